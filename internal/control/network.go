@@ -1,0 +1,37 @@
+package control
+
+import (
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/launch"
+)
+
+var network = Control{
+	ID:     "network",
+	Passes: "the task has no network and no published port",
+	Why:    "With a network, the task can send out what it reads, and reach the host's services and the cloud's metadata address.",
+	Rules:  []string{"host", "joined", "stack", "port", "device"},
+	Values: func(spec *launch.Spec) []Value {
+		mode, _ := spec.Runtime.Flag("network")
+		return []Value{{"ownNamespace", spec.NamespaceIndex(specs.NetworkNamespace) >= 0}, {"mode", mode}, {"ports", len(spec.Ports)}}
+	},
+	check: func(r *review) {
+		if r.spec.NamespaceIndex(specs.NetworkNamespace) < 0 {
+			r.fail("host", namespacesField, "the task shares the host's network", `add {"type": "network"}`)
+		}
+		for i, namespace := range r.spec.Linux().Namespaces {
+			if namespace.Type == specs.NetworkNamespace && namespace.Path != "" {
+				r.fail("joined", item(namespacesField, i), "the task joins an existing network namespace", "remove its path")
+			}
+		}
+		if mode, index := r.spec.Runtime.Flag("network"); mode == "host" {
+			r.fail("stack", item("/runtime/flags", index), "--network=host gives the task the host kernel's network stack", "remove the flag")
+		}
+		for i, port := range r.spec.Ports {
+			r.fail("port", item("/ports", i), "the port "+port+" is published", "remove it")
+		}
+		if len(r.spec.Linux().NetDevices) > 0 {
+			r.fail("device", "/oci/linux/netDevices", "a network device of the host is moved into the sandbox", "remove netDevices")
+		}
+	},
+}

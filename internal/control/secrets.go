@@ -1,0 +1,57 @@
+package control
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/launch"
+)
+
+const envField = "/oci/process/env"
+
+// Findings here give a variable's name and never its value.
+var secrets = Control{
+	ID:     "secrets",
+	Passes: "the task sees only declared variables, inherits none, and is given no secret or service-account token",
+	Why:    "Whatever is in the task's environment belongs to whoever wrote the task.",
+	Rules:  []string{"undeclared", "inherited", "referenced"},
+	Values: func(spec *launch.Spec) []Value {
+		var names []string
+		for _, entry := range spec.Process().Env {
+			name, _, _ := strings.Cut(entry, "=")
+			names = append(names, name)
+		}
+		return []Value{{"variables", strings.Join(names, " ")}, {"inherited", len(spec.Secrets.Inherit)}, {"references", len(spec.Secrets.References)}}
+	},
+	check: func(r *review) {
+		for i, entry := range r.spec.Process().Env {
+			checkVariable(r, entry, item(envField, i))
+		}
+		for i, name := range r.spec.Secrets.Inherit {
+			name, _, _ = strings.Cut(name, "=")
+			r.fail("inherited", item("/secrets/inherit", i), name+" is inherited from the launcher's environment", "remove it")
+		}
+		for i, name := range r.spec.Secrets.References {
+			r.fail("referenced", item("/secrets/references", i), "the secret "+name+" is handed to the task", "remove it")
+		}
+	},
+}
+
+var credentialName = regexp.MustCompile(`(?i)SECRET|PASSWORD|PASSWD|CREDENTIAL|TOKENS?($|_)|(API|ACCESS|PRIVATE)_?KEY|(^|_)(KEY|PAT|PASS|AUTH)$`)
+
+func checkVariable(r *review, entry, field string) {
+	name, value, hasValue := strings.Cut(entry, "=")
+	switch {
+	case !hasValue:
+		// With no "=", the whole entry could be a pasted secret, so it is not repeated.
+		r.fail("inherited", field, "a variable with no value takes the launcher's", "remove it, or give it a value")
+	case r.class == nil:
+		if credentialName.MatchString(name) {
+			r.fail("undeclared", field, name+" is named like a credential", "remove it")
+		}
+	default:
+		if declared, ok := r.class.Env[name]; !ok || declared != value {
+			r.fail("undeclared", field, "the class does not declare "+name+" with this value", "remove it, or add it under env in the profile")
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package document
+
+import (
+	"encoding"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Defaulter is a struct that sets its defaults before its keys are read.
+type Defaulter interface{ SetDefaults() }
+
+// Decode fills target, a pointer, from node. Keys are the `json` tags, in exactly that case: encoding/json would
+// let "Readonly" override "readonly", and a reviewer would see the other one.
+func Decode(node *Node, target any) error {
+	return DecodeNamed(node, target, "the document")
+}
+
+// DecodeNamed is Decode for a part of a document, which errors call by name.
+func DecodeNamed(node *Node, target any, name string) error {
+	return decode(node, reflect.ValueOf(target).Elem(), name)
+}
+
+func decode(node *Node, target reflect.Value, name string) error {
+	if node.Kind == Null {
+		return decodeNull(node, target, name)
+	}
+	switch custom := target.Addr().Interface().(type) {
+	case **Node:
+		*custom = node
+		return nil
+	case encoding.TextUnmarshaler:
+		if node.Kind != Scalar {
+			return wrongShape(node, name, "a single value")
+		}
+		return verdict.At(node.Position, custom.UnmarshalText([]byte(node.Text)))
+	}
+	switch target.Kind() {
+	case reflect.Pointer:
+		target.Set(reflect.New(target.Type().Elem()))
+		return decode(node, target.Elem(), name)
+	case reflect.Struct:
+		return decodeStruct(node, target, name)
+	case reflect.Map:
+		return decodeMap(node, target, name)
+	case reflect.Slice:
+		return decodeSlice(node, target, name)
+	case reflect.Interface:
+		target.Set(reflect.ValueOf(node.Plain()))
+		return nil
+	default:
+		return decodeScalar(node, target, name)
+	}
+}
+
+// decodeNull takes null where JSON writes it for "nothing". Anywhere else it is more likely a value that was
+// forgotten than a wish for the default.
+func decodeNull(node *Node, target reflect.Value, name string) error {
+	switch target.Kind() {
+	case reflect.Pointer, reflect.Map, reflect.Slice, reflect.Interface:
+		target.SetZero()
+		return nil
+	default:
+		return node.Errorf("give it one, or remove it", "%s has no value", name)
+	}
+}
+
+func decodeStruct(node *Node, target reflect.Value, name string) error {
+	if node.Kind != Map {
+		return wrongShape(node, name, "a map of keys and values")
+	}
+	if defaulter, ok := target.Addr().Interface().(Defaulter); ok {
+		defaulter.SetDefaults()
+	}
+	fields := fieldsByKey(target.Type())
+	for _, entry := range node.Entries {
+		index, ok := fields[entry.Key.Text]
+		if !ok {
+			return entry.Key.Errorf(Suggest(entry.Key.Text, slices.Sorted(maps.Keys(fields))), "unknown key %q in %s", entry.Key.Text, name)
+		}
+		if err := decode(entry.Value, target.FieldByIndex(index), entry.Key.Text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func fieldsByKey(structType reflect.Type) map[string][]int {
+	fields := map[string][]int{}
+	for _, field := range reflect.VisibleFields(structType) {
+		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" && key != "-" {
+			fields[key] = field.Index
+		}
+	}
+	return fields
+}
+
+func decodeMap(node *Node, target reflect.Value, name string) error {
+	if node.Kind != Map {
+		return wrongShape(node, name, "a map of names and values")
+	}
+	target.Set(reflect.MakeMap(target.Type()))
+	for _, entry := range node.Entries {
+		value := reflect.New(target.Type().Elem()).Elem()
+		if err := decode(entry.Value, value, entry.Key.Text); err != nil {
+			return err
+		}
+		target.SetMapIndex(reflect.ValueOf(entry.Key.Text), value)
+	}
+	return nil
+}
+
+func decodeSlice(node *Node, target reflect.Value, name string) error {
+	if node.Kind != List {
+		return wrongShape(node, name, "a list, such as [a, b]")
+	}
+	target.Set(reflect.MakeSlice(target.Type(), len(node.Items), len(node.Items)))
+	for i, item := range node.Items {
+		if err := decode(item, target.Index(i), "an item of "+name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decodeScalar goes by the text, so a quoted number is a number. Its errors never repeat the value.
+func decodeScalar(node *Node, target reflect.Value, name string) error {
+	if node.Kind != Scalar {
+		return wrongShape(node, name, "a single value")
+	}
+	switch text := strings.TrimSpace(node.Text); {
+	case target.Kind() == reflect.String:
+		target.SetString(node.Text)
+	case target.Kind() == reflect.Bool:
+		if !strings.EqualFold(text, "true") && !strings.EqualFold(text, "false") {
+			return wrongShape(node, name, "true or false")
+		}
+		target.SetBool(strings.EqualFold(text, "true"))
+	case target.CanInt():
+		number, err := strconv.ParseInt(text, 10, target.Type().Bits())
+		if err != nil {
+			return wrongShape(node, name, "a whole number")
+		}
+		target.SetInt(number)
+	case target.CanUint():
+		number, err := strconv.ParseUint(text, 10, target.Type().Bits())
+		if err != nil {
+			return wrongShape(node, name, "a whole number that is not negative")
+		}
+		target.SetUint(number)
+	default:
+		number, err := strconv.ParseFloat(text, 64)
+		if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
+			return wrongShape(node, name, "a number")
+		}
+		target.SetFloat(number)
+	}
+	return nil
+}
+
+func wrongShape(node *Node, name, want string) error {
+	return node.Errorf("make it "+want, "%s has the wrong form", name)
+}

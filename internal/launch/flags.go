@@ -1,0 +1,43 @@
+package launch
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Flag is one of gVisor's command-line flags.
+type Flag struct{ Name, Value string }
+
+// ParseFlag reads a flag as Go's flag package does: one dash or two, and a bare name means true.
+// Anything else, such as a value in an argument of its own, has no name.
+func ParseFlag(text string) Flag {
+	body, dashed := strings.CutPrefix(text, "-")
+	name, value, hasValue := strings.Cut(strings.TrimPrefix(body, "-"), "=")
+	if !dashed {
+		return Flag{}
+	}
+	if truth, err := strconv.ParseBool(value); !hasValue || err == nil {
+		value = strconv.FormatBool(truth || !hasValue)
+	}
+	return Flag{name, value}
+}
+
+// Flag returns the value that a flag ends up with, and the index of the argument that set it, or -1.
+func (r Runtime) Flag(name string) (value string, index int) {
+	for i, text := range slices.Backward(r.Flags) {
+		if flag := ParseFlag(text); flag.Name == name {
+			return flag.Value, i
+		}
+	}
+	return "", -1
+}
+
+// missingLauncherFlags returns the flags that every launch needs. One that the class sets itself is not overridden:
+// a harmful value should fail its control, not vanish.
+func missingLauncherFlags(flags []string) []string {
+	return slices.DeleteFunc([]string{"--oci-seccomp", "--network=none"}, func(needed string) bool {
+		_, index := Runtime{Flags: flags}.Flag(ParseFlag(needed).Name)
+		return index >= 0
+	})
+}

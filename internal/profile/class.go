@@ -1,0 +1,154 @@
+package profile
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/launch"
+)
+
+// writtenClass is a class in the profile's own words.
+type writtenClass struct {
+	Image   string `json:"image"`
+	Runtime struct {
+		Path  string   `json:"path"`
+		Flags []string `json:"flags"`
+		Files []string `json:"files"`
+	} `json:"runtime"`
+	User      string            `json:"user"`
+	Rootfs    string            `json:"rootfs"`
+	Writable  []launch.Writable `json:"writable"`
+	Network   *document.Node    `json:"network"`
+	Limits    launch.Limits     `json:"limits"`
+	Env       map[string]string `json:"env"`
+	Smoke     [][]string        `json:"smoke"`
+	Mandatory []string          `json:"mandatory"`
+	Mutations []writtenMutation `json:"mutations"`
+	Tools     *document.Node    `json:"tools"`
+	Targets   *document.Node    `json:"targets"`
+}
+
+func (w *writtenClass) SetDefaults() {
+	w.Runtime.Path, w.User, w.Rootfs = "runsc", "10001", "read-only"
+	w.Writable = []launch.Writable{
+		{Path: "/workspace", Kind: launch.Volume, Size: 256 * launch.MiB},
+		{Path: "/tmp", Kind: launch.Tmpfs, Size: 64 * launch.MiB},
+	}
+	w.Limits = launch.Limits{CPU: 1, Memory: 768 * launch.MiB, Pids: 128, Supervision: launch.Supervision{
+		Wall: launch.Duration(120 * time.Second), Output: launch.MiB, FileSize: 32 * launch.MiB, Artifacts: 100,
+	}}
+}
+
+// A class's name goes into file names and test names.
+var className = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+func (c *Class) decode(entry document.Entry) error {
+	if !className.MatchString(c.Name) {
+		return entry.Key.Errorf("use up to 63 letters, digits, dots, dashes and underscores", "%q cannot be the name of a class", c.Name)
+	}
+	if entry.Value.Kind != document.Map {
+		return entry.Key.Errorf("indent `image: IMAGE` under it", "the class %s has no settings", c.Name)
+	}
+	var written writtenClass
+	if err := document.DecodeNamed(entry.Value, &written, "the class "+c.Name); err != nil {
+		return err
+	}
+	if entry.Value.Get("limits") == nil || entry.Value.Get("limits").Get("hostPids") == nil {
+		written.Limits.HostPids = hostPidsPerPid * min(written.Limits.Pids, mostPids)
+	}
+	for _, step := range []func(*writtenClass) error{
+		c.refuseUnsupported, c.setImageAndRuntime, c.setUser, c.setRootAndNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks, c.setMutations,
+	} {
+		if err := step(&written); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// refuseUnsupported keeps a restriction that this release cannot check from being read and then ignored.
+func (c *Class) refuseUnsupported(w *writtenClass) error {
+	const fix = "remove it: sandvet never admits a class with a part that it did not check"
+	declared := func(node *document.Node) bool {
+		return node != nil && (node.Kind == document.Scalar || len(node.Items)+len(node.Entries) > 0)
+	}
+	switch {
+	case declared(w.Tools):
+		return c.errorf("/tools", fix, "this release cannot check tools")
+	case declared(w.Targets):
+		return c.errorf("/targets", fix, "this release cannot check targets")
+	case w.Network != nil && w.Network.Get("allow") != nil:
+		return c.errorf("/network", "write `network: none`", "this release has no egress broker")
+	}
+	return nil
+}
+
+func (c *Class) setImageAndRuntime(w *writtenClass) error {
+	c.Image, c.RuntimeFiles = strings.TrimSpace(w.Image), w.Runtime.Files
+	c.Runtime = launch.Runtime{Path: strings.TrimSpace(w.Runtime.Path), Flags: w.Runtime.Flags}
+	if c.Image == "" {
+		return c.errorf("/image", "add one, such as `image: registry.example/agent-runner:1.4`", "the class %s has no image", c.Name)
+	}
+	if c.Runtime.Path == "" {
+		return c.errorf("/runtime/path", "write `path: runsc`", "the runtime's path is empty")
+	}
+	return nil
+}
+
+func (c *Class) setUser(w *writtenClass) error {
+	uid, gid, hasGroup := strings.Cut(w.User, ":")
+	if !hasGroup {
+		gid = uid
+	}
+	var ids [2]uint32
+	for i, text := range []string{uid, gid} {
+		id, err := strconv.ParseUint(strings.TrimSpace(text), 10, 32)
+		if err != nil && text != "root" {
+			return c.errorf("/user", `write numbers, such as 10001 or "10001:10001": the image would decide what a name means`, "%q is not a numeric user", w.User)
+		}
+		ids[i] = uint32(id)
+	}
+	c.UID, c.GID = ids[0], ids[1]
+	return nil
+}
+
+func (c *Class) setRootAndNetwork(w *writtenClass) error {
+	if c.WritableRoot = w.Rootfs == "writable" || w.Rootfs == "read-write"; !c.WritableRoot && w.Rootfs != "read-only" {
+		return c.errorf("/rootfs", "write `rootfs: read-only`", "%q is not a kind of root file system", w.Rootfs)
+	}
+	if w.Network != nil && w.Network.Text != "none" {
+		if c.HostNetwork = w.Network.Text == "host"; !c.HostNetwork {
+			return c.errorf("/network", "write `network: none`", "this is not a kind of network")
+		}
+	}
+	return nil
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*$`)
+
+func (c *Class) setEnv(w *writtenClass) error {
+	c.Env = w.Env
+	for _, name := range slices.Sorted(maps.Keys(w.Env)) {
+		// Neither is repeated: a NAME=value that was typed as a key would give the value away.
+		if !variableName.MatchString(name) || strings.ContainsRune(w.Env[name], 0) {
+			return c.errorf(document.Pointer("env", name), "write `NAME: value`, with letters, digits and underscores in the name", "this is not a valid variable")
+		}
+	}
+	return nil
+}
+
+func (c *Class) setChecks(w *writtenClass) error {
+	c.Smoke, c.Mandatory = w.Smoke, w.Mandatory
+	for i, command := range w.Smoke {
+		if len(command) == 0 || command[0] == "" {
+			return c.errorf(fmt.Sprintf("/smoke/%d", i), `write the program and its arguments, such as [python3, -c, "print(6*7)"]`, "this smoke command is empty")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package profile
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/launch"
+)
+
+const (
+	// hostPidsPerPid leaves room for gVisor's own threads, which count on the host and kill the sandbox at the ceiling.
+	hostPidsPerPid = 8
+	// mostPids keeps hostPids under the kernel's PID_MAX_LIMIT.
+	mostPids = 1 << 19
+)
+
+func (c *Class) setLimits(w *writtenClass) error {
+	c.Limits = w.Limits
+	for _, limit := range []struct {
+		key, valid string
+		inRange    bool
+	}{
+		// A limit of zero or less is read, and fails its control as "no limit".
+		{"cpu", "a number of CPUs from 0.01 to 4096", c.Limits.CPU <= 0 || c.Limits.CPU >= 0.01 && c.Limits.CPU <= 4096},
+		{"memory", "a size of 1MiB or more, with its unit", c.Limits.Memory == 0 || c.Limits.Memory >= launch.MiB},
+		{"pids", fmt.Sprintf("a number from 1 to %d", mostPids), c.Limits.Pids >= 1 && c.Limits.Pids <= mostPids},
+		{"hostPids", fmt.Sprintf("a number up to %d", hostPidsPerPid*mostPids), c.Limits.HostPids <= hostPidsPerPid*mostPids},
+		{"wall", "a time of up to 720h", time.Duration(c.Limits.Wall) <= 720*time.Hour},
+		{"artifacts", "a number up to 1000000", c.Limits.Artifacts <= 1_000_000},
+	} {
+		if !limit.inRange {
+			return c.errorf("/limits/"+limit.key, "write "+limit.valid, "%s is out of range", limit.key)
+		}
+	}
+	return nil
+}
+
+func (c *Class) setWritable(w *writtenClass) error {
+	kinds := []string{launch.Volume, launch.Tmpfs}
+	for i, place := range w.Writable {
+		at := fmt.Sprintf("/writable/%d", i)
+		place.Path = path.Clean(place.Path)
+		overlaps := func(other string) bool {
+			return strings.HasPrefix(place.Path+"/", other+"/") || strings.HasPrefix(other+"/", place.Path+"/")
+		}
+		switch {
+		case !path.IsAbs(place.Path) || place.Path == "/" || strings.ContainsRune(place.Path, 0):
+			return c.errorf(at+"/path", "write an absolute path below the root, such as /workspace", "this is not a path that can be mounted on")
+		case slices.ContainsFunc([]string{"/proc", "/sys", launch.ScaffoldDir}, overlaps) || place.Path == "/dev":
+			return c.errorf(at+"/path", "choose another path", "%s belongs to the system or the launcher", place.Path)
+		case slices.ContainsFunc(c.Writable, func(other launch.Writable) bool { return overlaps(other.Path) }):
+			return c.errorf(at+"/path", "give each mount a path of its own, outside the others", "%s overlaps an earlier mount", place.Path)
+		case !slices.Contains(kinds, place.Kind):
+			return c.errorf(at+"/kind", document.Suggest(place.Kind, kinds), "%q is not a kind of writable mount", place.Kind)
+		}
+		c.Writable = append(c.Writable, place)
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package profile
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/lockfile"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Pinned returns the class with whatever the lock pins filled in, and its launch spec, whose findings point back
+// into the profile.
+func (c *Class) Pinned(lock *lockfile.Lock) (*launch.Class, *launch.Spec) {
+	class := c.Class
+	if reference, digest := launch.SplitImage(c.Image); digest == "" && lock.Images[c.Image].Digest != "" {
+		class.Image = reference + "@" + lock.Images[c.Image].Digest
+	}
+	class.Runtime.Builds = lock.Runtimes[c.Runtime.Path]
+	spec := class.Spec()
+	spec.Origin = func(pointer string) verdict.Position { return c.Locate(c.settingFor(spec, pointer)) }
+	spec.Fixes = fixes
+	return &class, spec
+}
+
+// fixes words, in the profile's terms, the findings that a profile can cause.
+var fixes = map[string]string{
+	"image/unpinned":        "run `sandvet lock`, and commit sandvet.lock",
+	"user/root-user":        "write `user: 10001`",
+	"user/root-group":       "write `user: 10001`",
+	"rootfs/writable":       "write `rootfs: read-only`, and list what must be written under `writable`",
+	"network/host":          "write `network: none`",
+	"mounts/unbounded":      "give it a size, such as `size: 64MiB`",
+	"mounts/implicit-tmp":   "add `{path: /tmp, kind: tmpfs, size: 64MiB}` under `writable`",
+	"cpu/unbounded":         "write a limit, such as `cpu: 1`",
+	"memory/unbounded":      "write a limit, such as `memory: 768MiB`",
+	"pids/unbounded":        "write a limit, such as `hostPids: 1024`",
+	"supervision/unbounded": "write a limit above zero",
+}
+
+// settings maps the start of a pointer into the launch spec to the setting that it is made from. The first match wins.
+var settings = [][2]string{
+	{"/runtime/path", "/runtime/path"},
+	{"/runtime", "/runtime"},
+	{"/image", "/image"},
+	{"/oci/process/user", "/user"},
+	{"/oci/root", "/rootfs"},
+	{"/oci/mounts", "/writable"},
+	{"/oci/linux/namespaces", "/network"},
+	{"/oci/linux/resources/cpu", "/limits/cpu"},
+	{"/oci/linux/resources/memory", "/limits/memory"},
+	{"/oci/linux/resources/pids", "/limits/hostPids"},
+	{"/oci/process/rlimits", "/limits/pids"},
+}
+
+func (c *Class) settingFor(spec *launch.Spec, pointer string) string {
+	indexIn := func(list string) (int, bool) {
+		index, err := strconv.Atoi(strings.TrimPrefix(pointer, list+"/"))
+		return index, err == nil
+	}
+	if index, ok := indexIn("/oci/mounts"); ok {
+		destination := spec.OCI.Mounts[index].Destination
+		return fmt.Sprintf("/writable/%d", slices.IndexFunc(c.Writable, func(w launch.Writable) bool { return w.Path == destination }))
+	}
+	if index, ok := indexIn("/oci/process/env"); ok {
+		name, _, _ := strings.Cut(spec.Process().Env[index], "=")
+		return document.Pointer("env", name)
+	}
+	if _, ok := indexIn("/runtime/flags"); ok {
+		return pointer
+	}
+	if budget, ok := strings.CutPrefix(pointer, "/supervision/"); ok {
+		return "/limits/" + budget
+	}
+	for _, setting := range settings {
+		if strings.HasPrefix(pointer, setting[0]) {
+			return setting[1]
+		}
+	}
+	return ""
+}

@@ -1,0 +1,55 @@
+// Package safetext keeps other people's text from acting on a terminal, a workflow log or a Markdown page.
+package safetext
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Line returns text as one printable line. Line breaks, escape codes and direction overrides are spelled out, and
+// so are the two things that a GitHub runner obeys: "##[" anywhere, and "::" at the start.
+func Line(text string) string {
+	var line strings.Builder
+	for len(text) > 0 {
+		char, size := utf8.DecodeRuneInString(text)
+		switch {
+		case char == utf8.RuneError && size == 1:
+			fmt.Fprintf(&line, `\x%02x`, text[0])
+		case unicode.IsPrint(char):
+			line.WriteRune(char)
+		default:
+			line.WriteString(strings.Trim(strconv.QuoteRune(char), "'"))
+		}
+		text = text[size:]
+	}
+	safe := strings.ReplaceAll(line.String(), "##[", `##\[`)
+	if strings.HasPrefix(strings.TrimLeft(safe, " "), "::") {
+		safe = strings.Replace(safe, "::", `\::`, 1)
+	}
+	return safe
+}
+
+// Markdown returns text that renders as itself, also inside a table cell.
+func Markdown(text string) string {
+	var escaped strings.Builder
+	for _, char := range Line(text) {
+		// A colon, an at sign and a dot after "www" would each start an automatic link.
+		if strings.ContainsRune("\\`*_[]<>|~&#!$:@", char) || char == '.' && strings.HasSuffix(strings.ToLower(escaped.String()), "www") {
+			escaped.WriteByte('\\')
+		}
+		escaped.WriteRune(char)
+	}
+	return escaped.String()
+}
+
+// Shorten cuts text to at most limit characters, and shows that it did.
+func Shorten(text string, limit int) string {
+	chars := []rune(text)
+	if len(chars) <= limit {
+		return text
+	}
+	return string(chars[:limit-3]) + "..."
+}

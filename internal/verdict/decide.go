@@ -1,0 +1,148 @@
+package verdict
+
+import "slices"
+
+// The checks that tie the runtime's name to a real, approved gVisor.
+const (
+	BindingControl = "runtime"
+	BindingFixture = "kernel-boundary"
+	// RuleUnpinned is broken when no build of the runtime is approved, RuleUnapproved when this host has another.
+	RuleUnpinned   = "unpinned"
+	RuleUnapproved = "unapproved-build"
+)
+
+// Required lists what a subject has to show. It comes from the catalogues and the profile, never from the results,
+// so a result that went missing counts as a failure.
+type Required struct {
+	Controls, Mutations, Fixtures []string
+	// Live is false for a static check, which can never admit.
+	Live bool
+	// Filtered is true under --only, which can never admit either.
+	Filtered bool
+}
+
+// Decide sets the subject's status, denial class and exit status.
+func Decide(subject *Subject, required Required) {
+	denial, exit := firstObjection(subject, required)
+	subject.Denial, subject.Exit = denial, exit
+	switch {
+	case denial != "" && required.Live:
+		subject.Status = NotAdmitted
+	case denial != "":
+		subject.Status = Failed
+	case required.Filtered:
+		subject.Status = Partial
+	case required.Live:
+		subject.Status = Admitted
+	default:
+		subject.Status = Passed
+	}
+}
+
+func firstObjection(subject *Subject, required Required) (Denial, Exit) {
+	if checksNothing(required) {
+		return NotDemonstrated, ExitFailed
+	}
+	if !allShown(required.Controls, subject.Controls, func(c Control) (string, bool) { return c.ID, c.Result == Pass }) {
+		return controlObjection(subject)
+	}
+	if !allShown(required.Mutations, subject.Mutations, func(m Mutation) (string, bool) { return m.ID, m.Denied }) {
+		return PolicyViolation, ExitFailed
+	}
+	if !required.Live {
+		return "", ExitHeld
+	}
+	return fixtureObjection(subject, required.Fixtures)
+}
+
+func checksNothing(required Required) bool {
+	switch {
+	case required.Live && required.Filtered:
+		return len(required.Controls) == 0 || len(required.Fixtures) == 0
+	case required.Live:
+		return len(required.Controls) == 0 || len(required.Mutations) == 0 || !slices.Contains(required.Fixtures, BindingFixture)
+	default:
+		return len(required.Controls)+len(required.Mutations) == 0
+	}
+}
+
+// allShown reports whether every required ID has a result, and every result under that ID holds.
+func allShown[T any](required []string, results []T, judge func(T) (id string, held bool)) bool {
+	shown := map[string]bool{}
+	for _, result := range results {
+		id, held := judge(result)
+		earlier, seen := shown[id]
+		shown[id] = held && (earlier || !seen)
+	}
+	return !slices.ContainsFunc(required, func(id string) bool { return !shown[id] })
+}
+
+func controlObjection(subject *Subject) (Denial, Exit) {
+	switch {
+	case onlyBroken(subject, RuleUnpinned) && subject.HostProblem != nil:
+		// A host with no runtime has no build to measure. That is the host's lack, not the policy's.
+		return BindingUnverified, ExitHostCannot
+	case onlyBroken(subject, RuleUnpinned), onlyBroken(subject, RuleUnapproved):
+		return BindingUnverified, ExitFailed
+	default:
+		return PolicyViolation, ExitFailed
+	}
+}
+
+func onlyBroken(subject *Subject, bindingRule string) bool {
+	if !slices.Equal(subject.FailedControls(), []string{BindingControl}) {
+		return false
+	}
+	for _, control := range subject.Controls {
+		if slices.ContainsFunc(control.Findings, func(f Finding) bool { return f.Rule != bindingRule }) {
+			return false
+		}
+	}
+	return true
+}
+
+func fixtureObjection(subject *Subject, required []string) (Denial, Exit) {
+	enforced := func(f Fixture) (string, bool) { return f.ID, f.Verdict == Enforced }
+	failed := func(f Fixture) bool { return f.Mandatory && f.Failed() }
+	if allShown(required, subject.Fixtures, enforced) && !slices.ContainsFunc(subject.Fixtures, failed) && subject.HostProblem == nil {
+		return "", ExitHeld
+	}
+
+	denial := NotDemonstrated
+	if slices.ContainsFunc(subject.Fixtures, func(f Fixture) bool {
+		return f.ID == BindingFixture && f.Verdict != Enforced && f.Skipped != SkipFiltered
+	}) {
+		denial = BindingUnverified
+	}
+	enforcedOrHostLacks := func(f Fixture) (string, bool) { return f.ID, f.Verdict == Enforced || f.Skipped == SkipHost }
+	if allShown(required, subject.Fixtures, enforcedOrHostLacks) && !slices.ContainsFunc(subject.Fixtures, failed) {
+		return denial, ExitHostCannot
+	}
+	return denial, ExitFailed
+}
+
+// Overall sums up decided subjects. No subjects is a failure: a run that checked nothing has shown nothing.
+func Overall(subjects []Subject, live bool) (Status, Exit) {
+	failure, success := Failed, Passed
+	if live {
+		failure, success = NotAdmitted, Admitted
+	}
+	if len(subjects) == 0 {
+		return failure, ExitFailed
+	}
+	status, exit := success, ExitHeld
+	for _, subject := range subjects {
+		switch {
+		case subject.Status == success:
+		case subject.Status == Partial && status != failure:
+			status = Partial
+		case subject.Status != Partial:
+			status = failure
+			exit = Worst(exit, subject.Exit)
+		}
+	}
+	if status == failure && exit == ExitHeld {
+		exit = ExitFailed
+	}
+	return status, exit
+}

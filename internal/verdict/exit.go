@@ -1,0 +1,91 @@
+package verdict
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Exit is a process exit status.
+type Exit int
+
+// The exit statuses.
+const (
+	ExitHeld       Exit = 0
+	ExitFailed     Exit = 1 // something failed or was not shown
+	ExitBadInput   Exit = 2
+	ExitHostCannot Exit = 3 // no runtime, no root, not Linux
+)
+
+// Worst returns the status that wins where several apply.
+func Worst(exits ...Exit) Exit {
+	for _, candidate := range []Exit{ExitBadInput, ExitFailed, ExitHostCannot} {
+		for _, exit := range exits {
+			if exit == candidate {
+				return exit
+			}
+		}
+	}
+	return ExitHeld
+}
+
+// Position is a place in a user's file. Lines and columns count from 1, and 0 means unknown.
+type Position struct {
+	File   string `json:"file,omitempty"`
+	Line   int    `json:"line,omitempty"`
+	Column int    `json:"column,omitempty"`
+}
+
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
+}
+
+// Error is a problem that stops a command, with the way out of it.
+type Error struct {
+	Exit     Exit
+	Position Position
+	Problem  string
+	Fix      string
+}
+
+// BadInput reports something that the user must change.
+func BadInput(at Position, problem, fix string) *Error {
+	return &Error{Exit: ExitBadInput, Position: at, Problem: problem, Fix: fix}
+}
+
+// BadUsage reports bad input that is in no file.
+func BadUsage(problem, fix string) *Error { return BadInput(Position{}, problem, fix) }
+
+// HostCannot reports something that this machine lacks.
+func HostCannot(problem, fix string) *Error {
+	return &Error{Exit: ExitHostCannot, Problem: problem, Fix: fix}
+}
+
+// Error puts the position first, where editors and terminals look for it.
+func (e *Error) Error() string {
+	if e.Position.File == "" {
+		return e.Problem + "; " + e.Fix
+	}
+	return fmt.Sprintf("%s: %s; %s", e.Position, e.Problem, e.Fix)
+}
+
+// At gives err a position if it is an Error that has none.
+func At(position Position, err error) error {
+	if known, ok := errors.AsType[*Error](err); ok && known.Position.File == "" {
+		return &Error{Exit: known.Exit, Position: position, Problem: known.Problem, Fix: known.Fix}
+	}
+	return err
+}
+
+// ExitOf returns the status for err. One that nobody classified means that something was not shown.
+func ExitOf(err error) Exit {
+	if err == nil {
+		return ExitHeld
+	}
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known.Exit
+	}
+	return ExitFailed
+}

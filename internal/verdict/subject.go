@@ -1,0 +1,104 @@
+package verdict
+
+// Subject is everything that was found about one class or one launch spec.
+type Subject struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	Denial Denial `json:"denial,omitempty"`
+	Position
+	Engine string `json:"engine,omitempty"`
+	// Image is the digest that the reference is pinned to, and ImageManifest that of this host's platform within it.
+	Image          string   `json:"image,omitempty"`
+	ImageManifest  string   `json:"imageManifest,omitempty"`
+	ImageReference string   `json:"imageReference,omitempty"`
+	Runtime        *Runtime `json:"runtime,omitempty"`
+	// HostProblem says why this host could run no fixture.
+	HostProblem *Finding   `json:"hostProblem,omitempty"`
+	Controls    []Control  `json:"controls"`
+	Mutations   []Mutation `json:"mutations"`
+	Fixtures    []Fixture  `json:"fixtures"`
+	Notes       []string   `json:"notes,omitempty"`
+	Exit        Exit       `json:"-"`
+}
+
+// Runtime is the build of a runtime that was measured on this host.
+type Runtime struct {
+	Path  string            `json:"path"`
+	Files map[string]string `json:"files"`
+	Flags []string          `json:"flags"`
+}
+
+// Control is the outcome of one static control.
+type Control struct {
+	ID       string    `json:"id"`
+	Result   Result    `json:"result"`
+	Findings []Finding `json:"findings"`
+	Note     string    `json:"note,omitempty"`
+}
+
+// Finding is one problem, where it is, and what to do about it.
+type Finding struct {
+	Rule    string `json:"rule,omitempty"`
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
+	// Field is a JSON pointer into the launch spec.
+	Field string `json:"field,omitempty"`
+	Position
+}
+
+// Mutation is the outcome of one hostile edit.
+type Mutation struct {
+	ID string `json:"id"`
+	// Denied is true only when Controls, the ones that objected, are exactly the Expected ones.
+	Denied   bool     `json:"denied"`
+	Controls []string `json:"controls"`
+	Expected []string `json:"expected"`
+	// NotRun is set when the unedited spec already fails, so that a denial would prove nothing.
+	NotRun  bool   `json:"notRun,omitempty"`
+	Message string `json:"message,omitempty"`
+	Position
+}
+
+// Fixture is the outcome of one live denial fixture.
+type Fixture struct {
+	ID        string  `json:"id"`
+	Control   string  `json:"control,omitempty"`
+	Verdict   Verdict `json:"verdict"`
+	Mandatory bool    `json:"mandatory"`
+	Witness   Witness `json:"witness"`
+	// Skipped says why the verdict is NotRun.
+	Skipped Skip `json:"skipped,omitempty"`
+	// DeniedBy is "runtime" where the runtime cannot do the action at all, so that the baseline ran under runc.
+	DeniedBy string `json:"deniedBy,omitempty"`
+	// Scaled says how a slow limit was scaled down for the test.
+	Scaled   string         `json:"scaled,omitempty"`
+	Message  string         `json:"message"`
+	Fix      string         `json:"fix,omitempty"`
+	Evidence map[string]any `json:"evidence"`
+	Seconds  float64        `json:"seconds"`
+	Position
+}
+
+// Skip is a reason for not running a fixture.
+type Skip string
+
+// The reasons.
+const (
+	SkipFiltered Skip = "filtered" // --only left it out
+	SkipHost     Skip = "host"     // this host cannot run it
+	SkipBlocked  Skip = "blocked"  // an earlier failure makes it unsafe or pointless
+)
+
+// FailedControls lists the controls that did not pass.
+func (s *Subject) FailedControls() []string {
+	failed := []string{}
+	for _, control := range s.Controls {
+		if control.Result != Pass {
+			failed = append(failed, control.ID)
+		}
+	}
+	return failed
+}
+
+// Failed reports whether the fixture ran and did not show its denial.
+func (f Fixture) Failed() bool { return f.Verdict != Enforced && f.Verdict != NotRun }
