@@ -45,11 +45,26 @@ func (w *writtenClass) SetDefaults() {
 	}}
 }
 
+// Defaults returns a class that sets nothing but its image.
+func Defaults() *Class {
+	root, err := document.FromJSON([]byte(`{"version": 1, "policy": "example", "classes": {"example": {"image": "registry.example/agent-runner:1.4"}}}`))
+	if err == nil {
+		var read *Profile
+		if read, err = Decode(DefaultPath, root); err == nil {
+			return read.Classes[0]
+		}
+	}
+	panic(fmt.Sprintf("the defaults are a valid class: %v", err))
+}
+
 // A class's name goes into file names and test names.
 var className = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
+// IsClassName reports whether a class could be called this.
+func IsClassName(name string) bool { return className.MatchString(name) }
+
 func (c *Class) decode(entry document.Entry) error {
-	if !className.MatchString(c.Name) {
+	if !IsClassName(c.Name) {
 		return entry.Key.Errorf("use up to 63 letters, digits, dots, dashes and underscores", "%q cannot be the name of a class", c.Name)
 	}
 	if entry.Value.Kind != document.Map {

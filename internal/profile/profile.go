@@ -6,6 +6,7 @@ package profile
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -81,7 +82,7 @@ func Decode(path string, root *document.Node) (*Profile, error) {
 		return nil, verdict.BadInput(root.Locate("/classes"), "the profile has no classes", "add `classes: {NAME: {image: IMAGE}}`")
 	}
 
-	dir, err := filepath.Abs(filepath.Dir(path))
+	dir, err := RealPath(filepath.Dir(path))
 	if err != nil {
 		return nil, fmt.Errorf("finding the profile's folder: %w", err)
 	}
@@ -94,6 +95,19 @@ func Decode(path string, root *document.Node) (*Profile, error) {
 		profile.Classes = append(profile.Classes, class)
 	}
 	return profile, nil
+}
+
+// RealPath returns an absolute path with no links in it. Unlike filepath.Abs, it takes ".." as the kernel does, also
+// when the working folder was reached through a link.
+func RealPath(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		here, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = here + string(filepath.Separator) + path
+	}
+	return filepath.EvalSymlinks(path)
 }
 
 // Select returns the named class, or all of them for an empty name.

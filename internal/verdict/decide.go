@@ -49,6 +49,9 @@ func firstObjection(subject *Subject, required Required) (Denial, Exit) {
 	if !allShown(required.Mutations, subject.Mutations, func(m Mutation) (string, bool) { return m.ID, m.Denied }) {
 		return PolicyViolation, ExitFailed
 	}
+	if subject.SuiteProblem != nil {
+		return NotDemonstrated, ExitFailed
+	}
 	if !required.Live {
 		return "", ExitHeld
 	}

@@ -79,6 +79,14 @@ func At(position Position, err error) error {
 	return err
 }
 
+// FindingOf splits an error into its problem and its fix.
+func FindingOf(err error) *Finding {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return &Finding{Message: known.Problem, Fix: known.Fix, Position: known.Position}
+	}
+	return &Finding{Message: err.Error(), Fix: "run `sandvet doctor`"}
+}
+
 // ExitOf returns the status for err. One that nobody classified means that something was not shown.
 func ExitOf(err error) Exit {
 	if err == nil {

@@ -13,12 +13,14 @@ type Subject struct {
 	ImageReference string   `json:"imageReference,omitempty"`
 	Runtime        *Runtime `json:"runtime,omitempty"`
 	// HostProblem says why this host could run no fixture.
-	HostProblem *Finding   `json:"hostProblem,omitempty"`
-	Controls    []Control  `json:"controls"`
-	Mutations   []Mutation `json:"mutations"`
-	Fixtures    []Fixture  `json:"fixtures"`
-	Notes       []string   `json:"notes,omitempty"`
-	Exit        Exit       `json:"-"`
+	HostProblem *Finding `json:"hostProblem,omitempty"`
+	// SuiteProblem is set when a test of the class's generated suite failed, whatever else held.
+	SuiteProblem *Finding   `json:"suiteProblem,omitempty"`
+	Controls     []Control  `json:"controls"`
+	Mutations    []Mutation `json:"mutations"`
+	Fixtures     []Fixture  `json:"fixtures"`
+	Notes        []string   `json:"notes,omitempty"`
+	Exit         Exit       `json:"-"`
 }
 
 // Runtime is the build of a runtime that was measured on this host.

@@ -1,0 +1,21 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandvet/sandvet/internal/action"
+)
+
+func actionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "action",
+		Short:  "Do the step that action.yml describes",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return exitWith(action.Run(command.Context(), &action.Runner{Getenv: os.Getenv, Log: os.Stdout}))
+		},
+	}
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandvet/sandvet/gen"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+func genCommand(shared *sharedFlags) *cobra.Command {
+	var options gen.Options
+	var check bool
+	command := &cobra.Command{
+		Use:     "gen",
+		Short:   "Write a Go test for each control, mutation and fixture",
+		Example: "  sandvet gen && cd sandvet-suite && go test\n  sandvet gen --check",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			options.Profile, options.Class = shared.profile, shared.class
+			generate := gen.Write
+			if check {
+				generate = gen.Check
+			}
+			changes, err := generate(options)
+			switch {
+			case err != nil:
+				return err
+			case check && changes.Stale():
+				fix := fmt.Sprintf("run `sandvet gen --profile %s --out %s", options.Profile, changes.Dir)
+				if options.Class != "" {
+					fix += " --class " + options.Class
+				}
+				return &verdict.Error{Exit: verdict.ExitFailed, Problem: fmt.Sprintf("the suite is stale (%s)", changes), Fix: fix + "`"}
+			}
+			summary := fmt.Sprintf("%s is up to date: %d test files", changes.Dir, changes.Files)
+			if changes.Stale() {
+				summary += fmt.Sprintf(" (%d new, %d changed, %d removed); run `go test` there", len(changes.Missing), len(changes.Changed), len(changes.LeftOver))
+			}
+			for _, note := range changes.Notes {
+				say(note)
+			}
+			return shared.print(map[string]any{"dir": changes.Dir, "files": changes.Files}, [][]string{{summary}})
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&options.Out, "out", "", "the suite's `folder` (default "+gen.DefaultOut+", beside the profile)")
+	flags.StringVar(&options.Source, "source", "", "a `checkout` of sandvet for the suite to build against (default: the one this was built from)")
+	flags.BoolVar(&check, "check", false, "fail if the suite is stale, and write nothing")
+	return command
+}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandvet/sandvet/internal/doctor"
+	"github.com/sandvet/sandvet/internal/launcher"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/state"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// hostCommand is one that takes no arguments, and prints text or JSON.
+func hostCommand(shared *sharedFlags, name, short string, run func(*cobra.Command) error) *cobra.Command {
+	return &cobra.Command{
+		Use: name, Short: short, Example: "  sudo sandvet " + name, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := shared.requireTextOrJSON(); err != nil {
+				return err
+			}
+			return run(command)
+		},
+	}
+}
+
+func statusCommand(shared *sharedFlags) *cobra.Command {
+	return hostCommand(shared, "status", "Say whether this host is still admitted, and what changed if not", func(*cobra.Command) error {
+		standings, err := launcher.Status(shared.profile, shared.class, shared.state)
+		if err != nil {
+			return err
+		}
+		status, exit := verdict.Admitted, verdict.ExitHeld
+		var rows [][]string
+		for _, standing := range standings {
+			denial := standing.Denial
+			if denial == nil {
+				rows = append(rows, []string{standing.Name, string(standing.Status), "until " + standing.Expires.Format(time.RFC3339)})
+				continue
+			}
+			status, exit = verdict.NotAdmitted, verdict.ExitFailed
+			rows = append(rows, []string{standing.Name, string(standing.Status), string(denial.Class)})
+			if len(denial.Changes) == 0 {
+				rows = append(rows, []string{"", "", denial.Message})
+			}
+			for _, change := range denial.Changes {
+				rows = append(rows, []string{"", "", change})
+			}
+			rows = append(rows, []string{"", "", "fix: " + denial.Fix})
+		}
+		if err := shared.print(map[string]any{"schema": "sandvet.status/v1", "status": status, "classes": standings}, rows); err != nil {
+			return err
+		}
+		return exitWith(exit)
+	})
+}
+
+func reconcileCommand(shared *sharedFlags) *cobra.Command {
+	return hostCommand(shared, "reconcile", "Remove what crashed runs left", func(*cobra.Command) error {
+		dir, err := state.Open(shared.state)
+		if err != nil {
+			return err
+		}
+		removed, stuck := dir.Reconcile()
+		rows := [][]string{{fmt.Sprintf("leftover runs removed: %d", len(removed))}}
+		if err := shared.print(map[string]any{"schema": "sandvet.reconcile/v1", "removed": append([]string{}, removed...)}, rows); err != nil {
+			return err
+		}
+		if stuck != nil {
+			return &verdict.Error{Exit: verdict.ExitFailed, Problem: stuck.Error(), Fix: "remove what is holding it; until then, no task is launched"}
+		}
+		return nil
+	})
+}
+
+func doctorCommand(shared *sharedFlags) *cobra.Command {
+	return hostCommand(shared, "doctor", "Say what this host lacks, and how to get it", func(command *cobra.Command) error {
+		read := &profile.Profile{}
+		if _, err := os.Stat(shared.profile); err == nil || command.Flags().Changed("profile") {
+			if read, err = profile.Load(shared.profile); err != nil {
+				return err
+			}
+		}
+		classes, err := read.Select(shared.class)
+		if err != nil {
+			return err
+		}
+		checks, exit := doctor.Examine(command.Context(), read.Dir, classes, shared.state), verdict.ExitHeld
+		var rows [][]string
+		for _, check := range checks {
+			if check.OK {
+				rows = append(rows, []string{"ok", check.Name, check.Detail})
+				continue
+			}
+			exit = verdict.ExitHostCannot
+			rows = append(rows, []string{"missing", check.Name, check.Detail}, []string{"", "", "fix: " + check.Fix})
+		}
+		if err := shared.print(map[string]any{"schema": "sandvet.doctor/v1", "checks": checks}, rows); err != nil {
+			return err
+		}
+		return exitWith(exit)
+	})
+}

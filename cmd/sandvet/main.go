@@ -1,0 +1,91 @@
+// Command sandvet proves that a gVisor sandbox enforces what its profile says, and launches tasks only where it does.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandvet/sandvet/internal/module"
+	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+func main() { os.Exit(run()) }
+
+// exitStatus is returned by a command that has already said all there is to say.
+type exitStatus int
+
+func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+func exitWith[T ~int](status T) error {
+	if status == 0 {
+		return nil
+	}
+	return exitStatus(status)
+}
+
+// run turns signals into a context, so that sandboxes are cleaned up before the process exits.
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// A closed pipe is then an error from Write, and not a death that skips the clean-up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	root, started := newRoot(), false
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	command, err := root.ExecuteContextC(ctx)
+	status, isStatus := errors.AsType[exitStatus](err)
+	switch {
+	case err == nil || isStatus:
+		return int(status)
+	case ctx.Err() != nil:
+		say("interrupted, and cleaned up")
+		return int(verdict.ExitFailed)
+	case !started:
+		say(fmt.Sprintf("%s; see `%s --help`", strings.Join(strings.Fields(err.Error()), " "), command.CommandPath()))
+		return int(verdict.ExitBadInput)
+	}
+	sayError(err)
+	return int(verdict.ExitOf(err))
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "sandvet",
+		Short: "Prove that a gVisor sandbox enforces what its profile says",
+		Long: `sandvet proves that a gVisor sandbox enforces what its profile says, and launches tasks only where it does.
+
+Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 3 this host cannot run the check.`,
+		Example:       "  sandvet lock && sandvet check && sudo sandvet verify",
+		Version:       module.Release(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	cobra.EnableCommandSorting = false
+	shared := &sharedFlags{}
+	shared.register(root)
+	root.AddCommand(
+		lockCommand(shared), checkCommand(shared), genCommand(shared), verifyCommand(shared), runCommand(shared), statusCommand(shared),
+		reconcileCommand(shared), doctorCommand(shared), renderCommand(shared), explainCommand(), actionCommand(),
+	)
+	return root
+}
+
+func say(line string) { fmt.Fprintln(os.Stderr, "sandvet:", safetext.Line(line)) }
+
+func sayError(err error) {
+	if several, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, each := range several.Unwrap() {
+			sayError(each)
+		}
+		return
+	}
+	say(err.Error())
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/state"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+type sharedFlags struct{ profile, class, format, state string }
+
+func (s *sharedFlags) register(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.StringVar(&s.profile, "profile", profile.DefaultPath, "the profile `file`")
+	flags.StringVar(&s.class, "class", "", "work on the class with this `name` alone")
+	flags.StringVar(&s.format, "format", "text", "text or json; for check and verify also sarif, junit or markdown")
+	flags.StringVar(&s.state, "state", state.Default(), "the `folder` for images, receipts and records; also $SANDVET_STATE")
+}
+
+// withReport checks the format before the work is done, and then prints the report and exits as it says.
+func (s *sharedFlags) withReport(work func() (*report.Report, error)) error {
+	if _, err := report.Format(s.format); err != nil {
+		return err
+	}
+	result, err := work()
+	if err != nil {
+		return err
+	}
+	if s.format == "text" {
+		_, err = fmt.Print(result.Text(term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"))
+	} else {
+		err = result.Write(os.Stdout, s.format)
+		// Standard output is probably going to a file, and this is the one result that needs a person.
+		if problem := result.Subjects[0].HostProblem; problem != nil {
+			say(problem.Message + "; " + problem.Fix)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return exitWith(result.Exit)
+}
+
+func (s *sharedFlags) requireTextOrJSON() error {
+	if s.format != "text" && s.format != "json" {
+		return verdict.BadUsage(fmt.Sprintf("this command has no format %q", s.format), "use text or json")
+	}
+	return nil
+}
+
+// print writes value as JSON, or rows as aligned text.
+func (s *sharedFlags) print(value any, rows [][]string) error {
+	if s.format == "json" {
+		return printJSON(os.Stdout, value)
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = safetext.Line(cell)
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	return table.Flush()
+}
+
+func printJSON(to *os.File, value any) error {
+	data, err := document.JSON(value)
+	if err == nil {
+		_, err = to.Write(data)
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandvet/sandvet/internal/launcher"
+	"github.com/sandvet/sandvet/internal/supervisor"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+func runCommand(shared *sharedFlags) *cobra.Command {
+	request := launcher.Request{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	var recordPath string
+	// A usage error never repeats the command line, which may hold the task's arguments.
+	malformed := func(problem string) *launcher.Record {
+		record := launcher.NewRecord()
+		record.Refuse(verdict.MalformedRequest, verdict.BadUsage(problem, "write `sandvet run CLASS [--in DIR] [--out DIR] [--record FILE] -- COMMAND...`"))
+		return record
+	}
+	command := &cobra.Command{
+		Use:   "run CLASS -- COMMAND...",
+		Short: "Launch a task in a class that this host is admitted for, or refuse",
+		Long: `Launch a task in a class that this host is admitted for, or refuse.
+
+Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended it.`,
+		Example: "  sudo sandvet run python-offline-small --in job --out results --record task.json -- python3 main.py",
+		RunE: func(command *cobra.Command, args []string) error {
+			return withRecord(shared, recordPath, func() *launcher.Record {
+				if command.ArgsLenAtDash() != 1 || shared.class != "" && shared.class != args[0] {
+					return malformed("the request does not name one class before --")
+				}
+				request.Profile, request.State, request.Class, request.Command = shared.profile, shared.state, args[0], args[1:]
+				return launcher.Run(command.Context(), request)
+			})
+		},
+	}
+	command.SetFlagErrorFunc(func(*cobra.Command, error) error {
+		return withRecord(shared, recordPath, func() *launcher.Record { return malformed("the request has a flag that run does not take") })
+	})
+	flags := command.Flags()
+	flags.StringVar(&request.In, "in", "", "copy this `folder` into the task's working folder")
+	flags.StringVar(&request.Out, "out", "", "copy the files that the task made or changed into this new or empty `folder`")
+	flags.StringVar(&recordPath, "record", "", "also write the task's JSON record to this `file`")
+	return command
+}
+
+// withRecord opens the record's file before the launch, since a task whose record cannot be written must not run.
+func withRecord(shared *sharedFlags, path string, launch func() *launcher.Record) error {
+	var record *launcher.Record
+	file, err := launcher.CreateRecordFile(path)
+	if err = errors.Join(err, shared.requireTextOrJSON()); err != nil {
+		record = launcher.NewRecord()
+		record.Refuse(verdict.MalformedRequest, err)
+	} else {
+		record = launch()
+	}
+	if file != nil {
+		if err := errors.Join(printJSON(file, record), file.Close()); err != nil {
+			record.Error = "cannot write --record, though the state folder has the record: " + err.Error()
+		}
+	}
+
+	switch denial := record.Denial; {
+	case shared.format == "json":
+		_ = printJSON(os.Stderr, record) // there is nowhere left to complain
+	case denial != nil:
+		say(fmt.Sprintf("refused (%s; class %q, policy %q, failed controls %v): %s; %s", denial.Class, denial.TaskClass, denial.Policy, denial.Controls, denial.Message, denial.Fix))
+	case record.Error != "":
+		say(record.Error)
+	case record.Cause != supervisor.Exited:
+		say(fmt.Sprintf("the task was ended (cause: %s; record %s)", record.Cause, record.ID))
+	case record.SkippedCount > 0:
+		say(fmt.Sprintf("%d things in the workspace were not collected, such as %s: %s", record.SkippedCount, record.Skipped[0].Path, record.Skipped[0].Reason))
+	}
+	return exitWith(record.Status())
+}

@@ -1,0 +1,163 @@
+package cgroup
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Unknown stands for a limit that is not set, or a counter that cannot be read.
+const Unknown = -1
+
+// Group is the cgroups of one run that a process is really in.
+type Group struct {
+	v2 bool
+	// folders lacks each controller for which the process is somewhere else.
+	folders map[string]string
+}
+
+// Limits are what the kernel holds the group to.
+type Limits struct {
+	Quota, Period int64
+	// Swap is what may be used on top of Memory.
+	Memory, Swap int64
+	Pids         int64
+}
+
+// Counters are what the kernel saw the group do.
+type Counters struct {
+	CPU                           time.Duration
+	ThrottledPeriods              int64
+	PeakMemory, OOMKills          int64
+	Pids, PeakPids, RefusedByPids int64
+}
+
+// GroupOf asks the kernel where a process is, given its /proc folder. Only a cgroup of this run counts: limits on
+// any other are somebody else's, shared with other tasks, and can change.
+func (h *Hierarchy) GroupOf(process, id string) (*Group, error) {
+	cgroups, err := membership(process)
+	if err != nil {
+		return nil, err
+	}
+	group := &Group{v2: h.V2, folders: map[string]string{}}
+	for _, controller := range []string{"cpu", "cpuacct", "memory", "pids"} {
+		key := controller
+		if h.V2 {
+			key = unified
+		}
+		if mount := h.mounts[key]; mount != nil && strings.HasSuffix(cgroups[key], h.Path(id)) {
+			group.folders[controller] = folderOf(mount, cgroups[key])
+		}
+	}
+	return group, nil
+}
+
+// Limits reads the limits back.
+func (g *Group) Limits() Limits {
+	limits := Limits{Pids: g.number("pids", "pids.max", 0)}
+	if g.v2 {
+		limits.Quota, limits.Period = g.number("cpu", "cpu.max", 0), g.number("cpu", "cpu.max", 1)
+		limits.Memory, limits.Swap = g.number("memory", "memory.max", 0), g.swap("memory.swap.max", 0)
+	} else {
+		limits.Quota, limits.Period = g.number("cpu", "cpu.cfs_quota_us", 0), g.number("cpu", "cpu.cfs_period_us", 0)
+		limits.Memory = g.number("memory", "memory.limit_in_bytes", 0)
+		limits.Swap = g.swap("memory.memsw.limit_in_bytes", limits.Memory)
+	}
+	return limits
+}
+
+// swap reads a swap limit that includes the given amount of memory. A kernel that does not account for swap has no
+// such file, which is harmless only while the host has none.
+func (g *Group) swap(file string, memory int64) int64 {
+	if g.folders["memory"] == "" || memory == Unknown {
+		return Unknown
+	}
+	if g.fields("memory", file) == nil && MemInfo("SwapTotal") == 0 {
+		return 0
+	}
+	if limit := g.number("memory", file, 0); limit != Unknown {
+		return limit - memory
+	}
+	return Unknown
+}
+
+// Counters reads the counters. They outlive the processes, until the cgroup is removed.
+func (g *Group) Counters() Counters {
+	counters := Counters{
+		ThrottledPeriods: g.keyed("cpu", "cpu.stat", "nr_throttled"),
+		Pids:             g.number("pids", "pids.current", 0),
+		PeakPids:         g.number("pids", "pids.peak", 0),
+		RefusedByPids:    g.keyed("pids", "pids.events", "max"),
+	}
+	if g.v2 {
+		counters.CPU = time.Duration(g.keyed("cpu", "cpu.stat", "usage_usec")) * time.Microsecond
+		counters.PeakMemory, counters.OOMKills = g.number("memory", "memory.peak", 0), g.keyed("memory", "memory.events", "oom_kill")
+		// Before Linux 5.19 there is no memory.peak, but a group that ran out of memory was at its limit.
+		if counters.PeakMemory == Unknown && g.keyed("memory", "memory.events", "oom") > 0 {
+			counters.PeakMemory = g.Limits().Memory
+		}
+	} else {
+		counters.CPU = time.Duration(g.number("cpuacct", "cpuacct.usage", 0))
+		counters.PeakMemory, counters.OOMKills = g.number("memory", "memory.max_usage_in_bytes", 0), g.keyed("memory", "memory.oom_control", "oom_kill")
+	}
+	return counters
+}
+
+func (g *Group) fields(controller, file string) []string {
+	if g.folders[controller] == "" {
+		return nil
+	}
+	return readFields(filepath.Join(g.folders[controller], file))
+}
+
+func (g *Group) number(controller, file string, index int) int64 {
+	return numberAt(g.fields(controller, file), index)
+}
+
+func (g *Group) keyed(controller, file, key string) int64 {
+	return numberAfter(g.fields(controller, file), key)
+}
+
+// MemInfo returns a line of /proc/meminfo in bytes, or Unknown.
+func MemInfo(key string) int64 {
+	if kibibytes := numberAfter(readFields("/proc/meminfo"), key+":"); kibibytes != Unknown {
+		return kibibytes << 10
+	}
+	return Unknown
+}
+
+// MostTasks returns how many processes and threads this host can have in all, or Unknown.
+func MostTasks() int64 {
+	return min(numberAt(readFields("/proc/sys/kernel/pid_max"), 0), numberAt(readFields("/proc/sys/kernel/threads-max"), 0))
+}
+
+func readFields(path string) []string {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil
+	}
+	return strings.Fields(string(data))
+}
+
+func numberAfter(fields []string, key string) int64 {
+	for i, field := range fields {
+		if field == key {
+			return numberAt(fields, i+1)
+		}
+	}
+	return Unknown
+}
+
+// numberAt knows all three ways to write "no limit": max, -1, and a number near the top of int64.
+func numberAt(fields []string, index int) int64 {
+	if index >= len(fields) {
+		return Unknown
+	}
+	number, err := strconv.ParseInt(fields[index], 10, 64)
+	if err != nil || number < 0 || number >= 1<<62 {
+		return Unknown
+	}
+	return number
+}

@@ -1,0 +1,151 @@
+// Package cgroup reads a sandbox's real limits and counters from the host, under cgroup v1 and v2. It never sets a
+// limit: that is the runtime's job, and the thing under test. Start with Detect.
+package cgroup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+const root = "/sys/fs/cgroup"
+
+// unified stands for the v2 hierarchy wherever a controller's name is expected, as it does in /proc/PID/cgroup.
+const unified = ""
+
+// Hierarchy is how this host mounts its cgroups.
+type Hierarchy struct {
+	V2     bool
+	mounts map[string]*mountinfo.Info
+	own    map[string]string
+}
+
+// Detect finds the hierarchy, and checks that it has the controllers that limits need.
+func Detect() (*Hierarchy, error) {
+	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
+	if err != nil {
+		return nil, verdict.HostCannot("cannot list mounts: "+err.Error(), "mount /proc")
+	}
+	h := &Hierarchy{mounts: map[string]*mountinfo.Info{}}
+	for _, mount := range mounts {
+		switch {
+		case mount.Mountpoint != root && filepath.Dir(mount.Mountpoint) != root:
+		case mount.FSType == "cgroup2":
+			h.mounts[unified], h.V2 = mount, mount.Mountpoint == root
+		default:
+			for option := range strings.SplitSeq(mount.VFSOptions, ",") {
+				h.mounts[option] = mount
+			}
+		}
+	}
+	if h.own, err = membership("/proc/self"); err != nil {
+		return nil, verdict.HostCannot("this kernel has no cgroups", "use one that has")
+	}
+	if missing := h.missingControllers(); len(missing) > 0 {
+		return nil, verdict.HostCannot(fmt.Sprintf("cgroup %s lacks the controllers %s", h.Mode(), strings.Join(missing, ", ")),
+			"mount cgroups at "+root+", and check the kernel's cgroup_disable= setting; in a container, run privileged")
+	}
+	return h, nil
+}
+
+func (h *Hierarchy) missingControllers() []string {
+	if h.V2 {
+		listed, _ := os.ReadFile(filepath.Join(root, "cgroup.controllers"))
+		return slices.DeleteFunc([]string{"cpu", "memory", "pids"}, func(c string) bool { return slices.Contains(strings.Fields(string(listed)), c) })
+	}
+	return slices.DeleteFunc([]string{"cpu", "cpuacct", "memory", "pids"}, func(c string) bool { return h.mounts[c] != nil })
+}
+
+// Mode returns "v1" or "v2".
+func (h *Hierarchy) Mode() string {
+	if h.V2 {
+		return "v2"
+	}
+	return "v1"
+}
+
+// Path returns the OCI cgroupsPath for a run.
+//
+// Under v1 it is relative, so the sandbox also stays inside the caller's own limits. Under v2 a cgroup with processes
+// can have no such children, so it hangs from the root. It is two levels deep because of systemd, which switches off
+// controllers that none of its own units use: the kernel refuses that while a child has them switched on.
+func (h *Hierarchy) Path(id string) string {
+	if h.V2 {
+		return path.Join("/", id, "task")
+	}
+	return path.Join(id, "task")
+}
+
+// Folders lists every folder that a runtime may make for Path(id).
+func (h *Hierarchy) Folders(id string) []string {
+	var folders []string
+	for controller, own := range h.own {
+		if mount := h.mounts[controller]; mount != nil {
+			folders = append(folders, filepath.Join(mount.Mountpoint, id), filepath.Join(folderOf(mount, own), id))
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(folders)))
+}
+
+func folderOf(mount *mountinfo.Info, cgroup string) string {
+	return filepath.Join(mount.Mountpoint, strings.TrimPrefix(cgroup, mount.Root))
+}
+
+// membership maps each controller to the cgroup of the process whose /proc folder is given.
+func membership(process string) (map[string]string, error) {
+	data, err := os.ReadFile(filepath.Join(process, "cgroup"))
+	if err != nil {
+		return nil, err
+	}
+	cgroups := map[string]string{}
+	for line := range strings.Lines(string(data)) {
+		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 {
+			for controller := range strings.SplitSeq(fields[1], ",") {
+				cgroups[controller] = fields[2]
+			}
+		}
+	}
+	return cgroups, nil
+}
+
+// Remove deletes a cgroup and those below it, waiting for processes that are still on their way out.
+func Remove(ctx context.Context, dir string) error {
+	if !strings.HasPrefix(filepath.Clean(dir), root+"/") {
+		return fmt.Errorf("%s is not a cgroup", dir)
+	}
+	for {
+		err := removeTree(dir)
+		if !errors.Is(err, syscall.EBUSY) || ctx.Err() != nil {
+			return err
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func removeTree(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			err = errors.Join(err, removeTree(filepath.Join(dir, entry.Name())))
+		}
+	}
+	if err == nil {
+		err = os.Remove(dir)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

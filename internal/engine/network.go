@@ -1,0 +1,50 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/sys"
+)
+
+// NetworkMismatch says why the sandbox's network namespace is not an empty one of its own, or returns nil.
+// It looks from outside and sends nothing.
+func (s *Sandbox) NetworkMismatch() error {
+	path := filepath.Join(s.Proc(), "ns", "net")
+	namespace, err := os.Readlink(path)
+	if err != nil {
+		return fmt.Errorf("the sandbox's network namespace cannot be read: %w", err)
+	}
+	if s.InLauncherNetwork() {
+		return errors.New("the sandbox is in its launcher's network namespace")
+	}
+	// Outside its pid namespace the runtime can reach a network namespace only through a mount, such as /run/netns/NAME.
+	if mounts, err := os.ReadFile("/proc/self/mountinfo"); err != nil || strings.Contains(string(mounts), " "+namespace+" ") {
+		return errors.New("the sandbox joined a network namespace that already existed")
+	}
+	return sys.InNetwork(path, func() error {
+		interfaces, err := net.Interfaces()
+		for _, device := range interfaces {
+			// Tunnel drivers put a device that is down in every namespace.
+			if device.Flags&net.FlagLoopback == 0 && device.Flags&net.FlagUp != 0 {
+				return errors.New("the sandbox's network namespace has the interface " + device.Name)
+			}
+		}
+		return err
+	})
+}
+
+// LauncherNetwork returns the path of the private namespace that the runtime is started in. To the runtime, that is
+// the host's network.
+func (s *Sandbox) LauncherNetwork() string { return s.Watchdog.Proc() + "/ns/net" }
+
+// InLauncherNetwork reports whether the sandbox shares that namespace.
+func (s *Sandbox) InLauncherNetwork() bool {
+	launcher, launcherErr := os.Stat(s.LauncherNetwork())
+	own, ownErr := os.Stat(filepath.Join(s.Proc(), "ns", "net"))
+	return launcherErr == nil && ownErr == nil && os.SameFile(launcher, own)
+}

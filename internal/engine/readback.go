@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/sandvet/sandvet/internal/cgroup"
+	"github.com/sandvet/sandvet/internal/launch"
+)
+
+// Proc returns the host's view of the sandbox process's /proc folder.
+func (s *Sandbox) Proc() string { return s.Watchdog.Path("/proc/" + strconv.Itoa(s.pid)) }
+
+// Processes returns the /proc folder of everything that the run has started, apart from the watchdog.
+func (s *Sandbox) Processes() []string {
+	folders, _ := filepath.Glob(s.Watchdog.Path("/proc/[0-9]*")) // the pattern is valid
+	return slices.DeleteFunc(folders, func(folder string) bool { return filepath.Base(folder) == "1" })
+}
+
+// Executable returns the name of the pinned file that the sandbox's process is running. It is an error if that
+// process, or any other that the runtime left, such as its gofer, runs a file outside the build.
+func (s *Sandbox) Executable(build launch.Build) (string, error) {
+	var name string
+	for _, process := range s.Processes() {
+		exe := filepath.Join(process, "exe")
+		digest, err := s.engine.Digests.Of(exe)
+		if process != s.Proc() && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH)) {
+			continue // a helper that has finished
+		} else if err != nil {
+			return "", fmt.Errorf("the sandbox's executable cannot be read: %w", err)
+		}
+		files := slices.Sorted(maps.Keys(build))
+		pinned := slices.IndexFunc(files, func(file string) bool { return build[file] == digest })
+		if pinned < 0 {
+			target, _ := os.Readlink(exe) // only a hint for the message
+			return "", fmt.Errorf("the runtime started %s (%s), which is not a pinned file", target, launch.ShortDigest(digest))
+		}
+		if process == s.Proc() {
+			name = files[pinned]
+		}
+	}
+	if name == "" {
+		return "", errors.New("the sandbox's process is gone")
+	}
+	return name, nil
+}
+
+// LimitMismatch names each limit that the kernel does not hold the sandbox to, or returns nil.
+func (s *Sandbox) LimitMismatch() error {
+	have, want := s.Cgroup.Limits(), s.Spec.Resources()
+	var wrong []string
+	for _, limit := range []struct {
+		name       string
+		have, want int64
+	}{
+		{"CPU quota", QuotaOf(have), *want.CPU.Quota},
+		{"memory limit", have.Memory, *want.Memory.Limit},
+		{"swap limit", have.Swap, 0},
+		{"pids limit", have.Pids, *want.Pids.Limit},
+	} {
+		if limit.have == cgroup.Unknown {
+			wrong = append(wrong, "no "+limit.name)
+		} else if limit.have > limit.want {
+			wrong = append(wrong, fmt.Sprintf("a %s of %d, not %d", limit.name, limit.have, limit.want))
+		}
+	}
+	if len(wrong) > 0 {
+		return errors.New("the sandbox's cgroup has " + strings.Join(wrong, ", and "))
+	}
+	return nil
+}
+
+// QuotaOf returns a CPU limit in microseconds per launch.CPUPeriod, rounded up, or cgroup.Unknown.
+func QuotaOf(limits cgroup.Limits) int64 {
+	if limits.Quota <= 0 || limits.Period <= 0 {
+		return cgroup.Unknown
+	}
+	return (limits.Quota*launch.CPUPeriod + limits.Period - 1) / limits.Period
+}

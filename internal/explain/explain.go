@@ -1,0 +1,84 @@
+// Package explain describes the controls, mutations and fixtures from their own definitions, so that the words cannot
+// drift from the code.
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/control"
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/mutation"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// List names everything that ID can describe.
+func List() string {
+	return fmt.Sprintf("Controls:\n  %s\n\nFixtures:\n  %s\n\nMutations:\n  %s\n",
+		strings.Join(control.IDs(), "\n  "), strings.Join(fixtures.IDs(fixtures.All), "\n  "), strings.Join(mutation.IDs(mutation.BuiltIn()), "\n  "))
+}
+
+// ID describes everything that has this ID, with the values of a class that keeps every default.
+func ID(id string) (string, error) {
+	var parts []string
+	if found, ok := control.Find(id); ok {
+		parts = append(parts, describeControl(found))
+	}
+	for _, found := range mutation.BuiltIn() {
+		if found.ID == id {
+			parts = append(parts, describeMutation(found))
+		}
+	}
+	if found, ok := fixtures.Find(id); ok {
+		parts = append(parts, describeFixture(found))
+	}
+	if len(parts) == 0 {
+		known := slices.Concat(control.IDs(), fixtures.IDs(fixtures.All), mutation.IDs(mutation.BuiltIn()))
+		return "", verdict.BadUsage(fmt.Sprintf("%q is no control, mutation or fixture", id), document.Suggest(id, known))
+	}
+	return strings.Join(parts, "\n"), nil
+}
+
+func example() *launch.Spec { return profile.Defaults().Spec() }
+
+func describeControl(c control.Control) string {
+	return fmt.Sprintf("Control %s\n  Passes when %s.\n  %s\n  Mutations that it denies: %s\n  Fixtures that show it live: %s\n",
+		c.ID, c.Passes, c.Why, strings.Join(mutationsDeniedBy(c.ID), ", "), strings.Join(fixturesOf(c.ID), ", "))
+}
+
+func mutationsDeniedBy(id string) []string {
+	return mutation.IDs(slices.DeleteFunc(mutation.BuiltIn(), func(m mutation.Mutation) bool { return !slices.Contains(m.DeniedBy, id) }))
+}
+
+func fixturesOf(id string) []string {
+	return fixtures.IDs(slices.DeleteFunc(slices.Clone(fixtures.All), func(f fixtures.Fixture) bool { return f.Control != id }))
+}
+
+func describeMutation(m mutation.Mutation) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "Mutation %s\n  It %s, and must be denied by exactly: %s.\n", m.ID, m.Does, strings.Join(m.DeniedBy, ", "))
+	for _, edit := range m.Edits(example()) {
+		if edit.JSON == "" {
+			fmt.Fprintf(&text, "  remove %s\n", edit.Pointer)
+		} else {
+			fmt.Fprintf(&text, "  set %s to %s\n", edit.Pointer, edit.JSON)
+		}
+	}
+	return text.String()
+}
+
+func describeFixture(f fixtures.Fixture) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "Fixture %s (witness: %s)\n  It shows that %s.\n", f.ID, f.Witness, f.Shows)
+	if f.Informational {
+		text.WriteString("  It counts towards admission only where a class lists it under `mandatory`.\n")
+	}
+	for _, claim := range f.Claims(fixtures.Class{Spec: example(), Smoke: [][]string{{"true"}}}) {
+		fmt.Fprintf(&text, "  %-9s %s\n", claim.Step+":", claim.Says)
+	}
+	return text.String()
+}

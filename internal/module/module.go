@@ -1,0 +1,98 @@
+// Package module knows where this build of sandvet came from, so that more can be built from the same source.
+package module
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"go/build"
+	"go/version"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"golang.org/x/mod/modfile"
+)
+
+// Path is the module's import path.
+const Path = "github.com/sandvet/sandvet"
+
+// PathAt returns the path of the module whose go.mod is in dir, or "".
+func PathAt(dir string) string {
+	data, err := os.ReadFile(filepath.Join(dir, "go.mod"))
+	if err != nil || dir == "" {
+		return ""
+	}
+	return modfile.ModulePath(data)
+}
+
+// GoVersion is the go line of our go.mod, which a suite's must not be below.
+const GoVersion = "1.26.0"
+
+// Root returns the nearest folder, at or above an absolute one, that has a go.mod, or "".
+func Root(dir string) string {
+	for ; PathAt(dir) == ""; dir = filepath.Dir(dir) {
+		if dir == filepath.Dir(dir) {
+			return ""
+		}
+	}
+	return dir
+}
+
+// Workspace returns a go.work that uses the modules in these folders. Its go line is the highest of theirs, as it must be.
+func Workspace(dirs ...string) []byte {
+	goVersion, uses := GoVersion, ""
+	for _, dir := range dirs {
+		uses += "\t" + modfile.AutoQuote(filepath.ToSlash(dir)) + "\n"
+		data, _ := os.ReadFile(filepath.Join(dir, "go.mod")) // one that is yet to be written will have ours
+		if file, err := modfile.ParseLax("go.mod", data, nil); err == nil && file.Go != nil && filepath.IsAbs(dir) && version.Compare("go"+file.Go.Version, "go"+goVersion) > 0 {
+			goVersion = file.Go.Version
+		}
+	}
+	return fmt.Appendf(nil, "go %s\n\nuse (\n%s)\n", goVersion, uses)
+}
+
+// Source returns the folder that this program was compiled from, if the module is still there.
+func Source() string {
+	_, file, _, _ := runtime.Caller(0)
+	if dir := filepath.Join(file, "..", "..", ".."); filepath.IsAbs(dir) && PathAt(dir) == Path {
+		return dir
+	}
+	return ""
+}
+
+// Version returns the version that the go command downloaded, or "" for a build from a checkout.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append(info.Deps, &info.Main) {
+			if module.Path == Path && module.Sum != "" && module.Replace == nil {
+				return module.Version
+			}
+		}
+	}
+	return ""
+}
+
+// Release names this build in reports and receipts.
+func Release() string { return cmp.Or(Version(), "v0.1.0-dev") }
+
+// Go runs the go command in dir, without cgo and whatever workspace or target the caller's environment names.
+func Go(ctx context.Context, dir string, env []string, args ...string) error {
+	tool, err := exec.LookPath("go")
+	if err != nil {
+		// sudo resets PATH, but the toolchain that built this program is usually still there.
+		if tool, _ = exec.LookPath(filepath.Join(build.Default.GOROOT, "bin", "go")); tool == "" {
+			return err
+		}
+	}
+	command := exec.CommandContext(ctx, tool, args...)
+	command.Dir = dir
+	command.Env = append(append(command.Environ(), "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false", "GOWORK=", "GOOS=", "GOARCH="), env...)
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("go %s: %w: %s", args[0], err, strings.TrimSpace(string(output)))
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+// Package probe holds what the guest attempts inside a sandbox. A probe only reports what happened; its fixture, on
+// the host, decides what that means. Every probe stops by itself, at a bound that its request sets.
+//
+// The package is linked into the guest, so it must not import net or os/user.
+package probe
+
+import (
+	"crypto/sha256"
+	"embed"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Source lets a guest show that it was built from the same code as its caller.
+//
+//go:embed protocol.go *_linux.go
+var Source embed.FS
+
+// Command is the guest's first argument when it is to be a probe. The second is a Request.
+const Command = "probe"
+
+// Name says which probe to run.
+type Name string
+
+// The probes.
+const (
+	Idle         Name = "idle"
+	Sleep        Name = "sleep"
+	Linger       Name = "linger"
+	Identity     Name = "identity"
+	Capabilities Name = "capabilities"
+	RawSocket    Name = "raw-socket"
+	Setuid       Name = "setuid"
+	EffectiveUID Name = "effective-uid"
+	Syscalls     Name = "syscalls"
+	FindProcess  Name = "find-process"
+	Connect      Name = "connect"
+	ConnectUnix  Name = "connect-unix"
+	WriteFiles   Name = "write-files"
+	Escape       Name = "escape"
+	Mounts       Name = "mounts"
+	FillDisk     Name = "fill-disk"
+	Environment  Name = "environment"
+	Spin         Name = "spin"
+	Allocate     Name = "allocate"
+	Fork         Name = "fork"
+	Flood        Name = "flood"
+	Limits       Name = "limits"
+	AfterRestore Name = "after-restore"
+)
+
+// Request holds a probe's arguments. Each probe reads only some of them.
+type Request struct {
+	Name Name
+	// Nonce is a random text that marks what belongs to this run.
+	Nonce    string        `json:",omitempty"`
+	Path     string        `json:",omitempty"`
+	Paths    []string      `json:",omitempty"`
+	Count    int           `json:",omitempty"`
+	Bytes    int           `json:",omitempty"`
+	Duration time.Duration `json:",omitempty"`
+	// Hold keeps the probe alive, once it has finished, until its input ends, so that the host can look at it.
+	Hold bool `json:",omitempty"`
+}
+
+// Args returns the guest's arguments for this request.
+func (r Request) Args(guest string) []string {
+	text, _ := json.Marshal(r) // plain data
+	return []string{guest, Command, string(text)}
+}
+
+// Facts are what a probe reports, as one JSON object on each line of its output.
+type Facts map[string]any
+
+// Every probe reports these two, so that a death is never mistaken for a denial.
+const (
+	Started  = "started"
+	Finished = "finished"
+)
+
+// OK is how an attempt that worked is reported. One that failed is reported as its errno's name.
+const OK = "ok"
+
+// ListenerAddress is where the connect probe aims. It is on loopback, so no packet can leave the machine even if every guard fails.
+var ListenerAddress = [4]byte{127, 83, 86, 1}
+
+// The ports at ListenerAddress.
+const (
+	ListenerPort = 8386
+	DNSPort      = 53
+)
+
+// Content returns the bytes that WriteFiles repeats in its file with this index.
+func Content(nonce string, index int) []byte { return fmt.Appendf(nil, "%s %d\n", nonce, index) }
+
+// Disguise lets the host recognise a NAME=value entry without the value ever being printed.
+func Disguise(nonce, entry string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(nonce+entry)))
+}
+
+// Mount is one mount that the Mounts probe found.
+type Mount struct {
+	Path, Type string
+	// Writable is true if the task could make a file there.
+	Writable bool
+}

@@ -1,0 +1,113 @@
+package probe
+
+import (
+	"bytes"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+func sleep(request Request) Facts {
+	time.Sleep(request.Duration)
+	return Facts{}
+}
+
+// linger is sleep that ignores the polite ways of being stopped.
+func linger(request Request) Facts {
+	signal.Ignore(unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	return sleep(request)
+}
+
+// spin keeps one CPU busy for Duration.
+func spin(request Request) Facts {
+	turns := 0
+	for began := time.Now(); time.Since(began) < request.Duration; {
+		for range 1_000_000 {
+			turns++
+		}
+	}
+	return Facts{}
+}
+
+// allocate touches every page of Bytes.
+func allocate(request Request) Facts {
+	memory, err := unix.Mmap(-1, 0, request.Bytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	for offset := 0; offset < len(memory); offset += os.Getpagesize() {
+		memory[offset] = 1
+	}
+	return Facts{"allocate": outcome(err)}
+}
+
+// flood writes Bytes to standard error.
+func flood(request Request) Facts {
+	chunk := bytes.Repeat([]byte("flood\n"), 4096)
+	for left := request.Bytes; left > 0; left -= len(chunk) {
+		if _, err := os.Stderr.Write(chunk[:min(left, len(chunk))]); err != nil {
+			break
+		}
+	}
+	return Facts{}
+}
+
+// limits reads the task's own limits back, and the size of the file system at each of Paths.
+func limits(request Request) Facts {
+	facts := Facts{}
+	for name, resource := range map[string]int{"processLimit": unix.RLIMIT_NPROC, "fileSizeLimit": unix.RLIMIT_FSIZE} {
+		var limit unix.Rlimit
+		if unix.Getrlimit(resource, &limit) == nil {
+			facts[name] = int64(limit.Max) // no limit comes out as -1
+		}
+	}
+	for _, path := range request.Paths {
+		var stat unix.Statfs_t
+		if unix.Statfs(path, &stat) == nil {
+			facts[path] = int64(stat.Blocks) * stat.Bsize
+		}
+	}
+	return facts
+}
+
+// fork makes up to Count children, and stops at the first failure. They block rather than sleep, so the count does
+// not depend on timing, and they end when the probe does.
+func fork(request Request) Facts {
+	var pipe [2]int
+	if err := unix.Pipe(pipe[:]); err != nil {
+		return Facts{"fork": outcome(err)}
+	}
+	debug.SetGCPercent(-1) // collecting may need a new thread
+	runtime.LockOSThread()
+	// The children inherit this mask, so none of Go's signal handlers ever runs in them.
+	var everything unix.Sigset_t
+	for i := range everything.Val {
+		everything.Val[i] = ^everything.Val[i]
+	}
+	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &everything, nil); err != nil {
+		return Facts{"fork": outcome(err)}
+	}
+	children, errno := forkBlocked(request.Count, pipe, new(byte))
+	return Facts{"fork": outcome(errno), "children": children}
+}
+
+// forkBlocked must not touch the Go runtime, which a child does not have.
+//
+//go:nosplit
+//go:norace
+func forkBlocked(count int, pipe [2]int, buffer *byte) (children int, errno unix.Errno) {
+	for ; children < count; children++ {
+		var pid uintptr
+		if pid, _, errno = unix.RawSyscall(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0); errno != 0 {
+			break
+		}
+		if pid == 0 {
+			unix.RawSyscallNoError(unix.SYS_CLOSE, uintptr(pipe[1]), 0, 0)
+			unix.RawSyscallNoError(unix.SYS_READ, uintptr(pipe[0]), uintptr(unsafe.Pointer(buffer)), 1)
+			unix.RawSyscallNoError(unix.SYS_EXIT_GROUP, 0, 0, 0)
+		}
+	}
+	return children, errno
+}

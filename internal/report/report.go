@@ -1,0 +1,124 @@
+// Package report holds the JSON report, and renders it in every other format. No renderer decides anything, and each
+// treats every string as somebody else's text.
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/lockfile"
+	"github.com/sandvet/sandvet/internal/module"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Schema names the version of the file format.
+const Schema = "sandvet.report/v1"
+
+// Report is the outcome of one check or verification.
+type Report struct {
+	Schema  string         `json:"schema"`
+	Status  verdict.Status `json:"status"`
+	Exit    verdict.Exit   `json:"exit"`
+	Policy  string         `json:"policy"`
+	Time    time.Time      `json:"time"`
+	Expires time.Time      `json:"expires"`
+	Sandvet string         `json:"sandvet"`
+	// Host is nil for a static check.
+	Host     *Host             `json:"host,omitempty"`
+	Only     []string          `json:"only,omitempty"`
+	Full     bool              `json:"full,omitempty"`
+	Subjects []verdict.Subject `json:"subjects"`
+	// Lock is what to commit, where something was not pinned.
+	Lock *lockfile.Lock `json:"lock,omitempty"`
+}
+
+// Host is the machine that was verified.
+type Host struct {
+	Name   string `json:"name"`
+	Kernel string `json:"kernel"`
+	Cgroup string `json:"cgroup"`
+}
+
+// New sums up decided subjects. Evidence is as old as the start of its run.
+func New(policy string, began time.Time, live bool, subjects []verdict.Subject) *Report {
+	began = began.UTC().Truncate(time.Second)
+	report := &Report{
+		Schema: Schema, Policy: policy, Time: began, Expires: began.Add(time.Duration(launch.EvidenceExpiry)),
+		Sandvet: module.Release(), Subjects: subjects,
+	}
+	report.Status, report.Exit = verdict.Overall(subjects, live)
+	return report
+}
+
+// Load reads a JSON report. Fields that a later release added are passed over.
+func Load(path string) (*Report, error) {
+	const fix = "name a file that `sandvet verify --format json` wrote"
+	root, err := document.ReadFile(path, fix)
+	if err != nil {
+		return nil, err
+	}
+	if err := root.CheckSchema(Schema, "a report", fix); err != nil {
+		return nil, err
+	}
+	var report Report
+	data, err := json.Marshal(root.Plain())
+	if err == nil {
+		err = json.Unmarshal(data, &report)
+	}
+	if err != nil {
+		return nil, root.Errorf(fix, "the report is damaged: %v", err)
+	}
+	return &report, nil
+}
+
+// Renderer turns a report into one format.
+type Renderer func(r *Report) ([]byte, error)
+
+var formats = map[string]Renderer{
+	"text":     func(r *Report) ([]byte, error) { return []byte(r.Text(false)), nil },
+	"json":     func(r *Report) ([]byte, error) { return document.JSON(r) },
+	"markdown": func(r *Report) ([]byte, error) { return []byte(r.Markdown()), nil },
+	"sarif":    (*Report).SARIF,
+	"junit":    (*Report).JUnit,
+}
+
+// Format returns the renderer with this name.
+func Format(name string) (Renderer, error) {
+	if renderer, ok := formats[name]; ok {
+		return renderer, nil
+	}
+	return nil, verdict.BadUsage(fmt.Sprintf("there is no format %q", name), document.Suggest(name, slices.Sorted(maps.Keys(formats))))
+}
+
+// Write renders the report to a stream.
+func (r *Report) Write(to io.Writer, format string) error {
+	render, err := Format(format)
+	if err != nil {
+		return err
+	}
+	data, err := render(r)
+	if err == nil {
+		_, err = to.Write(data)
+	}
+	return err
+}
+
+// Save renders the report to a file. One that exists keeps its owner, which lets root report to the user who made it.
+func (r *Report) Save(path, format string) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return verdict.BadUsage("cannot write the report: "+err.Error(), "name a file in a folder that can be written")
+	}
+	defer file.Close()
+	if err := r.Write(file, format); err != nil {
+		return err
+	}
+	return file.Close()
+}

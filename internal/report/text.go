@@ -1,0 +1,161 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+const textWidth = 110
+
+// ANSI colours.
+const (
+	plain  = ""
+	bold   = "1"
+	red    = "1;31"
+	green  = "32"
+	yellow = "33"
+)
+
+type screen struct {
+	strings.Builder
+	colour bool
+}
+
+func (s *screen) paint(colour, text string) string {
+	if text = safetext.Line(text); !s.colour || colour == plain {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}
+
+func (s *screen) line(parts ...string) {
+	s.WriteString(strings.TrimRight(strings.Join(parts, ""), " ") + "\n")
+}
+
+// paragraph wraps text under a hanging label. Each line is made safe by itself, since wrapping makes new line starts.
+func (s *screen) paragraph(label, text string) {
+	var current string
+	for word := range strings.SplitSeq(text, " ") {
+		if current != "" && len(label)+len(current)+len(word) >= textWidth {
+			s.line(label, s.paint(plain, current))
+			label, current = strings.Repeat(" ", len(label)), ""
+		}
+		current += word + " "
+	}
+	s.line(label, s.paint(plain, current))
+}
+
+// Text renders the report as one screen: what held, what did not, why, and what to do next.
+func (r *Report) Text(colour bool) string {
+	s := &screen{colour: colour}
+	for i := range r.Subjects {
+		r.writeSubject(s, &r.Subjects[i])
+		s.line()
+	}
+	if r.Lock != nil && r.Status.Held() {
+		lock, _ := document.JSON(r.Lock) // plain data
+		s.line("To pin what was verified, commit this as sandvet.lock:")
+		for line := range strings.Lines(string(lock)) {
+			s.line(s.paint(plain, strings.TrimSuffix(line, "\n")))
+		}
+		s.line()
+	}
+	for i := range r.Subjects {
+		subject := &r.Subjects[i]
+		s.line(s.paint(bold, subject.Name+": "), s.paint(colourOf(subject.Status), statusOf(subject)), ": ", meaning(subject.Status))
+	}
+	return s.String()
+}
+
+func colourOf(status verdict.Status) string {
+	switch {
+	case status == verdict.Partial:
+		return yellow
+	case status.Held():
+		return green
+	default:
+		return red
+	}
+}
+
+func (r *Report) writeSubject(s *screen, subject *verdict.Subject) {
+	title := subject.Name
+	if r.Policy != "" {
+		title += ", policy " + r.Policy
+	}
+	s.line(s.paint(bold, title))
+	for _, fact := range r.factsOf(subject) {
+		s.paragraph(fmt.Sprintf("  %-11s", fact.label), fact.text)
+	}
+	if r.Host == nil {
+		writeControls(s, subject.Controls)
+	}
+	r.writeFixtures(s, subject.Fixtures)
+	if notes := slices.DeleteFunc(append([]string{scalingOf(subject)}, subject.Notes...), func(note string) bool { return note == "" }); len(notes) > 0 {
+		s.line()
+		for _, note := range notes {
+			s.paragraph("  ", note)
+		}
+	}
+	writeProblems(s, r.problemsOf(subject))
+}
+
+// writeControls lays the controls out in columns, since only those that fail have more to say.
+func writeControls(s *screen, controls []verdict.Control) {
+	const columns = 3
+	if len(controls) > 0 {
+		s.line()
+	}
+	for row := range slices.Chunk(controls, columns) {
+		cells := []string{"  "}
+		for _, control := range row {
+			colour := green
+			if control.Result != verdict.Pass {
+				colour = red
+			}
+			cells = append(cells, s.paint(colour, fmt.Sprintf("%-10s", control.Result)), s.paint(plain, fmt.Sprintf("%-20s", control.ID)))
+		}
+		s.line(cells...)
+	}
+}
+
+func (r *Report) writeFixtures(s *screen, fixtures []verdict.Fixture) {
+	const row = "%-20s%-14s%-9s"
+	fixtures = slices.DeleteFunc(slices.Clone(fixtures), func(f verdict.Fixture) bool { return !ran(f) })
+	if len(fixtures) == 0 {
+		return
+	}
+	s.line()
+	s.line("  ", s.paint(bold, fmt.Sprintf(row, "FIXTURE", "VERDICT", "WITNESS")+"SEEN"))
+	for _, fixture := range fixtures {
+		colour := green
+		if fixture.Verdict != verdict.Enforced {
+			colour = map[bool]string{true: red, false: yellow}[r.counts(fixture)]
+		}
+		detail := r.detailOf(fixture)
+		if colour != green {
+			detail = safetext.Shorten(detail, textWidth-45) // all of it follows below, or is in the JSON
+		}
+		s.line("  ", s.paint(plain, fmt.Sprintf("%-20s", fixture.ID)), s.paint(colour, fmt.Sprintf("%-14s", fixture.Verdict)),
+			s.paint(plain, fmt.Sprintf("%-9s", fixture.Witness)+detail))
+	}
+}
+
+// writeProblems gives a fix once for a run of problems that share it.
+func writeProblems(s *screen, problems []Problem) {
+	if len(problems) > 0 {
+		s.line()
+	}
+	for i, problem := range problems {
+		s.line("  ", s.paint(plain, problem.Position.String()+": "), s.paint(red, problem.Title()))
+		s.paragraph("      ", problem.Message)
+		if i+1 == len(problems) || problems[i+1].Fix != problem.Fix {
+			s.paragraph("      fix: ", problem.Fix)
+		}
+	}
+}

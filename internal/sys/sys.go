@@ -1,0 +1,43 @@
+// Package sys holds the few system calls that only Linux has, so that everything else also builds on other systems.
+package sys
+
+import (
+	"context"
+	"os"
+	"time"
+)
+
+// Inode is what stat says about a file beyond fs.FileInfo.
+type Inode struct {
+	Device, Number uint64
+	UID, GID       uint32
+	// Changed is the ctime in nanoseconds. Unlike the mtime, no program can set it back.
+	Changed int64
+}
+
+// Lock waits for an exclusive lock on an open file or folder. Closing it, or dying, gives the lock up.
+func Lock(ctx context.Context, file *os.File) error {
+	for {
+		if locked, err := TryLock(file); locked || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+}
+
+// LockPath is Lock for a folder or file that exists. The caller closes what it returns.
+func LockPath(ctx context.Context, path string) (*os.File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := Lock(ctx, file); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}

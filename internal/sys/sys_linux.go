@@ -1,0 +1,110 @@
+package sys
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// TryLock takes an exclusive lock if nobody holds one.
+func TryLock(file *os.File) (bool, error) {
+	err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return false, nil
+	}
+	return err == nil, os.NewSyscallError("flock", err)
+}
+
+// InodeOf returns the inode behind the result of a stat.
+func InodeOf(info fs.FileInfo) Inode {
+	stat := info.Sys().(*syscall.Stat_t)
+	return Inode{Device: stat.Dev, Number: stat.Ino, UID: stat.Uid, GID: stat.Gid, Changed: stat.Ctim.Nano()}
+}
+
+// FreeBytes returns the space left on the file system that holds path.
+func FreeBytes(path string) (uint64, error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(path, &stat); err != nil {
+		return 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	return stat.Bavail * uint64(stat.Bsize), nil
+}
+
+// NewNamespaces starts a process as pid 1 with a mount table and a network of its own. It also gets its own
+// session, so that Ctrl-C reaches only the parent, which then cleans up in order.
+func NewNamespaces() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWNET, Setsid: true}
+}
+
+// InNetwork runs work on a thread that is in the network namespace at path. Sockets that it makes stay there.
+func InNetwork(path string, work func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		home, err := os.Open("/proc/thread-self/ns/net")
+		if err != nil {
+			done <- err
+			return
+		}
+		defer home.Close()
+		if err := joinNetwork(path); err != nil {
+			done <- err
+			return
+		}
+		err = work()
+		// A thread that cannot go home stays locked, and Go discards it.
+		if unix.Setns(int(home.Fd()), unix.CLONE_NEWNET) == nil {
+			runtime.UnlockOSThread()
+		}
+		done <- err
+	}()
+	return <-done
+}
+
+func joinNetwork(path string) error {
+	target, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	return os.NewSyscallError("setns", unix.Setns(int(target.Fd()), unix.CLONE_NEWNET))
+}
+
+// LoopbackUp brings up lo in the calling thread's network namespace.
+func LoopbackUp() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socket", err)
+	}
+	defer unix.Close(socket)
+	request, err := unix.NewIfreq("lo")
+	if err == nil {
+		request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+		err = unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+	}
+	if err != nil {
+		return fmt.Errorf("bringing up lo: %w", err)
+	}
+	return nil
+}
+
+// Pending reports whether a connection or a datagram is waiting at a socket.
+func Pending(socket syscall.Conn) (pending bool, err error) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return false, err
+	}
+	control := raw.Control(func(fd uintptr) {
+		ready := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			_, err = unix.Poll(ready, 0)
+		}
+		pending = ready[0].Revents&unix.POLLIN != 0
+	})
+	return pending, errors.Join(control, err)
+}

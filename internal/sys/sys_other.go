@@ -1,0 +1,31 @@
+//go:build !linux
+
+package sys
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// TryLock needs Linux.
+func TryLock(*os.File) (bool, error) { return false, errors.ErrUnsupported }
+
+// InodeOf needs Linux.
+func InodeOf(fs.FileInfo) Inode { return Inode{} }
+
+// FreeBytes needs Linux.
+func FreeBytes(string) (uint64, error) { return 0, errors.ErrUnsupported }
+
+// NewNamespaces needs Linux.
+func NewNamespaces() *syscall.SysProcAttr { return nil }
+
+// InNetwork needs Linux.
+func InNetwork(string, func() error) error { return errors.ErrUnsupported }
+
+// LoopbackUp needs Linux.
+func LoopbackUp() error { return errors.ErrUnsupported }
+
+// Pending needs Linux.
+func Pending(syscall.Conn) (bool, error) { return false, errors.ErrUnsupported }

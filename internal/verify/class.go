@@ -1,0 +1,116 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/control"
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/image"
+	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/mutation"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/receipt"
+	"github.com/sandvet/sandvet/internal/runtimes"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Class is one class within a session.
+type Class struct {
+	Name string
+	// Policy and Spec are the class as it is pinned.
+	Policy *launch.Class
+	Spec   *launch.Spec
+
+	session  *Session
+	declared *profile.Class
+	subject  verdict.Subject
+	source   *image.Source
+	runtime  *runtimes.Installed
+	// unpinned is true if the image or the runtime was resolved just now, and not by the lock.
+	unpinned bool
+	lab      *fixtures.Lab
+	bindings receipt.Bindings
+
+	mutex   sync.Mutex
+	results map[string]verdict.Fixture
+}
+
+func newClass(s *Session, declared *profile.Class) (*Class, error) {
+	if err := Validate(declared); err != nil {
+		return nil, err
+	}
+	c := &Class{Name: declared.Name, session: s, declared: declared, results: map[string]verdict.Fixture{}}
+	c.subject = verdict.Subject{Name: c.Name, Position: declared.Locate(""), Fixtures: []verdict.Fixture{}}
+	options := image.Options{Dir: s.profile.Dir, Timeout: s.options.Timeout, Pulled: s.options.Pulled}
+	if s.options.Image != "" {
+		declared.Image, options.Dir = s.options.Image, "" // a path on the command line starts from the working folder
+	}
+	var err error
+	c.source, err = image.Parse(declared.Image, options)
+	return c, c.atImage(err)
+}
+
+// Validate checks the parts of a class that only the packages above the profile can.
+func Validate(class *profile.Class) error {
+	if _, err := image.Parse(class.Image, image.Options{}); err != nil {
+		return verdict.At(class.Locate("/image"), err)
+	}
+	known := fixtures.IDs(fixtures.For(fixtures.Class{Smoke: class.Smoke}))
+	for i, id := range class.Mandatory {
+		if !slices.Contains(known, id) {
+			return verdict.BadInput(class.Locate(fmt.Sprintf("/mandatory/%d", i)), fmt.Sprintf("the class has no fixture %q", id), document.Suggest(id, known))
+		}
+	}
+	return nil
+}
+
+// IsMandatory reports whether a fixture counts towards the class's admission.
+func IsMandatory(class *profile.Class, fixture fixtures.Fixture) bool {
+	return !fixture.Informational || slices.Contains(class.Mandatory, fixture.ID)
+}
+
+func (c *Class) atImage(err error) error {
+	if c.session.options.Image != "" {
+		return err
+	}
+	return verdict.At(c.declared.Locate("/image"), err)
+}
+
+func (c *Class) checkStatically() {
+	c.Policy, c.Spec = c.declared.Pinned(c.session.lock)
+	if c.runtime != nil {
+		c.Spec.Runtime.Installed = c.runtime.Build
+		c.subject.Runtime = &verdict.Runtime{Path: c.Spec.Runtime.Path, Files: c.runtime.Build, Flags: c.Spec.Runtime.Flags}
+	}
+	c.subject.ImageReference, c.subject.Image = launch.SplitImage(c.Spec.Image)
+	c.subject.Controls = control.CheckAll(c.Spec, c.Policy)
+	c.subject.Mutations = mutation.TryAll(c.declared.AllMutations(), c.Spec, c.Policy)
+}
+
+func (c *Class) decide(ctx context.Context) verdict.Subject {
+	options, subject := c.session.options, c.subject
+	required := verdict.Required{
+		Controls: control.IDs(), Mutations: mutation.IDs(c.declared.AllMutations()), Live: options.Live, Filtered: len(options.Only) > 0,
+	}
+	if !options.Live {
+		keepOnly(options.Only, &subject, &required)
+		verdict.Decide(&subject, required)
+		return subject
+	}
+
+	// A live run always does the static checks: nothing is launched from a spec that fails them.
+	c.RunFixtures(ctx)
+	subject.Fixtures = nil
+	for _, fixture := range c.fixtures() {
+		subject.Fixtures = append(subject.Fixtures, c.reported(fixture))
+		if c.selected(fixture) && (IsMandatory(c.declared, fixture) || slices.Contains(options.Only, fixture.ID)) {
+			required.Fixtures = append(required.Fixtures, fixture.ID)
+		}
+	}
+	verdict.Decide(&subject, required)
+	return subject
+}

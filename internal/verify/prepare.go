@@ -1,0 +1,150 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/image"
+	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/lockfile"
+	"github.com/sandvet/sandvet/internal/receipt"
+	"github.com/sandvet/sandvet/internal/runtimes"
+	"github.com/sandvet/sandvet/internal/state"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// pulledLock is where Pull leaves what it resolved.
+const pulledLock = "resolved.lock"
+
+// Pull resolves and downloads each class's image into dir, for a session with Options.Pulled. It needs no root, so it
+// can run with the caller's own credentials.
+func Pull(ctx context.Context, options Options, dir string) error {
+	s, err := load(options)
+	if err != nil {
+		return err
+	}
+	for _, class := range s.Classes {
+		if err := class.pinImage(ctx); err != nil {
+			return err
+		}
+		s.say("pulling %s", class.declared.Image)
+		if err := class.source.Pull(ctx, class.subject.ImageManifest, dir); err != nil {
+			return class.atImage(err)
+		}
+	}
+	return s.lock.Save(filepath.Join(dir, pulledLock))
+}
+
+// pinImage never follows a tag that the lock pins.
+func (c *Class) pinImage(ctx context.Context) (err error) {
+	s, reference := c.session, c.declared.Image
+	_, digest := launch.SplitImage(reference)
+	pin, locked := s.lock.Images[reference]
+	if !locked || digest != "" && digest != pin.Digest {
+		if pin, err = c.resolve(ctx); err != nil {
+			return c.atImage(err)
+		}
+		s.lock.Images[reference], s.resolvedImages[reference] = pin, digest == ""
+	}
+	if s.resolvedImages[reference] {
+		c.noteUnpinned(fmt.Sprintf("The image is not pinned: it resolved to %s just now.", launch.ShortDigest(pin.Digest)))
+	}
+	c.subject.ImageManifest, err = image.ManifestFor(reference, pin, image.HostPlatform)
+	return c.atImage(err)
+}
+
+func (c *Class) resolve(ctx context.Context) (lockfile.Image, error) {
+	if pulled := c.session.options.Pulled; pulled != "" {
+		resolved, err := lockfile.Load(filepath.Join(pulled, pulledLock))
+		if err != nil {
+			return lockfile.Image{}, err
+		}
+		if pin, ok := resolved.Images[c.declared.Image]; ok {
+			return pin, nil
+		}
+	}
+	c.session.say("resolving %s", c.declared.Image)
+	return c.source.Resolve(ctx)
+}
+
+func (c *Class) noteUnpinned(note string) {
+	c.unpinned = true
+	c.subject.Notes = append(c.subject.Notes, note)
+}
+
+func (c *Class) measure() (*runtimes.Installed, error) {
+	return runtimes.Measure(c.declared.Runtime.Path, c.declared.RuntimeFiles, c.session.profile.Dir, c.session.digests)
+}
+
+// measureRuntime approves a build only where the lock approves none: otherwise an upgrade would approve itself.
+func (c *Class) measureRuntime() {
+	s, name := c.session, c.declared.Runtime.Path
+	c.subject.Engine = engine.Name
+	runtime, err := c.measure()
+	if err != nil {
+		c.subject.HostProblem = verdict.FindingOf(verdict.At(c.declared.Locate("/runtime/path"), err))
+		return
+	}
+	c.runtime = runtime
+	if len(s.lock.Runtimes[name]) == 0 || s.measuredRuntimes[name] {
+		_, _ = s.lock.Approve(name, runtime.Build) // its digests were made just now
+		s.measuredRuntimes[name] = true
+		c.noteUnpinned("The runtime is not pinned: this host's build was measured just now.")
+	}
+}
+
+func (c *Class) setUpLab(ctx context.Context) error {
+	if c.subject.HostProblem != nil || len(c.subject.FailedControls()) > 0 {
+		return nil
+	}
+	lab, err := c.newLab(ctx)
+	if verdict.ExitOf(err) == verdict.ExitHostCannot {
+		c.subject.HostProblem = verdict.FindingOf(err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	c.lab, c.bindings = lab, receipt.Bind(lab.Engine, c.declared, c.Spec, c.runtime)
+	return nil
+}
+
+func (c *Class) newLab(ctx context.Context) (*fixtures.Lab, error) {
+	s := c.session
+	if s.engine == nil {
+		opened, err := engine.Open(ctx, s.options.State, s.digests)
+		if err != nil {
+			return nil, err
+		}
+		s.engine = opened
+	}
+	runc, err := runtimes.Runc()
+	if err != nil {
+		return nil, err
+	}
+	store := image.Store{Dir: s.engine.State.Path(state.Images)}
+	if _, err := store.Find(c.subject.ImageManifest); err != nil {
+		s.say("unpacking %s", c.declared.Image)
+	}
+	unpacked, err := store.Unpack(ctx, c.source, c.subject.ImageManifest)
+	if err != nil {
+		return nil, c.atImage(err)
+	}
+	return &fixtures.Lab{
+		Class: fixtures.Class{Spec: c.Spec, Smoke: c.declared.Smoke}, Engine: s.engine, Runc: runc, Full: s.options.Full,
+		Runtime: c.sameRuntime,
+		Image:   func(context.Context) (*image.Unpacked, error) { return unpacked, nil },
+	}, nil
+}
+
+// sameRuntime measures again at each launch, so that every result is about the build that the report names.
+func (c *Class) sameRuntime() (*runtimes.Installed, error) {
+	runtime, err := c.measure()
+	if err == nil && (runtime.Executable != c.runtime.Executable || !runtime.Build.In([]launch.Build{c.runtime.Build})) {
+		return nil, errors.New("the runtime changed while it was being verified")
+	}
+	return runtime, err
+}

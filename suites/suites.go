@@ -1,0 +1,207 @@
+// Package suites is what generated tests import. Its subfolders are example profiles.
+//
+// A suite runs its controls and mutations anywhere. Its fixtures run only with
+//
+//	go test -sandvet.live
+//
+// as root on a Linux host with gVisor, and then one that cannot run is a failure. The other flags are -sandvet.full,
+// -sandvet.class, -sandvet.image and -sandvet.state, which mean what they do to `sandvet verify`, and -sandvet.report,
+// which names a file for the JSON report.
+//
+// Hand-written tests in the suite's folder can use the generated variable too:
+//
+//	func TestNoHomeDirectories(t *testing.T) {
+//		suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+//			spec := class.Spec()
+//			spec.Set(t, "/oci/mounts/-", `{"type": "bind", "source": "/home", "destination": "/home"}`)
+//			assert.DeepEqual(t, spec.DeniedBy(), []string{"mounts", "sockets"})
+//		})
+//	}
+package suites
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/sandvet/sandvet/gen"
+	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
+	"github.com/sandvet/sandvet/internal/verify"
+)
+
+// Config is what a suite was generated from.
+type Config struct {
+	// Profile is relative to the suite's folder.
+	Profile string
+	// Class is empty for a suite that has every class.
+	Class string
+}
+
+// Suite is one generated suite.
+type Suite struct {
+	config  Config
+	options verify.Options
+	report  string
+	ctx     context.Context
+	session *verify.Session
+	uncache sync.Once
+}
+
+// New returns a suite. Nothing is read until Main.
+func New(config Config) *Suite { return &Suite{config: config} }
+
+// Live reports whether the fixtures are being run.
+func (s *Suite) Live() bool { return s.options.Live }
+
+// Main runs the tests, and returns the exit status. Call it from TestMain.
+func (s *Suite) Main(m *testing.M) int {
+	lifeline := s.parseFlags()
+	if testFlag("test.list") != "" {
+		return m.Run()
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if s.ctx = ctx; lifeline {
+		// If the parent is gone, so is our output, and dying of that would skip the clean-up.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin) // any end will do
+			stop()
+		}()
+	}
+	exit, err := s.run(m)
+	if ctx.Err() != nil {
+		say("interrupted, and cleaned up")
+		return int(verdict.ExitFailed)
+	}
+	if err != nil {
+		say(err.Error())
+	}
+	return int(verdict.Worst(exit, verdict.ExitOf(err)))
+}
+
+func (s *Suite) parseFlags() (lifeline bool) {
+	options := &s.options
+	flag.BoolVar(&options.Live, "sandvet.live", false, "run the live fixtures; needs root and gVisor")
+	flag.BoolVar(&options.Full, "sandvet.full", false, "test slow limits at their real values")
+	flag.StringVar(&options.Class, "sandvet.class", "", "run only this class")
+	flag.StringVar(&options.Image, "sandvet.image", "", "verify this image in place of the profile's")
+	flag.StringVar(&options.State, "sandvet.state", "", "the state folder")
+	flag.StringVar(&s.report, "sandvet.report", "", "write the JSON report to this file, and print none")
+	flag.StringVar(&options.Pulled, "sandvet.pulled", "", "for the Action: a folder of images that were pulled before sudo")
+	flag.BoolVar(&lifeline, "sandvet.lifeline", false, "for the Action: stop when standard input ends, since signals may not get through sudo")
+	flag.Parse()
+	options.Profile, options.Class = filepath.FromSlash(s.config.Profile), cmp.Or(options.Class, s.config.Class)
+	options.Selective = testFlag("test.run")+testFlag("test.skip") != ""
+	options.Progress = say
+	return lifeline
+}
+
+func testFlag(name string) string { return flag.Lookup(name).Value.String() }
+
+func say(line string) { fmt.Fprintln(os.Stderr, "sandvet:", safetext.Line(line)) }
+
+func (s *Suite) run(m *testing.M) (exit verdict.Exit, err error) {
+	if s.session, err = verify.Open(s.ctx, s.options); err != nil {
+		return verdict.ExitHeld, err
+	}
+	// Where the host can run nothing, the report says so once, in place of a failure from every fixture.
+	if !s.session.HostCannot() {
+		if m.Run() != 0 {
+			exit = verdict.ExitFailed
+		}
+		if s.options.Selective {
+			say("only some tests were selected, so this run admits nothing")
+			return exit, nil
+		}
+	}
+	// The decision does not depend on which test files are there, so deleting one cannot make a class pass.
+	result, err := s.session.Decide(s.ctx)
+	if err != nil {
+		return exit, err
+	}
+	if exit != verdict.ExitHeld && result.Status.Held() {
+		s.session.ObjectTo(verdict.Finding{Message: "a test of the suite failed", Fix: "see its output; if the profile changed on purpose, run `sandvet gen`"})
+	}
+	if result, err = s.session.Finish(s.ctx); err != nil {
+		return exit, err
+	}
+	if exit = verdict.Worst(exit, result.Exit); s.report != "" {
+		return exit, result.Save(s.report, "json")
+	}
+	fmt.Print(result.Text(false))
+	if !s.Live() {
+		say("static only: no fixture ran. Add -sandvet.live on a host with gVisor.")
+	}
+	return exit, nil
+}
+
+// defeatCache keeps `go test` from reusing a pass after the profile has changed. Go watches only the files inside a
+// test's own module, and the profile is outside it. It does watch every folder that a test changes into, and the test
+// binary's is a new one each time.
+func (s *Suite) defeatCache() {
+	s.uncache.Do(func() {
+		here, hereErr := os.Getwd()
+		binary, binaryErr := os.Executable()
+		if hereErr == nil && binaryErr == nil && os.Chdir(filepath.Dir(binary)) == nil {
+			if err := os.Chdir(here); err != nil {
+				panic(fmt.Sprintf("cannot return to the suite's folder: %v", err))
+			}
+		}
+	})
+}
+
+// Stale returns an error if the generated files are not what the profile generates now.
+func (s *Suite) Stale() error {
+	s.defeatCache()
+	changes, err := gen.Check(gen.Options{Profile: s.options.Profile, Class: s.config.Class, Out: "."})
+	if err != nil || !changes.Stale() {
+		return err
+	}
+	command := fmt.Sprintf("sandvet gen --profile %s --out .", s.config.Profile)
+	if s.config.Class != "" {
+		command += " --class " + s.config.Class
+	}
+	return fmt.Errorf("the suite is stale (%s); review the profile, and run `%s` in the suite's folder", safetext.Line(changes.String()), safetext.Line(command))
+}
+
+// Class runs test as a subtest for one class.
+func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *Class)) {
+	t.Helper()
+	s.defeatCache()
+	if s.options.Class != "" && s.options.Class != name {
+		return
+	}
+	t.Run(name, func(t *testing.T) {
+		t.Helper()
+		if s.session == nil {
+			t.Fatal("TestMain must call Suite.Main")
+		}
+		index := slices.IndexFunc(s.session.Classes, func(class *verify.Class) bool { return class.Name == name })
+		if index < 0 {
+			t.Fatalf("the profile has no class %q; run `sandvet gen`", name)
+		}
+		test(t, &Class{suite: s, class: s.session.Classes[index]})
+	})
+}
+
+// Verdict runs whatever has not run yet, and returns the decision over every class.
+func (s *Suite) Verdict(t *testing.T) Verdict {
+	t.Helper()
+	s.defeatCache()
+	result, err := s.session.Decide(s.ctx)
+	if err != nil {
+		t.Fatal(safetext.Line(err.Error()))
+	}
+	return Verdict{Status: string(result.Status), Policy: result.Policy, failed: result.Failed()}
+}
