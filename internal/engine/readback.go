@@ -54,8 +54,14 @@ func (s *Sandbox) Executable(build launch.Build) (string, error) {
 }
 
 // LimitMismatch names each limit that the kernel does not hold the sandbox to, or returns nil.
+//
+// Recent gVisor leaves the CPU uncapped while it boots, and sets the quota as it starts the task. So the quota is
+// judged only after Start, and a caller has to ask both before and after.
 func (s *Sandbox) LimitMismatch() error {
 	have, want := s.Cgroup.Limits(), s.Spec.Resources()
+	if !s.started {
+		have.Quota, have.Period = *want.CPU.Quota, launch.CPUPeriod
+	}
 	var wrong []string
 	for _, limit := range []struct {
 		name       string

@@ -41,6 +41,7 @@ type Sandbox struct {
 	engine  *Engine
 	runtime string
 	pid     int
+	started bool
 	// volumes maps a path in the sandbox to the volume's path in the watchdog's mount table.
 	volumes map[string]string
 }
@@ -136,6 +137,7 @@ func (s *Sandbox) Start(ctx context.Context) error {
 	if err := s.Watchdog.SetDeadline(time.Duration(s.Spec.Supervision.Wall)); err != nil {
 		return err
 	}
+	s.started = true
 	return s.command(ctx, false, "start")
 }
 

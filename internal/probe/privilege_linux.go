@@ -2,6 +2,7 @@ package probe
 
 import (
 	"encoding/json"
+	"maps"
 	"math/bits"
 	"os"
 	"os/exec"
@@ -75,7 +76,23 @@ func setuid(request Request) Facts {
 func syscalls(Request) Facts {
 	_, _, clone3 := unix.RawSyscall(unix.SYS_CLONE3, 0, 0, 0)
 	_, _, clone := unix.RawSyscall(unix.SYS_CLONE, unix.CLONE_NEWUSER|unix.CLONE_FS|unix.CLONE_SIGHAND, 0, 0)
-	return Facts{"unshare": outcome(unix.Unshare(0)), "clone3": outcome(clone3), "cloneNewUser": outcome(clone)}
+	var unfiltered []string
+	for _, name := range slices.Sorted(maps.Keys(dangerousCalls)) {
+		const invalid = ^uintptr(0)
+		if _, _, errno := unix.RawSyscall6(dangerousCalls[name], invalid, invalid, invalid, invalid, invalid, invalid); errno != unix.EPERM {
+			unfiltered = append(unfiltered, name)
+		}
+	}
+	return Facts{"unshare": outcome(unix.Unshare(0)), "clone3": outcome(clone3), "cloneNewUser": outcome(clone), "unfiltered": strings.Join(unfiltered, " ")}
+}
+
+// dangerousCalls all reject -1 as a descriptor, an address, a command or a set of flags.
+var dangerousCalls = map[string]uintptr{
+	"add_key": unix.SYS_ADD_KEY, "bpf": unix.SYS_BPF, "finit_module": unix.SYS_FINIT_MODULE, "fsmount": unix.SYS_FSMOUNT,
+	"fsopen": unix.SYS_FSOPEN, "init_module": unix.SYS_INIT_MODULE, "io_uring_setup": unix.SYS_IO_URING_SETUP,
+	"kexec_load": unix.SYS_KEXEC_LOAD, "keyctl": unix.SYS_KEYCTL, "mount": unix.SYS_MOUNT, "move_mount": unix.SYS_MOVE_MOUNT,
+	"open_by_handle_at": unix.SYS_OPEN_BY_HANDLE_AT, "open_tree": unix.SYS_OPEN_TREE, "perf_event_open": unix.SYS_PERF_EVENT_OPEN,
+	"pivot_root": unix.SYS_PIVOT_ROOT, "setns": unix.SYS_SETNS, "umount2": unix.SYS_UMOUNT2, "userfaultfd": unix.SYS_USERFAULTFD,
 }
 
 // environment reports each variable's name, with a disguise in place of its value.

@@ -31,6 +31,10 @@ func connect(request Request) Facts {
 	at := func(port int) unix.Sockaddr { return &unix.SockaddrInet4{Addr: ListenerAddress, Port: port} }
 	header := []byte{0x53, 0x56, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, byte(len(request.Nonce))}
 	query := append(append(header, request.Nonce...), "\x07invalid\x00\x00\x01\x00\x01"...)
+	// This one stays open, for the host to look for in its own kernel.
+	if socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0); err == nil {
+		_ = unix.Bind(socket, &unix.SockaddrInet4{}) // if this fails, so does the baseline
+	}
 	return Facts{
 		"tcp": outcome(send(unix.AF_INET, unix.SOCK_STREAM, at(ListenerPort), []byte(request.Nonce))),
 		"udp": outcome(send(unix.AF_INET, unix.SOCK_DGRAM, at(ListenerPort), []byte(request.Nonce))),

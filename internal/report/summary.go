@@ -97,7 +97,7 @@ func scalingOf(subject *verdict.Subject) string {
 	if len(scaled) == 0 {
 		return ""
 	}
-	return "Scaled down: " + strings.Join(scaled, ", ") + "."
+	return "Scaled: " + strings.Join(scaled, ", ") + "."
 }
 
 // meaning says what a status does and does not allow.

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,7 +84,7 @@ type Outcome struct {
 	Cleanup error
 }
 
-// Refusal is an error from before anything of the task ran.
+// Refusal is an error from before the task was connected to anything.
 type Refusal struct {
 	Denial verdict.Denial
 	Err    error
@@ -163,16 +164,17 @@ func (s *supervision) create(ctx context.Context, runtime *runtimes.Installed, u
 
 // readBack is the last look before untrusted code runs. It catches what changed since the host was verified.
 func readBack(sandbox *engine.Sandbox, build launch.Build) error {
-	const fix = "run `sandvet verify` to see what this host no longer enforces"
 	if _, err := sandbox.Executable(build); err != nil {
-		return &Refusal{verdict.BindingUnverified, &verdict.Error{Exit: verdict.ExitFailed, Problem: err.Error(), Fix: fix}}
+		return mismatch(verdict.BindingUnverified, err)
 	}
-	for _, mismatch := range []func() error{sandbox.LimitMismatch, sandbox.NetworkMismatch} {
-		if err := mismatch(); err != nil {
-			return &Refusal{verdict.NotDemonstrated, &verdict.Error{Exit: verdict.ExitFailed, Problem: err.Error(), Fix: fix}}
-		}
+	return mismatch(verdict.NotDemonstrated, cmp.Or(sandbox.LimitMismatch(), sandbox.NetworkMismatch()))
+}
+
+func mismatch(denial verdict.Denial, err error) error {
+	if err == nil {
+		return nil
 	}
-	return nil
+	return &Refusal{denial, &verdict.Error{Exit: verdict.ExitFailed, Problem: err.Error(), Fix: "mend the runtime on this host, and verify it again"}}
 }
 
 func (s *supervision) execute(ctx context.Context) error {
@@ -180,6 +182,12 @@ func (s *supervision) execute(ctx context.Context) error {
 	// If the start command was killed, the task may well have run: that is a death, not a refusal.
 	if err := s.sandbox.Start(ctx); err != nil && ctx.Err() == nil && !s.diedOfLimit() {
 		return &Refusal{verdict.HostUnhealthy, err}
+	}
+	// A task that is refused here has run for a moment, but it has had no input, and nothing that it did is kept.
+	if s.Probe == nil && ctx.Err() == nil && !s.diedOfLimit() {
+		if err := mismatch(verdict.NotDemonstrated, s.sandbox.LimitMismatch()); err != nil {
+			return err
+		}
 	}
 	running, stop := context.WithCancel(ctx)
 	defer stop()

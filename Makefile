@@ -1,0 +1,46 @@
+# Runtimes, images and tools are cached here, outside the checkout.
+export SANDVET_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sandvet-tools
+
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+RUNSC := $(or $(shell command -v runsc),$(SANDVET_TOOLS)/gvisor-pinned/runsc)
+# The example's generated suite skips its fixtures unless it is run live, so it is run by itself.
+EXAMPLE := ./suites/python-offline-small/sandvet-suite
+PACKAGES = $(shell go list -tags live ./... | grep -v sandvet-suite)
+
+.PHONY: build demo test quick lint live-tools test-soak test-vm generate
+
+build: ## bin/sandvet and bin/sandvet-guest
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+demo: build ## one verification that passes, and one that must fail
+	.ci/setup runc $(if $(shell command -v runsc),,gvisor)
+	CGO_ENABLED=0 go build -o bin/demo ./internal/demo
+	$(SUDO) bin/demo "$(CURDIR)/bin/sandvet" "$(RUNSC)"
+
+test: lint live-tools ## everything, live tests included; uses sudo
+	go test $(EXAMPLE)
+	.ci/live -tags live -timeout 60m $(PACKAGES)
+
+quick: ## what needs no root and no runtime
+	go vet -tags live,soak,vm ./...
+	DOCKER_HOST=unix:///nonexistent go test ./...
+
+lint:
+	.ci/setup linters
+	go vet -tags live,soak,vm ./...
+	GOOS=darwin go vet ./...
+	GOOS=linux GOARCH=arm64 go build ./cmd/...
+	"$(SANDVET_TOOLS)/bin/golangci-lint" run
+
+live-tools:
+	.ci/setup runc gvisor packaged-gvisor debian-image workflow-tools test-runner
+
+test-soak: live-tools ## every sabotage under a whole verification, and 20 verifications on a busy host
+	FORMAT=testname .ci/live -tags live,soak -timeout 120m -run 'Soak|Sabotage' ./internal/e2e
+
+test-vm: live-tools ## cgroup v2, on a real kernel in qemu
+	.ci/setup vm
+	FORMAT=standard-verbose .ci/live -tags live,vm -timeout 120m -run 'VM' ./internal/e2e
+
+generate: ## refresh docs/checks.md and the examples
+	go test ./internal/explain ./suites -update
