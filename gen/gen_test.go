@@ -1,0 +1,101 @@
+package gen_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/gen"
+	"github.com/sandvet/sandvet/internal/module"
+	"github.com/sandvet/sandvet/internal/mutation"
+	"github.com/sandvet/sandvet/internal/testkit"
+)
+
+func write(t *testing.T, path, content string) {
+	t.Helper()
+	assert.NilError(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	assert.NilError(t, os.WriteFile(path, []byte(content), 0o644))
+}
+
+func inProject(t *testing.T, classes string) {
+	t.Chdir(t.TempDir())
+	write(t, "sandvet.yaml", "version: 1\npolicy: p\nclasses: "+classes)
+}
+
+func suite(t *testing.T) map[string]string {
+	files := map[string]string{}
+	for _, entry := range testkit.Must(os.ReadDir(gen.DefaultOut)) {
+		data, err := os.ReadFile(filepath.Join(gen.DefaultOut, entry.Name()))
+		assert.NilError(t, err)
+		files[entry.Name()] = string(data)
+	}
+	return files
+}
+
+func TestOutputDependsOnNoDigestAndHoldsNoValue(t *testing.T) {
+	var suites []map[string]string
+	for _, digit := range []string{"1", "2"} {
+		digest := "sha256:" + strings.Repeat(digit, 64)
+		inProject(t, "{a: {image: 'oci:x@"+digest+"', env: {A: never-print-me, B: x}, smoke: [[echo, never-print-me]]}, b: {image: 'oci:y'}}")
+		write(t, "sandvet.lock", `{"schema": "sandvet.lock/v1", "runtimes": {"runsc": [{"runsc": "`+digest+`"}]}}`)
+		changes := testkit.Must(gen.Write(gen.Options{}))
+		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All)+1)
+		suites = append(suites, suite(t))
+	}
+	assert.DeepEqual(t, suites[0], suites[1])
+	for name, text := range suites[0] {
+		assert.Check(t, !strings.Contains(text, "never-print-me") && (name == "go.work" || !strings.Contains(text, module.Source())), name)
+	}
+	assert.Equal(t, strings.Count(suites[0]["control_user_gen_test.go"], "suite.Class("), 2)
+	assert.Equal(t, strings.Count(suites[0]["fixture_smoke_gen_test.go"], "suite.Class("), 1)
+	assert.Check(t, is.Contains(suites[0][".gitignore"], "go.work\n"))
+}
+
+func TestStalenessIsFoundAndMended(t *testing.T) {
+	inProject(t, "{a: {image: 'oci:x', mutations: [{id: a-1, set: {/image: x}, denied-by: [image]}, {id: a1, set: {/image: x}, denied-by: [image]}]}}")
+	testkit.Must(gen.Write(gen.Options{}))
+	before := suite(t)
+	assert.Check(t, is.Contains(before["mutation_a_1_gen_test.go"], "TestMutationA_1("))
+	write(t, "sandvet-suite/control_cpu_gen_test.go", strings.ReplaceAll(before["control_cpu_gen_test.go"], "\n", "\r\n"))
+	assert.Assert(t, !testkit.Must(gen.Check(gen.Options{})).Stale())
+
+	write(t, "sandvet.yaml", "version: 1\npolicy: p\nclasses: {a: {image: 'oci:x', mutations: [{id: a1, set: {/image: x}, denied-by: [image]}]}}")
+	write(t, "sandvet-suite/control_user_gen_test.go", strings.Replace(before["control_user_gen_test.go"], "10001", "0", 1))
+	assert.NilError(t, os.Remove("sandvet-suite/fixture_setuid_gen_test.go"))
+	const want = "changed: control_user_gen_test.go; missing: fixture_setuid_gen_test.go; left over: mutation_a_1_gen_test.go"
+	assert.Equal(t, testkit.Must(gen.Check(gen.Options{})).String(), want)
+	assert.Equal(t, testkit.Must(gen.Write(gen.Options{})).String(), want)
+	assert.Assert(t, !testkit.Must(gen.Check(gen.Options{})).Stale())
+}
+
+func TestHandWrittenFilesAreNeverTouched(t *testing.T) {
+	inProject(t, "{a: {image: 'oci:x'}}")
+	own := map[string]string{"mine_test.go": "package suite_test", "mine_gen_test.go": "package suite_test", "go.mod": "module mine", "go.work": "go 1.26", ".gitignore": "x"}
+	for name, text := range own {
+		write(t, filepath.Join(gen.DefaultOut, name), text)
+	}
+	write(t, "sandvet-suite/control_user_gen_test.go", "package suite_test")
+	_, err := gen.Write(gen.Options{})
+	assert.ErrorContains(t, err, "control_user_gen_test.go: this file was not generated")
+	assert.Check(t, is.Len(suite(t), len(own)+1))
+
+	assert.NilError(t, os.Remove("sandvet-suite/control_user_gen_test.go"))
+	assert.Check(t, is.Len(testkit.Must(gen.Write(gen.Options{})).Notes, 2))
+	for name, text := range own {
+		assert.Check(t, is.Equal(suite(t)[name], text))
+	}
+}
+
+func TestSourceMustBeSandvet(t *testing.T) {
+	inProject(t, "{a: {image: 'oci:x'}}")
+	_, err := gen.Write(gen.Options{Source: "."})
+	assert.ErrorContains(t, err, "does not hold the module")
+	_, err = os.Stat(gen.DefaultOut)
+	assert.Check(t, os.IsNotExist(err))
+	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(module.Source()+"/go.mod"))), "\ngo "+module.GoVersion+"\n"))
+}

@@ -1,0 +1,42 @@
+package e2e
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"gotest.tools/v3/assert"
+)
+
+func TestGeneratedSuiteOutsideThisRepository(t *testing.T) {
+	hostile := "mutations: [{id: linux, set: {/oci/process/env/-: \"A=`\\\"\\n*/ //go:build ignore\"}, denied-by: [secrets]}]"
+	p := staticProject(t, hostile)
+	p.sandvet("gen").expect(0)
+	p.sandvet("gen", "--check").expect(0)
+	assert.Check(t, !strings.Contains(p.read("sandvet-suite/go.mod"), "require"), "Go must have no version to ask a registry for")
+	p.goTest("-v").expect(0, "--- PASS: TestMutationLinux", "--- SKIP: TestFixtureMemoryHog", "static only")
+
+	// In this form Go caches a pass, and the profile is outside the module that it watches.
+	p.goTest("./...").expect(0)
+	strong := p.read("sandvet.yaml")
+	p.write("sandvet.yaml", strong+"    rootfs: writable\n")
+	p.goTest("./...").expect(1, "--- FAIL: TestControlRootfs", "the suite is stale")
+
+	// Generating again does not make a weak profile pass, and neither does deleting the tests that object.
+	p.sandvet("gen").expect(0)
+	p.goTest("-run", "TestControl").expect(1, "--- FAIL: TestControlRootfs")
+	assert.NilError(t, os.Remove(p.path("sandvet-suite", "control_rootfs_gen_test.go")))
+	p.sandvet("gen", "--check").expect(1, "missing: control_rootfs_gen_test.go")
+	p.goTest().expect(1, "control rootfs: fail")
+
+	// A higher ceiling passes every control, so only the suite's literals can notice it.
+	p.write("sandvet.yaml", strong)
+	p.sandvet("gen").expect(0)
+	p.write("sandvet.yaml", strong+"    limits: {memory: 8GiB}\n")
+	p.goTest().expect(1, "--- FAIL: TestControlMemory", "the generated suite failed")
+
+	// With -sandvet.live, a host that cannot run the fixtures is no pass.
+	p.write("sandvet.yaml", strong)
+	assert.NilError(t, os.Remove(p.path("runsc")))
+	p.goTest("-sandvet.live").expect(1, "is not on this host", "exit status 3")
+}
