@@ -70,6 +70,9 @@ func newProject(t *testing.T) *project {
 	return &project{t: t, dir: dir}
 }
 
+// in returns the same project for use in a subtest.
+func (p *project) in(t *testing.T) *project { return &project{t: t, dir: p.dir, env: p.env} }
+
 func (p *project) path(names ...string) string {
 	return filepath.Join(append([]string{p.dir}, names...)...)
 }

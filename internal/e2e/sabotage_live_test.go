@@ -128,7 +128,7 @@ func trySabotages(t *testing.T, build string, cases []sabotageCase) {
 	p.sandvet("lock").expect(0)
 	for _, sabotage := range cases {
 		t.Run(sabotage.name, func(t *testing.T) {
-			p := &project{t: t, dir: p.dir, env: p.env}
+			p := p.in(t)
 			p.write("sabotage", sabotage.name)
 			p.profile(debian(), runtime)
 			var only []string

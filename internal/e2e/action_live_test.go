@@ -1,0 +1,122 @@
+//go:build live
+
+package e2e
+
+import (
+	"fmt"
+	"io/fs"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/module"
+	"github.com/sandvet/sandvet/internal/sys"
+	"github.com/sandvet/sandvet/internal/testkit"
+)
+
+func goEnv(name string) string {
+	return strings.TrimSpace(string(testkit.Must(exec.Command("go", "env", name).Output())))
+}
+
+func TestWorkflowsAreClean(t *testing.T) {
+	p := &project{t: t, dir: module.Source()}
+	workflows := testkit.Must(filepath.Glob(p.path(".github", "workflows", "*.yml")))
+	assert.Assert(t, len(workflows) > 0)
+	p.finish(p.command(tool("bin", "actionlint"), workflows...)).expect(0)
+	p.finish(p.command(tool("bin", "zizmor"), append([]string{"--offline", "--persona=pedantic", "action.yml"}, workflows...)...)).expect(0, "No findings")
+}
+
+const workflow = `on: push
+jobs:
+  sandbox:
+    runs-on: self-hosted
+    env: {GOCACHE: %q, GOMODCACHE: %q, GOPROXY: "off", GOTOOLCHAIN: local, SANDVET_STATE: %q}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1
+      - id: sandvet
+        uses: ./
+        with: {profile: %q, report-dir: %q}
+      - if: always()
+        env:
+          RESULT: outcome=${{ steps.sandvet.outcome }} status=${{ steps.sandvet.outputs.status }} failed=${{ steps.sandvet.outputs.failed }}.
+          LOCK: ${{ steps.sandvet.outputs.lock }}
+          SUITE: ${{ steps.sandvet.outputs.suite }}
+        run: test -s "$LOCK" && test -s "$SUITE/fixture_smoke_gen_test.go" && echo "$RESULT"
+`
+
+func TestActionUnderAct(t *testing.T) {
+	p := liveProject(t, debian())
+	p.profile(debian(), p.sabotaged(pinned), threads)
+	p.write("workflow.yml", fmt.Sprintf(workflow, goEnv("GOCACHE"), goEnv("GOMODCACHE"), p.path("state"), p.path("sandvet.yaml"), p.path("reports")))
+	act := func() result {
+		home := t.TempDir()
+		// act dials a public address whatever its flags say, so it always gets a network with nothing in it.
+		return p.finish(p.command("unshare", "--net", "env", "-i", "PATH="+os.Getenv("PATH"), "HOME="+home, "ACT_DISABLE_VERSION_CHECK=1", "DOCKER_HOST=unix:///nonexistent",
+			tool("bin", "act"), "push", "-C", module.Source(), "-W", p.path("workflow.yml"), "-P", "self-hosted=-self-hosted", "--no-cache-server", "-s", "GITHUB_TOKEN=not-a-token"))
+	}
+	act().expect(0, "outcome=success status=admitted failed=.", "--- PASS: TestFixtureSmoke", "resolved just now")
+	assert.DeepEqual(t, filesIn(p.path("reports")), []string{"junit.xml", "report.json", "report.sarif"})
+
+	p.write("sabotage", "a writable root")
+	act().expect(1, "outcome=failure status=not-admitted failed=write-root", "line=4")
+	assert.Check(t, is.Contains(p.read("reports/report.sarif"), `"ruleId": "fixture/write-root"`))
+}
+
+// asRunnerUser runs a command as an ordinary user who has sudo, which only a private mount namespace knows about.
+// Root's caches are bound where that user can read them.
+const asRunnerUser = `set -e
+mount --bind "$PROJECT/sudoers" /etc/sudoers
+mount --bind "$GOMODCACHE" "$PROJECT/modules"
+mount --bind "$SOURCE" "$PROJECT/source"
+mount --bind "$GOROOT" "$PROJECT/goroot"
+cd "$PROJECT/workspace"
+exec setpriv --reuid=65534 --regid=65534 --clear-groups env GOMODCACHE="$PROJECT/modules" GOROOT="$PROJECT/goroot" PATH="$PROJECT/goroot/bin:$PATH" "$@"`
+
+func TestActionAsAUserWithSudo(t *testing.T) {
+	registry := httptest.NewServer(testkit.RegistryHandler())
+	defer registry.Close()
+	image := registry.Listener.Addr().String() + "/agent:1"
+	testkit.Push(image, testkit.Image(testkit.Layer(testkit.Entry{Name: "file"})))
+
+	p := liveProject(t, "image: "+image, "runtime: {path: runsc}")
+	must(os.CopyFS(p.path("gvisor"), os.DirFS(tool("gvisor-pinned"))))
+	for _, folder := range []string{"modules", "source", "goroot", "workspace", "temp"} {
+		must(os.Mkdir(p.path(folder), 0o755))
+		must(os.Chown(p.path(folder), 65534, 65534))
+	}
+	p.write("workspace/sandvet.yaml", p.read("sandvet.yaml"))
+	must(os.Chown(p.path("workspace", "sandvet.yaml"), 65534, 65534))
+	step := func(sudoers string) *exec.Cmd {
+		must(os.WriteFile(p.path("sudoers"), []byte("Defaults !fqdn, env_reset, secure_path=/usr/sbin:/usr/bin:/sbin:/bin\n"+sudoers), 0o440))
+		command := p.command("unshare", "--mount", "sh", "-c", asRunnerUser, "sh", sandvet, "action")
+		command.Env = append(command.Env, "PROJECT="+p.dir, "GOMODCACHE="+goEnv("GOMODCACHE"), "GOROOT="+goEnv("GOROOT"), "SOURCE="+module.Source(),
+			"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"), "HOME="+p.path("temp"), "GOCACHE="+p.path("temp", "go-build"), "RUNNER_TEMP="+p.path("temp"),
+			"GITHUB_ACTION_PATH="+p.path("source"), "GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"), "INPUT_REPORT_DIR=reports")
+		return command
+	}
+	const mayUseSudo = "#65534 ALL=(ALL) NOPASSWD: ALL\n"
+
+	p.finish(step("")).expect(3, "`sudo -n` failed")
+	p.finish(step(mayUseSudo)).expect(0, "pulling "+image, "task: admitted")
+	for _, folder := range []string{"workspace", "temp"} {
+		must(filepath.Walk(p.path(folder), func(path string, info fs.FileInfo, err error) error {
+			assert.Check(t, err == nil && sys.InodeOf(info).UID == 65534, path)
+			return err
+		}))
+	}
+
+	// The runner signals only the step's own process, which cannot signal root's.
+	cancelled := step(mayUseSudo)
+	must(cancelled.Start())
+	p.await("a sandbox", func() bool { return len(p.processes()) > 0 })
+	must(cancelled.Process.Signal(syscall.SIGINT))
+	assert.ErrorContains(t, cancelled.Wait(), "exit status 1")
+	assert.Check(t, is.Regexp(`status<<\S+\nnot-admitted\n\S+\n$`, p.read("temp/output")))
+}

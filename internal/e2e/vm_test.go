@@ -1,0 +1,89 @@
+//go:build live && vm
+
+package e2e
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/module"
+	"github.com/sandvet/sandvet/internal/supervisor"
+	"github.com/sandvet/sandvet/internal/testkit"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// The tests run as an ordinary service, with no delegated cgroup, as a self-hosted runner does.
+const unit = `[Unit]
+Wants=dbus.socket
+SuccessAction=poweroff-force
+FailureAction=poweroff-force
+[Service]
+Type=oneshot
+Environment=SANDVET_E2E_BIN=/payload/bin SANDVET_TOOLS=/payload/tools
+ExecStart=/payload/e2e.test -test.v -test.run TestUnderSystemd
+StandardOutput=tty
+TTYPath=/dev/ttyS0
+`
+
+// TestVM boots Debian, whose systemd owns a cgroup v2 hierarchy, and runs TestUnderSystemd there.
+func TestVM(t *testing.T) {
+	p := newProject(t)
+	must(os.Mkdir(p.path("root"), 0o755))
+	p.finish(p.command("tar", "-xf", tool("vm", "rootfs.tar"), "-C", "root")).expect(0)
+	p.write("root/etc/systemd/system/e2e.service", unit)
+	must(os.CopyFS(p.path("root/payload/bin"), os.DirFS(filepath.Dir(sandvet))))
+	for _, name := range []string{"gvisor-pinned", "gvisor-packaged", "debian-python"} {
+		must(os.CopyFS(p.path("root/payload/tools", name), os.DirFS(tool(name))))
+	}
+	must(module.Go(t.Context(), module.Source(), nil, "test", "-c", "-tags=live,vm", "-o", p.path("root/payload/e2e.test"), "./internal/e2e"))
+	p.finish(p.command("mke2fs", "-q", "-t", "ext4", "-d", "root", "disk", "4G")).expect(0)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Minute)
+	defer cancel()
+	boot := func(pattern string) string { return testkit.Must(filepath.Glob(p.path("root", "boot", pattern)))[0] }
+	console, err := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "3072", "-nic", "none",
+		"-nographic", "-no-reboot", "-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-drive", "file="+p.path("disk")+",format=raw,if=virtio,cache=unsafe",
+		"-append", "root=/dev/vda rw console=ttyS0 loglevel=1 panic=-1 systemd.show_status=0 systemd.unit=e2e.service").CombinedOutput()
+	text := strings.ReplaceAll(string(console), "\r", "")
+	t.Log(text[max(0, strings.Index(text, "=== RUN")):])
+	assert.NilError(t, err)
+	assert.Check(t, strings.Contains(text, "--- PASS: TestUnderSystemd (") && strings.Contains(text, "\nPASS\n"))
+}
+
+func TestUnderSystemd(t *testing.T) {
+	for _, build := range builds {
+		t.Run(build, func(t *testing.T) {
+			p := liveProject(t, debian(), runtimeOf(build), threads, "limits: {memory: 256MiB}")
+			p.sandvet("lock").expect(0)
+			verified, _ := p.verify()
+			t.Log(verified.Text(false))
+			assert.Assert(t, verified.Status == verdict.Admitted && verified.Host.Cgroup == "v2")
+			_, record := p.python(`b"x" * (400 << 20)`)
+			assert.Equal(t, record.Cause, supervisor.OOM)
+
+			// On a reload, systemd switches off the controllers that its own units do not need.
+			task := p.startTask()
+			p.finish(p.command("systemctl", "daemon-reload")).expect(0)
+			for file, want := range map[string]string{"cpu.max": "100000 100000\n", "memory.max": "268435456\n", "memory.swap.max": "0\n", "pids.max": "1024\n"} {
+				limit, _ := os.ReadFile(filepath.Join(cgroups()[0], "task", file))
+				assert.Check(t, is.Equal(string(limit), want), file)
+			}
+			must(task.Process.Kill())
+			assert.ErrorContains(t, task.Wait(), "killed")
+			p.sandvet("reconcile").expect(0, "removed: 1")
+		})
+	}
+	t.Run("sabotage", func(t *testing.T) {
+		names := []string{"no CPU quota", "no swap limit", "--ignore-cgroups", "a cgroup that already exists"}
+		trySabotages(t, pinned, slices.DeleteFunc(slices.Clone(sabotages), func(s sabotageCase) bool { return !slices.Contains(names, s.name) }))
+	})
+}
