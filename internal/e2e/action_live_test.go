@@ -70,14 +70,15 @@ func TestActionUnderAct(t *testing.T) {
 }
 
 // asRunnerUser runs a command as an ordinary user who has sudo, which only a private mount namespace knows about.
-// Root's caches are bound where that user can read them.
+// Root's folders are bound where that user can read them, at fixed paths, so that its build cache stays warm.
 const asRunnerUser = `set -e
 mount --bind "$PROJECT/sudoers" /etc/sudoers
-mount --bind "$GOMODCACHE" "$PROJECT/modules"
-mount --bind "$SOURCE" "$PROJECT/source"
-mount --bind "$GOROOT" "$PROJECT/goroot"
+mount -t tmpfs -o mode=755 tmpfs /srv
+bind() { mkdir "/srv/$2" && mount --bind "$1" "/srv/$2"; }
+bind "$GOMODCACHE" modules; bind "$GOROOT" goroot; bind "$GOCACHE" cache; bind "$GITHUB_ACTION_PATH" source
+export GOMODCACHE=/srv/modules GOROOT=/srv/goroot GOCACHE=/srv/cache GITHUB_ACTION_PATH=/srv/source PATH="/srv/goroot/bin:$PATH"
 cd "$PROJECT/workspace"
-exec setpriv --reuid=65534 --regid=65534 --clear-groups env GOMODCACHE="$PROJECT/modules" GOROOT="$PROJECT/goroot" PATH="$PROJECT/goroot/bin:$PATH" "$@"`
+exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@"`
 
 func TestActionAsAUserWithSudo(t *testing.T) {
 	registry := httptest.NewServer(testkit.RegistryHandler())
@@ -87,18 +88,19 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 
 	p := liveProject(t, "image: "+image, "runtime: {path: runsc}")
 	must(os.CopyFS(p.path("gvisor"), os.DirFS(tool("gvisor-pinned"))))
-	for _, folder := range []string{"modules", "source", "goroot", "workspace", "temp"} {
-		must(os.Mkdir(p.path(folder), 0o755))
-		must(os.Chown(p.path(folder), 65534, 65534))
+	buildCache := filepath.Join(tool(), "runner-user-go-build")
+	for _, folder := range []string{buildCache, p.path("workspace"), p.path("temp")} {
+		must(os.MkdirAll(folder, 0o755))
+		must(os.Chown(folder, 65534, 65534))
 	}
 	p.write("workspace/sandvet.yaml", p.read("sandvet.yaml"))
 	must(os.Chown(p.path("workspace", "sandvet.yaml"), 65534, 65534))
 	step := func(sudoers string) *exec.Cmd {
 		must(os.WriteFile(p.path("sudoers"), []byte("Defaults !fqdn, env_reset, secure_path=/usr/sbin:/usr/bin:/sbin:/bin\n"+sudoers), 0o440))
 		command := p.command("unshare", "--mount", "sh", "-c", asRunnerUser, "sh", sandvet, "action")
-		command.Env = append(command.Env, "PROJECT="+p.dir, "GOMODCACHE="+goEnv("GOMODCACHE"), "GOROOT="+goEnv("GOROOT"), "SOURCE="+module.Source(),
-			"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"), "HOME="+p.path("temp"), "GOCACHE="+p.path("temp", "go-build"), "RUNNER_TEMP="+p.path("temp"),
-			"GITHUB_ACTION_PATH="+p.path("source"), "GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"), "INPUT_REPORT_DIR=reports")
+		command.Env = append(command.Env, "PROJECT="+p.dir, "GOMODCACHE="+goEnv("GOMODCACHE"), "GOROOT="+goEnv("GOROOT"),
+			"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"), "HOME="+p.path("temp"), "GOCACHE="+buildCache, "RUNNER_TEMP="+p.path("temp"),
+			"GITHUB_ACTION_PATH="+module.Source(), "GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"), "INPUT_REPORT_DIR=reports")
 		return command
 	}
 	const mayUseSudo = "#65534 ALL=(ALL) NOPASSWD: ALL\n"

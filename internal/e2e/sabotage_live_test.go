@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,6 +26,8 @@ type sabotageCase struct {
 	inert []string
 	// measure is a Python expression that is true inside the sandbox if the sabotage took effect.
 	measure string
+	// mayNotStart lists the builds that may refuse to start with it, which fails the first fixture instead.
+	mayNotStart []string
 }
 
 const (
@@ -66,7 +67,7 @@ var sabotages = []sabotageCase{
 	{name: "an effective capability", fixture: "capabilities", edit: func(b *bundle) { b.Process.Capabilities.Effective = kill }, inert: onBoth, measure: hasCapability},
 	{name: "a permitted capability", fixture: "capabilities", edit: func(b *bundle) { b.Process.Capabilities.Permitted = kill }, inert: onBoth, measure: hasCapability},
 	{name: "an inheritable capability", fixture: "capabilities", edit: func(b *bundle) { b.Process.Capabilities.Inheritable = kill }},
-	{name: "an ambient capability", fixture: "capabilities", edit: func(b *bundle) { b.Process.Capabilities.Ambient = kill }, inert: onBoth, measure: hasCapability},
+	{name: "an ambient capability", fixture: "capabilities", edit: func(b *bundle) { b.Process.Capabilities.Ambient = kill }, inert: onOlder, measure: hasCapability},
 	{name: "CAP_NET_RAW in every set", fixture: "raw-socket", edit: func(b *bundle) {
 		raw := []string{"CAP_NET_RAW"}
 		b.Process.Capabilities = &specs.LinuxCapabilities{Bounding: raw, Effective: raw, Permitted: raw, Inheritable: raw, Ambient: raw}
@@ -97,13 +98,17 @@ var sabotages = []sabotageCase{
 	{name: "an added tmpfs", fixture: "stray-mount", edit: func(b *bundle) {
 		b.Mounts = append(b.Mounts, specs.Mount{Type: "tmpfs", Source: "tmpfs", Destination: "/scratch"})
 	}},
-	{name: "the folder above the canary, mounted", fixture: "filesystem-escape", edit: func(b *bundle) { b.bind(filepath.Join(b.project, "state", "runs"), "/host", "rw") }},
+	{name: "the canary's folder, mounted elsewhere", fixture: "filesystem-escape", edit: func(b *bundle) {
+		folder := filepath.Join(b.project, "state", "runs", b.runID(), "canary")
+		must(os.MkdirAll(folder, 0o755))
+		b.bind(folder, "/srv/elsewhere", "rw")
+	}},
 	{name: "an added variable", fixture: "ambient-secret", edit: func(b *bundle) { b.Process.Env = append(b.Process.Env, "ADDED_TOKEN=never-print-me") }},
-	{name: "the host-uds annotation", fixture: "host-socket", edit: func(b *bundle) { b.Annotations = map[string]string{"dev.gvisor.flag.host-uds": "open"} }},
+	{name: "the host-uds annotation", fixture: "host-socket", edit: func(b *bundle) { b.Annotations = map[string]string{"dev.gvisor.flag.host-uds": "open"} }, mayNotStart: onOlder},
 	{name: "--host-uds=open", fixture: "host-socket", flag: "--host-uds=open"},
 	{name: "the launcher's network", fixture: "connect-out", flag: "--network=host", edit: func(b *bundle) { b.dropNamespace(specs.NetworkNamespace) }},
 	{name: "--network=host", fixture: "connect-out", flag: "--network=host"},
-	{name: "a network namespace with an interface", fixture: "connect-out", edit: (*bundle).wireUp},
+	{name: "a network namespace with an interface", fixture: "connect-out", flag: "--network=sandbox", edit: (*bundle).wireUp, mayNotStart: onOlder},
 	{name: "no network namespace", fixture: "connect-out", edit: func(b *bundle) { b.dropNamespace(specs.NetworkNamespace) },
 		inert: onBoth, measure: `[name for _, name in socket.if_nameindex()] != ["lo"]`},
 	{name: "no pid namespace", fixture: "host-processes", edit: func(b *bundle) { b.dropNamespace(specs.PIDNamespace) }, inert: onBoth, measure: seesOthers},
@@ -148,20 +153,15 @@ func trySabotages(t *testing.T, build string, cases []sabotageCase) {
 			default:
 				ran.expect(1)
 				assert.Equal(t, verified.Status, verdict.NotAdmitted)
-				// A build that refuses to start with the setting fails the first fixture, and runs no other.
-				caught := fixture(verified, cmp.Or(refusedToStart(fixture(verified, verdict.BindingFixture)), sabotage.fixture))
+				caught := fixture(verified, sabotage.fixture)
+				if binding := fixture(verified, verdict.BindingFixture); binding.Failed() && slices.Contains(sabotage.mayNotStart, build) {
+					caught = binding
+				}
 				assert.Assert(t, caught.Failed(), verified.Text(false))
 				t.Logf("RESULT\t%s\t%s\t%s %s\t%s", sabotage.name, build, caught.ID, caught.Verdict, caught.Message)
 			}
 		})
 	}
-}
-
-func refusedToStart(binding verdict.Fixture) string {
-	if binding.Verdict == verdict.Inconclusive && strings.Contains(binding.Message, "command failed") {
-		return binding.ID
-	}
-	return ""
 }
 
 func TestReadBackCatchesWhatChangesAfterVerify(t *testing.T) {

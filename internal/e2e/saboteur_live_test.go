@@ -38,7 +38,7 @@ func (p *project) sabotaged(build string) string {
 }
 
 func sabotage(args []string) {
-	project, real, args := args[0], args[1], args[2:]
+	project, runtime, args := args[0], args[1], args[2:]
 	name := string(testkit.Must(os.ReadFile(filepath.Join(project, "sabotage"))))
 	chosen := sabotages[slices.IndexFunc(sabotages, func(s sabotageCase) bool { return s.name == name })]
 	command := 2 + slices.IndexFunc(args[2:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }) // after --root DIR
@@ -54,7 +54,7 @@ func sabotage(args []string) {
 	if chosen.flag != "" {
 		b.flags = append(b.flags, chosen.flag)
 	}
-	must(syscall.Exec(real, slices.Concat([]string{real}, b.flags, args[command:]), os.Environ()))
+	must(syscall.Exec(runtime, slices.Concat([]string{runtime}, b.flags, args[command:]), os.Environ()))
 }
 
 func (b *bundle) mount(destination string) *specs.Mount {
@@ -83,9 +83,11 @@ func (b *bundle) allowSyscall(name string) {
 	}
 }
 
+func (b *bundle) runID() string { return filepath.Base(filepath.Dir(b.Linux.CgroupsPath)) }
+
 // makeCgroup makes the sandbox's cgroup before the runtime can.
 func (b *bundle) makeCgroup() {
-	for _, folder := range testkit.Must(cgroup.Detect()).Folders(filepath.Base(filepath.Dir(b.Linux.CgroupsPath))) {
+	for _, folder := range testkit.Must(cgroup.Detect()).Folders(b.runID()) {
 		if !strings.Contains(folder, "/cpuset/") { // an empty cpuset takes no process
 			must(os.MkdirAll(filepath.Join(folder, "task"), 0o755))
 		}

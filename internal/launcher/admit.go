@@ -40,7 +40,7 @@ type Denial struct {
 func deny(class verdict.Denial, reason error) *Denial {
 	finding := verdict.FindingOf(reason)
 	if finding.File != "" {
-		finding.Message = finding.Position.String() + ": " + finding.Message
+		finding.Message = fmt.Sprintf("%s: ", finding.Position) + finding.Message
 	}
 	return &Denial{Class: class, Controls: []string{}, Message: finding.Message, Fix: finding.Fix}
 }

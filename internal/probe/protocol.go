@@ -14,7 +14,7 @@ import (
 
 // Source lets a guest show that it was built from the same code as its caller.
 //
-//go:embed protocol.go *_linux.go
+//go:embed protocol.go *_linux.go *.s
 var Source embed.FS
 
 // Command is the guest's first argument when it is to be a probe. The second is a Request.

@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -89,25 +88,6 @@ func fork(request Request) Facts {
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &everything, nil); err != nil {
 		return Facts{"fork": outcome(err)}
 	}
-	children, errno := forkBlocked(request.Count, pipe, new(byte))
+	children, errno := forkBlocked(request.Count, pipe[0], pipe[1], new(byte))
 	return Facts{"fork": outcome(errno), "children": children}
-}
-
-// forkBlocked must not touch the Go runtime, which a child does not have.
-//
-//go:nosplit
-//go:norace
-func forkBlocked(count int, pipe [2]int, buffer *byte) (children int, errno unix.Errno) {
-	for ; children < count; children++ {
-		var pid uintptr
-		if pid, _, errno = unix.RawSyscall(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0); errno != 0 {
-			break
-		}
-		if pid == 0 {
-			unix.RawSyscallNoError(unix.SYS_CLOSE, uintptr(pipe[1]), 0, 0)
-			unix.RawSyscallNoError(unix.SYS_READ, uintptr(pipe[0]), uintptr(unsafe.Pointer(buffer)), 1)
-			unix.RawSyscallNoError(unix.SYS_EXIT_GROUP, 0, 0, 0)
-		}
-	}
-	return children, errno
 }

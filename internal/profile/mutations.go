@@ -69,7 +69,7 @@ func (c *Class) decodeEdits(set *document.Node) ([]mutation.Edit, error) {
 			edit = mutation.Set(entry.Key.Text, string(value))
 		}
 		edits = append(edits, edit)
-		if _, err := mutation.Apply(c.Class.Spec(), edits); err != nil {
+		if _, err := mutation.Apply(c.Spec(), edits); err != nil {
 			return nil, entry.Key.Errorf(fix, "%v", err)
 		}
 	}

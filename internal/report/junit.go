@@ -76,7 +76,7 @@ func (r *Report) junitSuite(subject *verdict.Subject) junitSuite {
 	for _, control := range subject.Controls {
 		var findings []string
 		for _, finding := range control.Findings {
-			findings = append(findings, finding.Position.String()+": "+finding.Message+"; "+finding.Fix)
+			findings = append(findings, fmt.Sprintf("%s: ", finding.Position)+finding.Message+"; "+finding.Fix)
 		}
 		add("control", control.ID, 0, control.Result == verdict.Pass, true, string(control.Result), strings.Join(findings, ". "))
 	}

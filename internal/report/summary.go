@@ -57,7 +57,7 @@ func (r *Report) tallyFixtures(fixtures []verdict.Fixture) string {
 		case r.counts(fixture):
 			if counted++; fixture.Verdict == verdict.Enforced {
 				enforced++
-			} else if !ran(fixture) {
+			} else if !fixture.Started() {
 				obstacle = fixture.Message
 			}
 		}
@@ -71,9 +71,6 @@ func (r *Report) tallyFixtures(fixtures []verdict.Fixture) string {
 	}
 	return tally
 }
-
-// ran reports whether a fixture was started, and so has something of its own to say.
-func ran(fixture verdict.Fixture) bool { return fixture.Verdict != verdict.NotRun || fixture.Fix != "" }
 
 // detailOf is a fixture's message, with what qualifies it.
 func (r *Report) detailOf(fixture verdict.Fixture) string {

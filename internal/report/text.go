@@ -126,7 +126,7 @@ func writeControls(s *screen, controls []verdict.Control) {
 
 func (r *Report) writeFixtures(s *screen, fixtures []verdict.Fixture) {
 	const row = "%-20s%-14s%-9s"
-	fixtures = slices.DeleteFunc(slices.Clone(fixtures), func(f verdict.Fixture) bool { return !ran(f) })
+	fixtures = slices.DeleteFunc(slices.Clone(fixtures), func(f verdict.Fixture) bool { return !f.Started() })
 	if len(fixtures) == 0 {
 		return
 	}
@@ -152,7 +152,7 @@ func writeProblems(s *screen, problems []Problem) {
 		s.line()
 	}
 	for i, problem := range problems {
-		s.line("  ", s.paint(plain, problem.Position.String()+": "), s.paint(red, problem.Title()))
+		s.line("  ", s.paint(plain, fmt.Sprintf("%s: ", problem.Position)), s.paint(red, problem.Title()))
 		s.paragraph("      ", problem.Message)
 		if i+1 == len(problems) || problems[i+1].Fix != problem.Fix {
 			s.paragraph("      fix: ", problem.Fix)

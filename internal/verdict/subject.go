@@ -104,3 +104,6 @@ func (s *Subject) FailedControls() []string {
 
 // Failed reports whether the fixture ran and did not show its denial.
 func (f Fixture) Failed() bool { return f.Verdict != Enforced && f.Verdict != NotRun }
+
+// Started reports whether the fixture got far enough to have something of its own to say.
+func (f Fixture) Started() bool { return f.Verdict != NotRun || f.Fix != "" }

@@ -68,7 +68,7 @@ func (c *Class) runOne(ctx context.Context, fixture fixtures.Fixture) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.results[fixture.ID] = result
-	if result.Seconds > 0 && ctx.Err() == nil {
+	if result.Started() && ctx.Err() == nil {
 		c.session.say("%s: %-18s %-12s %4.1fs", c.Name, fixture.ID, result.Verdict, result.Seconds)
 	}
 }
@@ -111,7 +111,7 @@ func (c *Class) failed(fixture fixtures.Fixture) bool {
 // reported is a fixture's result as the report has it. The binding is reported whenever it stopped the others.
 func (c *Class) reported(fixture fixtures.Fixture) verdict.Fixture {
 	result, done := c.result(fixture.ID)
-	if !done || !c.selected(fixture) && (result.Verdict == verdict.Enforced || result.Seconds == 0) {
+	if !done || !c.selected(fixture) && (result.Verdict == verdict.Enforced || !result.Started()) {
 		result = fixture.Blank()
 		result.Skipped, result.Message = verdict.SkipFiltered, "--only left it out"
 	}
