@@ -68,7 +68,7 @@ func withRecord(shared *sharedFlags, path string, launch func() *launcher.Record
 	case shared.format == "json":
 		_ = printJSON(os.Stderr, record) // there is nowhere left to complain
 	case denial != nil:
-		say(fmt.Sprintf("refused (%s; class %q, policy %q, failed controls %v): %s; %s", denial.Class, denial.TaskClass, denial.Policy, denial.Controls, denial.Message, denial.Fix))
+		say(denial.String())
 	case record.Error != "":
 		say(record.Error)
 	case record.Cause != supervisor.Exited:

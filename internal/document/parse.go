@@ -61,10 +61,16 @@ func (c *converter) syntaxError(err error, text string) error {
 		at, message = c.position(detailed.GetToken()), detailed.GetMessage()
 	}
 	fix := "check the indentation, quotes and brackets here"
-	switch {
+	switch start := strings.TrimSpace(text); {
 	case strings.Contains(message, "already defined"):
 		fix = "keep only one of the two"
-	case strings.Contains(message, "tab character") || strings.Contains(message, "'\t'") || strings.Contains(text, "\n\t"):
+	case strings.HasPrefix(start, "```"):
+		fix = "remove the Markdown fence around it"
+	case strings.HasPrefix(start, "//"):
+		fix = "start comments with #"
+	case strings.ContainsRune(text, '\u00a0'):
+		fix = "replace each no-break space, as copied from a web page, with a plain one"
+	case strings.Contains(text, "\n\t") && !strings.HasPrefix(start, "{"):
 		fix = "indent with spaces, not tabs"
 	}
 	return verdict.BadInput(at, "this is not valid YAML or JSON: "+message, fix)

@@ -13,6 +13,9 @@ func Suggest(name string, known []string) string {
 	best, bestDistance := "", len(name)/3+2
 	for _, candidate := range known {
 		distance := levenshtein.ComputeDistance(plain(strings.ToLower(name)), plain(strings.ToLower(candidate)))
+		if len(name) > 3 && strings.HasPrefix(candidate, name) {
+			distance = min(distance, 2) // an abbreviation
+		}
 		if distance < bestDistance {
 			best, bestDistance = candidate, distance
 		}

@@ -37,6 +37,17 @@ type Denial struct {
 	Fix       string   `json:"fix"`
 }
 
+// String is the record as one line.
+func (d *Denial) String() string {
+	about := string(d.Class)
+	for _, part := range [][2]string{{"class", d.TaskClass}, {"policy", d.Policy}, {"failed controls", strings.Join(d.Controls, ", ")}} {
+		if part[1] != "" {
+			about += "; " + part[0] + " " + part[1]
+		}
+	}
+	return fmt.Sprintf("refused (%s): %s; %s", about, d.Message, d.Fix)
+}
+
 func deny(class verdict.Denial, reason error) *Denial {
 	finding := verdict.FindingOf(reason)
 	if finding.File != "" {

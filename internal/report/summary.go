@@ -48,7 +48,7 @@ func tallyMutations(mutations []verdict.Mutation) string {
 }
 
 func (r *Report) tallyFixtures(fixtures []verdict.Fixture) string {
-	var enforced, counted, filtered int
+	var enforced, counted, filtered, blocked int
 	var obstacle string
 	for _, fixture := range fixtures {
 		switch {
@@ -58,7 +58,7 @@ func (r *Report) tallyFixtures(fixtures []verdict.Fixture) string {
 			if counted++; fixture.Verdict == verdict.Enforced {
 				enforced++
 			} else if !fixture.Started() {
-				obstacle = fixture.Message
+				blocked, obstacle = blocked+1, fixture.Message
 			}
 		}
 	}
@@ -67,7 +67,7 @@ func (r *Report) tallyFixtures(fixtures []verdict.Fixture) string {
 		tally += fmt.Sprintf("; --only left out %d", filtered)
 	}
 	if obstacle != "" {
-		tally += "; some did not run, since " + obstacle
+		tally += fmt.Sprintf("; %d not run: %s", blocked, obstacle)
 	}
 	return tally
 }

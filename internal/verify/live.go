@@ -87,17 +87,17 @@ func (c *Class) obstacle(ctx context.Context, fixture fixtures.Fixture) (verdict
 	case ctx.Err() != nil:
 		return verdict.SkipBlocked, "the run was interrupted"
 	case c.subject.HostProblem != nil:
-		return verdict.SkipHost, "this host cannot run it"
+		return verdict.SkipHost, "the host lacks something that fixtures need"
 	case c.lab == nil:
 		return verdict.SkipBlocked, "a class that fails a control is never launched"
 	case fixture.ID == verdict.BindingFixture:
 		return "", ""
 	case binding.Skipped == verdict.SkipHost:
-		return verdict.SkipHost, "this host cannot run it"
+		return verdict.SkipHost, "the host lacks something that fixtures need"
 	case binding.Verdict != verdict.Enforced:
 		return verdict.SkipBlocked, "the runtime was not shown to be the pinned gVisor"
 	case fixture.ID == fixtures.SmokeID && slices.ContainsFunc(c.fixtures(), c.failed):
-		return verdict.SkipBlocked, "the image's own code runs only where every restriction holds"
+		return verdict.SkipBlocked, "the image's code runs only where all else holds"
 	default:
 		return "", ""
 	}
