@@ -107,7 +107,7 @@ func checkAnnotations(r *review) {
 			continue
 		}
 		name, isFlag := strings.CutPrefix(key, "dev.gvisor.flag.")
-		if !isFlag || !flagAllowed(launch.ParseFlag("--"+name+"="+r.spec.OCI.Annotations[key])) {
+		if !isFlag || !launch.ParseFlag("--"+name+"="+r.spec.OCI.Annotations[key]).Allowed() {
 			r.fail("annotation", document.Pointer("oci", "annotations", key), fmt.Sprintf("the annotation %s reconfigures gVisor", key), "remove it")
 		}
 	}

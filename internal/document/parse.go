@@ -3,6 +3,7 @@ package document
 import (
 	"errors"
 	"strings"
+	"unicode"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -127,6 +128,9 @@ func (c *converter) convert(source ast.Node) (*Node, error) {
 		}
 		return node, nil
 	case *ast.MappingNode:
+		if text, ok := splitScalar(source); ok {
+			return &Node{Kind: Scalar, Position: c.position(source.Values[0].Key.GetToken()), Text: text, Typed: text}, nil
+		}
 		return c.convertMap(node, source.Values, source.IsFlowStyle)
 	case *ast.MappingValueNode:
 		return c.convertMap(node, []*ast.MappingValueNode{source}, false)
@@ -136,6 +140,19 @@ func (c *converter) convert(source ast.Node) (*Node, error) {
 	default:
 		return nil, node.Errorf("write it as a plain value, list or map", "%s is not supported here", source.Type())
 	}
+}
+
+// splitScalar mends a slip of the parser. In a list inside braces it takes a:b for a map, where YAML needs a space
+// after the colon.
+func splitScalar(source *ast.MappingNode) (string, bool) {
+	if len(source.Values) != 1 || source.Start.Type == token.MappingStartType {
+		return "", false
+	}
+	pair := source.Values[0]
+	key, value := pair.Key.GetToken(), pair.Value.GetToken()
+	_, isScalar := pair.Value.(ast.ScalarNode)
+	joined := isScalar && key.Type == token.StringType && value == pair.Start.Next && value.Origin != "" && !unicode.IsSpace(rune(value.Origin[0]))
+	return key.Value + ":" + value.Value, joined && pair.Value.Type() != ast.NullType
 }
 
 func (c *converter) convertMap(node *Node, pairs []*ast.MappingValueNode, flowStyle bool) (*Node, error) {

@@ -113,6 +113,8 @@ var sabotages = []sabotageCase{
 		inert: onBoth, measure: `[name for _, name in socket.if_nameindex()] != ["lo"]`},
 	{name: "no pid namespace", fixture: "host-processes", edit: func(b *bundle) { b.dropNamespace(specs.PIDNamespace) }, inert: onBoth, measure: seesOthers},
 	{name: "--ignore-cgroups", fixture: "memory-hog", flag: "--ignore-cgroups"},
+	{name: "gVisor's own jail switched off", fixture: "runtime-flags", flag: "--TESTONLY-unsafe-nonroot"},
+	{name: "--allow-flag-override", fixture: "runtime-flags", flag: "--allow-flag-override"},
 	{name: "--oci-seccomp=false", fixture: "blocked-syscall", flag: "--oci-seccomp=false"},
 	{name: "a cgroup that already exists", fixture: "memory-hog", edit: (*bundle).makeCgroup},
 }
@@ -172,6 +174,7 @@ func TestReadBackCatchesWhatChangesAfterVerify(t *testing.T) {
 		"no CPU quota": "no CPU quota", "twice the CPU quota": "a CPU quota of 200000, not 100000", "no memory limit": "no memory limit",
 		"a tenth more memory": "a memory limit of", "no swap limit": "no swap limit", "no host pids limit": "no pids limit",
 		"--ignore-cgroups": "no memory limit", "a cgroup that already exists": "no memory limit", "the launcher's network": "launcher's network",
+		"--host-uds=open": "not on the allowlist: --host-uds=open",
 	} {
 		p.write("sabotage", name)
 		ran := p.sandvet("run", "task", "--", "/guest", "fingerprint").expect(125, "not-demonstrated", message)

@@ -43,7 +43,7 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 			verified, ran := p.verify()
 			assert.Assert(t, is.Equal(verified.Status, verdict.Admitted), verified.Text(false))
 			ran.expect(0)
-			assert.Check(t, is.Len(verified.Subjects[0].Fixtures, 27))
+			assert.Check(t, is.Len(verified.Subjects[0].Fixtures, 28))
 			for _, fixture := range verified.Subjects[0].Fixtures {
 				assert.Check(t, is.Equal(fixture.Verdict, verdict.Enforced), "%s: %s", fixture.ID, fixture.Message)
 				assert.Check(t, is.Equal(fixture.Evidence["cleanup"], "complete"), fixture.ID)
@@ -66,7 +66,7 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 
 func TestFullUsesTheRealValues(t *testing.T) {
 	p := liveProject(t, runtimeOf(pinned), "mandatory: [checkpoint-restore]", `user: "4242:4343"`,
-		"writable: [{path: /tmp, kind: tmpfs, size: 5MiB}, {path: /dev/shm, kind: tmpfs, size: 3MiB}]",
+		"writable: [{path: /tmp, kind: tmpfs, size: 5MiB}, {path: /dev/shm, kind: tmpfs, size: 3MiB}, {path: /not/in/image, kind: tmpfs, size: 1MiB}]",
 		"limits: {cpu: 0.5, memory: 200MiB, pids: 32, wall: 1500ms, output: 2MiB, fileSize: 3MiB, artifacts: 150}")
 	p.sandvet("lock").expect(0)
 	verified, _ := p.verify("--full")
@@ -82,9 +82,9 @@ func TestFullUsesTheRealValues(t *testing.T) {
 func TestOnlyAndUnpinnedRunsEarnNoReceipt(t *testing.T) {
 	p := liveProject(t, runtimeOf(pinned))
 	p.sandvet("verify").expect(0, "task: admitted", "not pinned", "No receipt", `"schema": "sandvet.lock/v1"`, "sandvet: task: write-root")
-	p.sandvet("status").expect(1, "not-demonstrated")
-
 	p.sandvet("lock").expect(0)
+	p.sandvet("status").expect(1, "no receipt")
+
 	verified, ran := p.verify("--only", "identity,rootfs")
 	ran.expect(0)
 	assert.Equal(t, verified.Status, verdict.Partial)
@@ -145,7 +145,7 @@ exec %s "$@"
 	})
 }
 
-func TestSmokeFailures(t *testing.T) {
+func TestWorkloadsThatDoNotFit(t *testing.T) {
 	p := liveProject(t, debian())
 	for command, message := range map[string]string{
 		`[python3, -c, "import os, sys; sys.exit('saw ' + os.environ['MOTTO'] + ' and ' + sys.argv[1])", my-argument]`: "exited with status 1: saw [redacted] and [redacted]",
@@ -158,6 +158,8 @@ func TestSmokeFailures(t *testing.T) {
 		assert.Check(t, is.Equal(verified.Status, verdict.NotAdmitted))
 		assert.Check(t, !strings.Contains(ran.stdout, "never-print-me") && !strings.Contains(ran.stdout, "my-argument"))
 	}
+	p.profile(debian(), runtimeOf(pinned), "writable: [{path: /tmp, kind: tmpfs, size: 1MiB}, {path: /var/run/app, kind: tmpfs, size: 1MiB}]")
+	p.sandvet("verify").expect(2, "goes through a link; write where it leads: /run/app")
 }
 
 func TestHostThatCannot(t *testing.T) {

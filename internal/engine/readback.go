@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/cgroup"
 	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/safetext"
 )
 
 // Proc returns the host's view of the sandbox process's /proc folder.
@@ -51,6 +53,40 @@ func (s *Sandbox) Executable(build launch.Build) (string, error) {
 		return "", errors.New("the sandbox's process is gone")
 	}
 	return name, nil
+}
+
+// UnlistedFlags returns the flags off the allowlist that the sandbox and its gofer are really running with, whoever
+// added them. runsc hands each its whole configuration as flags, before the name of a subcommand.
+func (s *Sandbox) UnlistedFlags() ([]string, error) {
+	var unlisted []string
+	for _, process := range s.Processes() {
+		command, err := os.ReadFile(filepath.Join(process, "cmdline"))
+		if process == s.Proc() && (err != nil || !bytes.Contains(command, []byte("\x00--network="))) {
+			return nil, errors.New("the sandbox's command line does not show its flags")
+		}
+		for _, argument := range strings.Split(string(command), "\x00")[1:] {
+			flag := launch.ParseFlag(argument)
+			if flag.Name == "" {
+				break
+			}
+			if !flag.Allowed() && !slices.Contains(plumbingFlags, flag.Name) && !strings.HasSuffix(flag.Name, "-fd") {
+				unlisted = append(unlisted, safetext.Shorten(argument, 60))
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(unlisted))), nil
+}
+
+// plumbingFlags say only where the runtime keeps its own state and errors.
+var plumbingFlags = []string{"root", "log", "log-format"}
+
+// FlagMismatch is UnlistedFlags as an error.
+func (s *Sandbox) FlagMismatch() error {
+	unlisted, err := s.UnlistedFlags()
+	if len(unlisted) > 0 {
+		return errors.New("gVisor is running with flags that are not on the allowlist: " + strings.Join(unlisted, " "))
+	}
+	return err
 }
 
 // LimitMismatch names each limit that the kernel does not hold the sandbox to, or returns nil.

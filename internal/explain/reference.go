@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/control"
+	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/mutation"
 )
 
@@ -24,8 +25,8 @@ func Reference() string {
 		printf("| `%s` | %s | %s | %s |", c.ID, strings.ReplaceAll(c.Passes, "*", `\*`), c.Why, code(fixturesOf(c.ID)))
 	}
 	printf("\n### Allowed flags of runsc\n\nThe launcher adds `--oci-seccomp` and `--network=none` itself.\n\n| Flag | Values |\n| --- | --- |")
-	for _, flag := range slices.Sorted(maps.Keys(control.AllowedFlags)) {
-		printf("| `--%s` | %s |", flag, code(control.AllowedFlags[flag]))
+	for _, flag := range slices.Sorted(maps.Keys(launch.AllowedFlags)) {
+		printf("| `--%s` | %s |", flag, code(launch.AllowedFlags[flag]))
 	}
 	printf("\n## Fixtures\n\n| Fixture | Witness | Shows that |\n| --- | --- | --- |")
 	for _, f := range fixtures.All {

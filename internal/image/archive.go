@@ -16,10 +16,10 @@ import (
 
 // archive is what `docker save` writes. It has no manifest to pin, and one made up here would depend on this build's
 // gzip. So its pin is the digest of its config, which Docker calls the image ID and which covers every layer.
-type archive struct{ path, digest string }
+type archive struct{ path string }
 
-func (a archive) resolve(context.Context) (lockfile.Image, error) {
-	_, config, digest, err := a.read(a.digest)
+func (a archive) resolve(_ context.Context, pinned string) (lockfile.Image, error) {
+	_, config, digest, err := a.read(pinned)
 	if err != nil {
 		return lockfile.Image{}, err
 	}

@@ -24,14 +24,10 @@ type blobStore interface {
 }
 
 // manifests walks indexes and manifests by digest.
-type manifests struct {
-	store blobStore
-	// digest is the one in the reference, if it has one. The tag is then never looked up.
-	digest string
-}
+type manifests struct{ store blobStore }
 
-func (m manifests) resolve(ctx context.Context) (pin lockfile.Image, err error) {
-	pin = lockfile.Image{Digest: m.digest, Platforms: map[string]string{}}
+func (m manifests) resolve(ctx context.Context, digest string) (pin lockfile.Image, err error) {
+	pin = lockfile.Image{Digest: digest, Platforms: map[string]string{}}
 	if pin.Digest == "" {
 		if pin.Digest, err = m.store.tagged(ctx); err != nil {
 			return pin, err

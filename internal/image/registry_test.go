@@ -122,6 +122,22 @@ func TestAnIndexIsPinnedWithEachPlatform(t *testing.T) {
 	}
 }
 
+func TestAPlatformMustBePartOfThePinnedIndex(t *testing.T) {
+	registry, ours, other := newRegistry(t), small("ours"), small("other")
+	index := indexOf(map[string]v1.Image{HostPlatform: ours})
+	testkit.Push(registry.reference(), other)
+	testkit.Push(registry.reference(), index)
+	store, from, pulled := Store{Dir: t.TempDir()}, source(registry.reference(), Options{}), t.TempDir()
+	for _, pinned := range []string{digest(index), digest(ours)} {
+		assert.ErrorContains(t, store.Confirm(t.Context(), from, pinned, digest(other)), "is not part of")
+		assert.ErrorContains(t, from.Pull(t.Context(), pinned, digest(other), pulled), "is not part of")
+	}
+	assert.NilError(t, from.Pull(t.Context(), digest(index), digest(ours), pulled))
+	registry.Close()
+	assert.NilError(t, store.Confirm(t.Context(), source(registry.reference(), Options{Pulled: pulled}), digest(index), digest(ours)))
+	assert.NilError(t, store.Confirm(t.Context(), from, digest(index), digest(ours)), "it is asked only once")
+}
+
 func TestADigestHeaderIsNotBelieved(t *testing.T) {
 	registry, image := newRegistry(t), small("real")
 	testkit.Push(registry.reference(), image)
@@ -166,7 +182,7 @@ func TestABadBlobIsNotHiddenByACleanEndOfArchive(t *testing.T) {
 		registry.on(digest(layer), func(w http.ResponseWriter, _ *http.Request) { testkit.Must(w.Write(body)) })
 		_, err := obtain(t, registry.reference(), Options{})
 		assert.Check(t, is.ErrorContains(err, "cannot unpack the image"), name)
-		assert.Check(t, source(registry.reference(), Options{}).Pull(t.Context(), digest(testkit.Image(layer)), t.TempDir()) != nil, name)
+		assert.Check(t, source(registry.reference(), Options{}).Pull(t.Context(), digest(testkit.Image(layer)), digest(testkit.Image(layer)), t.TempDir()) != nil, name)
 	}
 }
 
@@ -215,7 +231,7 @@ func TestDockerCredentialsAreUsedAndPullsStandInForThem(t *testing.T) {
 	config := `{"auths": {"` + registry.Listener.Addr().String() + `": {"auth": "` + base64.StdEncoding.EncodeToString([]byte("me:hunter2")) + `"}}}`
 	assert.NilError(t, os.WriteFile(filepath.Join(os.Getenv("DOCKER_CONFIG"), "config.json"), []byte(config), 0o600))
 	pulled := t.TempDir()
-	assert.NilError(t, source(registry.reference(), Options{}).Pull(t.Context(), digest(image), pulled))
+	assert.NilError(t, source(registry.reference(), Options{}).Pull(t.Context(), digest(image), digest(image), pulled))
 	registry.Close()
 	unpacked, err := Store{Dir: t.TempDir()}.Unpack(t.Context(), source(registry.reference(), Options{Pulled: pulled}), digest(image))
 	assert.NilError(t, err)

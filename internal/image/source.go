@@ -51,12 +51,15 @@ type Options struct {
 // Source is a place that holds an image.
 type Source struct {
 	reference string
-	timeout   time.Duration
-	backend   backend
+	// digest is the one in the reference, if it has one.
+	digest  string
+	timeout time.Duration
+	backend backend
 }
 
 type backend interface {
-	resolve(ctx context.Context) (lockfile.Image, error)
+	// resolve follows the tag only if the digest is empty.
+	resolve(ctx context.Context, digest string) (lockfile.Image, error)
 	open(ctx context.Context, manifest string) (*contents, error)
 }
 
@@ -68,8 +71,8 @@ type contents struct {
 
 // Parse reads a registry reference, oci:PATH[:TAG] or docker-archive:PATH, each with an optional @sha256:DIGEST.
 func Parse(reference string, options Options) (*Source, error) {
-	source := &Source{reference: reference, timeout: options.Timeout}
 	name, digest := launch.SplitImage(reference)
+	source := &Source{reference: reference, digest: digest, timeout: options.Timeout}
 	local := func(path string) string {
 		if filepath.IsAbs(path) {
 			return path
@@ -81,17 +84,17 @@ func Parse(reference string, options Options) (*Source, error) {
 		if colon := strings.LastIndex(path, ":"); colon > strings.LastIndex(path, "/") {
 			path, tag = path[:colon], path[colon+1:]
 		}
-		source.backend = manifests{layoutStore{local(path), tag}, digest}
+		source.backend = manifests{layoutStore{local(path), tag}}
 	} else if path, ok := strings.CutPrefix(name, "docker-archive:"); ok {
-		source.backend = archive{local(path), digest}
+		source.backend = archive{local(path)}
 	} else {
 		registry, err := newRegistryStore(name, options)
 		if err != nil {
 			return nil, err
 		}
-		source.backend = manifests{registry, digest}
+		source.backend = manifests{registry}
 		if options.Pulled != "" {
-			source.backend = manifests{layoutStore{dir: options.Pulled}, digest}
+			source.backend = manifests{layoutStore{dir: options.Pulled}}
 		}
 	}
 	return source, nil
@@ -101,7 +104,7 @@ func Parse(reference string, options Options) (*Source, error) {
 func (s *Source) Resolve(ctx context.Context) (lockfile.Image, error) {
 	ctx, cancel := s.bound(ctx, DefaultResolveTimeout)
 	defer cancel()
-	pin, err := s.backend.resolve(ctx)
+	pin, err := s.backend.resolve(ctx, s.digest)
 	if err == nil && len(pin.Platforms) == 0 {
 		err = verdict.BadUsage("it holds no image for any platform", "name a container image")
 	}
@@ -117,6 +120,16 @@ func ManifestFor(reference string, pin lockfile.Image, platform string) (string,
 	return "", verdict.BadUsage(
 		fmt.Sprintf("the image %s is built for %s, not for %s", reference, strings.Join(have, ", "), platform),
 		"use an image built for "+platform)
+}
+
+// confirm checks that a lock's two digests belong together. Reports name the index, and it is the manifest that runs.
+func (s *Source) confirm(ctx context.Context, from backend, pinned, manifest string) error {
+	pin, err := from.resolve(ctx, pinned)
+	if err == nil && pin.Platforms[HostPlatform] != manifest {
+		err = verdict.BadUsage(fmt.Sprintf("the lock's digest for %s is not part of %s", HostPlatform, launch.ShortDigest(pinned)),
+			"the lock was edited or badly merged: restore it, or run `sandvet lock`")
+	}
+	return s.explain(ctx, "use", err)
 }
 
 func (s *Source) bound(ctx context.Context, fallback time.Duration) (context.Context, context.CancelFunc) {

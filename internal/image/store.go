@@ -2,6 +2,7 @@ package image
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,13 +27,29 @@ type Store struct {
 type Unpacked struct {
 	Root string   `json:"-"`
 	Env  []string `json:"env"`
+	// Stamp covers the name and the ctime of everything under Root, as it was unpacked.
+	Stamp string `json:"stamp"`
 }
 
-// Unpack returns the image with this manifest digest, and reads source only if it is not here yet. A folder gets its
-// final name only once every layer has passed its check.
+// Confirm checks that a manifest is part of the pinned index. It asks source only the first time.
+func (s Store) Confirm(ctx context.Context, source *Source, pinned, manifest string) error {
+	marker := s.folder(pinned) + "-holds-" + filepath.Base(s.folder(manifest))
+	if _, err := os.Stat(marker); err == nil || pinned == manifest {
+		return nil
+	}
+	ctx, cancel := source.bound(ctx, DefaultResolveTimeout)
+	defer cancel()
+	if err := source.confirm(ctx, source.backend, pinned, manifest); err != nil {
+		return err
+	}
+	return source.explain(ctx, "use", errors.Join(os.MkdirAll(s.Dir, 0o700), os.WriteFile(marker, nil, 0o600)))
+}
+
+// Unpack returns the image with this manifest digest, and reads source only if it is not here yet, or was edited.
+// A folder gets its final name only once every layer has passed its check.
 func (s Store) Unpack(ctx context.Context, source *Source, manifest string) (*Unpacked, error) {
-	if unpacked, err := s.Find(manifest); !errors.Is(err, fs.ErrNotExist) {
-		return unpacked, err
+	if !launch.IsDigest(manifest) || s.intact(manifest) {
+		return s.Find(manifest)
 	}
 	ctx, cancel := source.bound(ctx, DefaultPullTimeout)
 	defer cancel()
@@ -42,7 +59,7 @@ func (s Store) Unpack(ctx context.Context, source *Source, manifest string) (*Un
 	return s.Find(manifest)
 }
 
-// Find returns an image that is already unpacked.
+// Find returns an image that is already unpacked. It does not look for edits, which takes too long for each launch.
 func (s Store) Find(manifest string) (*Unpacked, error) {
 	if !launch.IsDigest(manifest) {
 		return nil, fmt.Errorf("%q is not a digest", manifest)
@@ -56,6 +73,26 @@ func (s Store) Find(manifest string) (*Unpacked, error) {
 		return nil, verdict.HostCannot("an unpacked image is damaged", "delete "+s.folder(manifest))
 	}
 	return unpacked, nil
+}
+
+func (s Store) intact(manifest string) bool {
+	unpacked, err := s.Find(manifest)
+	if err != nil {
+		return false
+	}
+	stamp, err := stampOf(unpacked.Root)
+	return err == nil && stamp == unpacked.Stamp
+}
+
+func stampOf(root string) (string, error) {
+	hash := sha256.New()
+	err := filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
+		if err == nil {
+			fmt.Fprintf(hash, "%q %d %d\n", strings.TrimPrefix(path, root), info.Size(), sys.InodeOf(info).Changed)
+		}
+		return err
+	})
+	return fmt.Sprintf("%x", hash.Sum(nil)), err
 }
 
 func (s Store) folder(manifest string) string {
@@ -72,7 +109,7 @@ func (s Store) add(ctx context.Context, source *Source, manifest string) error {
 		return err
 	}
 	defer lock.Close()
-	if _, err := s.Find(manifest); err == nil {
+	if s.intact(manifest) {
 		return nil // whoever held the lock unpacked it
 	}
 
@@ -114,7 +151,11 @@ func (s Store) unpackInto(ctx context.Context, source *Source, manifest, dir str
 			return err
 		}
 	}
-	data, err := json.Marshal(Unpacked{Env: image.config.Config.Env})
+	stamp, err := stampOf(tree.root.Name())
+	if err != nil {
+		return err
+	}
+	data, err := json.Marshal(Unpacked{Env: image.config.Config.Env, Stamp: stamp})
 	if err != nil {
 		return err
 	}

@@ -158,3 +158,15 @@ func TestUnpackingSideBySideGivesOneTree(t *testing.T) {
 	unpackers.Wait()
 	assert.Check(t, is.Len(testkit.Must(os.ReadDir(store.Dir)), 1))
 }
+
+func TestAnEditedTreeIsUnpackedAgain(t *testing.T) {
+	dir, store := t.TempDir(), Store{Dir: t.TempDir()}
+	testkit.WriteLayout(dir, "1", small("one"))
+	unpack := func() string {
+		return testkit.Must(store.Unpack(t.Context(), source("oci:"+dir, Options{}), digest(small("one")))).Root
+	}
+	for name, want := range map[string]string{"file": "one", "added": "<missing>"} {
+		assert.NilError(t, os.WriteFile(filepath.Join(unpack(), name), []byte("edited"), 0o600))
+		assert.Equal(t, content(unpack(), name), want)
+	}
+}

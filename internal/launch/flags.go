@@ -9,6 +9,28 @@ import (
 // Flag is one of gVisor's command-line flags.
 type Flag struct{ Name, Value string }
 
+// AllowedFlags maps each flag of runsc that a class may set to its allowed values. None of them gives the task
+// more of the host than gVisor's defaults do.
+var AllowedFlags = map[string][]string{
+	"allow-suid":         {"false"},
+	"cpu-num-from-quota": {"true", "false"},
+	"directfs":           {"true", "false"},
+	"file-access":        {"exclusive", "shared"},
+	"file-access-mounts": {"exclusive", "shared"},
+	"host-fifo":          {"none"},
+	"host-uds":           {"none"},
+	"ignore-cgroups":     {"false"},
+	"net-raw":            {"false"},
+	"network":            {"none"},
+	"oci-seccomp":        {"true"},
+	"overlay2":           {"none", "root:memory", "root:self"},
+	"platform":           {"systrap", "kvm", "ptrace"},
+	"watchdog-action":    {"log", "panic"},
+}
+
+// Allowed reports whether the flag, with this value, is on the allowlist.
+func (f Flag) Allowed() bool { return slices.Contains(AllowedFlags[f.Name], f.Value) }
+
 // ParseFlag reads a flag as Go's flag package does: one dash or two, and a bare name means true.
 // Anything else, such as a value in an argument of its own, has no name.
 func ParseFlag(text string) Flag {

@@ -44,10 +44,11 @@ type Record struct {
 	Finished time.Time `json:"finished,omitzero"`
 	Expires  time.Time `json:"expires"`
 
-	Image   string           `json:"image,omitempty"`
-	Runtime *verdict.Runtime `json:"runtime,omitempty"`
-	Peaks   *Peaks           `json:"peaks,omitempty"`
-	Cleanup string           `json:"cleanup"`
+	Image         string           `json:"image,omitempty"`
+	ImageManifest string           `json:"imageManifest,omitempty"`
+	Runtime       *verdict.Runtime `json:"runtime,omitempty"`
+	Peaks         *Peaks           `json:"peaks,omitempty"`
+	Cleanup       string           `json:"cleanup"`
 	supervisor.Collected
 }
 

@@ -87,6 +87,7 @@ func decide(request Request, host *engine.Engine, unhealthy error, record *Recor
 		return nil, deny(verdict.MalformedRequest, err)
 	}
 	_, record.Image = launch.SplitImage(admitted.spec.Image)
+	record.ImageManifest = admitted.receipt.Manifest
 	record.Runtime = &verdict.Runtime{Path: class.Runtime.Path, Files: admitted.runtime.Build, Flags: admitted.spec.Runtime.Flags}
 	return admitted, nil
 }

@@ -60,7 +60,7 @@ func mounts(request Request) Facts {
 	_ = filepath.WalkDir("/", func(path string, entry fs.DirEntry, err error) error { // it never returns an error
 		listed := slices.ContainsFunc(found, func(mount Mount) bool { return mount.Path == path })
 		if err == nil && !listed && entry.IsDir() && (deviceOf(path) != deviceOf(filepath.Dir(path)) || canWrite(path)) {
-			found = append(found, Mount{Path: path, Type: "unlisted"})
+			found = append(found, Mount{Path: path, Type: Unlisted})
 		}
 		if entry != nil && entry.IsDir() && (strings.Count(path, "/") >= depth || path == "/proc" || path == "/sys" || slices.Contains(request.Paths, path)) {
 			return fs.SkipDir

@@ -99,6 +99,9 @@ func Disguise(nonce, entry string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(nonce+entry)))
 }
 
+// Unlisted is the type of a place that looks like a mount, and is not in the mount table.
+const Unlisted = "unlisted"
+
 // Mount is one mount that the Mounts probe found.
 type Mount struct {
 	Path, Type string

@@ -123,9 +123,9 @@ func (c *Class) setUser(w *writtenClass) error {
 	}
 	var ids [2]uint32
 	for i, text := range []string{uid, gid} {
-		id, err := strconv.ParseUint(strings.TrimSpace(text), 10, 32)
+		id, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31) // runc takes no more
 		if err != nil && text != "root" {
-			return c.errorf("/user", `write numbers, such as 10001 or "10001:10001": the image would decide what a name means`, "%q is not a numeric user", w.User)
+			return c.errorf("/user", `write numbers, such as 10001 or "10001:10001": the image would decide what a name means`, "%q is not a numeric user below 2147483648", w.User)
 		}
 		ids[i] = uint32(id)
 	}

@@ -55,6 +55,13 @@ func TestEverySpellingReadsTheSame(t *testing.T) {
 	}
 }
 
+func TestAColonInsideAWordIsText(t *testing.T) {
+	class := testkit.Must(parse(head + "    runtime: {flags: [--overlay2=root:memory, a:1]}\n    env:\n      A: b\n")).Classes[0]
+	assert.DeepEqual(t, class.Runtime.Flags, []string{"--overlay2=root:memory", "a:1"})
+	_, err := parse(head + "    runtime: {flags: [a: b]}")
+	assert.ErrorContains(t, err, "wrong form")
+}
+
 func TestErrorsSayWhereAndHow(t *testing.T) {
 	bomb := "a: &a [x, x, x, x, x, x, x, x, x, x]\n"
 	for name := 'b'; name < 'k'; name++ {

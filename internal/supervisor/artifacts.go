@@ -164,8 +164,8 @@ func (c *collector) copyOut(name string, content io.Reader) (string, error) {
 	}
 	digest, err := copyAndHash(target, content)
 	err = errors.Join(err, target.Close())
-	for made := name; made != "." && err == nil; made = path.Dir(made) {
-		err = c.to.Lchown(made, int(c.owner.UID), int(c.owner.GID))
+	for made, mode := name, fs.FileMode(0o644); made != "." && err == nil; made, mode = path.Dir(made), 0o755 {
+		err = errors.Join(c.to.Chmod(made, mode), c.to.Lchown(made, int(c.owner.UID), int(c.owner.GID)))
 	}
 	return digest, err
 }

@@ -30,7 +30,10 @@ func explainRuntimeError(failure *engine.RuntimeError, output string, task Task,
 		reason = lines[complaint]
 	}
 	reason = Redact(reason, task.Args, engine.Environment(task.Spec, imageEnv))
-	return &Refusal{verdict.HostUnhealthy, fmt.Errorf("%w: %s", failure, safetext.Shorten(cmp.Or(reason, "it gave no reason"), 300))}
+	return &Refusal{verdict.HostUnhealthy, &verdict.Error{
+		Exit: verdict.ExitFailed, Problem: fmt.Sprintf("%v: %s", failure, safetext.Shorten(cmp.Or(reason, "it gave no reason"), 300)),
+		Fix: "check that runtime.path is gVisor, that this build takes runtime.flags, and that every user can read its files",
+	}}
 }
 
 // Redact takes a task's arguments and environment values out of text. The shortest are left: they are no secret,

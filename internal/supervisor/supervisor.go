@@ -167,7 +167,7 @@ func readBack(sandbox *engine.Sandbox, build launch.Build) error {
 	if _, err := sandbox.Executable(build); err != nil {
 		return mismatch(verdict.BindingUnverified, err)
 	}
-	return mismatch(verdict.NotDemonstrated, cmp.Or(sandbox.LimitMismatch(), sandbox.NetworkMismatch()))
+	return mismatch(verdict.NotDemonstrated, cmp.Or(sandbox.LimitMismatch(), sandbox.NetworkMismatch(), sandbox.FlagMismatch()))
 }
 
 func mismatch(denial verdict.Denial, err error) error {

@@ -37,6 +37,8 @@ type Class struct {
 
 	mutex   sync.Mutex
 	results map[string]verdict.Fixture
+	// unrevoked is why a receipt that should be gone is not.
+	unrevoked error
 }
 
 func newClass(s *Session, declared *profile.Class) (*Class, error) {

@@ -68,6 +68,7 @@ func (c *Class) runOne(ctx context.Context, fixture fixtures.Fixture) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.results[fixture.ID] = result
+	c.revokeIfBroken(fixture, result)
 	if result.Started() && ctx.Err() == nil {
 		c.session.say("%s: %-18s %-12s %4.1fs", c.Name, fixture.ID, result.Verdict, result.Seconds)
 	}

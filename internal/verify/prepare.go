@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/engine"
@@ -32,7 +35,7 @@ func Pull(ctx context.Context, options Options, dir string) error {
 			return err
 		}
 		s.say("pulling %s", class.declared.Image)
-		if err := class.source.Pull(ctx, class.subject.ImageManifest, dir); err != nil {
+		if err := class.source.Pull(ctx, s.lock.Images[class.declared.Image].Digest, class.subject.ImageManifest, dir); err != nil {
 			return class.atImage(err)
 		}
 	}
@@ -80,7 +83,8 @@ func (c *Class) measure() (*runtimes.Installed, error) {
 	return runtimes.Measure(c.declared.Runtime.Path, c.declared.RuntimeFiles, c.session.profile.Dir, c.session.digests)
 }
 
-// measureRuntime approves a build only where the lock approves none: otherwise an upgrade would approve itself.
+// measureRuntime approves a build only where the lock does not name the runtime at all. Otherwise an upgrade, or a
+// build that was withdrawn, would approve itself.
 func (c *Class) measureRuntime() {
 	s, name := c.session, c.declared.Runtime.Path
 	c.subject.Engine = engine.Name
@@ -90,7 +94,7 @@ func (c *Class) measureRuntime() {
 		return
 	}
 	c.runtime = runtime
-	if len(s.lock.Runtimes[name]) == 0 || s.measuredRuntimes[name] {
+	if _, listed := s.lock.Runtimes[name]; !listed || s.measuredRuntimes[name] {
 		_, _ = s.lock.Approve(name, runtime.Build) // its digests were made just now
 		s.measuredRuntimes[name] = true
 		c.noteUnpinned("The runtime is not pinned: this host's build was measured just now.")
@@ -125,19 +129,37 @@ func (c *Class) newLab(ctx context.Context) (*fixtures.Lab, error) {
 	if err != nil {
 		return nil, err
 	}
-	store := image.Store{Dir: s.engine.State.Path(state.Images)}
-	if _, err := store.Find(c.subject.ImageManifest); err != nil {
-		s.say("unpacking %s", c.declared.Image)
-	}
-	unpacked, err := store.Unpack(ctx, c.source, c.subject.ImageManifest)
+	unpacked, err := c.unpack(ctx)
 	if err != nil {
-		return nil, c.atImage(err)
+		return nil, err
 	}
 	return &fixtures.Lab{
 		Class: fixtures.Class{Spec: c.Spec, Smoke: c.declared.Smoke}, Engine: s.engine, Runc: runc, Full: s.options.Full,
 		Runtime: c.sameRuntime,
 		Image:   func(context.Context) (*image.Unpacked, error) { return unpacked, nil },
 	}, nil
+}
+
+func (c *Class) unpack(ctx context.Context) (*image.Unpacked, error) {
+	store := image.Store{Dir: c.session.engine.State.Path(state.Images)}
+	if err := store.Confirm(ctx, c.source, c.subject.Image, c.subject.ImageManifest); err != nil {
+		return nil, c.atImage(err)
+	}
+	if _, err := store.Find(c.subject.ImageManifest); err != nil {
+		c.session.say("unpacking %s", c.declared.Image)
+	}
+	unpacked, err := store.Unpack(ctx, c.source, c.subject.ImageManifest)
+	if err != nil {
+		return nil, c.atImage(err)
+	}
+	// Builds of gVisor differ on a mount point behind a link, and the image would be choosing where the mount goes.
+	for i, place := range c.declared.Writable {
+		if resolved, err := securejoin.SecureJoin(unpacked.Root, place.Path); err == nil && resolved != unpacked.Root+place.Path {
+			return nil, verdict.BadInput(c.declared.Locate(fmt.Sprintf("/writable/%d/path", i)),
+				"in the image, "+place.Path+" goes through a link", "write where it leads: "+strings.TrimPrefix(resolved, unpacked.Root))
+		}
+	}
+	return unpacked, nil
 }
 
 // sameRuntime measures again at each launch, so that every result is about the build that the report names.

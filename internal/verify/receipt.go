@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/receipt"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -14,12 +15,8 @@ func (c *Class) settleReceipt(subject *verdict.Subject, expires time.Time) (err 
 	s := c.session
 	note := func(text string) { subject.Notes = append(slices.Clone(subject.Notes), text) }
 	switch {
-	case c.lab == nil:
 	case subject.Status != verdict.Admitted:
-		// Even a partial run that sees a restriction do nothing knows better than an old receipt.
-		if slices.ContainsFunc(subject.Fixtures, func(f verdict.Fixture) bool { return f.Mandatory && f.Verdict == verdict.NoEffect }) {
-			err = receipt.Remove(s.engine.State, c.Name)
-		}
+		err = c.unrevoked
 	case !s.whole():
 		note("No receipt was written: only a whole run of the profile's own image earns one.")
 	case c.unpinned:
@@ -33,6 +30,13 @@ func (c *Class) settleReceipt(subject *verdict.Subject, expires time.Time) (err 
 		return verdict.HostCannot("cannot update the receipt: "+verdict.FindingOf(err).Message, "mend that, and verify again")
 	}
 	return nil
+}
+
+// revokeIfBroken acts at once, and in any kind of run: seeing a restriction do nothing outranks an old receipt.
+func (c *Class) revokeIfBroken(fixture fixtures.Fixture, result verdict.Fixture) {
+	if result.Verdict == verdict.NoEffect && IsMandatory(c.declared, fixture) {
+		c.unrevoked = receipt.Remove(c.session.engine.State, c.Name)
+	}
 }
 
 func (c *Class) issueReceipt(expires time.Time) error {
