@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -50,12 +51,14 @@ func TestVM(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Minute)
 	defer cancel()
 	boot := func(pattern string) string { return testkit.Must(filepath.Glob(p.path("root", "boot", pattern)))[0] }
-	console, err := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "3072", "-nic", "none",
-		"-nographic", "-no-reboot", "-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-drive", "file="+p.path("disk")+",format=raw,if=virtio,cache=unsafe",
-		"-append", "root=/dev/vda rw console=ttyS0 loglevel=1 panic=-1 systemd.show_status=0 systemd.unit=e2e.service").CombinedOutput()
-	text := strings.ReplaceAll(string(console), "\r", "")
-	t.Log(text[max(0, strings.Index(text, "=== RUN")):])
-	assert.NilError(t, err)
+	machine := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "3072", "-nic", "none",
+		"-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-drive", "file="+p.path("disk")+",format=raw,if=virtio,cache=unsafe",
+		"-append", "root=/dev/vda rw console=ttyS0 loglevel=1 panic=-1 systemd.show_status=0 systemd.unit=e2e.service")
+	// The run is long, so the console is shown as it goes.
+	var console strings.Builder
+	machine.Stdout, machine.Stderr = io.MultiWriter(&console, os.Stdout), os.Stderr
+	assert.NilError(t, machine.Run())
+	text := strings.ReplaceAll(console.String(), "\r", "")
 	assert.Check(t, strings.Contains(text, "--- PASS: TestUnderSystemd (") && strings.Contains(text, "\nPASS\n"))
 }
 
