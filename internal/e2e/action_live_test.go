@@ -95,14 +95,15 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	}
 	p.write("workspace/sandvet.yaml", p.read("sandvet.yaml"))
 	must(os.Chown(p.path("workspace", "sandvet.yaml"), 65534, 65534))
-	step := func(sudoers string) *exec.Cmd {
+	asUser := func(sudoers string, args ...string) *exec.Cmd {
 		must(os.WriteFile(p.path("sudoers"), []byte("Defaults !fqdn, env_reset, secure_path=/usr/sbin:/usr/bin:/sbin:/bin\n"+sudoers), 0o440))
-		command := p.command("unshare", "--mount", "sh", "-c", asRunnerUser, "sh", sandvet, "action")
+		command := p.command("unshare", append([]string{"--mount", "sh", "-c", asRunnerUser, "sh"}, args...)...)
 		command.Env = append(command.Env, "PROJECT="+p.dir, "GOMODCACHE="+goEnv("GOMODCACHE"), "GOROOT="+goEnv("GOROOT"),
 			"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"), "HOME="+p.path("temp"), "GOCACHE="+buildCache, "RUNNER_TEMP="+p.path("temp"),
 			"GITHUB_ACTION_PATH="+module.Source(), "GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"), "INPUT_REPORT_DIR=reports")
 		return command
 	}
+	step := func(sudoers string) *exec.Cmd { return asUser(sudoers, sandvet, "action") }
 	const mayUseSudo = "#65534 ALL=(ALL) NOPASSWD: ALL\n"
 
 	p.finish(step("")).expect(3, "`sudo -n` failed")
@@ -113,6 +114,11 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 			return err
 		}))
 	}
+
+	// The README's way: root has neither this user's Go on its PATH nor its modules, and still builds the guest.
+	p.finish(asUser(mayUseSudo, "sh", "-c", `"$0" gen --source /srv/source && cd sandvet-suite &&
+		go test -vet=off -exec "sudo env GOPATH=/nonexistent PATH=$PROJECT/gvisor" -sandvet.live -sandvet.state "$PROJECT/state" -run FixtureWriteRoot`,
+		sandvet)).expect(0, "write-root         enforced")
 
 	// The runner signals only the step's own process, which cannot signal root's.
 	cancelled := step(mayUseSudo)

@@ -49,6 +49,7 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 				assert.Check(t, is.Equal(fixture.Evidence["cleanup"], "complete"), fixture.ID)
 			}
 			assert.Check(t, !strings.Contains(ran.stdout, "C.UTF-8") && !strings.Contains(ran.stdout, "6*7"), "the report holds a value or an argument")
+			assert.Check(t, is.Equal(fixture(verified, "fork-bomb").Evidence["hostCause"], "pids"))
 			p.sandvet("status").expect(0, "admitted")
 			if build != pinned {
 				return

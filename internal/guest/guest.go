@@ -75,6 +75,9 @@ func Given() string {
 // build never asks a registry: all that the guest imports was needed to build its caller.
 func build(ctx context.Context, output string) error {
 	env := []string{"GOPROXY=off"}
+	if module.Cache() != "" {
+		env = append(env, "GOMODCACHE="+module.Cache())
+	}
 	if module.Source() != "" {
 		env = append(env, "GOWORK=off")
 	}

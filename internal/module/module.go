@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -64,6 +65,18 @@ func Source() string {
 	return ""
 }
 
+// Cache returns the module cache that this program was compiled from, if it is still there. Under sudo, that is not
+// the one that the go command would choose.
+func Cache() string {
+	function := reflect.ValueOf(modfile.ModulePath).Pointer()
+	file, _ := runtime.FuncForPC(function).FileLine(function)
+	cache, _, found := strings.Cut(file, "/golang.org/x/mod@")
+	if _, err := os.Stat(file); err != nil || !found {
+		return ""
+	}
+	return cache
+}
+
 // Version returns the version that the go command downloaded, or "" for a build from a checkout.
 func Version() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
@@ -81,12 +94,10 @@ func Release() string { return cmp.Or(Version(), "v0.1.0-dev") }
 
 // Go runs the go command in dir, without cgo and whatever workspace or target the caller's environment names.
 func Go(ctx context.Context, dir string, env []string, args ...string) error {
-	tool, err := exec.LookPath("go")
-	if err != nil {
-		// sudo resets PATH, but the toolchain that built this program is usually still there.
-		if tool, _ = exec.LookPath(filepath.Join(build.Default.GOROOT, "bin", "go")); tool == "" {
-			return err
-		}
+	// sudo resets PATH, which then has no Go or an old one, but the toolchain that built this program is usually still there.
+	tool := filepath.Join(build.Default.GOROOT, "bin", "go")
+	if _, err := exec.LookPath(tool); err != nil || !filepath.IsAbs(tool) {
+		tool = "go"
 	}
 	command := exec.CommandContext(ctx, tool, args...)
 	command.Dir = dir
