@@ -124,20 +124,19 @@ var wholeVerifications = false
 
 func TestSabotage(t *testing.T) {
 	for _, build := range builds {
-		t.Run(build, func(t *testing.T) { trySabotages(t, build, sabotages) })
+		t.Run(build, func(t *testing.T) { trySabotages(liveProject(t, debian()), build, debian(), sabotages) })
 	}
 }
 
-func trySabotages(t *testing.T, build string, cases []sabotageCase) {
-	p := liveProject(t, debian())
+func trySabotages(p *project, build, image string, cases []sabotageCase) {
 	runtime := p.sabotaged(build)
-	p.profile(debian(), runtime)
+	p.profile(image, runtime)
 	p.sandvet("lock").expect(0)
 	for _, sabotage := range cases {
-		t.Run(sabotage.name, func(t *testing.T) {
+		p.t.Run(sabotage.name, func(t *testing.T) {
 			p := p.in(t)
 			p.write("sabotage", sabotage.name)
-			p.profile(debian(), runtime)
+			p.profile(image, runtime)
 			var only []string
 			if !wholeVerifications && sabotage.fixture != "" {
 				only = []string{"--only", sabotage.fixture}
@@ -149,7 +148,7 @@ func trySabotages(t *testing.T, build string, cases []sabotageCase) {
 				assert.Equal(t, verified.Status, verdict.Admitted, verified.Text(false))
 			case verified.Status.Held():
 				assert.Assert(t, is.Contains(sabotage.inert, build), "a false admit:\n%s", verified.Text(false))
-				p.profile(debian(), runtime, "smoke:", "- [python3, -c, 'import ctypes, os, socket, sys; sys.exit(bool("+sabotage.measure+"))']")
+				p.profile(image, runtime, "smoke:", "- [python3, -c, 'import ctypes, os, socket, sys; sys.exit(bool("+sabotage.measure+"))']")
 				p.sandvet("verify", "--only", "smoke").expect(0)
 				t.Logf("RESULT\t%s\t%s\tinert", sabotage.name, build)
 			default:

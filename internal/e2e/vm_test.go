@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"bufio"
 	"context"
+	"encoding/json"
 	"io"
 	"os"
 	"os/exec"
@@ -17,7 +19,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/module"
-	"github.com/sandvet/sandvet/internal/supervisor"
+	"github.com/sandvet/sandvet/internal/probe"
 	"github.com/sandvet/sandvet/internal/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -42,7 +44,7 @@ func TestVM(t *testing.T) {
 	p.finish(p.command("tar", "-xf", tool("vm", "rootfs.tar"), "-C", "root")).expect(0)
 	p.write("root/etc/systemd/system/e2e.service", unit)
 	must(os.CopyFS(p.path("root/payload/bin"), os.DirFS(filepath.Dir(sandvet))))
-	for _, name := range []string{"gvisor-pinned", "gvisor-packaged", "debian-python"} {
+	for _, name := range []string{"gvisor-pinned", "gvisor-packaged"} {
 		must(os.CopyFS(p.path("root/payload/tools", name), os.DirFS(tool(name))))
 	}
 	must(module.Go(t.Context(), module.Source(), nil, "test", "-c", "-tags=live,vm", "-o", p.path("root/payload/e2e.test"), "./internal/e2e"))
@@ -62,31 +64,43 @@ func TestVM(t *testing.T) {
 	assert.Check(t, strings.Contains(text, "--- PASS: TestUnderSystemd (") && strings.Contains(text, "\nPASS\n"))
 }
 
+// Under emulation a sandbox takes seconds to start, so this runs only what depends on the cgroup hierarchy.
 func TestUnderSystemd(t *testing.T) {
 	for _, build := range builds {
 		t.Run(build, func(t *testing.T) {
-			p := liveProject(t, debian(), runtimeOf(build), threads, "limits: {memory: 256MiB}")
-			p.sandvet("lock").expect(0)
-			verified, _ := p.verify()
+			p := liveProject(t, runtimeOf(build), "limits: {memory: 256MiB, pids: 16, hostPids: 96}")
+			verified, _ := p.verify("--only", "cpu-burn,memory-hog,fork-bomb,cleanup")
 			t.Log(verified.Text(false))
-			assert.Assert(t, verified.Status == verdict.Admitted && verified.Host.Cgroup == "v2")
-			_, record := p.python(`b"x" * (400 << 20)`)
-			assert.Equal(t, record.Cause, supervisor.OOM)
-
-			// On a reload, systemd switches off the controllers that its own units do not need.
-			task := p.startTask()
-			p.finish(p.command("systemctl", "daemon-reload")).expect(0)
-			for file, want := range map[string]string{"cpu.max": "100000 100000\n", "memory.max": "268435456\n", "memory.swap.max": "0\n", "pids.max": "1024\n"} {
-				limit, _ := os.ReadFile(filepath.Join(cgroups()[0], "task", file))
-				assert.Check(t, is.Equal(string(limit), want), file)
-			}
-			must(task.Process.Kill())
-			assert.ErrorContains(t, task.Wait(), "killed")
-			p.sandvet("reconcile").expect(0, "removed: 1")
+			assert.Assert(t, verified.Status == verdict.Partial && verified.Host.Cgroup == "v2")
 		})
 	}
+
+	// On a reload, systemd switches off the controllers that its own units do not need.
+	t.Run("a reload", func(t *testing.T) {
+		sleeper := testkit.Must(json.Marshal(probe.Request{Name: probe.Sleep, Duration: 10 * time.Minute}.Args("/guest")))
+		p := liveProject(t, runtimeOf(pinned), "limits: {memory: 256MiB, wall: 10m}", "smoke: ["+string(sleeper)+"]")
+		verifying := p.command(sandvet, "verify", "--only", "smoke")
+		progress := bufio.NewScanner(testkit.Must(verifying.StderrPipe()))
+		must(verifying.Start())
+		for progress.Scan() && !strings.Contains(progress.Text(), verdict.BindingFixture) {
+			t.Log(progress.Text())
+		}
+		limit := func(file string) string {
+			text, _ := os.ReadFile(filepath.Join(append(cgroups(), "")[0], "task", file))
+			return string(text)
+		}
+		p.await("the task to start", func() bool { return limit("cpu.max") == "100000 100000\n" && len(p.sandboxed()) > 2 })
+		p.finish(p.command("systemctl", "daemon-reload")).expect(0)
+		for file, want := range map[string]string{"cpu.max": "100000 100000\n", "memory.max": "268435456\n", "memory.swap.max": "0\n", "pids.max": "1024\n"} {
+			assert.Check(t, is.Equal(limit(file), want), file)
+		}
+		must(verifying.Process.Kill())
+		assert.ErrorContains(t, verifying.Wait(), "killed")
+		p.sandvet("reconcile").expect(0, "removed: 1")
+	})
+
 	t.Run("sabotage", func(t *testing.T) {
-		names := []string{"no CPU quota", "no swap limit", "--ignore-cgroups", "a cgroup that already exists"}
-		trySabotages(t, pinned, slices.DeleteFunc(slices.Clone(sabotages), func(s sabotageCase) bool { return !slices.Contains(names, s.name) }))
+		names := []string{"no swap limit", "a cgroup that already exists"}
+		trySabotages(liveProject(t), pinned, "image: oci:image:1", slices.DeleteFunc(slices.Clone(sabotages), func(s sabotageCase) bool { return !slices.Contains(names, s.name) }))
 	})
 }
