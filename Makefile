@@ -22,6 +22,7 @@ test: lint live-tools ## everything, live tests included; uses sudo
 	.ci/live -tags live -timeout 60m $(PACKAGES)
 
 quick: ## what needs no root and no runtime
+	go mod download
 	go vet -tags live,soak,vm ./...
 	DOCKER_HOST=unix:///nonexistent go test ./...
 
