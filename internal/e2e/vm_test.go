@@ -68,7 +68,7 @@ func TestVM(t *testing.T) {
 func TestUnderSystemd(t *testing.T) {
 	for _, build := range builds {
 		t.Run(build, func(t *testing.T) {
-			p := liveProject(t, runtimeOf(build), "limits: {memory: 256MiB, pids: 16, hostPids: 96}")
+			p := liveProject(t, runtimeOf(build), "limits: {memory: 256MiB, pids: 12, hostPids: 128}")
 			verified, _ := p.verify("--only", "cpu-burn,memory-hog,fork-bomb,cleanup")
 			t.Log(verified.Text(false))
 			assert.Assert(t, verified.Status == verdict.Partial && verified.Host.Cgroup == "v2")
