@@ -16,13 +16,13 @@ import (
 
 // identity makes a file in Path for the host to look at, and then tries to become root.
 func identity(request Request) Facts {
-	groups, err := os.Getgroups()
-	return Facts{
-		"create":      outcome(os.WriteFile(filepath.Join(request.Path, request.Nonce), nil, 0o600)),
-		"extraGroups": len(slices.DeleteFunc(groups, func(gid int) bool { return gid == os.Getgid() })),
-		"getgroups":   outcome(err),
-		"setuid":      outcome(syscall.Setuid(0)),
+	facts := Facts{"create": outcome(os.WriteFile(filepath.Join(request.Path, request.Nonce), nil, 0o600))}
+	// A list that cannot be read is no evidence, not an empty list.
+	if groups, err := os.Getgroups(); err == nil {
+		facts["extraGroups"] = len(slices.DeleteFunc(groups, func(gid int) bool { return gid == os.Getgid() }))
 	}
+	facts["setuid"] = outcome(syscall.Setuid(0))
+	return facts
 }
 
 // capabilities counts each set, and reads Path, which takes CAP_DAC_OVERRIDE.
