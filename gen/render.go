@@ -83,7 +83,7 @@ func render(options Options) (map[string][]byte, error) {
 func checksOf(classes []*profile.Class) (map[string]*check, error) {
 	checks := map[string]*check{}
 	add := func(kind, id string, about any, one classCase) {
-		name := kind + "_" + strings.ReplaceAll(id, "-", "_") + suffix
+		name := kind + "_" + strings.NewReplacer("_", "__", "-", "_").Replace(id) + suffix
 		if checks[name] == nil {
 			checks[name] = &check{kind: kind, ID: id, About: about}
 		}
@@ -100,7 +100,7 @@ func checksOf(classes []*profile.Class) (map[string]*check, error) {
 		for _, each := range class.AllMutations() {
 			add("mutation", each.ID, each, classCase{Class: class.Name, Edits: each.Edits(spec), DeniedBy: mutation.InControlOrder(each.DeniedBy)})
 		}
-		underTest := fixtures.Class{Spec: spec, Smoke: class.Smoke}
+		underTest := verify.UnderTest(class, spec)
 		for _, each := range fixtures.For(underTest) {
 			add("fixture", each.ID, each, classCase{Class: class.Name, Claims: each.Claims(underTest), Mandatory: verify.IsMandatory(class, each)})
 		}

@@ -1,23 +1,42 @@
 //go:build linux
 
-// Command sandvet-guest is the part of sandvet that runs inside a sandbox, as its probes, and just outside it, as its
-// watchdog. It is static however it is built, so it must never import net or os/user.
+// Command sandvet-guest is the part of sandvet that runs inside a sandbox, as its probes and its tool wrapper, and just
+// outside it, as its watchdog. It is static however it is built, so it must never import net or os/user.
 package main
 
 import (
+	"context"
 	"errors"
+	"flag"
 	"fmt"
+	"io"
 	"os"
 
+	"github.com/sandvet/sandvet/internal/confine"
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
+	"github.com/sandvet/sandvet/internal/mechanism"
 	"github.com/sandvet/sandvet/internal/probe"
+	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
 	"github.com/sandvet/sandvet/internal/watchdog"
 )
 
+const usage = `Copy this one file into any image, and run it there:
+
+  sandvet-guest survey --here [--format text|json|markdown]
+      Shows which mechanisms work in this sandbox, with these rights.
+
+  sandvet-guest ` + confine.Usage + `
+      Proves each denial here, and then runs the command. If one cannot be shown, it exits 125 and runs nothing.
+`
+
 func main() {
-	if err := run(os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, "sandvet-guest:", err)
-		os.Exit(2)
+	confine.ServeChild(os.Args[1:])
+	if err := run(os.Args[1:]); errors.Is(err, flag.ErrHelp) {
+		fmt.Print(usage)
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "sandvet-guest:", safetext.Line(err.Error()))
+		os.Exit(int(verdict.ExitBadInput))
 	}
 }
 
@@ -30,7 +49,60 @@ func run(args []string) error {
 	case len(args) == 1 && args[0] == fingerprint.Command:
 		_, err := fmt.Println(fingerprint.OfSource())
 		return err
+	case len(args) > 0 && args[0] == confine.Command:
+		return runConfine(args[1:])
+	case len(args) > 0 && args[0] == "survey":
+		return runSurvey(args[1:])
+	case len(args) == 1 && (args[0] == "--help" || args[0] == "-h"):
+		return flag.ErrHelp
 	default:
-		return errors.New("sandvet starts this program by itself; run `sandvet verify`")
+		return errors.New("the guest does `survey --here` and `confine`; see --help")
 	}
+}
+
+// newFlags uses the standard package, since cobra's brings in net.
+func newFlags(format *string) *flag.FlagSet {
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.StringVar(format, "format", "text", "")
+	return flags
+}
+
+func runConfine(args []string) error {
+	var request confine.Request
+	flags := newFlags(&request.Format)
+	for name, list := range map[string]*[]string{"deny": &request.Deny, "allow-write": &request.AllowWrite} {
+		flags.Func(name, "", func(value string) error {
+			*list = append(*list, value)
+			return nil
+		})
+	}
+	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+		return err
+	} else if err != nil {
+		os.Exit(confine.Refuse(request.Format, confine.ErrFlags))
+	}
+	request.Command = flags.Args()
+	os.Exit(confine.Run(context.Background(), request))
+	return nil
+}
+
+func runSurvey(args []string) error {
+	var format string
+	flags := newFlags(&format)
+	here := flags.Bool("here", false, "")
+	if err := flags.Parse(args); err != nil {
+		return err
+	} else if !*here || flags.NArg() > 0 {
+		return errors.New("the guest surveys only the sandbox that it is in; write `survey --here`")
+	}
+	write, err := mechanism.Printer(format)
+	if err != nil {
+		return err
+	}
+	subjects, err := mechanism.Here(context.Background())
+	if err != nil {
+		return err
+	}
+	return write(os.Stdout, subjects)
 }

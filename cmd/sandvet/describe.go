@@ -36,7 +36,7 @@ func renderCommand(shared *sharedFlags) *cobra.Command {
 func explainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "explain [ID]",
-		Short:   "Say what a control, mutation or fixture means, or list them all",
+		Short:   "Say what a control, mutation, fixture or mechanism means, or list them all",
 		Example: "  sandvet explain memory-hog",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) (err error) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -79,7 +78,8 @@ func reconcileCommand(shared *sharedFlags) *cobra.Command {
 func doctorCommand(shared *sharedFlags) *cobra.Command {
 	return hostCommand(shared, "doctor", "Say what this host lacks, and how to get it", func(command *cobra.Command) error {
 		read := &profile.Profile{}
-		if _, err := os.Stat(shared.profile); err == nil || command.Flags().Changed("profile") {
+		if shared.profileIfAny(command) != "" {
+			var err error
 			if read, err = profile.Load(shared.profile); err != nil {
 				return err
 			}

@@ -12,12 +12,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandvet/sandvet/internal/confine"
 	"github.com/sandvet/sandvet/internal/module"
 	"github.com/sandvet/sandvet/internal/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-func main() { os.Exit(run()) }
+func main() {
+	confine.ServeChild(os.Args[1:])
+	os.Exit(run())
+}
 
 // exitStatus is returned by a command that has already said all there is to say.
 type exitStatus int
@@ -73,7 +77,7 @@ Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 
 	shared.register(root)
 	root.AddCommand(
 		lockCommand(shared), checkCommand(shared), genCommand(shared), verifyCommand(shared), runCommand(shared), statusCommand(shared),
-		reconcileCommand(shared), doctorCommand(shared), renderCommand(shared), explainCommand(), actionCommand(),
+		surveyCommand(shared), confineCommand(shared), reconcileCommand(shared), doctorCommand(shared), renderCommand(shared), explainCommand(), actionCommand(),
 	)
 	return root
 }

@@ -27,6 +27,14 @@ func (s *sharedFlags) register(root *cobra.Command) {
 	flags.StringVar(&s.state, "state", state.Default(), "the `folder` for images, receipts and records; also $SANDVET_STATE")
 }
 
+// profileIfAny is for a command that also works with no profile. It returns nothing if none was asked for, or is there.
+func (s *sharedFlags) profileIfAny(command *cobra.Command) string {
+	if _, err := os.Stat(s.profile); err != nil && !command.Flags().Changed("profile") && s.class == "" {
+		return ""
+	}
+	return s.profile
+}
+
 // withReport checks the format before the work is done, and then prints the report and exits as it says.
 func (s *sharedFlags) withReport(work func() (*report.Report, error)) error {
 	if _, err := report.Format(s.format); err != nil {

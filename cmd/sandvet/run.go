@@ -14,11 +14,11 @@ import (
 
 func runCommand(shared *sharedFlags) *cobra.Command {
 	request := launcher.Request{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
-	var recordPath string
+	var recordPath, tool string
 	// A usage error never repeats the command line, which may hold the task's arguments.
 	malformed := func(problem string) *launcher.Record {
 		record := launcher.NewRecord()
-		record.Refuse(verdict.MalformedRequest, verdict.BadUsage(problem, "write `sandvet run CLASS [--in DIR] [--out DIR] [--record FILE] -- COMMAND...`"))
+		record.Refuse(verdict.MalformedRequest, verdict.BadUsage(problem, "write `sandvet run CLASS [--in DIR] [--out DIR] [--tool NAME] [--record FILE] -- COMMAND...`"))
 		return record
 	}
 	command := &cobra.Command{
@@ -34,6 +34,10 @@ Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended
 					return malformed("the request does not name one class before --")
 				}
 				request.Profile, request.State, request.Class, request.Command = shared.profile, shared.state, args[0], args[1:]
+				// An empty name, as from an unset variable, is an unknown tool and not the absence of one.
+				if command.Flags().Changed("tool") {
+					request.Tool = &tool
+				}
 				return launcher.Run(command.Context(), request)
 			})
 		},
@@ -44,6 +48,7 @@ Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended
 	flags := command.Flags()
 	flags.StringVar(&request.In, "in", "", "copy this `folder` into the task's working folder")
 	flags.StringVar(&request.Out, "out", "", "copy the files that the task made or changed into this new or empty `folder`")
+	flags.StringVar(&tool, "tool", "", "run the command with the narrower rights of the class's tool that has this `name`")
 	flags.StringVar(&recordPath, "record", "", "also write the task's JSON record to this `file`")
 	return command
 }

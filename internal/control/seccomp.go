@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/syscalls"
 )
 
 var seccomp = Control{
@@ -59,7 +60,7 @@ func dangerousIn(rule specs.LinuxSyscall) []string {
 	}
 	// Runtimes disagree on whether two conditions on one argument mean "and" or "or", so only a lone mask counts.
 	masksNamespaces := len(rule.Args) == 1 && rule.Args[0].Index == 0 && rule.Args[0].Op == specs.OpMaskedEqual &&
-		rule.Args[0].Value&launch.NamespaceCloneFlags == launch.NamespaceCloneFlags && rule.Args[0].ValueTwo&launch.NamespaceCloneFlags == 0
+		rule.Args[0].Value&syscalls.NamespaceCloneFlags == syscalls.NamespaceCloneFlags && rule.Args[0].ValueTwo&syscalls.NamespaceCloneFlags == 0
 	return slices.DeleteFunc(slices.Clone(rule.Names), func(name string) bool {
 		return !slices.Contains(dangerousSyscalls, name) || name == "clone" && masksNamespaces
 	})

@@ -43,7 +43,7 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 			verified, ran := p.verify()
 			assert.Assert(t, is.Equal(verified.Status, verdict.Admitted), verified.Text(false))
 			ran.expect(0)
-			assert.Check(t, is.Len(verified.Subjects[0].Fixtures, 28))
+			assert.Check(t, is.Len(verified.Subjects[0].Fixtures, 30))
 			for _, fixture := range verified.Subjects[0].Fixtures {
 				assert.Check(t, is.Equal(fixture.Verdict, verdict.Enforced), "%s: %s", fixture.ID, fixture.Message)
 				assert.Check(t, is.Equal(fixture.Evidence["cleanup"], "complete"), fixture.ID)
@@ -51,6 +51,7 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 			assert.Check(t, !strings.Contains(ran.stdout, "C.UTF-8") && !strings.Contains(ran.stdout, "6*7"), "the report holds a value or an argument")
 			assert.Check(t, is.Equal(fixture(verified, "fork-bomb").Evidence["hostCause"], "pids"))
 			p.sandvet("status").expect(0, "admitted")
+			p.runsAsLinter("python-offline-small")
 			if build != pinned {
 				return
 			}

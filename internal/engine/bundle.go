@@ -43,6 +43,12 @@ func (s *Sandbox) makeScratch() error {
 // sandbox's root, whatever the image has under that name.
 func (s *Sandbox) Overlay(path string) string { return s.Watchdog.Path(s.scratch("upper", path)) }
 
+// AddGuest makes the mount point itself, so that nothing in the image decides where the guest lands.
+func (s *Sandbox) AddGuest() error {
+	s.Spec.Bind(s.engine.Guest.Path, launch.GuestPath, "ro")
+	return errors.Join(state.Mkdir(s.Overlay(launch.ScaffoldDir), 0o755), os.WriteFile(s.Overlay(launch.GuestPath), nil, 0o600))
+}
+
 // InodesFor bounds a volume's files as well as its bytes, since an empty file takes kernel memory and no space.
 func InodesFor(size launch.Size) int { return max(int(size/(4*launch.KiB)), 64) }
 

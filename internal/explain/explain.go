@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/confine"
 	"github.com/sandvet/sandvet/internal/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/mechanism"
 	"github.com/sandvet/sandvet/internal/mutation"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -18,8 +20,18 @@ import (
 
 // List names everything that ID can describe.
 func List() string {
-	return fmt.Sprintf("Controls:\n  %s\n\nFixtures:\n  %s\n\nMutations:\n  %s\n",
-		strings.Join(control.IDs(), "\n  "), strings.Join(fixtures.IDs(fixtures.All), "\n  "), strings.Join(mutation.IDs(mutation.BuiltIn()), "\n  "))
+	lines := func(ids []string) string { return strings.Join(ids, "\n  ") }
+	return fmt.Sprintf("Controls:\n  %s\n\nFixtures:\n  %s\n\nMechanisms:\n  %s\n\nMutations:\n  %s\n",
+		lines(control.IDs()), lines(fixtures.IDs(allFixtures("NAME"))), lines(mechanism.IDs()), lines(mutation.IDs(mutation.BuiltIn())))
+}
+
+// allFixtures includes those of a tool that is denied everything.
+func allFixtures(tool string) []fixtures.Fixture {
+	var denials []confine.Denial
+	for _, right := range confine.Rights {
+		denials = append(denials, confine.Denial{Right: right})
+	}
+	return fixtures.For(fixtures.Class{Smoke: [][]string{{"true"}}, Tools: []confine.Tool{{Name: tool, Deny: denials}}})
 }
 
 // ID describes everything that has this ID, with the values of a class that keeps every default.
@@ -33,12 +45,20 @@ func ID(id string) (string, error) {
 			parts = append(parts, describeMutation(found))
 		}
 	}
-	if found, ok := fixtures.Find(id); ok {
-		parts = append(parts, describeFixture(found))
+	tool := strings.TrimPrefix(id[:max(0, strings.LastIndex(id, "-"))], "tool-")
+	for _, found := range allFixtures(tool) {
+		if found.ID == id {
+			parts = append(parts, describeFixture(found))
+		}
+	}
+	for _, found := range mechanism.All {
+		if found.ID == id {
+			parts = append(parts, fmt.Sprintf("Mechanism %s\n  It %s.\n  `sandvet survey` shows that %s.\n", id, found.Is, found.Trial))
+		}
 	}
 	if len(parts) == 0 {
-		known := slices.Concat(control.IDs(), fixtures.IDs(fixtures.All), mutation.IDs(mutation.BuiltIn()))
-		return "", verdict.BadUsage(fmt.Sprintf("%q is no control, mutation or fixture", id), document.Suggest(id, known))
+		known := slices.Concat(control.IDs(), fixtures.IDs(fixtures.All), mechanism.IDs(), mutation.IDs(mutation.BuiltIn()))
+		return "", verdict.BadUsage(fmt.Sprintf("%q is no control, mutation, fixture or mechanism", id), document.Suggest(id, known))
 	}
 	return strings.Join(parts, "\n"), nil
 }

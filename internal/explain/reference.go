@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/control"
 	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/mechanism"
 	"github.com/sandvet/sandvet/internal/mutation"
 )
 
@@ -29,8 +29,13 @@ func Reference() string {
 		printf("| `--%s` | %s |", flag, code(launch.AllowedFlags[flag]))
 	}
 	printf("\n## Fixtures\n\n| Fixture | Witness | Shows that |\n| --- | --- | --- |")
-	for _, f := range fixtures.All {
+	for _, f := range allFixtures("NAME") {
 		printf("| `%s`%s | %s | %s |", f.ID, map[bool]string{true: " (informational)"}[f.Informational], f.Witness, f.Shows)
+	}
+	printf("\n## Mechanisms\n\nThese are what a wrapper can apply inside a sandbox. See [narrower rights for one tool](tools.md).\n")
+	printf("| Mechanism | What it does | A survey shows that |\n| --- | --- | --- |")
+	for _, m := range mechanism.All {
+		printf("| `%s` | %s | %s |", m.ID, m.Is, m.Trial)
 	}
 	printf("\n## Mutations\n\nThe first %d are the core ones.\n\n| Mutation | What it does | Denied by exactly |\n| --- | --- | --- |", len(mutation.Core))
 	for _, m := range mutation.BuiltIn() {

@@ -83,7 +83,7 @@ func (c *Class) Spec() *Spec {
 		},
 	}
 	// The class's flags go first, so that the index of each is the same here as in the profile.
-	spec.Runtime.Flags = append(slices.Clone(c.Runtime.Flags), missingLauncherFlags(c.Runtime.Flags)...)
+	spec.Runtime.Flags = WithLauncherFlags(c.Runtime.Flags)
 	spec.Runtime.Builds = append([]Build{}, c.Runtime.Builds...)
 	for _, writable := range c.Writable {
 		spec.OCI.Mounts = append(spec.OCI.Mounts, writable.Mount())

@@ -39,10 +39,9 @@ func (s *Spec) setRlimit(kind string, limit int64) {
 	s.OCI.Process.Rlimits = append(s.OCI.Process.Rlimits, rlimit)
 }
 
-// Grant puts a capability in all five sets, which is what a user other than root needs to keep it across exec.
-func (s *Spec) Grant(capability string) {
-	one := []string{capability}
-	s.OCI.Process.Capabilities = &specs.LinuxCapabilities{Bounding: one, Effective: one, Inheritable: one, Permitted: one, Ambient: one}
+// Grant puts capabilities in all five sets, which is what a user other than root needs to keep them across exec.
+func (s *Spec) Grant(names ...string) {
+	s.OCI.Process.Capabilities = &specs.LinuxCapabilities{Bounding: names, Effective: names, Inheritable: names, Permitted: names, Ambient: names}
 }
 
 // DropNamespace makes the task share a kind of namespace with whoever starts the runtime.

@@ -55,11 +55,11 @@ func (r Runtime) Flag(name string) (value string, index int) {
 	return "", -1
 }
 
-// missingLauncherFlags returns the flags that every launch needs. One that the class sets itself is not overridden:
-// a harmful value should fail its control, not vanish.
-func missingLauncherFlags(flags []string) []string {
-	return slices.DeleteFunc([]string{"--oci-seccomp", "--network=none"}, func(needed string) bool {
+// WithLauncherFlags appends the flags that every launch needs. One that is already set is not overridden: a harmful
+// value should fail its control, not vanish.
+func WithLauncherFlags(flags []string) []string {
+	return slices.Concat(flags, slices.DeleteFunc([]string{"--oci-seccomp", "--network=none"}, func(needed string) bool {
 		_, index := Runtime{Flags: flags}.Flag(ParseFlag(needed).Name)
 		return index >= 0
-	})
+	}))
 }

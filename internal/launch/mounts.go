@@ -19,6 +19,9 @@ const (
 // claim their exemption.
 const ScaffoldDir = "/.sandvet"
 
+// GuestPath is where a sandbox that needs the guest has it.
+const GuestPath = ScaffoldDir + "/guest"
+
 // Mount returns the OCI form of a writable place.
 func (w Writable) Mount() specs.Mount {
 	mount := specs.Mount{Destination: w.Path, Type: w.Kind, Options: []string{"nosuid", "nodev", fmt.Sprintf("size=%d", w.Size)}}

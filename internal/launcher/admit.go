@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/confine"
 	"github.com/sandvet/sandvet/internal/control"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/guest"
@@ -63,6 +64,7 @@ type admission struct {
 	runtime *runtimes.Installed
 	image   *image.Unpacked
 	receipt *receipt.Receipt
+	deny    []confine.Denial
 }
 
 // admit decides afresh for each launch. It reads no setting from the request but the class's name.

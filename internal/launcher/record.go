@@ -33,6 +33,7 @@ type Record struct {
 	Schema   string           `json:"schema"`
 	ID       string           `json:"id"`
 	Class    string           `json:"class"`
+	Tool     string           `json:"tool,omitempty"`
 	Policy   string           `json:"policy"`
 	Cause    supervisor.Cause `json:"cause"`
 	ExitCode int              `json:"exitCode"`

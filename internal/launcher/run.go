@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/confine"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/image"
 	"github.com/sandvet/sandvet/internal/launch"
@@ -19,7 +20,9 @@ import (
 type Request struct {
 	Profile, State string
 
-	Class          string
+	Class string
+	// Tool, if set, names one of the class's tools.
+	Tool           *string
 	Command        []string
 	In, Out        string
 	Stdin          io.Reader
@@ -76,7 +79,13 @@ func decide(request Request, host *engine.Engine, unhealthy error, record *Recor
 	if err := checkRequest(request, class.Spec()); err != nil {
 		return nil, deny(verdict.MalformedRequest, err)
 	}
-	if unhealthy != nil {
+	var tool confine.Tool
+	if request.Tool != nil {
+		if tool, err = class.Tool(*request.Tool); err != nil {
+			return nil, deny(verdict.MalformedRequest, err)
+		}
+	}
+	if record.Tool = tool.Name; unhealthy != nil {
 		return nil, deny(verdict.HostUnhealthy, unhealthy)
 	}
 	admitted, denial := admit(*host, read, class)
@@ -86,6 +95,7 @@ func decide(request Request, host *engine.Engine, unhealthy error, record *Recor
 	if err := makeOutFolder(request.Out); err != nil {
 		return nil, deny(verdict.MalformedRequest, err)
 	}
+	admitted.deny = tool.Deny
 	_, record.Image = launch.SplitImage(admitted.spec.Image)
 	record.ImageManifest = admitted.receipt.Manifest
 	record.Runtime = &verdict.Runtime{Path: class.Runtime.Path, Files: admitted.runtime.Build, Flags: admitted.spec.Runtime.Flags}
@@ -94,7 +104,7 @@ func decide(request Request, host *engine.Engine, unhealthy error, record *Recor
 
 func launchTask(ctx context.Context, request Request, admitted *admission, record *Record) {
 	outcome, err := supervisor.Run(ctx, admitted.engine, supervisor.Task{
-		Spec:    admitted.spec,
+		Spec: admitted.spec, Deny: admitted.deny,
 		Runtime: func() (*runtimes.Installed, error) { return admitted.runtime, nil },
 		Image:   func(context.Context) (*image.Unpacked, error) { return admitted.image, nil },
 		Args:    request.Command, In: request.In, Out: request.Out, Stdin: request.Stdin, Stdout: request.Stdout, Stderr: request.Stderr,

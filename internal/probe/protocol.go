@@ -48,7 +48,13 @@ const (
 	Flood        Name = "flood"
 	Limits       Name = "limits"
 	AfterRestore Name = "after-restore"
+	ChangeFiles  Name = "change-files"
+	ConnectSelf  Name = "connect-self"
+	OpenDevices  Name = "open-devices"
 )
+
+// ToolFiles are the canaries that ChangeFiles expects, each named for what it does to it.
+var ToolFiles = []string{"change", "truncate", "rename", "delete", "chmod", "touch"}
 
 // Request holds a probe's arguments. Each probe reads only some of them.
 type Request struct {

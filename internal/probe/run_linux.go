@@ -35,6 +35,9 @@ var probes = map[Name]func(Request) Facts{
 	Flood:        flood,
 	Limits:       limits,
 	AfterRestore: afterRestore,
+	ChangeFiles:  changeFiles,
+	ConnectSelf:  connectSelf,
+	OpenDevices:  openDevices,
 }
 
 // Run carries out the request that Request.Args encoded.

@@ -21,17 +21,17 @@ type writtenClass struct {
 		Flags []string `json:"flags"`
 		Files []string `json:"files"`
 	} `json:"runtime"`
-	User      string            `json:"user"`
-	Rootfs    string            `json:"rootfs"`
-	Writable  []launch.Writable `json:"writable"`
-	Network   *document.Node    `json:"network"`
-	Limits    launch.Limits     `json:"limits"`
-	Env       map[string]string `json:"env"`
-	Smoke     [][]string        `json:"smoke"`
-	Mandatory []string          `json:"mandatory"`
-	Mutations []writtenMutation `json:"mutations"`
-	Tools     *document.Node    `json:"tools"`
-	Targets   *document.Node    `json:"targets"`
+	User      string                 `json:"user"`
+	Rootfs    string                 `json:"rootfs"`
+	Writable  []launch.Writable      `json:"writable"`
+	Network   *document.Node         `json:"network"`
+	Limits    launch.Limits          `json:"limits"`
+	Env       map[string]string      `json:"env"`
+	Smoke     [][]string             `json:"smoke"`
+	Mandatory []string               `json:"mandatory"`
+	Mutations []writtenMutation      `json:"mutations"`
+	Tools     map[string]writtenTool `json:"tools"`
+	Targets   *document.Node         `json:"targets"`
 }
 
 func (w *writtenClass) SetDefaults() {
@@ -78,7 +78,7 @@ func (c *Class) decode(entry document.Entry) error {
 		written.Limits.HostPids = hostPidsPerPid * min(written.Limits.Pids, mostPids)
 	}
 	for _, step := range []func(*writtenClass) error{
-		c.refuseUnsupported, c.setImageAndRuntime, c.setUser, c.setRootAndNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks, c.setMutations,
+		c.refuseUnsupported, c.setImageAndRuntime, c.setUser, c.setRootAndNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks, c.setTools, c.setMutations,
 	} {
 		if err := step(&written); err != nil {
 			return err
@@ -94,8 +94,6 @@ func (c *Class) refuseUnsupported(w *writtenClass) error {
 		return node != nil && (node.Kind == document.Scalar || len(node.Items)+len(node.Entries) > 0)
 	}
 	switch {
-	case declared(w.Tools):
-		return c.errorf("/tools", fix, "this release cannot check tools")
 	case declared(w.Targets):
 		return c.errorf("/targets", fix, "this release cannot check targets")
 	case w.Network != nil && w.Network.Get("allow") != nil:

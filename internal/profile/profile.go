@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/confine"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/mutation"
@@ -41,6 +42,7 @@ type Class struct {
 	RuntimeFiles []string
 	Smoke        [][]string
 	Mandatory    []string
+	Tools        []confine.Tool
 	// Mutations are the user's own.
 	Mutations []mutation.Mutation
 

@@ -52,7 +52,7 @@ func restOf(class *profile.Class, spec *launch.Spec) any {
 	for _, own := range class.Mutations {
 		edits, deniedBy = append(edits, own.Edits(spec)), append(deniedBy, own.DeniedBy)
 	}
-	return []any{rest, class.Smoke, class.Mandatory, edits, deniedBy}
+	return []any{rest, class.Smoke, class.Mandatory, edits, deniedBy, class.Tools}
 }
 
 func digestOf(value any) string {

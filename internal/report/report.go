@@ -19,7 +19,7 @@ import (
 )
 
 // Schema names the version of the file format.
-const Schema = "sandvet.report/v1"
+const Schema = verdict.ReportSchema
 
 // Report is the outcome of one check or verification.
 type Report struct {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/cgroup"
+	"github.com/sandvet/sandvet/internal/confine"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/image"
 	"github.com/sandvet/sandvet/internal/launch"
@@ -49,6 +50,8 @@ type Task struct {
 	// In is copied into the first volume, and artifacts are copied from there to Out. Either may be empty.
 	In, Out string
 
+	// Deny, if set, has the guest confine the command.
+	Deny []confine.Denial
 	// Probe is set only when the command is our own guest.
 	Probe *Probe
 }
@@ -152,6 +155,12 @@ func (s *supervision) create(ctx context.Context, runtime *runtimes.Installed, u
 		if s.Args, err = s.Probe.Args(s.sandbox); err != nil {
 			return err
 		}
+	}
+	if len(s.Deny) > 0 {
+		if err := s.sandbox.AddGuest(); err != nil {
+			return &Refusal{verdict.HostUnhealthy, err}
+		}
+		s.Args = confine.Args(launch.GuestPath, s.Deny, "text", s.Args)
 	}
 	if err := s.sandbox.Create(ctx, unpacked.Root, unpacked.Env, s.Args); err != nil {
 		return &Refusal{verdict.HostUnhealthy, err}

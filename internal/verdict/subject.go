@@ -1,5 +1,8 @@
 package verdict
 
+// ReportSchema names the version of the report's file format.
+const ReportSchema = "sandvet.report/v1"
+
 // Subject is everything that was found about one class or one launch spec.
 type Subject struct {
 	Name   string `json:"name"`
@@ -19,8 +22,10 @@ type Subject struct {
 	Controls     []Control  `json:"controls"`
 	Mutations    []Mutation `json:"mutations"`
 	Fixtures     []Fixture  `json:"fixtures"`
-	Notes        []string   `json:"notes,omitempty"`
-	Exit         Exit       `json:"-"`
+	// Mechanisms are those that a survey, or the test of a tool, tried inside the sandbox.
+	Mechanisms []Mechanism `json:"mechanisms,omitempty"`
+	Notes      []string    `json:"notes,omitempty"`
+	Exit       Exit        `json:"-"`
 }
 
 // Runtime is the build of a runtime that was measured on this host.
@@ -79,6 +84,20 @@ type Fixture struct {
 	Evidence map[string]any `json:"evidence"`
 	Seconds  float64        `json:"seconds"`
 	Position
+	// Mechanisms are reported on the subject.
+	Mechanisms []Mechanism `json:"-"`
+}
+
+// Mechanism is the outcome of trying one kernel mechanism from inside a sandbox.
+type Mechanism struct {
+	ID      string  `json:"id"`
+	Verdict Verdict `json:"verdict"`
+	// Step is where it failed: baseline, applied, denied or allowed. Call and Errno say how.
+	Step    string `json:"step,omitempty"`
+	Call    string `json:"call,omitempty"`
+	Errno   string `json:"errno,omitempty"`
+	ABI     int    `json:"abi,omitempty"`
+	Message string `json:"message"`
 }
 
 // Skip is a reason for not running a fixture.

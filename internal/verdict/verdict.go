@@ -34,6 +34,7 @@ const (
 	Passed      Status = "passed"
 	Failed      Status = "failed"
 	Partial     Status = "partial"
+	Surveyed    Status = "surveyed" // mechanisms were tried, and nothing was decided
 )
 
 // Held reports whether everything that was asked for held.

@@ -61,13 +61,18 @@ func Validate(class *profile.Class) error {
 	if _, err := image.Parse(class.Image, image.Options{}); err != nil {
 		return verdict.At(class.Locate("/image"), err)
 	}
-	known := fixtures.IDs(fixtures.For(fixtures.Class{Smoke: class.Smoke}))
+	known := fixtures.IDs(fixtures.For(UnderTest(class, nil)))
 	for i, id := range class.Mandatory {
 		if !slices.Contains(known, id) {
 			return verdict.BadInput(class.Locate(fmt.Sprintf("/mandatory/%d", i)), fmt.Sprintf("the class has no fixture %q", id), document.Suggest(id, known))
 		}
 	}
 	return nil
+}
+
+// UnderTest returns what fixtures need to know about a class.
+func UnderTest(class *profile.Class, spec *launch.Spec) fixtures.Class {
+	return fixtures.Class{Spec: spec, Smoke: class.Smoke, Tools: class.Tools}
 }
 
 // IsMandatory reports whether a fixture counts towards the class's admission.
@@ -108,7 +113,13 @@ func (c *Class) decide(ctx context.Context) verdict.Subject {
 	c.RunFixtures(ctx)
 	subject.Fixtures = nil
 	for _, fixture := range c.fixtures() {
-		subject.Fixtures = append(subject.Fixtures, c.reported(fixture))
+		result := c.reported(fixture)
+		subject.Fixtures = append(subject.Fixtures, result)
+		for _, tried := range result.Mechanisms {
+			if !slices.ContainsFunc(subject.Mechanisms, func(m verdict.Mechanism) bool { return m.ID == tried.ID && m.Verdict == tried.Verdict }) {
+				subject.Mechanisms = append(subject.Mechanisms, tried)
+			}
+		}
 		if c.selected(fixture) && (IsMandatory(c.declared, fixture) || slices.Contains(options.Only, fixture.ID)) {
 			required.Fixtures = append(required.Fixtures, fixture.ID)
 		}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/launch"
@@ -60,7 +61,7 @@ func checkSpec(_ context.Context, path string, root *document.Node, options Opti
 	if err != nil {
 		return nil, err
 	}
-	if err := requireKnown(options, mutation.Core); err != nil {
+	if err := requireKnown(options, mutation.Core, fixtures.IDs(fixtures.All)); err != nil {
 		return nil, err
 	}
 	var class *launch.Class

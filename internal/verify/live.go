@@ -19,7 +19,7 @@ func (c *Class) sideBySide() int {
 }
 
 func (c *Class) fixtures() []fixtures.Fixture {
-	return fixtures.For(fixtures.Class{Smoke: c.declared.Smoke})
+	return fixtures.For(UnderTest(c.declared, c.Spec))
 }
 
 // RunFixtures runs every selected fixture that has not run yet.

@@ -20,10 +20,11 @@ func (c *Class) selected(fixture fixtures.Fixture) bool {
 
 func validateOnly(options Options, classes []*Class) error {
 	var mutations []mutation.Mutation
+	live := fixtures.IDs(fixtures.All)
 	for _, class := range classes {
-		mutations = append(mutations, class.declared.AllMutations()...)
+		mutations, live = append(mutations, class.declared.AllMutations()...), append(live, fixtures.IDs(class.fixtures())...)
 	}
-	if err := requireKnown(options, mutations); err != nil {
+	if err := requireKnown(options, mutations, live); err != nil {
 		return err
 	}
 	for _, class := range classes {
@@ -34,15 +35,15 @@ func validateOnly(options Options, classes []*Class) error {
 	return nil
 }
 
-func requireKnown(options Options, mutations []mutation.Mutation) error {
+func requireKnown(options Options, mutations []mutation.Mutation, live []string) error {
 	known := slices.Concat(control.IDs(), mutation.IDs(mutations))
 	if options.Live {
-		known = append(fixtures.IDs(fixtures.All), known...)
+		known = slices.Concat(live, known)
 	}
 	for _, id := range options.Only {
-		if _, isFixture := fixtures.Find(id); slices.Contains(known, id) {
+		if slices.Contains(known, id) {
 			continue
-		} else if isFixture {
+		} else if slices.Contains(live, id) {
 			return verdict.BadUsage(id+" is a live fixture", "run it with `sandvet verify --only "+id+"`")
 		}
 		return verdict.BadUsage(fmt.Sprintf("--only names %q, which is no check of this run", id), document.Suggest(id, known))

@@ -42,6 +42,20 @@ func Pull(ctx context.Context, options Options, dir string) error {
 	return s.lock.Save(filepath.Join(dir, pulledLock))
 }
 
+// Image pins and unpacks the image of the one class that options select.
+func Image(ctx context.Context, options Options, host *engine.Engine) (*image.Unpacked, error) {
+	s, err := load(options)
+	if err != nil {
+		return nil, err
+	}
+	class := s.Classes[0]
+	if err := class.pinImage(ctx); err != nil {
+		return nil, err
+	}
+	s.engine, class.subject.Image = host, s.lock.Images[class.declared.Image].Digest
+	return class.unpack(ctx)
+}
+
 // pinImage never follows a tag that the lock pins.
 func (c *Class) pinImage(ctx context.Context) (err error) {
 	s, reference := c.session, c.declared.Image
@@ -134,7 +148,7 @@ func (c *Class) newLab(ctx context.Context) (*fixtures.Lab, error) {
 		return nil, err
 	}
 	return &fixtures.Lab{
-		Class: fixtures.Class{Spec: c.Spec, Smoke: c.declared.Smoke}, Engine: s.engine, Runc: runc, Full: s.options.Full,
+		Class: UnderTest(c.declared, c.Spec), Engine: s.engine, Runc: runc, Full: s.options.Full,
 		Runtime: c.sameRuntime,
 		Image:   func(context.Context) (*image.Unpacked, error) { return unpacked, nil },
 	}, nil

@@ -22,5 +22,7 @@ classes:
         - |
           from concurrent.futures import ThreadPoolExecutor
           assert sum(ThreadPoolExecutor(4).map(abs, range(-4, 0))) == 10
+    tools:
+      linter: {deny: [write, network]}
     mutations:
       - {id: big-memory, set: {/oci/linux/resources/memory/limit: 8589934592}, denied-by: [memory]}

@@ -7,7 +7,10 @@ import (
 	"embed"
 	"fmt"
 
+	"github.com/sandvet/sandvet/internal/confine"
+	"github.com/sandvet/sandvet/internal/mechanism"
 	"github.com/sandvet/sandvet/internal/probe"
+	"github.com/sandvet/sandvet/internal/syscalls"
 	"github.com/sandvet/sandvet/internal/watchdog"
 )
 
@@ -17,7 +20,7 @@ const Command = "fingerprint"
 // OfSource hashes the code that runs in the guest.
 func OfSource() string {
 	hash := sha256.New()
-	for _, source := range []embed.FS{probe.Source, watchdog.Source} {
+	for _, source := range []embed.FS{probe.Source, watchdog.Source, syscalls.Source, mechanism.Source, confine.Source} {
 		files, _ := source.ReadDir(".") // embedded files cannot fail to read
 		for _, file := range files {
 			text, _ := source.ReadFile(file.Name())

@@ -1,0 +1,20 @@
+//go:build !linux
+
+package confine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Run always refuses outside Linux.
+func Run(_ context.Context, request Request) int {
+	_, err := request.denials()
+	return Refuse(request.Format, errors.Join(err, verdict.HostCannot("these mechanisms belong to Linux", "run this inside the sandbox")))
+}
+
+func enterAsChild(string, []string) int { return RefusedStatus }
+
+func makeAttempts(string) error { return errors.ErrUnsupported }

@@ -1,0 +1,150 @@
+package mechanism
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// trial is what the parent hands to the child that tries one mechanism.
+type trial struct {
+	ID string
+	// Scratch is a folder of the trial's own. It has one subfolder, open, that stays writable.
+	Scratch string
+	// Mounts names the parent's mount namespace, and Cgroup the cgroup that the child may make.
+	Mounts, Cgroup string
+}
+
+func (t trial) open() string { return filepath.Join(t.Scratch, "open") }
+
+// writeSteps is the trial of a mechanism that leaves one folder writable.
+func (t trial) writeSteps(apply func() error) steps {
+	writeIn := func(dir string) func() error {
+		return func() error { return os.WriteFile(filepath.Join(dir, "canary"), []byte("x"), 0o600) }
+	}
+	return steps{action: "writing a file", try: writeIn(t.Scratch), apply: apply, allowed: writeIn(t.open())}
+}
+
+var trials = map[string]func(trial) verdict.Mechanism{
+	Landlock: tryLandlock, SocketFilter: trySocketFilter, CgroupDevice: tryCgroupDevice,
+	Seccomp: trySeccomp, SeccompNotify: trySeccompNotify, MountNamespace: tryMountNamespace,
+}
+
+// Survey tries every mechanism, each in a child process that has this one's rights.
+func Survey(ctx context.Context) []verdict.Mechanism {
+	results := make([]verdict.Mechanism, len(All))
+	for i, about := range All {
+		results[i] = tryInChild(ctx, about.ID)
+	}
+	return results
+}
+
+// Patience bounds a child that tries a mechanism. None needs more than milliseconds.
+const Patience = 30 * time.Second
+
+func tryInChild(ctx context.Context, id string) (result verdict.Mechanism) {
+	scratch, err := Scratch(nil)
+	if err != nil {
+		return Failed(id, StepBaseline, err)
+	}
+	defer os.RemoveAll(scratch)
+	t := trial{ID: id, Scratch: scratch, Mounts: OwnMounts(), Cgroup: CgroupName()}
+	if err := os.Mkdir(t.open(), 0o700); err != nil {
+		return Failed(id, StepBaseline, Call("making a folder", err))
+	}
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	child := Self(ctx, TrialCommand, t)
+	if id == MountNamespace {
+		InNewMounts(child, !HasSysAdmin())
+	}
+	output, err := child.Output()
+	if id == CgroupDevice {
+		if left := RemoveCgroup(t.Cgroup); left != nil {
+			return Failed(id, StepAllowed, left)
+		}
+	}
+	switch {
+	case child.Process == nil && id == MountNamespace:
+		return Failed(id, StepApplied, Call(CloneCall, err))
+	case err != nil || json.Unmarshal(output, &result) != nil:
+		return Failed(id, StepBaseline, fmt.Errorf("the child process gave no result: %w", cmp.Or(err, errors.New("it printed none"))))
+	}
+	return result
+}
+
+// RunTrial is the child's side of a trial.
+func RunTrial(encoded string) error {
+	var t trial
+	if err := json.Unmarshal([]byte(encoded), &t); err != nil || trials[t.ID] == nil {
+		return errors.New("this is not a trial; run `survey --here`")
+	}
+	// Landlock, seccomp and namespaces belong to a thread.
+	runtime.LockOSThread()
+	return json.NewEncoder(os.Stdout).Encode(trials[t.ID](t))
+}
+
+// SelfPath returns a path that starts this program again.
+func SelfPath() string {
+	const exe = "/proc/self/exe"
+	if _, err := os.Stat(exe); err == nil {
+		return exe
+	}
+	path, _ := exec.LookPath(os.Args[0]) // starting it reports a failure
+	return path
+}
+
+// Self returns a command that starts this program again, with a first argument and a request in JSON.
+func Self(ctx context.Context, command string, request any) *exec.Cmd {
+	encoded, _ := json.Marshal(request) // plain data
+	return exec.CommandContext(ctx, SelfPath(), command, string(encoded))
+}
+
+// Scratch makes a folder for canaries that is in none of the given folders. The caller removes it.
+func Scratch(outside []string) (string, error) {
+	for _, parent := range []string{os.Getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm", "."} {
+		parent, err := RealPath(parent)
+		if err != nil || slices.ContainsFunc(outside, func(dir string) bool { return Within(parent, dir) }) {
+			continue
+		}
+		if scratch, err := os.MkdirTemp(parent, ".sandvet-canary-"); err == nil {
+			return scratch, nil
+		}
+	}
+	return "", errors.New("there is no folder where a canary can be written; point TMPDIR at one that is to be denied")
+}
+
+// RealPath returns an absolute path with no links in it.
+func RealPath(path string) (string, error) {
+	if path == "" {
+		return "", os.ErrNotExist
+	}
+	if !filepath.IsAbs(path) {
+		here, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = here + "/" + path // Join would resolve ".." before the links
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// Within reports whether path is dir, or is below it.
+func Within(path, dir string) bool {
+	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
+}
+
+// CgroupName returns a name that no cgroup has had.
+func CgroupName() string { return "sandvet-devices-" + strings.ToLower(rand.Text()[:12]) }
