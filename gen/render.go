@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"go/format"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"text/template"
@@ -16,6 +17,7 @@ import (
 	"github.com/sandvet/sandvet/internal/mutation"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
 	"github.com/sandvet/sandvet/internal/verify"
 )
 
@@ -42,6 +44,8 @@ type classCase struct {
 	DeniedBy  []string
 	Claims    []fixtures.Claim
 	Mandatory bool
+	Controls  []string
+	Waivers   []verdict.Waiver
 }
 
 func render(options Options) (map[string][]byte, error) {
@@ -68,6 +72,9 @@ func render(options Options) (map[string][]byte, error) {
 
 	files := map[string][]byte{}
 	suite := map[string]any{"Profile": filepath.ToSlash(relative), "Class": options.Class, "Policy": read.Policy}
+	suite["Waivers"] = slices.ContainsFunc(classes, func(class *profile.Class) bool {
+		return slices.ContainsFunc(class.Targets, func(target profile.Target) bool { return len(target.Waivers) > 0 })
+	})
 	if files["suite"+suffix], err = execute("suite", suite); err != nil {
 		return nil, err
 	}
@@ -99,6 +106,13 @@ func checksOf(classes []*profile.Class) (map[string]*check, error) {
 		}
 		for _, each := range class.AllMutations() {
 			add("mutation", each.ID, each, classCase{Class: class.Name, Edits: each.Edits(spec), DeniedBy: mutation.InControlOrder(each.DeniedBy)})
+		}
+		for _, each := range class.Targets {
+			about := each.Source()
+			if each.Workload != "" {
+				about = each.Workload + ", in " + about + ","
+			}
+			add("target", each.ID, about, classCase{Class: class.Name, Controls: control.IDs(), Waivers: each.Waivers})
 		}
 		underTest := verify.UnderTest(class, spec)
 		for _, each := range fixtures.For(underTest) {

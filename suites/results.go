@@ -60,7 +60,8 @@ func (f Fixture) String() string {
 
 // Verdict is the decision over a whole profile.
 type Verdict struct {
-	// Status is "admitted" or "not-admitted" in a live run, and otherwise "passed" or "failed".
+	// Status is "admitted" or "not-admitted" in a live run, and otherwise "passed" or "failed". It is "waived" where
+	// all holds apart from a target's waivers.
 	Status string
 	Policy string
 

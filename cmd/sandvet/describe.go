@@ -1,13 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/explain"
-	"github.com/sandvet/sandvet/internal/verdict"
+	"github.com/sandvet/sandvet/internal/render"
 	"github.com/sandvet/sandvet/internal/verify"
 )
 
@@ -15,21 +16,30 @@ func renderCommand(shared *sharedFlags) *cobra.Command {
 	var form string
 	command := &cobra.Command{
 		Use:     "render",
-		Short:   "Print a class as a launch spec",
-		Example: "  sandvet render --class python-offline-small > launch.json",
+		Short:   "Print a class as a launch spec, or in a platform's own form",
+		Example: "  sandvet render --as compose > compose.yaml\n  sandvet render --as docker --format json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			if form != "spec" {
-				return verdict.BadUsage(fmt.Sprintf("this release cannot render a class as %q", form), "use --as spec")
+			draw, err := render.As(form)
+			if err = cmp.Or(err, shared.requireTextOrJSON()); err != nil {
+				return err
 			}
-			_, spec, err := verify.Render(shared.profile, shared.class)
+			class, _, err := verify.Render(shared.profile, shared.class)
 			if err != nil {
 				return err
 			}
-			return printJSON(os.Stdout, spec)
+			text, err := draw(class, shared.format == "json")
+			if err != nil {
+				return err
+			}
+			for _, warning := range render.Warnings(form, class) {
+				say(warning)
+			}
+			_, err = os.Stdout.Write(text)
+			return err
 		},
 	}
-	command.Flags().StringVar(&form, "as", "spec", "the form to print")
+	command.Flags().StringVar(&form, "as", "spec", "the `form` to print: spec, oci, docker, compose or kubernetes")
 	return command
 }
 

@@ -76,7 +76,7 @@ Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 
 	shared := &sharedFlags{}
 	shared.register(root)
 	root.AddCommand(
-		lockCommand(shared), checkCommand(shared), genCommand(shared), verifyCommand(shared), runCommand(shared), statusCommand(shared),
+		checkCommand(shared), initCommand(shared), lockCommand(shared), genCommand(shared), verifyCommand(shared), runCommand(shared), statusCommand(shared),
 		surveyCommand(shared), confineCommand(shared), reconcileCommand(shared), doctorCommand(shared), renderCommand(shared), explainCommand(), actionCommand(),
 	)
 	return root

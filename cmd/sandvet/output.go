@@ -48,7 +48,12 @@ func (s *sharedFlags) withReport(work func() (*report.Report, error)) error {
 		_, err = fmt.Print(result.Text(term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"))
 	} else {
 		err = result.Write(os.Stdout, s.format)
-		// Standard output is probably going to a file, and this is the one result that needs a person.
+		// Standard output is probably going to a file, and these are the results that need a person.
+		for _, input := range result.Inputs {
+			if problem := input.Problem; problem != nil {
+				sayError(verdict.BadInput(problem.Position, problem.Message, problem.Fix))
+			}
+		}
 		if problem := result.Subjects[0].HostProblem; problem != nil {
 			say(problem.Message + "; " + problem.Fix)
 		}

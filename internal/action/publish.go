@@ -121,7 +121,7 @@ func (s *step) lockOutput(result *report.Report) (string, error) {
 func imagesOutput(result *report.Report) string {
 	images := map[string]string{}
 	for _, subject := range result.Subjects {
-		if subject.Image != "" {
+		if subject.Image != "" && subject.Format == "" {
 			images[subject.Name] = subject.ImageReference + "@" + subject.Image
 		}
 	}

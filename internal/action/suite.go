@@ -53,8 +53,19 @@ func (s *step) runSuite(ctx context.Context, log io.Writer) (*report.Report, err
 			Exit: cmp.Or(verdict.Worst(exit), verdict.ExitFailed), Problem: "the suite gave no result: " + last.String(), Fix: "its whole output is in the log",
 		}
 	}
-	result.Relocate(s.inWorkspace(s.Profile))
+	result.Relocate(s.fromSuite)
 	return result, nil
+}
+
+// fromSuite takes a path that the suite gave, from its own folder, to one in the workspace.
+func (s *step) fromSuite(file string) string {
+	suite, suiteErr := profile.RealPath(s.suite)
+	dir, dirErr := profile.RealPath(filepath.Dir(s.Profile))
+	fromProfile, err := filepath.Rel(dir, filepath.Join(suite, file))
+	if filepath.IsAbs(file) || errors.Join(suiteErr, dirErr, err) != nil {
+		return s.inWorkspace(file)
+	}
+	return s.inWorkspace(filepath.Join(filepath.Dir(s.Profile), fromProfile))
 }
 
 func (s *step) provideSuite(source string) (err error) {

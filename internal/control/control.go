@@ -72,6 +72,13 @@ func Failed(spec *launch.Spec, class *launch.Class) []string {
 func (c Control) Check(spec *launch.Spec, class *launch.Class) verdict.Control {
 	r := review{spec: spec, class: class, outcome: verdict.Control{ID: c.ID, Result: verdict.Pass, Findings: []verdict.Finding{}}}
 	c.check(&r)
+	for _, remark := range spec.Remarks {
+		if remark.Control == c.ID && remark.Result != verdict.Pass {
+			r.add(remark.Result, remark.Finding)
+		} else if remark.Control == c.ID && remark.Message != "" {
+			r.outcome.Note = remark.Message
+		}
+	}
 	if r.outcome.Result != verdict.Pass {
 		r.outcome.Note = ""
 	}
@@ -86,17 +93,24 @@ type review struct {
 }
 
 func (r *review) fail(rule, field, message, fix string) {
-	r.notShown(rule, field, message, fix)
-	r.outcome.Result = verdict.Fail
+	r.find(verdict.Fail, rule, field, message, fix)
 }
 
 func (r *review) notShown(rule, field, message, fix string) {
-	if r.outcome.Result == verdict.Pass {
-		r.outcome.Result = verdict.NotShown
+	r.find(verdict.NotShown, rule, field, message, fix)
+}
+
+func (r *review) find(result verdict.Result, rule, field, message, fix string) {
+	if !slices.ContainsFunc(r.spec.Remarks, func(remark launch.Remark) bool { return remark.Control == r.outcome.ID && remark.Covers(rule, field) }) {
+		r.add(result, verdict.Finding{
+			Rule: rule, Message: message, Fix: cmp.Or(r.spec.Fixes[r.outcome.ID+"/"+rule], fix), Field: field, Position: r.spec.Locate(field), About: r.spec.Names(field),
+		})
 	}
-	r.outcome.Findings = append(r.outcome.Findings, verdict.Finding{
-		Rule: rule, Message: message, Fix: cmp.Or(r.spec.Fixes[r.outcome.ID+"/"+rule], fix), Field: field, Position: r.spec.Locate(field),
-	})
+}
+
+func (r *review) add(result verdict.Result, finding verdict.Finding) {
+	finding.Result, finding.Fix = result, cmp.Or(finding.Fix, r.spec.Fixes[r.outcome.ID+"/"+finding.Rule])
+	r.outcome.Result, r.outcome.Findings = r.outcome.Result.Worse(result), append(r.outcome.Findings, finding)
 }
 
 // ceilings returns the class's limits. With no class they are all zero, which is no ceiling.

@@ -2,6 +2,7 @@ package control
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/sandvet/sandvet/internal/launch"
 )
@@ -19,11 +20,18 @@ var image = Control{
 		switch _, digest := launch.SplitImage(r.spec.Image); {
 		case digest == "":
 			r.fail("unpinned", "/image", fmt.Sprintf("the image %q is not pinned by digest", r.spec.Image), "add @sha256: and its digest")
-		case r.class != nil && r.spec.Image != r.class.Image:
+		case r.class != nil && !isClassImage(r.spec, r.class):
 			r.fail("other-image", "/image", fmt.Sprintf("the image is %s, not the class's %s", r.spec.Image, r.class.Image), "use the class's image")
 		}
 		if root := r.spec.OCI.Root; root != nil && root.Path != "rootfs" {
 			r.fail("foreign-root", "/oci/root/path", fmt.Sprintf("the root is the host path %q, not the image", root.Path), `set it to "rootfs"`)
 		}
 	},
+}
+
+// isClassImage goes by the digest alone where another launcher may get the same image from another place.
+func isClassImage(spec *launch.Spec, class *launch.Class) bool {
+	_, digest := launch.SplitImage(spec.Image)
+	_, pinned := launch.SplitImage(class.Image)
+	return spec.Image == class.Image || spec.Foreign && (digest == pinned || slices.Contains(class.Manifests, digest))
 }

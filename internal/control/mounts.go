@@ -58,7 +58,9 @@ func checkMount(r *review, mount specs.Mount, field string) {
 func checkWritable(r *review, mount specs.Mount, field string) {
 	var ceiling launch.Size
 	if r.class != nil {
-		declared := slices.IndexFunc(r.class.Writable, func(w launch.Writable) bool { return w.Path == mount.Destination && w.Kind == mount.Type })
+		declared := slices.IndexFunc(r.class.Writable, func(w launch.Writable) bool {
+			return w.Path == mount.Destination && (w.Kind == mount.Type || r.spec.Foreign)
+		})
 		if declared < 0 {
 			r.fail("undeclared", field, fmt.Sprintf("the class declares no %s on %s", mount.Type, mount.Destination), "remove it, or add it under writable in the profile")
 			return

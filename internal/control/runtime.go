@@ -25,7 +25,9 @@ var runtime = Control{
 	},
 	check: func(r *review) {
 		checkRuntimeName(r)
-		checkRuntimePins(r)
+		if !r.spec.Foreign {
+			checkRuntimePins(r)
+		}
 		checkRuntimeFlags(r)
 		checkAnnotations(r)
 		if hooks := r.spec.OCI.Hooks; hooks != nil && !reflect.DeepEqual(*hooks, specs.Hooks{}) {
@@ -36,7 +38,13 @@ var runtime = Control{
 }
 
 // A name can rule a runtime out, never in.
-var otherRuntimes = []string{"runc", "crun", "youki", "runj", "sysbox-runc", "kata-runtime", "nvidia-container-runtime"}
+var otherRuntimes = []string{
+	"runc", "crun", "youki", "runj", "sysbox-runc", "kata-runtime", "nvidia-container-runtime",
+	"io.containerd.runc.v2", "io.containerd.runc.v1",
+}
+
+// gVisorNames pass where there are no pins to go by.
+var gVisorNames = []string{"runsc", "gvisor", "io.containerd.runsc.v1"}
 
 func checkRuntimeName(r *review) {
 	const field = "/runtime/path"
@@ -46,6 +54,10 @@ func checkRuntimeName(r *review) {
 		r.fail("not-gvisor", field, "no runtime is named, so the default one would be used", "name gVisor's runsc")
 	case slices.Contains(otherRuntimes, path.Base(name)):
 		r.fail("not-gvisor", field, fmt.Sprintf("the runtime is %s, not gVisor", name), "name gVisor's runsc")
+	case r.spec.Foreign:
+		if !slices.Contains(gVisorNames, path.Base(name)) && (r.class == nil || name != r.class.Runtime.Path) {
+			r.notShown("unknown-name", field, fmt.Sprintf("nothing says that %s is gVisor", name), "name runsc, or give the engine's settings with --context")
+		}
 	case r.class != nil && name != r.class.Runtime.Path:
 		r.fail("not-gvisor", field, fmt.Sprintf("the runtime is %s, not the class's %s", name, r.class.Runtime.Path), "use the class's runtime")
 	case r.class == nil && !claimsGVisor(r.spec.Runtime):

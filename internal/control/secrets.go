@@ -39,6 +39,11 @@ var secrets = Control{
 
 var credentialName = regexp.MustCompile(`(?i)SECRET|PASSWORD|PASSWD|CREDENTIAL|TOKENS?($|_)|(API|ACCESS|PRIVATE)_?KEY|(^|_)(KEY|PAT|PASS|AUTH)$`)
 
+// LooksLikeCredential goes by a variable's name. GPG_KEY, in the official Python images, is a public key's ID.
+func LooksLikeCredential(name string) bool {
+	return credentialName.MatchString(name) && name != "GPG_KEY"
+}
+
 func checkVariable(r *review, entry, field string) {
 	name, value, hasValue := strings.Cut(entry, "=")
 	switch {
@@ -46,7 +51,7 @@ func checkVariable(r *review, entry, field string) {
 		// With no "=", the whole entry could be a pasted secret, so it is not repeated.
 		r.fail("inherited", field, "a variable with no value takes the launcher's", "remove it, or give it a value")
 	case r.class == nil:
-		if credentialName.MatchString(name) {
+		if LooksLikeCredential(name) {
 			r.fail("undeclared", field, name+" is named like a credential", "remove it")
 		}
 	default:

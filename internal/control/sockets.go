@@ -3,6 +3,7 @@ package control
 import (
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -45,9 +46,20 @@ var socketFolders = strings.Fields(`/run/docker /run/containerd /run/podman /run
 	/run/user /run/host-services /var/lib/kubelet /var/lib/lxd /var/snap/lxd /tmp/ssh-* /proc/*/root
 	/root/.docker /root/.gnupg /home/*/.docker /home/*/.gnupg`)
 
+var homeFolder = regexp.MustCompile(`^(~\w*|\$HOME|\$\{HOME\})(/|$)`)
+
 // holdsSockets reports whether source is one of the socket folders, above one, or inside one.
 func holdsSockets(source string) bool {
 	split := func(name string) []string { return strings.FieldsFunc(name, func(c rune) bool { return c == '/' }) }
+	// The working folder is not known, but enough ".." lead to the root from anywhere.
+	switch rooted := homeFolder.ReplaceAllString(source, "/home/user$2"); {
+	case path.IsAbs(rooted):
+		source = rooted
+	case strings.HasPrefix(source, "../") && path.Base(source) != "..":
+		source = path.Clean("/" + source)
+	default:
+		return false
+	}
 	have := split(source)
 	if len(have) > 1 && have[0] == "var" && have[1] == "run" {
 		have = have[1:]

@@ -23,11 +23,26 @@ func Decode(node *Node, target any) error {
 
 // DecodeNamed is Decode for a part of a document, which errors call by name.
 func DecodeNamed(node *Node, target any, name string) error {
-	return decode(node, reflect.ValueOf(target).Elem(), name)
+	return (&decoder{}).decode(node, reflect.ValueOf(target).Elem(), name)
 }
 
-func decode(node *Node, target reflect.Value, name string) error {
-	if node.Kind == Null {
+// DecodeForeign is Decode for a format that somebody else defines. Null is any type's zero, and unknown keys are
+// returned, unless one differs from a known key only in case.
+func DecodeForeign(node *Node, target any) (unknown []Entry, err error) {
+	d := &decoder{foreign: true}
+	err = d.decode(node, reflect.ValueOf(target).Elem(), "the document")
+	return d.unknown, err
+}
+
+type decoder struct {
+	foreign bool
+	unknown []Entry
+}
+
+func (d *decoder) decode(node *Node, target reflect.Value, name string) error {
+	if node.Kind == Null && d.foreign {
+		return nil
+	} else if node.Kind == Null {
 		return decodeNull(node, target, name)
 	}
 	switch custom := target.Addr().Interface().(type) {
@@ -43,13 +58,13 @@ func decode(node *Node, target reflect.Value, name string) error {
 	switch target.Kind() {
 	case reflect.Pointer:
 		target.Set(reflect.New(target.Type().Elem()))
-		return decode(node, target.Elem(), name)
+		return d.decode(node, target.Elem(), name)
 	case reflect.Struct:
-		return decodeStruct(node, target, name)
+		return d.decodeStruct(node, target, name)
 	case reflect.Map:
-		return decodeMap(node, target, name)
+		return d.decodeMap(node, target, name)
 	case reflect.Slice:
-		return decodeSlice(node, target, name)
+		return d.decodeSlice(node, target, name)
 	case reflect.Interface:
 		target.Set(reflect.ValueOf(node.Plain()))
 		return nil
@@ -70,7 +85,7 @@ func decodeNull(node *Node, target reflect.Value, name string) error {
 	}
 }
 
-func decodeStruct(node *Node, target reflect.Value, name string) error {
+func (d *decoder) decodeStruct(node *Node, target reflect.Value, name string) error {
 	if node.Kind != Map {
 		return wrongShape(node, name, "a map of keys and values")
 	}
@@ -81,9 +96,14 @@ func decodeStruct(node *Node, target reflect.Value, name string) error {
 	for _, entry := range node.Entries {
 		index, ok := fields[entry.Key.Text]
 		if !ok {
-			return entry.Key.Errorf(Suggest(entry.Key.Text, slices.Sorted(maps.Keys(fields))), "unknown key %q in %s", entry.Key.Text, name)
+			known := slices.Sorted(maps.Keys(fields))
+			if d.foreign && !slices.ContainsFunc(known, func(key string) bool { return strings.EqualFold(key, entry.Key.Text) }) {
+				d.unknown = append(d.unknown, entry)
+				continue
+			}
+			return entry.Key.Errorf(Suggest(entry.Key.Text, known), "unknown key %q in %s", entry.Key.Text, name)
 		}
-		if err := decode(entry.Value, target.FieldByIndex(index), entry.Key.Text); err != nil {
+		if err := d.decode(entry.Value, target.FieldByIndex(index), entry.Key.Text); err != nil {
 			return err
 		}
 	}
@@ -100,14 +120,14 @@ func fieldsByKey(structType reflect.Type) map[string][]int {
 	return fields
 }
 
-func decodeMap(node *Node, target reflect.Value, name string) error {
+func (d *decoder) decodeMap(node *Node, target reflect.Value, name string) error {
 	if node.Kind != Map {
 		return wrongShape(node, name, "a map of names and values")
 	}
 	target.Set(reflect.MakeMap(target.Type()))
 	for _, entry := range node.Entries {
 		value := reflect.New(target.Type().Elem()).Elem()
-		if err := decode(entry.Value, value, entry.Key.Text); err != nil {
+		if err := d.decode(entry.Value, value, entry.Key.Text); err != nil {
 			return err
 		}
 		target.SetMapIndex(reflect.ValueOf(entry.Key.Text), value)
@@ -115,13 +135,13 @@ func decodeMap(node *Node, target reflect.Value, name string) error {
 	return nil
 }
 
-func decodeSlice(node *Node, target reflect.Value, name string) error {
+func (d *decoder) decodeSlice(node *Node, target reflect.Value, name string) error {
 	if node.Kind != List {
 		return wrongShape(node, name, "a list, such as [a, b]")
 	}
 	target.Set(reflect.MakeSlice(target.Type(), len(node.Items), len(node.Items)))
 	for i, item := range node.Items {
-		if err := decode(item, target.Index(i), "an item of "+name); err != nil {
+		if err := d.decode(item, target.Index(i), "an item of "+name); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"unicode"
 )
 
 // FromJSON makes nodes with no positions out of JSON that a program wrote. It is much faster than Read.
@@ -50,4 +52,20 @@ func JSON(value any) ([]byte, error) {
 		return nil, fmt.Errorf("writing JSON: %w", err)
 	}
 	return out.Bytes(), nil
+}
+
+// Quote returns text as a string that YAML and JSON both read as itself.
+func Quote(text string) string {
+	var quoted strings.Builder
+	for _, char := range text {
+		switch {
+		case char == '"' || char == '\\':
+			quoted.WriteString(`\` + string(char))
+		case unicode.IsPrint(char) || char > 0xffff:
+			quoted.WriteRune(char)
+		default:
+			fmt.Fprintf(&quoted, `\u%04x`, char)
+		}
+	}
+	return `"` + quoted.String() + `"`
 }

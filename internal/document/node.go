@@ -3,17 +3,9 @@
 package document
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"slices"
 
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -38,19 +30,48 @@ type Node struct {
 	Typed   any
 	Items   []*Node
 	Entries []Entry
+
+	mergesOver []*Node
 }
 
 // Entry is one key of a map, with its value.
 type Entry struct{ Key, Value *Node }
 
-// Get returns the value under key, or nil.
-func (n *Node) Get(key string) *Node {
-	for _, entry := range n.Entries {
+// Get returns the value under these keys, each inside the last, or nil. So does a nil Node.
+func (n *Node) Get(keys ...string) *Node {
+	for _, key := range keys {
+		n = n.Entry(key).Value
+	}
+	return n
+}
+
+// Entry returns a key with its value. Both are nil if there is none.
+func (n *Node) Entry(key string) Entry {
+	for _, entry := range n.Fields() {
 		if entry.Key.Text == key {
-			return entry.Value
+			return entry
 		}
 	}
-	return nil
+	return Entry{}
+}
+
+// Fields returns a map's entries. Like Elements and String, it returns nothing for a nil Node or one of another kind.
+func (n *Node) Fields() []Entry { return cmp.Or(n, &Node{}).Entries }
+
+// Elements returns a list's items.
+func (n *Node) Elements() []*Node { return cmp.Or(n, &Node{}).Items }
+
+// String returns a scalar's text.
+func (n *Node) String() string { return cmp.Or(n, &Node{}).Text }
+
+// IsSet reports whether there is a value, and it is not null.
+func (n *Node) IsSet() bool { return n != nil && n.Kind != Null }
+
+// IsZero reports whether the value is missing, empty, false or 0, or holds only such values.
+func (n *Node) IsZero() bool {
+	return slices.Contains([]string{"", "0", "false"}, n.String()) &&
+		!slices.ContainsFunc(n.Elements(), func(item *Node) bool { return !item.IsZero() }) &&
+		!slices.ContainsFunc(n.Fields(), func(entry Entry) bool { return !entry.Value.IsZero() })
 }
 
 // Plain returns the node as the values that encoding/json writes.
@@ -76,41 +97,4 @@ func (n *Node) Plain() any {
 // Errorf returns a bad-input error at this node.
 func (n *Node) Errorf(fix, format string, args ...any) error {
 	return verdict.BadInput(n.Position, fmt.Sprintf(format, args...), fix)
-}
-
-const maxBytes = 16 << 20
-
-// ReadFile parses the one document in a file. The fix goes into the error for a file that does not exist.
-func ReadFile(path, fixWhenMissing string) (*Node, error) {
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, verdict.BadInput(verdict.Position{File: path}, "there is no such file", fixWhenMissing)
-	} else if err != nil {
-		return nil, unreadable(path, err)
-	}
-	defer file.Close()
-	return Read(path, file)
-}
-
-// Read parses the one document in a stream. It takes UTF-8, or UTF-16 with a byte-order mark, and any line ending.
-func Read(name string, stream io.Reader) (*Node, error) {
-	data, err := io.ReadAll(transform.NewReader(io.LimitReader(stream, maxBytes+1), unicode.BOMOverride(encoding.Nop.NewDecoder())))
-	if err != nil {
-		return nil, unreadable(name, err)
-	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	switch {
-	case len(data) >= maxBytes/2:
-		return nil, verdict.BadInput(verdict.Position{File: name}, "the file is too large to be a settings file", "check that it is the right one")
-	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
-		return nil, verdict.BadInput(verdict.Position{File: name}, "the file is not UTF-8 text", "save it as UTF-8")
-	}
-	return parse(name, text)
-}
-
-func unreadable(name string, err error) error {
-	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathError.Err
-	}
-	return verdict.BadInput(verdict.Position{File: name}, "cannot read it: "+err.Error(), "name a file that this user can read")
 }

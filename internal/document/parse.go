@@ -2,19 +2,18 @@ package document
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
 
 	"github.com/sandvet/sandvet/internal/verdict"
 )
-
-// maxNodes stops a few lines of nested aliases from standing for billions of values.
-const maxNodes = 500_000
 
 type converter struct {
 	file    string
@@ -29,7 +28,11 @@ type anchor struct {
 
 func parse(file, text string) (*Node, error) {
 	c := converter{file: file, anchors: map[string]anchor{}}
-	tree, err := parser.ParseBytes([]byte(text), 0)
+	tokens := lexer.Tokenize(text)
+	if deepest := tooDeep(tokens); deepest != nil {
+		return nil, nestedTooDeeply(c.position(deepest))
+	}
+	tree, err := parser.Parse(tokens, 0)
 	if err != nil {
 		return nil, c.syntaxError(err, text)
 	}
@@ -55,12 +58,41 @@ func parse(file, text string) (*Node, error) {
 	return root, nil
 }
 
+// tooDeep looks before the parser does, whose work grows with the square of the depth.
+func tooDeep(tokens token.Tokens) *token.Token {
+	brackets, columns := 0, []int{}
+	for _, each := range tokens {
+		switch each.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets--
+		case token.SequenceEntryType, token.MappingKeyType, token.MappingValueType:
+			column := each.Position.Column
+			if each.Type == token.MappingValueType && each.Prev != nil {
+				column = each.Prev.Position.Column
+			}
+			if brackets == 0 {
+				columns = append(slices.DeleteFunc(columns, func(outer int) bool { return outer >= column }), column)
+			}
+		}
+		if brackets+len(columns) > maxDepth {
+			return each
+		}
+	}
+	return nil
+}
+
 // syntaxError leaves out the parser's excerpt of the source, which could hold a secret.
 func (c *converter) syntaxError(err error, text string) error {
 	at, message := verdict.Position{File: c.file}, "it cannot be parsed"
 	if detailed, ok := errors.AsType[yaml.Error](err); ok {
 		at, message = c.position(detailed.GetToken()), detailed.GetMessage()
 	}
+	return badSyntax(at, message, text)
+}
+
+func badSyntax(at verdict.Position, message, text string) error {
 	fix := "check the indentation, quotes and brackets here"
 	switch start := strings.TrimSpace(text); {
 	case strings.Contains(message, "already defined"):
@@ -87,7 +119,7 @@ func (c *converter) position(at *token.Token) verdict.Position {
 func (c *converter) convert(source ast.Node) (*Node, error) {
 	node := &Node{Position: c.position(source.GetToken())}
 	if c.nodes++; c.nodes > maxNodes {
-		return nil, node.Errorf("check that it is the right file, and nest fewer aliases", "the document expands to over %d values", maxNodes)
+		return nil, tooManyValues(node.Position)
 	}
 	switch source := source.(type) {
 	case *ast.NullNode:
@@ -103,7 +135,7 @@ func (c *converter) convert(source ast.Node) (*Node, error) {
 			return nil, node.Errorf("define the anchor above this line, or quote the text", "this alias has no anchor")
 		}
 		if c.nodes += target.size; c.nodes > maxNodes {
-			return nil, node.Errorf("nest fewer aliases", "the document expands to over %d values", maxNodes)
+			return nil, tooManyValues(node.Position)
 		}
 		return target.node, nil
 	case *ast.TagNode:
@@ -160,40 +192,19 @@ func (c *converter) convertMap(node *Node, pairs []*ast.MappingValueNode, flowSt
 	if !flowStyle && len(pairs) > 0 {
 		node.Position = c.position(pairs[0].Key.GetToken())
 	}
-	var merged []*Node
-	seen := map[string]bool{}
+	entries := newMapBuilder(node)
 	for _, pair := range pairs {
 		key, err := c.convert(pair.Key)
 		if err != nil {
 			return nil, err
 		}
 		value, err := c.convert(pair.Value)
-		switch {
-		case err != nil:
+		if err == nil {
+			err = entries.add(key, value, pair.Key.IsMergeKey())
+		}
+		if err != nil {
 			return nil, err
-		case pair.Key.IsMergeKey() && value.Kind == List:
-			merged = append(merged, value.Items...)
-		case pair.Key.IsMergeKey():
-			merged = append(merged, value)
-		case key.Kind != Scalar:
-			return nil, key.Errorf("write it as text, in quotes if need be", "this key is not plain text")
-		case seen[key.Text]:
-			return nil, key.Errorf("keep only one of the two", "the key %q is given twice", key.Text)
-		default:
-			seen[key.Text] = true
-			node.Entries = append(node.Entries, Entry{key, value})
 		}
 	}
-	for _, source := range merged {
-		if source.Kind != Map {
-			return nil, source.Errorf("point << at a map", "only maps can be merged")
-		}
-		for _, entry := range source.Entries {
-			if !seen[entry.Key.Text] {
-				seen[entry.Key.Text] = true
-				node.Entries = append(node.Entries, entry)
-			}
-		}
-	}
-	return node, nil
+	return entries.finish()
 }

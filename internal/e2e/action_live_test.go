@@ -26,11 +26,15 @@ func goEnv(name string) string {
 }
 
 func TestWorkflowsAreClean(t *testing.T) {
-	p := &project{t: t, dir: module.Source()}
-	workflows := testkit.Must(filepath.Glob(p.path(".github", "workflows", "*.yml")))
-	assert.Assert(t, len(workflows) > 0)
-	p.finish(p.command(tool("bin", "actionlint"), workflows...)).expect(0)
-	p.finish(p.command(tool("bin", "zizmor"), append([]string{"--offline", "--persona=pedantic", "action.yml"}, workflows...)...)).expect(0, "No findings")
+	started := newProject(t)
+	started.sandvet("init").expect(0)
+	started.write(".github/actionlint.yaml", "self-hosted-runner: {labels: [gvisor]}\n")
+	for _, p := range []*project{{t: t, dir: module.Source()}, started} {
+		workflows := testkit.Must(filepath.Glob(p.path(".github", "workflows", "*.yml")))
+		assert.Assert(t, len(workflows) > 0)
+		p.finish(p.command(tool("bin", "actionlint"), append([]string{"-config-file", started.path(".github", "actionlint.yaml")}, workflows...)...)).expect(0)
+		p.finish(p.command(tool("bin", "zizmor"), append([]string{"--offline", "--persona=pedantic", module.Source() + "/action.yml"}, workflows...)...)).expect(0, "No findings")
+	}
 }
 
 const workflow = `on: push

@@ -45,6 +45,10 @@ func TestScripts(t *testing.T) {
 				testkit.Push(args[0], image)
 				ts.Setenv("DIGEST", testkit.Must(image.Digest()).String())
 			},
+			// target TARGET writes sandvet.yaml as class.yaml with one target.
+			"target": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(os.WriteFile(ts.MkAbs("sandvet.yaml"), []byte(ts.ReadFile("class.yaml")+"    targets: ["+args[0]+"]\n"), 0o644))
+			},
 			// profile SETTING... writes sandvet.yaml with one class.
 			"profile": func(ts *testscript.TestScript, _ bool, args []string) {
 				(&project{dir: ts.MkAbs(".")}).profile(args...)

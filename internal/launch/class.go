@@ -26,7 +26,9 @@ const (
 type Class struct {
 	Name, Policy string
 	// Image is the reference, with its digest once it is pinned.
-	Image                     string
+	Image string
+	// Manifests are the digests of each platform within it.
+	Manifests                 []string
 	Runtime                   Runtime
 	UID, GID                  uint32
 	WritableRoot, HostNetwork bool

@@ -31,6 +31,12 @@ var AllowedFlags = map[string][]string{
 // Allowed reports whether the flag, with this value, is on the allowlist.
 func (f Flag) Allowed() bool { return slices.Contains(AllowedFlags[f.Name], f.Value) }
 
+// AllowedUnderEngine adds what a container engine's runtime entry may have. There the engine decides on the network,
+// and may name cgroups as systemd does.
+func (f Flag) AllowedUnderEngine() bool {
+	return f.Allowed() || f == Flag{"network", "sandbox"} || f.Name == "systemd-cgroup"
+}
+
 // ParseFlag reads a flag as Go's flag package does: one dash or two, and a bare name means true.
 // Anything else, such as a value in an argument of its own, has no name.
 func ParseFlag(text string) Flag {

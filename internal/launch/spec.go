@@ -42,6 +42,9 @@ type Spec struct {
 	Origin func(pointer string) verdict.Position `json:"-"`
 	// Fixes rewords the fix for a "control/rule" in the terms of the file that the spec was made from.
 	Fixes map[string]string `json:"-"`
+	// Foreign marks a spec for somebody else's launcher, which has its own names for the runtime and the image.
+	Foreign bool     `json:"-"`
+	Remarks []Remark `json:"-"`
 }
 
 // Runtime is the program that starts the sandbox.
@@ -115,7 +118,7 @@ func (s *Spec) JSON() []byte {
 
 // Clone returns a deep copy.
 func (s *Spec) Clone() *Spec {
-	clone := &Spec{Origin: s.Origin, Fixes: s.Fixes}
+	clone := &Spec{Origin: s.Origin, Fixes: s.Fixes, Foreign: s.Foreign, Remarks: slices.Clone(s.Remarks)}
 	if err := json.Unmarshal(s.JSON(), clone); err != nil {
 		panic(fmt.Sprintf("a launch spec reads its own JSON: %v", err))
 	}

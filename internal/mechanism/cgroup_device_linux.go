@@ -71,7 +71,7 @@ func RemoveCgroup(name string) (left error) {
 		path := filepath.Join(root, name)
 		for deadline := time.Now().Add(Patience); ; time.Sleep(5 * time.Millisecond) {
 			if _, err := os.Stat(path); err != nil {
-				return nil
+				return err
 			}
 			err := unix.Rmdir(path)
 			if !errors.Is(err, unix.EBUSY) || time.Now().After(deadline) {

@@ -31,7 +31,7 @@ type writtenClass struct {
 	Mandatory []string               `json:"mandatory"`
 	Mutations []writtenMutation      `json:"mutations"`
 	Tools     map[string]writtenTool `json:"tools"`
-	Targets   *document.Node         `json:"targets"`
+	Targets   []writtenTarget        `json:"targets"`
 }
 
 func (w *writtenClass) SetDefaults() {
@@ -78,7 +78,7 @@ func (c *Class) decode(entry document.Entry) error {
 		written.Limits.HostPids = hostPidsPerPid * min(written.Limits.Pids, mostPids)
 	}
 	for _, step := range []func(*writtenClass) error{
-		c.refuseUnsupported, c.setImageAndRuntime, c.setUser, c.setRootAndNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks, c.setTools, c.setMutations,
+		c.refuseUnsupported, c.setImageAndRuntime, c.setUser, c.setRootAndNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks, c.setTools, c.setMutations, c.setTargets,
 	} {
 		if err := step(&written); err != nil {
 			return err
@@ -89,14 +89,7 @@ func (c *Class) decode(entry document.Entry) error {
 
 // refuseUnsupported keeps a restriction that this release cannot check from being read and then ignored.
 func (c *Class) refuseUnsupported(w *writtenClass) error {
-	const fix = "remove it: sandvet never admits a class with a part that it did not check"
-	declared := func(node *document.Node) bool {
-		return node != nil && (node.Kind == document.Scalar || len(node.Items)+len(node.Entries) > 0)
-	}
-	switch {
-	case declared(w.Targets):
-		return c.errorf("/targets", fix, "this release cannot check targets")
-	case w.Network != nil && w.Network.Get("allow") != nil:
+	if w.Network.Get("allow") != nil {
 		return c.errorf("/network", "write `network: none`", "this release has no egress broker")
 	}
 	return nil

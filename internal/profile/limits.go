@@ -44,20 +44,29 @@ func (c *Class) setWritable(w *writtenClass) error {
 	for i, place := range w.Writable {
 		at := fmt.Sprintf("/writable/%d", i)
 		place.Path = path.Clean(place.Path)
-		overlaps := func(other string) bool {
-			return strings.HasPrefix(place.Path+"/", other+"/") || strings.HasPrefix(other+"/", place.Path+"/")
-		}
-		switch {
-		case !path.IsAbs(place.Path) || place.Path == "/" || strings.ContainsRune(place.Path, 0):
-			return c.errorf(at+"/path", "write an absolute path below the root, such as /workspace", "this is not a path that can be mounted on")
-		case slices.ContainsFunc([]string{"/proc", "/sys", launch.ScaffoldDir}, overlaps) || place.Path == "/dev":
-			return c.errorf(at+"/path", "choose another path", "%s belongs to the system or the launcher", place.Path)
-		case slices.ContainsFunc(c.Writable, func(other launch.Writable) bool { return overlaps(other.Path) }):
-			return c.errorf(at+"/path", "give each mount a path of its own, outside the others", "%s overlaps an earlier mount", place.Path)
-		case !slices.Contains(kinds, place.Kind):
+		if problem := CanBeWritable(place.Path, c.Writable); problem != "" {
+			return c.errorf(at+"/path", "write an absolute path of its own, outside the other mounts, such as /workspace", "%s", problem)
+		} else if !slices.Contains(kinds, place.Kind) {
 			return c.errorf(at+"/kind", document.Suggest(place.Kind, kinds), "%q is not a kind of writable mount", place.Kind)
 		}
 		c.Writable = append(c.Writable, place)
 	}
 	return nil
+}
+
+// CanBeWritable says why a clean path cannot be mounted on beside the earlier ones, or returns nothing.
+func CanBeWritable(place string, earlier []launch.Writable) (problem string) {
+	overlaps := func(other string) bool {
+		return strings.HasPrefix(place+"/", other+"/") || strings.HasPrefix(other+"/", place+"/")
+	}
+	switch {
+	case !path.IsAbs(place) || place == "/" || strings.ContainsRune(place, 0):
+		return "this is not a path that can be mounted on"
+	case slices.ContainsFunc([]string{"/proc", "/sys", launch.ScaffoldDir}, overlaps) || place == "/dev":
+		return place + " belongs to the system or the launcher"
+	case slices.ContainsFunc(earlier, func(other launch.Writable) bool { return overlaps(other.Path) }):
+		return place + " overlaps an earlier mount"
+	default:
+		return ""
+	}
 }

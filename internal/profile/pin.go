@@ -2,6 +2,7 @@ package profile
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,9 @@ func (c *Class) Pinned(lock *lockfile.Lock) (*launch.Class, *launch.Spec) {
 	class := c.Class
 	if reference, digest := launch.SplitImage(c.Image); digest == "" && lock.Images[c.Image].Digest != "" {
 		class.Image = reference + "@" + lock.Images[c.Image].Digest
+	}
+	if _, digest := launch.SplitImage(class.Image); digest == lock.Images[c.Image].Digest {
+		class.Manifests = slices.Sorted(maps.Values(lock.Images[c.Image].Platforms))
 	}
 	class.Runtime.Builds = lock.Runtimes[c.Runtime.Path]
 	spec := class.Spec()

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/confine"
@@ -43,6 +44,7 @@ type Class struct {
 	Smoke        [][]string
 	Mandatory    []string
 	Tools        []confine.Tool
+	Targets      []Target
 	// Mutations are the user's own.
 	Mutations []mutation.Mutation
 
@@ -146,6 +148,19 @@ func (c *Class) AllMutations() []mutation.Mutation { return append(mutation.Buil
 // Locate returns where a setting of the class was written, given a pointer such as "/limits/memory".
 func (c *Class) Locate(pointer string) verdict.Position {
 	return c.root.Locate(document.Pointer("classes", c.Name) + pointer)
+}
+
+// setting returns what was written at a pointer, or nil.
+func (c *Class) setting(pointer string) *document.Node {
+	node := c.root.Get("classes", c.Name)
+	for _, key := range strings.Split(pointer, "/")[1:] {
+		if index, err := strconv.Atoi(key); err == nil && index < len(node.Elements()) {
+			node = node.Items[index]
+		} else {
+			node = node.Get(key)
+		}
+	}
+	return node
 }
 
 func (c *Class) errorf(pointer, fix, format string, args ...any) error {

@@ -51,8 +51,17 @@ func (s seconds) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%.3f",
 // JUnit renders one test case for each check. A case with no child reads as a pass, so only what held has none.
 func (r *Report) JUnit() ([]byte, error) {
 	var all junitSuites
+	var suites []junitSuite
+	for _, problem := range r.inputProblems() {
+		name, message := safetext.Line(problem.Subject), safetext.Line(problem.Message+"; "+problem.Fix)
+		suites = append(suites, junitSuite{Name: name, Tests: 1, Failures: 1, Timestamp: r.Time.Format(time.RFC3339), Cases: []junitCase{
+			{Class: name + ".input", Name: "readable", Failure: &junitOutcome{Message: message, Type: "input", Text: message}},
+		}})
+	}
 	for i := range r.Subjects {
-		suite := r.junitSuite(&r.Subjects[i])
+		suites = append(suites, r.junitSuite(&r.Subjects[i]))
+	}
+	for _, suite := range suites {
 		all.Tests, all.Failures, all.Time = all.Tests+suite.Tests, all.Failures+suite.Failures, all.Time+suite.Time
 		all.Suites = append(all.Suites, suite)
 	}
@@ -78,7 +87,10 @@ func (r *Report) junitSuite(subject *verdict.Subject) junitSuite {
 		for _, finding := range control.Findings {
 			findings = append(findings, fmt.Sprintf("%s: ", finding.Position)+finding.Message+"; "+finding.Fix)
 		}
-		add("control", control.ID, 0, control.Result == verdict.Pass, true, string(control.Result), strings.Join(findings, ". "))
+		add("control", control.ID, 0, control.Result == verdict.Pass, !control.Holds(isLive(subject)), resultOf(control), strings.Join(findings, ". "))
+	}
+	for i, waiver := range subject.Waivers {
+		add("waiver", fmt.Sprint(i+1), 0, false, false, "waiver", describeWaiver(waiver))
 	}
 	for _, mutation := range subject.Mutations {
 		add("mutation", mutation.ID, 0, mutation.Denied, !mutation.NotRun, mutationOutcome(mutation), mutation.Message)

@@ -35,16 +35,19 @@ func (r *Report) Markdown() string {
 	p.printf("## sandvet: %s\n", r.Status)
 	for i := range r.Subjects {
 		subject := &r.Subjects[i]
-		p.printf("- **%s** is **%s**: %s.", subject.Name, statusOf(subject), strings.ReplaceAll(meaning(subject.Status), "`", ""))
+		p.printf("- **%s** is **%s**: %s.", subject.Name, statusOf(subject), strings.ReplaceAll(meaning(subject), "`", ""))
 	}
 	if problems := r.Problems(); len(problems) > 0 {
-		p.printf("\n| Class | Check | Where | What was seen | Fix |\n| --- | --- | --- | --- | --- |")
+		p.printf("\n| Subject | Check | Where | What was seen | Fix |\n| --- | --- | --- | --- | --- |")
 		for _, problem := range problems {
 			p.printf("| %s | %s | %s | %s | %s |", problem.Subject, problem.Title(), problem.Position, problem.Message, problem.Fix)
 		}
 	}
 	for i := range r.Subjects {
 		r.writeMarkdown(&p, &r.Subjects[i])
+	}
+	for _, line := range r.inputLines(50) {
+		p.printf("\n%s", line)
 	}
 	if p.leftOut > 0 {
 		fmt.Fprintf(&p, "\n%d more lines did not fit; the JSON report has everything.\n", p.leftOut)
@@ -53,14 +56,14 @@ func (r *Report) Markdown() string {
 }
 
 func (r *Report) writeMarkdown(p *page, subject *verdict.Subject) {
-	p.printf("\n### Class %s\n", subject.Name)
+	p.printf("\n### %s\n", subject.Name)
 	for _, fact := range append([]fact{{"policy", r.Policy}}, r.factsOf(subject)...) {
-		p.printf("- **%s** %s", fact.label, fact.text)
-	}
-	for _, note := range append([]string{scalingOf(subject)}, subject.Notes...) {
-		if note != "" {
-			p.printf("- **note** %s", note)
+		if fact.text != "" {
+			p.printf("- **%s** %s", fact.label, fact.text)
 		}
+	}
+	for _, note := range notesOf(subject) {
+		p.printf("- **note** %s", note)
 	}
 	if len(subject.Fixtures) == 0 {
 		return

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -11,7 +12,7 @@ import (
 // Problem is one reason why a subject did not hold, in the form that every renderer needs.
 type Problem struct {
 	Subject string
-	// Kind is host, suite, control, mutation or fixture.
+	// Kind is input, host, suite, control, mutation or fixture.
 	Kind, ID, Outcome string
 	verdict.Finding
 }
@@ -26,11 +27,31 @@ func (p Problem) Title() string {
 
 // Problems lists them for all subjects, each subject's most telling first.
 func (r *Report) Problems() (problems []Problem) {
+	problems = r.inputProblems()
 	for i := range r.Subjects {
 		problems = append(problems, r.problemsOf(&r.Subjects[i])...)
 	}
 	return problems
 }
+
+func (r *Report) inputProblems() (problems []Problem) {
+	for _, input := range r.Inputs {
+		if input.Problem != nil {
+			problems = append(problems, Problem{input.File, "input", "input", "it could not be checked", *input.Problem})
+		}
+	}
+	return problems
+}
+
+// severity scores each control, as code scanning does, by what a task gets when only that one fails.
+var severity = map[string]float64{
+	"runtime": 9.8, "sockets": 9.6, "fallback": 9.0, "capabilities": 8.8, "mounts": 8.6, "secrets": 8.4, "network": 8.2, "namespaces": 8.0,
+	"user": 7.5, "image": 7.2, "seccomp": 7.0, "no-new-privileges": 6.5, "rootfs": 6.0, "memory": 5.5, "pids": 5.3, "cpu": 5.0,
+	"supervision": 4.5, "evidence": 3.5,
+}
+
+// isLive reports whether a subject was to be launched. A target may only have been read, beside a class that was.
+func isLive(subject *verdict.Subject) bool { return subject.Engine != "" }
 
 // problemsOf leaves out what was only not run because of another problem.
 func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
@@ -41,10 +62,12 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	if subject.HostProblem != nil {
 		add("host", "host", "this host cannot run the fixtures", *subject.HostProblem)
 	}
-	for _, control := range subject.Controls {
+	worstFirst := func(a, b verdict.Control) int { return cmp.Compare(severity[b.ID], severity[a.ID]) }
+	for _, control := range slices.SortedStableFunc(slices.Values(subject.Controls), worstFirst) {
 		for _, finding := range control.Findings {
-			if subject.HostProblem == nil || control.ID != verdict.BindingControl || finding.Rule != verdict.RuleUnpinned {
-				add("control", control.ID, string(control.Result), finding)
+			lackedByHost := subject.HostProblem != nil && control.ID == verdict.BindingControl && finding.Rule == verdict.RuleUnpinned
+			if !lackedByHost && control.Objects(finding, isLive(subject)) {
+				add("control", control.ID, string(cmp.Or(finding.Result, control.Result)), finding)
 			}
 		}
 	}
@@ -99,11 +122,19 @@ func (r *Report) Failed() (ids []string) {
 	return ids
 }
 
-// Relocate renames the file that every position is in, for a report that was made from another working folder.
-func (r *Report) Relocate(file string) {
+// Relocate renames every file, for a report that was made from another working folder.
+func (r *Report) Relocate(rename func(file string) string) {
 	move := func(position *verdict.Position) {
-		if position.File != "" {
-			position.File = file
+		if position.File != "" && !isStream(position.File) {
+			position.File = rename(position.File)
+		}
+	}
+	for i, input := range r.Inputs {
+		if input.Problem != nil {
+			move(&input.Problem.Position)
+		}
+		if input.Format != "" && !isStream(input.File) {
+			r.Inputs[i].File = rename(input.File)
 		}
 	}
 	for i := range r.Subjects {
@@ -120,8 +151,14 @@ func (r *Report) Relocate(file string) {
 		for j := range subject.Mutations {
 			move(&subject.Mutations[j].Position)
 		}
+		for j := range subject.Waivers {
+			move(&subject.Waivers[j].Position)
+		}
 		for j := range subject.Fixtures {
 			move(&subject.Fixtures[j].Position)
 		}
 	}
 }
+
+// isStream reports whether a name such as <stdin> stands where a file's would.
+func isStream(file string) bool { return strings.HasPrefix(file, "<") }

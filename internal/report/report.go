@@ -35,6 +35,8 @@ type Report struct {
 	Only     []string          `json:"only,omitempty"`
 	Full     bool              `json:"full,omitempty"`
 	Subjects []verdict.Subject `json:"subjects"`
+	// Inputs says what became of each file that was given or found.
+	Inputs []verdict.Input `json:"inputs,omitempty"`
 	// Lock is what to commit, where something was not pinned.
 	Lock *lockfile.Lock `json:"lock,omitempty"`
 }
@@ -47,13 +49,13 @@ type Host struct {
 }
 
 // New sums up decided subjects. Evidence is as old as the start of its run.
-func New(policy string, began time.Time, live bool, subjects []verdict.Subject) *Report {
+func New(policy string, began time.Time, live bool, subjects []verdict.Subject, inputs ...verdict.Input) *Report {
 	began = began.UTC().Truncate(time.Second)
 	report := &Report{
 		Schema: Schema, Policy: policy, Time: began, Expires: began.Add(time.Duration(launch.EvidenceExpiry)),
-		Sandvet: module.Release(), Subjects: subjects,
+		Sandvet: module.Release(), Subjects: subjects, Inputs: inputs,
 	}
-	report.Status, report.Exit = verdict.Overall(subjects, live)
+	report.Status, report.Exit = verdict.Overall(subjects, live, inputs...)
 	return report
 }
 

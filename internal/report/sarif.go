@@ -1,48 +1,112 @@
 package report
 
 import (
+	"cmp"
+	"fmt"
 	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 type object = map[string]any
 
-// SARIF renders the problems as SARIF 2.1.0, with all that GitHub's code scanning requires.
+// mostResults is how many code scanning takes in one run.
+const mostResults = 25_000
+
+// SARIF renders the problems as SARIF 2.1.0, with all that GitHub's code scanning requires. Waivers are notes.
 func (r *Report) SARIF() ([]byte, error) {
-	rules, results := []object{}, []object{}
-	for _, problem := range r.Problems() {
+	problems := r.Problems()
+	for _, subject := range r.Subjects {
+		for _, waiver := range subject.Waivers {
+			problems = append(problems, Problem{subject.Name, "waiver", waiver.Control, waiver.State, verdict.Finding{Message: waiver.Reason, Fix: "review it again in time", Position: waiver.Position}})
+		}
+	}
+	notices := []object{}
+	if len(problems) > mostResults {
+		notices = append(notices, object{"level": "warning", "message": sarifText(fmt.Sprintf("Only the %d worst of %d results fit.", mostResults, len(problems)))})
+		slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Compare(b.severity(), a.severity()) })
+	}
+	rules, results, described := []object{}, []object{}, map[string]bool{}
+	for _, problem := range problems[:min(len(problems), mostResults)] {
 		id := problem.Kind + "/" + problem.ID
-		if !slices.ContainsFunc(rules, func(rule object) bool { return rule["id"] == id }) {
-			rules = append(rules, object{
-				"id":               id,
-				"shortDescription": sarifText("The " + problem.ID + " check did not hold"),
-				"fullDescription":  sarifText("sandvet could not show that the " + problem.Kind + " check " + problem.ID + " holds, so the sandbox is not admitted."),
-				"help":             sarifText("Each result gives its fix. For a control, mutation or fixture, `sandvet explain " + problem.ID + "` says more."),
-				"properties":       object{"security-severity": "8.0", "tags": []string{"security"}},
-			})
+		if !described[id] {
+			rules, described[id] = append(rules, sarifRule(id, problem)), true
 		}
 		line, column := max(problem.Line, 1), max(problem.Column, 1)
 		results = append(results, object{
-			"ruleId": id, "level": "error",
+			"ruleId": id, "level": map[bool]string{true: "note", false: "error"}[problem.Kind == "waiver"],
 			"message": sarifText(problem.Subject + ": " + problem.Title() + ": " + problem.Message + "; " + problem.Fix),
 			"locations": []object{{"physicalLocation": object{
-				"artifactLocation": object{"uri": (&url.URL{Path: filepath.ToSlash(filepath.Clean(problem.File))}).String()},
+				"artifactLocation": object{"uri": sarifURI(problem.File)},
 				"region":           object{"startLine": line, "startColumn": column, "endLine": line, "endColumn": column + 1},
 			}}},
 		})
 	}
 	return document.JSON(object{
 		"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0",
-		"runs": []object{{"tool": object{"driver": object{"name": "sandvet", "version": r.Sandvet, "rules": rules}}, "results": results}},
+		"runs": []object{{
+			"tool": object{"driver": object{"name": "sandvet", "version": r.Sandvet, "rules": rules}}, "results": results, "columnKind": "unicodeCodePoints",
+			"invocations": []object{{"executionSuccessful": !verdict.AnyProblem(r.Inputs), "toolExecutionNotifications": notices}},
+		}},
 	})
+}
+
+func (p Problem) severity() float64 {
+	const ordinary, least = 8.0, 0.1
+	switch fixture, _ := fixtures.Find(p.ID); p.Kind {
+	case "waiver":
+		return least
+	case "control":
+		return cmp.Or(severity[p.ID], ordinary)
+	default:
+		return cmp.Or(severity[fixture.Control], ordinary)
+	}
+}
+
+func sarifRule(id string, problem Problem) object {
+	short := "The " + problem.ID + " check did not hold"
+	full := "sandvet could not show that the " + problem.Kind + " check " + problem.ID + " holds."
+	if about, isControl := control.Find(problem.ID); problem.Kind == "waiver" {
+		short, full = "The "+problem.ID+" control is waived", about.Why
+	} else if isControl && problem.Kind == "control" {
+		full = "It passes when " + about.Passes + ". " + about.Why
+	}
+	return object{
+		"id": id, "shortDescription": sarifText(short), "fullDescription": sarifText(full),
+		"help":       sarifText("Each result gives its fix. For a control, mutation or fixture, `sandvet explain " + problem.ID + "` says more."),
+		"properties": object{"security-severity": fmt.Sprintf("%.1f", problem.severity()), "tags": []string{"security"}},
+	}
+}
+
+// sarifURI is relative to the working folder where it can be, and names no link, since code scanning would drop the result.
+func sarifURI(file string) string {
+	if isStream(file) || file == "" {
+		return url.PathEscape(cmp.Or(strings.Trim(file, "<>"), "sandvet.yaml"))
+	}
+	here, _ := filepath.Abs(".")
+	here, _ = filepath.EvalSymlinks(here)
+	absolute := file
+	if !filepath.IsAbs(file) {
+		absolute = filepath.Join(here, file)
+	}
+	if target, err := filepath.EvalSymlinks(absolute); err == nil {
+		absolute = target
+	}
+	if relative, err := filepath.Rel(here, absolute); err == nil && filepath.IsLocal(relative) {
+		file = relative
+	}
+	return (&url.URL{Path: filepath.ToSlash(filepath.Clean(file))}).String()
 }
 
 // sarifText escapes brackets, which SARIF reads as links.
 func sarifText(text string) object {
-	return object{"text": strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`).Replace(safetext.Shorten(safetext.Line(text), 1000))}
+	escaped := strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`).Replace(safetext.Line(text))
+	return object{"text": safetext.Shorten(escaped, 1000)}
 }

@@ -13,6 +13,12 @@ type fact struct{ label, text string }
 
 // factsOf returns what was checked and how many held, for the renderers that people read.
 func (r *Report) factsOf(subject *verdict.Subject) (facts []fact) {
+	if subject.Format != "" {
+		facts = append(facts, fact{"from", fmt.Sprintf("%s (%s)", subject.Position, subject.Format)})
+	}
+	if subject.Class != "" {
+		facts = append(facts, fact{"class", subject.Class})
+	}
 	if subject.ImageReference != "" {
 		facts = append(facts, fact{"image", strings.TrimSpace(subject.ImageReference + "  " + launch.ShortDigest(subject.Image))})
 	}
@@ -22,8 +28,8 @@ func (r *Report) factsOf(subject *verdict.Subject) (facts []fact) {
 	if host := r.Host; host != nil && host.Cgroup != "" {
 		facts = append(facts, fact{"host", fmt.Sprintf("%s, Linux %s, cgroup %s", host.Name, host.Kernel, host.Cgroup)})
 	}
-	if total := len(subject.Controls); total > 0 {
-		facts = append(facts, fact{"controls", fmt.Sprintf("%d of %d pass", total-len(subject.FailedControls()), total)})
+	if len(subject.Controls) > 0 {
+		facts = append(facts, fact{"controls", tallyControls(subject.Controls)})
 	}
 	if len(subject.Mutations) > 0 {
 		facts = append(facts, fact{"mutations", tallyMutations(subject.Mutations)})
@@ -31,7 +37,80 @@ func (r *Report) factsOf(subject *verdict.Subject) (facts []fact) {
 	if len(subject.Fixtures) > 0 {
 		facts = append(facts, fact{"fixtures", r.tallyFixtures(subject.Fixtures)})
 	}
+	for _, waiver := range subject.Waivers {
+		facts = append(facts, fact{"waiver", describeWaiver(waiver)})
+	}
 	return facts
+}
+
+// resultOf is a control's result as people should read it.
+func resultOf(control verdict.Control) string {
+	if control.Waived {
+		return string(verdict.Waived)
+	}
+	return string(control.Result)
+}
+
+func tallyControls(controls []verdict.Control) string {
+	counts := map[string]int{}
+	for _, control := range controls {
+		counts[resultOf(control)]++
+	}
+	tally := fmt.Sprintf("%d of %d pass", counts[string(verdict.Pass)], len(controls))
+	if count := counts[string(verdict.Waived)]; count > 0 {
+		tally += fmt.Sprintf("; %d waived", count)
+	}
+	if count := counts[string(verdict.Elsewhere)]; count > 0 {
+		tally += fmt.Sprintf("; %d elsewhere, since this format has no field for them", count)
+	}
+	return tally
+}
+
+func describeWaiver(waiver verdict.Waiver) string {
+	text := waiver.Control
+	if waiver.Match != "" {
+		text += " for " + waiver.Match
+	}
+	if waiver.Expires != "" {
+		text += " until " + waiver.Expires
+	}
+	return fmt.Sprintf("%s (%s): %s", text, waiver.State, waiver.Reason)
+}
+
+// notesOf returns all that qualifies a subject's results.
+func notesOf(subject *verdict.Subject) (notes []string) {
+	if scaling := scalingOf(subject); scaling != "" {
+		notes = append(notes, scaling)
+	}
+	for _, control := range subject.Controls {
+		if control.Note != "" && subject.Format != "" && !isLive(subject) {
+			notes = append(notes, "Of "+control.ID+": "+control.Note+".")
+		}
+	}
+	return append(notes, subject.Notes...)
+}
+
+// inputLines say what was checked and what was skipped. Each list is cut at most lines.
+func (r *Report) inputLines(most int) (lines []string) {
+	var read, skipped []string
+	for _, input := range r.Inputs {
+		if input.Format != "" && input.Problem == nil {
+			read = append(read, fmt.Sprintf("%s (%s)", input.File, input.Format))
+		}
+		if input.Skipped != "" {
+			skipped = append(skipped, "Skipped in "+input.File+": "+input.Skipped)
+		}
+	}
+	cut := func(list []string, what string) []string {
+		if len(list) > most {
+			return append(list[:most], fmt.Sprintf("and %d more %s, which --format json lists", len(list)-most, what))
+		}
+		return list
+	}
+	if len(read) > 0 {
+		lines = append(lines, "Read "+strings.Join(cut(read, "files"), ", ")+".")
+	}
+	return append(lines, cut(skipped, "skipped")...)
 }
 
 func tallyMutations(mutations []verdict.Mutation) string {
@@ -98,8 +177,10 @@ func scalingOf(subject *verdict.Subject) string {
 }
 
 // meaning says what a status does and does not allow.
-func meaning(status verdict.Status) string {
-	switch status {
+func meaning(subject *verdict.Subject) string {
+	switch subject.Status {
+	case verdict.Waived:
+		return "it holds apart from its waivers, which is never an admission"
 	case verdict.Admitted:
 		return "every mandatory restriction was demonstrated on this host"
 	case verdict.Partial:

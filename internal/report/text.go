@@ -53,8 +53,19 @@ func (s *screen) paragraph(label, text string) {
 // Text renders the report as one screen: what held, what did not, why, and what to do next.
 func (r *Report) Text(colour bool) string {
 	s := &screen{colour: colour}
+	// Among many, a workload that passed needs only its line at the end.
+	const few = 10
 	for i := range r.Subjects {
-		r.writeSubject(s, &r.Subjects[i])
+		if subject := &r.Subjects[i]; len(r.Subjects) <= few || subject.Status != verdict.Passed {
+			r.writeSubject(s, subject)
+			s.line()
+		}
+	}
+	if problems, lines := r.inputProblems(), r.inputLines(2*few); len(problems)+len(lines) > 0 {
+		for _, line := range lines {
+			s.paragraph("", line)
+		}
+		writeProblems(s, problems)
 		s.line()
 	}
 	if r.Lock != nil && r.Status.Held() {
@@ -67,14 +78,17 @@ func (r *Report) Text(colour bool) string {
 	}
 	for i := range r.Subjects {
 		subject := &r.Subjects[i]
-		s.line(s.paint(bold, subject.Name+": "), s.paint(colourOf(subject.Status), statusOf(subject)), ": ", meaning(subject.Status))
+		s.line(s.paint(bold, subject.Name+": "), s.paint(colourOf(subject.Status), statusOf(subject)), ": ", meaning(subject))
+	}
+	if problems := r.inputProblems(); len(problems) > 0 {
+		s.line(s.paint(red, string(r.Status)), fmt.Sprintf(": %d of the files could not be checked", len(problems)))
 	}
 	return s.String()
 }
 
 func colourOf(status verdict.Status) string {
 	switch {
-	case status == verdict.Partial:
+	case status == verdict.Partial, status == verdict.Waived:
 		return yellow
 	case status.Held():
 		return green
@@ -92,11 +106,11 @@ func (r *Report) writeSubject(s *screen, subject *verdict.Subject) {
 	for _, fact := range r.factsOf(subject) {
 		s.paragraph(fmt.Sprintf("  %-11s", fact.label), fact.text)
 	}
-	if r.Host == nil {
+	if !isLive(subject) {
 		writeControls(s, subject.Controls)
 	}
 	r.writeFixtures(s, subject.Fixtures)
-	if notes := slices.DeleteFunc(append([]string{scalingOf(subject)}, subject.Notes...), func(note string) bool { return note == "" }); len(notes) > 0 {
+	if notes := notesOf(subject); len(notes) > 0 {
 		s.line()
 		for _, note := range notes {
 			s.paragraph("  ", note)
@@ -114,11 +128,13 @@ func writeControls(s *screen, controls []verdict.Control) {
 	for row := range slices.Chunk(controls, columns) {
 		cells := []string{"  "}
 		for _, control := range row {
-			colour := green
-			if control.Result != verdict.Pass {
-				colour = red
+			colour := red
+			if control.Result == verdict.Pass {
+				colour = green
+			} else if control.Holds(false) {
+				colour = yellow
 			}
-			cells = append(cells, s.paint(colour, fmt.Sprintf("%-10s", control.Result)), s.paint(plain, fmt.Sprintf("%-20s", control.ID)))
+			cells = append(cells, s.paint(colour, fmt.Sprintf("%-10s", resultOf(control))), s.paint(plain, fmt.Sprintf("%-20s", control.ID)))
 		}
 		s.line(cells...)
 	}

@@ -1,6 +1,9 @@
 package verdict
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // The checks that tie the runtime's name to a real, approved gVisor.
 const (
@@ -32,6 +35,8 @@ func Decide(subject *Subject, required Required) {
 		subject.Status = Failed
 	case required.Filtered:
 		subject.Status = Partial
+	case slices.ContainsFunc(subject.Controls, Control.hasWaivedFinding):
+		subject.Status = Waived
 	case required.Live:
 		subject.Status = Admitted
 	default:
@@ -39,11 +44,15 @@ func Decide(subject *Subject, required Required) {
 	}
 }
 
+func (c Control) hasWaivedFinding() bool {
+	return slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Waived })
+}
+
 func firstObjection(subject *Subject, required Required) (Denial, Exit) {
 	if checksNothing(required) {
 		return NotDemonstrated, ExitFailed
 	}
-	if !allShown(required.Controls, subject.Controls, func(c Control) (string, bool) { return c.ID, c.Result == Pass }) {
+	if !allShown(required.Controls, subject.Controls, func(c Control) (string, bool) { return c.ID, c.Holds(required.Live) }) {
 		return controlObjection(subject)
 	}
 	if !allShown(required.Mutations, subject.Mutations, func(m Mutation) (string, bool) { return m.ID, m.Denied }) {
@@ -125,27 +134,37 @@ func fixtureObjection(subject *Subject, required []string) (Denial, Exit) {
 }
 
 // Overall sums up decided subjects. No subjects is a failure: a run that checked nothing has shown nothing.
-func Overall(subjects []Subject, live bool) (Status, Exit) {
+func Overall(subjects []Subject, live bool, inputs ...Input) (Status, Exit) {
 	failure, success := Failed, Passed
 	if live {
 		failure, success = NotAdmitted, Admitted
 	}
-	if len(subjects) == 0 {
+	if AnyProblem(inputs) {
+		return failure, ExitBadInput
+	} else if len(subjects) == 0 {
 		return failure, ExitFailed
 	}
-	status, exit := success, ExitHeld
+	has := func(statuses ...Status) bool {
+		return slices.ContainsFunc(subjects, func(s Subject) bool { return slices.Contains(statuses, s.Status) })
+	}
+	// Beside a class that was verified, a target that was only read may have passed.
+	held := func(s Subject) bool {
+		return s.Status == success || s.Status == Partial || s.Status == Waived || s.Status == Passed && s.Format != ""
+	}
+	exit, failed := ExitHeld, false
 	for _, subject := range subjects {
-		switch {
-		case subject.Status == success:
-		case subject.Status == Partial && status != failure:
-			status = Partial
-		case subject.Status != Partial:
-			status = failure
-			exit = Worst(exit, subject.Exit)
+		if !held(subject) {
+			exit, failed = Worst(exit, subject.Exit), true
 		}
 	}
-	if status == failure && exit == ExitHeld {
-		exit = ExitFailed
+	switch {
+	case failed || !has(success, Partial, Waived):
+		return failure, cmp.Or(exit, ExitFailed)
+	case has(Partial):
+		return Partial, ExitHeld
+	case has(Waived):
+		return Waived, ExitHeld
+	default:
+		return success, ExitHeld
 	}
-	return status, exit
 }

@@ -112,3 +112,34 @@ func TestOverall(t *testing.T) {
 	}
 	assert.Equal(t, Worst(3, 1, 2, 0), ExitBadInput)
 }
+
+func TestWaiversAndElsewhereNeverAdmit(t *testing.T) {
+	elsewhere, waived := Finding{Result: Elsewhere}, Finding{Result: Fail, Waived: true}
+	for _, test := range []struct {
+		control      string
+		findings     []Finding
+		static, live Status
+	}{
+		{"evidence", []Finding{elsewhere}, Passed, NotAdmitted},
+		{"evidence", []Finding{waived}, Waived, Waived},
+		{"evidence", []Finding{waived, elsewhere}, Waived, NotAdmitted},
+		{"evidence", []Finding{waived, {Result: NotShown}}, Failed, NotAdmitted},
+		{"evidence", nil, Failed, NotAdmitted},
+		{"fallback", []Finding{waived}, Failed, NotAdmitted},
+	} {
+		for live, want := range map[bool]Status{false: test.static, true: test.live} {
+			subject, required := holding()
+			subject.Controls = append(subject.Controls, Control{ID: test.control, Result: Fail, Findings: test.findings})
+			required.Controls, required.Live = append(required.Controls, test.control), live
+			Decide(subject, *required)
+			assert.Equal(t, subject.Status, want, "%+v", test)
+		}
+	}
+	read := Subject{Status: Passed, Format: "compose"}
+	for want, subjects := range map[Status][]Subject{Admitted: {{Status: Admitted}, read}, Waived: {{Status: Admitted}, {Status: Waived}}, NotAdmitted: {read}} {
+		status, _ := Overall(subjects, true)
+		assert.Equal(t, status, want)
+	}
+	status, exit := Overall([]Subject{{Status: Admitted}}, true, Input{Problem: &Finding{}})
+	assert.Assert(t, status == NotAdmitted && exit == ExitBadInput)
+}

@@ -1,14 +1,19 @@
 package verdict
 
+import "slices"
+
 // ReportSchema names the version of the report's file format.
 const ReportSchema = "sandvet.report/v1"
 
-// Subject is everything that was found about one class or one launch spec.
+// Subject is everything that was found about one class, one workload in a user's file, or one runtime in a survey.
 type Subject struct {
 	Name   string `json:"name"`
 	Status Status `json:"status"`
 	Denial Denial `json:"denial,omitempty"`
 	Position
+	// Format is that of a workload's file, and Class the one that the workload was held to, if any.
+	Format string `json:"format,omitempty"`
+	Class  string `json:"class,omitempty"`
 	Engine string `json:"engine,omitempty"`
 	// Image is the digest that the reference is pinned to, and ImageManifest that of this host's platform within it.
 	Image          string   `json:"image,omitempty"`
@@ -24,6 +29,7 @@ type Subject struct {
 	Fixtures     []Fixture  `json:"fixtures"`
 	// Mechanisms are those that a survey, or the test of a tool, tried inside the sandbox.
 	Mechanisms []Mechanism `json:"mechanisms,omitempty"`
+	Waivers    []Waiver    `json:"waivers,omitempty"`
 	Notes      []string    `json:"notes,omitempty"`
 	Exit       Exit        `json:"-"`
 }
@@ -41,6 +47,21 @@ type Control struct {
 	Result   Result    `json:"result"`
 	Findings []Finding `json:"findings"`
 	Note     string    `json:"note,omitempty"`
+	// Waived is true if a waiver covers every finding. Result stays what was found.
+	Waived bool `json:"waived,omitempty"`
+}
+
+// Waiver is an exception that the profile makes for one target.
+type Waiver struct {
+	Control string `json:"control"`
+	// Match, if set, narrows it to the findings about one path, variable, port or container.
+	Match  string `json:"match,omitempty"`
+	Reason string `json:"reason"`
+	// Expires is the last day on which it counts, in UTC.
+	Expires string `json:"expires,omitempty"`
+	// State is used, unused or expired.
+	State string `json:"state"`
+	Position
 }
 
 // Finding is one problem, where it is, and what to do about it.
@@ -51,6 +72,11 @@ type Finding struct {
 	// Field is a JSON pointer into the launch spec.
 	Field string `json:"field,omitempty"`
 	Position
+	// Result is what this finding alone would give.
+	Result Result `json:"result,omitempty"`
+	Waived bool   `json:"waived,omitempty"`
+	// About is what a waiver's match can name.
+	About []string `json:"-"`
 }
 
 // Mutation is the outcome of one hostile edit.
@@ -107,6 +133,7 @@ type Skip string
 const (
 	SkipFiltered Skip = "filtered" // --only left it out
 	SkipHost     Skip = "host"     // this host cannot run it
+	SkipWaived   Skip = "waived"   // its control is waived
 	SkipBlocked  Skip = "blocked"  // an earlier failure makes it unsafe or pointless
 )
 
@@ -120,6 +147,20 @@ func (s *Subject) FailedControls() []string {
 	}
 	return failed
 }
+
+// Holds reports whether the control lets a subject through. What a format cannot say fails no static check, and
+// blocks a live one.
+func (c Control) Holds(live bool) bool {
+	return c.Result == Pass || !slices.ContainsFunc(c.Findings, func(f Finding) bool { return c.Objects(f, live) }) && len(c.Findings) > 0
+}
+
+// Objects reports whether one of the control's findings counts against the subject.
+func (c Control) Objects(finding Finding, live bool) bool {
+	return !(finding.Waived && Waivable(c.ID)) && (live || finding.Result != Elsewhere)
+}
+
+// Waivable reports whether a waiver may cover a control. Without these two, there may be no sandbox at all.
+func Waivable(control string) bool { return control != BindingControl && control != "fallback" }
 
 // Failed reports whether the fixture ran and did not show its denial.
 func (f Fixture) Failed() bool { return f.Verdict != Enforced && f.Verdict != NotRun }

@@ -1,6 +1,8 @@
 // Package verdict holds the words that sandvet answers in, and Decide, the one function that can say "admitted".
 package verdict
 
+import "slices"
+
 // Verdict is what a live measurement showed. Only Enforced passes.
 type Verdict string
 
@@ -19,10 +21,19 @@ type Result string
 
 // The results.
 const (
-	Pass     Result = "pass"
-	Fail     Result = "fail"
-	NotShown Result = "not-shown" // the input could say, and does not
+	Pass      Result = "pass"
+	Fail      Result = "fail"
+	NotShown  Result = "not-shown" // the input could say, and does not
+	Elsewhere Result = "elsewhere" // the format has no field for it
 )
+
+// Worse returns the result that says more against a spec.
+func (r Result) Worse(other Result) Result {
+	if order := []Result{Pass, Elsewhere, NotShown, Fail}; slices.Index(order, other) > slices.Index(order, r) {
+		return other
+	}
+	return r
+}
 
 // Status sums up a subject or a whole report.
 type Status string
@@ -34,11 +45,12 @@ const (
 	Passed      Status = "passed"
 	Failed      Status = "failed"
 	Partial     Status = "partial"
+	Waived      Status = "waived"   // a user's own target holds, apart from its waivers
 	Surveyed    Status = "surveyed" // mechanisms were tried, and nothing was decided
 )
 
 // Held reports whether everything that was asked for held.
-func (s Status) Held() bool { return s == Admitted || s == Passed || s == Partial }
+func (s Status) Held() bool { return s == Admitted || s == Passed || s == Partial || s == Waived }
 
 // Denial is the stable class of a refusal.
 type Denial string

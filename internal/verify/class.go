@@ -22,8 +22,9 @@ import (
 type Class struct {
 	Name string
 	// Policy and Spec are the class as it is pinned.
-	Policy *launch.Class
-	Spec   *launch.Spec
+	Policy  *launch.Class
+	Spec    *launch.Spec
+	Targets []*Target
 
 	session  *Session
 	declared *profile.Class

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sandvet/sandvet/fixtures"
@@ -12,73 +14,89 @@ import (
 	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/lockfile"
 	"github.com/sandvet/sandvet/internal/mutation"
+	"github.com/sandvet/sandvet/internal/platform"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Files statically checks launch specs and profiles, which it tells apart by their content. "-" reads stdin. If
-// options name a profile, its class gives the launch specs their ceilings.
+// Files statically checks files and folders, whose formats it tells apart by their content. "-" reads stdin. If options
+// name a profile, its class gives the launch specs their ceilings.
 func Files(ctx context.Context, paths []string, stdin io.Reader, options Options) (*report.Report, error) {
-	var subjects []verdict.Subject
-	var policy string
-	for _, path := range paths {
-		root, err := readDocument(path, stdin)
-		if err != nil {
-			return nil, err
-		}
-		check := checkSpec
-		if root.Get("classes") != nil && path != "-" {
-			check = checkProfile
-		}
-		checked, err := check(ctx, path, root, options)
-		if err != nil {
-			return nil, err
-		}
-		subjects, policy = append(subjects, checked.Subjects...), cmp.Or(policy, checked.Policy)
+	class, err := ceilings(options)
+	if err != nil && options.Profile != "" {
+		return nil, err
 	}
-	result := report.New(policy, time.Now(), false, subjects)
+	classErr := err // a profile among the files may be where --class is meant to be found
+	found := platform.Read(platform.Request{Paths: paths, Stream: stdin, Context: options.Context})
+	result := &report.Report{Inputs: found.Inputs}
+	if class != nil {
+		result.Policy = class.Policy
+	}
+	for _, own := range found.Own {
+		if err := checkOwn(ctx, own, class, classErr, options, result); err != nil && len(found.Inputs) == 1 {
+			return nil, err
+		} else if err != nil {
+			input := slices.IndexFunc(result.Inputs, func(input verdict.Input) bool { return input.File == own.Path })
+			result.Inputs[input].Problem = verdict.FindingOf(err)
+		}
+	}
+	if len(found.Workloads) > 0 {
+		if err := cmp.Or(classErr, requireControls(options.Only, len(found.Own) > 0)); err != nil {
+			return nil, err
+		}
+	}
+	for _, workload := range found.Workloads {
+		if subject, anything := decideWorkload(workload.Subject(class), options.Only); anything {
+			result.Subjects = append(result.Subjects, subject)
+		}
+	}
+	if len(result.Subjects) == 0 {
+		return nil, verdict.NothingFound(result.Inputs)
+	}
+	result = report.New(result.Policy, time.Now(), false, result.Subjects, result.Inputs...)
 	result.Only = options.Only
 	return result, nil
 }
 
-func readDocument(path string, stdin io.Reader) (*document.Node, error) {
-	if path == "-" {
-		return document.Read("<stdin>", stdin)
+// requireControls checks --only for a user's files, which go through no mutations.
+func requireControls(only []string, ownFilesToo bool) error {
+	if ownFilesToo {
+		return nil
 	}
-	return document.ReadFile(path, "name a profile, or a launch spec that `sandvet render` printed")
+	return requireKnown(Options{Only: only}, nil, fixtures.IDs(fixtures.All))
 }
 
-func checkProfile(ctx context.Context, path string, _ *document.Node, options Options) (*report.Report, error) {
-	options.Profile = path
-	return Run(ctx, options)
-}
-
-// checkSpec runs only the core mutations. The others are measured against a class's own ceilings, which a file may
-// be well within.
-func checkSpec(_ context.Context, path string, root *document.Node, options Options) (*report.Report, error) {
-	spec, err := launch.Decode(root)
+// checkOwn adds a profile or a launch spec to the result.
+func checkOwn(ctx context.Context, own platform.OwnFile, class *launch.Class, classErr error, options Options, result *report.Report) error {
+	root, err := document.Read(own.Path, strings.NewReader(own.Text))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := requireKnown(options, mutation.Core, fixtures.IDs(fixtures.All)); err != nil {
-		return nil, err
-	}
-	var class *launch.Class
-	if options.Profile != "" || options.Class != "" {
-		if class, _, err = Render(cmp.Or(options.Profile, profile.DefaultPath), options.Class); err != nil {
-			return nil, err
+	if root.Get("classes") != nil && own.Path != platform.Stdin {
+		options.Profile = own.Path
+		checked, err := Run(ctx, options)
+		if err == nil {
+			result.Subjects, result.Inputs = append(result.Subjects, checked.Subjects...), append(result.Inputs, checked.Inputs...)
+			result.Policy = cmp.Or(result.Policy, checked.Policy)
 		}
+		return err
 	}
+	spec, err := launch.Decode(root)
+	if err = cmp.Or(err, classErr, requireKnown(options, mutation.Core, fixtures.IDs(fixtures.All))); err != nil {
+		return err
+	}
+	// Only the core mutations are run. The others are measured against a class's own ceilings, which a file may be well within.
 	subject := verdict.Subject{
-		Name: cmp.Or(spec.Name, path), Position: root.Position, Fixtures: []verdict.Fixture{},
+		Name: cmp.Or(spec.Name, own.Path), Position: root.Position, Fixtures: []verdict.Fixture{},
 		Controls: control.CheckAll(spec, class), Mutations: mutation.TryAll(mutation.Core, spec, class),
 	}
 	subject.ImageReference, subject.Image = launch.SplitImage(spec.Image)
 	required := verdict.Required{Controls: control.IDs(), Mutations: mutation.IDs(mutation.Core), Filtered: len(options.Only) > 0}
 	keepOnly(options.Only, &subject, &required)
 	verdict.Decide(&subject, required)
-	return &report.Report{Policy: spec.Policy, Subjects: []verdict.Subject{subject}}, nil
+	result.Subjects, result.Policy = append(result.Subjects, subject), cmp.Or(result.Policy, spec.Policy)
+	return nil
 }
 
 // Render returns one class of a profile as its lock pins it, and its launch spec.

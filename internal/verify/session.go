@@ -25,6 +25,8 @@ type Options struct {
 	// Live runs the fixtures. Without it, nothing needs root, a runtime or a network.
 	Live bool
 	Only []string
+	// Context names files that describe the engine or the cluster, for a check of files.
+	Context []string
 	// Selective says that the caller will ask for only some results, as `go test -run` does.
 	Selective bool
 
@@ -68,6 +70,7 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	}
 	for _, class := range s.Classes {
 		class.checkStatically()
+		class.readTargets(ctx)
 	}
 	return s, nil
 }
@@ -121,6 +124,7 @@ func (s *Session) prepare(ctx context.Context) error {
 	for _, class := range s.Classes {
 		class.measureRuntime()
 		class.checkStatically()
+		class.readTargets(ctx)
 		if err := class.setUpLab(ctx); err != nil {
 			return err
 		}
@@ -156,10 +160,15 @@ func (s *Session) Decide(ctx context.Context) (*report.Report, error) {
 	for i, class := range s.Classes {
 		subjects[i] = class.decide(ctx)
 	}
+	var inputs []verdict.Input
+	for _, class := range s.Classes {
+		targets, read := class.decideTargets()
+		subjects, inputs = append(subjects, targets...), append(inputs, read...)
+	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	result := report.New(s.profile.Policy, s.began, s.options.Live, subjects)
+	result := report.New(s.profile.Policy, s.began, s.options.Live, subjects, inputs...)
 	result.Only, result.Full = s.options.Only, s.options.Full
 	if s.options.Live {
 		name, _ := os.Hostname() // it only labels the report

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sandvet/sandvet/internal/starter"
+)
+
+func initCommand(shared *sharedFlags) *cobra.Command {
+	var options starter.Options
+	command := &cobra.Command{
+		Use:   "init",
+		Short: "Write a profile and workflows to start from",
+		Long: `Write a profile, its JSON Schema for editors, and two workflows to start from. No file is ever replaced.
+With --from, each workload that asks for gVisor becomes a class with that file as its target; --class picks one.`,
+		Example: "  sandvet init\n  sandvet init --from deploy/compose.yaml --class sandbox",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if err := shared.requireTextOrJSON(); err != nil {
+				return err
+			}
+			options.Profile, options.Class = shared.profile, shared.class
+			result, err := starter.Write(options)
+			if err != nil {
+				return err
+			}
+			var rows [][]string
+			for i, list := range [][]string{result.Written, result.Kept, result.Next} {
+				for _, item := range list {
+					rows = append(rows, []string{[]string{"wrote", "kept", "next"}[i], item})
+				}
+			}
+			return shared.print(result, rows)
+		},
+	}
+	command.Flags().StringVar(&options.From, "from", "", "take the image, user, limits and mounts from this launch spec `file`")
+	return command
+}

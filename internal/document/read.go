@@ -1,0 +1,91 @@
+package document
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// The limits on one file. maxNodes stops a few lines of nested aliases from standing for billions of values.
+const (
+	MaxBytes = 8 << 20
+	maxDepth = 100
+	maxNodes = 500_000
+)
+
+func nestedTooDeeply(at verdict.Position) error {
+	return verdict.BadInput(at, fmt.Sprintf("the nesting is past the limit of %d levels", maxDepth), "check that it is the right file")
+}
+
+func tooManyValues(at verdict.Position) error {
+	return verdict.BadInput(at, fmt.Sprintf("with its aliases, the document expands to over %d values, the limit", maxNodes), "nest fewer aliases, or split the file")
+}
+
+// ReadFile parses the one document in a file. The fix goes into the error for a file that does not exist.
+func ReadFile(path, fixWhenMissing string) (*Node, error) {
+	text, err := ReadTextFile(path, fixWhenMissing)
+	if err != nil {
+		return nil, err
+	}
+	return parse(path, text)
+}
+
+// Read parses the one document in a stream.
+func Read(name string, stream io.Reader) (*Node, error) {
+	text, err := ReadText(name, stream)
+	if err != nil {
+		return nil, err
+	}
+	return parse(name, text)
+}
+
+// ReadTextFile is ReadText for a file.
+func ReadTextFile(path, fixWhenMissing string) (string, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", verdict.BadInput(verdict.Position{File: path}, "there is no such file", fixWhenMissing)
+	} else if err != nil {
+		return "", Unreadable(path, err)
+	}
+	defer file.Close()
+	return ReadText(path, file)
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// ReadText takes UTF-8, or UTF-16 with a byte-order mark, and any line ending.
+func ReadText(name string, stream io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(stream, 2*MaxBytes+1)) // UTF-16 takes twice the room
+	if err == nil && len(data) <= 2*MaxBytes {
+		data, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	}
+	switch {
+	case err != nil:
+		return "", Unreadable(name, err)
+	case len(data) >= MaxBytes:
+		return "", verdict.BadInput(verdict.Position{File: name}, fmt.Sprintf("the file is too large: the size limit is %d MiB", MaxBytes>>20), "check that it is the right one, or split it")
+	}
+	text := lineEnds.Replace(string(data))
+	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		return "", verdict.BadInput(verdict.Position{File: name}, "the file is not UTF-8 text", "save it as UTF-8")
+	}
+	return text, nil
+}
+
+// Unreadable words an error from the file system.
+func Unreadable(name string, err error) error {
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathError.Err
+	}
+	return verdict.BadInput(verdict.Position{File: name}, "cannot read it: "+err.Error(), "name a file that this user can read")
+}

@@ -1,0 +1,17 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestABadEditToATargetFailsItsSuite(t *testing.T) {
+	p := staticProject(t, `targets: [{file: deploy/compose.yaml, waivers: [{control: supervision, reason: "the runner's \"deadline\" */"}]}]`)
+	compose := p.sandvet("render", "--as", "compose").expect(0).stdout
+	p.write("deploy/compose.yaml", compose)
+	p.sandvet("gen").expect(0)
+	p.goTest("-v").expect(0, "--- PASS: TestTargetDeployComposeYaml", "task: waived")
+
+	p.write("deploy/compose.yaml", strings.Replace(compose, "pids_limit: 1024", "pids_limit: 2048", 1))
+	p.goTest().expect(1, "--- FAIL: TestTargetDeployComposeYaml", "compose.yaml:21:17", "write `pids_limit: 1024`")
+}

@@ -1,0 +1,231 @@
+package platform
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/sirupsen/logrus"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// composeProject is the model as Compose merges it, and the files as they were written, for positions.
+type composeProject struct {
+	dir       string
+	model     *document.Node
+	variables *composeVariables
+	// written holds the root of each file, the one that wins first.
+	written []*document.Node
+}
+
+func (c *collection) readComposeProject(files []*composeFile) error {
+	project, err := loadCompose(files)
+	if err != nil {
+		return err
+	}
+	services := project.model.Get("services").Fields()
+	if len(services) == 0 {
+		return verdict.BadUsage("this Compose file has no service", "check what it includes")
+	}
+	slices.SortStableFunc(services, func(a, b document.Entry) int { return project.home(a.Key.Text).Line - project.home(b.Key.Text).Line })
+	for _, service := range services {
+		docker, failure := project.service(service.Key.Text, service.Value)
+		var workload *Workload
+		if failure == nil {
+			workload, failure = c.addDocker(service.Key.Text, Compose, project.home(service.Key.Text), docker)
+		}
+		if err = errors.Join(err, failure); failure == nil {
+			workload.Notes, workload.hide = project.notes(files), project.variables.hider()
+		}
+	}
+	return err
+}
+
+func (p *composeProject) notes(files []*composeFile) (notes []string) {
+	var paths []string
+	for _, file := range files {
+		paths = append(paths, file.path)
+	}
+	if len(paths) > 1 {
+		notes = append(notes, "Merged from "+strings.Join(paths, " and ")+".")
+	}
+	for _, override := range overrideOf(paths[0]) {
+		if _, err := os.Stat(override); err == nil && !slices.Contains(paths, override) {
+			notes = append(notes, "`docker compose` with no -f also merges "+override+", which was not named here.")
+		}
+	}
+	if names := p.variables.names(); len(names) > 0 {
+		notes = append(notes, "Read with what these variables hold now, or their defaults: "+strings.Join(names, ", ")+".")
+	}
+	return notes
+}
+
+// compose-go warns through the global logger, and quotes values when it does.
+var silenceCompose = sync.OnceFunc(func() { logrus.SetOutput(io.Discard) })
+
+func loadCompose(files []*composeFile) (project *composeProject, err error) {
+	silenceCompose()
+	project = &composeProject{dir: filepath.Dir(files[0].path)}
+	details := types.ConfigDetails{WorkingDir: project.dir, Environment: types.Mapping{}}
+	for _, file := range slices.Backward(files) {
+		project.written = append(project.written, file.roots...)
+		details.ConfigFiles = slices.Insert(details.ConfigFiles, 0, types.ConfigFile{Filename: file.path, Content: []byte(file.text)})
+	}
+	if details.WorkingDir, err = filepath.Abs(project.dir); err != nil {
+		return nil, err
+	}
+	if err := project.readReferenced(); err != nil {
+		return nil, err
+	}
+	if project.variables, err = newComposeVariables(project.dir); err != nil {
+		return nil, err
+	}
+	model, err := mergeCompose(details, project.variables)
+	if err != nil {
+		return nil, verdict.BadInput(verdict.Position{File: files[0].path}, "Compose cannot load this: "+project.variables.hider().Replace(withoutQuotes(err)), "`docker compose config` says more")
+	}
+	project.model, err = document.FromJSON(model)
+	return project, err
+}
+
+// mergeCompose leaves validation to our own reader, which must also take a variable that has no value yet.
+func mergeCompose(details types.ConfigDetails, variables *composeVariables) (merged []byte, err error) {
+	defer func() {
+		// Without validation, compose-go takes the shape of some values on trust.
+		if recover() != nil {
+			err = errors.New("a setting has the wrong form")
+		}
+	}()
+	model, err := loader.LoadModelWithContext(context.Background(), details, func(options *loader.Options) {
+		options.SetProjectName("sandvet", true)
+		options.SkipValidation, options.SkipNormalization, options.ResolvePaths = true, true, false
+		options.Interpolate.Substitute, options.Interpolate.TypeCastMapping = variables.substitute, variables.casts()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(model)
+}
+
+var quotedOrDumped = regexp.MustCompile(`"[^"]*"|'[^']*'|(map)?\[.*\]|\S+=\S+`)
+
+// withoutQuotes keeps the first line of an error, less anything in it that could be a value.
+func withoutQuotes(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return quotedOrDumped.ReplaceAllString(line, "...")
+}
+
+const mostComposeFiles = 100
+
+// readReferenced reads what is included or extended before compose-go does, so that the same limits hold for it.
+func (p *composeProject) readReferenced() error {
+	seen := map[string]bool{}
+	for i := 0; i < len(p.written); i++ {
+		for _, reference := range referencesIn(p.written[i]) {
+			path := reference.Text
+			if !filepath.IsAbs(path) {
+				path = filepath.Join(filepath.Dir(reference.Position.File), path)
+			}
+			if seen[path] || isVariable(path) {
+				continue
+			}
+			seen[path] = true
+			if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || len(seen) > mostComposeFiles {
+				return reference.Errorf(fmt.Sprintf("name a local file, and no more than %d in all", mostComposeFiles), "%s cannot be read", path)
+			}
+			text, err := document.ReadTextFile(path, "")
+			if err != nil {
+				return err
+			}
+			roots, err := document.ParseAll(path, text)
+			if err != nil {
+				return err
+			}
+			p.written = append(p.written, roots...)
+		}
+	}
+	return nil
+}
+
+func referencesIn(root *document.Node) (paths []*document.Node) {
+	for _, included := range root.Get("include").Elements() {
+		paths = slices.Concat(paths, []*document.Node{included, included.Get("path")}, included.Get("path").Elements())
+	}
+	for _, service := range root.Get("services").Fields() {
+		paths = append(paths, service.Value.Get("extends", "file"))
+	}
+	return slices.DeleteFunc(paths, func(path *document.Node) bool { return path.String() == "" })
+}
+
+// definitions returns each place where a service is written, and then each that it extends.
+func (p *composeProject) definitions(name string) (found []document.Entry) {
+	names := []string{name}
+	for i := 0; i < len(names); i++ {
+		for _, root := range p.written {
+			if entry := root.Get("services").Entry(names[i]); entry.Key != nil {
+				found = append(found, entry)
+				extends := entry.Value.Get("extends")
+				if base := extends.String() + extends.Get("service").String(); base != "" && !slices.Contains(names, base) {
+					names = append(names, base)
+				}
+			}
+		}
+	}
+	return found
+}
+
+// home is where a service is first written.
+func (p *composeProject) home(name string) verdict.Position {
+	at := p.written[len(p.written)-1].Position
+	for _, definition := range p.definitions(name) {
+		if definition.Key.Text == name {
+			if at = definition.Key.Position; definition.Value.Get("image") != nil {
+				break
+			}
+		}
+	}
+	return at
+}
+
+// locate finds where a setting of a service was written. For one of several items, hint is a word that only it has.
+func (p *composeProject) locate(service string, keys []string, hint string) verdict.Position {
+	var first verdict.Position
+	for _, definition := range p.definitions(service) {
+		entry := definition.Value.Get(keys[:len(keys)-1]...).Entry(keys[len(keys)-1])
+		switch {
+		case entry.Key == nil:
+			continue
+		case entry.Value.Kind == document.Scalar && (hint == "" || mentions(entry.Value, hint)):
+			return entry.Value.Position
+		case first.File == "":
+			first = entry.Key.Position
+		}
+		if field := entry.Value.Entry(hint); field.Key != nil {
+			return field.Key.Position
+		}
+		if i := slices.IndexFunc(entry.Value.Items, func(item *document.Node) bool { return mentions(item, hint) }); i >= 0 {
+			return entry.Value.Items[i].Position
+		}
+	}
+	if first.File == "" {
+		return p.home(service)
+	}
+	return first
+}
+
+func mentions(item *document.Node, hint string) bool {
+	return hint != "" && (item.Text == hint || slices.Contains(strings.FieldsFunc(item.Text, func(c rune) bool { return c == ':' || c == '=' }), hint) ||
+		slices.ContainsFunc(item.Entries, func(entry document.Entry) bool { return entry.Value.Text == hint }))
+}

@@ -1,0 +1,252 @@
+package platform
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// dockerDraft applies Docker's rules and defaults.
+type dockerDraft struct {
+	*draft
+	docker  *Docker
+	context *Context
+	// image is the image's config, or nil where it is not known.
+	image *document.Node
+}
+
+func (d dockerDraft) fill() *draft {
+	d.Image = d.docker.Image()
+	d.place("/image", d.docker.Last(imageOption).Position)
+	if built := d.docker.Last(builtOption); built.Name != "" {
+		d.remark(verdict.Fail, "image/built", built.Position, "the image is built here, so no digest pins what runs").Replaces = []string{"unpinned"}
+	}
+	d.elsewhere("supervision", "Docker has no deadline, nor a budget for output or artifacts", "/supervision")
+	for _, step := range []func(){d.runtime, d.user, d.privileges, d.securityOptions, d.namespaces, d.network, d.mounts, d.environment, d.limits} {
+		step()
+	}
+	for _, option := range d.docker.Options {
+		if control, is := strings.CutPrefix(option.Name, unmodelledOption); is {
+			d.unmodelled(control, option.Value, option.Position)
+		} else if control := dockerFlags[option.Name].unmodelled; control != "" && !slices.Contains([]string{"", "false", "default", "local"}, option.Value) {
+			d.unmodelled(control, option.Name, option.Position)
+		}
+	}
+	return d.finish()
+}
+
+// known returns the last use of a flag. If that is left to a variable, it says so and returns none.
+func (d dockerDraft) known(flag, control string, replaces ...string) Option {
+	option := d.docker.Last(flag)
+	if isVariable(option.Value) {
+		d.variable(control, flag, option.Position, replaces...)
+		return Option{}
+	}
+	return option
+}
+
+func (d dockerDraft) runtime() {
+	named := d.docker.Last("runtime")
+	d.Runtime.Path = named.Value
+	d.place(runtimeField, named.Position)
+	switch chosen := d.docker.Last(variableRuntimeOption); {
+	case chosen.Name != "" || isVariable(named.Value):
+		d.remark(verdict.Fail, "fallback/allowed", named.Position, "a variable chooses the runtime, so the task can start under another").Replaces = []string{"allowed"}
+	case named.Value == "":
+		d.remark(verdict.Fail, "fallback/allowed", d.home, "no runtime is named, so the task gets whichever is the daemon's default").Replaces = []string{"allowed"}
+		d.Runtime.Path = d.context.daemonSetting("default-runtime").String()
+	default:
+		d.Fallback = launch.FallbackRefuse
+	}
+	bindings := d.context.dockerRuntime(d.Runtime.Path)
+	if d.bind(bindings); bindings == nil && d.context.daemonSetting("runtimes") != nil && !slices.Contains([]string{"", "runc"}, d.Runtime.Path) {
+		if d.Runtime.Path == gVisorShim {
+			d.bind(d.context.shims)
+		} else {
+			d.notShown("runtime/undefined", named.Position, "the daemon has no runtime called "+d.Runtime.Path, runtimeField)
+		}
+	}
+	for _, option := range d.docker.All("annotation") {
+		key, value, _ := strings.Cut(option.Value, "=")
+		d.annotate(key, value, option.Position)
+	}
+}
+
+// unknownID stands in for an ID that a remark has already said is not shown.
+const unknownID = 65534
+
+func (d dockerDraft) user() {
+	given, user := d.docker.Last("user"), &d.OCI.Process.User
+	d.place(userField, given.Position)
+	text := cmp.Or(given.Value, d.image.Get("User").String())
+	if text == "" && (d.image != nil || d.docker.Created) {
+		text = "root:root"
+	}
+	name, group, _ := strings.Cut(text, ":")
+	switch user.UID, user.GID = unknownID, unknownID; {
+	case text == "":
+		d.notShown("user/named", d.home, "no user is set, so the image decides, and most images run as root")
+	case !setID(&user.UID, name):
+		d.notShown("user/named", given.Position, fmt.Sprintf("the image or a variable decides which uid %q stands for", name))
+	case group == "" && user.UID == 0:
+	case group == "":
+		d.notShown("user/named", given.Position, "with no gid the task gets the image's group for that uid, which is often 0")
+	case !setID(&user.GID, group):
+		d.notShown("user/named", given.Position, fmt.Sprintf("the image or a variable decides which gid %q stands for", group))
+	}
+	for _, option := range d.docker.All("group-add") {
+		if gid := uint32(0); setID(&gid, option.Value) {
+			appendAt(d.draft, userField+"/additionalGids", &user.AdditionalGids, gid, option.Position)
+		} else {
+			d.notShown("user/named", option.Position, fmt.Sprintf("the image decides which gid the extra group %q stands for", option.Value))
+		}
+	}
+}
+
+// setID reads a number, or "root". One that does not fit is taken for root, as it can become.
+func setID(id *uint32, text string) bool {
+	number, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if err != nil && text != "root" {
+		return false
+	}
+	if *id = uint32(number); number < 0 || number > math.MaxInt32 {
+		*id = 0
+	}
+	return true
+}
+
+func (d dockerDraft) privileges() {
+	if privileged := d.known("privileged", "capabilities"); privileged.IsOn() {
+		d.setPrivileged(privileged.Position)
+	}
+	names := func(flag string) []Option {
+		options := d.docker.All(flag)
+		for i, option := range options {
+			// Docker takes a name with or without CAP_, but "ALL" only without.
+			if options[i].Value = strings.ToUpper(option.Value); options[i].Value != "CAP_ALL" {
+				options[i].Value = strings.TrimPrefix(options[i].Value, "CAP_")
+			}
+		}
+		return options
+	}
+	d.setCapabilities(names("cap-add"), names("cap-drop"))
+	for _, option := range d.docker.All("device", "gpus", "device-cgroup-rule") {
+		name, _, _ := strings.Cut(option.Value, ":")
+		if option.Name != "device" {
+			name = "that " + option.Name + " gives"
+		}
+		d.addDevice(name, option.Position)
+	}
+	readOnly := d.known("read-only", "rootfs", readOnlyField)
+	d.OCI.Root.Readonly = readOnly.IsOn()
+	d.place(readOnlyField, readOnly.Position)
+}
+
+func (d dockerDraft) namespaces() {
+	for _, namespace := range []struct {
+		flag string
+		kind specs.LinuxNamespaceType
+	}{{"pid", specs.PIDNamespace}, {"ipc", specs.IPCNamespace}, {"uts", specs.UTSNamespace}, {"userns", specs.UserNamespace}, {"cgroupns", specs.CgroupNamespace}} {
+		switch option := d.known(namespace.flag, "namespaces"); {
+		case slices.Contains([]string{"", "private", "none"}, option.Value):
+		// These two are what some daemons give a container that did not ask.
+		case d.docker.Created && (option.Value == "shareable" || namespace.flag == "cgroupns"):
+		case option.Value == "host":
+			d.shareNamespace(namespace.kind, "the host's", option.Position)
+		default:
+			d.shareNamespace(namespace.kind, "another container's", option.Position)
+		}
+	}
+	for _, option := range d.docker.All("sysctl") {
+		name, _, _ := strings.Cut(option.Value, "=")
+		d.addSysctl(name, option.Position)
+	}
+}
+
+func (d dockerDraft) network() {
+	networks := d.docker.All("network")
+	if len(networks) == 0 {
+		d.fail("network/attached", d.home, "the task is on Docker's default network, from which it reaches the host and the internet")
+	}
+	for _, option := range networks {
+		switch name := option.Value; {
+		case name == "none":
+		case isVariable(name):
+			d.variable("network", "the network", option.Position)
+		case name == "host":
+			d.shareNamespace(specs.NetworkNamespace, "the host's", option.Position)
+		case strings.HasPrefix(name, "container:"), strings.HasPrefix(name, "service:"):
+			d.fail("network/host", option.Position, "the task shares another container's network, and firewall rules in there do not govern gVisor")
+		default:
+			d.fail("network/attached", option.Position, "the task is on the network "+cmp.Or(name, "default")+"; even an internal one reaches the host, and proxy variables bind nobody", name)
+		}
+	}
+	for _, option := range d.docker.All("publish") {
+		appendAt(d.draft, "/ports", &d.Ports, option.Value, option.Position)
+	}
+	if all := d.known("publish-all", "network"); all.IsOn() {
+		d.fail("network/port", all.Position, "every port of the image is published")
+	}
+}
+
+func (d dockerDraft) environment() {
+	for _, option := range d.docker.All("env", inheritOption) {
+		name, _, hasValue := strings.Cut(option.Value, "=")
+		fromImage := slices.ContainsFunc(d.image.Get("Env").Elements(), func(entry *document.Node) bool { return entry.Text == option.Value })
+		switch {
+		case d.docker.Created && (fromImage || isImageDefault(option.Value)):
+		case hasValue && option.Name == "env":
+			d.addVariable(option.Value, option.Position)
+		case !variableName.MatchString(name):
+			d.fail("secrets/inherited", option.Position, "a variable with no value takes the launcher's") // it may be a pasted secret
+		default:
+			appendAt(d.draft, "/secrets/inherit", &d.Secrets.Inherit, name, option.Position)
+		}
+	}
+	for _, option := range d.docker.All("env-file") {
+		d.fail("secrets/inherited", option.Position, "the task gets every variable in the file "+option.Value, option.Value)
+	}
+	for _, option := range d.docker.All(secretOption) {
+		d.addSecret(option.Value, option.Position)
+	}
+}
+
+var variableName = regexp.MustCompile(`^([A-Z_][A-Z0-9_]*|[a-z_]+)$`)
+
+// limits ignores the errors that validate has already ruled out.
+func (d dockerDraft) limits() {
+	resources := d.OCI.Linux.Resources
+	cpus, quota, period := d.known("cpus", "cpu", cpuField), d.known("cpu-quota", "cpu", cpuField), d.known("cpu-period", "cpu", cpuField)
+	realTime := d.known("cpu-rt-runtime", "cpu")
+	microseconds, _ := quota.Integer()
+	each, _ := period.Integer()
+	d.place(cpuField, cmp.Or(quota.Position, cpus.Position, d.docker.Last("cpu-shares").Position))
+	if count, _ := cpus.Number(); count != 0 {
+		microseconds, each = int64(math.Round(count*launch.CPUPeriod)), launch.CPUPeriod
+		d.place(cpuField, cpus.Position)
+	}
+	extra, _ := realTime.Integer()
+	resources.CPU = &specs.LinuxCPU{Quota: &microseconds, Period: new(uint64(max(each, 0))), RealtimeRuntime: &extra}
+
+	memory, swap := d.known("memory", "memory", memoryField), d.known("memory-swap", "memory", memoryField+"/swap")
+	limit, _ := memory.Bytes()
+	withSwap, _ := swap.Bytes()
+	resources.Memory = &specs.LinuxMemory{Limit: &limit, Swap: &withSwap}
+	d.place(memoryField, memory.Position)
+	d.place(memoryField+"/swap", swap.Position)
+
+	pids := d.known("pids-limit", "pids", pidsField)
+	most, _ := pids.Integer()
+	resources.Pids = &specs.LinuxPids{Limit: &most}
+	d.place(pidsField, pids.Position)
+}

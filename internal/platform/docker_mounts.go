@@ -1,0 +1,144 @@
+package platform
+
+import (
+	"encoding/csv"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Mount is one mount of a Docker container, however it was written.
+type Mount struct {
+	Type, Source, Target string
+	// Options are a tmpfs's own. Driver and DriverOptions are a volume's.
+	Options       []string
+	Driver        string
+	DriverOptions map[string]string
+	verdict.Position
+}
+
+// ParseMount reads the value of --mount.
+func ParseMount(text string) (Mount, error) {
+	mount := Mount{Type: launch.Volume, DriverOptions: map[string]string{}}
+	fields, err := csv.NewReader(strings.NewReader(text)).Read()
+	for _, field := range fields {
+		switch key, value, _ := strings.Cut(field, "="); strings.ToLower(key) {
+		case "type":
+			mount.Type = strings.ToLower(value)
+		case "source", "src":
+			mount.Source = value
+		case "target", "destination", "dst":
+			mount.Target = value
+		case "tmpfs-size", "tmpfs-mode":
+			mount.Options = append(mount.Options, strings.ToLower(key[len("tmpfs-"):])+"="+value)
+		case "volume-driver":
+			mount.Driver = value
+		case "volume-opt":
+			name, setting, _ := strings.Cut(value, "=")
+			mount.DriverOptions[name] = setting
+		}
+	}
+	return mount, err
+}
+
+// mountValue writes what ParseMount reads, from keys and values in turn. An empty value is left out.
+func mountValue(pairs ...string) string {
+	var fields []string
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			fields = append(fields, pair[0]+"="+pair[1])
+		}
+	}
+	var text strings.Builder
+	_ = csv.NewWriter(&text).WriteAll([][]string{fields}) // a strings.Builder cannot fail
+	return strings.TrimSuffix(text.String(), "\n")
+}
+
+var (
+	// A colon inside ${...} or $(...), or after a drive letter, divides nothing.
+	volumePart = regexp.MustCompile(`(?:^[A-Za-z]:\\)?(?:\$\{[^}]*\}|\$\([^)]*\)|[^:])+`)
+	volumeName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
+)
+
+func parseVolume(text string) Mount {
+	parts := volumePart.FindAllString(text, 3)
+	switch {
+	case len(parts) < 2 && !isVariable(text):
+		return Mount{Type: launch.Volume, Target: text}
+	case len(parts) < 2:
+		return Mount{Type: "bind", Source: text, Target: text}
+	case volumeName.MatchString(parts[0]):
+		return Mount{Type: launch.Volume, Source: parts[0], Target: parts[1]}
+	default:
+		return Mount{Type: "bind", Source: parts[0], Target: parts[1]}
+	}
+}
+
+// Mounts returns what --volume, --mount and --tmpfs ask for.
+func (d *Docker) Mounts() (mounts []Mount) {
+	for _, option := range d.All("volume", "mount", "tmpfs") {
+		mount := parseVolume(option.Value)
+		switch option.Name {
+		case "mount":
+			mount, _ = ParseMount(option.Value) // validate has read it, unless a variable is in it
+		case "tmpfs":
+			target, options, _ := strings.Cut(option.Value, ":")
+			mount = Mount{Type: launch.Tmpfs, Target: target, Options: strings.FieldsFunc(options, func(c rune) bool { return c == ',' })}
+		}
+		mount.Position, mount.Target = option.Position, path.Clean(mount.Target)
+		mounts = append(mounts, mount)
+	}
+	return mounts
+}
+
+// OCI returns what the mount comes to. The local volume driver passes its options to mount(2), so a volume can be a
+// host path, or a tmpfs with a size.
+func (m Mount) OCI() specs.Mount {
+	mount := specs.Mount{Type: m.Type, Source: m.Source, Destination: m.Target, Options: m.Options}
+	if m.Type != launch.Volume {
+		return mount
+	}
+	mount.Options = strings.Split(m.DriverOptions["o"], ",")
+	switch kind := m.DriverOptions["type"]; {
+	case launch.IsBind(mount):
+		mount.Source = m.DriverOptions["device"]
+	case m.Driver != "" && m.Driver != "local":
+		mount.Type, mount.Options = m.Driver, nil
+	case kind == "":
+		mount.Options = nil
+	case kind != launch.Tmpfs:
+		mount.Type, mount.Options = kind, nil
+	}
+	return mount
+}
+
+var wholeVariable = regexp.MustCompile(`^\$(\w+|\{[^}]*\}|\([^)]*\))$`)
+
+func (d dockerDraft) mounts() {
+	for _, mount := range d.docker.Mounts() {
+		d.addMount(mount.OCI(), mount.Position)
+		if wholeVariable.MatchString(mount.Source) && !strings.EqualFold(strings.Trim(mount.Source, "$(){}"), "pwd") {
+			d.variable("sockets", "the host path on "+mount.Target, mount.Position)
+		}
+	}
+	shm := d.known("shm-size", "mounts")
+	if size, _ := shm.Bytes(); launch.Size(size) > engineTmpfsSize && !d.isMounted("/dev/shm") {
+		d.addMount(launch.Writable{Path: "/dev/shm", Kind: launch.Tmpfs, Size: launch.Size(size)}.Mount(), shm.Position)
+	}
+	d.checkImageVolumes(d.image)
+	for _, option := range d.docker.All("volumes-from") {
+		d.fail("mounts/shared", option.Position, "the task gets every mount of "+option.Value, option.Value)
+	}
+	for _, option := range d.docker.All(configOption) {
+		d.addMount(specs.Mount{Type: "config", Destination: option.Value}, option.Position)
+	}
+	if socket := d.known("use-api-socket", "sockets"); socket.IsOn() {
+		d.addMount(specs.Mount{Type: "bind", Source: "/var/run/docker.sock", Destination: "/var/run/docker.sock"}, socket.Position)
+	}
+}

@@ -1,0 +1,171 @@
+package platform
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// word is one argument of a command line.
+type word struct {
+	text string
+	verdict.Position
+	// expands is true if a shell will put something into it.
+	expands bool
+}
+
+// argumentListReader takes a command line that a program built, as a JSON list.
+var argumentListReader = reader{
+	format: DockerRun,
+	matches: func(root *document.Node) bool {
+		_, isRun := runArguments(wordsOf(root))
+		return isRun
+	},
+	read: func(c *collection, file *source, root *document.Node) error {
+		return c.readCommand(file, wordsOf(root))
+	},
+}
+
+func wordsOf(list *document.Node) (words []word) {
+	for _, item := range list.Elements() {
+		words = append(words, word{text: item.Text, Position: item.Position})
+	}
+	return words
+}
+
+// dockerOwnFlags come before the subcommand, and take a value.
+var dockerOwnFlags = strings.Fields("-H --host -c --context --config -l --log-level --tlscacert --tlscert --tlskey")
+
+// runArguments returns what follows `docker run` or `docker create`, wherever sudo, env or the like has put it.
+func runArguments(words []word) (arguments []word, isRun bool) {
+	start := slices.IndexFunc(words, func(w word) bool { return strings.TrimSuffix(path.Base(w.text), ".exe") == "docker" })
+	if start < 0 || words[0].text == "echo" || words[0].text == "printf" {
+		return nil, false
+	}
+	for i := start + 1; i < len(words); i++ {
+		switch text := words[i].text; {
+		case text == "run" || text == "create":
+			return words[i+1:], true
+		case slices.Contains(dockerOwnFlags, text):
+			i++
+		case text != "container" && !strings.HasPrefix(text, "-"):
+			return runArguments(words[i:]) // the first "docker" may have been a user's name, after sudo -u
+		}
+	}
+	return nil, false
+}
+
+func (c *collection) readCommand(file *source, words []word) error {
+	arguments, _ := runArguments(words)
+	line := commandLine{Docker: &Docker{Dir: filepath.Dir(file.path)}, rest: arguments}
+	if err := line.parse(); err != nil {
+		return verdict.At(words[0].Position, err)
+	}
+	reference, _ := launch.SplitImage(line.Image())
+	repository, _, _ := strings.Cut(path.Base(reference), ":")
+	_, err := c.addDocker(cmp.Or(line.Last("name").Value, repository), DockerRun, words[0].Position, line.Docker)
+	return err
+}
+
+// commandLine reads flags up to the image. The words after it are the task's command, and are never looked at.
+type commandLine struct {
+	*Docker
+	rest []word
+}
+
+var errNoImage = verdict.BadUsage("this docker command names no image", "give the whole command")
+
+func (l *commandLine) next() (word, error) {
+	if len(l.rest) == 0 {
+		return word{}, errNoImage
+	}
+	first := l.rest[0]
+	l.rest = l.rest[1:]
+	return first, nil
+}
+
+func (l *commandLine) parse() error {
+	for flagsEnded := false; ; {
+		argument, err := l.next()
+		switch {
+		case err != nil:
+		case argument.text == "--" && !flagsEnded:
+			flagsEnded = true
+		case strings.HasPrefix(argument.text, "--") && !flagsEnded:
+			name, value, hasValue := strings.Cut(argument.text[2:], "=")
+			err = l.flag(name, value, hasValue, argument)
+		case strings.HasPrefix(argument.text, "-") && !flagsEnded:
+			err = l.shortFlags(argument)
+		case l.standsForFlags(argument):
+			for _, control := range []string{"capabilities", "mounts"} {
+				l.add(unmodelledOption+control, "whatever "+argument.text+" holds", argument.Position)
+			}
+		default:
+			l.add(imageOption, argument.text, argument.Position)
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+var flagListName = regexp.MustCompile(`(?i)ARGS|FLAGS|OPT|\[[@*]\]|^\$[@*]`)
+
+// standsForFlags tells $DOCKER_FLAGS from $IMAGE. Either guess fails the check, so this only chooses the better message.
+func (l *commandLine) standsForFlags(argument word) bool {
+	if !argument.expands || !strings.HasPrefix(argument.text, "$") || strings.Contains(argument.text, "@sha256:") || len(l.rest) == 0 {
+		return false
+	}
+	return flagListName.MatchString(argument.text) || strings.HasPrefix(l.rest[0].text, "-")
+}
+
+func (l *commandLine) shortFlags(argument word) error {
+	for letters := argument.text[1:]; letters != ""; letters = letters[1:] {
+		name, value := letters[:1], letters[1:]
+		if dockerFlags[dockerAliases[name]].kind != switchFlag || strings.HasPrefix(value, "=") {
+			return l.flag(name, strings.TrimPrefix(value, "="), value != "", argument)
+		}
+		l.add(dockerAliases[name], "true", argument.Position)
+	}
+	return nil
+}
+
+var flagName = regexp.MustCompile(`^[a-zA-Z][a-z0-9-]{0,40}$`)
+
+func (l *commandLine) flag(name, value string, hasValue bool, argument word) error {
+	name = cmp.Or(dockerAliases[name], name)
+	flag, known := dockerFlags[name]
+	switch {
+	case !known && !flagName.MatchString(name):
+		return verdict.BadInput(argument.Position, "this is not a flag of docker run", "write it as --name=value")
+	case !known && hasValue:
+		l.add(unmodelledOption+"capabilities", "--"+name, argument.Position)
+		return nil
+	case !known:
+		// Without knowing whether it takes a value, we cannot tell which word is the image.
+		return verdict.BadInput(argument.Position, fmt.Sprintf("sandvet does not know the flag %q", name), document.Suggest(name, slices.Sorted(maps.Keys(dockerFlags))))
+	case flag.kind == switchFlag && !hasValue:
+		value = "true"
+	case !hasValue:
+		following, err := l.next()
+		if err != nil {
+			return err
+		}
+		value, argument.expands = following.text, following.expands
+	}
+	if name == "env" && argument.expands {
+		name = inheritOption
+	}
+	l.add(name, value, argument.Position)
+	return nil
+}

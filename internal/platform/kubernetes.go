@@ -1,0 +1,98 @@
+package platform
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+)
+
+var kubernetesReader = reader{
+	format: Kubernetes,
+	matches: func(root *document.Node) bool {
+		return root.Get("kind").String() != "" && root.Get("apiVersion").String() != ""
+	},
+	read: func(c *collection, file *source, root *document.Node) error {
+		if key := root.Ambiguous(); key != nil {
+			return key.Errorf("move << to the top of its map", "a merge key below also sets %s, and parsers disagree on which wins", key.Text)
+		}
+		return c.readObject(file, object{root, root.Get("kind").String(), root.Get("apiVersion").String()})
+	},
+}
+
+// object is one Kubernetes object. An item of a list may leave its kind and version to the list.
+type object struct {
+	*document.Node
+	kind, apiVersion string
+}
+
+// groupKind is such as "apps/Deployment", or "Pod" for the core group.
+func (o object) groupKind() string {
+	return o.apiVersion[:strings.LastIndex(o.apiVersion, "/")+1] + o.kind
+}
+
+func (o object) name() string {
+	return cmp.Or(o.Get("metadata", "name").String(), o.Get("metadata", "generateName").String(), "unnamed")
+}
+
+func (o object) namespace() string { return o.Get("metadata", "namespace").String() }
+
+const (
+	sandboxKind  = "agents.x-k8s.io/Sandbox"
+	templateKind = "extensions.agents.x-k8s.io/SandboxTemplate"
+)
+
+// podTemplates says where each kind keeps the metadata and spec of its Pods.
+var podTemplates = map[string][]string{
+	"Pod": {}, "PodTemplate": {"template"}, "ReplicationController": {"spec", "template"},
+	"apps/Deployment": {"spec", "template"}, "apps/StatefulSet": {"spec", "template"}, "apps/DaemonSet": {"spec", "template"},
+	"apps/ReplicaSet": {"spec", "template"}, "batch/Job": {"spec", "template"}, "batch/CronJob": {"spec", "jobTemplate", "spec", "template"},
+	sandboxKind: {"spec", "podTemplate"}, templateKind: {"spec", "podTemplate"},
+}
+
+func (c *collection) readObject(file *source, o object) (err error) {
+	if kind, isList := strings.CutSuffix(o.kind, "List"); isList && o.Get("items") != nil {
+		for _, item := range o.Get("items").Elements() {
+			err = errors.Join(err, c.readObject(file, object{item, cmp.Or(item.Get("kind").String(), kind), cmp.Or(item.Get("apiVersion").String(), o.apiVersion)}))
+		}
+		return err
+	}
+	if c.context.cluster.add(o) {
+		return nil
+	}
+	keys, known := podTemplates[o.groupKind()]
+	templates := []*document.Node{o.Get(keys...)}
+	if !known {
+		templates = templatesWithin(o.Node, 0)
+	}
+	if len(templates) == 0 {
+		c.skip(file, o.kind+" objects")
+	}
+	for _, template := range templates {
+		read, failure := readPod(o, template, known)
+		if err = errors.Join(err, failure); failure == nil {
+			c.Workloads = append(c.Workloads, &Workload{Name: o.kind + "/" + o.name(), Format: Kubernetes, Position: o.Position, build: read.build})
+		}
+	}
+	return err
+}
+
+// templatesWithin finds Pods in a kind that we do not know, so that they are not passed over.
+func templatesWithin(node *document.Node, depth int) (templates []*document.Node) {
+	const deepest = 8
+	if slices.ContainsFunc(node.Get("spec", "containers").Elements(), func(container *document.Node) bool { return container.Get("image").String() != "" }) {
+		return []*document.Node{node}
+	}
+	children := node.Items
+	for _, entry := range node.Entries {
+		children = append(slices.Clip(children), entry.Value)
+	}
+	for _, child := range children {
+		if depth < deepest {
+			templates = append(templates, templatesWithin(child, depth+1)...)
+		}
+	}
+	return templates
+}

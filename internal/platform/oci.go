@@ -1,0 +1,115 @@
+package platform
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+var ociReader = reader{
+	format:  OCI,
+	matches: func(root *document.Node) bool { return root.Get("ociVersion") != nil },
+	read: func(c *collection, file *source, root *document.Node) error {
+		var config specs.Spec
+		unknown, err := document.DecodeForeign(root, &config)
+		if err != nil {
+			return err
+		}
+		if config.Process == nil {
+			return root.Errorf("give the whole config.json", "this OCI spec has no process")
+		}
+		d := ociDraft(strings.TrimSuffix(filepath.Base(file.path), filepath.Ext(file.path)), root, config)
+		for _, entry := range unknown {
+			// Older releases of the specification had these two in other places.
+			if !entry.Value.IsZero() && entry.Key.Text != "oomScoreAdj" && entry.Key.Text != "platform" {
+				d.unmodelled("capabilities", entry.Key.Text, entry.Key.Position)
+			}
+		}
+		c.Workloads = append(c.Workloads, &Workload{Name: d.Name, Format: OCI, Position: root.Position, build: func(*Context) []*draft { return []*draft{d} }})
+		return nil
+	},
+}
+
+func ociDraft(name string, root *document.Node, config specs.Spec) *draft {
+	d := newDraft(name, root.Position)
+	d.OCI = config
+	d.Origin = func(pointer string) verdict.Position { return root.Locate(strings.TrimPrefix(pointer, "/oci")) }
+	d.elsewhere("runtime", "an OCI spec does not name its runtime", runtimeField)
+	d.elsewhere("fallback", "an OCI spec does not say what happens when its runtime is missing", "/fallback")
+	d.elsewhere("supervision", "an OCI spec has no deadline, nor a budget for output or artifacts", "/supervision")
+	d.elsewhere("image", "an OCI spec names a folder, not an image", "/image")
+	if config.Root != nil && filepath.Clean(config.Root.Path) != "/" {
+		d.note("image", "", "foreign-root")
+	}
+	if config.Root == nil || !config.Root.Readonly {
+		d.note("mounts", "", "implicit-tmp")
+	}
+	d.note("seccomp", "older gVisor applies the profile only if it runs with --oci-seccomp", "not-applied")
+	// Every engine names a cgroup, and a file cannot say whether it exists.
+	for _, control := range []string{"cpu", "memory", "pids"} {
+		if d.Linux().CgroupsPath != "" {
+			d.note(control, "gVisor sets no limit on a cgroup that already exists, so cgroupsPath must be new each time", "cgroup-chosen")
+		}
+	}
+	if hooks := root.Entry("hooks"); !hooks.Value.IsZero() {
+		d.notShown("network/hook", hooks.Key.Position, "a hook can connect the task's network namespace, as Docker's does")
+	}
+	if mapsNobodyToRoot(d.Linux().UIDMappings) && mapsNobodyToRoot(d.Linux().GIDMappings) {
+		d.note("user", "", "remapped")
+	}
+	for _, list := range []string{"maskedPaths", "readonlyPaths"} {
+		d.checkHiddenPaths(list, root.Get("linux", list).Elements())
+	}
+	exemptWhatEveryTaskGets(d)
+	return d
+}
+
+func mapsNobodyToRoot(mappings []specs.LinuxIDMapping) bool {
+	return !slices.ContainsFunc(mappings, func(mapping specs.LinuxIDMapping) bool { return mapping.HostID == 0 })
+}
+
+func exemptWhatEveryTaskGets(d *draft) {
+	for i, mount := range d.OCI.Mounts {
+		if isKernelMount(mount) {
+			d.note("mounts", "", "/oci/mounts/"+strconv.Itoa(i))
+		}
+	}
+	for i, entry := range d.OCI.Process.Env {
+		if isImageDefault(entry) {
+			d.note("secrets", "", "/oci/process/env/"+strconv.Itoa(i))
+		}
+	}
+	for i, rule := range d.Resources().Devices {
+		if rule.Type == "c" && rule.Major != nil && rule.Minor != nil && slices.Contains(standardDevices, [2]int64{*rule.Major, *rule.Minor}) {
+			d.note("capabilities", "", "/oci/linux/resources/devices/"+strconv.Itoa(i))
+		}
+	}
+}
+
+// standardDevices are null, zero, full, random, urandom, tty, console and ptmx.
+var standardDevices = [][2]int64{{1, 3}, {1, 5}, {1, 7}, {1, 8}, {1, 9}, {5, 0}, {5, 1}, {5, 2}}
+
+// engineTmpfsSize is what engines give /dev and /dev/shm.
+const engineTmpfsSize = 64 * launch.MiB
+
+// isKernelMount goes by what is mounted, so a host path on /proc earns nothing.
+func isKernelMount(mount specs.Mount) bool {
+	size := launch.MountSize(mount)
+	switch {
+	case launch.IsBind(mount):
+		return false
+	case mount.Type == launch.Tmpfs:
+		return (mount.Destination == "/dev" || mount.Destination == "/dev/shm") && size > 0 && size <= engineTmpfsSize
+	case mount.Type == "sysfs", mount.Type == "cgroup", mount.Type == "cgroup2":
+		return slices.Contains(mount.Options, "ro") && !slices.Contains(mount.Options, "rw")
+	default:
+		return slices.Contains([]string{"proc", "devpts", "mqueue"}, mount.Type)
+	}
+}

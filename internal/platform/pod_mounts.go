@@ -1,0 +1,110 @@
+package platform
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+func (d podDraft) mounts() {
+	for _, use := range d.list(d.container.Get("volumeMounts")) {
+		d.mount(use)
+		if propagation := use.Get("mountPropagation"); propagation.IsSet() && propagation.Text != "None" {
+			target := use.Get("mountPath").String()
+			d.fail("mounts/propagation", propagation.Position, "mounts that the host makes under "+target+" reach the task", target)
+		}
+	}
+	// A volume that nothing mounts today is one `kubectl debug` away from being mounted.
+	for _, volume := range d.list(d.pod.spec.Get("volumes")) {
+		if host := volume.Get("hostPath", "path"); host.IsSet() && !d.pod.mountsVolume(volume.Get("name").String()) {
+			d.addMount(specs.Mount{Type: "bind", Source: host.Text, Destination: "no container yet"}, volume.Position)
+		}
+	}
+	d.checkImageVolumes(d.context.imageConfig(d.Image))
+}
+
+func (p *pod) mountsVolume(name string) bool {
+	return slices.ContainsFunc(p.containers, func(container *document.Node) bool {
+		return named(container.Get("volumeMounts").Elements(), name, "name") != nil
+	})
+}
+
+// named returns the item that has this name under these keys, or nil.
+func named(items []*document.Node, name string, keys ...string) *document.Node {
+	if i := slices.IndexFunc(items, func(item *document.Node) bool { return item.Get(keys...).String() == name }); i >= 0 {
+		return items[i]
+	}
+	return nil
+}
+
+func (d podDraft) mount(use *document.Node) {
+	name, mount := use.Get("name").String(), specs.Mount{Destination: use.Get("mountPath").String()}
+	sized := func(kind string, size *document.Node) {
+		mount.Type, mount.Options = kind, []string{fmt.Sprintf("size=%d", d.quantity(size, 1))}
+	}
+	volume := named(d.pod.spec.Get("volumes").Elements(), name, "name")
+	claim := named(d.pod.owner.Get("spec", "volumeClaimTemplates").Elements(), name, "metadata", "name")
+	if claim != nil {
+		volume = claim
+	}
+	switch {
+	case claim != nil && d.pod.owner.kind == "StatefulSet":
+		mount.Type, mount.Source = launch.Volume, name // it is kept for the next Pod
+	case claim != nil:
+		sized(launch.Volume, claim.Get("spec", "resources", "requests", "storage"))
+	case volume == nil:
+		d.notShown("mounts/other-type", use.Position, "the volume "+name+" is not defined here")
+		return
+	case volume.Get("hostPath").IsSet():
+		mount.Type, mount.Source = "bind", path.Join(volume.Get("hostPath", "path").String(), use.Get("subPath").String())
+	case volume.Get("persistentVolumeClaim").IsSet():
+		mount.Type, mount.Source = launch.Volume, cmp.Or(volume.Get("persistentVolumeClaim", "claimName").String(), name)
+	case kindOfVolume(volume) == "ephemeral":
+		sized(launch.Volume, volume.Get("ephemeral", "volumeClaimTemplate", "spec", "resources", "requests", "storage"))
+	case kindOfVolume(volume) != "emptyDir":
+		mount.Type = kindOfVolume(volume)
+		d.secretsIn(volume)
+	case volume.Get("emptyDir", "medium").String() == "Memory":
+		sized(launch.Tmpfs, volume.Get("emptyDir", "sizeLimit"))
+	default:
+		if sized(launch.Tmpfs, nil); volume.Get("emptyDir", "sizeLimit").IsSet() {
+			remark := d.remark(verdict.Fail, "mounts/unbounded", volume.Position, "the sizeLimit of the disk emptyDir on "+mount.Destination+" only evicts the Pod later, and stops no write")
+			remark.Replaces, remark.About = []string{fmt.Sprintf("/oci/mounts/%d", len(d.OCI.Mounts))}, []string{mount.Destination}
+		}
+	}
+	d.addMount(mount, volume.Position)
+}
+
+// kindOfVolume returns the one key beside its name. With none, Kubernetes makes it an emptyDir.
+func kindOfVolume(volume *document.Node) string {
+	kind := "emptyDir"
+	for _, entry := range volume.Fields() {
+		if entry.Key.Text != "name" && entry.Key.Text != "emptyDir" && entry.Value.IsSet() {
+			kind = entry.Key.Text
+		}
+	}
+	return kind
+}
+
+func (d podDraft) secretsIn(volume *document.Node) {
+	if secret := volume.Get("secret"); secret.IsSet() {
+		d.addSecret(secret.Get("secretName").String(), volume.Position)
+	}
+	if volume.Get("csi", "driver").String() == "secrets-store.csi.k8s.io" {
+		d.addSecret("volume "+volume.Get("name").String(), volume.Position)
+	}
+	for _, source := range d.list(volume.Get("projected", "sources")) {
+		if secret := source.Get("secret"); secret.IsSet() {
+			d.addSecret(secret.Get("name").String(), source.Position)
+		} else if firstSet(source.Get("serviceAccountToken"), source.Get("podCertificate")) != nil {
+			d.fail("secrets/referenced", source.Position, "the task gets a credential of its service account", "token")
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package platform
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+)
+
+var directions = []string{"Egress", "Ingress"}
+
+// network needs a policy that closes each direction, and none that opens one: policies only ever add.
+func (d podDraft) network() {
+	for _, port := range d.list(d.container.Get("ports")) {
+		if host := port.Get("hostPort"); !host.IsZero() {
+			appendAt(d.draft, "/ports", &d.Ports, host.Text, host.Position)
+		}
+	}
+	closed := map[string]bool{}
+	if owner := d.pod.owner; owner.groupKind() == templateKind && owner.Get("spec", "networkPolicyManagement").String() != "Unmanaged" {
+		if own := owner.Get("spec", "networkPolicy"); own.IsSet() {
+			d.checkRules(own, directions, "the template's networkPolicy")
+		} else {
+			d.fail("network/template", positionIn(owner.Get("spec")), "with no networkPolicy, the controller's default one lets the task reach the internet")
+		}
+		closed["Egress"], closed["Ingress"] = true, true
+	}
+	for _, policy := range d.context.cluster.policies {
+		// An object with no namespace may be applied to any. So such a policy may open, and is not relied on to close.
+		ours, theirs := d.pod.owner.namespace(), policy.namespace()
+		if !sameNamespace(ours, theirs) && ours != "" && theirs != "" || !selects(policy.Get("spec", "podSelector"), d.pod.metadata.Get("labels")) {
+			continue
+		}
+		governed := governedBy(policy.Get("spec"))
+		d.checkRules(policy.Get("spec"), governed, "the NetworkPolicy "+policy.name())
+		for _, direction := range governed {
+			closed[direction] = closed[direction] || sameNamespace(ours, theirs)
+		}
+	}
+	if open := slices.DeleteFunc(slices.Clone(directions), func(direction string) bool { return closed[direction] }); len(open) > 0 {
+		d.fail("network/attached", d.atPod(), "no NetworkPolicy among these files selects the Pod and denies "+strings.ToLower(strings.Join(open, " and ")))
+	}
+	for _, policy := range d.context.cluster.foreignPolicies {
+		d.unmodelled("network", policy.kind+"/"+policy.name(), policy.Position)
+	}
+}
+
+// governedBy applies the default: ingress always, and egress only if it has a rule.
+func governedBy(spec *document.Node) (governed []string) {
+	for _, direction := range spec.Get("policyTypes").Elements() {
+		governed = append(governed, direction.Text)
+	}
+	if governed == nil && len(spec.Get("egress").Elements()) > 0 {
+		return directions
+	} else if governed == nil {
+		return []string{"Ingress"}
+	}
+	return governed
+}
+
+func (d podDraft) checkRules(spec *document.Node, governed []string, policy string) {
+	for _, direction := range governed {
+		key, peers := strings.ToLower(direction), map[string]string{"Egress": "to", "Ingress": "from"}[direction]
+		rules := spec.Get(key)
+		if rules.IsSet() && rules.Kind != document.List {
+			d.fail("network/rule", rules.Position, fmt.Sprintf("%s of %s is not a list", key, policy))
+		}
+		for _, rule := range rules.Elements() {
+			message := fmt.Sprintf("%s allows some %s", policy, key)
+			if len(rule.Get(peers).Elements()) == 0 {
+				message = fmt.Sprintf("%s has an %s rule with no `%s`, which reaches the whole internet", policy, key, peers)
+			}
+			d.fail("network/rule", rule.Position, message, key)
+		}
+	}
+}
+
+// selects reads a label selector. An empty one selects every Pod.
+func selects(selector, labels *document.Node) bool {
+	for _, wanted := range selector.Get("matchLabels").Fields() {
+		if have := labels.Get(wanted.Key.Text); have == nil || have.Text != wanted.Value.Text {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(selector.Get("matchExpressions").Elements(), func(expression *document.Node) bool {
+		have := labels.Get(expression.Get("key").String())
+		listed := have != nil && named(expression.Get("values").Elements(), have.Text) != nil
+		return !map[string]bool{"In": listed, "NotIn": !listed, "Exists": have != nil, "DoesNotExist": have == nil}[expression.Get("operator").String()]
+	})
+}
