@@ -41,7 +41,7 @@ services:
 	found := Read(Request{Paths: []string{"compose.yaml"}})
 	assert.Assert(t, is.Equal(problemsOf(found), ""))
 	assert.DeepEqual(t, summary(found), []string{"included runtime? fallback", "extended capabilities seccomp", "anchored user"})
-	assert.Check(t, is.Equal(found.Workloads[1].Subject(nil).Controls[4].Findings[0].Position.String(), "lib/base.yaml:15:17"))
+	assert.Check(t, is.Equal(found.Workloads[1].Subject(nil).Controls[4].Findings[0].String(), "lib/base.yaml:15:17"))
 }
 
 func TestFoldersSayWhatWasCheckedAndSkipped(t *testing.T) {

@@ -131,7 +131,7 @@ func TestFindingsPointAtTheUsersOwnLine(t *testing.T) {
 	} {
 		controls := readStream(each.text).Workloads[0].Subject(nil).Controls
 		finding := controls[slices.IndexFunc(controls, func(c verdict.Control) bool { return c.ID == each.control })].Findings[0]
-		assert.Check(t, is.Equal(finding.Position.String(), each.at), each.text)
+		assert.Check(t, is.Equal(finding.String(), each.at), each.text)
 		assert.Check(t, is.Contains(finding.Fix, each.fix))
 	}
 }

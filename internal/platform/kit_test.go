@@ -123,7 +123,7 @@ func readStream(text string, context ...string) *Found {
 func problemsOf(found *Found) (problems string) {
 	for _, input := range found.Inputs {
 		if input.Problem != nil {
-			problems += input.Problem.Position.String() + ": " + input.Problem.Message + "; " + input.Problem.Fix + "\n"
+			problems += input.Problem.String() + ": " + input.Problem.Message + "; " + input.Problem.Fix + "\n"
 		}
 	}
 	return problems

@@ -21,7 +21,7 @@ func wrapped(apiVersion, kind, beside string, keys ...string) string {
 			text += indent + beside + "\n"
 		}
 	}
-	for line := range strings.Lines(strings.TrimSuffix(goodPod[strings.Index(goodPod, "metadata"):], denyAll)) {
+	for line := range strings.Lines(strings.TrimSuffix(strings.TrimPrefix(goodPod, "apiVersion: v1\nkind: Pod\n"), denyAll)) {
 		text += indent + line
 	}
 	return text + denyAll

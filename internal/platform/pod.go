@@ -220,12 +220,13 @@ func (d podDraft) namespaces() {
 func (d podDraft) environment() {
 	for _, variable := range d.list(d.container.Get("env")) {
 		name, from := variable.Get("name").String(), d.section(variable.Get("valueFrom"))
-		if from.IsSet() && firstSet(from.Get("fieldRef"), from.Get("resourceFieldRef"), from.Get("configMapKeyRef")) == nil {
-			d.fail("secrets/referenced", variable.Position, name+" is read from a secret", name, from.Get("secretKeyRef", "name").String())
-		} else if from.IsSet() {
-			d.addVariable(name+"="+fromOutside, variable.Position) // no class can declare that value
-		} else {
+		switch {
+		case !from.IsSet():
 			d.addVariable(name+"="+strings.ReplaceAll(variable.Get("value").String(), "$$", "$"), variable.Position)
+		case firstSet(from.Get("fieldRef"), from.Get("resourceFieldRef"), from.Get("configMapKeyRef")) != nil:
+			d.addVariable(name+"="+fromOutside, variable.Position) // no class can declare that value
+		default:
+			d.fail("secrets/referenced", variable.Position, name+" is read from a secret", name, from.Get("secretKeyRef", "name").String())
 		}
 	}
 	for _, from := range d.list(d.container.Get("envFrom")) {

@@ -156,7 +156,7 @@ func (c Control) Holds(live bool) bool {
 
 // Objects reports whether one of the control's findings counts against the subject.
 func (c Control) Objects(finding Finding, live bool) bool {
-	return !(finding.Waived && Waivable(c.ID)) && (live || finding.Result != Elsewhere)
+	return (!finding.Waived || !Waivable(c.ID)) && (live || finding.Result != Elsewhere)
 }
 
 // Waivable reports whether a waiver may cover a control. Without these two, there may be no sandbox at all.
