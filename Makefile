@@ -34,7 +34,7 @@ lint:
 	"$(SANDVET_TOOLS)/bin/golangci-lint" run
 
 live-tools:
-	.ci/setup runc gvisor packaged-gvisor debian-image workflow-tools test-runner
+	.ci/setup runc gvisor packaged-gvisor docker debian-image workflow-tools test-runner
 
 test-soak: live-tools ## every sabotage under a whole verification, and 20 verifications on a busy host
 	FORMAT=testname .ci/live -tags live,soak -timeout 120m -run 'Soak|Sabotage' ./internal/e2e

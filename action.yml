@@ -14,7 +14,7 @@ inputs:
   class:
     description: Work on this class alone. The default is every class.
   engine:
-    description: What starts the sandboxes. This release has only oci.
+    description: What starts the sandboxes. oci is sandvet's own launcher, and docker the daemon on the runner.
     default: oci
   image:
     description: Verify this image in place of the profile's. No receipt is written.

@@ -4,9 +4,11 @@ import (
 	"testing"
 
 	"github.com/sandvet/sandvet/internal/control"
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/mutation"
 	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
 	"github.com/sandvet/sandvet/internal/verify"
 )
 
@@ -27,7 +29,8 @@ func (c *Class) Control(t testing.TB, id string) Control {
 	return Control{Result: string(outcome.Result), findings: outcome.Findings, values: found.Values(c.class.Spec)}
 }
 
-// Fixture runs one fixture on this host. Without -sandvet.live it skips the test.
+// Fixture runs one fixture on this host. Without -sandvet.live it skips the test. With -sandvet.engine=docker it
+// judges the fixture on each of the class's containers, and ends the test.
 func (c *Class) Fixture(t testing.TB, id string) Fixture {
 	t.Helper()
 	if !c.suite.Live() {
@@ -36,11 +39,40 @@ func (c *Class) Fixture(t testing.TB, id string) Fixture {
 	if !c.suite.options.Selective {
 		c.class.RunFixtures(c.suite.ctx) // side by side, and in the order that `sandvet verify` uses
 	}
-	outcome, ok := c.class.Fixture(c.suite.ctx, id)
+	outcomes, ok := c.class.Fixture(c.suite.ctx, id)
 	if !ok {
 		t.Fatalf("the class has no fixture %q; run `sandvet gen`", id)
 	}
+	if c.suite.options.Engine == engine.DockerName {
+		judgeContainers(t, outcomes)
+	}
+	return fixtureOf(outcomes[0])
+}
+
+func fixtureOf(outcome verdict.Fixture) Fixture {
 	return Fixture{Verdict: string(outcome.Verdict), Witness: string(outcome.Witness), outcome: outcome}
+}
+
+// judged ends a test that judgeContainers has already passed or failed.
+type judged struct{}
+
+// judgeContainers takes the place of the rest of a fixture's test. The values that a test goes on to assert are the
+// class's, and a user's container has its own, which the fixture's claims have been held to.
+func judgeContainers(t testing.TB, outcomes []verdict.Fixture) {
+	t.Helper()
+	shown := false
+	for _, outcome := range outcomes {
+		shown = shown || outcome.Verdict == verdict.Enforced
+		if outcome.Verdict != verdict.Enforced && outcome.Mandatory && outcome.Skipped != verdict.SkipWaived {
+			t.Fatalf("%s: %s: %v", outcome.Position, outcome.Verdict, fixtureOf(outcome))
+		}
+	}
+	if len(outcomes) == 0 {
+		t.Fatal("no container could be read from the class's targets")
+	} else if !shown {
+		t.Skipf("not shown: %v", fixtureOf(outcomes[0]))
+	}
+	panic(judged{})
 }
 
 // Spec returns a fresh copy of the class's launch spec.

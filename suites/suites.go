@@ -5,7 +5,7 @@
 //	go test -sandvet.live
 //
 // as root on a Linux host with gVisor, and then one that cannot run is a failure. The other flags are -sandvet.full,
-// -sandvet.class, -sandvet.image and -sandvet.state, which mean what they do to `sandvet verify`, and -sandvet.report,
+// -sandvet.engine, -sandvet.class, -sandvet.image and -sandvet.state, which mean what they do to `sandvet verify`, and -sandvet.report,
 // which names a file for the JSON report.
 //
 // Hand-written tests in the suite's folder can use the generated variable too:
@@ -94,6 +94,7 @@ func (s *Suite) parseFlags() (lifeline bool) {
 	options := &s.options
 	flag.BoolVar(&options.Live, "sandvet.live", false, "run the live fixtures; needs root and gVisor")
 	flag.BoolVar(&options.Full, "sandvet.full", false, "test slow limits at their real values")
+	flag.StringVar(&options.Engine, "sandvet.engine", "", "what starts the sandboxes: oci or docker")
 	flag.StringVar(&options.Class, "sandvet.class", "", "run only this class")
 	flag.StringVar(&options.Image, "sandvet.image", "", "verify this image in place of the profile's")
 	flag.StringVar(&options.State, "sandvet.state", "", "the state folder")
@@ -115,6 +116,7 @@ func (s *Suite) run(m *testing.M) (exit verdict.Exit, err error) {
 	if s.session, err = verify.Open(s.ctx, s.options); err != nil {
 		return verdict.ExitHeld, err
 	}
+	defer s.session.Close()
 	// Where the host can run nothing, the report says so once, in place of a failure from every fixture.
 	if !s.session.HostCannot() {
 		if m.Run() != 0 {
@@ -191,6 +193,11 @@ func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *
 		if index < 0 {
 			t.Fatalf("the profile has no class %q; run `sandvet gen`", name)
 		}
+		defer func() {
+			if reason := recover(); reason != nil && reason != (judged{}) {
+				panic(reason)
+			}
+		}()
 		test(t, &Class{suite: s, class: s.session.Classes[index]})
 	})
 }

@@ -44,6 +44,8 @@ func run(args []string) error {
 	switch {
 	case len(args) == 2 && args[0] == probe.Command:
 		return probe.Run(args[1])
+	case len(args) >= 2 && args[0] == probe.GateCommand:
+		return probe.Gate(args[1], args[2:])
 	case len(args) == 1 && args[0] == watchdog.Command:
 		return watchdog.Serve()
 	case len(args) == 1 && args[0] == fingerprint.Command:

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandvet/sandvet/internal/docker"
 	"github.com/sandvet/sandvet/internal/doctor"
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/launcher"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/state"
@@ -58,12 +61,24 @@ func statusCommand(shared *sharedFlags) *cobra.Command {
 }
 
 func reconcileCommand(shared *sharedFlags) *cobra.Command {
-	return hostCommand(shared, "reconcile", "Remove what crashed runs left", func(*cobra.Command) error {
+	var engineName string
+	command := hostCommand(shared, "reconcile", "Remove what crashed runs left", func(command *cobra.Command) error {
+		if err := engine.RequireKnown(engineName); err != nil {
+			return err
+		}
 		dir, err := state.Open(shared.state)
 		if err != nil {
 			return err
 		}
 		removed, stuck := dir.Reconcile()
+		if engineName == engine.DockerName {
+			daemon, err := docker.Connect(command.Context())
+			if err != nil {
+				return err
+			}
+			overdue, err := daemon.Sweep(command.Context())
+			removed, stuck = append(removed, overdue...), errors.Join(stuck, err)
+		}
 		rows := [][]string{{fmt.Sprintf("leftover runs removed: %d", len(removed))}}
 		if err := shared.print(map[string]any{"schema": "sandvet.reconcile/v1", "removed": append([]string{}, removed...)}, rows); err != nil {
 			return err
@@ -73,6 +88,8 @@ func reconcileCommand(shared *sharedFlags) *cobra.Command {
 		}
 		return nil
 	})
+	command.Flags().StringVar(&engineName, "engine", engine.Name, "docker also removes sandvet's containers that are past their deadline, whatever their state folder")
+	return command
 }
 
 func doctorCommand(shared *sharedFlags) *cobra.Command {

@@ -9,12 +9,14 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/confine"
 	"github.com/sandvet/sandvet/internal/module"
 	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -37,13 +39,18 @@ func exitWith[T ~int](status T) error {
 
 // run turns signals into a context, so that sandboxes are cleaned up before the process exits.
 func run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), sys.NotIgnored(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)...)
 	defer stop()
 	// A closed pipe is then an error from Write, and not a death that skips the clean-up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	root, started := newRoot(), false
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.PersistentPreRun = func(command *cobra.Command, _ []string) {
+		// These two may be waiting for input, which no context ends, and they leave nothing to clean up.
+		if started = true; command.Name() == "check" || command.Name() == "init" {
+			context.AfterFunc(ctx, func() { time.AfterFunc(time.Second/2, func() { os.Exit(int(verdict.ExitFailed)) }) })
+		}
+	}
 	command, err := root.ExecuteContextC(ctx)
 	status, isStatus := errors.AsType[exitStatus](err)
 	switch {

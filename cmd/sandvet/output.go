@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -54,8 +55,8 @@ func (s *sharedFlags) withReport(work func() (*report.Report, error)) error {
 				sayError(verdict.BadInput(problem.Position, problem.Message, problem.Fix))
 			}
 		}
-		if problem := result.Subjects[0].HostProblem; problem != nil {
-			say(problem.Message + "; " + problem.Fix)
+		if i := slices.IndexFunc(result.Subjects, func(s verdict.Subject) bool { return s.HostProblem != nil }); i >= 0 {
+			say(result.Subjects[i].HostProblem.Message + "; " + result.Subjects[i].HostProblem.Fix)
 		}
 	}
 	if err != nil {

@@ -14,7 +14,7 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "verify",
 		Short:   "Demonstrate every restriction on this host, and write a receipt if all hold",
-		Example: "  sudo sandvet verify\n  sudo sandvet verify --only memory-hog,fork-bomb --format json",
+		Example: "  sudo sandvet verify\n  sudo sandvet verify --only memory-hog,fork-bomb --format json\n  sudo sandvet verify --engine docker",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			options.Profile, options.Class, options.State = shared.profile, shared.class, shared.state
@@ -25,7 +25,7 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&options.Engine, "engine", engine.Name, "what starts the sandboxes")
+	flags.StringVar(&options.Engine, "engine", engine.Name, "what starts the sandboxes: oci, sandvet's own launcher, or docker, for the class's targets")
 	flags.StringVar(&options.Image, "image", "", "verify this `reference` in place of the profile's image; writes no receipt")
 	flags.StringSliceVar(&options.Only, "only", nil, "only the fixtures with these `IDs`, or of these controls; never admits")
 	flags.BoolVar(&options.Full, "full", false, "test slow limits at their real values")

@@ -97,7 +97,7 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 	if !s.Live {
 		return argv, nil
 	}
-	argv = append(argv, "-sandvet.live", fmt.Sprintf("-sandvet.full=%t", s.Full), "-sandvet.image="+fromAnywhere(s.Image))
+	argv = append(argv, "-sandvet.live", "-sandvet.engine="+s.Engine, fmt.Sprintf("-sandvet.full=%t", s.Full), "-sandvet.image="+fromAnywhere(s.Image))
 	if os.Geteuid() == 0 {
 		return argv, nil
 	}
@@ -114,6 +114,7 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 	}
 	elevate := []string{
 		"sudo", "-n", "env", "PATH=" + s.runner.Getenv("PATH"), guest.Variable + "=" + guest.Given(), "SANDVET_STATE=" + s.runner.Getenv("SANDVET_STATE"),
+		"DOCKER_HOST=" + s.runner.Getenv("DOCKER_HOST"),
 	}
 	return slices.Concat(elevate, argv, []string{"-sandvet.pulled=" + s.scratch}), nil
 }

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -16,6 +17,8 @@ type Group struct {
 	v2 bool
 	// folders lacks each controller for which the process is somewhere else.
 	folders map[string]string
+	// lastRead is nil until Remember. It maps a path to the fields that were last read there.
+	lastRead *sync.Map
 }
 
 // Limits are what the kernel holds the group to.
@@ -37,6 +40,11 @@ type Counters struct {
 // GroupOf asks the kernel where a process is, given its /proc folder. Only a cgroup of this run counts: limits on
 // any other are somebody else's, shared with other tasks, and can change.
 func (h *Hierarchy) GroupOf(process, id string) (*Group, error) {
+	return h.GroupWhere(process, func(path string) bool { return strings.HasSuffix(path, h.Path(id)) })
+}
+
+// GroupWhere is GroupOf for a sandbox whose cgroup somebody else named.
+func (h *Hierarchy) GroupWhere(process string, isOwn func(path string) bool) (*Group, error) {
 	cgroups, err := membership(process)
 	if err != nil {
 		return nil, err
@@ -47,7 +55,7 @@ func (h *Hierarchy) GroupOf(process, id string) (*Group, error) {
 		if h.V2 {
 			key = unified
 		}
-		if mount := h.mounts[key]; mount != nil && strings.HasSuffix(cgroups[key], h.Path(id)) {
+		if mount := h.mounts[key]; mount != nil && isOwn(cgroups[key]) {
 			group.folders[controller] = folderOf(mount, cgroups[key])
 		}
 	}
@@ -109,7 +117,26 @@ func (g *Group) fields(controller, file string) []string {
 	if g.folders[controller] == "" {
 		return nil
 	}
-	return readFields(filepath.Join(g.folders[controller], file))
+	path := filepath.Join(g.folders[controller], file)
+	fields := readFields(path)
+	if g.lastRead == nil {
+		return fields
+	} else if len(fields) > 0 {
+		g.lastRead.Store(path, fields)
+	}
+	last, _ := g.lastRead.Load(path)
+	fields, _ = last.([]string)
+	return fields
+}
+
+// Remember reads everything now, and has later reads fall back on that once the cgroup is gone. An old counter is too
+// low, which can cost a fixture its evidence and never gives it any.
+func (g *Group) Remember() {
+	if g.lastRead == nil {
+		g.lastRead = &sync.Map{}
+	}
+	g.Counters()
+	g.Limits()
 }
 
 func (g *Group) number(controller, file string, index int) int64 {

@@ -10,10 +10,12 @@ import (
 	"os/signal"
 	"runtime"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sandvet/sandvet/internal/mechanism"
+	"github.com/sandvet/sandvet/internal/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -81,18 +83,24 @@ func standIn(e entry) int {
 		c.relayFiles()
 	}
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2)
+	signal.Notify(signals, sys.NotIgnored(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2)...)
 	if failed := c.start(); failed != nil {
 		return Refuse(e.Format, errors.Join(verdict.HostCannot(failed.ID+" was proven, and then could not be applied: "+failed.Message, "try again"), c.cleanUp()))
 	}
 	go func() {
 		for received := range signals {
-			_ = c.Process.Signal(received) // it may have just ended
+			if fromKeyboard := received == unix.SIGINT || received == unix.SIGQUIT; !fromKeyboard || !inForeground() {
+				_ = c.Process.Signal(received) // it may have just ended
+			}
 		}
 	}()
-	_ = c.Wait() // the status says it all
-	if err := c.cleanUp(); err != nil {
+	err := c.Wait()
+	if _, isStatus := errors.AsType[*exec.ExitError](err); isStatus || errors.Is(err, exec.ErrWaitDelay) {
+		err = nil
+	}
+	if err := errors.Join(err, c.cleanUp()); err != nil {
 		os.Stderr.WriteString("sandvet: " + err.Error() + "\n")
+		return max(c.ProcessState.ExitCode(), 1)
 	}
 	status, _ := c.ProcessState.Sys().(syscall.WaitStatus)
 	if status.Signaled() {
@@ -101,9 +109,21 @@ func standIn(e entry) int {
 	return status.ExitStatus()
 }
 
+// inForeground reports whether a terminal sends its signals to our group, and so to the tool as well.
+func inForeground() bool {
+	terminal, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer terminal.Close()
+	group, err := unix.IoctlGetUint32(int(terminal.Fd()), unix.TIOCGPGRP)
+	return err == nil && int(group) == unix.Getpgrp()
+}
+
 // relayFiles gives the tool a pipe in place of a standard stream that is a file. Such a descriptor was opened on the
 // old mounts, so through it the tool could still open that file for writing, or change its mode.
 func (c *child) relayFiles() {
+	c.WaitDelay = 2 * time.Second // for something that the tool left running to let go of them
 	// exec.Cmd makes a pipe for anything that is not an *os.File, and shares one between equal writers.
 	if isFile(os.Stdin) {
 		c.Stdin = struct{ io.Reader }{os.Stdin}

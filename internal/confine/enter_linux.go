@@ -27,9 +27,9 @@ type entry struct {
 
 // A parent passes descriptors well above those that Go's runtime opens for itself.
 const (
-	cgroupDescriptor = 40
-	canaryDescriptor = 41
-	socketDescriptor = 42
+	cgroupDescriptor = 20 + iota
+	canaryDescriptor
+	socketDescriptor
 )
 
 // enterAsChild returns only if the program was not started.
@@ -69,8 +69,7 @@ func (p plan) apply() (failed string, err error) {
 	}
 	abi := 0
 	if p.uses(mechanism.Landlock) {
-		// A tool may open its own output again, as /dev/stdout.
-		if err := mechanism.RestrictWrites(p.Writable, slices.Concat(sinks, []string{"/proc/self/fd/1", "/proc/self/fd/2"})); err != nil {
+		if err := mechanism.RestrictWrites(p.Writable, slices.Concat(sinks, ownOutputs())); err != nil {
 			return mechanism.Landlock, err
 		}
 		abi, _ = mechanism.LandlockABI() // zero only closes more
@@ -79,6 +78,16 @@ func (p plan) apply() (failed string, err error) {
 		return mechanism.Seccomp, err
 	}
 	return mechanism.Seccomp, p.filter(abi).Load()
+}
+
+// ownOutputs lets a tool open its output again, as /dev/stdout, unless that would give it more than the descriptor does.
+func ownOutputs() (paths []string) {
+	for _, fd := range []int{1, 2} {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err == nil && flags&unix.O_ACCMODE != unix.O_RDONLY && (flags&unix.O_APPEND == 0 || isTerminal(fd)) {
+			paths = append(paths, "/proc/self/fd/"+strconv.Itoa(fd))
+		}
+	}
+	return paths
 }
 
 // closeInherited leaves the tool only its three standard streams.

@@ -37,7 +37,7 @@ var secrets = Control{
 	},
 }
 
-var credentialName = regexp.MustCompile(`(?i)SECRET|PASSWORD|PASSWD|CREDENTIAL|TOKENS?($|_)|(API|ACCESS|PRIVATE)_?KEY|(^|_)(KEY|PAT|PASS|AUTH)$`)
+var credentialName = regexp.MustCompile(`(?i)SECRET|PASSWORD|PASSWD|CREDENTIAL|TOKEN($|_)|(API|ACCESS|PRIVATE)_?KEY|(^|_)(KEY|PAT|PASS|AUTH)$|_PWD$|^PGPASS`)
 
 // LooksLikeCredential goes by a variable's name. GPG_KEY, in the official Python images, is a public key's ID.
 func LooksLikeCredential(name string) bool {

@@ -96,7 +96,7 @@ func checkSandbox(ctx context.Context, stateDir string, digests *runtimes.Digest
 		return "", err
 	}
 	defer nothing.Close()
-	sandbox, err := host.Prepare(ctx, &launch.Spec{}, "", engine.Streams{Stdin: nothing, Stdout: nothing, Stderr: nothing})
+	sandbox, err := host.Prepare(ctx, &launch.Spec{}, &runtimes.Installed{}, engine.Streams{Stdin: nothing, Stdout: nothing, Stderr: nothing})
 	if err != nil {
 		return "", err
 	}

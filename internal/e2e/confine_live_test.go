@@ -149,6 +149,11 @@ func TestConfineActsAsTheToolWould(t *testing.T) {
 	}
 	assert.Check(t, is.Len(testkit.Must(os.ReadDir(u.path("out"))), 1), "a canary is left")
 
+	u.run("sh", "-c", `trap '' HUP; "$0" confine --deny devices -- sh -c 'kill -HUP $$ $PPID; echo survived'`, sandvet).expect(0, "survived")
+	u.run("sh", "-c", `"$0" confine --deny write --allow-write out -- echo lost > /dev/full`, sandvet).expect(1)
+	u.run("sh", "-c", `"$0" confine --deny write -- sh -c 'echo wiped > victim' >> victim`, sandvet).expect(2)
+	assert.Equal(t, u.read("victim"), "precious")
+
 	waiting := u.command(sandvet, "confine", "--deny", "devices", "--", "sh", "-c", "echo; exec sleep 600")
 	ready := testkit.Must(waiting.StdoutPipe())
 	must(waiting.Start())

@@ -1,11 +1,14 @@
-// Package engine starts launch specs with an OCI runtime, and looks at the result from outside. Start with
+// Package engine starts launch specs with an OCI runtime or through a Docker daemon, and looks at the result from outside. Start with
 // Engine.Prepare, and follow the Sandbox through Create, Start, Wait, Kill and Destroy.
 package engine
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/sandvet/sandvet/internal/cgroup"
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/guest"
 	"github.com/sandvet/sandvet/internal/runtimes"
 	"github.com/sandvet/sandvet/internal/state"
@@ -15,12 +18,23 @@ import (
 // Name is what reports and receipts call this engine.
 const Name = "oci"
 
+// RequireKnown refuses a name that is no engine's. An empty one is Name.
+func RequireKnown(name string) error {
+	if known := []string{Name, DockerName}; name != "" && !slices.Contains(known, name) {
+		return verdict.BadUsage(fmt.Sprintf("there is no engine %q", name), document.Suggest(name, known))
+	}
+	return nil
+}
+
 // Engine is what all sandboxes on this host share.
 type Engine struct {
 	State   *state.Dir
 	Cgroups *cgroup.Hierarchy
 	Guest   *guest.Guest
 	Digests *runtimes.Digests
+
+	// docker is nil for the engine that starts the runtime itself.
+	docker *dockerLaunch
 }
 
 // Open checks that this host can start sandboxes, and first sweeps up after any run that was killed.

@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/sandvet/sandvet/internal/sys"
 )
@@ -19,12 +18,8 @@ func (s *Sandbox) NetworkMismatch() error {
 	if err != nil {
 		return fmt.Errorf("the sandbox's network namespace cannot be read: %w", err)
 	}
-	if s.InLauncherNetwork() {
-		return errors.New("the sandbox is in its launcher's network namespace")
-	}
-	// Outside its pid namespace the runtime can reach a network namespace only through a mount, such as /run/netns/NAME.
-	if mounts, err := os.ReadFile("/proc/self/mountinfo"); err != nil || strings.Contains(string(mounts), " "+namespace+" ") {
-		return errors.New("the sandbox joined a network namespace that already existed")
+	if err := s.driver.sharedNetwork(namespace); err != nil {
+		return err
 	}
 	return sys.InNetwork(path, func() error {
 		interfaces, err := net.Interfaces()
@@ -40,11 +35,15 @@ func (s *Sandbox) NetworkMismatch() error {
 
 // LauncherNetwork returns the path of the private namespace that the runtime is started in. To the runtime, that is
 // the host's network.
-func (s *Sandbox) LauncherNetwork() string { return s.Watchdog.Proc() + "/ns/net" }
+func (s *Sandbox) LauncherNetwork() string { return s.driver.launcherNetwork() }
 
 // InLauncherNetwork reports whether the sandbox shares that namespace.
 func (s *Sandbox) InLauncherNetwork() bool {
-	launcher, launcherErr := os.Stat(s.LauncherNetwork())
-	own, ownErr := os.Stat(filepath.Join(s.Proc(), "ns", "net"))
-	return launcherErr == nil && ownErr == nil && os.SameFile(launcher, own)
+	return sameNamespace(s.LauncherNetwork(), filepath.Join(s.Proc(), "ns", "net"))
+}
+
+func sameNamespace(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -19,12 +18,17 @@ import (
 )
 
 // Proc returns the host's view of the sandbox process's /proc folder.
-func (s *Sandbox) Proc() string { return s.Watchdog.Path("/proc/" + strconv.Itoa(s.pid)) }
+func (s *Sandbox) Proc() string { return s.driver.proc() }
 
-// Processes returns the /proc folder of everything that the run has started, apart from the watchdog.
-func (s *Sandbox) Processes() []string {
-	folders, _ := filepath.Glob(s.Watchdog.Path("/proc/[0-9]*")) // the pattern is valid
-	return slices.DeleteFunc(folders, func(folder string) bool { return filepath.Base(folder) == "1" })
+// Processes returns the /proc folder of each process that the runtime has left running.
+func (s *Sandbox) Processes() []string { return s.driver.processes() }
+
+// PidOfChild returns the pid by which a sandbox that shares its launcher's processes would know a child of the watchdog.
+func (s *Sandbox) PidOfChild(pid int) int {
+	if s.engine.docker == nil {
+		return pid
+	}
+	return s.Watchdog.HostPid(pid)
 }
 
 // Executable returns the name of the pinned file that the sandbox's process is running. It is an error if that
@@ -55,26 +59,40 @@ func (s *Sandbox) Executable(build launch.Build) (string, error) {
 	return name, nil
 }
 
-// UnlistedFlags returns the flags off the allowlist that the sandbox and its gofer are really running with, whoever
-// added them. runsc hands each its whole configuration as flags, before the name of a subcommand.
-func (s *Sandbox) UnlistedFlags() ([]string, error) {
-	var unlisted []string
+// Flags returns the flags that the sandbox and its gofer are really running with, whoever added them. runsc hands each
+// its whole configuration as flags, before the name of a subcommand.
+func (s *Sandbox) Flags() ([]string, error) {
+	var flags []string
 	for _, process := range s.Processes() {
 		command, err := os.ReadFile(filepath.Join(process, "cmdline"))
-		if process == s.Proc() && (err != nil || !bytes.Contains(command, []byte("\x00--network="))) {
+		if process == s.Proc() && (err != nil || !bytes.Contains(command, []byte("\x00--root="))) {
 			return nil, errors.New("the sandbox's command line does not show its flags")
 		}
 		for _, argument := range strings.Split(string(command), "\x00")[1:] {
-			flag := launch.ParseFlag(argument)
-			if flag.Name == "" {
+			if launch.ParseFlag(argument).Name == "" {
 				break
 			}
-			if !flag.Allowed() && !slices.Contains(plumbingFlags, flag.Name) && !strings.HasSuffix(flag.Name, "-fd") {
-				unlisted = append(unlisted, safetext.Shorten(argument, 60))
-			}
+			flags = append(flags, argument)
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(unlisted))), nil
+	return slices.Compact(slices.Sorted(slices.Values(flags))), nil
+}
+
+// UnlistedFlags returns those that are off the allowlist.
+func (s *Sandbox) UnlistedFlags() (unlisted []string, err error) {
+	flags, err := s.Flags()
+	for _, argument := range flags {
+		flag := launch.ParseFlag(argument)
+		allowed := flag.Allowed() || s.Spec.Foreign && flag.AllowedUnderEngine()
+		if !allowed && !slices.Contains(plumbingFlags, flag.Name) && !strings.HasSuffix(flag.Name, "-fd") {
+			unlisted = append(unlisted, safetext.Shorten(argument, 60))
+		}
+	}
+	// gVisor's default is a network, so our own launcher must be seen to have turned it off.
+	if err == nil && !s.Spec.Foreign && !slices.ContainsFunc(flags, func(flag string) bool { return launch.ParseFlag(flag).Name == "network" }) {
+		err = errors.New("the sandbox's command line does not show its network mode")
+	}
+	return unlisted, err
 }
 
 // plumbingFlags say only where the runtime keeps its own state and errors.

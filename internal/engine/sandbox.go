@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -38,13 +36,49 @@ type Sandbox struct {
 	// Cgroup is set by Create.
 	Cgroup *cgroup.Group
 
-	engine  *Engine
-	runtime string
-	pid     int
-	started bool
-	// volumes maps a path in the sandbox to the volume's path in the watchdog's mount table.
-	volumes map[string]string
+	engine *Engine
+	driver driver
+	// onHostKernel is true for a baseline under runc.
+	onHostKernel bool
+	pid          int
+	started      bool
+	// volumes maps a path in the sandbox to its volume.
+	volumes map[string]volume
 }
+
+// Task is what a sandbox runs.
+type Task struct {
+	// Root and Env are the image's.
+	Root      string
+	Env, Args []string
+}
+
+// driver is all that differs between engines.
+type driver interface {
+	prepare(streams Streams) error
+	overlay(path string) string
+	// makeVolume returns the new volume's path as the runtime sees it, and as we do.
+	makeVolume(name string, size launch.Size) (source, fromHost string, err error)
+	create(ctx context.Context, task Task) error
+	start(ctx context.Context) error
+	wait(ctx context.Context) (int, error)
+	expired() bool
+	kill() error
+	destroy()
+
+	proc() string
+	processes() []string
+	launcherNetwork() string
+	// sharedNetwork says whose the sandbox's network namespace is, if it is not its own.
+	sharedNetwork(namespace string) error
+}
+
+var (
+	// ErrUnbound means that the engine has no such runtime or image, and started nothing.
+	ErrUnbound = errors.New("the engine refused")
+	// ErrUnknownFlag means that the runtime cannot be had with a flag that was asked for.
+	ErrUnknownFlag = errors.New("flag provided but not defined")
+)
 
 // RuntimeError means that a command of the runtime failed.
 type RuntimeError struct {
@@ -59,14 +93,17 @@ func (e *RuntimeError) Error() string {
 }
 
 // Prepare makes everything that a sandbox needs short of starting the runtime. The caller must call Destroy.
-func (e *Engine) Prepare(ctx context.Context, spec *launch.Spec, runtime string, streams Streams) (*Sandbox, error) {
+func (e *Engine) Prepare(ctx context.Context, spec *launch.Spec, runtime *runtimes.Installed, streams Streams) (*Sandbox, error) {
 	run, err := e.State.NewRun()
 	if err != nil {
 		return nil, verdict.HostCannot("cannot write to the state folder: "+err.Error(), "free some space")
 	}
-	sandbox := &Sandbox{Spec: spec.Clone(), Run: run, engine: e, runtime: runtime, volumes: map[string]string{}}
+	sandbox := &Sandbox{Spec: spec.Clone(), Run: run, engine: e, onHostKernel: runtime.HostKernel, volumes: map[string]volume{}}
+	if sandbox.driver = (&ociDriver{sandbox, runtime.Executable}); e.docker != nil {
+		sandbox.driver = &dockerDriver{Sandbox: sandbox, dockerLaunch: e.docker}
+	}
 	if err = sandbox.startWatchdog(ctx, streams); err == nil {
-		err = sandbox.makeScratch()
+		err = sandbox.driver.prepare(streams)
 	}
 	if err != nil {
 		problem := strings.TrimSpace("cannot prepare a sandbox: " + err.Error() + " " + sandbox.log())
@@ -76,7 +113,11 @@ func (e *Engine) Prepare(ctx context.Context, spec *launch.Spec, runtime string,
 }
 
 func (s *Sandbox) startWatchdog(ctx context.Context, streams Streams) error {
-	journal, err := s.Run.Journal(ctx, s.engine.Cgroups.Folders(s.Run.ID))
+	var daemon string
+	if s.engine.docker != nil {
+		daemon = s.engine.docker.daemon.DaemonHost()
+	}
+	journal, err := s.Run.Journal(ctx, s.engine.Cgroups.Folders(s.Run.ID), daemon)
 	if err != nil {
 		return err
 	}
@@ -100,34 +141,8 @@ func (s *Sandbox) log() string {
 	return string(text)
 }
 
-// Create has the runtime build the sandbox. Nothing of the task runs until Start.
-func (s *Sandbox) Create(ctx context.Context, imageRoot string, imageEnv, args []string) error {
-	if err := s.writeBundle(imageRoot, imageEnv, args); err != nil {
-		return verdict.HostCannot("cannot prepare a sandbox: "+err.Error(), "run `sandvet doctor`; in a container, run privileged")
-	}
-	return s.bringUp(ctx, "create")
-}
-
-// bringUp runs a command that leaves a sandbox process behind, and finds that process.
-func (s *Sandbox) bringUp(ctx context.Context, command string, flags ...string) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, createPatience, fmt.Errorf("the runtime's %s command took over %s", command, createPatience))
-	defer cancel()
-	pidFile := s.scratch(command + ".pid")
-	if err := s.command(ctx, true, command, append(flags, "--bundle", s.scratch("bundle"), "--pid-file", pidFile)...); err != nil {
-		return err
-	}
-	text, err := os.ReadFile(s.Watchdog.Path(pidFile))
-	if err == nil {
-		s.pid, err = strconv.Atoi(strings.TrimSpace(string(text)))
-	}
-	if err == nil {
-		s.Cgroup, err = s.engine.Cgroups.GroupOf(s.Proc(), s.Run.ID)
-	}
-	if err != nil || s.pid <= 1 {
-		return fmt.Errorf("the runtime's %s command succeeded, but left no sandbox process", command)
-	}
-	return nil
-}
+// Create builds the sandbox. Nothing of the task runs until Start.
+func (s *Sandbox) Create(ctx context.Context, task Task) error { return s.driver.create(ctx, task) }
 
 // Start sets the task's deadline, and then lets it run.
 func (s *Sandbox) Start(ctx context.Context) error {
@@ -138,54 +153,23 @@ func (s *Sandbox) Start(ctx context.Context) error {
 		return err
 	}
 	s.started = true
-	return s.command(ctx, false, "start")
+	return s.driver.start(ctx)
 }
 
-// Wait returns the exit status of the sandbox's process, which is the task's own unless the sandbox was killed.
-func (s *Sandbox) Wait(ctx context.Context) (int, error) { return s.Watchdog.Wait(ctx, s.pid) }
+// Wait returns the task's exit status, or the sandbox's own if that was killed.
+func (s *Sandbox) Wait(ctx context.Context) (int, error) { return s.driver.wait(ctx) }
 
-// CheckpointAndRestore saves the running sandbox, ends it, and brings up another from what was saved.
-func (s *Sandbox) CheckpointAndRestore(ctx context.Context) error {
-	saved := s.scratch("checkpoint")
-	if err := os.Mkdir(s.Watchdog.Path(saved), 0o700); err != nil {
-		return err
-	}
-	if err := s.command(ctx, false, "checkpoint", "--image-path", saved); err != nil {
-		return err
-	}
-	if _, err := s.Wait(ctx); err != nil {
-		return err
-	}
-	if err := s.command(ctx, false, "delete", "--force"); err != nil {
-		return err
-	}
-	return s.bringUp(ctx, "restore", "--detach", "--image-path", saved)
-}
+// Expired reports whether the deadline has passed.
+func (s *Sandbox) Expired() bool { return s.Watchdog.Expired() || s.driver.expired() }
+
+// Kill returns once nothing of the sandbox is alive.
+func (s *Sandbox) Kill() error { return errors.Join(s.driver.kill(), s.Watchdog.KillAll()) }
 
 // Destroy removes the sandbox and all that was made for it.
 func (s *Sandbox) Destroy() error {
 	if s.Watchdog != nil {
-		// The runtime gets its turn in case a wrapper made something that we do not know of. We rely on nothing it does.
-		if s.Watchdog.KillAll() == nil && s.pid != 0 {
-			ctx, cancel := context.WithTimeout(context.Background(), deletePatience)
-			_ = s.command(ctx, false, "delete", "--force")
-			cancel()
-		}
+		s.driver.destroy()
 		s.Watchdog.Close()
 	}
 	return s.Run.Remove()
-}
-
-// command starts the runtime with a clean environment: one variable is enough to make runsc load another kernel.
-func (s *Sandbox) command(ctx context.Context, taskStreams bool, command string, flags ...string) error {
-	argv := slices.Concat([]string{s.runtime, "--root", s.scratch("runtime")}, s.Spec.Runtime.Flags, []string{command}, flags, []string{s.Run.ID})
-	pid, err := s.Watchdog.Spawn(watchdog.Program{Argv: argv, Env: []string{"PATH=" + runtimes.SystemPath}, TaskStreams: taskStreams})
-	if err != nil {
-		return err
-	}
-	code, err := s.Watchdog.Wait(ctx, pid)
-	if err == nil && code != 0 {
-		return &RuntimeError{Command: command, Code: code, Output: s.log()}
-	}
-	return err
 }

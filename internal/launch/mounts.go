@@ -58,7 +58,7 @@ func IsBind(mount specs.Mount) bool {
 // wins, and nr_blocks is another way to set it.
 func MountSize(mount specs.Mount) Size {
 	var size Size
-	for _, option := range mount.Options {
+	for option := range strings.SplitSeq(strings.Join(mount.Options, ","), ",") {
 		if text, ok := strings.CutPrefix(option, "size="); ok {
 			size, _ = ParseSize(text) // a share of the host's memory, such as 50%, is no fixed size
 		} else if strings.HasPrefix(option, "nr_blocks=") {

@@ -35,7 +35,11 @@ func (s *Spec) Names(pointer string) []string {
 	}
 	switch list {
 	case "/oci/mounts":
-		return []string{s.OCI.Mounts[index].Source, s.OCI.Mounts[index].Destination}
+		// Where it is mounted does not say what a host path gives, so that name counts only while the task cannot write there.
+		if mount := s.OCI.Mounts[index]; !IsBind(mount) || slices.Contains(mount.Options, "ro") {
+			return []string{mount.Source, mount.Destination}
+		}
+		return []string{s.OCI.Mounts[index].Source}
 	case "/oci/process/env":
 		return nameIn(s.Process().Env)
 	case "/secrets/inherit":
@@ -43,7 +47,7 @@ func (s *Spec) Names(pointer string) []string {
 	case "/secrets/references":
 		return nameIn(s.Secrets.References)
 	case "/ports":
-		return nameIn(s.Ports)
+		return append(strings.FieldsFunc(s.Ports[index], func(c rune) bool { return c == ':' || c == '/' }), s.Ports[index])
 	case "/oci/linux/devices":
 		return []string{s.Linux().Devices[index].Path}
 	case "/oci/linux/sysctl":

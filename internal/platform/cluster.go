@@ -12,6 +12,8 @@ import (
 type cluster struct {
 	runtimeClasses, policies, foreignPolicies, accounts []object
 	kubelets                                            []*document.Node
+	// lastPolicy maps a name to the index of the policy that replaces all before it.
+	lastPolicy map[string]int
 }
 
 // kubeletReader takes what a node's /configz gives. A KubeletConfiguration file is read as an object.
@@ -30,7 +32,10 @@ func (c *cluster) add(o object) bool {
 	case kind == "node.k8s.io/RuntimeClass":
 		c.runtimeClasses = append(c.runtimeClasses, o)
 	case kind == "networking.k8s.io/NetworkPolicy":
-		c.policies = append(c.policies, o)
+		if c.lastPolicy == nil {
+			c.lastPolicy = map[string]int{}
+		}
+		c.lastPolicy[o.key()], c.policies = len(c.policies), append(c.policies, o)
 	case strings.HasSuffix(kind, "NetworkPolicy"):
 		c.foreignPolicies = append(c.foreignPolicies, o)
 	case kind == "ServiceAccount":

@@ -36,8 +36,8 @@ type source struct {
 	path, text string
 	// named is false for a file that was found in a folder, which may well be something else.
 	named, contextOnly bool
-	// input is its index in Inputs.
-	input int
+	// input is its index in Inputs, and firstWorkload where its own start in Workloads.
+	input, firstWorkload int
 }
 
 type collection struct {
@@ -124,13 +124,13 @@ func (c *collection) readSource(file source, read func() (string, error)) {
 	}
 	c.seen[filepath.Clean(file.path)] = true
 	file.input, c.Inputs = len(c.Inputs), append(c.Inputs, verdict.Input{File: file.path})
-	before := len(c.Workloads)
+	file.firstWorkload = len(c.Workloads)
 	var err error
 	if file.text, err = read(); err == nil {
 		err = c.readText(&file)
 	}
 	if file.contextOnly {
-		c.Workloads = c.Workloads[:before]
+		c.Workloads = c.Workloads[:file.firstWorkload]
 	}
 	c.fail(&file, err)
 }

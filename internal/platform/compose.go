@@ -18,14 +18,14 @@ var composeFlags = pairsOf(`cap_add cap-add  cap_drop cap-drop  cgroup cgroupns 
 	read_only read-only  security_opt security-opt  shm_size shm-size  tmpfs tmpfs  use_api_socket use-api-socket  user user
 	userns_mode userns  uts uts  volume_driver volume-driver  volumes_from volumes-from  working_dir workdir`)
 
-var harmlessInService = strings.Fields(`attach blkio_config command container_name cpu_count cpu_percent cpu_rt_period depends_on develop dns dns_opt
+var harmlessInService = strings.Fields(`attach blkio_config command container_name cpu_count cpu_percent cpu_rt_period depends_on dns dns_opt
 	dns_search domainname entrypoint expose extends external_links extra_hosts healthcheck hostname label_file labels links log_driver log_opt
 	logging mac_address mem_reservation mem_swappiness oom_score_adj platform profiles pull_policy pull_refresh_after restart scale stdin_open
 	stop_grace_period stop_signal storage_opt tty umask`)
 
 // unmodelledInService names the control that each bears on. A hook can run as root, and privileged.
 var unmodelledInService = pairsOf(`post_start capabilities  pre_start capabilities  pre_stop capabilities  provider image  models network
-	credential_spec secrets`)
+	credential_spec secrets  develop mounts`)
 
 // composeService puts one merged service in the terms of `docker run`.
 type composeService struct {
@@ -56,8 +56,10 @@ func (p *composeProject) service(name string, settings *document.Node) (*Docker,
 			s.add(pair[1], limit.Text, p.locate(name, []string{"deploy", "resources", "limits", pair[0]}, ""))
 		}
 	}
-	if len(settings.Get("deploy", "resources", "reservations", "devices").Elements()) > 0 {
-		s.add("gpus", "", p.locate(name, []string{"deploy", "resources", "reservations", "devices"}, ""))
+	for _, list := range []string{"devices", "generic_resources"} {
+		if keys := []string{"deploy", "resources", "reservations", list}; len(settings.Get(keys...).Elements()) > 0 {
+			s.add("gpus", "", p.locate(name, keys, ""))
+		}
 	}
 	return s.Docker, err
 }
@@ -90,7 +92,9 @@ func (s composeService) addSetting(entry document.Entry) error {
 	case "networks", "ulimits":
 		for _, field := range value.Fields() {
 			flag, text := "network", field.Key.Text
-			if key == "ulimits" {
+			if text == "none" || text == "host" {
+				text += ", of the project's own," // it is only a name
+			} else if key == "ulimits" {
 				flag, text = "ulimit", text+"="+cmp.Or(field.Value.Text, field.Value.Get("soft").String()+":"+field.Value.Get("hard").String())
 			}
 			s.add(flag, text, s.at(key, field.Key.Text))
@@ -156,6 +160,7 @@ func (s composeService) item(list string, item *document.Node) (flag, value, hin
 		kind, source = "bind", cmp.Or(source, text("target"))
 	}
 	return "mount", mountValue(append([]string{
-		"type", kind, "src", source, "dst", text("target"), "tmpfs-size", text("tmpfs", "size"), "volume-driver", declared.Get("driver").String(),
+		"type", kind, "src", source, "dst", text("target"), "readonly", text("read_only"), "tmpfs-size", text("tmpfs", "size"),
+		"volume-driver", declared.Get("driver").String(),
 	}, driverOptions(declared.Get("driver_opts"))...)...), text("target")
 }

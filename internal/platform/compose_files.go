@@ -21,7 +21,10 @@ var composeReader = reader{
 		onlyCompose := !slices.ContainsFunc(root.Fields(), func(entry document.Entry) bool {
 			return !slices.Contains([]string{"include", "name", "version", "volumes", "networks"}, entry.Key.Text) && !strings.HasPrefix(entry.Key.Text, "x-")
 		})
-		return len(root.Get("services").Fields()) > 0 || len(root.Get("include").Elements()) > 0 && onlyCompose
+		// A Helm chart's values have images too, as maps.
+		services := root.Get("services").Fields()
+		return len(services) > 0 && !slices.ContainsFunc(services, func(s document.Entry) bool { return len(s.Value.Get("image").Fields()) > 0 }) ||
+			onlyCompose && len(root.Get("include").Elements())+len(root.Get("networks").Fields())+len(root.Get("volumes").Fields()) > 0
 	},
 	read: func(c *collection, file *source, root *document.Node) error {
 		if last := len(c.composes) - 1; last >= 0 && c.composes[last].source == file {
@@ -43,7 +46,7 @@ func (f *composeFile) services() (services []document.Entry) {
 // isOverride reports whether the file makes sense only on top of another.
 func (f *composeFile) isOverride() bool {
 	return strings.Contains(filepath.Base(f.path), "override") || len(f.roots) == 1 && f.roots[0].Get("include") == nil &&
-		slices.ContainsFunc(f.services(), func(service document.Entry) bool { return !namesImage(service.Value) })
+		(f.services() == nil || slices.ContainsFunc(f.services(), func(service document.Entry) bool { return !namesImage(service.Value) }))
 }
 
 func namesImage(service *document.Node) bool {
@@ -56,8 +59,8 @@ func (f *composeFile) sharesServiceWith(other *composeFile) bool {
 	})
 }
 
-// overrideOf returns the file that Compose merges into this one unasked, if it has one of the default names.
-func overrideOf(path string) (candidates []string) {
+// OverrideOf returns the file that Compose merges into this one unasked, if it has one of the default names.
+func OverrideOf(path string) (candidates []string) {
 	stem := strings.TrimSuffix(path, filepath.Ext(path))
 	if name := filepath.Base(stem); name != "compose" && name != "docker-compose" {
 		return nil
@@ -82,7 +85,7 @@ func (c *collection) readComposeProjects(mergeAll bool) {
 	}
 	bases := len(projects)
 	for _, override := range found {
-		byDefault := slices.IndexFunc(projects[:bases], func(p []*composeFile) bool { return slices.Contains(overrideOf(p[0].path), override.path) })
+		byDefault := slices.IndexFunc(projects[:bases], func(p []*composeFile) bool { return slices.Contains(OverrideOf(p[0].path), override.path) })
 		base := slices.IndexFunc(projects[:bases], func(p []*composeFile) bool {
 			return filepath.Dir(p[0].path) == filepath.Dir(override.path) && p[0].sharesServiceWith(override)
 		})
@@ -95,7 +98,7 @@ func (c *collection) readComposeProjects(mergeAll bool) {
 			projects = append(projects, []*composeFile{override})
 		default:
 			c.Inputs[override.input].Format = ""
-			c.skip(override.source, "it has services, and none of them has an image")
+			c.skip(override.source, "it has no service with an image")
 		}
 	}
 	for _, project := range projects {

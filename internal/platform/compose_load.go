@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -61,12 +60,13 @@ func (p *composeProject) notes(files []*composeFile) (notes []string) {
 	if len(paths) > 1 {
 		notes = append(notes, "Merged from "+strings.Join(paths, " and ")+".")
 	}
-	for _, override := range overrideOf(paths[0]) {
+	for _, override := range OverrideOf(paths[0]) {
 		if _, err := os.Stat(override); err == nil && !slices.Contains(paths, override) {
 			notes = append(notes, "`docker compose` with no -f also merges "+override+", which was not named here.")
 		}
 	}
-	if names := p.variables.names(); len(names) > 0 {
+	// A name in lower case is more likely the rest of a password that has a dollar sign in it.
+	if names := slices.DeleteFunc(p.variables.names(), func(name string) bool { return name != strings.ToUpper(name) }); len(names) > 0 {
 		notes = append(notes, "Read with what these variables hold now, or their defaults: "+strings.Join(names, ", ")+".")
 	}
 	return notes
@@ -86,10 +86,10 @@ func loadCompose(files []*composeFile) (project *composeProject, err error) {
 	if details.WorkingDir, err = filepath.Abs(project.dir); err != nil {
 		return nil, err
 	}
-	if err := project.readReferenced(); err != nil {
+	if project.variables, err = newComposeVariables(project.dir); err != nil {
 		return nil, err
 	}
-	if project.variables, err = newComposeVariables(project.dir); err != nil {
+	if err := project.readReferenced(); err != nil {
 		return nil, err
 	}
 	model, err := mergeCompose(details, project.variables)
@@ -119,12 +119,13 @@ func mergeCompose(details types.ConfigDetails, variables *composeVariables) (mer
 	return json.Marshal(model)
 }
 
-var quotedOrDumped = regexp.MustCompile(`"[^"]*"|'[^']*'|(map)?\[.*\]|\S+=\S+`)
-
-// withoutQuotes keeps the first line of an error, less anything in it that could be a value.
+// withoutQuotes cuts an error where it starts to quote anything, which could be a value.
 func withoutQuotes(err error) string {
-	line, _, _ := strings.Cut(err.Error(), "\n")
-	return quotedOrDumped.ReplaceAllString(line, "...")
+	text := err.Error()
+	if start := strings.IndexAny(text, "\n\"'`[="); start >= 0 {
+		return text[:strings.LastIndexAny(text[:start], " ")+1] + "..."
+	}
+	return text
 }
 
 const mostComposeFiles = 100
@@ -133,40 +134,56 @@ const mostComposeFiles = 100
 func (p *composeProject) readReferenced() error {
 	seen := map[string]bool{}
 	for i := 0; i < len(p.written); i++ {
-		for _, reference := range referencesIn(p.written[i]) {
-			path := reference.Text
+		models, variables := referencesIn(p.written[i])
+		for _, reference := range slices.Concat(models, variables) {
+			path, _ := p.variables.substitute(reference.Text, func(string) (string, bool) { return "", false })
 			if !filepath.IsAbs(path) {
 				path = filepath.Join(filepath.Dir(reference.Position.File), path)
 			}
-			if seen[path] || isVariable(path) {
+			if seen[path] {
 				continue
 			}
-			seen[path] = true
-			if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || len(seen) > mostComposeFiles {
-				return reference.Errorf(fmt.Sprintf("name a local file, and no more than %d in all", mostComposeFiles), "%s cannot be read", path)
+			if seen[path] = true; !isRegular(path) || len(seen) > mostComposeFiles {
+				return reference.Errorf(fmt.Sprintf("name a local file, and no more than %d in all", mostComposeFiles), "%s cannot be read", reference.Text)
 			}
 			text, err := document.ReadTextFile(path, "")
+			if err == nil && slices.Contains(models, reference) {
+				err = p.addWritten(path, text)
+			}
 			if err != nil {
 				return err
 			}
-			roots, err := document.ParseAll(path, text)
-			if err != nil {
-				return err
-			}
-			p.written = append(p.written, roots...)
 		}
 	}
 	return nil
 }
 
-func referencesIn(root *document.Node) (paths []*document.Node) {
+func (p *composeProject) addWritten(path, text string) error {
+	roots, err := document.ParseAll(path, text)
+	if err == nil {
+		p.written = append(p.written, roots...)
+		_, err = newComposeVariables(filepath.Dir(path)) // an included project has a .env of its own
+	}
+	return err
+}
+
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+func referencesIn(root *document.Node) (models, variables []*document.Node) {
+	oneOrMany := func(node *document.Node) []*document.Node {
+		return slices.DeleteFunc(append([]*document.Node{node}, node.Elements()...), func(path *document.Node) bool { return path.String() == "" })
+	}
 	for _, included := range root.Get("include").Elements() {
-		paths = slices.Concat(paths, []*document.Node{included, included.Get("path")}, included.Get("path").Elements())
+		models = slices.Concat(models, oneOrMany(included), oneOrMany(included.Get("path")))
+		variables = append(variables, oneOrMany(included.Get("env_file"))...)
 	}
 	for _, service := range root.Get("services").Fields() {
-		paths = append(paths, service.Value.Get("extends", "file"))
+		models = append(models, oneOrMany(service.Value.Get("extends", "file"))...)
 	}
-	return slices.DeleteFunc(paths, func(path *document.Node) bool { return path.String() == "" })
+	return models, variables
 }
 
 // definitions returns each place where a service is written, and then each that it extends.
@@ -215,8 +232,12 @@ func (p *composeProject) locate(service string, keys []string, hint string) verd
 		if field := entry.Value.Entry(hint); field.Key != nil {
 			return field.Key.Position
 		}
-		if i := slices.IndexFunc(entry.Value.Items, func(item *document.Node) bool { return mentions(item, hint) }); i >= 0 {
-			return entry.Value.Items[i].Position
+		// A mount or a port is known by its target, which comes after a colon and may be another's source.
+		asTarget := func(item *document.Node) bool { return strings.Contains(item.Text+":", ":"+hint+":") }
+		for _, matches := range []func(*document.Node) bool{asTarget, func(item *document.Node) bool { return mentions(item, hint) }} {
+			if i := slices.IndexFunc(entry.Value.Items, matches); i >= 0 {
+				return entry.Value.Items[i].Position
+			}
 		}
 	}
 	if first.File == "" {

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/compose-spec/compose-go/v2/dotenv"
 	"github.com/compose-spec/compose-go/v2/interpolation"
@@ -35,8 +36,10 @@ const fromOutside = "\x00"
 
 func newComposeVariables(dir string) (*composeVariables, error) {
 	variables, file := &composeVariables{used: map[string]string{}}, filepath.Join(dir, ".env")
-	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
-		return variables, nil //nolint:nilerr // most projects have none
+	if _, missing := os.Stat(file); !isRegular(file) && (missing != nil || isFolder(file)) {
+		return variables, nil
+	} else if !isRegular(file) {
+		return nil, verdict.BadInput(verdict.Position{File: file}, "this file of variables is not a regular file", "replace it with one")
 	}
 	text, err := document.ReadTextFile(file, "")
 	if err != nil {
@@ -113,9 +116,9 @@ func (v *composeVariables) hider() *strings.Replacer {
 	for _, name := range slices.SortedFunc(slices.Values(v.names()), func(a, b string) int { return cmp.Compare(len(v.used[b]), len(v.used[a])) }) {
 		// Readers cut values at these characters, and put a capability's name in upper case.
 		value := v.used[name]
-		for _, piece := range append([]string{value, path.Clean(value)}, strings.FieldsFunc(value, func(c rune) bool { return strings.ContainsRune(":=,@\n\"\\", c) })...) {
-			if len(piece) >= shortest {
-				pairs = append(pairs, piece, "${"+name+"}", strings.ToUpper(piece), "${"+name+"}", strings.ToLower(piece), "${"+name+"}")
+		for _, piece := range append([]string{value, path.Clean(value)}, strings.FieldsFunc(value, func(c rune) bool { return strings.ContainsRune(":=,@\"\\", c) || unicode.IsSpace(c) })...) {
+			if len(strings.TrimPrefix(strings.ToUpper(piece), "CAP_")) >= shortest {
+				pairs = append(pairs, piece, "${"+name+"}", strings.TrimPrefix(strings.ToUpper(piece), "CAP_"), "${"+name+"}", strings.ToLower(piece), "${"+name+"}")
 			}
 		}
 	}

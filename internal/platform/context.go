@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,6 +24,8 @@ type Context struct {
 	handlers map[string][]binding
 	shims    []binding
 	cluster  cluster
+	// measured is true where the runtime is about to be launched, so that what its program is called does not matter.
+	measured bool
 }
 
 // binding is a program, and its flags, that a runtime's name leads to.
@@ -45,12 +48,14 @@ func (d *draft) bind(bindings []binding) {
 	}
 }
 
-var daemonKeys = strings.Fields("runtimes default-runtime data-root log-driver storage-driver exec-opts registry-mirrors seccomp-profile userns-remap")
+var daemonKeys = strings.Fields(`runtimes default-runtime data-root log-driver storage-driver exec-opts registry-mirrors seccomp-profile userns-remap
+	no-new-privileges default-shm-size default-ipc-mode default-address-pools insecure-registries live-restore`)
 
 var daemonReader = reader{
 	format: "daemon-settings",
 	matches: func(root *document.Node) bool {
-		return slices.ContainsFunc(root.Fields(), func(entry document.Entry) bool { return slices.Contains(daemonKeys, entry.Key.Text) })
+		return root.Kind == document.Map && filepath.Base(root.Position.File) == "daemon.json" ||
+			slices.ContainsFunc(root.Fields(), func(entry document.Entry) bool { return slices.Contains(daemonKeys, entry.Key.Text) })
 	},
 	read: func(c *collection, _ *source, root *document.Node) error {
 		c.context.daemons = append(c.context.daemons, root)
@@ -61,7 +66,11 @@ var daemonReader = reader{
 // WithEngine returns the context that a running daemon gives, in place of any file's. The settings have the form of
 // daemon.json, and the image that of `docker image inspect`.
 func WithEngine(settings, image *document.Node) *Context {
-	return &Context{daemons: []*document.Node{settings}, images: []*document.Node{image}}
+	known := &Context{daemons: []*document.Node{settings}, measured: true}
+	if image != nil {
+		known.images = []*document.Node{image}
+	}
+	return known
 }
 
 func (c *Context) dockerRuntime(name string) (bindings []binding) {
@@ -70,9 +79,9 @@ func (c *Context) dockerRuntime(name string) (bindings []binding) {
 		if entry.Key == nil {
 			continue
 		}
-		program := cmp.Or(entry.Value.Get("path"), entry.Value.Get("runtimeType"), entry.Key)
+		program := cmp.Or(anyCase(entry.Value, "path"), anyCase(entry.Value, "runtimeType"), entry.Key)
 		found := binding{program: optionOf("path", program)}
-		for _, word := range entry.Value.Get("runtimeArgs").Elements() {
+		for _, word := range anyCase(entry.Value, "runtimeArgs").Elements() {
 			// A flag's value may be a word of its own.
 			if last := len(found.flags) - 1; last >= 0 && !strings.HasPrefix(word.Text, "-") && !strings.Contains(found.flags[last].Value, "=") {
 				found.flags[last].Value += "=" + word.Text
@@ -80,7 +89,7 @@ func (c *Context) dockerRuntime(name string) (bindings []binding) {
 				found.flags = append(found.flags, optionOf("flag", word))
 			}
 		}
-		if bindings = append(bindings, found); entry.Value.Get("runtimeType").String() == gVisorShim {
+		if bindings = append(bindings, found); anyCase(entry.Value, "runtimeType").String() == gVisorShim {
 			bindings = append(bindings, c.shims...)
 		}
 	}
@@ -89,13 +98,24 @@ func (c *Context) dockerRuntime(name string) (bindings []binding) {
 
 const gVisorShim = "io.containerd.runsc.v1"
 
-func (c *Context) daemonSetting(key string) *document.Node {
+// daemonSettings returns what each daemon that sets a key has there.
+func (c *Context) daemonSettings(key string) (values []*document.Node) {
 	for _, daemon := range c.daemons {
-		if value := daemon.Get(key); value.IsSet() {
-			return value
+		if value := anyCase(daemon, key); value.IsSet() {
+			values = append(values, value)
 		}
 	}
-	return nil
+	return values
+}
+
+// anyCase reads a key as the daemon's decoder does: in any case, and the last one wins.
+func anyCase(settings *document.Node, key string) (value *document.Node) {
+	for _, entry := range settings.Fields() {
+		if strings.EqualFold(entry.Key.Text, key) {
+			value = entry.Value
+		}
+	}
+	return value
 }
 
 var imageReader = reader{
@@ -118,7 +138,7 @@ func (c *Context) imageConfig(reference string) *document.Node {
 	name, digest := launch.SplitImage(reference)
 	for _, image := range c.images {
 		names := slices.Concat(image.Get("RepoTags").Elements(), image.Get("RepoDigests").Elements())
-		if len(names) == 0 || slices.ContainsFunc(names, func(known *document.Node) bool {
+		if len(names) == 0 || c.measured || slices.ContainsFunc(names, func(known *document.Node) bool {
 			return digest != "" && strings.HasSuffix(known.Text, "@"+digest) || digest == "" && (known.Text == name || known.Text == name+":latest")
 		}) {
 			return cmp.Or(image.Get("Config"), image.Get("config"), image)
@@ -138,6 +158,7 @@ func (c *Context) addTOML(file *source) error {
 			Containerd struct {
 				Runtimes map[string]struct {
 					Type string `toml:"runtime_type"`
+					Shim string `toml:"runtime_path"`
 				}
 			}
 		}
@@ -155,6 +176,9 @@ func (c *Context) addTOML(file *source) error {
 		for handler, runtime := range plugin.Containerd.Runtimes {
 			if c.handlers == nil {
 				c.handlers = map[string][]binding{}
+			}
+			if runtime.Shim != "" && filepath.Base(runtime.Shim) != "containerd-shim-runsc-v1" {
+				runtime.Type = runtime.Shim // it is started in place of the one that the type names
 			}
 			c.handlers[handler] = append(c.handlers[handler], binding{program: at("type", runtime.Type, `runtimes\."?`+regexp.QuoteMeta(handler))})
 		}

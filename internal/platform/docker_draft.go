@@ -64,17 +64,20 @@ func (d dockerDraft) runtime() {
 		d.remark(verdict.Fail, "fallback/allowed", named.Position, "a variable chooses the runtime, so the task can start under another").Replaces = []string{"allowed"}
 	case named.Value == "":
 		d.remark(verdict.Fail, "fallback/allowed", d.home, "no runtime is named, so the task gets whichever is the daemon's default").Replaces = []string{"allowed"}
-		d.Runtime.Path = d.context.daemonSetting("default-runtime").String()
+		d.Runtime.Path = firstSet(d.context.daemonSettings("default-runtime")...).String()
 	default:
 		d.Fallback = launch.FallbackRefuse
 	}
 	bindings := d.context.dockerRuntime(d.Runtime.Path)
-	if d.bind(bindings); bindings == nil && d.context.daemonSetting("runtimes") != nil && !slices.Contains([]string{"", "runc"}, d.Runtime.Path) {
+	if d.bind(bindings); bindings == nil && d.context.daemonSettings("runtimes") != nil && !slices.Contains([]string{"", "runc"}, d.Runtime.Path) {
 		if d.Runtime.Path == gVisorShim {
 			d.bind(d.context.shims)
 		} else {
 			d.notShown("runtime/undefined", named.Position, "the daemon has no runtime called "+d.Runtime.Path, runtimeField)
 		}
+	}
+	if d.context.measured && bindings != nil {
+		d.note("runtime", "", "unknown-name")
 	}
 	for _, option := range d.docker.All("annotation") {
 		key, value, _ := strings.Cut(option.Value, "=")
@@ -97,18 +100,18 @@ func (d dockerDraft) user() {
 	case text == "":
 		d.notShown("user/named", d.home, "no user is set, so the image decides, and most images run as root")
 	case !setID(&user.UID, name):
-		d.notShown("user/named", given.Position, fmt.Sprintf("the image or a variable decides which uid %q stands for", name))
+		d.notShown("user/named", given.Position, fmt.Sprintf("the image or a variable decides which uid %s stands for", name))
 	case group == "" && user.UID == 0:
 	case group == "":
 		d.notShown("user/named", given.Position, "with no gid the task gets the image's group for that uid, which is often 0")
 	case !setID(&user.GID, group):
-		d.notShown("user/named", given.Position, fmt.Sprintf("the image or a variable decides which gid %q stands for", group))
+		d.notShown("user/named", given.Position, fmt.Sprintf("the image or a variable decides which gid %s stands for", group))
 	}
 	for _, option := range d.docker.All("group-add") {
 		if gid := uint32(0); setID(&gid, option.Value) {
 			appendAt(d.draft, userField+"/additionalGids", &user.AdditionalGids, gid, option.Position)
 		} else {
-			d.notShown("user/named", option.Position, fmt.Sprintf("the image decides which gid the extra group %q stands for", option.Value))
+			d.notShown("user/named", option.Position, fmt.Sprintf("the image decides which gid the extra group %s stands for", option.Value))
 		}
 	}
 }
@@ -167,6 +170,9 @@ func (d dockerDraft) namespaces() {
 			d.shareNamespace(namespace.kind, "another container's", option.Position)
 		}
 	}
+	if mode := d.context.daemonSettings("default-ipc-mode"); d.docker.Last("ipc").Value == "" && named(mode, "shareable") != nil {
+		d.shareNamespace(specs.IPCNamespace, "another container's", named(mode, "shareable").Position)
+	}
 	for _, option := range d.docker.All("sysctl") {
 		name, _, _ := strings.Cut(option.Value, "=")
 		d.addSysctl(name, option.Position)
@@ -191,7 +197,8 @@ func (d dockerDraft) network() {
 			d.fail("network/attached", option.Position, "the task is on the network "+cmp.Or(name, "default")+"; even an internal one reaches the host, and proxy variables bind nobody", name)
 		}
 	}
-	for _, option := range d.docker.All("publish") {
+	// Compose makes a port of each in a range.
+	for _, option := range slices.CompactFunc(d.docker.All("publish"), func(a, b Option) bool { return a.Position == b.Position }) {
 		appendAt(d.draft, "/ports", &d.Ports, option.Value, option.Position)
 	}
 	if all := d.known("publish-all", "network"); all.IsOn() {

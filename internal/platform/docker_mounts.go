@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"cmp"
 	"encoding/csv"
 	"path"
 	"regexp"
@@ -20,6 +21,9 @@ type Mount struct {
 	Options       []string
 	Driver        string
 	DriverOptions map[string]string
+	ReadOnly      bool
+	// Unsure is true if a variable could add to the options.
+	Unsure bool
 	verdict.Position
 }
 
@@ -28,7 +32,8 @@ func ParseMount(text string) (Mount, error) {
 	mount := Mount{Type: launch.Volume, DriverOptions: map[string]string{}}
 	fields, err := csv.NewReader(strings.NewReader(text)).Read()
 	for _, field := range fields {
-		switch key, value, _ := strings.Cut(field, "="); strings.ToLower(key) {
+		key, value, _ := strings.Cut(field, "=")
+		switch mount.Unsure = mount.Unsure || isVariable(key) || isVariable(value) && !slices.Contains([]string{"source", "src"}, key); strings.ToLower(key) {
 		case "type":
 			mount.Type = strings.ToLower(value)
 		case "source", "src":
@@ -37,6 +42,8 @@ func ParseMount(text string) (Mount, error) {
 			mount.Target = value
 		case "tmpfs-size", "tmpfs-mode":
 			mount.Options = append(mount.Options, strings.ToLower(key[len("tmpfs-"):])+"="+value)
+		case "readonly", "ro":
+			mount.ReadOnly, _ = parseBool(cmp.Or(value, "true"))
 		case "volume-driver":
 			mount.Driver = value
 		case "volume-opt":
@@ -76,7 +83,7 @@ func parseVolume(text string) Mount {
 	case volumeName.MatchString(parts[0]):
 		return Mount{Type: launch.Volume, Source: parts[0], Target: parts[1]}
 	default:
-		return Mount{Type: "bind", Source: parts[0], Target: parts[1]}
+		return Mount{Type: "bind", Source: parts[0], Target: parts[1], ReadOnly: slices.Contains(strings.Split(parts[len(parts)-1], ","), "ro")}
 	}
 }
 
@@ -89,7 +96,7 @@ func (d *Docker) Mounts() (mounts []Mount) {
 			mount, _ = ParseMount(option.Value) // validate has read it, unless a variable is in it
 		case "tmpfs":
 			target, options, _ := strings.Cut(option.Value, ":")
-			mount = Mount{Type: launch.Tmpfs, Target: target, Options: strings.FieldsFunc(options, func(c rune) bool { return c == ',' })}
+			mount = Mount{Type: launch.Tmpfs, Target: target, Options: strings.FieldsFunc(options, func(c rune) bool { return c == ',' }), Unsure: isVariable(option.Value)}
 		}
 		mount.Position, mount.Target = option.Position, path.Clean(mount.Target)
 		mounts = append(mounts, mount)
@@ -101,6 +108,9 @@ func (d *Docker) Mounts() (mounts []Mount) {
 // host path, or a tmpfs with a size.
 func (m Mount) OCI() specs.Mount {
 	mount := specs.Mount{Type: m.Type, Source: m.Source, Destination: m.Target, Options: m.Options}
+	if m.Type == "bind" && m.ReadOnly {
+		mount.Options = []string{"ro"}
+	}
 	if m.Type != launch.Volume {
 		return mount
 	}
@@ -122,14 +132,23 @@ var wholeVariable = regexp.MustCompile(`^\$(\w+|\{[^}]*\}|\([^)]*\))$`)
 
 func (d dockerDraft) mounts() {
 	for _, mount := range d.docker.Mounts() {
-		d.addMount(mount.OCI(), mount.Position)
+		if d.addMount(mount.OCI(), mount.Position); mount.Unsure {
+			d.variable("mounts", "a part of this mount", mount.Position)
+		}
 		if wholeVariable.MatchString(mount.Source) && !strings.EqualFold(strings.Trim(mount.Source, "$(){}"), "pwd") {
 			d.variable("sockets", "the host path on "+mount.Target, mount.Position)
 		}
 	}
-	shm := d.known("shm-size", "mounts")
-	if size, _ := shm.Bytes(); launch.Size(size) > engineTmpfsSize && !d.isMounted("/dev/shm") {
-		d.addMount(launch.Writable{Path: "/dev/shm", Kind: launch.Tmpfs, Size: launch.Size(size)}.Mount(), shm.Position)
+	sizes := []Option{d.known("shm-size", "mounts")}
+	for _, setting := range d.context.daemonSettings("default-shm-size") {
+		if sizes[0].Name == "" && d.docker.Last("ipc").Value != "none" {
+			sizes = append(sizes, optionOf("shm-size", setting))
+		}
+	}
+	for _, shm := range sizes {
+		if size, _ := shm.Bytes(); launch.Size(size) > engineTmpfsSize && !d.isMounted("/dev/shm") {
+			d.addMount(launch.Writable{Path: "/dev/shm", Kind: launch.Tmpfs, Size: launch.Size(size)}.Mount(), shm.Position)
+		}
 	}
 	d.checkImageVolumes(d.image)
 	for _, option := range d.docker.All("volumes-from") {

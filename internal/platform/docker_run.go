@@ -45,16 +45,23 @@ func wordsOf(list *document.Node) (words []word) {
 // dockerOwnFlags come before the subcommand, and take a value.
 var dockerOwnFlags = strings.Fields("-H --host -c --context --config -l --log-level --tlscacert --tlscert --tlskey")
 
+var wrappers = strings.Fields("sudo doas env exec command time timeout nice nohup xargs ssh")
+
+func isPrinting(words []word) bool { return words[0].text == "echo" || words[0].text == "printf" }
+
 // runArguments returns what follows `docker run` or `docker create`, wherever sudo, env or the like has put it.
 func runArguments(words []word) (arguments []word, isRun bool) {
 	start := slices.IndexFunc(words, func(w word) bool { return strings.TrimSuffix(path.Base(w.text), ".exe") == "docker" })
-	if start < 0 || words[0].text == "echo" || words[0].text == "printf" {
+	if start < 0 || isPrinting(words) {
 		return nil, false
 	}
 	for i := start + 1; i < len(words); i++ {
 		switch text := words[i].text; {
 		case text == "run" || text == "create":
-			return words[i+1:], true
+			// After a word that we do not know, this is a command only if it goes on like one.
+			rest := words[i+1:]
+			wrapped := start == 0 || slices.Contains(wrappers, path.Base(words[0].text)) || len(rest) > 0 && strings.HasPrefix(rest[0].text, "-")
+			return rest, wrapped && (len(rest) != 1 || rest[0].text != "--help")
 		case slices.Contains(dockerOwnFlags, text):
 			i++
 		case text != "container" && !strings.HasPrefix(text, "-"):
@@ -72,7 +79,11 @@ func (c *collection) readCommand(file *source, words []word) error {
 	}
 	reference, _ := launch.SplitImage(line.Image())
 	repository, _, _ := strings.Cut(path.Base(reference), ":")
-	_, err := c.addDocker(cmp.Or(line.Last("name").Value, repository), DockerRun, words[0].Position, line.Docker)
+	name := cmp.Or(line.Last("name").Value, repository)
+	if slices.ContainsFunc(c.Workloads[file.firstWorkload:], func(w *Workload) bool { return w.Name == name }) {
+		name += fmt.Sprint("-line-", words[0].Line)
+	}
+	_, err := c.addDocker(name, DockerRun, words[0].Position, line.Docker)
 	return err
 }
 
@@ -109,6 +120,9 @@ func (l *commandLine) parse() error {
 			for _, control := range []string{"capabilities", "mounts"} {
 				l.add(unmodelledOption+control, "whatever "+argument.text+" holds", argument.Position)
 			}
+		case strings.Contains(argument.text, "="):
+			// It is not repeated: it is most likely a variable that has lost its -e.
+			err = verdict.BadInput(argument.Position, "Docker would take this word for the image", "put -e before it if it is a variable")
 		default:
 			l.add(imageOption, argument.text, argument.Position)
 			return nil

@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/safetext"
 )
 
 // SplitSecurityOption reads key=value, or the older key:value.
@@ -24,9 +24,13 @@ func SplitSecurityOption(text string) (key, value string) {
 
 func (d dockerDraft) securityOptions() {
 	profile := Option{Value: "builtin"}
-	if daemons := d.context.daemonSetting("seccomp-profile"); daemons.String() != "" {
-		profile = optionOf("seccomp", daemons)
+	for _, setting := range d.context.daemonSettings("seccomp-profile") {
+		if setting.Text != "" && setting.Text != "builtin" && profile.Value != "unconfined" {
+			profile = optionOf("seccomp", setting)
+		}
 	}
+	byDefault := d.context.daemonSettings("no-new-privileges")
+	d.OCI.Process.NoNewPrivileges = len(byDefault) > 0 && len(byDefault) == len(d.context.daemons) && !slices.ContainsFunc(byDefault, (*document.Node).IsZero)
 	for _, option := range d.docker.All("security-opt") {
 		switch key, value := SplitSecurityOption(option.Value); {
 		case isVariable(key) || key == "no-new-privileges" && isVariable(value):
@@ -39,7 +43,7 @@ func (d dockerDraft) securityOptions() {
 			profile = Option{key, value, option.Position}
 		case key == "apparmor" && value != "unconfined", key == "label" && strings.HasPrefix(value, "level:"):
 		default:
-			d.unmodelled("capabilities", "the security option "+safetext.Shorten(option.Value, 60), option.Position)
+			d.unmodelled("capabilities", "the security option "+option.Value, option.Position)
 		}
 	}
 	if !d.Privileged {

@@ -213,3 +213,33 @@ func TestCommandLines(t *testing.T) {
 	_, err := os.Stat("ran")
 	assert.Check(t, os.IsNotExist(err))
 }
+
+func TestNothingThatBearsOnIsolationIsPassedOver(t *testing.T) {
+	for _, other := range []string{
+		"docker $OPTS run --privileged x", "$DOCKER run --privileged x", `sh -c "docker run --privileged x"`, "cmd=(docker run --privileged x)",
+		"bash <<END\ndocker run --privileged x\nEND", "docker network connect bridge box", "docker exec -u 0 box sh",
+	} {
+		row{text: goodRun + other + "\n", want: "capabilities?", says: "the docker command on line"}.check(t)
+	}
+	checkRows(t,
+		row{text: "log Starting docker run now\ndocker run --help\necho docker run -v /:/x y\ndocker exec box ls\n" + goodRun},
+		row{text: edit(goodCompose, "network_mode: none", "networks: [none]") + "networks: {none: {}}\n", want: "network"},
+		row{text: edit(goodRun, "size=64m", "size=64m,$MORE"), want: "mounts?"},
+		row{text: runWith("--mount type=tmpfs,dst=/x,tmpfs-size=1m,$MORE"), want: "mounts?"},
+		row{text: runWith(`--annotation "$A"`), want: "runtime?"},
+		row{text: runWith("--annotation io.kubernetes.cri.sandbox-id=other"), want: "namespaces?"},
+		row{text: composeWith("develop: {watch: [{action: sync, path: /, target: /tmp}]}"), want: "mounts?"},
+		row{text: composeWith("deploy: {resources: {reservations: {generic_resources: [{discrete_resource_spec: {kind: gpu}}]}}}"), want: "capabilities"},
+		row{text: goodCompose, want: "seccomp", context: []string{`{"seccomp-profile": "builtin"}`, `{"seccomp-profile": "unconfined"}`}},
+		row{text: goodCompose, want: "runtime network", context: daemonWith(`{"path": "runsc", "RuntimeArgs": ["--network=host"]}`)},
+		row{text: goodCompose, class: smallClass, want: "namespaces mounts", context: []string{`{"default-shm-size": "64G", "default-ipc-mode": "shareable"}`}},
+		row{text: edit(goodRun, "--security-opt=no-new-privileges", ""), context: []string{`{"no-new-privileges": true}`}},
+		row{text: composeWith("environment: {MAX_TOKENS: 4096, A: 'pa$neverprintme'}"), want: "secrets", says: "A is inherited"},
+		row{text: composeWith(`environment: ["PASSWORD: ` + secret + `=="]`), want: "secrets"},
+		row{text: edit(goodOCI, `"rootfs"`, `"/proc/1/root"`), want: "image"},
+		row{text: edit(goodOCI, `"size=64m"`, `"size=64m", "mode=777,size=0"`), want: "mounts"},
+		row{text: edit(goodPod, "{name: box,", "{name: box, annotations: {k8s.v1.cni.cncf.io/networks: macvlan},"), want: "network?"},
+		row{text: goodPod + edit(denyAll, "closed", "open", "app: box", "job-name: box", "policyTypes: [Ingress, Egress]", "egress: [{}]"), want: "network"},
+		row{text: goodPod + edit(denyAll, "app: box", "app: other"), want: "network"},
+	)
+}

@@ -3,6 +3,7 @@ package platform
 import (
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -76,7 +77,14 @@ func (d *draft) addMount(mount specs.Mount, at verdict.Position) {
 	appendAt(d, "/oci/mounts", &d.OCI.Mounts, mount, at)
 }
 
+// printableName tells a variable's name from a mistyped line, which may hold its value.
+var printableName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
+
 func (d *draft) addVariable(entry string, at verdict.Position) {
+	if name, _, _ := strings.Cut(entry, "="); !printableName.MatchString(name) {
+		d.fail("secrets/inherited", at, "this is not NAME=value")
+		return
+	}
 	appendAt(d, "/oci/process/env", &d.OCI.Process.Env, entry, at)
 }
 
@@ -96,6 +104,22 @@ func (d *draft) addSysctl(name string, at verdict.Position) {
 func (d *draft) annotate(key, value string, at verdict.Position) {
 	d.OCI.Annotations[key] = value
 	d.place(document.Pointer("oci", "annotations", key), at)
+	d.checkAnnotation(key, value, at)
+}
+
+// controlOfAnnotation holds the prefixes of annotations that a runtime or a network plugin acts on.
+var controlOfAnnotation = pairsOf(`k8s.v1.cni.cncf.io/ network  v1.multus-cni.io/ network  networking.gke.io/ network  cdi.k8s.io/ capabilities
+	io.kubernetes.cri-o. capabilities  container.apparmor.security.beta.kubernetes.io/ capabilities  io.kubernetes.cri.sandbox-id namespaces`)
+
+func (d *draft) checkAnnotation(key, value string, at verdict.Position) {
+	if isVariable(key) {
+		d.variable("runtime", "an annotation", at)
+	}
+	for prefix, control := range controlOfAnnotation {
+		if strings.HasPrefix(key, prefix) && value != "runtime/default" {
+			d.unmodelled(control, key, at)
+		}
+	}
 }
 
 func (d *draft) setPrivileged(at verdict.Position) {

@@ -122,6 +122,8 @@ var refusals = [][2]string{
 	{edit(goodCompose, "768m", secret), "a size, such as 768m"},
 	{runWith("--privleged"), `did you mean "privileged"`},
 	{runWith("-e 'A=" + secret), "not a valid shell command"},
+	{runWith("-e A=1 PASSWORD=" + secret), "put -e before it"},
+	{goodCompose + "include: ['${UNSET:-/dev/zero}']", "cannot be read"},
 	{"docker run --rm", "names no image"},
 	{"a: &a [*a]", "refers to itself"},
 	{aliasBomb(), "expands to over 500000 values"},

@@ -104,7 +104,7 @@ var fixTable = map[string]fix{
 
 // With no class, fixes suggest the values that a class has by default.
 var suggested = launch.Class{
-	Image: "NAME@sha256:DIGEST", UID: 10001, GID: 10001,
+	Image: "NAME", UID: 10001, GID: 10001,
 	Limits: launch.Limits{CPU: 1, Memory: 768 * launch.MiB, HostPids: 1024, Supervision: launch.Supervision{Wall: launch.Duration(120 * time.Second)}},
 }
 
@@ -139,6 +139,9 @@ func placeholders(class launch.Class) *strings.Replacer {
 		if place.Path == "/tmp" {
 			tmp = place.Size
 		}
+	}
+	if _, digest := launch.SplitImage(class.Image); digest == "" {
+		class.Image += "@sha256:DIGEST"
 	}
 	var pairs []string
 	for name, value := range map[string]any{

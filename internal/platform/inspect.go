@@ -141,7 +141,8 @@ func hostConfigItem(list string, item *document.Node) (flag, value string) {
 	default:
 		driver := item.Get("VolumeOptions", "DriverConfig")
 		return "mount", mountValue(append([]string{
-			"type", text("Type"), "src", text("Source"), "dst", text("Target"), "tmpfs-size", text("TmpfsOptions", "SizeBytes"), "volume-driver", driver.Get("Name").String(),
+			"type", text("Type"), "src", text("Source"), "dst", text("Target"), "readonly", text("ReadOnly"),
+			"tmpfs-size", text("TmpfsOptions", "SizeBytes"), "volume-driver", driver.Get("Name").String(),
 		}, driverOptions(driver.Get("Options"))...)...)
 	}
 }

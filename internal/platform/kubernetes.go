@@ -39,6 +39,11 @@ func (o object) name() string {
 
 func (o object) namespace() string { return o.Get("metadata", "namespace").String() }
 
+// key tells objects of one kind apart within a file. Another file may well be for another cluster.
+func (o object) key() string {
+	return o.Position.File + "/" + cmp.Or(o.namespace(), "default") + "/" + o.name()
+}
+
 const (
 	sandboxKind  = "agents.x-k8s.io/Sandbox"
 	templateKind = "extensions.agents.x-k8s.io/SandboxTemplate"

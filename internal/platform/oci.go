@@ -2,6 +2,7 @@ package platform
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,7 +46,7 @@ func ociDraft(name string, root *document.Node, config specs.Spec) *draft {
 	d.elsewhere("fallback", "an OCI spec does not say what happens when its runtime is missing", "/fallback")
 	d.elsewhere("supervision", "an OCI spec has no deadline, nor a budget for output or artifacts", "/supervision")
 	d.elsewhere("image", "an OCI spec names a folder, not an image", "/image")
-	if config.Root != nil && filepath.Clean(config.Root.Path) != "/" {
+	if config.Root != nil && !hostsOwnFolder.MatchString(filepath.Clean(config.Root.Path)) {
 		d.note("image", "", "foreign-root")
 	}
 	if config.Root == nil || !config.Root.Readonly {
@@ -67,9 +68,15 @@ func ociDraft(name string, root *document.Node, config specs.Spec) *draft {
 	for _, list := range []string{"maskedPaths", "readonlyPaths"} {
 		d.checkHiddenPaths(list, root.Get("linux", list).Elements())
 	}
+	for _, annotation := range root.Get("annotations").Fields() {
+		d.checkAnnotation(annotation.Key.Text, annotation.Value.Text, annotation.Key.Position)
+	}
 	exemptWhatEveryTaskGets(d)
 	return d
 }
+
+// hostsOwnFolder matches the host's root and its system folders, however they are reached.
+var hostsOwnFolder = regexp.MustCompile(`^(/(bin|etc|home|lib|opt|root|run|srv|usr|var)?|/proc/.*|\.\.(/\.\.)+(/[^/]*)?)$`)
 
 func mapsNobodyToRoot(mappings []specs.LinuxIDMapping) bool {
 	return !slices.ContainsFunc(mappings, func(mapping specs.LinuxIDMapping) bool { return mapping.HostID == 0 })

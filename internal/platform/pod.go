@@ -182,6 +182,8 @@ func (d podDraft) devices() {
 	for _, limit := range d.container.Get("resources", "limits").Fields() {
 		if strings.Contains(limit.Key.Text, "/") && !limit.Value.IsZero() {
 			d.addDevice(limit.Key.Text, limit.Key.Position)
+		} else if strings.HasPrefix(limit.Key.Text, "hugepages-") && !limit.Value.IsZero() {
+			d.unmodelled("memory", limit.Key.Text, limit.Key.Position)
 		}
 	}
 }
@@ -242,7 +244,7 @@ func (d podDraft) token() {
 		mounted = d.pod.owner.groupKind() != templateKind && !d.context.cluster.withholdsToken(d.pod.owner.namespace(), account)
 	}
 	if mounted {
-		d.fail("secrets/token", d.atPod("automountServiceAccountToken"), "the task gets a service-account token for the cluster's API", "token")
+		d.fail("secrets/token", d.atPod("automountServiceAccountToken"), "the task gets a service-account token for the cluster's API", "service-account-token")
 	}
 }
 

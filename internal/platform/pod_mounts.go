@@ -64,6 +64,9 @@ func (d podDraft) mount(use *document.Node) {
 		return
 	case volume.Get("hostPath").IsSet():
 		mount.Type, mount.Source = "bind", path.Join(volume.Get("hostPath", "path").String(), use.Get("subPath").String())
+		if d.isOn(use.Get("readOnly")) {
+			mount.Options = []string{"ro"}
+		}
 	case volume.Get("persistentVolumeClaim").IsSet():
 		mount.Type, mount.Source = launch.Volume, cmp.Or(volume.Get("persistentVolumeClaim", "claimName").String(), name)
 	case kindOfVolume(volume) == "ephemeral":
@@ -104,7 +107,7 @@ func (d podDraft) secretsIn(volume *document.Node) {
 		if secret := source.Get("secret"); secret.IsSet() {
 			d.addSecret(secret.Get("name").String(), source.Position)
 		} else if firstSet(source.Get("serviceAccountToken"), source.Get("podCertificate")) != nil {
-			d.fail("secrets/referenced", source.Position, "the task gets a credential of its service account", "token")
+			d.fail("secrets/referenced", source.Position, "the task gets a credential of its service account", "service-account-token")
 		}
 	}
 }

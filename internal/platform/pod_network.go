@@ -2,6 +2,7 @@ package platform
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,16 +27,18 @@ func (d podDraft) network() {
 		}
 		closed["Egress"], closed["Ingress"] = true, true
 	}
-	for _, policy := range d.context.cluster.policies {
+	for i, policy := range d.context.cluster.policies {
 		// An object with no namespace may be applied to any. So such a policy may open, and is not relied on to close.
 		ours, theirs := d.pod.owner.namespace(), policy.namespace()
-		if !sameNamespace(ours, theirs) && ours != "" && theirs != "" || !selects(policy.Get("spec", "podSelector"), d.pod.metadata.Get("labels")) {
+		may, must := selects(policy.Get("spec", "podSelector"), d.pod.metadata.Get("labels"))
+		if !sameNamespace(ours, theirs) && ours != "" && theirs != "" || !may {
 			continue
 		}
+		replaced := d.context.cluster.lastPolicy[policy.key()] != i
 		governed := governedBy(policy.Get("spec"))
 		d.checkRules(policy.Get("spec"), governed, "the NetworkPolicy "+policy.name())
 		for _, direction := range governed {
-			closed[direction] = closed[direction] || sameNamespace(ours, theirs)
+			closed[direction] = closed[direction] || must && !replaced && sameNamespace(ours, theirs)
 		}
 	}
 	if open := slices.DeleteFunc(slices.Clone(directions), func(direction string) bool { return closed[direction] }); len(open) > 0 {
@@ -76,16 +79,27 @@ func (d podDraft) checkRules(spec *document.Node, governed []string, policy stri
 	}
 }
 
-// selects reads a label selector. An empty one selects every Pod.
-func selects(selector, labels *document.Node) bool {
-	for _, wanted := range selector.Get("matchLabels").Fields() {
-		if have := labels.Get(wanted.Key.Text); have == nil || have.Text != wanted.Value.Text {
-			return false
+// controllersLabel matches the labels that controllers add to a Pod, which its template does not show.
+var controllersLabel = regexp.MustCompile(`^(job-name|controller-uid|controller-revision-hash|pod-template-(hash|generation))$|(kubernetes|x-k8s)\.io/`)
+
+// selects reports whether a label selector may select the Pod, and whether it must. An empty one selects every Pod.
+func selects(selector, labels *document.Node) (may, must bool) {
+	may, must = true, true
+	require := func(key string, holds func(have *document.Node) bool) {
+		if have := labels.Get(key); have == nil && controllersLabel.MatchString(key) && !strings.HasPrefix(key, "app.kubernetes.io/") {
+			must = false
+		} else if !holds(have) {
+			may, must = false, false
 		}
 	}
-	return !slices.ContainsFunc(selector.Get("matchExpressions").Elements(), func(expression *document.Node) bool {
-		have := labels.Get(expression.Get("key").String())
-		listed := have != nil && named(expression.Get("values").Elements(), have.Text) != nil
-		return !map[string]bool{"In": listed, "NotIn": !listed, "Exists": have != nil, "DoesNotExist": have == nil}[expression.Get("operator").String()]
-	})
+	for _, wanted := range selector.Get("matchLabels").Fields() {
+		require(wanted.Key.Text, func(have *document.Node) bool { return have != nil && have.Text == wanted.Value.Text })
+	}
+	for _, expression := range selector.Get("matchExpressions").Elements() {
+		require(expression.Get("key").String(), func(have *document.Node) bool {
+			listed := have != nil && named(expression.Get("values").Elements(), have.Text) != nil
+			return map[string]bool{"In": listed, "NotIn": !listed, "Exists": have != nil, "DoesNotExist": have == nil}[expression.Get("operator").String()]
+		})
+	}
+	return may, must
 }

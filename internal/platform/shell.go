@@ -2,8 +2,11 @@ package platform
 
 import (
 	"errors"
+	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -32,29 +35,76 @@ func (c *collection) readScript(file *source) error {
 		if known, ok := errors.AsType[syntax.ParseError](err); ok {
 			at.Line, at.Column = int(known.Pos.Line()), int(known.Pos.Col())
 		}
+		if !file.named && filepath.Ext(file.path) == ".txt" {
+			return c.notASpec(file, "it mentions docker, and is not a shell command", "")
+		}
 		// The parser's own message quotes the line, which could hold a secret.
 		return verdict.BadInput(at, "this is not a valid shell command", "check the quotes and brackets, and fill in any <placeholder>")
 	}
 	found := false
+	var unfollowed []verdict.Position
 	for node := range syntax.Preorder(script) {
-		call, isCall := node.(*syntax.CallExpr)
-		if !isCall {
-			continue
-		}
-		var words []word
-		for _, argument := range call.Args {
-			each := word{Position: verdict.Position{File: file.path, Line: int(argument.Pos().Line()), Column: int(argument.Pos().Col())}}
-			each.add(text, argument.Parts, false)
-			words = append(words, each)
-		}
-		if _, isRun := runArguments(words); isRun {
+		words := wordsIn(node, file.path, text)
+		if _, isRun := runArguments(words); isRun && isCall(node) {
 			found, err = true, errors.Join(err, c.readCommand(file, words))
+		} else if len(words) > 0 && usesDockerOtherwise(words) {
+			unfollowed = append(unfollowed, words[0].Position)
 		}
 	}
 	if !found {
-		return c.notASpec(file, "no command in it is a `docker run`", "give the command itself, outside any quotes")
+		return c.notASpec(file, "no command in it is a plain `docker run`", "give the command itself, outside any quotes or variables")
+	}
+	for _, workload := range c.Workloads[file.firstWorkload:] {
+		for _, at := range unfollowed[:min(len(unfollowed), 10)] {
+			workload.Docker.add(unmodelledOption+"capabilities", fmt.Sprintf("the docker command on line %d", at.Line), at)
+		}
 	}
 	return err
+}
+
+func isCall(node syntax.Node) bool {
+	_, is := node.(*syntax.CallExpr)
+	return is
+}
+
+// wordsIn returns the words of a command, of an array that may become one, or of a here-document.
+func wordsIn(node syntax.Node, path, script string) (words []word) {
+	var parsed []*syntax.Word
+	switch node := node.(type) {
+	case *syntax.CallExpr:
+		parsed = node.Args
+	case *syntax.Redirect:
+		parsed = []*syntax.Word{node.Hdoc}
+	case *syntax.Assign:
+		parsed = []*syntax.Word{node.Value}
+	case *syntax.ArrayExpr:
+		for _, element := range node.Elems {
+			parsed = append(parsed, element.Value)
+		}
+	}
+	for _, each := range parsed {
+		if each != nil {
+			before := script[:min(int(each.Pos().Offset()), len(script))]
+			column := utf8.RuneCountInString(before[strings.LastIndex(before, "\n")+1:]) + 1
+			made := word{Position: verdict.Position{File: path, Line: int(each.Pos().Line()), Column: column}}
+			made.add(script, each.Parts, false)
+			words = append(words, made)
+		}
+	}
+	return words
+}
+
+// otherDockerUse matches a launch that is behind quotes or a variable, and a command that changes a container afterwards.
+var otherDockerUse = regexp.MustCompile(`(?i)(\bdocker|\$\{?\w*(docker|engine)\w*\}?)( +(\$\S+|-\S+|container))* +` +
+	`((run|create) +(-|\$|\S*[:/@])|update\b|network +connect|exec\b.* (--privileged|--user|-\w*u)\b)`)
+
+func usesDockerOtherwise(words []word) bool {
+	var texts []string
+	for _, each := range words {
+		texts = append(texts, each.text)
+	}
+	line := strings.Join(texts, " ")
+	return !isPrinting(words) && otherDockerUse.MatchString(line) && !strings.HasSuffix(line, " --help")
 }
 
 var (

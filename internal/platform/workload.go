@@ -85,8 +85,8 @@ func (w *Workload) merge(check control.Control, drafts []*draft, class *launch.C
 			} else if !shared {
 				finding.Message = "container " + drafts[i].Name + ": " + finding.Message
 			}
-			if !shared || len(drafts) == 1 {
-				finding.About = append(slices.Clone(finding.About), drafts[i].Name)
+			if !shared {
+				finding.About = append(slices.Clone(finding.About), "container:"+drafts[i].Name)
 			}
 			finding.Message, finding.Field = w.withoutValues(finding.Message), ""
 			merged.Findings = append(merged.Findings, finding)

@@ -76,14 +76,21 @@ func setuid(request Request) Facts {
 func syscalls(Request) Facts {
 	_, _, clone3 := unix.RawSyscall(unix.SYS_CLONE3, 0, 0, 0)
 	_, _, clone := unix.RawSyscall(unix.SYS_CLONE, unix.CLONE_NEWUSER|unix.CLONE_FS|unix.CLONE_SIGHAND, 0, 0)
-	var unfiltered []string
+	var unfiltered, reachable []string
 	for _, name := range slices.Sorted(maps.Keys(dangerousCalls)) {
 		const invalid = ^uintptr(0)
-		if _, _, errno := unix.RawSyscall6(dangerousCalls[name], invalid, invalid, invalid, invalid, invalid, invalid); errno != unix.EPERM {
+		_, _, errno := unix.RawSyscall6(dangerousCalls[name], invalid, invalid, invalid, invalid, invalid, invalid)
+		if errno != unix.EPERM {
 			unfiltered = append(unfiltered, name)
 		}
+		if errno != unix.EPERM && errno != unix.ENOSYS {
+			reachable = append(reachable, name)
+		}
 	}
-	return Facts{"unshare": outcome(unix.Unshare(0)), "clone3": outcome(clone3), "cloneNewUser": outcome(clone), "unfiltered": strings.Join(unfiltered, " ")}
+	return Facts{
+		"unshare": outcome(unix.Unshare(0)), "clone3": outcome(clone3), "cloneNewUser": outcome(clone),
+		"unfiltered": strings.Join(unfiltered, " "), "reachable": strings.Join(reachable, " "),
+	}
 }
 
 // dangerousCalls all reject -1 as a descriptor, an address, a command or a set of flags.

@@ -20,6 +20,9 @@ var Source embed.FS
 // Command is the guest's first argument when it is to be a probe. The second is a Request.
 const Command = "probe"
 
+// GateCommand is its first argument when it is to hold a container until the host has looked at it.
+const GateCommand = "gate"
+
 // Name says which probe to run.
 type Name string
 

@@ -56,6 +56,11 @@ func imageOf(class *launch.Class) string {
 	return strings.TrimSuffix("registry.example/"+nameOf(class)+"@"+digest, "@")
 }
 
+// IsStandIn reports whether a reference is the one that was printed in place of the class's local file.
+func IsStandIn(reference string, class *launch.Class) bool {
+	return isLocal(class.Image) && reference == imageOf(class)
+}
+
 // nameOf returns a name that Compose and Kubernetes both take.
 func nameOf(class *launch.Class) string {
 	return strings.TrimRight(strings.NewReplacer("_", "-", ".", "-").Replace(strings.ToLower(class.Name)), "-")

@@ -91,7 +91,7 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 
 // counts reports whether a fixture bears on the status.
 func (r *Report) counts(fixture verdict.Fixture) bool {
-	return fixture.Skipped != verdict.SkipFiltered && (fixture.Mandatory || slices.Contains(r.Only, fixture.ID))
+	return fixture.Skipped != verdict.SkipFiltered && fixture.Skipped != verdict.SkipWaived && (fixture.Mandatory || slices.Contains(r.Only, fixture.ID))
 }
 
 func mutationOutcome(mutation verdict.Mutation) string {

@@ -46,6 +46,8 @@ type Host struct {
 	Name   string `json:"name"`
 	Kernel string `json:"kernel"`
 	Cgroup string `json:"cgroup"`
+	// Docker is the version of the daemon that was used, if one was.
+	Docker string `json:"docker,omitempty"`
 }
 
 // New sums up decided subjects. Evidence is as old as the start of its run.

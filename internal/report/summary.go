@@ -25,8 +25,8 @@ func (r *Report) factsOf(subject *verdict.Subject) (facts []fact) {
 	if runtime := subject.Runtime; runtime != nil {
 		facts = append(facts, fact{"runtime", fmt.Sprintf("%s %s  (files hashed: %d)", runtime.Path, strings.Join(runtime.Flags, " "), len(runtime.Files))})
 	}
-	if host := r.Host; host != nil && host.Cgroup != "" {
-		facts = append(facts, fact{"host", fmt.Sprintf("%s, Linux %s, cgroup %s", host.Name, host.Kernel, host.Cgroup)})
+	if host := r.Host; host != nil && host.Cgroup != "" && isLive(subject) {
+		facts = append(facts, fact{"host", strings.TrimSuffix(fmt.Sprintf("%s, Linux %s, cgroup %s, Docker %s", host.Name, host.Kernel, host.Cgroup, host.Docker), ", Docker ")})
 	}
 	if len(subject.Controls) > 0 {
 		facts = append(facts, fact{"controls", tallyControls(subject.Controls)})
@@ -127,12 +127,14 @@ func tallyMutations(mutations []verdict.Mutation) string {
 }
 
 func (r *Report) tallyFixtures(fixtures []verdict.Fixture) string {
-	var enforced, counted, filtered, blocked int
+	var enforced, counted, filtered, blocked, waived int
 	var obstacle string
 	for _, fixture := range fixtures {
 		switch {
 		case fixture.Skipped == verdict.SkipFiltered:
 			filtered++
+		case fixture.Skipped == verdict.SkipWaived:
+			waived++
 		case r.counts(fixture):
 			if counted++; fixture.Verdict == verdict.Enforced {
 				enforced++
@@ -144,6 +146,9 @@ func (r *Report) tallyFixtures(fixtures []verdict.Fixture) string {
 	tally := fmt.Sprintf("%d of %d enforced", enforced, counted)
 	if filtered > 0 {
 		tally += fmt.Sprintf("; --only left out %d", filtered)
+	}
+	if waived > 0 {
+		tally += fmt.Sprintf("; %d not run, since their control is waived", waived)
 	}
 	if obstacle != "" {
 		tally += fmt.Sprintf("; %d not run: %s", blocked, obstacle)
@@ -157,7 +162,10 @@ func (r *Report) detailOf(fixture verdict.Fixture) string {
 	if fixture.DeniedBy != "" && fixture.Verdict == verdict.Enforced {
 		detail += " (denied by the " + fixture.DeniedBy + ")"
 	}
-	if !r.counts(fixture) {
+	if len(fixture.Paths) > 0 {
+		detail = "[" + strings.Join(fixture.Paths, ", ") + "] " + detail
+	}
+	if !r.counts(fixture) && fixture.Skipped != verdict.SkipWaived {
 		detail = "(informational) " + detail
 	}
 	return detail

@@ -76,9 +76,17 @@ func (r *Report) Text(colour bool) string {
 		}
 		s.line()
 	}
+	uses := map[string]int{}
+	for _, subject := range r.Subjects {
+		uses[subject.Name]++
+	}
 	for i := range r.Subjects {
 		subject := &r.Subjects[i]
-		s.line(s.paint(bold, subject.Name+": "), s.paint(colourOf(subject.Status), statusOf(subject)), ": ", meaning(subject))
+		name := subject.Name
+		if uses[name] > 1 && subject.Format != "" {
+			name = subject.File + ", " + name
+		}
+		s.line(s.paint(bold, name+": "), s.paint(colourOf(subject.Status), statusOf(subject)), ": ", meaning(subject))
 	}
 	if problems := r.inputProblems(); len(problems) > 0 {
 		s.line(s.paint(red, string(r.Status)), fmt.Sprintf(": %d of the files could not be checked", len(problems)))

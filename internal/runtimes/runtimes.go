@@ -26,6 +26,8 @@ type Installed struct {
 	// Executable has its links resolved, so that what is started is what was measured, with the same sidecars.
 	Executable string
 	Build      launch.Build
+	// HostKernel marks runc, which only ever runs our probes.
+	HostKernel bool
 }
 
 // Measure finds a runtime and the further files that go with it, and hashes them all. Relative paths start from dir.

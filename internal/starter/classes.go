@@ -22,9 +22,9 @@ import (
 // class is what the profile's template is given.
 type class struct {
 	launch.Class
-	// File and Workload are its target. Variables are the names that the target sets; values are never copied.
-	File, Workload string
-	Variables      []string
+	// Files and Workload are its target. Variables are the names that the target sets; values are never copied.
+	Workload         string
+	Files, Variables []string
 }
 
 // Size writes a size as a profile does, without rounding.
@@ -55,17 +55,24 @@ func classesFor(options Options) (classes []class, err error) {
 		if each.Name = each.Name[:min(len(each.Name), 55)]; each.Name == "" || slices.ContainsFunc(classes, func(other class) bool { return other.Name == each.Name }) {
 			each.Name = fmt.Sprintf("%s-%d", cmp.Or(each.Name, "task"), i+1)
 		}
-		if options.From != "-" {
-			each.File, each.Workload = fromProfile(options.From, options.Profile), workload.Name
+		if each.Workload = workload.Name; options.From != "-" {
+			for _, path := range withOverride(options.From) {
+				each.Files = append(each.Files, fromProfile(path, options.Profile))
+			}
 		}
 		classes = append(classes, each)
 	}
 	return classes, nil
 }
 
+// withOverride adds the file that a plain `docker compose` would merge into this one.
+func withOverride(path string) []string {
+	return append([]string{path}, slices.DeleteFunc(platform.OverrideOf(path), func(override string) bool { return !exists(override) })...)
+}
+
 // workloadsIn takes the one that is named, or those that ask for gVisor, or else all: a database beside the sandbox needs no class.
 func workloadsIn(options Options) ([]*platform.Workload, error) {
-	found := platform.Read(platform.Request{Paths: []string{options.From}, Stream: os.Stdin})
+	found := platform.Read(platform.Request{Paths: withOverride(options.From), Stream: os.Stdin})
 	if err := verdict.NothingFound(found.Inputs); len(found.Workloads) == 0 || verdict.AnyProblem(found.Inputs) {
 		return nil, err
 	}

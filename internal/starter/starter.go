@@ -59,7 +59,7 @@ func Write(options Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Kept: []string{}, Next: nextSteps(options)}
+	result := &Result{Kept: []string{}, Next: nextSteps(options, classes)}
 	var made []string
 	for _, each := range files {
 		err := create(each, &made)
@@ -159,12 +159,12 @@ func revision() string {
 	return unknownRevision
 }
 
-func nextSteps(options Options) (steps []string) {
+func nextSteps(options Options, classes []class) (steps []string) {
 	flag := ""
 	if options.Profile != profile.DefaultPath {
 		flag = " --profile " + options.Profile
 	}
-	if options.From == "" {
+	if slices.ContainsFunc(classes, func(c class) bool { return c.Image == profile.Defaults().Image }) {
 		steps = append(steps, "name your image in "+options.Profile)
 	}
 	if revision() == unknownRevision {

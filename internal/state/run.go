@@ -15,6 +15,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/atomicfile"
 	"github.com/sandvet/sandvet/internal/cgroup"
+	"github.com/sandvet/sandvet/internal/docker"
 	"github.com/sandvet/sandvet/internal/sys"
 )
 
@@ -30,6 +31,8 @@ const (
 type journal struct {
 	Schema  string   `json:"schema"`
 	Cgroups []string `json:"cgroups"`
+	// Docker is the address of a daemon in which the run makes containers.
+	Docker string `json:"docker,omitempty"`
 }
 
 // Run is the folder of one sandbox, or of one piece of scratch work. It is live for as long as its lock is held.
@@ -77,10 +80,10 @@ func (d *Dir) claim(id string) (*Run, error) {
 	return &Run{ID: id, Dir: dir, Lock: lock}, nil
 }
 
-// Journal records the cgroups that the run is about to make. It returns the journal, locked, for the watchdog to
+// Journal records what the run is about to make. It returns the journal, locked, for the watchdog to
 // hold: clean-up then waits for the watchdog, so that nothing can be made after it.
-func (r *Run) Journal(ctx context.Context, cgroups []string) (*os.File, error) {
-	data, err := json.Marshal(journal{journalSchema, cgroups})
+func (r *Run) Journal(ctx context.Context, cgroups []string, daemon string) (*os.File, error) {
+	data, err := json.Marshal(journal{journalSchema, cgroups, daemon})
 	if err == nil {
 		err = atomicfile.Write(filepath.Join(r.Dir, journalName), data, 0o600)
 	}
@@ -112,6 +115,11 @@ func (r *Run) removeJournalled(ctx context.Context) error {
 	var made journal
 	if err := json.NewDecoder(file).Decode(&made); err != nil || made.Schema != journalSchema {
 		return fmt.Errorf("%s is damaged, or from a later release", file.Name())
+	}
+	if made.Docker != "" {
+		if err := docker.RemoveRun(ctx, made.Docker, r.ID); err != nil {
+			return err
+		}
 	}
 	for _, dir := range made.Cgroups {
 		if filepath.Base(dir) != r.ID {

@@ -12,9 +12,6 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// UnknownFlag is in the error when the runtime does not know one of its flags.
-const UnknownFlag = "flag provided but not defined"
-
 var noSuchProgram = regexp.MustCompile(`error finding executable|failed to load|executable file not found`)
 
 // explainRuntimeError gives the runtime's own reason. Runtimes quote the command and its environment when they cannot
@@ -26,7 +23,7 @@ func explainRuntimeError(failure *engine.RuntimeError, output string, task Task,
 	lines := strings.Split(strings.TrimSpace(output), "\n")
 	reason := lines[len(lines)-1]
 	// A flag that the runtime does not know is named first, and followed by its whole usage.
-	if complaint := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, UnknownFlag) }); complaint >= 0 {
+	if complaint := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, engine.ErrUnknownFlag.Error()) }); complaint >= 0 {
 		reason = lines[complaint]
 	}
 	reason = Redact(reason, task.Args, engine.Environment(task.Spec, imageEnv))
@@ -60,4 +57,9 @@ func Redact(text string, args, env []string) string {
 		text = strings.ReplaceAll(text, piece, "[redacted]")
 	}
 	return text
+}
+
+// LacksFlag reports whether a launch failed because the runtime cannot be had with one of its flags.
+func LacksFlag(err error) bool {
+	return err != nil && strings.Contains(err.Error(), engine.ErrUnknownFlag.Error())
 }

@@ -112,7 +112,7 @@ func Run(ctx context.Context, host *engine.Engine, task Task) (*Outcome, error) 
 		return outcome, &Refusal{verdict.HostUnhealthy, err}
 	}
 	defer streams.close()
-	sandbox, err := host.Prepare(ctx, task.Spec, runtime.Executable, streams.task)
+	sandbox, err := host.Prepare(ctx, task.Spec, runtime, streams.task)
 	streams.closeTaskEnds()
 	if err != nil {
 		return outcome, &Refusal{verdict.HostUnhealthy, err}
@@ -162,7 +162,9 @@ func (s *supervision) create(ctx context.Context, runtime *runtimes.Installed, u
 		}
 		s.Args = confine.Args(launch.GuestPath, s.Deny, "text", s.Args)
 	}
-	if err := s.sandbox.Create(ctx, unpacked.Root, unpacked.Env, s.Args); err != nil {
+	if err := s.sandbox.Create(ctx, engine.Task{Root: unpacked.Root, Env: unpacked.Env, Args: s.Args}); errors.Is(err, engine.ErrUnbound) {
+		return &Refusal{verdict.BindingUnverified, err}
+	} else if err != nil {
 		return &Refusal{verdict.HostUnhealthy, err}
 	}
 	if s.Probe != nil {
@@ -211,7 +213,7 @@ func (s *supervision) execute(ctx context.Context) error {
 		s.outcome.ExitCode = KilledStatus
 	}
 	// From here on nothing of the task is alive to race with.
-	lost := s.sandbox.Watchdog.KillAll()
+	lost := s.sandbox.Kill()
 	s.outcome.Counters = s.sandbox.Cgroup.Counters()
 	s.outcome.Cause = s.cause(err != nil)
 	if failure != nil || lost != nil || ctx.Err() != nil {
@@ -229,14 +231,14 @@ func (s *supervision) execute(ctx context.Context) error {
 
 func (s *supervision) diedOfLimit() bool {
 	counters := s.sandbox.Cgroup.Counters()
-	return s.sandbox.Watchdog.Expired() || counters.OOMKills > 0 || counters.RefusedByPids > 0
+	return s.sandbox.Expired() || counters.OOMKills > 0 || counters.RefusedByPids > 0
 }
 
 // cause trusts only the host's own counters: the exit status of a killed sandbox looks like any other.
 func (s *supervision) cause(interrupted bool) Cause {
 	failed := s.outcome.ExitCode != 0
 	switch {
-	case failed && s.sandbox.Watchdog.Expired():
+	case failed && s.sandbox.Expired():
 		return Timeout
 	case s.streams.overflowed():
 		return Output

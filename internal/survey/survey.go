@@ -128,7 +128,7 @@ func (s *surveyor) survey(ctx context.Context, column column, spec *launch.Spec)
 	// A runtime is given the launcher's flags if it takes them. Nothing goes by its name.
 	spec.Runtime.Flags = launch.WithLauncherFlags(column.flags)
 	results, err := s.launch(ctx, column.executable, spec)
-	if err != nil && strings.Contains(err.Error(), supervisor.UnknownFlag) && !slices.Equal(spec.Runtime.Flags, column.flags) {
+	if supervisor.LacksFlag(err) && !slices.Equal(spec.Runtime.Flags, column.flags) {
 		spec.Runtime.Flags = column.flags
 		results, err = s.launch(ctx, column.executable, spec)
 	}

@@ -108,3 +108,19 @@ func Pending(socket syscall.Conn) (pending bool, err error) {
 	})
 	return pending, errors.Join(control, err)
 }
+
+// OnExit calls then as soon as a process, which need not be our child, has ended.
+func OnExit(pid int, then func()) error {
+	process, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return os.NewSyscallError("pidfd_open", err)
+	}
+	go func() {
+		defer unix.Close(process)
+		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+			_, err = unix.Poll([]unix.PollFd{{Fd: int32(process), Events: unix.POLLIN}}, -1)
+		}
+		then()
+	}()
+	return nil
+}

@@ -29,3 +29,6 @@ func LoopbackUp() error { return errors.ErrUnsupported }
 
 // Pending needs Linux.
 func Pending(syscall.Conn) (bool, error) { return false, errors.ErrUnsupported }
+
+// OnExit needs Linux.
+func OnExit(int, func()) error { return errors.ErrUnsupported }

@@ -94,6 +94,8 @@ func controlObjection(subject *Subject) (Denial, Exit) {
 	case onlyBroken(subject, RuleUnpinned) && subject.HostProblem != nil:
 		// A host with no runtime has no build to measure. That is the host's lack, not the policy's.
 		return BindingUnverified, ExitHostCannot
+	case subject.HostProblem != nil && len(subject.Controls) > 0 && !slices.ContainsFunc(subject.Controls, func(c Control) bool { return !c.Holds(false) }):
+		return NotDemonstrated, ExitHostCannot
 	case onlyBroken(subject, RuleUnpinned), onlyBroken(subject, RuleUnapproved):
 		return BindingUnverified, ExitFailed
 	default:
@@ -149,7 +151,7 @@ func Overall(subjects []Subject, live bool, inputs ...Input) (Status, Exit) {
 	}
 	// Beside a class that was verified, a target that was only read may have passed.
 	held := func(s Subject) bool {
-		return s.Status == success || s.Status == Partial || s.Status == Waived || s.Status == Passed && s.Format != ""
+		return s.Status == success || s.Status == Partial || s.Status == Waived || s.Status == Passed
 	}
 	exit, failed := ExitHeld, false
 	for _, subject := range subjects {

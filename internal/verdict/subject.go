@@ -103,6 +103,8 @@ type Fixture struct {
 	Skipped Skip `json:"skipped,omitempty"`
 	// DeniedBy is "runtime" where the runtime cannot do the action at all, so that the baseline ran under runc.
 	DeniedBy string `json:"deniedBy,omitempty"`
+	// Paths lists the ways into the container that the verdict covers, where the engine has several: start and exec.
+	Paths []string `json:"paths,omitempty"`
 	// Scaled says how a slow limit was scaled down for the test.
 	Scaled   string         `json:"scaled,omitempty"`
 	Message  string         `json:"message"`
@@ -134,6 +136,7 @@ const (
 	SkipFiltered Skip = "filtered" // --only left it out
 	SkipHost     Skip = "host"     // this host cannot run it
 	SkipWaived   Skip = "waived"   // its control is waived
+	SkipEngine   Skip = "engine"   // this engine has nothing of the kind
 	SkipBlocked  Skip = "blocked"  // an earlier failure makes it unsafe or pointless
 )
 

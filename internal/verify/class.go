@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/control"
@@ -33,11 +32,9 @@ type Class struct {
 	runtime  *runtimes.Installed
 	// unpinned is true if the image or the runtime was resolved just now, and not by the lock.
 	unpinned bool
-	lab      *fixtures.Lab
+	stands   []*stand
 	bindings receipt.Bindings
 
-	mutex   sync.Mutex
-	results map[string]verdict.Fixture
 	// unrevoked is why a receipt that should be gone is not.
 	unrevoked error
 }
@@ -46,7 +43,7 @@ func newClass(s *Session, declared *profile.Class) (*Class, error) {
 	if err := Validate(declared); err != nil {
 		return nil, err
 	}
-	c := &Class{Name: declared.Name, session: s, declared: declared, results: map[string]verdict.Fixture{}}
+	c := &Class{Name: declared.Name, session: s, declared: declared}
 	c.subject = verdict.Subject{Name: c.Name, Position: declared.Locate(""), Fixtures: []verdict.Fixture{}}
 	options := image.Options{Dir: s.profile.Dir, Timeout: s.options.Timeout, Pulled: s.options.Pulled}
 	if s.options.Image != "" {
@@ -99,32 +96,50 @@ func (c *Class) checkStatically() {
 	c.subject.Mutations = mutation.TryAll(c.declared.AllMutations(), c.Spec, c.Policy)
 }
 
-func (c *Class) decide(ctx context.Context) verdict.Subject {
-	options, subject := c.session.options, c.subject
-	required := verdict.Required{
-		Controls: control.IDs(), Mutations: mutation.IDs(c.declared.AllMutations()), Live: options.Live, Filtered: len(options.Only) > 0,
-	}
-	if !options.Live {
-		keepOnly(options.Only, &subject, &required)
-		verdict.Decide(&subject, required)
-		return subject
-	}
+func (c *Class) required() verdict.Required {
+	options := c.session.options
+	return verdict.Required{Controls: control.IDs(), Mutations: mutation.IDs(c.declared.AllMutations()), Live: options.Live, Filtered: len(options.Only) > 0}
+}
 
-	// A live run always does the static checks: nothing is launched from a spec that fails them.
-	c.RunFixtures(ctx)
-	subject.Fixtures = nil
-	for _, fixture := range c.fixtures() {
-		result := c.reported(fixture)
-		subject.Fixtures = append(subject.Fixtures, result)
-		for _, tried := range result.Mechanisms {
-			if !slices.ContainsFunc(subject.Mechanisms, func(m verdict.Mechanism) bool { return m.ID == tried.ID && m.Verdict == tried.Verdict }) {
-				subject.Mechanisms = append(subject.Mechanisms, tried)
-			}
-		}
-		if c.selected(fixture) && (IsMandatory(c.declared, fixture) || slices.Contains(options.Only, fixture.ID)) {
-			required.Fixtures = append(required.Fixtures, fixture.ID)
-		}
+// decide returns a subject for each stand. A live run always does the static checks too.
+func (c *Class) decide(ctx context.Context) (subjects []verdict.Subject) {
+	for _, stand := range c.stands {
+		subjects = append(subjects, stand.decide(ctx))
+	}
+	// Under Docker the class itself is not launched, and is reported only if it is what kept its targets from being.
+	subject, required := c.subject, c.required()
+	if !required.Live {
+		keepOnly(c.session.options.Only, &subject, &required)
+	} else if !c.session.throughDocker() || len(c.subject.FailedControls()) == 0 {
+		return subjects
 	}
 	verdict.Decide(&subject, required)
-	return subject
+	return append(subjects, subject)
+}
+
+func (c *Class) fixtures() []fixtures.Fixture { return fixtures.For(UnderTest(c.declared, c.Spec)) }
+
+func (c *Class) selectedFixtures() []fixtures.Fixture {
+	return slices.DeleteFunc(c.fixtures(), func(f fixtures.Fixture) bool { return !c.selected(f) })
+}
+
+// RunFixtures runs every selected fixture that has not run yet.
+func (c *Class) RunFixtures(ctx context.Context) {
+	for _, stand := range c.stands {
+		stand.run(ctx, c.selectedFixtures())
+	}
+}
+
+// Fixture returns one fixture's result for each way that the class is launched, and runs it if need be. It reports
+// whether the class has such a fixture.
+func (c *Class) Fixture(ctx context.Context, id string) (results []verdict.Fixture, known bool) {
+	index := slices.Index(fixtures.IDs(c.fixtures()), id)
+	if index < 0 {
+		return nil, false
+	}
+	for _, stand := range c.stands {
+		stand.run(ctx, c.fixtures()[index:index+1])
+		results = append(results, stand.reported(c.fixtures()[index]))
+	}
+	return results, true
 }

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,9 @@ func Pull(ctx context.Context, options Options, dir string) error {
 	for _, class := range s.Classes {
 		if err := class.pinImage(ctx); err != nil {
 			return err
+		}
+		if s.throughDocker() {
+			continue // the daemon pulls
 		}
 		s.say("pulling %s", class.declared.Image)
 		if err := class.source.Pull(ctx, s.lock.Images[class.declared.Image].Digest, class.subject.ImageManifest, dir); err != nil {
@@ -94,14 +98,21 @@ func (c *Class) noteUnpinned(note string) {
 }
 
 func (c *Class) measure() (*runtimes.Installed, error) {
-	return runtimes.Measure(c.declared.Runtime.Path, c.declared.RuntimeFiles, c.session.profile.Dir, c.session.digests)
+	s, path := c.session, c.declared.Runtime.Path
+	// A daemon's runtime need not be on anybody's PATH.
+	if _, missing := runtimes.Find(path, s.profile.Dir); missing != nil && s.daemon != nil {
+		if known, _ := s.daemon.Runtime(path); known != "" {
+			path = known
+		}
+	}
+	return runtimes.Measure(path, c.declared.RuntimeFiles, s.profile.Dir, s.digests)
 }
 
 // measureRuntime approves a build only where the lock does not name the runtime at all. Otherwise an upgrade, or a
 // build that was withdrawn, would approve itself.
 func (c *Class) measureRuntime() {
 	s, name := c.session, c.declared.Runtime.Path
-	c.subject.Engine = engine.Name
+	c.subject.Engine = cmp.Or(s.options.Engine, engine.Name)
 	runtime, err := c.measure()
 	if err != nil {
 		c.subject.HostProblem = verdict.FindingOf(verdict.At(c.declared.Locate("/runtime/path"), err))
@@ -116,6 +127,7 @@ func (c *Class) measureRuntime() {
 }
 
 func (c *Class) setUpLab(ctx context.Context) error {
+	c.stands = []*stand{newStand(c, &c.subject)}
 	if c.subject.HostProblem != nil || len(c.subject.FailedControls()) > 0 {
 		return nil
 	}
@@ -126,18 +138,25 @@ func (c *Class) setUpLab(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	c.lab, c.bindings = lab, receipt.Bind(lab.Engine, c.declared, c.Spec, c.runtime)
+	c.stands[0].lab, c.bindings = lab, receipt.Bind(lab.Engine, c.declared, c.Spec, c.runtime)
 	return nil
+}
+
+func (s *Session) openEngine(ctx context.Context) error {
+	if s.engine != nil {
+		return nil
+	}
+	opened, err := engine.Open(ctx, s.options.State, s.digests)
+	if err == nil {
+		s.engine = opened
+	}
+	return err
 }
 
 func (c *Class) newLab(ctx context.Context) (*fixtures.Lab, error) {
 	s := c.session
-	if s.engine == nil {
-		opened, err := engine.Open(ctx, s.options.State, s.digests)
-		if err != nil {
-			return nil, err
-		}
-		s.engine = opened
+	if err := s.openEngine(ctx); err != nil {
+		return nil, err
 	}
 	runc, err := runtimes.Runc()
 	if err != nil {

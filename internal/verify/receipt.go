@@ -34,7 +34,7 @@ func (c *Class) settleReceipt(subject *verdict.Subject, expires time.Time) (err 
 
 // revokeIfBroken acts at once, and in any kind of run: seeing a restriction do nothing outranks an old receipt.
 func (c *Class) revokeIfBroken(fixture fixtures.Fixture, result verdict.Fixture) {
-	if result.Verdict == verdict.NoEffect && IsMandatory(c.declared, fixture) {
+	if result.Verdict == verdict.NoEffect && IsMandatory(c.declared, fixture) && !c.session.throughDocker() {
 		c.unrevoked = receipt.Remove(c.session.engine.State, c.Name)
 	}
 }

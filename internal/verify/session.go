@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/docker"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/lockfile"
 	"github.com/sandvet/sandvet/internal/profile"
@@ -51,6 +52,7 @@ type Session struct {
 	began   time.Time
 	digests *runtimes.Digests
 	engine  *engine.Engine
+	daemon  *docker.Daemon
 	// These hold what is in the lock only because this session put it there.
 	resolvedImages, measuredRuntimes map[string]bool
 }
@@ -64,6 +66,7 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	}
 	if options.Live {
 		if err := s.prepare(ctx); err != nil {
+			s.Close()
 			return nil, err
 		}
 		return s, nil
@@ -75,18 +78,26 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	return s, nil
 }
 
+// Close gives back what the session took from a daemon. The caller of Open must call it.
+func (s *Session) Close() {
+	if s.daemon != nil {
+		s.daemon.Release()
+	}
+}
+
 // Run is a whole session.
 func Run(ctx context.Context, options Options) (*report.Report, error) {
 	session, err := Open(ctx, options)
 	if err != nil {
 		return nil, err
 	}
+	defer session.Close()
 	return session.Finish(ctx)
 }
 
 func load(options Options) (*Session, error) {
-	if options.Engine != "" && options.Engine != engine.Name {
-		return nil, verdict.BadUsage(fmt.Sprintf("this release has no engine %q", options.Engine), "use "+engine.Name)
+	if err := engine.RequireKnown(options.Engine); err != nil {
+		return nil, err
 	}
 	s := &Session{options: options, began: time.Now(), digests: runtimes.NewDigests(nil)}
 	s.resolvedImages, s.measuredRuntimes = map[string]bool{}, map[string]bool{}
@@ -121,11 +132,17 @@ func (s *Session) prepare(ctx context.Context) error {
 			return err
 		}
 	}
+	setUp, noDaemon := (*Class).setUpLab, error(nil)
+	if s.throughDocker() {
+		setUp, noDaemon = (*Class).setUpContainers, s.connect(ctx)
+	}
 	for _, class := range s.Classes {
-		class.measureRuntime()
+		if class.measureRuntime(); noDaemon != nil {
+			class.subject.HostProblem = verdict.FindingOf(noDaemon)
+		}
 		class.checkStatically()
 		class.readTargets(ctx)
-		if err := class.setUpLab(ctx); err != nil {
+		if err := setUp(class, ctx); err != nil {
 			return err
 		}
 	}
@@ -134,7 +151,7 @@ func (s *Session) prepare(ctx context.Context) error {
 
 // whole reports whether the session speaks for the classes as the profile has them, and so owns their receipts.
 func (s *Session) whole() bool {
-	return s.options.Live && len(s.options.Only) == 0 && !s.options.Selective && s.options.Image == ""
+	return s.options.Live && len(s.options.Only) == 0 && !s.options.Selective && s.options.Image == "" && !s.throughDocker()
 }
 
 // withdrawReceipts comes first, so that a run that fails, or is killed, leaves the host not admitted.
@@ -156,9 +173,9 @@ func (s *Session) withdrawReceipts() error {
 
 // Decide runs whatever has not run yet, and returns the report. It writes no receipt.
 func (s *Session) Decide(ctx context.Context) (*report.Report, error) {
-	subjects := make([]verdict.Subject, len(s.Classes))
-	for i, class := range s.Classes {
-		subjects[i] = class.decide(ctx)
+	subjects := []verdict.Subject{}
+	for _, class := range s.Classes {
+		subjects = append(subjects, class.decide(ctx)...)
 	}
 	var inputs []verdict.Input
 	for _, class := range s.Classes {
@@ -176,6 +193,9 @@ func (s *Session) Decide(ctx context.Context) (*report.Report, error) {
 		if s.engine != nil {
 			result.Host.Cgroup = s.engine.Cgroups.Mode()
 		}
+		if s.daemon != nil {
+			result.Host.Docker = s.daemon.Version()
+		}
 	}
 	for _, class := range s.Classes {
 		if class.unpinned {
@@ -188,8 +208,8 @@ func (s *Session) Decide(ctx context.Context) (*report.Report, error) {
 // Finish is Decide, and then the receipts.
 func (s *Session) Finish(ctx context.Context) (*report.Report, error) {
 	result, err := s.Decide(ctx)
-	if err != nil {
-		return nil, err
+	if err != nil || s.throughDocker() { // a receipt is for `sandvet run`, which never goes through Docker
+		return result, err
 	}
 	for i, class := range s.Classes {
 		err = errors.Join(err, class.settleReceipt(&result.Subjects[i], result.Expires))

@@ -58,7 +58,10 @@ func (c *Class) decideTargets() (subjects []verdict.Subject, inputs []verdict.In
 	}
 	for _, each := range c.Targets {
 		inputs = append(inputs, each.Inputs...)
-		for _, subject := range each.Subjects {
+		for i, subject := range each.Subjects {
+			if c.session.throughDocker() && each.workloads[i].Docker != nil {
+				continue // it has a stand
+			}
 			if decided, anything := decideWorkload(subject, only); anything {
 				subjects = append(subjects, decided)
 			}

@@ -191,6 +191,16 @@ func (c *Client) KillAll() error {
 // Proc returns the watchdog's folder in the host's /proc.
 func (c *Client) Proc() string { return "/proc/" + strconv.Itoa(c.process.Process.Pid) }
 
+// HostPid returns the host's pid for a program that Spawn started, or 0.
+func (c *Client) HostPid(pid int) int {
+	for _, candidate := range sys.Descendants(c.process.Process.Pid) {
+		if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", candidate)); regexp.MustCompile(fmt.Sprintf(`(?m)^NSpid:.*\s%d$`, pid)).Match(status) {
+			return candidate
+		}
+	}
+	return 0
+}
+
 // Path returns how to reach, from outside, a path in the watchdog's mount table.
 func (c *Client) Path(inside string) string { return c.Proc() + "/root" + inside }
 

@@ -1,0 +1,117 @@
+package docker
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/moby/moby/api/pkg/authconfig"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/registry"
+	"github.com/moby/moby/client"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Image returns an image as `docker image inspect` has it, and has the daemon pull it if need be.
+func (d *Daemon) Image(ctx context.Context, reference string, pulling func()) (*document.Node, error) {
+	found, err := d.ImageInspect(ctx, reference)
+	if errdefs.IsNotFound(err) {
+		pulling()
+		if err = d.pull(ctx, reference); err == nil {
+			d.pulled = append(d.pulled, reference)
+			found, err = d.ImageInspect(ctx, reference)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(ctx.Err(), verdict.BadUsage(fmt.Sprintf("the daemon cannot get the image %s: %v", reference, err), "check the reference, or `docker pull` it first"))
+	}
+	return nodeOf(found.InspectResponse), nil
+}
+
+// HasImage reports whether the daemon has an image with this reference or ID.
+func (d *Daemon) HasImage(ctx context.Context, reference string) bool {
+	_, err := d.ImageInspect(ctx, reference)
+	return err == nil
+}
+
+func (d *Daemon) pull(ctx context.Context, reference string) error {
+	progress, err := d.ImagePull(ctx, reference, client.ImagePullOptions{RegistryAuth: credentialsFor(ctx, reference)})
+	if err != nil {
+		return err
+	}
+	defer progress.Close()
+	for message, err := range progress.JSONMessages(ctx) {
+		if err != nil {
+			return err
+		} else if message.Error != nil {
+			return message.Error
+		}
+	}
+	return nil
+}
+
+// credentialsFor returns nothing where there are none, and the registry then says whether it needs any.
+func credentialsFor(ctx context.Context, reference string) string {
+	parsed, err := name.ParseReference(reference)
+	if err != nil {
+		return ""
+	}
+	found, err := authn.Resolve(ctx, authn.DefaultKeychain, parsed.Context())
+	if err != nil {
+		return ""
+	}
+	given, err := authn.Authorization(ctx, found)
+	if err != nil {
+		return ""
+	}
+	encoded, _ := authconfig.Encode(registry.AuthConfig{ // plain data
+		Username: given.Username, Password: given.Password, IdentityToken: given.IdentityToken, RegistryToken: given.RegistryToken,
+	})
+	return encoded
+}
+
+// Release removes the images that were pulled for this run. One that somebody has begun to use stays.
+func (d *Daemon) Release() {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	for _, reference := range d.pulled {
+		_, _ = d.ImageRemove(ctx, reference, client.ImageRemoveOptions{PruneChildren: true})
+	}
+	d.pulled = nil
+}
+
+// WithLayer makes an image that is another with a folder laid over it. Docker copies nothing into a read-only root, so
+// this is the one way to put a prop there.
+func (d *Daemon) WithLayer(ctx context.Context, image, folder string, labels map[string]string) (id string, err error) {
+	layer, err := archive(folder)
+	if err != nil {
+		return "", err
+	}
+	made, err := d.ContainerCreate(ctx, client.ContainerCreateOptions{
+		Config:     &container.Config{Image: image, Entrypoint: []string{"never-started"}, Labels: labels},
+		HostConfig: &container.HostConfig{NetworkMode: "none"},
+	})
+	if err != nil {
+		return "", err
+	}
+	if _, err := d.CopyToContainer(ctx, made.ID, client.CopyToContainerOptions{DestinationPath: "/", Content: layer}); err != nil {
+		return "", err
+	}
+	committed, err := d.ContainerCommit(ctx, made.ID, client.ContainerCommitOptions{})
+	return committed.ID, err
+}
+
+func archive(folder string) (*bytes.Buffer, error) {
+	var layer bytes.Buffer
+	writer := tar.NewWriter(&layer)
+	return &layer, errors.Join(writer.AddFS(os.DirFS(folder)), writer.Close())
+}

@@ -1,0 +1,80 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+)
+
+// Every container and image that we make has both labels.
+const (
+	RunLabel      = "dev.sandvet.run"
+	DeadlineLabel = "dev.sandvet.deadline"
+)
+
+// Labels returns the labels for what a run makes.
+func Labels(run string, deadline time.Time) map[string]string {
+	return map[string]string{RunLabel: run, DeadlineLabel: deadline.UTC().Format(time.RFC3339)}
+}
+
+// RemoveRun removes all that one run made in the daemon at host. A daemon that is not running is no error: its
+// containers have stopped, and Sweep finds them by their deadline.
+func RemoveRun(ctx context.Context, host, run string) error {
+	api, err := client.New(client.WithHost(host))
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	if _, err := remove(ctx, api, RunLabel+"="+run, func(map[string]string) bool { return true }); !client.IsErrConnectionFailed(err) {
+		return err
+	}
+	return nil
+}
+
+// Sweep removes what is ours and past its deadline, whichever state folder its run had, and returns the runs' IDs.
+func (d *Daemon) Sweep(ctx context.Context) ([]string, error) {
+	return remove(ctx, d.Client, RunLabel, func(labels map[string]string) bool {
+		deadline, err := time.Parse(time.RFC3339, labels[DeadlineLabel])
+		return err == nil && time.Now().After(deadline)
+	})
+}
+
+func remove(ctx context.Context, api *client.Client, label string, unwanted func(labels map[string]string) bool) (runs []string, err error) {
+	filter := client.Filters{}.Add("label", label)
+	containers, err := api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filter})
+	if err != nil {
+		return nil, err
+	}
+	for _, found := range containers.Items {
+		if unwanted(found.Labels) {
+			runs, err = append(runs, found.Labels[RunLabel]), errors.Join(err, removeContainer(ctx, api, found.ID))
+		}
+	}
+	images, failure := api.ImageList(ctx, client.ImageListOptions{All: true, Filters: filter})
+	for _, found := range images.Items {
+		if unwanted(found.Labels) {
+			if _, failure := api.ImageRemove(ctx, found.ID, client.ImageRemoveOptions{}); !errdefs.IsNotFound(failure) {
+				err = errors.Join(err, failure)
+			}
+		}
+	}
+	return runs, errors.Join(err, failure)
+}
+
+// removeContainer waits out a removal that somebody else has begun.
+func removeContainer(ctx context.Context, api *client.Client, id string) error {
+	for {
+		_, err := api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+		switch {
+		case err == nil, errdefs.IsNotFound(err):
+			return nil
+		case !errdefs.IsConflict(err) || ctx.Err() != nil:
+			return fmt.Errorf("removing the container %.12s: %w", id, err)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}

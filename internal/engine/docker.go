@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+
+	"github.com/sandvet/sandvet/internal/cgroup"
+	"github.com/sandvet/sandvet/internal/docker"
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/platform"
+)
+
+// DockerName is what reports call the engine that goes through a Docker daemon.
+const DockerName = "docker"
+
+// Path is the way that a process gets into a container.
+type Path string
+
+// The paths.
+const (
+	StartPath Path = "start" // it is the container's first process
+	ExecPath  Path = "exec"  // it is started in a container that is already running
+)
+
+// dockerLaunch is one user's container, in one daemon.
+type dockerLaunch struct {
+	daemon   *docker.Daemon
+	settings *platform.Docker
+	// base is the spec that says the same as settings.
+	base *launch.Spec
+	path Path
+}
+
+// ThroughDocker returns an engine that launches a user's own container, and the spec that fixtures start from. The
+// workload must pass every control that Docker has a field for.
+func (e *Engine) ThroughDocker(daemon *docker.Daemon, workload *platform.Workload, class *launch.Class) (*Engine, *launch.Spec, error) {
+	asked, err := requestFor(workload.Docker)
+	if err != nil {
+		return nil, nil, err
+	}
+	spec := workload.Specs()[0]
+	// Flags are added to the runtime that has this name. The budgets are for our own probes.
+	spec.Runtime, spec.Supervision = launch.Runtime{Path: asked.host.Runtime}, class.Limits.Supervision
+	spec.OCI.Process.Rlimits = asked.rlimits()
+	spec.SetQuota(QuotaOf(cgroup.Limits{Quota: *spec.Resources().CPU.Quota, Period: int64(cmp.Or(*spec.Resources().CPU.Period, launch.CPUPeriod))}))
+	through := *e
+	through.docker = &dockerLaunch{daemon: daemon, settings: workload.Docker, base: spec.Clone(), path: StartPath}
+	return &through, through.docker.base, nil
+}
+
+// Paths lists the ways into a sandbox that this engine has.
+func (e *Engine) Paths() []Path {
+	if e.docker == nil {
+		return nil
+	}
+	return []Path{StartPath, ExecPath}
+}
+
+// By returns the engine taking one of its paths.
+func (e *Engine) By(path Path) *Engine {
+	other := *e
+	other.docker = new(*e.docker)
+	other.docker.path = path
+	return &other
+}
+
+// OwnMounts lists the paths on which the engine mounts something of its own into every sandbox. The controls have
+// ruled out a mount of the user's there.
+func (e *Engine) OwnMounts() []string {
+	if e.docker == nil {
+		return nil
+	}
+	own := []string{"/dev", "/dev/mqueue", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/sbin/docker-init", "/usr/sbin/docker-init"}
+	if e.docker.settings.Last("ipc").Value != "none" {
+		own = append(own, "/dev/shm")
+	}
+	return own
+}
+
+// OwnVariables lists those that the engine sets where the image does not.
+func (e *Engine) OwnVariables() []string {
+	if e.docker == nil {
+		return nil
+	}
+	return []string{"HOSTNAME", "HOME", "PATH"}
+}
+
+// AsCreated has the daemon make the user's container, never starts it, and returns what `docker inspect` says of it.
+func (e *Engine) AsCreated(ctx context.Context) (inspected *document.Node, err error) {
+	asked, err := requestFor(e.docker.settings)
+	if err != nil {
+		return nil, err
+	}
+	run, err := e.State.NewRun()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, run.Remove()) }()
+	journal, err := run.Journal(ctx, nil, e.docker.daemon.DaemonHost())
+	if err != nil {
+		return nil, err
+	}
+	journal.Close()
+	asked.config.Entrypoint, asked.config.Labels = []string{"never-started"}, docker.Labels(run.ID, time.Now().Add(setUpAllowance))
+	id, err := e.docker.create(ctx, asked)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := e.docker.daemon.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return document.FromJSON(answer.Raw)
+}
+
+// create is never cut short, since the daemon would go on, and make a container after we had looked for it.
+func (l *dockerLaunch) create(ctx context.Context, asked *request) (id string, err error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), createPatience)
+	defer cancel()
+	made, err := l.daemon.ContainerCreate(ctx, client.ContainerCreateOptions{Config: &asked.config, HostConfig: &asked.host})
+	if errdefs.IsNotFound(err) || err != nil && strings.Contains(strings.ToLower(err.Error()), "runtime") {
+		return "", fmt.Errorf("%w: %w", ErrUnbound, err)
+	}
+	return made.ID, err
+}
+
+// runtimeFor returns the name under which the daemon has what a leg asks for.
+func (l *dockerLaunch) runtimeFor(spec *launch.Spec, onHostKernel bool) (string, error) {
+	switch name := l.daemon.RuntimeLike(spec.Runtime.Path, spec.Runtime.Flags); {
+	case onHostKernel:
+		return "runc", nil
+	case len(spec.Runtime.Flags) == 0:
+		return spec.Runtime.Path, nil
+	case name == "":
+		return "", fmt.Errorf("%w: the daemon has no runtime with %s", ErrUnknownFlag, strings.Join(spec.Runtime.Flags, " "))
+	default:
+		return name, nil
+	}
+}
