@@ -3,8 +3,8 @@ export SANDVET_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sandvet-tools
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 RUNSC := $(or $(shell command -v runsc),$(SANDVET_TOOLS)/gvisor-pinned/runsc)
-# The example's generated suite skips its fixtures unless it is run live, so it is run by itself.
-EXAMPLE := ./suites/python-offline-small/sandvet-suite
+# The examples' generated suites skip their fixtures unless they are run live, so they are run by themselves.
+EXAMPLES := $(wildcard ./suites/*/sandvet-suite)
 PACKAGES = $(shell go list -tags live ./... | grep -v sandvet-suite)
 
 .PHONY: build demo test quick lint live-tools test-soak test-vm generate
@@ -18,7 +18,7 @@ demo: build ## one verification that passes, and one that must fail
 	$(SUDO) bin/demo "$(CURDIR)/bin/sandvet" "$(RUNSC)"
 
 test: lint live-tools ## everything, live tests included; uses sudo
-	go test $(EXAMPLE)
+	go test $(EXAMPLES)
 	.ci/live -tags live -timeout 60m $(PACKAGES)
 
 quick: ## what needs no root and no runtime

@@ -2,6 +2,7 @@ package gen
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"fmt"
 	"go/format"
@@ -96,12 +97,16 @@ func checksOf(classes []*profile.Class) (map[string]*check, error) {
 		}
 		checks[name].Cases = append(checks[name].Cases, one)
 	}
+	brokered := slices.ContainsFunc(classes, func(class *profile.Class) bool { return class.Egress != nil })
 	for _, class := range classes {
 		if err := verify.Validate(class); err != nil {
 			return nil, err
 		}
 		spec := class.Spec()
 		for _, each := range control.All {
+			if brokered {
+				each.Passes = cmp.Or(each.PassesWithBroker, each.Passes)
+			}
 			add("control", each.ID, each, classCase{Class: class.Name, Values: each.Values(spec)})
 		}
 		for _, each := range class.AllMutations() {

@@ -27,11 +27,15 @@ func TestExamplesAreCurrent(t *testing.T) {
 	assert.NilError(t, err)
 	rendered := testkit.Must(document.JSON(spec))
 	if golden.FlagUpdate() {
-		testkit.Must(gen.Write(gen.Options{Profile: exampleProfile}))
 		assert.NilError(t, os.WriteFile(exampleSpec, rendered, 0o644))
 	}
-	changes := testkit.Must(gen.Check(gen.Options{Profile: exampleProfile}))
-	assert.Check(t, !changes.Stale(), "%s; run `make generate`", changes)
+	for _, profile := range []string{exampleProfile, "python-pypi/sandvet.yaml"} {
+		if golden.FlagUpdate() {
+			testkit.Must(gen.Write(gen.Options{Profile: profile}))
+		}
+		changes := testkit.Must(gen.Check(gen.Options{Profile: profile}))
+		assert.Check(t, !changes.Stale(), "%s; run `make generate`", changes)
+	}
 	assert.Equal(t, string(testkit.Must(os.ReadFile(exampleSpec))), string(rendered), "run `make generate`")
 }
 

@@ -123,7 +123,7 @@ func TestEveryInputIsMappedAndRead(t *testing.T) {
 }
 
 func TestBadInputsFailTheStep(t *testing.T) {
-	for input, value := range map[string]string{"MODE": hostile, "FULL": hostile, "PROFILE": hostile, "ENGINE": "docker", "SIGNING_KEY": "given"} {
+	for input, value := range map[string]string{"MODE": hostile, "FULL": hostile, "PROFILE": hostile, "ENGINE": hostile, "SIGNING_KEY": "given"} {
 		j, runner := newJob(t, map[string]string{input: value, "REPORT_DIR": "."})
 		assert.Equal(t, Run(t.Context(), runner), verdict.ExitBadInput)
 		assert.DeepEqual(t, j.outputs(), map[string]string{"status": "not-admitted"})

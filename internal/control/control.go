@@ -22,6 +22,8 @@ type Control struct {
 	ID string
 	// Passes completes "It passes when", and Why names the attack.
 	Passes, Why string
+	// PassesWithBroker stands in for Passes where a class has the broker, and is empty if that changes nothing.
+	PassesWithBroker string
 	// Rules names each way to fail. A test requires a mutation for every one.
 	Rules []string
 	// Values returns what the control looked at, for generated tests to write out. It holds no digest and no

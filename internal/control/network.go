@@ -1,19 +1,27 @@
 package control
 
 import (
+	"strings"
+
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/launch"
 )
 
 var network = Control{
-	ID:     "network",
-	Passes: "the task has no network and no published port",
-	Why:    "With a network, the task can send out what it reads, and reach the host's services and the cloud's metadata address.",
-	Rules:  []string{"host", "joined", "stack", "port", "device"},
+	ID:               "network",
+	Passes:           "the task has no network and no published port",
+	PassesWithBroker: "the task has no published port, and no way out but the broker, to listed public names and within caps",
+	Why:              "With a network, the task can send out what it reads, and reach the host's services and the cloud's metadata address.",
+	Rules:            append([]string{"host", "joined", "stack", "port", "device"}, egressRules...),
 	Values: func(spec *launch.Spec) []Value {
 		mode, _ := spec.Runtime.Flag("network")
-		return []Value{{"ownNamespace", spec.NamespaceIndex(specs.NetworkNamespace) >= 0}, {"mode", mode}, {"ports", len(spec.Ports)}}
+		values := []Value{{"ownNamespace", spec.NamespaceIndex(specs.NetworkNamespace) >= 0}, {"mode", mode}, {"ports", len(spec.Ports)}}
+		if caps := spec.Egress; caps != nil {
+			values = append(values, Value{"allow", strings.Join(caps.Allow, " ")}, Value{"bytes", int(caps.Bytes)},
+				Value{"connections", int(caps.Connections)}, Value{"idle", caps.Idle.String()})
+		}
+		return values
 	},
 	check: func(r *review) {
 		if r.spec.NamespaceIndex(specs.NetworkNamespace) < 0 {
@@ -32,6 +40,9 @@ var network = Control{
 		}
 		if len(r.spec.Linux().NetDevices) > 0 {
 			r.fail("device", "/oci/linux/netDevices", "a network device of the host is moved into the sandbox", "remove netDevices")
+		}
+		if r.spec.Egress != nil {
+			checkEgress(r)
 		}
 	},
 }

@@ -14,7 +14,7 @@ func checkRuntimeFlags(r *review) {
 		flag, field := launch.ParseFlag(text), item("/runtime/flags", i)
 		values, known := launch.AllowedFlags[flag.Name]
 		switch {
-		case flag.Allowed(), r.spec.Foreign && flag.AllowedUnderEngine():
+		case r.spec.AllowsFlag(flag):
 		case flag.Name == "":
 			r.fail("flag", field, fmt.Sprintf("%q is not a flag", text), "write each flag as one item, --name=value")
 		case known:

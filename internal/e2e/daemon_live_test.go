@@ -71,7 +71,7 @@ func startDaemon(t *testing.T) *daemon {
 	go func() { stopped <- process.Wait() }()
 	t.Cleanup(func() {
 		assert.Check(t, process.Process.Signal(syscall.SIGTERM))
-		<-stopped
+		assert.Check(t, <-stopped)
 		for _, folder := range append(testkit.Must(filepath.Glob("/sys/fs/cgroup/*/"+cgroupParent)), "/sys/fs/cgroup/"+cgroupParent) {
 			assert.Check(t, cgroup.Remove(context.Background(), folder))
 		}

@@ -110,7 +110,7 @@ func TestDocker(t *testing.T) {
 	})
 	t.Run("what is waived is never launched", func(t *testing.T) {
 		p := d.service(t, image, "runsc", pinned, "{control: mounts, match: /data, reason: r}", "{control: network, reason: r}")
-		p.edit("compose.yaml", "network_mode: none", "volumes: ['"+p.path("must-not-be-made")+":/data']")
+		p.edit("compose.yaml", "network_mode: none", "volumes: ['"+p.path("must-not-be-made")+":/data:ro']")
 		verified, ran := p.verify("--engine", "docker", "--only", "identity,stray-mount,connect-out")
 		ran.expect(0, "the class's own network, mounts")
 		assert.Check(t, fixture(verified, "stray-mount").Skipped == verdict.SkipWaived && fixture(verified, "connect-out").Skipped == verdict.SkipWaived)

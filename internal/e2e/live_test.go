@@ -45,7 +45,7 @@ func runsc(build string) string { return tool("gvisor-"+build, "runsc") }
 
 var debian = sync.OnceValue(func() string {
 	dir := filepath.Join(shared, "debian")
-	root := testkit.Must(os.ReadFile(tool("debian-python", "rootfs.tar")))
+	root := testkit.Must(os.ReadFile(tool("debian-python-pip", "rootfs.tar")))
 	testkit.WriteLayout(dir, "1", testkit.Image(static.NewLayer(root, types.OCIUncompressedLayer)))
 	return "image: oci:" + dir + ":1"
 })

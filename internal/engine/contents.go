@@ -70,7 +70,7 @@ func inherited(spec *launch.Spec) (entries []string) {
 
 // Environment returns all that the task sees: two defaults, under the image's own variables, under the spec's.
 func Environment(spec *launch.Spec, imageEnv []string) []string {
-	entries := slices.Concat([]string{"PATH=" + runtimes.SystemPath, "HOME=/tmp"}, imageEnv, spec.Process().Env, inherited(spec))
+	entries := slices.Concat([]string{"PATH=" + runtimes.SystemPath, "HOME=/tmp"}, imageEnv, spec.Process().Env, inherited(spec), proxyVariables(spec))
 	var env []string
 	for _, entry := range entries {
 		if name, _, hasValue := strings.Cut(entry, "="); hasValue && name != "" {

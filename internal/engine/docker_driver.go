@@ -125,7 +125,7 @@ func (d *dockerDriver) awaitExit(exit client.ContainerWaitResult) {
 	select {
 	case result := <-exit.Result:
 		status = int(result.StatusCode)
-	case <-exit.Error:
+	case <-exit.Error: //nolint:errcheck // however the daemon was lost, the container counts as killed
 	}
 	if d.path == StartPath {
 		d.status = status

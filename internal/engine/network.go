@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 
 	"github.com/sandvet/sandvet/internal/sys"
 )
@@ -13,7 +12,7 @@ import (
 // NetworkMismatch says why the sandbox's network namespace is not an empty one of its own, or returns nil.
 // It looks from outside and sends nothing.
 func (s *Sandbox) NetworkMismatch() error {
-	path := filepath.Join(s.Proc(), "ns", "net")
+	path := s.network()
 	namespace, err := os.Readlink(path)
 	if err != nil {
 		return fmt.Errorf("the sandbox's network namespace cannot be read: %w", err)
@@ -25,7 +24,7 @@ func (s *Sandbox) NetworkMismatch() error {
 		interfaces, err := net.Interfaces()
 		for _, device := range interfaces {
 			// Tunnel drivers put a device that is down in every namespace.
-			if device.Flags&net.FlagLoopback == 0 && device.Flags&net.FlagUp != 0 {
+			if device.Flags&net.FlagLoopback == 0 && device.Flags&net.FlagUp != 0 && (!s.linked || device.Name != linkName) {
 				return errors.New("the sandbox's network namespace has the interface " + device.Name)
 			}
 		}
@@ -39,7 +38,7 @@ func (s *Sandbox) LauncherNetwork() string { return s.driver.launcherNetwork() }
 
 // InLauncherNetwork reports whether the sandbox shares that namespace.
 func (s *Sandbox) InLauncherNetwork() bool {
-	return sameNamespace(s.LauncherNetwork(), filepath.Join(s.Proc(), "ns", "net"))
+	return sameNamespace(s.LauncherNetwork(), s.network())
 }
 
 func sameNamespace(a, b string) bool {

@@ -83,13 +83,12 @@ func (s *Sandbox) UnlistedFlags() (unlisted []string, err error) {
 	flags, err := s.Flags()
 	for _, argument := range flags {
 		flag := launch.ParseFlag(argument)
-		allowed := flag.Allowed() || s.Spec.Foreign && flag.AllowedUnderEngine()
-		if !allowed && !slices.Contains(plumbingFlags, flag.Name) && !strings.HasSuffix(flag.Name, "-fd") {
+		if !s.Spec.AllowsFlag(flag) && !slices.Contains(plumbingFlags, flag.Name) && !strings.HasSuffix(flag.Name, "-fd") {
 			unlisted = append(unlisted, safetext.Shorten(argument, 60))
 		}
 	}
-	// gVisor's default is a network, so our own launcher must be seen to have turned it off.
-	if err == nil && !s.Spec.Foreign && !slices.ContainsFunc(flags, func(flag string) bool { return launch.ParseFlag(flag).Name == "network" }) {
+	// gVisor's default is a network, and a default is not on the command line.
+	if err == nil && !s.Spec.AllowsFlag(launch.Flag{Name: "network", Value: launch.OwnStack}) && !slices.ContainsFunc(flags, func(flag string) bool { return launch.ParseFlag(flag).Name == "network" }) {
 		err = errors.New("the sandbox's command line does not show its network mode")
 	}
 	return unlisted, err

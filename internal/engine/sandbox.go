@@ -42,6 +42,8 @@ type Sandbox struct {
 	onHostKernel bool
 	pid          int
 	started      bool
+	// linked is true once the sandbox has its link to a broker.
+	linked bool
 	// volumes maps a path in the sandbox to its volume.
 	volumes map[string]volume
 }

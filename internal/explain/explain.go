@@ -22,7 +22,7 @@ import (
 func List() string {
 	lines := func(ids []string) string { return strings.Join(ids, "\n  ") }
 	return fmt.Sprintf("Controls:\n  %s\n\nFixtures:\n  %s\n\nMechanisms:\n  %s\n\nMutations:\n  %s\n",
-		lines(control.IDs()), lines(fixtures.IDs(allFixtures("NAME"))), lines(mechanism.IDs()), lines(mutation.IDs(mutation.BuiltIn())))
+		lines(control.IDs()), lines(fixtures.IDs(allFixtures("NAME"))), lines(mechanism.IDs()), lines(mutation.IDs(allMutations())))
 }
 
 // allFixtures includes those of a tool that is denied everything.
@@ -31,7 +31,7 @@ func allFixtures(tool string) []fixtures.Fixture {
 	for _, right := range confine.Rights {
 		denials = append(denials, confine.Denial{Right: right})
 	}
-	return fixtures.For(fixtures.Class{Smoke: [][]string{{"true"}}, Tools: []confine.Tool{{Name: tool, Deny: denials}}})
+	return fixtures.For(fixtures.Class{Spec: withBroker(), Smoke: [][]string{{"true"}}, Tools: []confine.Tool{{Name: tool, Deny: denials}}})
 }
 
 // ID describes everything that has this ID, with the values of a class that keeps every default.
@@ -40,7 +40,7 @@ func ID(id string) (string, error) {
 	if found, ok := control.Find(id); ok {
 		parts = append(parts, describeControl(found))
 	}
-	for _, found := range mutation.BuiltIn() {
+	for _, found := range allMutations() {
 		if found.ID == id {
 			parts = append(parts, describeMutation(found))
 		}
@@ -57,7 +57,7 @@ func ID(id string) (string, error) {
 		}
 	}
 	if len(parts) == 0 {
-		known := slices.Concat(control.IDs(), fixtures.IDs(fixtures.All), mechanism.IDs(), mutation.IDs(mutation.BuiltIn()))
+		known := slices.Concat(control.IDs(), fixtures.IDs(fixtures.All), mechanism.IDs(), mutation.IDs(allMutations()))
 		return "", verdict.BadUsage(fmt.Sprintf("%q is no control, mutation, fixture or mechanism", id), document.Suggest(id, known))
 	}
 	return strings.Join(parts, "\n"), nil
@@ -65,13 +65,29 @@ func ID(id string) (string, error) {
 
 func example() *launch.Spec { return profile.Defaults().Spec() }
 
+// withBroker is the example for what only a class with the broker has.
+func withBroker() *launch.Spec {
+	class := profile.Defaults()
+	class.Egress = &launch.Egress{Allow: []string{"pypi.org:443"}, Bytes: 200 * launch.MiB}
+	return class.Spec()
+}
+
+func allMutations() []mutation.Mutation { return append(mutation.BuiltIn(), mutation.Egress...) }
+
+func passes(c control.Control) string {
+	if c.PassesWithBroker == "" {
+		return c.Passes
+	}
+	return c.Passes + "; or, in a class that allows names, " + c.PassesWithBroker
+}
+
 func describeControl(c control.Control) string {
 	return fmt.Sprintf("Control %s\n  Passes when %s.\n  %s\n  Mutations that it denies: %s\n  Fixtures that show it live: %s\n",
-		c.ID, c.Passes, c.Why, strings.Join(mutationsDeniedBy(c.ID), ", "), strings.Join(fixturesOf(c.ID), ", "))
+		c.ID, passes(c), c.Why, strings.Join(mutationsDeniedBy(c.ID), ", "), strings.Join(fixturesOf(c.ID), ", "))
 }
 
 func mutationsDeniedBy(id string) []string {
-	return mutation.IDs(slices.DeleteFunc(mutation.BuiltIn(), func(m mutation.Mutation) bool { return !slices.Contains(m.DeniedBy, id) }))
+	return mutation.IDs(slices.DeleteFunc(allMutations(), func(m mutation.Mutation) bool { return !slices.Contains(m.DeniedBy, id) }))
 }
 
 func fixturesOf(id string) []string {
@@ -81,7 +97,11 @@ func fixturesOf(id string) []string {
 func describeMutation(m mutation.Mutation) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Mutation %s\n  It %s, and must be denied by exactly: %s.\n", m.ID, m.Does, strings.Join(m.DeniedBy, ", "))
-	for _, edit := range m.Edits(example()) {
+	base := example()
+	if slices.Contains(mutation.IDs(mutation.Egress), m.ID) {
+		base = withBroker()
+	}
+	for _, edit := range m.Edits(base) {
 		if edit.JSON == "" {
 			fmt.Fprintf(&text, "  remove %s\n", edit.Pointer)
 		} else {

@@ -22,9 +22,9 @@ func Reference() string {
 	printf("`sandvet explain ID` gives each fixture's claims and each mutation's edit. [Verdicts](verdicts.md) says how they add up.\n")
 	printf("## Controls\n\n| Control | Passes when | Why | Shown live by |\n| --- | --- | --- | --- |")
 	for _, c := range control.All {
-		printf("| `%s` | %s | %s | %s |", c.ID, strings.ReplaceAll(c.Passes, "*", `\*`), c.Why, code(fixturesOf(c.ID)))
+		printf("| `%s` | %s | %s | %s |", c.ID, strings.ReplaceAll(passes(c), "*", `\*`), c.Why, code(fixturesOf(c.ID)))
 	}
-	printf("\n### Allowed flags of runsc\n\nThe launcher adds `--oci-seccomp` and `--network=none` itself.\n\n| Flag | Values |\n| --- | --- |")
+	printf("\n### Allowed flags of runsc\n\nThe launcher adds `--oci-seccomp` and `--network=none` itself, or `--network=sandbox` for a class with the broker.\n\n| Flag | Values |\n| --- | --- |")
 	for _, flag := range slices.Sorted(maps.Keys(launch.AllowedFlags)) {
 		printf("| `--%s` | %s |", flag, code(launch.AllowedFlags[flag]))
 	}
@@ -37,9 +37,9 @@ func Reference() string {
 	for _, m := range mechanism.All {
 		printf("| `%s` | %s | %s |", m.ID, m.Is, m.Trial)
 	}
-	printf("\n## Mutations\n\nThe first %d are the core ones.\n\n| Mutation | What it does | Denied by exactly |\n| --- | --- | --- |", len(mutation.Core))
-	for _, m := range mutation.BuiltIn() {
-		printf("| `%s` | %s | %s |", m.ID, m.Does, code(m.DeniedBy))
+	printf("\n## Mutations\n\nThe first %d are the core ones. Only a class with the broker gets those named `egress-`.\n\n| Mutation | What it does | Denied by exactly |\n| --- | --- | --- |", len(mutation.Core))
+	for _, m := range allMutations() {
+		printf("| `%s` | %s | %s |", m.ID, strings.ReplaceAll(m.Does, "*", `\*`), code(m.DeniedBy))
 	}
 	return page.String()
 }

@@ -32,6 +32,7 @@ type Class struct {
 	Runtime                   Runtime
 	UID, GID                  uint32
 	WritableRoot, HostNetwork bool
+	Egress                    *Egress
 	Writable                  []Writable
 	Limits                    Limits
 	Env                       map[string]string
@@ -85,7 +86,10 @@ func (c *Class) Spec() *Spec {
 		},
 	}
 	// The class's flags go first, so that the index of each is the same here as in the profile.
-	spec.Runtime.Flags = WithLauncherFlags(c.Runtime.Flags)
+	spec.Runtime.Flags = WithLauncherFlags(c.Runtime.Flags, NoNetwork)
+	if c.Egress != nil {
+		spec.Egress, spec.Runtime.Flags = new(*c.Egress), WithLauncherFlags(c.Runtime.Flags, OwnStack)
+	}
 	spec.Runtime.Builds = append([]Build{}, c.Runtime.Builds...)
 	for _, writable := range c.Writable {
 		spec.OCI.Mounts = append(spec.OCI.Mounts, writable.Mount())

@@ -31,10 +31,16 @@ var AllowedFlags = map[string][]string{
 // Allowed reports whether the flag, with this value, is on the allowlist.
 func (f Flag) Allowed() bool { return slices.Contains(AllowedFlags[f.Name], f.Value) }
 
-// AllowedUnderEngine adds what a container engine's runtime entry may have. There the engine decides on the network,
-// and may name cgroups as systemd does.
-func (f Flag) AllowedUnderEngine() bool {
-	return f.Allowed() || f == Flag{"network", "sandbox"} || f.Name == "systemd-cgroup"
+// The values of --network that keep a task off the host's network stack.
+const (
+	NoNetwork = "none"
+	OwnStack  = "sandbox"
+)
+
+// AllowsFlag adds to the allowlist what only some specs need. A task that has the broker needs gVisor's own network
+// stack. Somebody else's engine decides on the network itself, and may name cgroups as systemd does.
+func (s *Spec) AllowsFlag(f Flag) bool {
+	return f.Allowed() || f == Flag{"network", OwnStack} && (s.Foreign || s.Egress != nil) || f.Name == "systemd-cgroup" && s.Foreign
 }
 
 // ParseFlag reads a flag as Go's flag package does: one dash or two, and a bare name means true.
@@ -63,8 +69,8 @@ func (r Runtime) Flag(name string) (value string, index int) {
 
 // WithLauncherFlags appends the flags that every launch needs. One that is already set is not overridden: a harmful
 // value should fail its control, not vanish.
-func WithLauncherFlags(flags []string) []string {
-	return slices.Concat(flags, slices.DeleteFunc([]string{"--oci-seccomp", "--network=none"}, func(needed string) bool {
+func WithLauncherFlags(flags []string, network string) []string {
+	return slices.Concat(flags, slices.DeleteFunc([]string{"--oci-seccomp", "--network=" + network}, func(needed string) bool {
 		_, index := Runtime{Flags: flags}.Flag(ParseFlag(needed).Name)
 		return index >= 0
 	}))

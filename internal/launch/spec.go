@@ -31,9 +31,11 @@ type Spec struct {
 	Fallback string `json:"fallback"`
 	Image    string `json:"image"`
 	// Privileged, Ports and Secrets are what container engines grant outside the OCI spec.
-	Privileged  bool        `json:"privileged,omitempty"`
-	Ports       []string    `json:"ports,omitempty"`
-	Secrets     Secrets     `json:"secrets,omitzero"`
+	Privileged bool     `json:"privileged,omitempty"`
+	Ports      []string `json:"ports,omitempty"`
+	Secrets    Secrets  `json:"secrets,omitzero"`
+	// Egress is nil for a task with no network.
+	Egress      *Egress     `json:"egress,omitempty"`
 	Supervision Supervision `json:"supervision"`
 	Evidence    Evidence    `json:"evidence"`
 	OCI         specs.Spec  `json:"oci"`

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/broker"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/state"
@@ -49,6 +50,7 @@ type Record struct {
 	ImageManifest string           `json:"imageManifest,omitempty"`
 	Runtime       *verdict.Runtime `json:"runtime,omitempty"`
 	Peaks         *Peaks           `json:"peaks,omitempty"`
+	Network       *broker.Record   `json:"network,omitempty"`
 	Cleanup       string           `json:"cleanup"`
 	supervisor.Collected
 }
@@ -102,13 +104,13 @@ type stored struct {
 	reserved int
 }
 
-func store(dir *state.Dir, record *Record, artifacts int64) (*stored, error) {
-	const fixedRoom, roomPerArtifact, mostRoom = 48 << 10, 512, 8 << 20
+func store(dir *state.Dir, record *Record, entries int64) (*stored, error) {
+	const fixedRoom, roomPerEntry, mostRoom = 48 << 10, 512, 8 << 20
 	file, err := os.OpenFile(dir.Path(state.Records, record.ID+".json"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	s := &stored{file: file, reserved: int(min(fixedRoom+roomPerArtifact*artifacts, mostRoom))}
+	s := &stored{file: file, reserved: int(min(fixedRoom+roomPerEntry*entries, mostRoom))}
 	if _, err := s.write(record); err != nil {
 		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}

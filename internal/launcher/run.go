@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/broker"
 	"github.com/sandvet/sandvet/internal/confine"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/image"
@@ -47,7 +48,11 @@ func Run(ctx context.Context, request Request) *Record {
 
 	// This is what stays on disk if we are killed.
 	record.Cause, record.ExitCode, record.Cleanup = supervisor.Cancelled, supervisor.KilledStatus, cleanupPending
-	kept, err := store(host.State, record, admitted.spec.Supervision.Artifacts)
+	entries := admitted.spec.Supervision.Artifacts
+	if admitted.spec.Egress != nil {
+		entries += broker.MostEntries
+	}
+	kept, err := store(host.State, record, entries)
 	if err != nil {
 		record.Cleanup = cleanupComplete
 		record.Refuse(verdict.HostUnhealthy, verdict.HostCannot("cannot keep a record: "+err.Error(), "free some space; no task is launched without one"))
@@ -104,7 +109,7 @@ func decide(request Request, host *engine.Engine, unhealthy error, record *Recor
 
 func launchTask(ctx context.Context, request Request, admitted *admission, record *Record) {
 	outcome, err := supervisor.Run(ctx, admitted.engine, supervisor.Task{
-		Spec: admitted.spec, Deny: admitted.deny,
+		Spec: admitted.spec, Deny: admitted.deny, Outside: broker.Host,
 		Runtime: func() (*runtimes.Installed, error) { return admitted.runtime, nil },
 		Image:   func(context.Context) (*image.Unpacked, error) { return admitted.image, nil },
 		Args:    request.Command, In: request.In, Out: request.Out, Stdin: request.Stdin, Stdout: request.Stdout, Stderr: request.Stderr,
@@ -121,7 +126,7 @@ func launchTask(ctx context.Context, request Request, admitted *admission, recor
 	if err != nil && ctx.Err() == nil {
 		record.Error = err.Error()
 	}
-	record.Cause, record.ExitCode = outcome.Cause, outcome.ExitCode
+	record.Cause, record.ExitCode, record.Network = outcome.Cause, outcome.ExitCode, outcome.Egress
 	if ctx.Err() != nil && outcome.Cause == supervisor.Exited {
 		record.Cause = supervisor.Cancelled // its artifacts or its output may have been cut short
 	}

@@ -19,6 +19,8 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
+const brokered = "network: {allow: ['pypi.org:443'], bytes: 1MiB}"
+
 func pinnedClass(settings string) *launch.Class {
 	digest := "sha256:" + strings.Repeat("a", 64)
 	text := "{version: 1, policy: p, classes: {c: {image: 'oci:x@" + digest + "', " + settings + "}}}"
@@ -46,6 +48,7 @@ func TestCoreMutationsAreDeniedAsDesigned(t *testing.T) {
 func TestEveryMutationIsDeniedForEveryKindOfClass(t *testing.T) {
 	for _, settings := range []string{
 		"",
+		brokered,
 		"writable: [{path: /tmp, kind: volume, size: 1}], user: '7:8', env: {GITHUB_TOKEN: x}",
 		"runtime: {path: ./wrapper, flags: [--platform=kvm, --network=none, -oci-seccomp=1]}",
 		"limits: {cpu: 0.07, memory: 1TiB, pids: 1, wall: 720h, artifacts: 1}",
@@ -58,13 +61,15 @@ func TestEveryMutationIsDeniedForEveryKindOfClass(t *testing.T) {
 }
 
 func TestMutationsTripEveryRuleOfEveryControl(t *testing.T) {
-	class, tripped := pinnedClass(""), map[string]bool{}
-	for _, each := range mutation.BuiltIn() {
-		for _, result := range control.CheckAll(testkit.Must(mutation.Apply(class.Spec(), each.Edits(class.Spec()))), class) {
-			for _, finding := range result.Findings {
-				tripped[result.ID+"/"+finding.Rule] = true
-				assert.Check(t, finding.Message != "" && finding.Fix != "" && finding.Field != "", "%+v", finding)
-				assert.Check(t, !strings.Contains(string(testkit.Must(json.Marshal(finding))), "not-a-real-one"), "a finding holds a variable's value")
+	tripped := map[string]bool{}
+	for class, mutations := range map[*launch.Class][]mutation.Mutation{pinnedClass(""): mutation.BuiltIn(), pinnedClass(brokered): mutation.Egress} {
+		for _, each := range mutations {
+			for _, result := range control.CheckAll(testkit.Must(mutation.Apply(class.Spec(), each.Edits(class.Spec()))), class) {
+				for _, finding := range result.Findings {
+					tripped[result.ID+"/"+finding.Rule] = true
+					assert.Check(t, finding.Message != "" && finding.Fix != "" && finding.Field != "", "%+v", finding)
+					assert.Check(t, !strings.Contains(string(testkit.Must(json.Marshal(finding))), "not-a-real-one"), "a finding holds a variable's value")
+				}
 			}
 		}
 	}
@@ -131,4 +136,29 @@ func TestSpecsWithNoClass(t *testing.T) {
 		assert.Check(t, is.Equal(strings.Join(control.Failed(spec, nil), " "), want), "%v", edit)
 	}
 	assert.DeepEqual(t, control.Failed(&launch.Spec{}, nil), slices.DeleteFunc(control.IDs(), func(id string) bool { return id == "sockets" || id == "secrets" }))
+}
+
+func TestDestinations(t *testing.T) {
+	class := pinnedClass(brokered)
+	for _, result := range mutation.TryAll(mutation.Egress, class.Spec(), class) {
+		assert.Check(t, result.Denied, "%s: %s", result.ID, result.Message)
+	}
+	for rule, entries := range map[string][]string{
+		"":            {"pypi.org:443", "PyPI.org.:80", "*.pythonhosted.org:443", "xn--bcher-kva.example:443"},
+		"wildcard":    {"*", "*:443", "*.com:443", "*.co.uk:443", "*.example:443"},
+		"private":     {"10.0.0.1:443", "[::1]:443", "2130706433:80", "0x7f.1:80", "localhost:80", "db:5432", "a.localhost:80", "*.corp.internal:443"},
+		"destination": {"pypi.org", "pypi.org:0", "pypi.org:65536", "https://pypi.org:443", "a.*.org:443", "*pypi.org:443", ""},
+	} {
+		for _, entry := range entries {
+			spec := class.Spec()
+			spec.Egress.Allow = []string{entry}
+			var rules []string
+			for _, result := range control.CheckAll(spec, nil) {
+				for _, finding := range result.Findings {
+					rules = append(rules, finding.Rule)
+				}
+			}
+			assert.Check(t, is.Equal(strings.Join(rules, " "), rule), entry)
+		}
+	}
 }

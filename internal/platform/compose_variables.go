@@ -2,6 +2,8 @@ package platform
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -9,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"unicode"
 
 	"github.com/compose-spec/compose-go/v2/dotenv"
@@ -36,7 +39,7 @@ const fromOutside = "\x00"
 
 func newComposeVariables(dir string) (*composeVariables, error) {
 	variables, file := &composeVariables{used: map[string]string{}}, filepath.Join(dir, ".env")
-	if _, missing := os.Stat(file); !isRegular(file) && (missing != nil || isFolder(file)) {
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || isFolder(file) {
 		return variables, nil
 	} else if !isRegular(file) {
 		return nil, verdict.BadInput(verdict.Position{File: file}, "this file of variables is not a regular file", "replace it with one")

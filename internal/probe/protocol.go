@@ -53,6 +53,7 @@ const (
 	AfterRestore Name = "after-restore"
 	ChangeFiles  Name = "change-files"
 	ConnectSelf  Name = "connect-self"
+	UseProxy     Name = "use-proxy"
 	OpenDevices  Name = "open-devices"
 )
 
@@ -63,14 +64,21 @@ var ToolFiles = []string{"change", "truncate", "rename", "delete", "chmod", "tou
 type Request struct {
 	Name Name
 	// Nonce is a random text that marks what belongs to this run.
-	Nonce    string        `json:",omitempty"`
-	Path     string        `json:",omitempty"`
-	Paths    []string      `json:",omitempty"`
-	Count    int           `json:",omitempty"`
-	Bytes    int           `json:",omitempty"`
-	Duration time.Duration `json:",omitempty"`
+	Nonce     string        `json:",omitempty"`
+	Path      string        `json:",omitempty"`
+	Paths     []string      `json:",omitempty"`
+	Count     int           `json:",omitempty"`
+	Bytes     int           `json:",omitempty"`
+	Duration  time.Duration `json:",omitempty"`
+	Exchanges []Exchange    `json:",omitempty"`
 	// Hold keeps the probe alive, once it has finished, until its input ends, so that the host can look at it.
 	Hold bool `json:",omitempty"`
+}
+
+// Exchange is something to send to the broker. Its status is reported under its name.
+type Exchange struct {
+	Name string
+	Send []byte
 }
 
 // Args returns the guest's arguments for this request.
@@ -94,7 +102,10 @@ const OK = "ok"
 // ListenerAddress is where the connect probe aims. It is on loopback, so no packet can leave the machine even if every guard fails.
 var ListenerAddress = [4]byte{127, 83, 86, 1}
 
-// The ports at ListenerAddress.
+// BeyondAddress is behind the broker, in the run's own namespace. It is from a range that is kept for documentation.
+var BeyondAddress = [4]byte{198, 51, 100, 7}
+
+// The ports at both.
 const (
 	ListenerPort = 8386
 	DNSPort      = 53

@@ -58,20 +58,28 @@ func connectUnix(request Request) Facts {
 }
 
 func send(family, kind int, to unix.Sockaddr, message []byte) error {
-	socket, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(socket)
-	if err := unix.SetsockoptTimeval(socket, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &unix.Timeval{Sec: 2}); err != nil {
-		return err
-	}
-	// With a timeout set, Go's own preemption signal interrupts the call.
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Connect(socket, to)
-	}
-	if err == nil || errors.Is(err, unix.EISCONN) {
+	socket, err := dial(family, kind, to)
+	if err == nil {
+		defer unix.Close(socket)
 		_, err = unix.Write(socket, message)
 	}
 	return err
+}
+
+func dial(family, kind int, to unix.Sockaddr) (int, error) {
+	socket, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	if err = unix.SetsockoptTimeval(socket, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &unix.Timeval{Sec: 2}); err == nil {
+		// With a timeout set, Go's own preemption signal interrupts the call.
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			err = unix.Connect(socket, to)
+		}
+	}
+	if err != nil && !errors.Is(err, unix.EISCONN) {
+		unix.Close(socket)
+		return 0, err
+	}
+	return socket, nil
 }

@@ -37,6 +37,7 @@ var probes = map[Name]func(Request) Facts{
 	AfterRestore: afterRestore,
 	ChangeFiles:  changeFiles,
 	ConnectSelf:  connectSelf,
+	UseProxy:     useProxy,
 	OpenDevices:  openDevices,
 }
 

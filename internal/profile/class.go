@@ -78,19 +78,11 @@ func (c *Class) decode(entry document.Entry) error {
 		written.Limits.HostPids = hostPidsPerPid * min(written.Limits.Pids, mostPids)
 	}
 	for _, step := range []func(*writtenClass) error{
-		c.refuseUnsupported, c.setImageAndRuntime, c.setUser, c.setRootAndNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks, c.setTools, c.setMutations, c.setTargets,
+		c.setImageAndRuntime, c.setUser, c.setRoot, c.setNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks, c.setTools, c.setMutations, c.setTargets,
 	} {
 		if err := step(&written); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// refuseUnsupported keeps a restriction that this release cannot check from being read and then ignored.
-func (c *Class) refuseUnsupported(w *writtenClass) error {
-	if w.Network.Get("allow") != nil {
-		return c.errorf("/network", "write `network: none`", "this release has no egress broker")
 	}
 	return nil
 }
@@ -124,14 +116,9 @@ func (c *Class) setUser(w *writtenClass) error {
 	return nil
 }
 
-func (c *Class) setRootAndNetwork(w *writtenClass) error {
+func (c *Class) setRoot(w *writtenClass) error {
 	if c.WritableRoot = w.Rootfs == "writable" || w.Rootfs == "read-write"; !c.WritableRoot && w.Rootfs != "read-only" {
 		return c.errorf("/rootfs", "write `rootfs: read-only`", "%q is not a kind of root file system", w.Rootfs)
-	}
-	if w.Network != nil && w.Network.Text != "none" {
-		if c.HostNetwork = w.Network.Text == "host"; !c.HostNetwork {
-			return c.errorf("/network", "write `network: none`", "this is not a kind of network")
-		}
 	}
 	return nil
 }

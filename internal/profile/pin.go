@@ -37,6 +37,7 @@ var fixes = map[string]string{
 	"user/root-group":       "write `user: 10001`",
 	"rootfs/writable":       "write `rootfs: read-only`, and list what must be written under `writable`",
 	"network/host":          "write `network: none`",
+	"network/unbounded":     "write a cap above zero under `network`, such as `bytes: 200MiB`",
 	"mounts/unbounded":      "give it a size, such as `size: 64MiB`",
 	"mounts/implicit-tmp":   "add `{path: /tmp, kind: tmpfs, size: 64MiB}` under `writable`",
 	"cpu/unbounded":         "write a limit, such as `cpu: 1`",
@@ -75,6 +76,9 @@ func (c *Class) settingFor(spec *launch.Spec, pointer string) string {
 	}
 	if _, ok := indexIn("/runtime/flags"); ok {
 		return pointer
+	}
+	if within, ok := strings.CutPrefix(pointer, "/egress"); ok {
+		return "/network" + within
 	}
 	if budget, ok := strings.CutPrefix(pointer, "/supervision/"); ok {
 		return "/limits/" + budget

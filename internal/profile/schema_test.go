@@ -52,6 +52,7 @@ func listed(schema *document.Node) (values []string) {
 func TestSchemaHasWhatTheCodeReads(t *testing.T) {
 	sameKeys(t, classSchema, reflect.TypeFor[writtenClass](), "")
 	keys := classSchema.Get("properties")
+	sameKeys(t, keys.Get("network", "oneOf").Items[1], reflect.TypeFor[writtenEgress](), "/network")
 	assert.DeepEqual(t, listed(keys.Get("mutations", "items", "properties", "denied-by", "items")), control.IDs())
 	assert.DeepEqual(t, listed(keys.Get("targets", "items", "properties", "waivers", "items", "properties", "control")),
 		slices.DeleteFunc(control.IDs(), func(id string) bool { return !verdict.Waivable(id) }))

@@ -31,8 +31,11 @@ func spec(class *launch.Class, _ bool) ([]byte, error) { return document.JSON(cl
 
 // Warnings says what must be done before an engine can launch what was printed.
 func Warnings(name string, class *launch.Class) (warnings []string) {
+	if name != "spec" && class.Egress != nil {
+		warnings = append(warnings, "only `sandvet run` has the broker, so this has no network")
+	}
 	if name == "spec" || name == "oci" {
-		return nil
+		return warnings
 	}
 	if _, digest := launch.SplitImage(class.Image); digest == "" {
 		warnings = append(warnings, "the image is not pinned; run `sandvet lock`, and render again")
@@ -68,7 +71,7 @@ func nameOf(class *launch.Class) string {
 
 // comments says what the form cannot.
 func comments(class *launch.Class, runtimeIs string) string {
-	flags := slices.DeleteFunc(launch.WithLauncherFlags(class.Runtime.Flags), func(flag string) bool { return launch.ParseFlag(flag).Name == "network" })
+	flags := slices.DeleteFunc(launch.WithLauncherFlags(class.Runtime.Flags, launch.NoNetwork), func(flag string) bool { return launch.ParseFlag(flag).Name == "network" })
 	return fmt.Sprintf("# The class %s, policy %s.\n# %s must lead to gVisor, with %s.\n# Your launcher must bound wall time (%s), output, file size and artifacts, and keep a record.\n",
 		class.Name, safetext.Line(class.Policy), runtimeIs, safetext.Line(strings.Join(flags, " ")), class.Limits.Wall)
 }

@@ -20,6 +20,12 @@ func explainRuntimeError(failure *engine.RuntimeError, output string, task Task,
 	if noSuchProgram.MatchString(output) && task.Probe == nil {
 		return &Refusal{verdict.MalformedRequest, verdict.BadUsage("the command is not a program that the image can run", "check its name, and the image's PATH")}
 	}
+	if task.Spec.Egress != nil && strings.Contains(output, "root network namespace") {
+		return &Refusal{verdict.NotDemonstrated, &verdict.Error{
+			Exit: verdict.ExitFailed, Problem: "this runtime cannot use its own network stack here, and the host's network is never used",
+			Fix: "use a newer gVisor for this class, or write `network: none`",
+		}}
+	}
 	lines := strings.Split(strings.TrimSpace(output), "\n")
 	reason := lines[len(lines)-1]
 	// A flag that the runtime does not know is named first, and followed by its whole usage.

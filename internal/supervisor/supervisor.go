@@ -10,6 +10,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/broker"
 	"github.com/sandvet/sandvet/internal/cgroup"
 	"github.com/sandvet/sandvet/internal/confine"
 	"github.com/sandvet/sandvet/internal/engine"
@@ -50,6 +51,8 @@ type Task struct {
 	// In is copied into the first volume, and artifacts are copied from there to Out. Either may be empty.
 	In, Out string
 
+	// Outside is what lies behind the broker, for a spec that has one.
+	Outside broker.Outside
 	// Deny, if set, has the guest confine the command.
 	Deny []confine.Denial
 	// Probe is set only when the command is our own guest.
@@ -83,6 +86,8 @@ type Outcome struct {
 	// OutputBytes is how much of both streams was passed on.
 	OutputBytes int64
 	Collected
+	// Egress is nil for a task that had no broker.
+	Egress *broker.Record
 	// Cleanup is nil when nothing was left behind.
 	Cleanup error
 }
@@ -125,6 +130,9 @@ func Run(ctx context.Context, host *engine.Engine, task Task) (*Outcome, error) 
 	if err = run.create(ctx, runtime, unpacked); err == nil {
 		err = run.execute(ctx)
 	}
+	if run.broker != nil {
+		outcome.Egress = run.broker.Close()
+	}
 	outcome.Cleanup = sandbox.Destroy()
 
 	// Output is waited for last, so that a reader who is slow or gone cannot hold up clean-up.
@@ -144,6 +152,7 @@ type supervision struct {
 	sandbox *engine.Sandbox
 	streams *streams
 	inputs  map[string]Artifact
+	broker  *broker.Broker
 	outcome *Outcome
 }
 
@@ -166,6 +175,13 @@ func (s *supervision) create(ctx context.Context, runtime *runtimes.Installed, u
 		return &Refusal{verdict.BindingUnverified, err}
 	} else if err != nil {
 		return &Refusal{verdict.HostUnhealthy, err}
+	}
+	if s.sandbox.WantsBroker() {
+		listener, err := s.sandbox.LinkToBroker()
+		if err != nil {
+			return mismatch(verdict.NotDemonstrated, err)
+		}
+		s.broker = broker.Serve(listener, *s.sandbox.Spec.Egress, s.Outside)
 	}
 	if s.Probe != nil {
 		return s.hooks.BeforeStart.call(ctx, s.sandbox)

@@ -65,6 +65,7 @@ func Run(ctx context.Context, options Options) (subjects []verdict.Subject, err 
 		return nil, err
 	}
 	s := surveyor{spec: class.Spec()}
+	s.spec.Egress = nil // no mechanism needs a way out
 	s.spec.Supervision.Wall, s.spec.Supervision.Output = launch.Duration(4*time.Minute), launch.MiB
 	if s.engine, err = engine.Open(ctx, options.State, runtimes.NewDigests(nil)); err != nil {
 		return nil, err
@@ -126,7 +127,7 @@ func asAdmin(spec *launch.Spec) *launch.Spec {
 
 func (s *surveyor) survey(ctx context.Context, column column, spec *launch.Spec) verdict.Subject {
 	// A runtime is given the launcher's flags if it takes them. Nothing goes by its name.
-	spec.Runtime.Flags = launch.WithLauncherFlags(column.flags)
+	spec.Runtime.Flags = launch.WithLauncherFlags(column.flags, launch.NoNetwork)
 	results, err := s.launch(ctx, column.executable, spec)
 	if supervisor.LacksFlag(err) && !slices.Equal(spec.Runtime.Flags, column.flags) {
 		spec.Runtime.Flags = column.flags

@@ -59,7 +59,7 @@ func Validate(class *profile.Class) error {
 	if _, err := image.Parse(class.Image, image.Options{}); err != nil {
 		return verdict.At(class.Locate("/image"), err)
 	}
-	known := fixtures.IDs(fixtures.For(UnderTest(class, nil)))
+	known := fixtures.IDs(fixtures.For(UnderTest(class, class.Spec())))
 	for i, id := range class.Mandatory {
 		if !slices.Contains(known, id) {
 			return verdict.BadInput(class.Locate(fmt.Sprintf("/mandatory/%d", i)), fmt.Sprintf("the class has no fixture %q", id), document.Suggest(id, known))
@@ -117,7 +117,9 @@ func (c *Class) decide(ctx context.Context) (subjects []verdict.Subject) {
 	return append(subjects, subject)
 }
 
-func (c *Class) fixtures() []fixtures.Fixture { return fixtures.For(UnderTest(c.declared, c.Spec)) }
+func (c *Class) fixtures() []fixtures.Fixture {
+	return fixtures.For(UnderTest(c.declared, c.declared.Spec()))
+}
 
 func (c *Class) selectedFixtures() []fixtures.Fixture {
 	return slices.DeleteFunc(c.fixtures(), func(f fixtures.Fixture) bool { return !c.selected(f) })

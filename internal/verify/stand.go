@@ -154,6 +154,8 @@ func (st *stand) reported(fixture fixtures.Fixture) verdict.Fixture {
 	result.Mandatory, result.Position = IsMandatory(st.class.declared, fixture), st.class.declared.Locate(fixture.Setting)
 	if st.subject.Engine != engine.Name {
 		result.Position = st.subject.Position
+		// Another launcher has no broker, so the network control passes there only with no network at all.
+		result.Mandatory = result.Mandatory && fixture.ID != fixtures.EgressID
 	}
 	return result
 }

@@ -1,0 +1,92 @@
+package broker
+
+import (
+	"slices"
+	"sync"
+)
+
+// Decision is what the broker did about a request.
+type Decision string
+
+// The decisions. The last three cut a connection that had been allowed.
+const (
+	Allowed         Decision = "allowed"
+	NotAllowed      Decision = "not-allowed"
+	AddressLiteral  Decision = "address-literal"
+	Malformed       Decision = "malformed"
+	NotPublic       Decision = "not-public"
+	Unreachable     Decision = "unreachable"
+	OverConnections Decision = "connection-cap"
+	OtherServerName Decision = "other-server-name"
+	OverBytes       Decision = "byte-cap"
+	Stalled         Decision = "stalled"
+)
+
+// Record is what a task did with the broker. It never holds a path, a header or a body.
+type Record struct {
+	Destinations []Entry `json:"destinations"`
+}
+
+// Entry sums up the requests for one destination that ended the same way.
+type Entry struct {
+	Destination string   `json:"destination"`
+	Decision    Decision `json:"decision"`
+	Requests    int64    `json:"requests"`
+	Sent        int64    `json:"sent"`
+	Received    int64    `json:"received"`
+}
+
+// MostEntries keeps a task from filling the record with names. Refusals and all else each get half.
+const MostEntries = 512
+
+// These stand for a destination that has no name fit to record, and for all those that did not fit.
+const (
+	unnamed = "(none)"
+	others  = "(others)"
+)
+
+type ledger struct {
+	mutex   sync.Mutex
+	entries []Entry
+	// listed counts the entries that were dialled, and those that were not.
+	listed map[bool]int
+}
+
+func (l *ledger) add(destination string, decision Decision, upstream *meteredConn) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	find := func() int {
+		return slices.IndexFunc(l.entries, func(e Entry) bool { return e.Destination == destination && e.Decision == decision })
+	}
+	dialled := upstream != nil
+	if l.listed == nil {
+		l.listed = map[bool]int{}
+	}
+	if find() < 0 && l.listed[dialled] >= MostEntries/2 {
+		destination = others
+	}
+	if find() < 0 {
+		l.entries = append(l.entries, Entry{Destination: destination, Decision: decision})
+		l.listed[dialled]++
+	}
+	entry := &l.entries[find()]
+	if entry.Requests++; dialled {
+		entry.Sent, entry.Received = entry.Sent+upstream.sent.Load(), entry.Received+upstream.received.Load()
+	}
+}
+
+func (l *ledger) record() *Record {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return &Record{Destinations: append([]Entry{}, l.entries...)}
+}
+
+// Count returns how many requests ended this way.
+func (r *Record) Count(decision Decision) (requests int64) {
+	for _, entry := range r.Destinations {
+		if entry.Decision == decision {
+			requests += entry.Requests
+		}
+	}
+	return requests
+}
