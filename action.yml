@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: verify runs the live fixtures on this runner; check runs only the controls and mutations.
+    description: verify runs the live fixtures on this runner; check runs only the controls and mutations; merge sums up the reports of many runners.
     default: verify
   profile:
     description: The profile. sandvet.lock is read from beside it.
@@ -24,16 +24,23 @@ inputs:
   suite:
     description: A committed suite to run, which must be up to date. By default one is generated in a temporary folder.
   report-dir:
-    description: Where the reports go. The default is a temporary folder.
+    description: Where the reports go. The default is a temporary folder. For mode merge, the folder to read them from.
   signing-key:
-    description: Reserved. This release cannot sign reports, and fails if it is set.
+    description: A private key in PEM, from secrets. The result is then also written as a signed in-toto statement.
+  pool:
+    description: The name of this runner's pool, for the merge job to expect.
+  expect:
+    description: For mode merge, the pools or hosts that must have reported, between commas or spaces, or as a JSON list.
+  max-age:
+    description: For mode merge, the greatest age of a report.
+    default: 36h
 
 outputs:
   status:
     description: admitted or not-admitted; for mode check, passed or failed.
     value: ${{ steps.sandvet.outputs.status }}
   failed:
-    description: The IDs of the checks that did not hold, separated by commas.
+    description: The IDs of the checks that did not hold, separated by commas; for mode merge, the pools or hosts.
     value: ${{ steps.sandvet.outputs.failed }}
   images:
     description: A JSON object that maps each class to its image, pinned by digest.
@@ -53,6 +60,9 @@ outputs:
   junit:
     description: The path of the JUnit report.
     value: ${{ steps.sandvet.outputs.junit }}
+  attestation:
+    description: The path of the signed statement, if there was a key.
+    value: ${{ steps.sandvet.outputs.attestation }}
 
 runs:
   using: composite
@@ -69,14 +79,22 @@ runs:
         INPUT_FULL: ${{ inputs.full }}
         INPUT_SUITE: ${{ inputs.suite }}
         INPUT_REPORT_DIR: ${{ inputs.report-dir }}
-        # Only whether there is a key: nothing needs the key itself, so no process gets it.
-        INPUT_SIGNING_KEY: ${{ inputs.signing-key != '' && 'given' || '' }}
+        INPUT_SIGNING_KEY: ${{ inputs.signing-key }}
+        INPUT_POOL: ${{ inputs.pool }}
+        INPUT_EXPECT: ${{ inputs.expect }}
+        INPUT_MAX_AGE: ${{ inputs.max-age }}
       run: |
+        # The key leaves the environment before any child starts, and reaches sandvet on standard input.
+        set +ax
+        unset key
+        key=${INPUT_SIGNING_KEY-}
+        export INPUT_SIGNING_KEY=${key:+-}
         if ! command -v go >/dev/null; then
           echo "::error title=sandvet::This runner has no Go, which builds and runs the suite; add actions/setup-go before this step"
           exit 3
         fi
         bin=$(mktemp -d "${RUNNER_TEMP:-/tmp}/sandvet-bin.XXXXXX")
-        CGO_ENABLED=0 GOWORK=off GOOS='' GOARCH='' GOFLAGS=-buildvcs=false go build -C "$GITHUB_ACTION_PATH" -o "$bin/" ./cmd/...
+        # Runners that are built on act set a variable of their own, with a name that bash cannot unset.
+        env -u INPUT_SIGNING-KEY CGO_ENABLED=0 GOWORK=off GOOS='' GOARCH='' GOFLAGS=-buildvcs=false go build -C "$GITHUB_ACTION_PATH" -o "$bin/" ./cmd/...
         # With exec, the runner's signals reach the program that has to clean up.
-        exec "$bin/sandvet" action
+        exec "$bin/sandvet" action <<<"$key"

@@ -44,7 +44,7 @@ func TestOutputDependsOnNoDigestAndHoldsNoValue(t *testing.T) {
 		inProject(t, "{a: {image: 'oci:x@"+digest+"', env: {A: never-print-me, B: x}, smoke: [[echo, never-print-me]]}, b: {image: 'oci:y'}}")
 		write(t, "sandvet.lock", `{"schema": "sandvet.lock/v1", "runtimes": {"runsc": [{"runsc": "`+digest+`"}]}}`)
 		changes := testkit.Must(gen.Write(gen.Options{}))
-		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All)+1)
+		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All)) // less egress, and with the suite's own file
 		suites = append(suites, suite(t))
 	}
 	assert.DeepEqual(t, suites[0], suites[1])

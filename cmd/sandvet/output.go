@@ -24,7 +24,7 @@ func (s *sharedFlags) register(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&s.profile, "profile", profile.DefaultPath, "the profile `file`")
 	flags.StringVar(&s.class, "class", "", "work on the class with this `name` alone")
-	flags.StringVar(&s.format, "format", "text", "text or json; for check and verify also sarif, junit or markdown")
+	flags.StringVar(&s.format, "format", "text", "text or json; for check and verify also sarif, junit or markdown; for report also markdown")
 	flags.StringVar(&s.state, "state", state.Default(), "the `folder` for images, receipts and records; also $SANDVET_STATE")
 }
 
@@ -85,6 +85,27 @@ func (s *sharedFlags) print(value any, rows [][]string) error {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
 	return table.Flush()
+}
+
+type table interface {
+	Rows() [][]string
+	Markdown() string
+}
+
+// printTable prints a result that also has a Markdown form, and exits as it says.
+func (s *sharedFlags) printTable(result table, exit verdict.Exit) (err error) {
+	switch s.format {
+	case "markdown":
+		_, err = fmt.Print(result.Markdown())
+	case "text", "json":
+		err = s.print(result, result.Rows())
+	default:
+		err = verdict.BadUsage(fmt.Sprintf("this command has no format %q", s.format), "use text, json or markdown")
+	}
+	if err != nil {
+		return err
+	}
+	return exitWith(exit)
 }
 
 func printJSON(to *os.File, value any) error {

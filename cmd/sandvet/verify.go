@@ -3,14 +3,18 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/sandvet/sandvet/internal/attest"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/verdict"
 	"github.com/sandvet/sandvet/internal/verify"
 )
 
 func verifyCommand(shared *sharedFlags) *cobra.Command {
 	options := verify.Options{Live: true}
 	var quiet bool
+	var pool string
+	var signing signingFlags
 	command := &cobra.Command{
 		Use:     "verify",
 		Short:   "Demonstrate every restriction on this host, and write a receipt if all hold",
@@ -21,7 +25,19 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 			if !quiet {
 				options.Progress = say
 			}
-			return shared.withReport(func() (*report.Report, error) { return verify.Run(command.Context(), options) })
+			if err := signing.prepare(command); err != nil {
+				return err
+			}
+			return shared.withReport(func() (*report.Report, error) {
+				result, err := verify.Run(command.Context(), options)
+				if err != nil {
+					return nil, err
+				}
+				if result.Host.Pool = pool; signing.key != nil {
+					err = attest.Sign(command.Context(), result, signing.key, signing.envelope)
+				}
+				return result, err
+			})
 		},
 	}
 	flags := command.Flags()
@@ -30,6 +46,28 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 	flags.StringSliceVar(&options.Only, "only", nil, "only the fixtures with these `IDs`, or of these controls; never admits")
 	flags.BoolVar(&options.Full, "full", false, "test slow limits at their real values")
 	flags.DurationVar(&options.Timeout, "timeout", 0, "the longest that resolving or pulling one image may take (default 1m and 30m)")
+	flags.StringVar(&pool, "pool", "", "the `name` of this host's pool, for report merge")
+	flags.StringVar(&signing.keyFile, "signing-key", "", "sign the result with the private key in this PEM `file`, or - for standard input")
+	flags.StringVar(&signing.envelope, "attestation", attest.FileName, "the `file` for the signed result")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print no progress")
 	return command
+}
+
+type signingFlags struct {
+	keyFile, envelope string
+	key               *attest.Key
+}
+
+// prepare finds a bad key or folder before the work is done, and leaves no earlier statement to be taken for this run's.
+func (s *signingFlags) prepare(command *cobra.Command) (err error) {
+	if !command.Flags().Changed("signing-key") {
+		if command.Flags().Changed("attestation") {
+			return verdict.BadUsage("there is no key to sign with", "add --signing-key")
+		}
+		return nil
+	}
+	if s.key, err = attest.ForSigning(attest.ReadKey(s.keyFile)); err != nil {
+		return err
+	}
+	return attest.Clear(s.envelope)
 }

@@ -28,12 +28,9 @@ type step struct {
 func Run(ctx context.Context, runner *Runner) verdict.Exit {
 	in, err := readInputs(runner)
 	s := &step{inputs: in, runner: runner}
-	var result *report.Report
+	var exit verdict.Exit
 	if err == nil {
-		result, err = s.run(ctx)
-	}
-	if err == nil {
-		err = s.publish(result)
+		exit, err = s.do(ctx)
 	}
 	if ctx.Err() != nil {
 		err = errors.New("the step was cancelled, and has cleaned up")
@@ -42,10 +39,10 @@ func Run(ctx context.Context, runner *Runner) verdict.Exit {
 		s.publishError(err)
 		return verdict.ExitOf(err)
 	}
-	return result.Exit
+	return exit
 }
 
-func (s *step) run(ctx context.Context) (result *report.Report, err error) {
+func (s *step) do(ctx context.Context) (verdict.Exit, error) {
 	temp, err := filepath.Abs(cmp.Or(s.runner.Getenv("RUNNER_TEMP"), os.TempDir()))
 	if err == nil {
 		s.kept, err = os.MkdirTemp(temp, "sandvet-")
@@ -54,9 +51,23 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 		s.scratch, err = os.MkdirTemp(s.kept, "scratch-")
 	}
 	if err != nil {
-		return nil, verdict.HostCannot("cannot make a temporary folder: "+err.Error(), "check $RUNNER_TEMP")
+		return 0, verdict.HostCannot("cannot make a temporary folder: "+err.Error(), "check $RUNNER_TEMP")
 	}
 	defer os.RemoveAll(s.scratch)
+	if s.merge != nil {
+		return s.mergeReports()
+	}
+	result, err := s.run(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if result.Host != nil {
+		result.Host.Pool = s.pool
+	}
+	return result.Exit, s.publish(ctx, result)
+}
+
+func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 	if err := s.clearReports(); err != nil {
 		return nil, err
 	}

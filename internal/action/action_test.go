@@ -105,7 +105,7 @@ func TestEveryInputIsMappedAndRead(t *testing.T) {
 	action := readDefinition()
 	step := action.Runs.Steps[0]
 	assert.Check(t, !strings.Contains(step.Run, "${{"))
-	assert.Check(t, strings.HasSuffix(step.Run, "exec \"$bin/sandvet\" action\n"))
+	assert.Check(t, strings.HasSuffix(step.Run, "exec \"$bin/sandvet\" action <<<\"$key\"\n"))
 
 	read := map[string]bool{}
 	testkit.Must(readInputs(&Runner{Getenv: func(name string) string {
@@ -123,7 +123,7 @@ func TestEveryInputIsMappedAndRead(t *testing.T) {
 }
 
 func TestBadInputsFailTheStep(t *testing.T) {
-	for input, value := range map[string]string{"MODE": hostile, "FULL": hostile, "PROFILE": hostile, "ENGINE": hostile, "SIGNING_KEY": "given"} {
+	for input, value := range map[string]string{"MODE": hostile, "FULL": hostile, "PROFILE": hostile, "ENGINE": hostile, "SIGNING_KEY": hostile, "EXPECT": "a", "MAX_AGE": "2 days"} {
 		j, runner := newJob(t, map[string]string{input: value, "REPORT_DIR": "."})
 		assert.Equal(t, Run(t.Context(), runner), verdict.ExitBadInput)
 		assert.DeepEqual(t, j.outputs(), map[string]string{"status": "not-admitted"})
@@ -153,4 +153,15 @@ func TestAFailingCheck(t *testing.T) {
 	assert.Equal(t, Run(t.Context(), runner), verdict.ExitFailed)
 	assert.Check(t, is.Contains(j.log.String(), "is stale"))
 	assert.Check(t, is.Len(testkit.Must(os.ReadDir("reports")), 0))
+}
+
+func TestMergeOnlyReads(t *testing.T) {
+	j, runner := newJob(t, map[string]string{"MODE": "merge", "REPORT_DIR": ".", "EXPECT": fmt.Sprintf("[%q]", hostile)})
+	assert.NilError(t, os.WriteFile("report.json", []byte(hostile), 0o600))
+	assert.Equal(t, Run(t.Context(), runner), verdict.ExitFailed, j.log.String())
+	assert.Check(t, is.Len(j.commands(false), 2), j.log.String())
+	outputs := j.outputs()
+	assert.Check(t, len(outputs) == 3 && outputs["status"] == "not-admitted" && outputs["failed"] == hostile+",report.json", outputs)
+	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(outputs["report"]))), `"state": "missing"`))
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(".")), 1))
 }

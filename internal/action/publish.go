@@ -2,6 +2,7 @@ package action
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/attest"
 	"github.com/sandvet/sandvet/internal/lockfile"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/safetext"
@@ -29,8 +31,12 @@ var reportFiles = []struct{ output, name, format string }{
 func (s *step) clearReports() error {
 	s.reportDir = cmp.Or(s.reportDir, filepath.Join(s.kept, "reports"))
 	err := os.MkdirAll(s.reportDir, 0o755)
+	names := []string{attest.FileName}
 	for _, file := range reportFiles {
-		if failure := os.Remove(filepath.Join(s.reportDir, file.name)); err == nil && !errors.Is(failure, fs.ErrNotExist) {
+		names = append(names, file.name)
+	}
+	for _, name := range names {
+		if failure := os.Remove(filepath.Join(s.reportDir, name)); err == nil && !errors.Is(failure, fs.ErrNotExist) {
 			err = failure
 		}
 	}
@@ -40,7 +46,7 @@ func (s *step) clearReports() error {
 	return nil
 }
 
-func (s *step) publish(result *report.Report) error {
+func (s *step) publish(ctx context.Context, result *report.Report) error {
 	s.runner.Untrusted(func(log io.Writer) { fmt.Fprint(log, result.Text(false)) })
 	s.annotate(result)
 
@@ -56,11 +62,22 @@ func (s *step) publish(result *report.Report) error {
 		}
 		outputs = append(outputs, [2]string{file.output, path})
 	}
+	var envelope string
+	if s.key != nil {
+		envelope = filepath.Join(s.reportDir, attest.FileName)
+		if err := attest.Sign(ctx, result, s.key, envelope); err != nil {
+			return err
+		}
+	}
 	if err := s.runner.AddStepSummary(result.Markdown()); err != nil {
 		return err
 	}
-	// The status goes last, so that it says "admitted" only once nothing else can fail.
-	for _, output := range append(outputs, [2]string{"status", string(result.Status)}) {
+	return s.setOutputs(result.Status, append(outputs, [2]string{"attestation", envelope})...)
+}
+
+// setOutputs sets the status last, so that it says "admitted" only once nothing else can fail.
+func (s *step) setOutputs(status verdict.Status, outputs ...[2]string) error {
+	for _, output := range append(outputs, [2]string{"status", string(status)}) {
 		if err := s.runner.SetOutput(output[0], output[1]); err != nil {
 			return err
 		}
@@ -79,6 +96,9 @@ func (s *step) annotate(result *report.Report) {
 	}
 	if len(shown) < len(problems) {
 		s.runner.Errorf("There are %d problems in all. The step summary lists every one.", len(problems))
+	}
+	for _, warning := range result.Warnings() {
+		s.at(warning.Position, warning.Subject+": "+warning.Title()).Warningf("%s; %s", warning.Message, warning.Fix)
 	}
 	if result.Lock != nil {
 		s.at(verdict.Position{File: s.Profile}, "Not pinned").

@@ -33,11 +33,17 @@ func tooManyValues(at verdict.Position) error {
 
 // ReadFile parses the one document in a file. The fix goes into the error for a file that does not exist.
 func ReadFile(path, fixWhenMissing string) (*Node, error) {
-	text, err := ReadTextFile(path, fixWhenMissing)
+	return ReadFileThrough(path, fixWhenMissing, io.Discard)
+}
+
+// ReadFileThrough is ReadFile, and also copies the bytes that it read, so that a digest is of just what was parsed.
+func ReadFileThrough(path, fixWhenMissing string, copyTo io.Writer) (*Node, error) {
+	file, err := open(path, fixWhenMissing)
 	if err != nil {
 		return nil, err
 	}
-	return parse(path, text)
+	defer file.Close()
+	return Read(path, io.TeeReader(file, copyTo))
 }
 
 // Read parses the one document in a stream.
@@ -51,14 +57,22 @@ func Read(name string, stream io.Reader) (*Node, error) {
 
 // ReadTextFile is ReadText for a file.
 func ReadTextFile(path, fixWhenMissing string) (string, error) {
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", verdict.BadInput(verdict.Position{File: path}, "there is no such file", fixWhenMissing)
-	} else if err != nil {
-		return "", Unreadable(path, err)
+	file, err := open(path, fixWhenMissing)
+	if err != nil {
+		return "", err
 	}
 	defer file.Close()
 	return ReadText(path, file)
+}
+
+func open(path, fixWhenMissing string) (*os.File, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, verdict.BadInput(verdict.Position{File: path}, "there is no such file", fixWhenMissing)
+	} else if err != nil {
+		return nil, Unreadable(path, err)
+	}
+	return file, nil
 }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"io/fs"
 	"net/http/httptest"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/module"
 	"github.com/sandvet/sandvet/internal/sys"
 	"github.com/sandvet/sandvet/internal/testkit"
@@ -37,40 +37,14 @@ func TestWorkflowsAreClean(t *testing.T) {
 	}
 }
 
-const workflow = `on: push
-jobs:
-  sandbox:
-    runs-on: self-hosted
-    env: {GOCACHE: %q, GOMODCACHE: %q, GOPROXY: "off", GOTOOLCHAIN: local, SANDVET_STATE: %q}
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1
-      - id: sandvet
-        uses: ./
-        with: {profile: %q, report-dir: %q}
-      - if: always()
-        env:
-          RESULT: outcome=${{ steps.sandvet.outcome }} status=${{ steps.sandvet.outputs.status }} failed=${{ steps.sandvet.outputs.failed }}.
-          LOCK: ${{ steps.sandvet.outputs.lock }}
-          SUITE: ${{ steps.sandvet.outputs.suite }}
-        run: test -s "$LOCK" && test -s "$SUITE/fixture_smoke_gen_test.go" && echo "$RESULT"
-`
+// act dials a public address whatever its flags say, so it always gets a network with nothing in it.
+func (p *project) act(workflow string) result {
+	return p.finish(p.command("unshare", "--net", "env", "-i", "PATH="+os.Getenv("PATH"), "HOME="+p.t.TempDir(), "ACT_DISABLE_VERSION_CHECK=1", "DOCKER_HOST=unix:///nonexistent",
+		tool("bin", "act"), "push", "-C", module.Source(), "-W", p.path(workflow), "-P", "self-hosted=-self-hosted", "--no-cache-server", "-s", "GITHUB_TOKEN=not-a-token"))
+}
 
-func TestActionUnderAct(t *testing.T) {
-	p := liveProject(t, debian())
-	p.profile(debian(), p.sabotaged(pinned), threads)
-	p.write("workflow.yml", fmt.Sprintf(workflow, goEnv("GOCACHE"), goEnv("GOMODCACHE"), p.path("state"), p.path("sandvet.yaml"), p.path("reports")))
-	act := func() result {
-		home := t.TempDir()
-		// act dials a public address whatever its flags say, so it always gets a network with nothing in it.
-		return p.finish(p.command("unshare", "--net", "env", "-i", "PATH="+os.Getenv("PATH"), "HOME="+home, "ACT_DISABLE_VERSION_CHECK=1", "DOCKER_HOST=unix:///nonexistent",
-			tool("bin", "act"), "push", "-C", module.Source(), "-W", p.path("workflow.yml"), "-P", "self-hosted=-self-hosted", "--no-cache-server", "-s", "GITHUB_TOKEN=not-a-token"))
-	}
-	act().expect(0, "outcome=success status=admitted failed=.", "--- PASS: TestFixtureSmoke", "resolved just now")
-	assert.DeepEqual(t, filesIn(p.path("reports")), []string{"junit.xml", "report.json", "report.sarif"})
-
-	p.write("sabotage", "a writable root")
-	act().expect(1, "outcome=failure status=not-admitted failed=write-root", "line=4")
-	assert.Check(t, is.Contains(p.read("reports/report.sarif"), `"ruleId": "fixture/write-root"`))
+func actionScript() string {
+	return testkit.Must(document.ReadFile(module.Source()+"/action.yml", "")).Get("runs", "steps").Items[0].Get("run").Text
 }
 
 // asRunnerUser runs a command as an ordinary user who has sudo, which only a private mount namespace knows about.
@@ -111,7 +85,17 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	const mayUseSudo = "#65534 ALL=(ALL) NOPASSWD: ALL\n"
 
 	p.finish(step("")).expect(3, "`sudo -n` failed")
-	p.finish(step(mayUseSudo)).expect(0, "pulling "+image, "task: admitted")
+	// This one is action.yml's own script, with a key. Each program that it starts notes what it was given.
+	secret := p.newKey()
+	for _, program := range []string{"mktemp", "sudo", "env"} {
+		spy := "#!/bin/sh\ncat /proc/$$/environ /proc/$$/cmdline /proc/$PPID/cmdline >> " + p.path("temp", "seen") + "\nexec /usr/bin/" + program + ` "$@"`
+		must(os.WriteFile(p.path("gvisor", program), []byte(spy), 0o755))
+	}
+	whole := asUser(mayUseSudo, "bash", "-eo", "pipefail", "-c", actionScript())
+	whole.Env = append(whole.Env, "INPUT_SIGNING_KEY="+p.read("key.pem"))
+	ran := p.finish(whole).expect(0, "pulling "+image, "task: admitted")
+	assert.Check(t, strings.Contains(p.read("temp/seen"), "suite.test") && !strings.Contains(p.read("temp/seen")+ran.String()+p.read("temp/summary"), secret))
+	assert.Check(t, is.DeepEqual(filesIn(p.path("workspace", "reports")), []string{"junit.xml", "report.intoto.json", "report.json", "report.sarif"}))
 	for _, folder := range []string{"workspace", "temp"} {
 		must(filepath.Walk(p.path(folder), func(path string, info fs.FileInfo, err error) error {
 			assert.Check(t, err == nil && sys.InodeOf(info).UID == 65534, path)

@@ -36,6 +36,11 @@ type Image struct {
 // Beside returns the path of the lock that goes with a profile.
 func Beside(profile string) string { return filepath.Join(filepath.Dir(profile), "sandvet.lock") }
 
+// New returns a lock that pins nothing.
+func New() *Lock {
+	return &Lock{Schema: Schema, Images: map[string]Image{}, Runtimes: map[string][]launch.Build{}}
+}
+
 // Load reads a lock. A missing file pins nothing, but a damaged one is an error: it must not turn into following tags.
 func Load(path string) (*Lock, error) {
 	lock := &Lock{Schema: Schema}

@@ -5,6 +5,7 @@
 package profile
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -32,6 +33,8 @@ type Profile struct {
 	// Path is as the user gave it. Dir is absolute, and is what paths in the profile are relative to.
 	Path, Dir string
 	Policy    string
+	// Digest is that of the file.
+	Digest string
 	// Classes are in the order in which they were written.
 	Classes []*Class
 }
@@ -53,11 +56,16 @@ type Class struct {
 
 // Load reads and checks a profile.
 func Load(path string) (*Profile, error) {
-	root, err := document.ReadFile(path, "name the profile with --profile, or create it: "+smallestValid)
+	digest := sha256.New()
+	root, err := document.ReadFileThrough(path, "name the profile with --profile, or create it: "+smallestValid, digest)
 	if err != nil {
 		return nil, err
 	}
-	return Decode(path, root)
+	read, err := Decode(path, root)
+	if err == nil {
+		read.Digest = fmt.Sprintf("sha256:%x", digest.Sum(nil))
+	}
+	return read, err
 }
 
 // Decode is Load for a document that was already read from path.

@@ -2,75 +2,96 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/markdown"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// markdownLimit is under the 1 MiB above which GitHub drops a step summary whole.
-const markdownLimit = 900 << 10
-
-// page stops taking lines when it is full, and counts those that it left out.
-type page struct {
-	strings.Builder
-	leftOut int
-}
-
-// printf escapes every argument. Only the format is Markdown.
-func (p *page) printf(format string, args ...any) {
-	for i, arg := range args {
-		args[i] = safetext.Markdown(safetext.Shorten(fmt.Sprint(arg), 2000))
-	}
-	if line := fmt.Sprintf(format+"\n", args...); p.leftOut == 0 && p.Len()+len(line) <= markdownLimit {
-		p.WriteString(line)
-	} else {
-		p.leftOut++
-	}
-}
-
-// Markdown renders the report for a step summary: the status, then what failed, then everything else, folded.
+// Markdown renders the report for a step summary. What does not fit is cut from the end, so the order is that of
+// importance: the status, what failed, what was checked, and each fixture's evidence, folded.
 func (r *Report) Markdown() string {
-	var p page
-	p.printf("## sandvet: %s\n", r.Status)
+	var p markdown.Page
+	p.Printf("## sandvet: %s\n", r.Status)
+	// Among many, those that held need no line of their own up here.
+	const few = 20
 	for i := range r.Subjects {
-		subject := &r.Subjects[i]
-		p.printf("- **%s** is **%s**: %s.", subject.Name, statusOf(subject), strings.ReplaceAll(meaning(subject), "`", ""))
-	}
-	if problems := r.Problems(); len(problems) > 0 {
-		p.printf("\n| Subject | Check | Where | What was seen | Fix |\n| --- | --- | --- | --- | --- |")
-		for _, problem := range problems {
-			p.printf("| %s | %s | %s | %s | %s |", problem.Subject, problem.Title(), problem.Position, problem.Message, problem.Fix)
+		if subject := &r.Subjects[i]; len(r.Subjects) <= few || !subject.Status.Held() {
+			p.Printf("- **%s** is **%s**: %s.", subject.Name, statusOf(subject), strings.ReplaceAll(meaning(subject), "`", ""))
 		}
 	}
+	writeProblemTable(&p, "What failed", r.Problems())
+	writeProblemTable(&p, "Warnings", r.Warnings())
 	for i := range r.Subjects {
-		r.writeMarkdown(&p, &r.Subjects[i])
+		r.writeFacts(&p, &r.Subjects[i])
 	}
 	for _, line := range r.inputLines(50) {
-		p.printf("\n%s", line)
+		p.Printf("\n%s", line)
 	}
-	if p.leftOut > 0 {
-		fmt.Fprintf(&p, "\n%d more lines did not fit; the JSON report has everything.\n", p.leftOut)
+	for i := range r.Subjects {
+		r.writeEvidence(&p, &r.Subjects[i])
 	}
 	return p.String()
 }
 
-func (r *Report) writeMarkdown(p *page, subject *verdict.Subject) {
-	p.printf("\n### %s\n", subject.Name)
+func writeProblemTable(p *markdown.Page, title string, problems []Problem) {
+	if len(problems) > 0 {
+		p.Printf("\n### %s\n\n| Subject | Check | Where | What was seen | Fix |\n| --- | --- | --- | --- | --- |", title)
+	}
+	for _, problem := range problems {
+		p.Printf("| %s | %s | %s | %s | %s |", problem.Subject, problem.Title(), problem.Position, problem.Message, problem.Fix)
+	}
+}
+
+func (r *Report) writeFacts(p *markdown.Page, subject *verdict.Subject) {
+	p.Printf("\n### %s\n", subject.Name)
 	for _, fact := range append([]fact{{"policy", r.Policy}}, r.factsOf(subject)...) {
 		if fact.text != "" {
-			p.printf("- **%s** %s", fact.label, fact.text)
+			p.Printf("- **%s** %s", fact.label, fact.text)
 		}
 	}
 	for _, note := range notesOf(subject) {
-		p.printf("- **note** %s", note)
+		p.Printf("- **note** %s", note)
 	}
-	if len(subject.Fixtures) == 0 {
-		return
-	}
-	p.printf("\n<details><summary>Fixtures</summary>\n\n| Fixture | Verdict | Witness | What was seen |\n| --- | --- | --- | --- |")
+}
+
+func (r *Report) writeEvidence(p *markdown.Page, subject *verdict.Subject) {
+	var failed, others []verdict.Fixture
 	for _, fixture := range subject.Fixtures {
-		p.printf("| %s | %s | %s | %s |", fixture.ID, fixture.Verdict, fixture.Witness, r.detailOf(fixture))
+		if fixture.Failed() {
+			failed = append(failed, fixture)
+		} else if fixture.Started() {
+			others = append(others, fixture)
+		}
 	}
-	p.printf("\n</details>")
+	if len(failed)+len(others) > 0 {
+		p.Printf("\n### Evidence for %s", subject.Name)
+	}
+	for _, fixture := range slices.Concat(failed, others) {
+		p.Fold(fmt.Sprintf("%s: %s", fixture.ID, fixture.Verdict), func(p *markdown.Page) {
+			p.Printf("Seen by the %s: %s", fixture.Witness, r.detailOf(fixture))
+			if len(fixture.Steps) > 0 {
+				p.Printf("\n| Step | Claim | Held | Evidence |\n| --- | --- | --- | --- |")
+			}
+			for _, step := range fixture.Steps {
+				switch value, noted := fixture.Evidence[step.Key]; {
+				case !noted:
+					p.Printf("| %s | %s | **not shown** | |", step.Step, step.Claim)
+				case step.Held:
+					p.Printf("| %s | %s | yes | %s = %s |", step.Step, step.Claim, step.Key, asText(value))
+				default:
+					p.Printf("| %s | %s | **no** | %s = %s |", step.Step, step.Claim, step.Key, asText(value))
+				}
+			}
+		})
+	}
+}
+
+// asText keeps a whole number that has been through JSON from being written with an exponent.
+func asText(value any) string {
+	if number, ok := value.(float64); ok {
+		return fmt.Sprintf("%.0f", number)
+	}
+	return fmt.Sprint(value)
 }

@@ -34,6 +34,23 @@ func (r *Report) Problems() (problems []Problem) {
 	return problems
 }
 
+// Warnings lists what needs a person and changes no status.
+func (r *Report) Warnings() (warnings []Problem) {
+	for i := range r.Subjects {
+		warnings = append(warnings, warningsOf(&r.Subjects[i])...)
+	}
+	return warnings
+}
+
+func warningsOf(subject *verdict.Subject) (warnings []Problem) {
+	for _, finding := range subject.Warnings {
+		warnings = append(warnings, Problem{subject.Name, warningKind, warningKind, "warning: " + finding.Rule, finding})
+	}
+	return warnings
+}
+
+const warningKind = "warning"
+
 func (r *Report) inputProblems() (problems []Problem) {
 	for _, input := range r.Inputs {
 		if input.Problem != nil {
@@ -150,6 +167,9 @@ func (r *Report) Relocate(rename func(file string) string) {
 		}
 		for j := range subject.Mutations {
 			move(&subject.Mutations[j].Position)
+		}
+		for j := range subject.Warnings {
+			move(&subject.Warnings[j].Position)
 		}
 		for j := range subject.Waivers {
 			move(&subject.Waivers[j].Position)

@@ -23,13 +23,15 @@ const Schema = verdict.ReportSchema
 
 // Report is the outcome of one check or verification.
 type Report struct {
-	Schema  string         `json:"schema"`
-	Status  verdict.Status `json:"status"`
-	Exit    verdict.Exit   `json:"exit"`
-	Policy  string         `json:"policy"`
-	Time    time.Time      `json:"time"`
-	Expires time.Time      `json:"expires"`
-	Sandvet string         `json:"sandvet"`
+	Schema string         `json:"schema"`
+	Status verdict.Status `json:"status"`
+	Exit   verdict.Exit   `json:"exit"`
+	Policy string         `json:"policy"`
+	// ProfileDigest is that of the profile's file, byte for byte.
+	ProfileDigest string    `json:"profileDigest,omitempty"`
+	Time          time.Time `json:"time"`
+	Expires       time.Time `json:"expires"`
+	Sandvet       string    `json:"sandvet"`
 	// Host is nil for a static check.
 	Host     *Host             `json:"host,omitempty"`
 	Only     []string          `json:"only,omitempty"`
@@ -43,7 +45,9 @@ type Report struct {
 
 // Host is the machine that was verified.
 type Host struct {
-	Name   string `json:"name"`
+	Name string `json:"name"`
+	// Pool is the user's name for the runners that this one stands for.
+	Pool   string `json:"pool,omitempty"`
 	Kernel string `json:"kernel"`
 	Cgroup string `json:"cgroup"`
 	// Docker is the version of the daemon that was used, if one was.
@@ -61,14 +65,38 @@ func New(policy string, began time.Time, live bool, subjects []verdict.Subject, 
 	return report
 }
 
-// Load reads a JSON report. Fields that a later release added are passed over.
+// ClockSkew is how far ahead of its reader's clock a report may be.
+const ClockSkew = 5 * time.Minute
+
+// ShowsAll reports whether this is a whole verification in which everything held. It looks under the status too, so
+// that a report which is damaged, or is at odds with itself, does not count.
+func (r *Report) ShowsAll() bool {
+	status, _ := verdict.Overall(r.Subjects, true, r.Inputs...)
+	if r.Host == nil || status != r.Status || status != verdict.Admitted && status != verdict.Waived || len(r.Only)+len(r.Problems()) > 0 {
+		return false
+	}
+	return slices.ContainsFunc(r.Subjects, func(s verdict.Subject) bool { return isLive(&s) }) && !slices.ContainsFunc(r.Subjects, func(s verdict.Subject) bool {
+		bound := slices.ContainsFunc(s.Fixtures, func(f verdict.Fixture) bool { return f.ID == verdict.BindingFixture && f.Verdict == verdict.Enforced })
+		return isLive(&s) && (!bound || len(s.Controls) == 0) ||
+			slices.ContainsFunc(s.Controls, func(c verdict.Control) bool { return !c.Holds(isLive(&s)) }) ||
+			slices.ContainsFunc(s.Fixtures, func(f verdict.Fixture) bool { return r.counts(f) && f.Verdict != verdict.Enforced })
+	})
+}
+
+const fixNotAReport = "name a file that `sandvet verify --format json` wrote"
+
+// Load reads a JSON report.
 func Load(path string) (*Report, error) {
-	const fix = "name a file that `sandvet verify --format json` wrote"
-	root, err := document.ReadFile(path, fix)
+	root, err := document.ReadFile(path, fixNotAReport)
 	if err != nil {
 		return nil, err
 	}
-	if err := root.CheckSchema(Schema, "a report", fix); err != nil {
+	return Decode(root)
+}
+
+// Decode is Load for a document that was already read. Fields that a later release added are passed over.
+func Decode(root *document.Node) (*Report, error) {
+	if err := root.CheckSchema(Schema, "a report", fixNotAReport); err != nil {
 		return nil, err
 	}
 	var report Report
@@ -77,7 +105,7 @@ func Load(path string) (*Report, error) {
 		err = json.Unmarshal(data, &report)
 	}
 	if err != nil {
-		return nil, root.Errorf(fix, "the report is damaged: %v", err)
+		return nil, root.Errorf(fixNotAReport, "the report is damaged: %v", err)
 	}
 	return &report, nil
 }

@@ -43,6 +43,20 @@ func render(r *Report, format string) string {
 	return out.String()
 }
 
+func TestStepsAndWarningsInTheSummary(t *testing.T) {
+	result := sample("some-text")
+	subject := &result.Subjects[0]
+	subject.Warnings = []verdict.Finding{{Rule: "tag-moved", Message: "it moved", Fix: "lock it"}}
+	subject.Fixtures[1].Evidence = map[string]any{"touched": 201326592.0, "killed": false}
+	subject.Fixtures[1].Steps = []verdict.Step{
+		{Step: "baseline", Claim: "it can touch more", Key: "touched", Held: true}, {Step: "applied", Claim: "the limit is set", Key: "limit"}, {Step: "denied", Claim: "it dies", Key: "killed"},
+	}
+	for _, row := range []string{"| yes | touched = 201326592 |", "| the limit is set | **not shown** |", "| **no** | killed = false |", "| it moved | lock it |"} {
+		assert.Check(t, is.Contains(result.Markdown(), row))
+	}
+	assert.Check(t, is.Contains(result.Text(false), "warning: tag-moved"))
+}
+
 func TestEveryFormat(t *testing.T) {
 	for format := range formats {
 		golden.Assert(t, render(sample("some-text"), format), "report."+format)
@@ -64,7 +78,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	}
 	markdown := render(hostile, "markdown")
 	assert.Equal(t, strings.Count(markdown, "\n"), strings.Count(render(sample("x"), "markdown"), "\n"))
-	assert.Check(t, !strings.Contains(markdown, "<script>") && !strings.Contains(markdown, "[l](u)") && strings.Count(markdown, "</details>") == 1)
+	assert.Check(t, !strings.Contains(markdown, "<script>") && !strings.Contains(markdown, "[l](u)") && strings.Count(markdown, "</details>") == 3)
 
 	var junit struct {
 		Failures []string `xml:"testsuite>testcase>failure"`
@@ -85,6 +99,7 @@ func TestAHugeSummaryIsCutAndSaysSo(t *testing.T) {
 	markdown := huge.Markdown()
 	assert.Check(t, len(markdown) < 1<<20 && strings.HasPrefix(markdown, "## sandvet: not-admitted"))
 	assert.Check(t, is.Contains(markdown[len(markdown)-200:], "more lines did not fit"))
+	assert.Check(t, is.Equal(strings.Count(markdown, "<details>"), strings.Count(markdown, "</details>")))
 }
 
 func TestACleanSARIFHasAnEmptyList(t *testing.T) {

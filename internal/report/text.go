@@ -65,7 +65,7 @@ func (r *Report) Text(colour bool) string {
 		for _, line := range lines {
 			s.paragraph("", line)
 		}
-		writeProblems(s, problems)
+		writeProblems(s, red, problems)
 		s.line()
 	}
 	if r.Lock != nil && r.Status.Held() {
@@ -124,7 +124,8 @@ func (r *Report) writeSubject(s *screen, subject *verdict.Subject) {
 			s.paragraph("  ", note)
 		}
 	}
-	writeProblems(s, r.problemsOf(subject))
+	writeProblems(s, yellow, warningsOf(subject))
+	writeProblems(s, red, r.problemsOf(subject))
 }
 
 // writeControls lays the controls out in columns, since only those that fail have more to say.
@@ -171,12 +172,12 @@ func (r *Report) writeFixtures(s *screen, fixtures []verdict.Fixture) {
 }
 
 // writeProblems gives a fix once for a run of problems that share it.
-func writeProblems(s *screen, problems []Problem) {
+func writeProblems(s *screen, colour string, problems []Problem) {
 	if len(problems) > 0 {
 		s.line()
 	}
 	for i, problem := range problems {
-		s.line("  ", s.paint(plain, fmt.Sprintf("%s: ", problem.Position)), s.paint(red, problem.Title()))
+		s.line("  ", s.paint(plain, fmt.Sprintf("%s: ", problem.Position)), s.paint(colour, problem.Title()))
 		s.paragraph("      ", problem.Message)
 		if i+1 == len(problems) || problems[i+1].Fix != problem.Fix {
 			s.paragraph("      fix: ", problem.Fix)

@@ -30,8 +30,10 @@ type Subject struct {
 	// Mechanisms are those that a survey, or the test of a tool, tried inside the sandbox.
 	Mechanisms []Mechanism `json:"mechanisms,omitempty"`
 	Waivers    []Waiver    `json:"waivers,omitempty"`
-	Notes      []string    `json:"notes,omitempty"`
-	Exit       Exit        `json:"-"`
+	// Warnings need a person, and change no status.
+	Warnings []Finding `json:"warnings,omitempty"`
+	Notes    []string  `json:"notes,omitempty"`
+	Exit     Exit      `json:"-"`
 }
 
 // Runtime is the build of a runtime that was measured on this host.
@@ -110,10 +112,21 @@ type Fixture struct {
 	Message  string         `json:"message"`
 	Fix      string         `json:"fix,omitempty"`
 	Evidence map[string]any `json:"evidence"`
+	Steps    []Step         `json:"steps,omitempty"`
 	Seconds  float64        `json:"seconds"`
 	Position
 	// Mechanisms are reported on the subject.
 	Mechanisms []Mechanism `json:"-"`
+}
+
+// Step is one claim that a fixture's evidence was held to.
+type Step struct {
+	// Step is baseline, applied or denied.
+	Step  string `json:"step"`
+	Claim string `json:"claim"`
+	// Key names the evidence.
+	Key  string `json:"key"`
+	Held bool   `json:"held"`
 }
 
 // Mechanism is the outcome of trying one kernel mechanism from inside a sandbox.

@@ -77,7 +77,7 @@ func (c *Class) addContainer(ctx context.Context, workload *platform.Workload, w
 		subject := workload.Subject(c.Policy)
 		target.Waive(&subject, waivers, s.began)
 		subject.Engine, subject.Mutations, subject.Runtime, subject.HostProblem = engine.DockerName, c.subject.Mutations, c.subject.Runtime, c.subject.HostProblem
-		subject.Notes = slices.Concat(subject.Notes, c.subject.Notes)
+		subject.Notes, subject.Warnings = slices.Concat(subject.Notes, c.subject.Notes), c.subject.Warnings
 		return subject
 	}
 	stand := newStand(c, new(judge()))

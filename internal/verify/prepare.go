@@ -43,7 +43,7 @@ func Pull(ctx context.Context, options Options, dir string) error {
 			return class.atImage(err)
 		}
 	}
-	return s.lock.Save(filepath.Join(dir, pulledLock))
+	return errors.Join(s.lock.Save(filepath.Join(dir, pulledLock)), s.currentTags(ctx).Save(filepath.Join(dir, tagsLock)))
 }
 
 // Image pins and unpacks the image of the one class that options select.

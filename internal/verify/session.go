@@ -132,6 +132,7 @@ func (s *Session) prepare(ctx context.Context) error {
 			return err
 		}
 	}
+	s.warnOfMovedTags(ctx)
 	setUp, noDaemon := (*Class).setUpLab, error(nil)
 	if s.throughDocker() {
 		setUp, noDaemon = (*Class).setUpContainers, s.connect(ctx)
@@ -186,7 +187,7 @@ func (s *Session) Decide(ctx context.Context) (*report.Report, error) {
 		return nil, ctx.Err()
 	}
 	result := report.New(s.profile.Policy, s.began, s.options.Live, subjects, inputs...)
-	result.Only, result.Full = s.options.Only, s.options.Full
+	result.Only, result.Full, result.ProfileDigest = s.options.Only, s.options.Full, s.profile.Digest
 	if s.options.Live {
 		name, _ := os.Hostname() // it only labels the report
 		result.Host = &report.Host{Name: name, Kernel: receipt.Kernel()}
