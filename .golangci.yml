@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [live, soak, vm]
+  build-tags: [live, soak, vm, bench]
 
 linters:
   default: standard

@@ -7,7 +7,7 @@ RUNSC := $(or $(shell command -v runsc),$(SANDVET_TOOLS)/gvisor-pinned/runsc)
 EXAMPLES := $(wildcard ./suites/*/sandvet-suite)
 PACKAGES = $(shell go list -tags live ./... | grep -v sandvet-suite)
 
-.PHONY: build demo test quick lint live-tools test-soak test-vm generate
+.PHONY: build demo test quick lint live-tools test-soak test-vm bench dist generate
 
 build: ## bin/sandvet and bin/sandvet-guest
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -23,12 +23,12 @@ test: lint live-tools ## everything, live tests included; uses sudo
 
 quick: ## what needs no root and no runtime
 	go mod download
-	go vet -tags live,soak,vm ./...
+	go vet -tags live,soak,vm,bench ./...
 	DOCKER_HOST=unix:///nonexistent go test ./...
 
 lint:
 	.ci/setup linters
-	go vet -tags live,soak,vm ./...
+	go vet -tags live,soak,vm,bench ./...
 	GOOS=darwin go vet ./...
 	GOOS=linux GOARCH=arm64 go build ./cmd/...
 	"$(SANDVET_TOOLS)/bin/golangci-lint" run
@@ -42,6 +42,13 @@ test-soak: live-tools ## every sabotage under a whole verification, and 20 verif
 test-vm: live-tools ## cgroup v2, on a real kernel in qemu
 	.ci/setup vm
 	FORMAT=standard-verbose .ci/live -tags live,vm -timeout 120m -run 'VM' ./internal/e2e
+
+bench: live-tools ## each job beside what it should be compared with; BENCH=Check picks some
+	.ci/setup bench
+	FORMAT=standard-verbose .ci/live -tags live,bench -timeout 60m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./internal/e2e
+
+dist: ## checksummed archives for Linux and macOS, in dist/
+	.ci/dist dist
 
 generate: ## refresh docs/checks.md and the examples
 	go test ./internal/explain ./suites -update

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -90,7 +91,12 @@ Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 
 	return root
 }
 
-func say(line string) { fmt.Fprintln(os.Stderr, "sandvet:", safetext.Line(line)) }
+// privateKey matches one that was pasted where a file's name belongs, and that an error would repeat.
+var privateKey = regexp.MustCompile(`(?s)-*BEGIN [A-Z ]*PRIVATE KEY-+.*?(-+END [A-Z ]*PRIVATE KEY-+|$)`)
+
+func say(line string) {
+	fmt.Fprintln(os.Stderr, "sandvet:", safetext.Line(privateKey.ReplaceAllString(line, "[a private key]")))
+}
 
 func sayError(err error) {
 	if several, ok := err.(interface{ Unwrap() []error }); ok {

@@ -38,7 +38,10 @@ func mergeCommand(shared *sharedFlags) *cobra.Command {
 		Short:   "Give one table for many hosts, and fail if one is missing, stale or failing",
 		Example: "  sandvet report merge --expect pool-a,pool-b --max-age 36h reports/",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: func(_ *cobra.Command, paths []string) error {
+		RunE: func(command *cobra.Command, paths []string) error {
+			if command.Flags().Changed("class") || command.Flags().Changed("profile") {
+				return verdict.BadUsage("a merge reads no profile, and judges every class in each report", "remove --class and --profile")
+			}
 			options.Paths, options.Expect, options.Now = paths, strings.Join(expect, ","), time.Now()
 			merged, err := fleet.Merge(options)
 			if err != nil {
@@ -82,6 +85,8 @@ func verifySignedCommand(shared *sharedFlags) *cobra.Command {
 				return err
 			} else if keyFile == "" {
 				return verdict.BadUsage("there is no key to check the signature with", "name the public one with --key")
+			} else if host == "" && command.Flags().Changed("host") {
+				return verdict.BadUsage("--host is empty", "name a pool or a host, or leave it out")
 			}
 			key, err := attest.ReadKey(keyFile)
 			if err != nil {

@@ -17,15 +17,27 @@ var Host = Outside{
 	Dial: func(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", address.String())
 	},
-	Own: func() (own []netip.Addr, err error) {
+	Own: func(among []netip.Addr) (own []netip.Addr, err error) {
 		addresses, err := net.InterfaceAddrs()
 		for _, address := range addresses {
 			if prefix, failure := netip.ParsePrefix(address.String()); failure == nil {
 				own = append(own, prefix.Addr())
 			}
 		}
-		return own, err
+		return append(own, slices.DeleteFunc(slices.Clone(among), func(address netip.Addr) bool { return !IsPublic(address, own) || !routedHere(address) })...), err
 	},
+}
+
+// routedHere finds an address that is on no interface and has a local route. Connecting a UDP socket sends nothing: it
+// only has the kernel choose a source, and for such a route that is the address itself.
+func routedHere(address netip.Addr) bool {
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(address.Unmap(), 9)))
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	source, isUDP := conn.LocalAddr().(*net.UDPAddr)
+	return isUDP && source.IP.Equal(address.AsSlice())
 }
 
 func prefixes(text string) (parsed []netip.Prefix) {

@@ -25,8 +25,8 @@ import (
 type Outside struct {
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, address netip.AddrPort) (net.Conn, error)
-	// Own lists this host's addresses.
-	Own func() ([]netip.Addr, error)
+	// Own lists this host's addresses, with any of these that it would deliver to itself.
+	Own func(among []netip.Addr) ([]netip.Addr, error)
 }
 
 // Broker serves one task.
@@ -57,8 +57,10 @@ func Serve(listener net.Listener, policy launch.Egress, outside Outside) *Broker
 	b.ended, b.end = context.WithCancel(context.Background())
 	// What a task sends must reach no log.
 	b.server = &http.Server{Handler: b, MaxHeaderBytes: longestHead, DisableGeneralOptionsHandler: true, ErrorLog: log.New(io.Discard, "", 0)}
-	b.server.ConnContext = func(_ context.Context, conn net.Conn) context.Context {
-		return context.WithValue(b.ended, taskKey{}, conn)
+	b.server.BaseContext = func(net.Listener) context.Context { return b.ended }
+	// The context must stay the server's own: only then is a response that was cut short aborted, and not ended as if whole.
+	b.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, taskKey{}, conn)
 	}
 	b.handlers.Go(func() { _ = b.server.Serve(cappedListener{listener, b}) }) // it ends with Close
 	return b
@@ -171,7 +173,7 @@ func (b *Broker) connect(ctx context.Context, wanted launch.Destination) (*meter
 	ctx, cancel := context.WithTimeout(ctx, dialPatience)
 	defer cancel()
 	addresses, err := b.outside.Resolve(ctx, wanted.Name)
-	own, ownErr := b.outside.Own()
+	own, ownErr := b.outside.Own(addresses)
 	if err != nil || ownErr != nil {
 		return nil, Unreachable
 	}

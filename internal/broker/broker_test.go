@@ -154,7 +154,8 @@ func TestAPrivateAnswerIsNeverDialled(t *testing.T) {
 func TestARedirectIsAskedAboutAgain(t *testing.T) {
 	r := newRig()
 	client := http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: r.address})}}
-	answer := testkit.Must(client.Get("http://files.example/redirect"))
+	answer, err := client.Get("http://files.example/redirect")
+	assert.NilError(t, err)
 	defer answer.Body.Close()
 	assert.Check(t, is.Equal(answer.StatusCode, http.StatusForbidden))
 	assert.Check(t, is.Contains(decisions(r.Close()), "elsewhere.example:80 not-allowed 1"))
@@ -187,6 +188,13 @@ func TestBytesAreCappedForTheWholeTask(t *testing.T) {
 		assert.Check(t, total <= 1<<20 && total > 1<<20-100, "%s: %d", name, total)
 		assert.Check(t, is.Len(r.world.Seen().LookUps, 3), name)
 	}
+}
+
+func TestAResponseThatIsCutShortNeverLooksWhole(t *testing.T) {
+	r := newRig()
+	defer r.Close()
+	answer := r.say(get("http://files.example/broken"))
+	assert.Check(t, strings.HasSuffix(answer, "half\r\n"), "it ends with the last chunk: %q", answer)
 }
 
 func TestConnectionsAreCapped(t *testing.T) {

@@ -41,7 +41,7 @@ var (
 
 // Outside returns the world as the broker takes it.
 func (p *Pretend) Outside() Outside {
-	return Outside{Resolve: p.resolve, Dial: p.dial, Own: func() ([]netip.Addr, error) { return []netip.Addr{PretendOwn}, nil }}
+	return Outside{Resolve: p.resolve, Dial: p.dial, Own: func([]netip.Addr) ([]netip.Addr, error) { return []netip.Addr{PretendOwn}, nil }}
 }
 
 func (p *Pretend) note(record func(*Seen)) {
@@ -79,7 +79,7 @@ func (p *Pretend) dial(_ context.Context, address netip.AddrPort) (net.Conn, err
 	return near, nil
 }
 
-// serve answers a TLS hello with a word, /stall with nothing, /redirect with another name, and /N with N bytes.
+// serve answers a TLS hello with a word, /stall with nothing, /broken with half, /redirect with another name, and /N with N bytes.
 func (p *Pretend) serve(conn net.Conn) {
 	const handshakeRecord, mostBytes = 0x16, 4 << 30
 	defer conn.Close()
@@ -99,6 +99,8 @@ func (p *Pretend) serve(conn net.Conn) {
 	switch size, _ := strconv.ParseInt(strings.TrimPrefix(request.URL.Path, "/"), 10, 64); request.URL.Path {
 	case "/stall":
 		_, _ = io.Copy(io.Discard, stream) // until the broker hangs up
+	case "/broken":
+		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n")
 	case "/redirect":
 		fmt.Fprint(conn, "HTTP/1.1 302 Found\r\nLocation: http://elsewhere.example/\r\nContent-Length: 0\r\n\r\n")
 	default:

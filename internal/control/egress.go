@@ -38,10 +38,10 @@ func checkEgress(r *review) {
 
 func checkDestination(r *review, entry, field string) {
 	allowed, wildcard, err := launch.ParseAllowed(entry)
-	suffix, isRegistry := publicsuffix.PublicSuffix(allowed.Name)
+	suffix, _ := publicsuffix.PublicSuffix("any." + allowed.Name)
 	topLevel := allowed.Name[strings.LastIndex(allowed.Name, ".")+1:]
 	switch {
-	case entry == "*" || strings.HasPrefix(entry, "*:"), wildcard && err == nil && suffix == allowed.Name && (isRegistry || suffix == topLevel):
+	case entry == "*" || strings.HasPrefix(entry, "*:"), wildcard && err == nil && len(suffix) >= len(allowed.Name):
 		r.fail("wildcard", field, entry+" allows names that anyone can register", "name each destination, or a domain of its owner's, such as *.example.com:443")
 	case errors.Is(err, launch.ErrAddressLiteral), err == nil && (topLevel == allowed.Name || slices.Contains(privateSuffixes, topLevel)):
 		r.fail("private", field, entry+" is an address or a private name, and the broker reaches only public names", "name a public destination")

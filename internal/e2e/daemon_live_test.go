@@ -47,7 +47,7 @@ func (d *daemon) runtimeEntries() map[string]any {
 // The daemon gets a mount table and a /run of its own, since it and containerd keep sockets there.
 const inPrivate = `mount -t tmpfs tmpfs /run && mkdir -p /etc/docker && mount -t tmpfs tmpfs /etc/docker && exec dockerd --config-file "$1"`
 
-func startDaemon(t *testing.T) *daemon {
+func startDaemon(t testing.TB) *daemon {
 	t.Helper()
 	interfaces := testkit.Must(net.Interfaces())
 	assert.Assert(t, !slices.ContainsFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 }),

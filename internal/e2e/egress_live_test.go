@@ -40,12 +40,14 @@ ip link add out type veth peer name in netns server
 ip address add 203.0.113.1/24 dev out && ip link set out up
 ip -n server address add 203.0.113.10/24 dev in && ip -n server link set in up
 ip -n server address add 10.9.9.9/32 dev in && ip route add 10.9.9.9 dev out
+ip route add local 198.51.100.0/24 dev lo
 ip route > before
 exec nsenter --net=/run/netns/server "$0" serve-files nsenter --net=/proc/self/fd/9 sh -c '"$@" && ip route | cmp - before' sh "$@" 9< /proc/self/ns/net`
 
 const smallWorldHosts = `203.0.113.10 pypi.org files.pythonhosted.org other.example
 10.9.9.9 private.pypi.example
 203.0.113.1 own.pypi.example
+198.51.100.7 routed.pypi.example
 `
 
 // The test binary plays the server for as long as a command runs, and notes each request that it gets.
@@ -61,7 +63,7 @@ func init() {
 			go func() { must(http.Serve(listener, handler)) }()
 		}
 		child := exec.Command(command[0], command[1:]...)
-		child.Stdout, child.Stderr, child.ExtraFiles = os.Stdout, os.Stderr, append(make([]*os.File, 6), os.NewFile(9, "host"))
+		child.Stdin, child.Stdout, child.Stderr, child.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, append(make([]*os.File, 6), os.NewFile(9, "host"))
 		if child.Run() != nil {
 			os.Exit(1)
 		}
@@ -84,6 +86,12 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, "https://other.example/redirected", http.StatusFound)
 	case "/stall":
 		<-r.Context().Done()
+	case "/gibibyte":
+		w.Header().Set("Content-Length", fmt.Sprint(1<<30))
+		block := make([]byte, 1<<20)
+		for range 1 << 10 {
+			_, _ = w.Write(block) // curl checks the length
+		}
 	case "/large":
 		_, _ = io.CopyN(w, rand.Reader, 8<<20) // the broker cuts it
 	default:
@@ -111,6 +119,7 @@ try name https://other.example/
 try port http://pypi.org:8080/
 try private https://private.pypi.example/
 try own https://own.pypi.example/
+try routed https://routed.pypi.example/
 try literal http://203.0.113.10/
 try redirect https://pypi.org/redirect
 try fronted https://other.example/ --connect-to other.example:443:pypi.org:443
@@ -151,7 +160,8 @@ func TestTheBroker(t *testing.T) {
 	}
 	for _, want := range []string{
 		"files.pythonhosted.org:443 allowed", "pypi.org:80 allowed", "other.example:443 not-allowed", "pypi.org:8080 not-allowed", "private.pypi.example:443 not-public",
-		"own.pypi.example:443 not-public", "203.0.113.10:80 address-literal", "pypi.org:443 other-server-name", "pypi.org:443 stalled", "pypi.org:443 byte-cap",
+		"own.pypi.example:443 not-public", "routed.pypi.example:443 not-public",
+		"203.0.113.10:80 address-literal", "pypi.org:443 other-server-name", "pypi.org:443 stalled", "pypi.org:443 byte-cap",
 	} {
 		assert.Check(t, decisions[want], "%s is not in %v", want, decisions)
 	}

@@ -71,7 +71,7 @@ jobs:
         uses: ./
         env: {SANDVET_STATE: "${{ env.PROJECT }}/state"}
         with:
-          profile: ${{ env.PROJECT }}/${{ matrix.pool }}/sandvet.yaml
+          profile: ${{ env.PROJECT }}/${{ matrix.pool }}.yaml
           pool: ${{ matrix.pool }}
           report-dir: ${{ env.PROJECT }}/reports/${{ matrix.pool }}
       - if: always()
@@ -98,9 +98,9 @@ jobs:
 func TestAFleetUnderAct(t *testing.T) {
 	p := liveProject(t, debian())
 	p.profile(debian(), p.sabotaged(pinned), threads)
-	p.write("west/sandvet.yaml", p.read("sandvet.yaml"))
+	p.write("west.yaml", p.read("sandvet.yaml"))
 	p.profile(debian(), runtimeOf(pinned), threads)
-	p.write("east/sandvet.yaml", p.read("sandvet.yaml"))
+	p.write("east.yaml", p.read("sandvet.yaml"))
 	act := func(pools string) result {
 		p.write("workflow.yml", fmt.Sprintf(fleetWorkflow, goEnv("GOCACHE"), goEnv("GOMODCACHE"), p.dir, pools))
 		return p.act("workflow.yml")

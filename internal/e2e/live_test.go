@@ -51,7 +51,7 @@ var debian = sync.OnceValue(func() string {
 })
 
 // liveProject is locked, has a state folder of its own, and fails its test if anything is left behind.
-func liveProject(t *testing.T, settings ...string) *project {
+func liveProject(t testing.TB, settings ...string) *project {
 	t.Helper()
 	p := newProject(t)
 	p.env = []string{"SANDVET_STATE=" + p.path("state")}

@@ -57,12 +57,12 @@ func runTests(m *testing.M) int {
 
 // project is a user's folder.
 type project struct {
-	t   *testing.T
+	t   testing.TB
 	dir string
 	env []string
 }
 
-func newProject(t *testing.T) *project {
+func newProject(t testing.TB) *project {
 	t.Helper()
 	dir := testkit.Must(os.MkdirTemp(shared, "project-"))
 	must(os.Chmod(dir, 0o755))
@@ -97,7 +97,7 @@ func (p *project) command(program string, args ...string) *exec.Cmd {
 }
 
 type result struct {
-	t              *testing.T
+	t              testing.TB
 	exit           int
 	stdout, stderr string
 }

@@ -124,16 +124,16 @@ var wholeVerifications = false
 
 func TestSabotage(t *testing.T) {
 	for _, build := range builds {
-		t.Run(build, func(t *testing.T) { trySabotages(liveProject(t, debian()), build, debian(), sabotages) })
+		t.Run(build, func(t *testing.T) { trySabotages(t, liveProject(t, debian()), build, debian(), sabotages) })
 	}
 }
 
-func trySabotages(p *project, build, image string, cases []sabotageCase) {
+func trySabotages(t *testing.T, p *project, build, image string, cases []sabotageCase) {
 	runtime := p.sabotaged(build)
 	p.profile(image, runtime)
 	p.sandvet("lock").expect(0)
 	for _, sabotage := range cases {
-		p.t.Run(sabotage.name, func(t *testing.T) {
+		t.Run(sabotage.name, func(t *testing.T) {
 			p := p.in(t)
 			p.write("sabotage", sabotage.name)
 			p.profile(image, runtime)

@@ -101,6 +101,6 @@ func TestUnderSystemd(t *testing.T) {
 
 	t.Run("sabotage", func(t *testing.T) {
 		names := []string{"no swap limit", "a cgroup that already exists"}
-		trySabotages(liveProject(t), pinned, "image: oci:image:1", slices.DeleteFunc(slices.Clone(sabotages), func(s sabotageCase) bool { return !slices.Contains(names, s.name) }))
+		trySabotages(t, liveProject(t), pinned, "image: oci:image:1", slices.DeleteFunc(slices.Clone(sabotages), func(s sabotageCase) bool { return !slices.Contains(names, s.name) }))
 	})
 }

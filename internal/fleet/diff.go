@@ -62,7 +62,7 @@ func valuesOf(r *report.Report) (setup, verdicts values) {
 		{"", "host"}: host.Name, {"", "pool"}: host.Pool, {"", "kernel"}: host.Kernel, {"", "cgroup"}: host.Cgroup, {"", "docker"}: host.Docker,
 		{"", "policy"}: r.Policy, {"", "profile"}: r.ProfileDigest, {"", "sandvet"}: r.Sandvet,
 		{"", "--full"}: fmt.Sprint(r.Full), {"", "--only"}: strings.Join(r.Only, ","),
-	}, values{}
+	}, values{{"", "status"}: string(r.Status)}
 	uses := map[string]int{}
 	for _, subject := range r.Subjects {
 		name := subject.Name

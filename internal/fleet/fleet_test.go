@@ -67,6 +67,7 @@ func TestOneBadHostFailsTheMerge(t *testing.T) {
 		"a failed mutation":        {Failing, func(r *report.Report) { r.Subjects[0].Mutations = []verdict.Mutation{{ID: "x"}} }},
 		"a subject's status":       {Failing, func(r *report.Report) { r.Subjects[0].Status = verdict.NotAdmitted }},
 		"--only":                   {Failing, func(r *report.Report) { r.Status, r.Subjects[0].Status = verdict.Partial, verdict.Partial }},
+		"--image":                  {Failing, func(r *report.Report) { r.GivenImage = true }},
 		"no subject":               {Failing, func(r *report.Report) { r.Subjects = []verdict.Subject{} }},
 		"no fixture":               {Failing, func(r *report.Report) { r.Subjects[0].Fixtures = nil }},
 		"nothing was launched":     {Failing, func(r *report.Report) { r.Subjects[0].Engine = "" }},
@@ -86,7 +87,7 @@ func TestWhatCountsAsAReport(t *testing.T) {
 	dir := folderOf(t, reportOf("a"), reportOf("b"))
 	testkit.Check(os.WriteFile(filepath.Join(dir, "report.intoto.json"), []byte(`{"payload": ""}`), 0o600))
 	for _, expect := range []string{"a,b", " a\n host-b ", `["a", "b"]`} {
-		assert.Check(t, is.Equal(merge(expect, dir).Status, verdict.Admitted), expect)
+		assert.Check(t, is.Equal(merge(expect, dir, dir).Tally(), "2 admitted; 2 expected"), expect)
 	}
 	for _, expect := range []string{"", " , ", "[]", "[a", `[""]`} {
 		_, err := Merge(Options{Paths: []string{dir}, Expect: expect, MaxAge: time.Hour})
@@ -158,7 +159,9 @@ func TestDiff(t *testing.T) {
 		{"", "kernel", "6.1", "6.8"}, {"", "profile", "", "sha256:p"}, {"task", "image", "sha256:a", "sha256:i"},
 		{"task", "runtime file sentry", "", "sha256:s"}, {"task", "runtime flags", "--network=none", ""},
 	})
-	assert.DeepEqual(t, drift.Verdicts, []Change{{"task", "fixture memory-hog", "enforced", "no-effect"}, {"task", "status", "admitted", "not-admitted"}})
+	assert.DeepEqual(t, drift.Verdicts, []Change{
+		{"", "status", "admitted", "not-admitted"}, {"task", "fixture memory-hog", "enforced", "no-effect"}, {"task", "status", "admitted", "not-admitted"},
+	})
 	assert.Check(t, drift.Exit == verdict.ExitFailed && Diff(upgraded, reportOf("a")).Exit == verdict.ExitHeld)
 
 	renamed := Diff(reportOf("a"), reportOf("a", func(r *report.Report) { r.Subjects[0].Name = "job" }))

@@ -52,6 +52,8 @@ func judge(file string, read *report.Report, options Options) Host {
 		host.State, host.Why, host.Fix = Failing, strings.Join(read.Failed(), ", "), problems[0].Fix
 	case !read.ShowsAll():
 		host.State, host.Why, host.Fix = Failing, "its report does not show every mandatory check", "verify it again, with no --only"
+	case read.GivenImage:
+		host.State, host.Why, host.Fix = Failing, "its report is of another image than the profile's", "verify it again, with no --image"
 	case read.Time.After(options.Now.Add(report.ClockSkew)):
 		host.State, host.Why, host.Fix = Stale, "its report is from the future", "mend its clock, and verify it again"
 	case options.Now.Sub(read.Time) > options.MaxAge:

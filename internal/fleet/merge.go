@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -91,8 +92,12 @@ func Merge(options Options) (*Fleet, error) {
 		return nil, verdict.BadUsage("the greatest age of a report must be above zero", "write one such as 36h")
 	}
 	fleet := &Fleet{Schema: Schema, Status: verdict.Admitted, Time: options.Now.UTC().Truncate(time.Second), Expected: expected}
+	seen := map[string]bool{}
 	readAll(options.Paths, func(file string, read *report.Report, err error) {
-		if err != nil {
+		if seen[filepath.Clean(file)] {
+			return
+		}
+		if seen[filepath.Clean(file)] = true; err != nil {
 			problem := verdict.FindingOf(err)
 			fleet.Hosts = append(fleet.Hosts, Host{State: Unreadable, File: file, Why: problem.Message, Fix: problem.Fix})
 		} else {

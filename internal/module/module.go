@@ -4,6 +4,7 @@ package module
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"fmt"
 	"go/build"
 	"go/version"
@@ -56,11 +57,16 @@ func Workspace(dirs ...string) []byte {
 	return fmt.Appendf(nil, "go %s\n\nuse (\n%s)\n", goVersion, uses)
 }
 
-// Source returns the folder that this program was compiled from, if the module is still there.
+// Source returns the folder that this program was compiled from if the module is still there, or else the copy that
+// came in its archive.
 func Source() string {
 	_, file, _, _ := runtime.Caller(0)
-	if dir := filepath.Join(file, "..", "..", ".."); filepath.IsAbs(dir) && PathAt(dir) == Path {
-		return dir
+	self, _ := os.Executable() // with none, the folder is not absolute
+	self, _ = filepath.EvalSymlinks(self)
+	for _, dir := range []string{filepath.Join(file, "..", "..", ".."), filepath.Join(self, "..", "source")} {
+		if filepath.IsAbs(dir) && PathAt(dir) == Path {
+			return dir
+		}
 	}
 	return ""
 }
@@ -89,8 +95,26 @@ func Version() string {
 	return ""
 }
 
+// stamp is a version, and in an archive also the commit. It is a file and not a linker flag, so that a suite that is built
+// from an archive's source has the same one, and its receipts count.
+//
+//go:embed release.txt
+var stamp string
+
 // Release names this build in reports and receipts.
-func Release() string { return cmp.Or(Version(), "v0.1.0-dev") }
+func Release() string { return cmp.Or(Version(), strings.Fields(stamp)[0]) }
+
+// Revision returns the commit that this program was built from, or "".
+func Revision() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				return setting.Value
+			}
+		}
+	}
+	return strings.Join(strings.Fields(stamp)[1:], "")
+}
 
 // Go runs the go command in dir, without cgo and whatever workspace or target the caller's environment names.
 func Go(ctx context.Context, dir string, env []string, args ...string) error {

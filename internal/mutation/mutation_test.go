@@ -145,7 +145,7 @@ func TestDestinations(t *testing.T) {
 	}
 	for rule, entries := range map[string][]string{
 		"":            {"pypi.org:443", "PyPI.org.:80", "*.pythonhosted.org:443", "xn--bcher-kva.example:443"},
-		"wildcard":    {"*", "*:443", "*.com:443", "*.co.uk:443", "*.example:443"},
+		"wildcard":    {"*", "*:443", "*.com:443", "*.co.uk:443", "*.github.io:443", "*.s3.amazonaws.com:443", "*.kawasaki.jp:443", "*.example:443"},
 		"private":     {"10.0.0.1:443", "[::1]:443", "2130706433:80", "0x7f.1:80", "localhost:80", "db:5432", "a.localhost:80", "*.corp.internal:443"},
 		"destination": {"pypi.org", "pypi.org:0", "pypi.org:65536", "https://pypi.org:443", "a.*.org:443", "*pypi.org:443", ""},
 	} {

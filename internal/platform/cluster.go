@@ -10,10 +10,24 @@ import (
 
 // cluster holds the objects that decide what a Pod gets.
 type cluster struct {
-	runtimeClasses, policies, foreignPolicies, accounts []object
-	kubelets                                            []*document.Node
-	// lastPolicy maps a name to the index of the policy that replaces all before it.
-	lastPolicy map[string]int
+	policies        policyIndex
+	foreignPolicies []object
+	kubelets        []*document.Node
+	// handlers holds each different handler that a RuntimeClass's name is given, and accounts each ServiceAccount by its key.
+	handlers map[string][]Option
+	accounts map[[2]string][]object
+}
+
+func accountKey(namespace, name string) [2]string {
+	return [2]string{cmp.Or(namespace, "default"), name}
+}
+
+// appendUnder makes the map if there is none yet.
+func appendUnder[K comparable, V any](lists *map[K][]V, key K, value V) {
+	if *lists == nil {
+		*lists = map[K][]V{}
+	}
+	(*lists)[key] = append((*lists)[key], value)
 }
 
 // kubeletReader takes what a node's /configz gives. A KubeletConfiguration file is read as an object.
@@ -30,16 +44,16 @@ var kubeletReader = reader{
 func (c *cluster) add(o object) bool {
 	switch kind := o.groupKind(); {
 	case kind == "node.k8s.io/RuntimeClass":
-		c.runtimeClasses = append(c.runtimeClasses, o)
-	case kind == "networking.k8s.io/NetworkPolicy":
-		if c.lastPolicy == nil {
-			c.lastPolicy = map[string]int{}
+		handler := optionOf("handler", cmp.Or(o.Get("handler"), o.Node))
+		if !slices.ContainsFunc(c.handlers[o.name()], func(known Option) bool { return known.Value == handler.Value }) {
+			appendUnder(&c.handlers, o.name(), handler)
 		}
-		c.lastPolicy[o.key()], c.policies = len(c.policies), append(c.policies, o)
+	case kind == "networking.k8s.io/NetworkPolicy":
+		c.policies.add(o)
 	case strings.HasSuffix(kind, "NetworkPolicy"):
 		c.foreignPolicies = append(c.foreignPolicies, o)
 	case kind == "ServiceAccount":
-		c.accounts = append(c.accounts, o)
+		appendUnder(&c.accounts, accountKey(o.namespace(), o.name()), o)
 	case o.kind == "KubeletConfiguration":
 		c.kubelets = append(c.kubelets, o.Node)
 	default:
@@ -50,12 +64,7 @@ func (c *cluster) add(o object) bool {
 
 // runtimeClass follows a class to its handler, that to containerd's runtime, and that to runsc's own settings.
 func (c *Context) runtimeClass(name string) (bindings []binding) {
-	var handlers []Option
-	for _, class := range c.cluster.runtimeClasses {
-		if class.name() == name {
-			handlers = append(handlers, optionOf("handler", cmp.Or(class.Get("handler"), class.Node)))
-		}
-	}
+	handlers := c.cluster.handlers[name]
 	if handlers == nil && (name == "gvisor" || name == "runsc") {
 		return c.shims
 	}
@@ -81,14 +90,10 @@ func (c *cluster) everyKubelet(setting string) bool {
 
 func sameNamespace(a, b string) bool { return cmp.Or(a, "default") == cmp.Or(b, "default") }
 
-func (c *cluster) withholdsToken(namespace, name string) (withholds bool) {
-	for _, account := range c.accounts {
-		if account.name() == name && sameNamespace(account.namespace(), namespace) {
-			if mounted, ok := parseBool(account.Get("automountServiceAccountToken").String()); mounted || !ok {
-				return false
-			}
-			withholds = true
-		}
-	}
-	return withholds
+func (c *cluster) withholdsToken(namespace, name string) bool {
+	accounts := c.accounts[accountKey(namespace, name)]
+	return len(accounts) > 0 && !slices.ContainsFunc(accounts, func(account object) bool {
+		mounted, ok := parseBool(account.Get("automountServiceAccountToken").String())
+		return mounted || !ok
+	})
 }

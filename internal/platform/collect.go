@@ -45,6 +45,7 @@ type collection struct {
 	context  *Context
 	composes []*composeFile
 	seen     map[string]bool
+	queue    []*pending
 }
 
 // Read never stops at a file that it cannot read: Inputs has the problem, and the others are still read.
@@ -56,6 +57,7 @@ func Read(request Request) *Found {
 	for _, path := range request.Context {
 		c.readPath(path, request, true)
 	}
+	c.readQueue()
 	c.readComposeProjects(request.Merge)
 	for _, workload := range c.Workloads {
 		workload.Context = c.context
@@ -66,11 +68,11 @@ func Read(request Request) *Found {
 func (c *collection) readPath(path string, request Request, contextOnly bool) {
 	if path == "-" {
 		name := cmp.Or(request.StreamName, Stdin)
-		c.readSource(source{path: name, named: true, contextOnly: contextOnly}, func() (string, error) { return document.ReadText(name, request.Stream) })
+		c.enqueue(source{path: name, named: true, contextOnly: contextOnly}, func() (string, error) { return document.ReadText(name, request.Stream) })
 		return
 	}
 	readFile := func(path string, named bool) {
-		c.readSource(source{path: path, named: named, contextOnly: contextOnly}, func() (string, error) {
+		c.enqueue(source{path: path, named: named, contextOnly: contextOnly}, func() (string, error) {
 			return document.ReadTextFile(path, "name a file or a folder that exists, or - for standard input")
 		})
 	}
@@ -82,14 +84,14 @@ func (c *collection) readPath(path string, request Request, contextOnly bool) {
 		found := filepath.Join(path, name)
 		switch {
 		case err != nil:
-			c.Inputs = append(c.Inputs, verdict.Input{File: found, Problem: verdict.FindingOf(document.Unreadable(found, err))})
+			c.queue = append(c.queue, &pending{instead: &verdict.Input{File: found, Problem: verdict.FindingOf(document.Unreadable(found, err))}})
 		case entry.IsDir() && slices.Contains(unsearchedFolders, entry.Name()):
 			return fs.SkipDir
 		case entry.IsDir():
 		case isCandidate(found):
 			readFile(found, false)
 		case entry.Type()&fs.ModeSymlink != 0 && isFolder(found):
-			c.Inputs = append(c.Inputs, verdict.Input{File: found, Skipped: "a link to a folder is not followed"})
+			c.queue = append(c.queue, &pending{instead: &verdict.Input{File: found, Skipped: "a link to a folder is not followed"}})
 		}
 		return nil
 	})
@@ -116,23 +118,6 @@ func isCandidate(path string) bool {
 func isFolder(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
-}
-
-func (c *collection) readSource(file source, read func() (string, error)) {
-	if c.seen[filepath.Clean(file.path)] {
-		return
-	}
-	c.seen[filepath.Clean(file.path)] = true
-	file.input, c.Inputs = len(c.Inputs), append(c.Inputs, verdict.Input{File: file.path})
-	file.firstWorkload = len(c.Workloads)
-	var err error
-	if file.text, err = read(); err == nil {
-		err = c.readText(&file)
-	}
-	if file.contextOnly {
-		c.Workloads = c.Workloads[:file.firstWorkload]
-	}
-	c.fail(&file, err)
 }
 
 func (c *collection) fail(file *source, err error) {
@@ -162,8 +147,7 @@ func unrenderedHelm(at verdict.Position) error {
 	return verdict.BadInput(at, "this is a Helm template that has not been rendered", "check what it gives: `helm template . | sandvet check -`")
 }
 
-func (c *collection) readText(file *source) error {
-	roots, unparsed := document.ParseAll(file.path, file.text)
+func (c *collection) readText(file *source, roots []*document.Node, unparsed error) error {
 	if read, err := c.readDocuments(file, roots); read {
 		return err
 	}

@@ -28,6 +28,15 @@ type object struct {
 	kind, apiVersion string
 }
 
+// packedObject is one that waits until every file has been read.
+type packedObject struct {
+	tree             *document.Packed
+	kind, apiVersion string
+}
+
+func (o object) pack() packedObject   { return packedObject{o.Pack(), o.kind, o.apiVersion} }
+func (p packedObject) unpack() object { return object{p.tree.Unpack(), p.kind, p.apiVersion} }
+
 // groupKind is such as "apps/Deployment", or "Pod" for the core group.
 func (o object) groupKind() string {
 	return o.apiVersion[:strings.LastIndex(o.apiVersion, "/")+1] + o.kind
@@ -67,21 +76,30 @@ func (c *collection) readObject(file *source, o object) (err error) {
 	if c.context.cluster.add(o) {
 		return nil
 	}
-	keys, known := podTemplates[o.groupKind()]
-	templates := []*document.Node{o.Get(keys...)}
-	if !known {
-		templates = templatesWithin(o.Node, 0)
-	}
+	templates, known := o.templates()
 	if len(templates) == 0 {
 		c.skip(file, o.kind+" objects")
+		return nil
 	}
-	for _, template := range templates {
-		read, failure := readPod(o, template, known)
+	packed := o.pack()
+	for i, template := range templates {
+		failure := newPod(o, template, known).validate()
 		if err = errors.Join(err, failure); failure == nil {
-			c.Workloads = append(c.Workloads, &Workload{Name: o.kind + "/" + o.name(), Format: Kubernetes, Position: o.Position, build: read.build})
+			c.Workloads = append(c.Workloads, &Workload{Name: o.kind + "/" + o.name(), Format: Kubernetes, Position: o.Position, build: func(context *Context) []*draft {
+				owner := packed.unpack()
+				templates, known := owner.templates()
+				return newPod(owner, templates[i], known).build(context)
+			}})
 		}
 	}
 	return err
+}
+
+func (o object) templates() (templates []*document.Node, knownKind bool) {
+	if keys, known := podTemplates[o.groupKind()]; known {
+		return []*document.Node{o.Get(keys...)}, true
+	}
+	return templatesWithin(o.Node, 0), false
 }
 
 // templatesWithin finds Pods in a kind that we do not know, so that they are not passed over.

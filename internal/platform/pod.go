@@ -23,27 +23,39 @@ type pod struct {
 	knownKind bool
 }
 
-// readPod builds the specs once with no context, which finds every value that has the wrong form.
-func readPod(owner object, template *document.Node, knownKind bool) (*pod, error) {
+var containerLists = []string{"containers", "initContainers", "ephemeralContainers"}
+
+func newPod(owner object, template *document.Node, knownKind bool) *pod {
 	p := &pod{owner: owner, metadata: template.Get("metadata"), spec: template.Get("spec"), knownKind: knownKind}
+	for _, list := range containerLists {
+		p.containers = append(p.containers, new(values).list(p.spec.Get(list))...)
+	}
+	return p
+}
+
+// validate builds the specs once with no context, which finds every value that has the wrong form.
+func (p *pod) validate() error {
 	var v values
-	p.containers = slices.Concat(v.list(p.spec.Get("containers")), v.list(p.spec.Get("initContainers")), v.list(p.spec.Get("ephemeralContainers")))
+	for _, list := range containerLists {
+		v.list(p.spec.Get(list))
+	}
+	owner := p.owner
 	hasImage := func(container *document.Node) bool { return container.Get("image").String() != "" }
 	switch {
 	case v.err != nil:
-		return nil, v.err
+		return v.err
 	case len(p.spec.Get("containers").Elements()) == 0:
-		return nil, owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`", "%s/%s has no containers, so it is only a patch", owner.kind, owner.name())
+		return owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`", "%s/%s has no containers, so it is only a patch", owner.kind, owner.name())
 	case !slices.ContainsFunc(p.containers, hasImage):
-		return nil, owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`", "no container of %s/%s has an image, so it is only a patch", owner.kind, owner.name())
+		return owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`", "no container of %s/%s has an image, so it is only a patch", owner.kind, owner.name())
 	}
 	for _, container := range p.containers {
 		if image := container.Get("image"); helmAction.MatchString(image.String()) || helmAction.MatchString(owner.name()) {
-			return nil, unrenderedHelm(positionIn(image, container))
+			return unrenderedHelm(positionIn(image, container))
 		}
 		podDraft{newDraft("", container.Position), p, container, &v, &Context{}}.fill()
 	}
-	return p, v.err
+	return v.err
 }
 
 func (p *pod) build(context *Context) (drafts []*draft) {

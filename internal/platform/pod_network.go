@@ -27,14 +27,16 @@ func (d podDraft) network() {
 		}
 		closed["Egress"], closed["Ingress"] = true, true
 	}
-	for i, policy := range d.context.cluster.policies {
+	policies := &d.context.cluster.policies
+	for _, i := range policies.candidates(d.pod.owner.namespace(), d.pod.metadata.Get("labels")) {
+		policy := policies.all[i].unpack()
 		// An object with no namespace may be applied to any. So such a policy may open, and is not relied on to close.
 		ours, theirs := d.pod.owner.namespace(), policy.namespace()
 		may, must := selects(policy.Get("spec", "podSelector"), d.pod.metadata.Get("labels"))
 		if !sameNamespace(ours, theirs) && ours != "" && theirs != "" || !may {
 			continue
 		}
-		replaced := d.context.cluster.lastPolicy[policy.key()] != i
+		replaced := policies.last[policy.key()] != i
 		governed := governedBy(policy.Get("spec"))
 		d.checkRules(policy.Get("spec"), governed, "the NetworkPolicy "+policy.name())
 		for _, direction := range governed {
@@ -82,11 +84,15 @@ func (d podDraft) checkRules(spec *document.Node, governed []string, policy stri
 // controllersLabel matches the labels that controllers add to a Pod, which its template does not show.
 var controllersLabel = regexp.MustCompile(`^(job-name|controller-uid|controller-revision-hash|pod-template-(hash|generation))$|(kubernetes|x-k8s)\.io/`)
 
+func addedByController(label string) bool {
+	return controllersLabel.MatchString(label) && !strings.HasPrefix(label, "app.kubernetes.io/")
+}
+
 // selects reports whether a label selector may select the Pod, and whether it must. An empty one selects every Pod.
 func selects(selector, labels *document.Node) (may, must bool) {
 	may, must = true, true
 	require := func(key string, holds func(have *document.Node) bool) {
-		if have := labels.Get(key); have == nil && controllersLabel.MatchString(key) && !strings.HasPrefix(key, "app.kubernetes.io/") {
+		if have := labels.Get(key); have == nil && addedByController(key) {
 			must = false
 		} else if !holds(have) {
 			may, must = false, false

@@ -46,6 +46,7 @@ func (w *Workload) Subject(class *launch.Class) verdict.Subject {
 	if class != nil {
 		subject.Class = class.Name
 	}
+	subject.Controls = make([]verdict.Control, 0, len(control.All))
 	drafts, fixes := w.build(w.Context), fixesFor(w.Format, class)
 	for _, each := range drafts {
 		each.Fixes = fixes

@@ -33,10 +33,12 @@ type Report struct {
 	Expires       time.Time `json:"expires"`
 	Sandvet       string    `json:"sandvet"`
 	// Host is nil for a static check.
-	Host     *Host             `json:"host,omitempty"`
-	Only     []string          `json:"only,omitempty"`
-	Full     bool              `json:"full,omitempty"`
-	Subjects []verdict.Subject `json:"subjects"`
+	Host *Host    `json:"host,omitempty"`
+	Only []string `json:"only,omitempty"`
+	// GivenImage is set where --image stood in for the profile's.
+	GivenImage bool              `json:"givenImage,omitempty"`
+	Full       bool              `json:"full,omitempty"`
+	Subjects   []verdict.Subject `json:"subjects"`
 	// Inputs says what became of each file that was given or found.
 	Inputs []verdict.Input `json:"inputs,omitempty"`
 	// Lock is what to commit, where something was not pinned.
@@ -106,6 +108,9 @@ func Decode(root *document.Node) (*Report, error) {
 	}
 	if err != nil {
 		return nil, root.Errorf(fixNotAReport, "the report is damaged: %v", err)
+	}
+	if report.Status == "" {
+		return nil, root.Errorf(fixNotAReport, "the report is damaged: it has no status")
 	}
 	return &report, nil
 }

@@ -3,12 +3,12 @@ package starter
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"text/template"
@@ -147,17 +147,7 @@ func repositoryOf(path string) (root, inRoot string) {
 // unknownRevision is valid in a workflow, and names no commit.
 var unknownRevision = strings.Repeat("0", 40)
 
-// revision returns the commit that this program was built from, which is what a workflow should pin.
-func revision() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range info.Settings {
-			if setting.Key == "vcs.revision" {
-				return setting.Value
-			}
-		}
-	}
-	return unknownRevision
-}
+func revision() string { return cmp.Or(module.Revision(), unknownRevision) }
 
 func nextSteps(options Options, classes []class) (steps []string) {
 	flag := ""

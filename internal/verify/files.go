@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sandvet/sandvet/fixtures"
@@ -46,8 +48,8 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 			return nil, err
 		}
 	}
-	for _, workload := range found.Workloads {
-		if subject, anything := decideWorkload(workload.Subject(class), options.Only); anything {
+	for _, checked := range subjectsOf(found.Workloads, class) {
+		if subject, anything := decideWorkload(checked, options.Only); anything {
 			result.Subjects = append(result.Subjects, subject)
 		}
 	}
@@ -57,6 +59,21 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 	result = report.New(result.Policy, time.Now(), false, result.Subjects, result.Inputs...)
 	result.Only = options.Only
 	return result, nil
+}
+
+// subjectsOf runs the controls on every core.
+func subjectsOf(workloads []*platform.Workload, class *launch.Class) []verdict.Subject {
+	subjects, cores := make([]verdict.Subject, len(workloads)), runtime.GOMAXPROCS(0)
+	var workers sync.WaitGroup
+	for first := range cores {
+		workers.Go(func() {
+			for i := first; i < len(workloads); i += cores {
+				subjects[i] = workloads[i].Subject(class)
+			}
+		})
+	}
+	workers.Wait()
+	return subjects
 }
 
 // requireControls checks --only for a user's files, which go through no mutations.

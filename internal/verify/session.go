@@ -188,7 +188,7 @@ func (s *Session) Decide(ctx context.Context) (*report.Report, error) {
 	}
 	result := report.New(s.profile.Policy, s.began, s.options.Live, subjects, inputs...)
 	result.Only, result.Full, result.ProfileDigest = s.options.Only, s.options.Full, s.profile.Digest
-	if s.options.Live {
+	if result.GivenImage = s.options.Image != ""; s.options.Live {
 		name, _ := os.Hostname() // it only labels the report
 		result.Host = &report.Host{Name: name, Kernel: receipt.Kernel()}
 		if s.engine != nil {

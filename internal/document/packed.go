@@ -1,0 +1,75 @@
+package document
+
+import "encoding/binary"
+
+// Packed is a tree from one file in a tenth of the memory, for one that must be kept until thousands more are read.
+type Packed struct {
+	file string
+	// shape has five numbers for each node, in the order of writing, and texts all their texts end to end.
+	shape []byte
+	texts string
+	// typed holds, by the node's index, each Typed that is not just its text.
+	typed map[int]any
+	nodes int
+}
+
+// Pack is for a tree that Ambiguous has been asked about. What aliases share is written out each time.
+func (n *Node) Pack() *Packed {
+	p := &Packed{file: n.Position.File}
+	var texts []byte
+	var add func(n *Node)
+	add = func(n *Node) {
+		if text, isText := n.Typed.(string); n.Kind == Scalar && (!isText || text != n.Text) {
+			if p.typed == nil {
+				p.typed = map[int]any{}
+			}
+			p.typed[p.nodes] = n.Typed
+		}
+		for _, number := range [...]int{int(n.Kind), n.Position.Line, n.Position.Column, len(n.Text), len(n.Items) + len(n.Entries)} {
+			p.shape = binary.AppendUvarint(p.shape, uint64(number))
+		}
+		p.nodes, texts = p.nodes+1, append(texts, n.Text...)
+		for _, item := range n.Items {
+			add(item)
+		}
+		for _, entry := range n.Entries {
+			add(entry.Key)
+			add(entry.Value)
+		}
+	}
+	add(n)
+	p.texts = string(texts)
+	return p
+}
+
+// Unpack returns a new copy of the tree.
+func (p *Packed) Unpack() *Node {
+	nodes, shape, texts, used := make([]Node, p.nodes), p.shape, p.texts, 0
+	number := func() int {
+		value, size := binary.Uvarint(shape)
+		shape = shape[size:]
+		return int(value)
+	}
+	var next func() *Node
+	next = func() *Node {
+		n := &nodes[used]
+		n.Kind, n.Position.File, n.Position.Line, n.Position.Column = Kind(number()), p.file, number(), number()
+		length, children := number(), number()
+		n.Text, texts = texts[:length], texts[length:]
+		if typed, other := p.typed[used]; other {
+			n.Typed = typed
+		} else if n.Kind == Scalar {
+			n.Typed = n.Text
+		}
+		used++
+		for range children {
+			if n.Kind == List {
+				n.Items = append(n.Items, next())
+			} else {
+				n.Entries = append(n.Entries, Entry{next(), next()})
+			}
+		}
+		return n
+	}
+	return next()
+}
