@@ -26,8 +26,8 @@ import (
 func (p *project) bare() side {
 	p.write("bundle/rootfs/guest", string(testkit.Must(os.ReadFile(sandvet+"-guest"))))
 	p.finish(p.command(runsc(pinned), "spec", "--bundle", "bundle", "--", "/guest", fingerprint.Command)).expect(0)
-	// runsc keeps a mount in its root, which a mount table of its own takes away again.
-	return p.timed("runsc", "unshare", "--mount", runsc(pinned), "--root", p.path("root"), "--network=none", "run", "--bundle", "bundle", "bare")
+	// Like the launcher, this starts it in namespaces of its own, which take away the mount that it keeps in its root.
+	return p.timed("runsc", "unshare", "--net", "--mount", runsc(pinned), "--root", p.path("root"), "--network=none", "run", "--bundle", "bundle", "bare")
 }
 
 func BenchmarkVerify(b *testing.B) {
@@ -76,8 +76,9 @@ func BenchmarkBroker(b *testing.B) {
 	beside := net.JoinHostPort(engine.BrokerAddress.Addr().String(), "8080")
 	var listener net.Listener
 	for _, file := range p.processes() {
-		_ = sys.InNetwork(filepath.Join(filepath.Dir(file), "ns", "net"), func() (err error) { // only one namespace has the address
-			if listener == nil {
+		_ = sys.InNetwork(filepath.Join(filepath.Dir(file), "ns", "net"), func() error { // only one namespace has the address
+			addresses, err := net.InterfaceAddrs()
+			if listener == nil && strings.Contains(fmt.Sprint(addresses), engine.BrokerAddress.Addr().String()+"/") {
 				listener, err = net.Listen("tcp4", beside)
 			}
 			return err
