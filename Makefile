@@ -45,7 +45,7 @@ test-vm: live-tools ## cgroup v2, on a real kernel in qemu
 
 bench: live-tools ## each job beside what it should be compared with; BENCH=Check picks some
 	.ci/setup bench
-	FORMAT=standard-verbose .ci/live -tags live,bench -timeout 60m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./internal/e2e
+	.ci/live -tags live,bench -timeout 60m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./internal/e2e
 
 dist: ## checksummed archives for Linux and macOS, in dist/
 	.ci/dist dist

@@ -88,6 +88,7 @@ Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 
 		reportCommand(shared), surveyCommand(shared), confineCommand(shared), reconcileCommand(shared),
 		doctorCommand(shared), renderCommand(shared), explainCommand(), actionCommand(),
 	)
+	addCompletion(root, shared)
 	return root
 }
 

@@ -63,6 +63,12 @@ func prove(ctx context.Context, p plan) (found findings) {
 	lost := func(err error) findings {
 		return findings{Unapplied: new(mechanism.Failed(mechanism.Seccomp, mechanism.StepBaseline, err))}
 	}
+	// A child would start by asking just this, and under gVisor each child is a fifth of our time.
+	if p.uses(mechanism.Landlock) && !p.uses(mechanism.MountNamespace) {
+		if _, err := mechanism.LandlockABI(); err != nil {
+			return findings{Unapplied: new(mechanism.Failed(mechanism.Landlock, mechanism.StepApplied, err))}
+		}
+	}
 	s, err := newStage(p)
 	defer s.close()
 	if err != nil {

@@ -27,7 +27,7 @@ func (p *project) bare() side {
 	p.write("bundle/rootfs/guest", string(testkit.Must(os.ReadFile(sandvet+"-guest"))))
 	p.finish(p.command(runsc(pinned), "spec", "--bundle", "bundle", "--", "/guest", fingerprint.Command)).expect(0)
 	// Like the launcher, this starts it in namespaces of its own, which take away the mount that it keeps in its root.
-	return p.timed("runsc", "unshare", "--net", "--mount", runsc(pinned), "--root", p.path("root"), "--network=none", "run", "--bundle", "bundle", "bare")
+	return p.timed("runsc", "unshare", "--net", "--mount", runsc(pinned), "--root", p.path("root"), "--network=none", "run", "--bundle", p.path("bundle"), "bare")
 }
 
 func BenchmarkVerify(b *testing.B) {

@@ -25,6 +25,11 @@ func List() string {
 		lines(control.IDs()), lines(fixtures.IDs(allFixtures("NAME"))), lines(mechanism.IDs()), lines(mutation.IDs(allMutations())))
 }
 
+// IDs lists those that do not depend on a tool's name.
+func IDs() []string {
+	return slices.Concat(control.IDs(), fixtures.IDs(fixtures.All), mechanism.IDs(), mutation.IDs(allMutations()))
+}
+
 // allFixtures includes those of a tool that is denied everything.
 func allFixtures(tool string) []fixtures.Fixture {
 	var denials []confine.Denial
@@ -57,8 +62,7 @@ func ID(id string) (string, error) {
 		}
 	}
 	if len(parts) == 0 {
-		known := slices.Concat(control.IDs(), fixtures.IDs(fixtures.All), mechanism.IDs(), mutation.IDs(allMutations()))
-		return "", verdict.BadUsage(fmt.Sprintf("%q is no control, mutation, fixture or mechanism", id), document.Suggest(id, known))
+		return "", verdict.BadUsage(fmt.Sprintf("%q is no control, mutation, fixture or mechanism", id), document.Suggest(id, IDs()))
 	}
 	return strings.Join(parts, "\n"), nil
 }
