@@ -17,12 +17,12 @@ type Group struct {
 func (f *Fleet) Groups() (groups []Group) {
 	type key struct {
 		Setup
-		state State
-		why   string
+		state    State
+		why, fix string
 	}
 	index := map[key]int{}
 	for _, host := range f.Hosts {
-		alike := key{host.Setup, host.State, host.Why}
+		alike := key{host.Setup, host.State, host.Why, host.Fix}
 		if _, seen := index[alike]; !seen {
 			index[alike], groups = len(groups), append(groups, Group{Host: host})
 		}
@@ -79,9 +79,9 @@ func (f *Fleet) Rows() [][]string {
 func (f *Fleet) Markdown() string {
 	var p markdown.Page
 	p.Printf("## sandvet fleet: %s\n\n%s. The merged JSON names every host.", f.Status, f.Tally())
-	p.Printf("\n| State | Count | Hosts | Why | Next step | Kernel | Runtime | Flags |\n| --- | ---: | --- | --- | --- | --- | --- | --- |")
+	p.Printf("\n| State | Count | Hosts | Why, and the next step | Kernel | Runtime | Flags |\n| --- | ---: | --- | --- | --- | --- | --- |")
 	for _, g := range f.Groups() {
-		p.Printf("| **%s** | %s | %s | %s | %s | %s | %s | %s |", g.State, len(g.Labels), g.Names(), g.Why, g.Fix, g.Kernel, g.Runtime, g.Flags)
+		p.Printf("| **%s** | %s | %s | %s | %s | %s | %s |", g.State, len(g.Labels), g.Names(), strings.TrimPrefix(g.Why+"; "+g.Fix, "; "), g.Kernel, g.Runtime, g.Flags)
 	}
 	for _, note := range f.Notes {
 		p.Printf("\n%s", note)
