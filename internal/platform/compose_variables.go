@@ -99,6 +99,8 @@ func (v *composeVariables) casts() map[tree.Path]interpolation.Cast {
 	return map[tree.Path]interpolation.Cast{
 		tree.NewPath("services", "*", "runtime"):          markIf(&v.lastVaried),
 		tree.NewPath("services", "*", "environment", "*"): markIf(&v.lastInherited),
+		// compose-go takes a limit as text, or as a variable, only in this form.
+		tree.NewPath("services", "*", "ulimits", "*"): func(value string) (any, error) { return map[string]any{"soft": value, "hard": value}, nil },
 		// Which port is published does not matter, but compose-go needs a number.
 		tree.NewPath("services", "*", "ports", tree.PathMatchList): func(value string) (any, error) {
 			if isVariable(value) {

@@ -62,6 +62,7 @@ func TestDockerLimits(t *testing.T) {
 		row{text: runWith("-m 8g --memory-swap 8g --cpus 64 --pids-limit 99999"), class: smallClass, want: "cpu memory pids"},
 		row{text: edit(goodCompose, "mem_limit: 768m", "mem_limit: ${UNSET}"), want: "memory?"},
 		row{text: edit(goodCompose, "mem_limit: 768m", "mem_limit: ${UNSET:-768m}"), says: "or their defaults: UNSET"},
+		row{text: edit(goodCompose, "mem_limit: 768m", "mem_limit: 768m\n    ulimits: {nproc: '128', nofile: '${UNSET:-64}'}")},
 		row{text: runWith("--oom-kill-disable"), want: "memory?"},
 	)
 }
