@@ -68,6 +68,7 @@ runs:
   using: composite
   steps:
     - id: sandvet
+      name: sandvet
       shell: bash
       # Inputs reach the program only as variables. In run: they would be shell source.
       env:

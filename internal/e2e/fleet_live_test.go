@@ -9,7 +9,6 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"testing"
 
@@ -112,6 +111,6 @@ func TestAFleetUnderAct(t *testing.T) {
 	assert.DeepEqual(t, filesIn(p.path("reports", "east")), []string{"junit.xml", "report.json", "report.sarif"})
 	assert.Check(t, is.Contains(p.read("reports/west/report.sarif"), `"ruleId": "fixture/write-root"`))
 
-	must(os.Remove(p.path("sabotage")))
+	p.write("sabotage", "nothing")
 	act("west").expect(0, "fleet outcome=success status=admitted failed=.")
 }
