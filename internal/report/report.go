@@ -77,12 +77,26 @@ func (r *Report) ShowsAll() bool {
 	if r.Host == nil || status != r.Status || status != verdict.Admitted && status != verdict.Waived || len(r.Only)+len(r.Problems()) > 0 {
 		return false
 	}
-	return slices.ContainsFunc(r.Subjects, func(s verdict.Subject) bool { return isLive(&s) }) && !slices.ContainsFunc(r.Subjects, func(s verdict.Subject) bool {
-		bound := slices.ContainsFunc(s.Fixtures, func(f verdict.Fixture) bool { return f.ID == verdict.BindingFixture && f.Verdict == verdict.Enforced })
-		return isLive(&s) && (!bound || len(s.Controls) == 0) ||
-			slices.ContainsFunc(s.Controls, func(c verdict.Control) bool { return !c.Holds(isLive(&s)) }) ||
-			slices.ContainsFunc(s.Fixtures, func(f verdict.Fixture) bool { return r.counts(f) && f.Verdict != verdict.Enforced })
-	})
+	launched := false
+	for i := range r.Subjects {
+		if !r.resultsHold(&r.Subjects[i]) {
+			return false
+		}
+		launched = launched || isLive(&r.Subjects[i])
+	}
+	return launched
+}
+
+// resultsHold reads a subject's own results. One that was launched must also have controls, and have shown its binding.
+func (r *Report) resultsHold(subject *verdict.Subject) bool {
+	live := isLive(subject)
+	binds := func(f verdict.Fixture) bool { return f.ID == verdict.BindingFixture && f.Verdict == verdict.Enforced }
+	if live && (len(subject.Controls) == 0 || !slices.ContainsFunc(subject.Fixtures, binds)) {
+		return false
+	}
+	objects := func(c verdict.Control) bool { return !c.Holds(live) }
+	unshown := func(f verdict.Fixture) bool { return r.counts(f) && f.Verdict != verdict.Enforced }
+	return !slices.ContainsFunc(subject.Controls, objects) && !slices.ContainsFunc(subject.Fixtures, unshown)
 }
 
 const fixNotAReport = "name a file that `sandvet verify --format json` wrote"
