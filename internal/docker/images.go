@@ -1,19 +1,15 @@
 package docker
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/moby/moby/api/pkg/authconfig"
-	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/registry"
 	"github.com/moby/moby/client"
 
@@ -87,31 +83,4 @@ func (d *Daemon) Release() {
 		_, _ = d.ImageRemove(ctx, reference, client.ImageRemoveOptions{PruneChildren: true})
 	}
 	d.pulled = nil
-}
-
-// WithLayer makes an image that is another with a folder laid over it. Docker copies nothing into a read-only root, so
-// this is the one way to put a prop there.
-func (d *Daemon) WithLayer(ctx context.Context, image, folder string, labels map[string]string) (id string, err error) {
-	layer, err := archive(folder)
-	if err != nil {
-		return "", err
-	}
-	made, err := d.ContainerCreate(ctx, client.ContainerCreateOptions{
-		Config:     &container.Config{Image: image, Entrypoint: []string{"never-started"}, Labels: labels},
-		HostConfig: &container.HostConfig{NetworkMode: "none"},
-	})
-	if err != nil {
-		return "", err
-	}
-	if _, err := d.CopyToContainer(ctx, made.ID, client.CopyToContainerOptions{DestinationPath: "/", Content: layer}); err != nil {
-		return "", err
-	}
-	committed, err := d.ContainerCommit(ctx, made.ID, client.ContainerCommitOptions{})
-	return committed.ID, err
-}
-
-func archive(folder string) (*bytes.Buffer, error) {
-	var layer bytes.Buffer
-	writer := tar.NewWriter(&layer)
-	return &layer, errors.Join(writer.AddFS(os.DirFS(folder)), writer.Close())
 }

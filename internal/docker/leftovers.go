@@ -4,9 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/image"
 	"github.com/moby/moby/client"
 )
 
@@ -19,6 +24,33 @@ const (
 // Labels returns the labels for what a run makes.
 func Labels(run string, deadline time.Time) map[string]string {
 	return map[string]string{RunLabel: run, DeadlineLabel: deadline.UTC().Format(time.RFC3339)}
+}
+
+// lateAllowance is how long a daemon gets to finish a crashed run's last request. The wait has to end, since the run
+// may have died just before it sent that.
+const lateAllowance = 15 * time.Second
+
+// AwaitLateRequest returns once the daemon at host has made all that the run with this folder asked for.
+func AwaitLateRequest(host, dir string) {
+	unanswered := filepath.Join(dir, unansweredName)
+	info, err := os.Stat(unanswered)
+	if err != nil {
+		return
+	}
+	text, _ := os.ReadFile(unanswered)
+	expected, _ := strconv.Atoi(string(text))
+	api, err := client.New(client.WithHost(host))
+	if err != nil {
+		return
+	}
+	defer api.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), lateAllowance-max(time.Since(info.ModTime()), 0))
+	defer cancel()
+	for ; ; time.Sleep(pollInterval) {
+		if containers, images, err := list(ctx, api, RunLabel+"="+filepath.Base(dir)); err != nil || len(containers)+len(images) >= expected {
+			return
+		}
+	}
 }
 
 // RemoveRun removes all that one run made in the daemon at host. A daemon that is not running is no error: its
@@ -43,27 +75,34 @@ func (d *Daemon) Sweep(ctx context.Context) ([]string, error) {
 	})
 }
 
-func remove(ctx context.Context, api *client.Client, label string, unwanted func(labels map[string]string) bool) (runs []string, err error) {
+func list(ctx context.Context, api *client.Client, label string) ([]container.Summary, []image.Summary, error) {
 	filter := client.Filters{}.Add("label", label)
 	containers, err := api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filter})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	for _, found := range containers.Items {
+	images, err := api.ImageList(ctx, client.ImageListOptions{All: true, Filters: filter})
+	return containers.Items, images.Items, err
+}
+
+func remove(ctx context.Context, api *client.Client, label string, unwanted func(labels map[string]string) bool) (runs []string, err error) {
+	containers, images, err := list(ctx, api, label)
+	for _, found := range containers {
 		if unwanted(found.Labels) {
 			runs, err = append(runs, found.Labels[RunLabel]), errors.Join(err, removeContainer(ctx, api, found.ID))
 		}
 	}
-	images, failure := api.ImageList(ctx, client.ImageListOptions{All: true, Filters: filter})
-	for _, found := range images.Items {
+	for _, found := range images {
 		if unwanted(found.Labels) {
 			if _, failure := api.ImageRemove(ctx, found.ID, client.ImageRemoveOptions{}); !errdefs.IsNotFound(failure) {
 				err = errors.Join(err, failure)
 			}
 		}
 	}
-	return runs, errors.Join(err, failure)
+	return runs, err
 }
+
+const pollInterval = 20 * time.Millisecond
 
 // removeContainer waits out a removal that somebody else has begun.
 func removeContainer(ctx context.Context, api *client.Client, id string) error {
@@ -75,6 +114,6 @@ func removeContainer(ctx context.Context, api *client.Client, id string) error {
 		case !errdefs.IsConflict(err) || ctx.Err() != nil:
 			return fmt.Errorf("removing the container %.12s: %w", id, err)
 		}
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(pollInterval)
 	}
 }

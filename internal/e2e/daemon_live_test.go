@@ -98,8 +98,11 @@ func (d *daemon) push(name string, config v1.Config) string {
 // contents lists the daemon's containers, images, volumes and networks.
 func (d *daemon) contents() []string {
 	var all string
-	for _, list := range [][]string{{"ps", "-aq"}, {"images", "-aq"}, {"volume", "ls", "-q"}, {"network", "ls", "-q"}} {
+	for _, list := range [][]string{
+		{"ps", "-a", "--format=container {{.ID}} {{.Command}}"}, {"images", "-a", "--format=image {{.ID}} {{.Repository}}"},
+		{"volume", "ls", "--format=volume {{.Name}}"}, {"network", "ls", "--format=network {{.Name}}"},
+	} {
 		all += d.docker(list...).expect(0).stdout
 	}
-	return slices.Sorted(strings.FieldsSeq(all))
+	return slices.Sorted(strings.Lines(all))
 }

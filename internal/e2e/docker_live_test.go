@@ -5,17 +5,13 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
-	"github.com/sandvet/sandvet/internal/docker"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -146,38 +142,7 @@ func TestDocker(t *testing.T) {
 		}
 	})
 	t.Run("nothing is left", func(t *testing.T) { testDockerCleanUp(t, d, image) })
-}
-
-func testDockerCleanUp(t *testing.T, d *daemon, image string) {
-	p := d.service(t, image, "runsc", pinned)
-	d = &daemon{project: d.in(t)}
-	ours := func() []string {
-		return strings.Fields(d.docker("ps", "-aq", "--filter", "label="+docker.RunLabel).expect(0).stdout)
+	for _, request := range []string{"/containers/create", "/commit"} {
+		t.Run("nothing is left by a late "+request, func(t *testing.T) { testLateRequest(t, d, image, request) })
 	}
-	create := func(labels ...string) string {
-		return d.docker(slices.Concat([]string{"create", "--network=none"}, labels, []string{image})...).expect(0).stdout[:12]
-	}
-	bystander := create("--label", "dev.sandvet.other=1")
-	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
-		command := p.command(sandvet, "verify", "--engine", "docker", "--only", "cpu-burn,write-root,setuid")
-		must(command.Start())
-		p.await("several containers", func() bool { return len(ours()) > 2 })
-		must(command.Process.Signal(signal))
-		assert.Check(t, command.Wait() != nil)
-		if signal == syscall.SIGKILL {
-			assert.Check(t, len(ours()) > 0)
-			// A request that was on its way may still be carried out, and is then found by its deadline.
-			p.await("the daemon to go quiet", func() bool { return d.docker("ps", "-q").stdout == "" })
-			p.sandvet("reconcile").expect(0)
-		}
-		assert.Check(t, is.Len(ours(), 0), signal)
-	}
-
-	labelled := func(deadline time.Duration) string {
-		return create("--label", docker.RunLabel+"=elsewhere", "--label", docker.DeadlineLabel+"="+time.Now().Add(deadline).Format(time.RFC3339))
-	}
-	current, _ := labelled(time.Hour), labelled(-time.Second)
-	p.sandvet("reconcile", "--engine", "docker").expect(0, "removed: 1")
-	assert.DeepEqual(t, ours(), []string{current})
-	d.docker("rm", current, bystander).expect(0)
 }

@@ -110,7 +110,7 @@ func (e *Engine) AsCreated(ctx context.Context) (inspected *document.Node, err e
 	}
 	journal.Close()
 	asked.config.Entrypoint, asked.config.Labels = []string{"never-started"}, docker.Labels(run.ID, time.Now().Add(setUpAllowance))
-	id, err := e.docker.create(ctx, asked)
+	id, err := asked.send(ctx, e.docker.daemon.MakerFor(run.Dir))
 	if err != nil {
 		return nil, err
 	}
@@ -121,15 +121,13 @@ func (e *Engine) AsCreated(ctx context.Context) (inspected *document.Node, err e
 	return document.FromJSON(answer.Raw)
 }
 
-// create is never cut short, since the daemon would go on, and make a container after we had looked for it.
-func (l *dockerLaunch) create(ctx context.Context, asked *request) (id string, err error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), createPatience)
-	defer cancel()
-	made, err := l.daemon.ContainerCreate(ctx, client.ContainerCreateOptions{Config: &asked.config, HostConfig: &asked.host})
+// send has the daemon create the container.
+func (r *request) send(ctx context.Context, maker *docker.Maker) (id string, err error) {
+	id, err = maker.Container(ctx, &r.config, &r.host)
 	if errdefs.IsNotFound(err) || err != nil && strings.Contains(strings.ToLower(err.Error()), "runtime") {
 		return "", fmt.Errorf("%w: %w", ErrUnbound, err)
 	}
-	return made.ID, err
+	return id, err
 }
 
 // runtimeFor returns the name under which the daemon has what a leg asks for.

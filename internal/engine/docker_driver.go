@@ -64,11 +64,12 @@ func (d *dockerDriver) makeVolume(name string, _ launch.Size) (source, fromHost 
 
 func (d *dockerDriver) create(ctx context.Context, task Task) error {
 	d.args = task.Args
-	asked, err := d.request(ctx)
+	maker := d.daemon.MakerFor(d.Run.Dir)
+	asked, err := d.request(ctx, maker)
 	if err != nil {
 		return err
 	}
-	if d.id, err = d.dockerLaunch.create(ctx, asked); err != nil {
+	if d.id, err = asked.send(ctx, maker); err != nil {
 		return err
 	}
 	attached, err := d.daemon.ContainerAttach(ctx, d.id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
@@ -86,7 +87,7 @@ func (d *dockerDriver) create(ctx context.Context, task Task) error {
 	return d.findProcess(ctx)
 }
 
-func (d *dockerDriver) request(ctx context.Context) (*request, error) {
+func (d *dockerDriver) request(ctx context.Context, maker *docker.Maker) (*request, error) {
 	asked, err := requestFor(d.settings)
 	if err == nil {
 		asked.host.Runtime, err = d.runtimeFor(d.Spec, d.onHostKernel)
@@ -107,7 +108,7 @@ func (d *dockerDriver) request(ctx context.Context) (*request, error) {
 	config.Labels = docker.Labels(d.Run.ID, time.Now().Add(lifetime))
 	// Anything but the guest's own mount point is a prop that has to be part of the root.
 	if len(props) > 1 {
-		if config.Image, err = d.daemon.WithLayer(context.WithoutCancel(ctx), config.Image, d.overlay("/"), config.Labels); err != nil {
+		if config.Image, err = maker.WithLayer(context.WithoutCancel(ctx), config.Image, d.overlay("/"), config.Labels); err != nil {
 			return nil, fmt.Errorf("laying a prop over the image: %w", err)
 		}
 	}
