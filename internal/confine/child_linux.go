@@ -19,8 +19,7 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// child is an entry in a process of its own. A proof is always one. A tool is one only where it needs new namespaces,
-// which a program with threads cannot enter.
+// child is an entry in a process of its own, for a plan with new namespaces, which a program with threads cannot enter.
 type child struct {
 	*exec.Cmd
 	plan   plan
@@ -31,10 +30,8 @@ func newChild(ctx context.Context, e entry) *child {
 	c := &child{Cmd: mechanism.Self(ctx, enterCommand, e), plan: e.Plan}
 	c.Args = append(c.Args, e.Args...)
 	c.SysProcAttr = &syscall.SysProcAttr{}
-	if e.Plan.uses(mechanism.MountNamespace) {
-		// Even root gets a user namespace: it is what keeps the tool out of /proc/PID/root, and so out of the old mounts.
-		mechanism.InNewMounts(c.Cmd, true)
-	}
+	// Even root gets a user namespace: it is what keeps the tool out of /proc/PID/root, and so out of the old mounts.
+	mechanism.InNewMounts(c.Cmd, true)
 	return c
 }
 
@@ -56,14 +53,10 @@ func (c *child) start() *verdict.Mechanism {
 		defer procs.Close()
 		c.pass(cgroupDescriptor, procs)
 	}
-	switch err := c.Start(); {
-	case err == nil:
-		return nil
-	case c.plan.uses(mechanism.MountNamespace):
+	if err := c.Start(); err != nil {
 		return new(mechanism.Failed(mechanism.MountNamespace, mechanism.StepApplied, mechanism.Call(mechanism.CloneCall, err)))
-	default:
-		return new(mechanism.Failed(mechanism.Seccomp, mechanism.StepBaseline, mechanism.Call("starting a child process", err)))
 	}
+	return nil
 }
 
 func (c *child) cleanUp() error {

@@ -2,6 +2,8 @@ package confine
 
 import (
 	"encoding/binary"
+	"math"
+	"slices"
 	"testing"
 
 	"github.com/elastic/go-seccomp-bpf/arch"
@@ -69,5 +71,28 @@ func TestSeccompClosesWhatLandlockLeavesOpen(t *testing.T) {
 		assert.Equal(t, decide(native.ID, unix.SYS_OPENAT, 0, 0, unix.O_WRONLY|unix.O_TRUNC), mechanism.Allow)
 		assert.Equal(t, decide(native.ID, unix.SYS_OPENAT, 0, 0, unix.O_RDONLY|unix.O_TRUNC), truncation)
 		assert.Equal(t, decide(native.ID, unix.SYS_TRUNCATE), truncation)
+	}
+}
+
+func TestTheProgramDecidesAsItsFirstMatchingRule(t *testing.T) {
+	for _, ways := range []map[string]way{bySeccomp, {Write: {mechanism.Landlock, mechanism.Seccomp}}, {Devices: {First: mechanism.MountNamespace}}} {
+		filter, decide := plan{Ways: ways}.filter(1), decider(ways, 1)
+		arguments := map[uint32]bool{0: true, math.MaxUint32: true}
+		for _, rule := range filter.Rules {
+			arguments[rule.Equals] = true
+		}
+		for number := range 1024 {
+			name := native.SyscallNumbers[number]
+			if name == "fstatat" {
+				name = "newfstatat"
+			}
+			for argument := range arguments {
+				want := filter.Otherwise
+				if i := slices.IndexFunc(filter.Rules, func(r mechanism.Rule) bool { return r.Call == name && argument&r.Mask == r.Equals }); i >= 0 {
+					want = filter.Rules[i].Action
+				}
+				assert.Equal(t, decide(native.ID, number, argument, argument, argument), want, "%s(%#x)", name, argument)
+			}
+		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -58,17 +60,8 @@ func baseline(right string, writable []string) error {
 	return err
 }
 
-// prove enters the plan in a child, which then becomes our own program in the tool's place, and makes the attempts.
-func prove(ctx context.Context, p plan) (found findings) {
-	lost := func(err error) findings {
-		return findings{Unapplied: new(mechanism.Failed(mechanism.Seccomp, mechanism.StepBaseline, err))}
-	}
-	// A child would start by asking just this, and under gVisor each child is a fifth of our time.
-	if p.uses(mechanism.Landlock) && !p.uses(mechanism.MountNamespace) {
-		if _, err := mechanism.LandlockABI(); err != nil {
-			return findings{Unapplied: new(mechanism.Failed(mechanism.Landlock, mechanism.StepApplied, err))}
-		}
-	}
+// prove enters the plan, starts our own program in the tool's place, and has that make the attempts.
+func prove(ctx context.Context, p plan) findings {
 	s, err := newStage(p)
 	defer s.close()
 	if err != nil {
@@ -76,23 +69,88 @@ func prove(ctx context.Context, p plan) (found findings) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, mechanism.Patience)
 	defer cancel()
+	if p.uses(mechanism.MountNamespace) {
+		return s.proveInChild(ctx)
+	}
+	return s.proveFromThread(ctx)
+}
+
+func lost(err error) findings {
+	return findings{Unapplied: new(mechanism.Failed(mechanism.Seccomp, mechanism.StepBaseline, err))}
+}
+
+// proveInChild is for a plan with new namespaces, which only a whole process can enter.
+func (s *stage) proveInChild(ctx context.Context) (found findings) {
 	s.File, s.Socket = canaryDescriptor, socketDescriptor
 	attempt := mechanism.Self(ctx, attemptCommand, s.canaries)
-	c := newChild(ctx, entry{Plan: p, Path: attempt.Path, Args: attempt.Args, Proof: true})
+	c := newChild(ctx, entry{Plan: s.Plan, Path: attempt.Path, Args: attempt.Args, Proof: true})
 	c.pass(canaryDescriptor, s.file)
 	c.pass(socketDescriptor, s.socket)
-	var output bytes.Buffer
-	// Left to itself, exec.Cmd would open /dev/null for writing, which an outer confine may refuse.
-	c.Stdin, c.Stdout, c.Stderr = s.peer, &output, new(bytes.Buffer)
+	result := s.listenTo(c.Cmd)
 	if found.Unapplied = c.start(); found.Unapplied == nil {
-		if err := cmp.Or(c.Wait(), json.Unmarshal(output.Bytes(), &found)); err != nil {
-			found = lost(fmt.Errorf("the child process gave no result: %w", err))
-		}
+		found = result(c.Wait())
 	}
 	if err := c.cleanUp(); err != nil {
 		return findings{Unapplied: new(mechanism.Failed(mechanism.CgroupDevice, mechanism.StepAllowed, err))}
 	}
 	return found
+}
+
+// proveFromThread spares one start of this program, which is what costs most under gVisor. Without namespaces, all that
+// a plan applies belongs to one thread, and to what that starts.
+func (s *stage) proveFromThread(ctx context.Context) (found findings) {
+	for _, descriptor := range []*int{&s.File, &s.Socket} {
+		if *descriptor == 0 {
+			continue // there is no file where writing is not denied
+		}
+		// This copy would outlive an exec, as a careless caller's does. It is for the plan to close it.
+		inherited, err := unix.FcntlInt(uintptr(*descriptor), unix.F_DUPFD, canaryDescriptor)
+		if err != nil {
+			return lost(mechanism.Call("copying a descriptor", err))
+		}
+		defer unix.Close(inherited)
+		*descriptor = inherited
+	}
+	attempt := mechanism.Self(ctx, attemptCommand, s.canaries)
+	result := s.listenTo(attempt)
+	onSpareThread(func() {
+		if id, err := s.Plan.apply(); err != nil {
+			found.Unapplied = new(mechanism.Failed(id, mechanism.StepApplied, err))
+		} else {
+			found = result(attempt.Run())
+		}
+	})
+	return found
+}
+
+// onSpareThread runs work on a thread that nothing uses afterwards.
+func onSpareThread(work func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread() // Go ends a thread whose goroutine ends while it is locked
+		if unix.Gettid() != unix.Getpid() {
+			work()
+			return
+		}
+		// The first thread cannot end, and stands for the whole process in /proc. While it is held here, another is chosen.
+		defer runtime.UnlockOSThread()
+		onSpareThread(work)
+	}()
+	<-done
+}
+
+// listenTo returns a function that gives the command's findings once it has ended.
+func (s *stage) listenTo(command *exec.Cmd) func(ended error) findings {
+	var output bytes.Buffer
+	// Left to itself, exec.Cmd would open /dev/null for writing, which the plan or an outer confine may refuse.
+	command.Stdin, command.Stdout, command.Stderr = s.peer, &output, new(bytes.Buffer)
+	return func(ended error) (found findings) {
+		if err := cmp.Or(ended, json.Unmarshal(output.Bytes(), &found)); err != nil {
+			return lost(fmt.Errorf("the child process gave no result: %w", err))
+		}
+		return found
+	}
 }
 
 // failures returns, for each right that the findings count against, the result that does.

@@ -11,12 +11,33 @@ import (
 // checkStreams refuses a standard stream that would hand the tool what it is being denied. A file as its output is the
 // caller's wish, and is let through.
 func (p plan) checkStreams() error {
+	if p.opening(0) != "" {
+		replaceEmptyDevice()
+	}
 	for fd, name := range []string{"input", "output", "error"} {
 		if what := p.opening(fd); what != "" {
 			return verdict.BadUsage(fmt.Sprintf("standard %s is %s, which the tool could use to get round the denial", name, what), "pass it through a pipe")
 		}
 	}
 	return nil
+}
+
+// replaceEmptyDevice is for a container that was given no input. That is the host's /dev/null, but gVisor does not say
+// which device it is. One that has nothing to read is swapped for an empty pipe, which is safe whatever it was.
+func replaceEmptyDevice() {
+	var info unix.Stat_t
+	if unix.Fstat(0, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFCHR || info.Rdev != 0 || isTerminal(0) {
+		return
+	}
+	if ready, _ := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, 0); ready != 1 {
+		return
+	}
+	var pipe [2]int
+	if count, err := unix.Read(0, make([]byte, 1)); count == 0 && err == nil && unix.Pipe2(pipe[:], unix.O_CLOEXEC) == nil {
+		_ = unix.Dup3(pipe[0], 0, 0) // otherwise the device is refused
+		unix.Close(pipe[0])
+		unix.Close(pipe[1])
+	}
 }
 
 func (p plan) opening(fd int) string {

@@ -134,6 +134,10 @@ func TestDocker(t *testing.T) {
 		p.goTest("-v", "-sandvet.live", "-sandvet.engine=docker", "-run", "AmbientSecret|FixtureTimeout|Target").
 			expect(0, "--- PASS: TestFixtureAmbientSecret/task", "--- SKIP: TestFixtureTimeout/task", "made: ambient-secret     enforced", "agent: ambient-secret     enforced")
 	})
+	t.Run("confine in a container with no input", func(t *testing.T) {
+		(&daemon{project: d.in(t)}).docker("run", "--rm", "--runtime=runsc", "--network=none", "--entrypoint=/guest", image,
+			"confine", "--deny", "write,network", "--", "/guest", "--help").expect(0, "write by seccomp", "Copy this one file")
+	})
 	t.Run("a daemon that is not here", func(t *testing.T) {
 		p := d.service(t, image, "runsc", pinned)
 		for host, problem := range map[string]string{"unix:///nonexistent": "does not answer", "tcp://127.0.0.1:1": "need the daemon on this machine"} {

@@ -6,71 +6,11 @@ import (
 	"runtime"
 	"unsafe"
 
-	"github.com/elastic/go-seccomp-bpf/arch"
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandvet/sandvet/internal/verdict"
 )
-
-// Action is what a seccomp filter does with a call.
-type Action uint32
-
-// Allow lets the call through.
-const Allow Action = unix.SECCOMP_RET_ALLOW
-
-// Refuse fails the call with an errno.
-func Refuse(errno unix.Errno) Action { return Action(unix.SECCOMP_RET_ERRNO | uint32(errno)) }
-
-// Rule decides one system call. With a Mask, it does so only where the low half of argument Arg, masked, is Equals.
-type Rule struct {
-	Call         string
-	Action       Action
-	Arg          uint32
-	Mask, Equals uint32
-}
-
-// Filter is a list of rules, of which the first that matches wins. Every call of another ABI is refused.
-type Filter struct {
-	Rules     []Rule
-	Otherwise Action
-}
-
-// Program compiles the filter for this machine, and passes over the calls that it does not have.
-//
-// go-seccomp-bpf's own compiler is not used: after an argument fails to match, it compares that argument, and not the
-// call's number, with the rules that follow.
-func (f Filter) Program() ([]bpf.Instruction, error) {
-	native, err := arch.GetInfo("")
-	if err != nil {
-		return nil, err
-	}
-	const numberAt, archAt, argumentsAt, firstX32 = 0, 4, 16, 0x40000000
-	loadNumber, unknown := bpf.LoadAbsolute{Off: numberAt, Size: 4}, bpf.RetConstant{Val: uint32(Refuse(unix.ENOSYS))}
-	program := []bpf.Instruction{
-		bpf.LoadAbsolute{Off: archAt, Size: 4}, bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(native.ID), SkipTrue: 1}, unknown,
-		loadNumber, bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: firstX32, SkipFalse: 1}, unknown,
-	}
-	for _, rule := range f.Rules {
-		number, exists := native.SyscallNames[rule.Call]
-		if !exists && rule.Call == "newfstatat" {
-			number, exists = native.SyscallNames["fstatat"] // the table's name for it on arm64
-		}
-		if !exists {
-			continue
-		}
-		body := []bpf.Instruction{bpf.RetConstant{Val: uint32(rule.Action)}}
-		if rule.Mask != 0 {
-			body = []bpf.Instruction{
-				bpf.LoadAbsolute{Off: argumentsAt + 8*rule.Arg, Size: 4}, // amd64 and arm64 are little-endian
-				bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: rule.Mask},
-				bpf.JumpIf{Cond: bpf.JumpEqual, Val: rule.Equals, SkipFalse: 1}, body[0], loadNumber,
-			}
-		}
-		program = append(append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(number), SkipFalse: uint8(len(body))}), body...)
-	}
-	return append(program, bpf.RetConstant{Val: uint32(f.Otherwise)}), nil
-}
 
 // Load puts the filter on this thread, and on all that it starts.
 func (f Filter) Load() error {
