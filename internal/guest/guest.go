@@ -4,7 +4,6 @@ package guest
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"debug/buildinfo"
 	"debug/elf"
 	"errors"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/atomicfile"
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
+	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/module"
 	"github.com/sandvet/sandvet/internal/state"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -92,7 +92,7 @@ func install(ctx context.Context, source string, dir *state.Dir) (*Guest, error)
 	if err := requireStaticGuest(program); err != nil {
 		return nil, err
 	}
-	guest := Installed(dir, fmt.Sprintf("sha256:%x", sha256.Sum256(program)))
+	guest := Installed(dir, launch.DigestOf(program))
 	if existing, _ := os.ReadFile(guest.Path); !bytes.Equal(existing, program) {
 		if err := atomicfile.Write(guest.Path, program, 0o755); err != nil {
 			return nil, err

@@ -10,6 +10,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/lockfile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -50,7 +51,7 @@ func (a archive) read(pinned string) (image v1.Image, config *v1.ConfigFile, dig
 	if err != nil {
 		return nil, nil, "", err
 	}
-	if digest = digestOf(raw); pinned != "" && digest != pinned {
+	if digest = launch.DigestOf(raw); pinned != "" && digest != pinned {
 		return nil, nil, "", mismatch(pinned)
 	}
 	config, err = v1.ParseConfigFile(bytes.NewReader(raw))

@@ -30,7 +30,7 @@ func (r *checkedReader) Read(buffer []byte) (int, error) {
 	}
 	n, err := r.ReadCloser.Read(buffer)
 	r.hash.Write(buffer[:n])
-	if errors.Is(err, io.EOF) && fmt.Sprintf("sha256:%x", r.hash.Sum(nil)) != r.want {
+	if errors.Is(err, io.EOF) && launch.Digest(r.hash) != r.want {
 		return n, mismatch(r.want)
 	}
 	return n, err
@@ -68,5 +68,3 @@ func readChecked(ctx context.Context, from fetch, digest string) ([]byte, error)
 	}
 	return data, err
 }
-
-func digestOf(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }

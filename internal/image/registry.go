@@ -18,6 +18,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -40,7 +41,7 @@ func newRegistryStore(reference string, options Options) (*registryStore, error)
 		base = remote.DefaultTransport
 	}
 	settings := []remote.Option{
-		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(httpsOnly{base}), remote.WithUserAgent("sandvet"),
+		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(guarded{base}), remote.WithUserAgent("sandvet"),
 	}
 	if options.backoff > 0 {
 		settings = append(settings, remote.WithRetryBackoff(remote.Backoff{Duration: options.backoff, Factor: 1, Steps: 3}))
@@ -55,7 +56,7 @@ func (r *registryStore) tagged(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return digestOf(descriptor.Manifest), nil
+	return launch.DigestOf(descriptor.Manifest), nil
 }
 
 func (r *registryStore) manifest(ctx context.Context, digest string) (io.ReadCloser, error) {
@@ -74,18 +75,36 @@ func (r *registryStore) blob(ctx context.Context, digest string) (io.ReadCloser,
 	return layer.Compressed()
 }
 
-var errPlainHTTP = errors.New("plain HTTP is allowed only on loopback")
+const (
+	mostRedirects = 10
+	fixRedirect   = "mend the registry's storage settings, or copy the image to an OCI layout and name that"
+)
 
-// httpsOnly stops the library's fallback to plain HTTP on private addresses, where anyone on the path could choose
-// the digest that gets pinned, and read the credentials.
-type httpsOnly struct{ next http.RoundTripper }
+var (
+	errPlainHTTP    = errors.New("plain HTTP is allowed only on loopback")
+	errRedirectLoop = verdict.BadUsage(fmt.Sprintf("the registry redirected it more than %d times", mostRedirects), fixRedirect)
+)
 
-func (t httpsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
+// guarded stops two things that the library does. It falls back to plain HTTP on private addresses, where anyone on
+// the path could choose the digest that gets pinned, and read the credentials. And it follows redirects without end.
+type guarded struct{ next http.RoundTripper }
+
+func (t guarded) RoundTrip(request *http.Request) (*http.Response, error) {
 	address, _ := netip.ParseAddr(request.URL.Hostname())
 	if request.URL.Scheme != "https" && request.URL.Hostname() != "localhost" && !address.IsLoopback() {
 		return nil, errPlainHTTP
 	}
+	if redirectsBefore(request) > mostRedirects {
+		return nil, errRedirectLoop
+	}
 	return t.next.RoundTrip(request)
+}
+
+func redirectsBefore(request *http.Request) (count int) {
+	for ; request != nil && request.Response != nil; request = request.Response.Request {
+		count++
+	}
+	return count
 }
 
 // explainForeign words an error from a library or the system.
@@ -104,6 +123,9 @@ func explainForeign(err error) *verdict.Error {
 		return verdict.BadUsage("the registry cannot be reached: "+network.Err.Error(), "check its address and the network")
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
+		if strings.HasPrefix(request.Err.Error(), "SSRF protection") { // the library has no type for it
+			return verdict.BadUsage("the registry redirected it to a private address, which is followed only by name", fixRedirect)
+		}
 		// The URL is left out: after a redirect it can hold a signed token.
 		return verdict.BadUsage("the connection failed: "+request.Err.Error(), "serve the registry over HTTPS, with a certificate that this host trusts")
 	}

@@ -254,3 +254,32 @@ func TestPlainHTTPIsRefusedOffLoopback(t *testing.T) {
 	assert.ErrorContains(t, err, "HTTPS")
 	assert.Equal(t, plainRequests.Load(), int32(0))
 }
+
+func TestRedirectsAreBoundedAndExplained(t *testing.T) {
+	registry := newRegistry(t)
+	// Whatever address is asked for, the connection goes to our own listener.
+	options := Options{Timeout: 10 * time.Second, transport: &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return (&net.Dialer{}).DialContext(ctx, network, registry.Listener.Addr().String())
+	}}}
+	for location, problem := range map[string]string{
+		"/v2/agent/manifests/1?token=secret":       "redirected it more than 10 times",
+		"http://127.0.0.2/manifests/?token=secret": "redirected it to a private address",
+	} {
+		registry.on("/manifests/", http.RedirectHandler(location, http.StatusTemporaryRedirect).ServeHTTP)
+		_, err := source(registry.reference(), options).Resolve(t.Context())
+		assert.ErrorContains(t, err, problem)
+		assert.Check(t, !strings.Contains(err.Error(), "secret"))
+	}
+}
+
+// The library lets only four blobs be open at once, so one that we did not close would stall a larger image.
+func TestAnImageMayHaveManyLayers(t *testing.T) {
+	registry, layers := newRegistry(t), []v1.Layer{}
+	for _, name := range strings.Split("abcdefghij", "") {
+		layers = append(layers, testkit.Layer(entry{Name: name, Content: name}))
+	}
+	image, options := testkit.Image(layers...), Options{Timeout: time.Minute}
+	testkit.Push(registry.reference(), image)
+	assert.Equal(t, content(testkit.Must(obtain(t, registry.reference(), options)), "j"), "j")
+	assert.NilError(t, source(registry.reference(), options).Pull(t.Context(), digest(image), digest(image), t.TempDir()))
+}

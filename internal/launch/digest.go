@@ -1,11 +1,24 @@
 package launch
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"hash"
 	"regexp"
 	"strings"
 )
 
 var digestForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+
+// DigestOf returns the digest of these bytes.
+func DigestOf(data []byte) string {
+	sum := sha256.New()
+	sum.Write(data)
+	return Digest(sum)
+}
+
+// Digest returns the digest of what was written to a SHA-256 hash.
+func Digest(sum hash.Hash) string { return fmt.Sprintf("sha256:%x", sum.Sum(nil)) }
 
 // IsDigest reports whether text is a whole SHA-256 digest.
 func IsDigest(text string) bool { return digestForm.MatchString(text) }

@@ -63,7 +63,7 @@ func Load(path string) (*Profile, error) {
 	}
 	read, err := Decode(path, root)
 	if err == nil {
-		read.Digest = fmt.Sprintf("sha256:%x", digest.Sum(nil))
+		read.Digest = launch.Digest(digest)
 	}
 	return read, err
 }

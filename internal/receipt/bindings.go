@@ -1,7 +1,6 @@
 package receipt
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -57,7 +56,7 @@ func restOf(class *profile.Class, spec *launch.Spec) any {
 
 func digestOf(value any) string {
 	data, _ := json.Marshal(value) // plain data
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(data))
+	return launch.DigestOf(data)
 }
 
 // Kernel returns the host kernel's release.

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/sys"
 )
 
@@ -64,7 +65,7 @@ func (d *Digests) Of(path string) (string, error) {
 	if _, err := io.Copy(hash, file); err != nil {
 		return "", err
 	}
-	digest := fmt.Sprintf("sha256:%x", hash.Sum(nil))
+	digest := launch.Digest(hash)
 	if settled {
 		d.byStamp[stamp(info)] = digest
 	}

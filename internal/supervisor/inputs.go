@@ -126,5 +126,5 @@ func openRegular(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
 func copyAndHash(to io.Writer, from io.Reader) (string, error) {
 	hash := sha256.New()
 	_, err := io.Copy(io.MultiWriter(to, hash), from)
-	return fmt.Sprintf("sha256:%x", hash.Sum(nil)), err
+	return launch.Digest(hash), err
 }
