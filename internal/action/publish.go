@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -141,8 +142,10 @@ func (s *step) lockOutput(result *report.Report) (string, error) {
 func imagesOutput(result *report.Report) string {
 	images := map[string]string{}
 	for _, subject := range result.Subjects {
-		if subject.Image != "" && subject.Format == "" {
-			images[subject.Name] = subject.ImageReference + "@" + subject.Image
+		// Under Docker a class is reported through its containers. One that passes the image control has the class's.
+		hasClassImage := subject.Engine != "" && slices.ContainsFunc(subject.Controls, func(c verdict.Control) bool { return c.ID == "image" && c.Result == verdict.Pass })
+		if subject.Image != "" && (subject.Format == "" || hasClassImage) {
+			images[cmp.Or(subject.Class, subject.Name)] = subject.ImageReference + "@" + subject.Image
 		}
 	}
 	text, _ := json.Marshal(images) // plain data

@@ -59,6 +59,7 @@ cd "$PROJECT/workspace"
 exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@"`
 
 func TestActionAsAUserWithSudo(t *testing.T) {
+	t.Parallel()
 	registry := httptest.NewServer(testkit.RegistryHandler())
 	defer registry.Close()
 	image := registry.Listener.Addr().String() + "/agent:1"

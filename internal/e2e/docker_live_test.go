@@ -12,6 +12,7 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/module"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -54,6 +55,7 @@ func (p *project) edit(name, old, replacement string) {
 }
 
 func TestDocker(t *testing.T) {
+	t.Parallel()
 	d := startDaemon(t)
 	image := d.push("agent", v1.Config{Env: []string{"FROM_IMAGE=1"}, Entrypoint: []string{"/no-such-program"}, Cmd: []string{"unused"}})
 
@@ -133,6 +135,15 @@ func TestDocker(t *testing.T) {
 		p.sandvet("gen").expect(0)
 		p.goTest("-v", "-sandvet.live", "-sandvet.engine=docker", "-run", "AmbientSecret|FixtureTimeout|Target").
 			expect(0, "--- PASS: TestFixtureAmbientSecret/task", "--- SKIP: TestFixtureTimeout/task", "made: ambient-secret     enforced", "agent: ambient-secret     enforced")
+	})
+	t.Run("the Action takes the engine", func(t *testing.T) {
+		p := d.service(t, image, "gvisor", pinned)
+		must(os.Mkdir(p.path("temp"), 0o755))
+		p.env = append(p.env, "INPUT_ENGINE=docker", "GITHUB_ACTION_PATH="+module.Source(), "RUNNER_TEMP="+p.path("temp"),
+			"GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"))
+		p.sandvet("action").expect(1, "::error ", "file=compose.yaml", "runc, not gVisor")
+		assert.Check(t, is.Contains(p.read("temp/output"), "\nnot-admitted\n"))
+		assert.Check(t, is.Contains(p.read("temp/output"), `{"task":"`+image+`"}`))
 	})
 	t.Run("confine in a container with no input", func(t *testing.T) {
 		(&daemon{project: d.in(t)}).docker("run", "--rm", "--runtime=runsc", "--network=none", "--entrypoint=/guest", image,

@@ -28,6 +28,7 @@ func (p *project) newKey() (secret string) {
 }
 
 func TestDriftAndSignedEvidence(t *testing.T) {
+	t.Parallel()
 	registry := httptest.NewServer(testkit.RegistryHandler())
 	defer registry.Close()
 	image := registry.Listener.Addr().String() + "/agent:1"
@@ -95,6 +96,7 @@ jobs:
 `
 
 func TestAFleetUnderAct(t *testing.T) {
+	t.Parallel()
 	p := liveProject(t, debian())
 	p.profile(debian(), p.sabotaged(pinned), threads)
 	p.write("west.yaml", p.read("sandvet.yaml"))

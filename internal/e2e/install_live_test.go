@@ -30,7 +30,8 @@ VERSION=v0.1.0 "$SOURCE/.ci/dist" dist "$PLATFORM"
 mkdir bin && ln -s "$PWD"/dist/*/sandvet bin/
 `
 
-// The module cache gets an overlay, so that this version of sandvet goes with the test.
+// The module cache gets an overlay, so that this version of sandvet goes with the test. Go's index of each module's files
+// is in the build cache, and would outlive it.
 const fromGit = `
 mkdir repository upper
 (cd "$SOURCE" && git ls-files -z | tar --null -T - -cf -) | tar -C repository -xf -
@@ -39,11 +40,12 @@ git -C repository -c user.name=test -c user.email=test@example.invalid commit -q
 git config --global "url.file://$PWD/repository.insteadOf" https://github.com/sandvet/sandvet
 mount -t tmpfs tmpfs upper && mkdir upper/data upper/work
 mount -t overlay -o "lowerdir=$GOMODCACHE,upperdir=$PWD/upper/data,workdir=$PWD/upper/work" overlay "$GOMODCACHE"
-export GOPRIVATE=github.com/sandvet GOPROXY=file://$GOMODCACHE/cache/download GOSUMDB=off
+export GOPRIVATE=github.com/sandvet GOPROXY=file://$GOMODCACHE/cache/download GOSUMDB=off GODEBUG=goindex=0
 GOBIN=$PWD/bin go install github.com/sandvet/sandvet/cmd/...@v0.1.0
 `
 
 func TestInstalling(t *testing.T) {
+	t.Parallel()
 	for name, install := range map[string]string{"from an archive": fromArchive, "with go install": fromGit} {
 		t.Run(name, func(t *testing.T) {
 			p := liveProject(t)

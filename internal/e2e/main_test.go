@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"gotest.tools/v3/assert"
@@ -79,6 +80,9 @@ func (p *project) path(names ...string) string {
 
 func (p *project) write(name, content string) {
 	must(os.MkdirAll(filepath.Dir(p.path(name)), 0o755))
+	// A child that another test forks just now would hold the file open, and it could then not be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	must(os.WriteFile(p.path(name), []byte(content), 0o755))
 }
 

@@ -15,6 +15,7 @@ import (
 )
 
 func TestAnyChangeStopsLaunches(t *testing.T) {
+	t.Parallel()
 	const receipt = "state/receipts/task.json"
 	host := liveProject(t, "runtime: {path: gvisor/runsc}")
 	must(os.CopyFS(host.path("gvisor"), os.DirFS(tool("gvisor-pinned"))))

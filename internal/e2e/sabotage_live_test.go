@@ -123,8 +123,12 @@ var sabotages = []sabotageCase{
 var wholeVerifications = false
 
 func TestSabotage(t *testing.T) {
+	t.Parallel()
 	for _, build := range builds {
-		t.Run(build, func(t *testing.T) { trySabotages(t, liveProject(t, debian()), build, debian(), sabotages) })
+		t.Run(build, func(t *testing.T) {
+			t.Parallel()
+			trySabotages(t, liveProject(t, debian()), build, debian(), sabotages)
+		})
 	}
 }
 
@@ -166,6 +170,7 @@ func trySabotages(t *testing.T, p *project, build, image string, cases []sabotag
 }
 
 func TestReadBackCatchesWhatChangesAfterVerify(t *testing.T) {
+	t.Parallel()
 	p := liveProject(t)
 	p.profile("image: oci:image:1", p.sabotaged(pinned))
 	p.admitted()

@@ -9,6 +9,7 @@ import (
 )
 
 func TestGeneratedSuiteOutsideThisRepository(t *testing.T) {
+	t.Parallel()
 	hostile := "mutations: [{id: linux, set: {/oci/process/env/-: \"A=`\\\"\\n*/ //go:build ignore\"}, denied-by: [secrets]}]"
 	p := staticProject(t, hostile)
 	p.sandvet("gen").expect(0)

@@ -27,6 +27,7 @@ func row(subject verdict.Subject) string {
 }
 
 func TestSurveyMeasuresEachRuntime(t *testing.T) {
+	t.Parallel()
 	p := liveProject(t)
 	must(os.Remove(p.path("sandvet.yaml")))
 	subjects := p.sandvet("survey", "--format", "json", "--as-admin", "--runtime", "runc", "--runtime", runsc(packaged), "--runtime", runsc(pinned),
@@ -86,6 +87,7 @@ print("WORKED child" if subprocess.run("echo > child.txt", shell=True).returncod
 `
 
 func TestAToolThatInsistsOnLandlockIsNotAdmitted(t *testing.T) {
+	t.Parallel()
 	for _, build := range builds {
 		t.Run(build, func(t *testing.T) {
 			p := liveProject(t, runtimeOf(build), "tools: {linter: {deny: [write=landlock, network, devices]}}")

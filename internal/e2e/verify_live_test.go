@@ -34,6 +34,7 @@ func outcomes(r *report.Report) (lines []string) {
 }
 
 func TestExampleIsAdmittedOnDebian(t *testing.T) {
+	t.Parallel()
 	for _, build := range builds {
 		t.Run(build, func(t *testing.T) {
 			p := liveProject(t, debian())
@@ -82,6 +83,7 @@ func TestFullUsesTheRealValues(t *testing.T) {
 }
 
 func TestOnlyAndUnpinnedRunsEarnNoReceipt(t *testing.T) {
+	t.Parallel()
 	p := liveProject(t, runtimeOf(pinned))
 	p.sandvet("verify").expect(0, "task: admitted", "not pinned", "No receipt", `"schema": "sandvet.lock/v1"`, "sandvet: task: write-root")
 	p.sandvet("lock").expect(0)
@@ -96,6 +98,7 @@ func TestOnlyAndUnpinnedRunsEarnNoReceipt(t *testing.T) {
 }
 
 func TestImpostors(t *testing.T) {
+	t.Parallel()
 	runc := testkit.Must(runtimes.Runc())
 	t.Run("a copy of runc", func(t *testing.T) {
 		p := liveProject(t, "runtime: {path: ./runsc}")
@@ -165,6 +168,7 @@ func TestWorkloadsThatDoNotFit(t *testing.T) {
 }
 
 func TestHostThatCannot(t *testing.T) {
+	t.Parallel()
 	p := liveProject(t, runtimeOf(packaged))
 	p.sandvet("lock").expect(0)
 	p.sandvet("doctor").expect(0, "overlay mounts all work")
