@@ -32,7 +32,7 @@ var seccomp = Control{
 			r.fail("allows-by-default", field+"/defaultAction", "the profile does not deny the calls that it leaves out", "set defaultAction to SCMP_ACT_ERRNO")
 		}
 		for i, rule := range profile.Syscalls {
-			if names := dangerousIn(rule); len(names) > 0 {
+			if names := DangerousIn(rule); len(names) > 0 {
 				r.fail("allows-dangerous", item(field+"/syscalls", i), "the profile allows "+strings.Join(names, ", "), "take that out of the rule")
 			}
 		}
@@ -52,7 +52,8 @@ var denyingActions = []specs.LinuxSeccompAction{specs.ActErrno, specs.ActKill, s
 var dangerousSyscalls = strings.Fields(`clone clone3 unshare setns mount umount2 pivot_root fsopen fsmount move_mount open_tree
 	bpf init_module finit_module kexec_load kexec_file_load io_uring_setup open_by_handle_at perf_event_open userfaultfd keyctl add_key`)
 
-func dangerousIn(rule specs.LinuxSyscall) []string {
+// DangerousIn lists the dangerous calls that a seccomp rule lets through.
+func DangerousIn(rule specs.LinuxSyscall) []string {
 	// Tracing is a denial for clone3, which is how it gets ENOSYS. Anywhere else it would be a tracer's choice.
 	traceOnlyClone3 := rule.Action == specs.ActTrace && slices.Equal(rule.Names, []string{"clone3"})
 	if traceOnlyClone3 || slices.Contains(denyingActions, rule.Action) {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -31,6 +32,9 @@ const answerPatience = 30 * time.Second
 // Connect reaches the daemon that DOCKER_HOST names. A remote one is refused before anything is sent to it.
 func Connect(ctx context.Context) (*Daemon, error) {
 	const fixRemote = "run sandvet on the daemon's own machine, with DOCKER_HOST unset or naming its Unix socket"
+	if name := os.Getenv("DOCKER_CONTEXT"); name != "" && name != "default" && os.Getenv(client.EnvOverrideHost) == "" {
+		return nil, verdict.HostCannot("DOCKER_CONTEXT is set, and sandvet does not follow contexts", fixRemote)
+	}
 	api, err := client.New(client.WithHostFromEnv(), client.WithAPIVersionFromEnv())
 	if err != nil {
 		return nil, verdict.HostCannot("DOCKER_HOST is not an address that can be used", fixRemote)
@@ -47,6 +51,14 @@ func Connect(ctx context.Context) (*Daemon, error) {
 	return &Daemon{Client: api, info: answer.Info}, nil
 }
 
+// IsAt reports whether an address leads to this daemon's socket.
+func (d *Daemon) IsAt(address string) bool {
+	path, isSocket := strings.CutPrefix(address, "unix://")
+	theirs, _ := os.Stat(path)
+	ours, _ := os.Stat(strings.TrimPrefix(d.DaemonHost(), "unix://"))
+	return isSocket && os.SameFile(theirs, ours)
+}
+
 // Version is the daemon's own.
 func (d *Daemon) Version() string { return d.info.ServerVersion }
 
@@ -55,7 +67,11 @@ func (d *Daemon) Settings() *document.Node {
 	settings := map[string]any{"runtimes": d.info.Runtimes, "default-runtime": d.info.DefaultRuntime, "seccomp-profile": "unconfined"}
 	for _, option := range d.info.SecurityOptions {
 		if profile, isSeccomp := strings.CutPrefix(option, "name=seccomp,profile="); isSeccomp {
-			settings["seccomp-profile"] = strings.Replace(profile, "default", "builtin", 1)
+			if settings["seccomp-profile"] = profile; profile == "default" {
+				settings["seccomp-profile"] = "builtin"
+			}
+		} else if option == "name=no-new-privileges" {
+			settings["no-new-privileges"] = true
 		}
 	}
 	return nodeOf(settings)

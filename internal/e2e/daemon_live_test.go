@@ -45,9 +45,9 @@ func (d *daemon) runtimeEntries() map[string]any {
 }
 
 // The daemon gets a mount table and a /run of its own, since it and containerd keep sockets there.
-const inPrivate = `mount -t tmpfs tmpfs /run && mkdir -p /etc/docker && mount -t tmpfs tmpfs /etc/docker && exec dockerd --config-file "$1"`
+const inPrivate = `mount -t tmpfs tmpfs /run && mkdir -p /etc/docker && mount -t tmpfs tmpfs /etc/docker && exec dockerd --config-file "$@"`
 
-func startDaemon(t testing.TB) *daemon {
+func startDaemon(t testing.TB, flags ...string) *daemon {
 	t.Helper()
 	interfaces := testkit.Must(net.Interfaces())
 	assert.Assert(t, !slices.ContainsFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 }),
@@ -62,7 +62,7 @@ func startDaemon(t testing.TB) *daemon {
 		"iptables": false, "ip-forward": false, "ip-masq": false, "bridge": "none", "runtimes": d.runtimeEntries(),
 		"exec-opts": []string{"native.cgroupdriver=cgroupfs"}, "cgroup-parent": "/" + cgroupParent,
 	}))))
-	process := d.command("unshare", "--mount", "sh", "-c", inPrivate, "sh", d.path("daemon.json"))
+	process := d.command("unshare", append([]string{"--mount", "sh", "-c", inPrivate, "sh", d.path("daemon.json")}, flags...)...)
 	log := testkit.Must(os.Create(d.path("log")))
 	defer log.Close()
 	process.Stdout, process.Stderr, process.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}

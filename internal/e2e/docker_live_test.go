@@ -3,16 +3,20 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	moby "github.com/moby/profiles/seccomp"
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/module"
+	"github.com/sandvet/sandvet/internal/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -36,12 +40,12 @@ const hardenedService = `services:
 const bothWaivers = "{control: supervision, reason: our runner has a deadline}, {control: evidence, reason: and keeps a record}"
 
 // service returns a project whose one target is the hardened service, and which must leave the daemon as it found it.
-func (d *daemon) service(t *testing.T, image, runtime, build string, moreWaivers ...string) *project {
+func (d *daemon) service(t *testing.T, image, runtimeName, build string, moreWaivers ...string) *project {
 	t.Helper()
 	p := liveProject(t, "image: "+image, runtimeOf(build), "env: {MOTTO: never-print-me}", "smoke: [[/guest, fingerprint]]",
 		"targets: [{file: compose.yaml, waivers: ["+strings.Join(append(moreWaivers, bothWaivers), ", ")+"]}]")
 	p.env = append(p.env, d.env[0])
-	p.write("compose.yaml", fmt.Sprintf(hardenedService, image, runtime))
+	p.write("compose.yaml", fmt.Sprintf(hardenedService, image, runtimeName))
 	inspector := &daemon{project: d.in(t)}
 	before := inspector.contents()
 	t.Cleanup(func() { assert.Check(t, is.DeepEqual(inspector.contents(), before), "something is left in the daemon") })
@@ -136,6 +140,19 @@ func TestDocker(t *testing.T) {
 		p.goTest("-v", "-sandvet.live", "-sandvet.engine=docker", "-run", "AmbientSecret|FixtureTimeout|Target").
 			expect(0, "--- PASS: TestFixtureAmbientSecret/task", "--- SKIP: TestFixtureTimeout/task", "made: ambient-secret     enforced", "agent: ambient-secret     enforced")
 	})
+	t.Run("a launch that is not the one tested", func(t *testing.T) {
+		p := d.service(t, image, "runsc", pinned)
+		p.sandvet("lock").expect(0)
+		line := p.sandvet("render", "--as", "docker").expect(0).stdout
+		p.edit("sandvet.yaml", "compose.yaml", "run.sh")
+		verify := func(start string) result {
+			p.write("run.sh", strings.Replace(line, "docker run", start, 1))
+			return p.sandvet("verify", "--engine", "docker", "--only", "kernel-boundary")
+		}
+		verify("docker -H unix:///nonexistent run").expect(1, "may not be the one being tested")
+		verify("docker run --platform linux/386").expect(1, "may choose another image")
+		verify("docker -H unix://"+d.path("sock")+" run --platform linux/"+runtime.GOARCH).expect(0, "partial")
+	})
 	t.Run("the Action takes the engine", func(t *testing.T) {
 		p := d.service(t, image, "gvisor", pinned)
 		must(os.Mkdir(p.path("temp"), 0o755))
@@ -160,4 +177,21 @@ func TestDocker(t *testing.T) {
 	for _, request := range []string{"/containers/create", "/commit"} {
 		t.Run("nothing is left by a late "+request, func(t *testing.T) { testLateRequest(t, d, image, request) })
 	}
+}
+
+func TestADaemonsOwnDefaultsCount(t *testing.T) {
+	t.Parallel()
+	profile := newProject(t)
+	profile.write("default.json", string(testkit.Must(json.Marshal(moby.DefaultProfile()))))
+	d := startDaemon(t, "--default-shm-size=2g", "--default-ipc-mode=shareable", "--no-new-privileges", "--seccomp-profile="+profile.path("default.json"))
+	p := d.service(t, d.push("agent", v1.Config{}), "runsc", pinned, "{control: mounts, match: /data, reason: r}")
+	p.edit("compose.yaml", "security_opt: [no-new-privileges]", "volumes: ['/nonexistent:/data:ro', {type: tmpfs, target: /tmp, tmpfs: {size: 32mb}}]")
+	p.edit("compose.yaml", `    tmpfs: ["/tmp:size=32m"]`+"\n", "")
+	p.write("daemon.json", `{"no-new-privileges": true}`)
+	p.edit("sandvet.yaml", "file: compose.yaml,", "file: compose.yaml, context: [daemon.json],")
+	verified, _ := p.verify("--engine", "docker", "--only", "setuid")
+	assert.Check(t, is.DeepEqual(verified.Failed(), []string{"mounts", "namespaces"}), verified.Text(false))
+
+	p.edit("compose.yaml", "read_only: true", "read_only: true\n    ipc: private\n    shm_size: 64m")
+	p.sandvet("verify", "--engine", "docker", "--only", "setuid").expect(0, "partial")
 }

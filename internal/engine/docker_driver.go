@@ -82,7 +82,7 @@ func (d *dockerDriver) create(ctx context.Context, task Task) error {
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), createPatience)
 	defer cancel()
 	if _, err := d.daemon.ContainerStart(starting, d.id, client.ContainerStartOptions{}); err != nil {
-		return &RuntimeError{Command: "start", Code: 1, Output: err.Error()}
+		return &RuntimeError{Command: "start", Code: 1, HostKernel: d.onHostKernel, Output: err.Error()}
 	}
 	return d.findProcess(ctx)
 }

@@ -153,7 +153,7 @@ func (s *ociDriver) command(ctx context.Context, taskStreams bool, command strin
 	}
 	code, err := s.Watchdog.Wait(ctx, pid)
 	if err == nil && code != 0 {
-		return &RuntimeError{Command: command, Code: code, Output: s.log()}
+		return &RuntimeError{Command: command, Code: code, HostKernel: s.onHostKernel, Output: s.log()}
 	}
 	return err
 }

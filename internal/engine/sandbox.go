@@ -86,6 +86,8 @@ var (
 type RuntimeError struct {
 	Command string
 	Code    int
+	// HostKernel is true for a baseline under runc.
+	HostKernel bool
 	// Output may repeat the task's arguments, so it is not part of Error.
 	Output string
 }

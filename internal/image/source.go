@@ -159,6 +159,12 @@ func (s *Source) explain(ctx context.Context, verb string, err error) error {
 	return &verdict.Error{Exit: known.Exit, Problem: fmt.Sprintf("cannot %s the image %s: %s", verb, s.reference, known.Problem), Fix: known.Fix}
 }
 
+// IsHostPlatform reports whether a platform, as Docker's --platform takes it, is this machine's.
+func IsHostPlatform(text string) bool {
+	platform, err := v1.ParsePlatform(text)
+	return err == nil && (platformName(platform) == HostPlatform || text == "linux" || text == runtime.GOARCH)
+}
+
 func platformName(platform *v1.Platform) string {
 	if platform == nil || platform.OS == "" || platform.Architecture == "" {
 		return ""

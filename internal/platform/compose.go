@@ -16,11 +16,12 @@ var composeFlags = pairsOf(`cap_add cap-add  cap_drop cap-drop  cgroup cgroupns 
 	group_add group-add  image image  init init  ipc ipc  isolation isolation  mem_limit memory  memswap_limit memory-swap
 	net network  network_mode network  oom_kill_disable oom-kill-disable  pid pid  pids_limit pids-limit  privileged privileged
 	read_only read-only  security_opt security-opt  shm_size shm-size  tmpfs tmpfs  use_api_socket use-api-socket  user user
-	userns_mode userns  uts uts  volume_driver volume-driver  volumes_from volumes-from  working_dir workdir`)
+	userns_mode userns  uts uts  volume_driver volume-driver  volumes_from volumes-from  working_dir workdir
+	oom_score_adj oom-score-adj  platform platform`)
 
 var harmlessInService = strings.Fields(`attach blkio_config command container_name cpu_count cpu_percent cpu_rt_period depends_on dns dns_opt
 	dns_search domainname entrypoint expose extends external_links extra_hosts healthcheck hostname label_file labels links log_driver log_opt
-	logging mac_address mem_reservation mem_swappiness oom_score_adj platform profiles pull_policy pull_refresh_after restart scale stdin_open
+	logging mac_address mem_reservation mem_swappiness profiles pull_policy pull_refresh_after restart scale stdin_open
 	stop_grace_period stop_signal storage_opt tty umask`)
 
 // unmodelledInService names the control that each bears on. A hook can run as root, and privileged.

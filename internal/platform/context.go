@@ -26,6 +26,8 @@ type Context struct {
 	cluster  cluster
 	// measured is true where the runtime is about to be launched, so that what its program is called does not matter.
 	measured bool
+	// claimsNoNewPrivileges stands in for a running daemon's setting, which older ones do not report. A fixture tests it.
+	claimsNoNewPrivileges bool
 }
 
 // binding is a program, and its flags, that a runtime's name leads to.
@@ -65,8 +67,8 @@ var daemonReader = reader{
 
 // WithEngine returns the context that a running daemon gives, in place of any file's. The settings have the form of
 // daemon.json, and the image that of `docker image inspect`.
-func WithEngine(settings, image *document.Node) *Context {
-	known := &Context{daemons: []*document.Node{settings}, measured: true}
+func (c *Context) WithEngine(settings, image *document.Node) *Context {
+	known := &Context{daemons: []*document.Node{settings}, measured: true, claimsNoNewPrivileges: c.noNewPrivileges()}
 	if image != nil {
 		known.images = []*document.Node{image}
 	}
@@ -106,6 +108,12 @@ func (c *Context) daemonSettings(key string) (values []*document.Node) {
 		}
 	}
 	return values
+}
+
+// noNewPrivileges reports whether every daemon sets that for a container that does not ask.
+func (c *Context) noNewPrivileges() bool {
+	set := c.daemonSettings("no-new-privileges")
+	return c.claimsNoNewPrivileges || len(set) > 0 && len(set) == len(c.daemons) && !slices.ContainsFunc(set, (*document.Node).IsZero)
 }
 
 // anyCase reads a key as the daemon's decoder does: in any case, and the last one wins.

@@ -162,8 +162,8 @@ func (d dockerDraft) namespaces() {
 	}{{"pid", specs.PIDNamespace}, {"ipc", specs.IPCNamespace}, {"uts", specs.UTSNamespace}, {"userns", specs.UserNamespace}, {"cgroupns", specs.CgroupNamespace}} {
 		switch option := d.known(namespace.flag, "namespaces"); {
 		case slices.Contains([]string{"", "private", "none"}, option.Value):
-		// These two are what some daemons give a container that did not ask.
-		case d.docker.Created && (option.Value == "shareable" || namespace.flag == "cgroupns"):
+		// These two are what some daemons give a container that did not ask. A running daemon's own choice counts.
+		case d.docker.Created && (option.Value == "shareable" && !d.context.measured || namespace.flag == "cgroupns"):
 		case option.Value == "host":
 			d.shareNamespace(namespace.kind, "the host's", option.Position)
 		default:
@@ -251,6 +251,13 @@ func (d dockerDraft) limits() {
 	resources.Memory = &specs.LinuxMemory{Limit: &limit, Swap: &withSwap}
 	d.place(memoryField, memory.Position)
 	d.place(memoryField+"/swap", swap.Position)
+
+	// At its lowest, this does what --oom-kill-disable does.
+	if score := d.docker.Last("oom-score-adj"); score.Name != "" {
+		if value, err := score.Integer(); err != nil || value <= -1000 {
+			d.unmodelled("memory", score.Name, score.Position)
+		}
+	}
 
 	pids := d.known("pids-limit", "pids", pidsField)
 	most, _ := pids.Integer()

@@ -6,6 +6,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -40,8 +41,14 @@ func ParseMount(text string) (Mount, error) {
 			mount.Source = value
 		case "target", "destination", "dst":
 			mount.Target = value
-		case "tmpfs-size", "tmpfs-mode":
-			mount.Options = append(mount.Options, strings.ToLower(key[len("tmpfs-"):])+"="+value)
+		case "tmpfs-size":
+			// Docker reads this one itself, in spellings that mount(2) does not know.
+			if size, err := launch.ParseSize(value); err == nil {
+				value = strconv.FormatInt(int64(size), 10)
+			}
+			mount.Options = append(mount.Options, "size="+value)
+		case "tmpfs-mode":
+			mount.Options = append(mount.Options, "mode="+value)
 		case "readonly", "ro":
 			mount.ReadOnly, _ = parseBool(cmp.Or(value, "true"))
 		case "volume-driver":

@@ -51,7 +51,7 @@ func isPrinting(words []word) bool { return words[0].text == "echo" || words[0].
 
 // runArguments returns what follows `docker run` or `docker create`, wherever sudo, env or the like has put it.
 func runArguments(words []word) (arguments []word, isRun bool) {
-	start := slices.IndexFunc(words, func(w word) bool { return strings.TrimSuffix(path.Base(w.text), ".exe") == "docker" })
+	start := slices.IndexFunc(words, isDocker)
 	if start < 0 || isPrinting(words) {
 		return nil, false
 	}
@@ -73,7 +73,7 @@ func runArguments(words []word) (arguments []word, isRun bool) {
 
 func (c *collection) readCommand(file *source, words []word) error {
 	arguments, _ := runArguments(words)
-	line := commandLine{Docker: &Docker{Dir: filepath.Dir(file.path)}, rest: arguments}
+	line := commandLine{Docker: &Docker{Dir: filepath.Dir(file.path), Options: clientOptions(words[:len(words)-len(arguments)])}, rest: arguments}
 	if err := line.parse(); err != nil {
 		return verdict.At(words[0].Position, err)
 	}

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/control"
 	"github.com/sandvet/sandvet/internal/document"
 )
 
@@ -29,8 +29,7 @@ func (d dockerDraft) securityOptions() {
 			profile = optionOf("seccomp", setting)
 		}
 	}
-	byDefault := d.context.daemonSettings("no-new-privileges")
-	d.OCI.Process.NoNewPrivileges = len(byDefault) > 0 && len(byDefault) == len(d.context.daemons) && !slices.ContainsFunc(byDefault, (*document.Node).IsZero)
+	d.OCI.Process.NoNewPrivileges = d.context.noNewPrivileges()
 	for _, option := range d.docker.All("security-opt") {
 		switch key, value := SplitSecurityOption(option.Value); {
 		case isVariable(key) || key == "no-new-privileges" && isVariable(value):
@@ -53,8 +52,8 @@ func (d dockerDraft) securityOptions() {
 		return
 	}
 	if d.OCI.Linux.Seccomp = engineSeccomp; profile.Value != "builtin" {
-		if read := readMobySeccomp(d.docker.SeccompProfile(profile.Value)); read != nil {
-			d.OCI.Linux.Seccomp = read
+		if read, widening := readMobySeccomp(d.docker.SeccompProfile(profile.Value)); read != nil {
+			d.OCI.Linux.Seccomp, d.widenOwnSeccomp = read, widening
 		} else {
 			d.notShown("seccomp/unread", profile.Position, "this seccomp profile cannot be read from here")
 		}
@@ -77,8 +76,9 @@ func (d *Docker) SeccompProfile(value string) string {
 	return text
 }
 
-// readMobySeccomp decodes as the daemon does, and keeps the rules that a task with no capabilities gets.
-func readMobySeccomp(text string) *specs.LinuxSeccomp {
+// readMobySeccomp decodes as the daemon does, and keeps the rules that a task with no capabilities gets. It also
+// returns the capabilities that would bring a dangerous one.
+func readMobySeccomp(text string) (read *specs.LinuxSeccomp, widening []string) {
 	var profile struct {
 		DefaultAction specs.LinuxSeccompAction
 		Syscalls      []struct {
@@ -88,15 +88,20 @@ func readMobySeccomp(text string) *specs.LinuxSeccomp {
 		}
 	}
 	if json.Unmarshal([]byte(text), &profile) != nil {
-		return nil
+		return nil, nil
 	}
-	read := &specs.LinuxSeccomp{DefaultAction: profile.DefaultAction}
+	read = &specs.LinuxSeccomp{DefaultAction: profile.DefaultAction}
 	for _, rule := range profile.Syscalls {
+		switch rule.Names = append(rule.Names, rule.Name); {
 		// s390 has clone's flags in another argument, and no gVisor.
-		if onlyS390 := strings.Join(rule.Includes.Arches, " ") == "s390 s390x"; len(rule.Includes.Caps) == 0 && !onlyS390 {
-			rule.Names = append(rule.Names, rule.Name)
+		case strings.Join(rule.Includes.Arches, " ") == "s390 s390x":
+		case len(rule.Includes.Caps) == 0:
 			read.Syscalls = append(read.Syscalls, rule.LinuxSyscall)
+		case len(control.DangerousIn(rule.LinuxSyscall)) > 0:
+			for _, capability := range rule.Includes.Caps {
+				widening = append(widening, strings.TrimPrefix(capability, "CAP_"))
+			}
 		}
 	}
-	return read
+	return read, widening
 }

@@ -64,6 +64,9 @@ func TestDockerLimits(t *testing.T) {
 		row{text: edit(goodCompose, "mem_limit: 768m", "mem_limit: ${UNSET:-768m}"), says: "or their defaults: UNSET"},
 		row{text: edit(goodCompose, "mem_limit: 768m", "mem_limit: 768m\n    ulimits: {nproc: '128', nofile: '${UNSET:-64}'}")},
 		row{text: runWith("--oom-kill-disable"), want: "memory?"},
+		row{text: runWith("--oom-score-adj=-1000"), want: "memory?"},
+		row{text: composeWith("oom_score_adj: -1000"), want: "memory?"},
+		row{text: composeWith("oom_score_adj: 500", "platform: linux/amd64")},
 	)
 }
 

@@ -10,7 +10,7 @@ import (
 var controlOfFlag = pairsOf(`user user  group-add user  cap-add capabilities  cap-drop capabilities  privileged capabilities  device capabilities
 	gpus capabilities  device-cgroup-rule capabilities  pid namespaces  ipc namespaces  uts namespaces  userns namespaces  cgroupns namespaces
 	sysctl namespaces  network network  publish network  publish-all network  read-only rootfs  volume mounts  mount mounts  tmpfs mounts
-	volumes-from mounts  config mounts  shm-size mounts  use-api-socket mounts  env secrets  inherit secrets  env-file secrets  secret secrets
+	volumes-from mounts  config mounts  use-api-socket mounts  env secrets  inherit secrets  env-file secrets  secret secrets
 	cpus cpu  cpu-quota cpu  cpu-period cpu  cpu-rt-runtime cpu  memory memory  memory-swap memory  pids-limit pids`)
 
 // control returns the control that reads an option, or nothing.
@@ -27,7 +27,7 @@ func (o Option) control() string {
 }
 
 // Replacing returns the container with the settings of these controls taken from another, so that what was waived is
-// never launched. A tmpfs that has a size is no risk, and stays.
+// never launched. A tmpfs that has a size, /dev/shm included, is no risk, and stays.
 func (d *Docker) Replacing(controls []string, safe *Docker) *Docker {
 	kept := &Docker{Dir: d.Dir, Created: d.Created}
 	for _, option := range d.Options {

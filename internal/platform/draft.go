@@ -20,6 +20,8 @@ type draft struct {
 	// home is where a finding goes when its setting is missing.
 	home   verdict.Position
 	places map[string]verdict.Position
+	// widenOwnSeccomp are the capabilities for which the user's own profile allows a dangerous call.
+	widenOwnSeccomp []string
 }
 
 // The fields that more than one reader places.
@@ -240,6 +242,7 @@ func (d *draft) finish() *draft {
 	if _, index := d.Runtime.Flag("oci-seccomp"); index < 0 {
 		d.note("seccomp", "older gVisor applies the profile only if it runs with --oci-seccomp", "not-applied")
 	}
+	d.addConsequences()
 	return d
 }
 

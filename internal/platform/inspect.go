@@ -28,10 +28,10 @@ var inspectFlags = pairsOf(`Binds volume  NetworkMode network  VolumeDriver volu
 	ReadonlyRootfs read-only  SecurityOpt security-opt  UTSMode uts  UsernsMode userns  ShmSize shm-size  Runtime runtime  Isolation isolation
 	Memory memory  MemorySwap memory-swap  CgroupParent cgroup-parent  CpuPeriod cpu-period  CpuQuota cpu-quota  CpuShares cpu-shares
 	CpuRealtimeRuntime cpu-rt-runtime  DeviceCgroupRules device-cgroup-rule  OomKillDisable oom-kill-disable  PidsLimit pids-limit  Init init
-	CpusetCpus cpuset-cpus`)
+	CpusetCpus cpuset-cpus  OomScoreAdj oom-score-adj`)
 
 var harmlessInHostConfig = strings.Fields(`ContainerIDFile LogConfig RestartPolicy AutoRemove ConsoleSize Dns DnsOptions DnsSearch ExtraHosts Links
-	OomScoreAdj StorageOpt Umask BlkioWeight BlkioWeightDevice BlkioDeviceReadBps BlkioDeviceWriteBps BlkioDeviceReadIOps BlkioDeviceWriteIOps
+	StorageOpt Umask BlkioWeight BlkioWeightDevice BlkioDeviceReadBps BlkioDeviceWriteBps BlkioDeviceReadIOps BlkioDeviceWriteIOps
 	CpuRealtimePeriod CpusetMems KernelMemory KernelMemoryTCP MemoryReservation MemorySwappiness CpuCount CpuPercent IOMaximumIOps
 	IOMaximumBandwidth DiskQuota MaskedPaths ReadonlyPaths`)
 

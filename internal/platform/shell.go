@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -43,23 +44,39 @@ func (c *collection) readScript(file *source) error {
 	}
 	found := false
 	var unfollowed []verdict.Position
+	var client []Option
 	for node := range syntax.Preorder(script) {
 		words := wordsIn(node, file.path, text)
 		if _, isRun := runArguments(words); isRun && isCall(node) {
 			found, err = true, errors.Join(err, c.readCommand(file, words))
 		} else if len(words) > 0 && usesDockerOtherwise(words) {
 			unfollowed = append(unfollowed, words[0].Position)
+		} else {
+			client = append(client, clientSettings(node, words)...)
 		}
 	}
 	if !found {
 		return c.notASpec(file, "no command in it is a plain `docker run`", "give the command itself, outside any quotes or variables")
 	}
 	for _, workload := range c.Workloads[file.firstWorkload:] {
+		workload.Docker.Options = slices.Concat(client[:min(len(client), 10)], workload.Docker.Options)
 		for _, at := range unfollowed[:min(len(unfollowed), 10)] {
 			workload.Docker.add(unmodelledOption+"capabilities", fmt.Sprintf("the docker command on line %d", at.Line), at)
 		}
 	}
 	return err
+}
+
+// clientSettings finds what can change where any docker command of the script goes.
+func clientSettings(node syntax.Node, words []word) []Option {
+	switch assignment, isAssignment := node.(*syntax.Assign); {
+	case isAssignment && assignment.Name != nil && len(words) > 0:
+		return clientOptions([]word{{text: assignment.Name.Value + "=" + words[0].text, Position: words[0].Position}})
+	case len(words) > 1 && isDocker(words[0]) && words[1].text == "context":
+		return clientOptions(words)
+	default:
+		return nil
+	}
 }
 
 func isCall(node syntax.Node) bool {

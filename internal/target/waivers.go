@@ -14,20 +14,25 @@ const (
 	expired = "expired"
 )
 
+const ruleExpired = "expired-waiver"
+
 // Waive marks the findings that each waiver covers. One that has expired covers nothing, and fails its control.
 func Waive(subject *verdict.Subject, waivers []verdict.Waiver, now time.Time) {
+	hasExpired := func(waiver verdict.Waiver) bool {
+		return waiver.Expires != "" && now.UTC().Format(time.DateOnly) > waiver.Expires
+	}
+	addConsequences(subject, slices.DeleteFunc(slices.Clone(waivers), hasExpired))
 	for _, waiver := range waivers {
-		control := &subject.Controls[slices.IndexFunc(subject.Controls, func(c verdict.Control) bool { return c.ID == waiver.Control })]
-		waiver.State = unused
-		if waiver.Expires != "" && now.UTC().Format(time.DateOnly) > waiver.Expires {
-			waiver.State, control.Result, control.Note = expired, verdict.Fail, ""
-			control.Findings = append(control.Findings, verdict.Finding{
+		control := subject.Control(waiver.Control)
+		if waiver.State = unused; hasExpired(waiver) {
+			waiver.State = expired
+			control.Add(verdict.Finding{
 				Rule: ruleExpired, Result: verdict.Fail, Position: waiver.Position,
 				Message: "this waiver expired after " + waiver.Expires, Fix: "mend what it covered and remove it, or review it and give it a new date",
 			})
 		}
 		for i, finding := range control.Findings {
-			if waiver.State != expired && finding.Rule != ruleExpired && (waiver.Match == "" || slices.Contains(finding.About, waiver.Match)) {
+			if waiver.State != expired && covers(waiver, control.ID, finding) {
 				control.Findings[i].Waived, waiver.State = true, used
 			}
 		}
@@ -36,4 +41,20 @@ func Waive(subject *verdict.Subject, waivers []verdict.Waiver, now time.Time) {
 	}
 }
 
-const ruleExpired = "expired-waiver"
+func covers(waiver verdict.Waiver, control string, finding verdict.Finding) bool {
+	return waiver.Control == control && finding.Rule != ruleExpired && (waiver.Match == "" || slices.Contains(finding.About, waiver.Match))
+}
+
+// addConsequences keeps a waiver to its own control: what the waived setting does to another needs a waiver of its own.
+func addConsequences(subject *verdict.Subject, waivers []verdict.Waiver) {
+	for _, control := range subject.Controls {
+		for _, cause := range control.Findings {
+			if cause.Consequence != nil && slices.ContainsFunc(waivers, func(w verdict.Waiver) bool { return covers(w, control.ID, cause) }) {
+				effect := cause.Consequence.Finding
+				effect.Message, effect.Position = cause.Message+", which is waived; but "+effect.Message, cause.Position
+				effect.About = slices.Concat(effect.About, cause.About)
+				subject.Control(cause.Consequence.Control).Add(effect)
+			}
+		}
+	}
+}

@@ -79,6 +79,14 @@ type Finding struct {
 	Waived bool   `json:"waived,omitempty"`
 	// About is what a waiver's match can name.
 	About []string `json:"-"`
+	// Consequence is reported only once this finding is waived.
+	Consequence *Consequence `json:"-"`
+}
+
+// Consequence is what the setting behind a finding does to another control.
+type Consequence struct {
+	Control string
+	Finding
 }
 
 // Mutation is the outcome of one hostile edit.
@@ -152,6 +160,16 @@ const (
 	SkipEngine   Skip = "engine"   // this engine has nothing of the kind
 	SkipBlocked  Skip = "blocked"  // an earlier failure makes it unsafe or pointless
 )
+
+// Control returns the outcome of a control that the subject has.
+func (s *Subject) Control(id string) *Control {
+	return &s.Controls[slices.IndexFunc(s.Controls, func(c Control) bool { return c.ID == id })]
+}
+
+// Add counts one more finding, which no waiver covers yet, against a control.
+func (c *Control) Add(finding Finding) {
+	c.Result, c.Findings, c.Note, c.Waived = c.Result.Worse(finding.Result), append(c.Findings, finding), "", false
+}
 
 // FailedControls lists the controls that did not pass.
 func (s *Subject) FailedControls() []string {

@@ -89,20 +89,21 @@ func (c *Class) addContainer(ctx context.Context, workload *platform.Workload, w
 	// Only an image that the profile vouches for is pulled.
 	var config *document.Node
 	reference := workload.Docker.Image()
-	if stand.control("image").Holds(false) {
+	if stand.subject.Control("image").Holds(false) {
 		var err error
 		if reference, config, err = c.imageInDaemon(ctx, reference); err != nil {
 			return verdict.At(workload.Position, err)
 		}
 	}
-	workload.Context = platform.WithEngine(s.daemon.Settings(), config)
+	workload.Context = workload.Context.WithEngine(s.daemon.Settings(), config)
 	*stand.subject = judge()
+	stand.requireSameLaunch(workload.Docker, config)
 	path, flags := s.daemon.Runtime(workload.Docker.Last("runtime").Value)
 	stand.subject.Runtime = &verdict.Runtime{Path: cmp.Or(path, workload.Docker.Last("runtime").Value), Files: c.runtime.Build, Flags: append([]string{}, flags...)}
 	if !stand.passesStatically() {
 		return nil
 	}
-	err := stand.setUpDocker(ctx, workload, reference, config)
+	err := stand.setUpDocker(ctx, workload, waivers, reference, config)
 	if verdict.ExitOf(err) == verdict.ExitHostCannot {
 		stand.subject.HostProblem, err = verdict.FindingOf(err), nil
 	}
@@ -124,7 +125,7 @@ func (c *Class) imageInDaemon(ctx context.Context, reference string) (string, *d
 	return reference, config, err
 }
 
-func (st *stand) setUpDocker(ctx context.Context, workload *platform.Workload, reference string, config *document.Node) error {
+func (st *stand) setUpDocker(ctx context.Context, workload *platform.Workload, waivers []verdict.Waiver, reference string, config *document.Node) error {
 	c, s := st.class, st.class.session
 	var waived []string
 	for _, control := range st.subject.Controls {
@@ -145,10 +146,10 @@ func (st *stand) setUpDocker(ctx context.Context, workload *platform.Workload, r
 	}
 	through, spec, err := s.engine.ThroughDocker(s.daemon, safe, c.Policy)
 	if err == nil {
-		err = st.checkAsCreated(ctx, through, safe.Context)
+		err = st.checkAsCreated(ctx, through, safe.Context, waivers)
 	}
 	if err != nil {
-		st.objectTo("fallback", "the daemon does not create this container: "+err.Error(), "mend what it names", verdict.NotShown)
+		st.notShown("fallback", st.subject.Position, "the daemon does not create this container: "+err.Error(), "mend what it names")
 	}
 	if !st.passesStatically() {
 		return ctx.Err()
@@ -163,32 +164,4 @@ func (st *stand) setUpDocker(ctx context.Context, workload *platform.Workload, r
 	}
 	st.lab.Runc, err = runtimes.Runc()
 	return err
-}
-
-// checkAsCreated runs the controls on what the daemon really makes of the settings. It may drop a limit, or add a mount.
-func (st *stand) checkAsCreated(ctx context.Context, through *engine.Engine, known *platform.Context) error {
-	inspected, err := through.AsCreated(ctx)
-	if err != nil {
-		return err
-	}
-	created, err := platform.ReadInspect(inspected)
-	if err != nil {
-		return err
-	}
-	created.Context = known
-	for _, control := range created.Subject(st.class.Policy).Controls {
-		for _, finding := range control.Findings {
-			// The image is the one that was asked for, though it may go by its ID here.
-			if control.Objects(finding, false) && !st.control(control.ID).Waived && control.ID != "image" {
-				st.objectTo(control.ID, "as the daemon really creates it, "+finding.Message, "see what the daemon's settings and `docker info` warn of", finding.Result)
-			}
-		}
-	}
-	return nil
-}
-
-func (st *stand) objectTo(id, message, fix string, result verdict.Result) {
-	control := st.control(id)
-	control.Result, control.Note = control.Result.Worse(result), ""
-	control.Findings = append(control.Findings, verdict.Finding{Rule: "as-created", Result: result, Message: message, Fix: fix, Position: st.subject.Position})
 }

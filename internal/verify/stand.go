@@ -26,10 +26,6 @@ func newStand(class *Class, subject *verdict.Subject) *stand {
 	return &stand{class: class, subject: subject, results: map[string]verdict.Fixture{}}
 }
 
-func (st *stand) control(id string) *verdict.Control {
-	return &st.subject.Controls[slices.IndexFunc(st.subject.Controls, func(c verdict.Control) bool { return c.ID == id })]
-}
-
 func (st *stand) passesStatically() bool {
 	return !slices.ContainsFunc(st.subject.Controls, func(c verdict.Control) bool { return !c.Holds(false) })
 }
@@ -57,7 +53,7 @@ func (st *stand) decide(ctx context.Context) verdict.Subject {
 }
 
 func (st *stand) isWaived(fixture fixtures.Fixture) bool {
-	return fixture.Control != "" && st.control(fixture.Control).Waived
+	return fixture.Control != "" && st.subject.Control(fixture.Control).Waived
 }
 
 // sideBySide is how many fixtures run at once. Much of each is waiting, but more would starve the CPU baseline.

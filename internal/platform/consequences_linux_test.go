@@ -1,0 +1,17 @@
+package platform
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+
+	moby "github.com/moby/profiles/seccomp"
+	"gotest.tools/v3/assert"
+
+	"github.com/sandvet/sandvet/internal/testkit"
+)
+
+func TestWeKnowWhatWidensMobysProfile(t *testing.T) {
+	_, widening := readMobySeccomp(string(testkit.Must(json.Marshal(moby.DefaultProfile()))))
+	assert.DeepEqual(t, slices.Compact(slices.Sorted(slices.Values(widening))), slices.Sorted(slices.Values(widenEngineSeccomp)))
+}
