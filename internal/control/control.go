@@ -79,6 +79,10 @@ func (c Control) Check(spec *launch.Spec, class *launch.Class) verdict.Control {
 			r.add(remark.Result, remark.Finding)
 		} else if remark.Control == c.ID && remark.Message != "" {
 			r.outcome.Note = remark.Message
+		} else if remark.Control == c.ID {
+			for i, finding := range r.outcome.Findings {
+				r.outcome.Findings[i].Consequences = slices.Concat(finding.Consequences, remark.Consequences)
+			}
 		}
 	}
 	if r.outcome.Result != verdict.Pass {

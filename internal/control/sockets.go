@@ -25,7 +25,7 @@ var sockets = Control{
 		for i, mount := range r.spec.OCI.Mounts {
 			switch source := path.Clean(mount.Source); {
 			case !launch.IsBind(mount):
-			case slices.Contains([]string{".sock", ".socket"}, path.Ext(source)):
+			case isSocket(source):
 				r.fail("socket", item(mountsField, i), fmt.Sprintf("the socket %s is mounted", source), "remove it")
 			case holdsSockets(source):
 				r.fail("folder", item(mountsField, i), fmt.Sprintf("%s is where engines and agents keep their sockets", source), "remove it")
@@ -36,7 +36,21 @@ var sockets = Control{
 				r.fail("address", item(envField, i), name+" gives the address of an engine or agent", "remove it")
 			}
 		}
+		for i, name := range r.spec.Secrets.Inherit {
+			if slices.Contains(socketVariables, name) {
+				r.fail("address", item("/secrets/inherit", i), name+" gives the address of an engine or agent", "remove it")
+			}
+		}
 	},
+}
+
+func isSocket(source string) bool {
+	return slices.Contains([]string{".sock", ".socket"}, path.Ext(source))
+}
+
+// LeadsToSocket reports whether the control would refuse a mount of this host path.
+func LeadsToSocket(source string) bool {
+	return isSocket(path.Clean(source)) || holdsSockets(path.Clean(source))
 }
 
 var socketVariables = strings.Fields(`DOCKER_HOST CONTAINER_HOST CONTAINERD_ADDRESS CONTAINER_RUNTIME_ENDPOINT BUILDKIT_HOST

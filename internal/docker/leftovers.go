@@ -26,45 +26,42 @@ func Labels(run string, deadline time.Time) map[string]string {
 	return map[string]string{RunLabel: run, DeadlineLabel: deadline.UTC().Format(time.RFC3339)}
 }
 
+// RemoveRun removes all that the run with this folder made in the daemon at host. A daemon that is not running is no
+// error: its containers have stopped, and Sweep finds them by their deadline.
+func RemoveRun(host, dir string) error {
+	api, err := client.New(client.WithHost(host))
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	label := RunLabel + "=" + filepath.Base(dir)
+	awaitLateRequest(api, label, filepath.Join(dir, unansweredName))
+	ctx, cancel := context.WithTimeout(context.Background(), answerPatience)
+	defer cancel()
+	if _, err := remove(ctx, api, label, func(map[string]string) bool { return true }); !client.IsErrConnectionFailed(err) {
+		return err
+	}
+	return nil
+}
+
 // lateAllowance is how long a daemon gets to finish a crashed run's last request. The wait has to end, since the run
 // may have died just before it sent that.
 const lateAllowance = 15 * time.Second
 
-// AwaitLateRequest returns once the daemon at host has made all that the run with this folder asked for.
-func AwaitLateRequest(host, dir string) {
-	unanswered := filepath.Join(dir, unansweredName)
+func awaitLateRequest(api *client.Client, label, unanswered string) {
 	info, err := os.Stat(unanswered)
 	if err != nil {
 		return
 	}
 	text, _ := os.ReadFile(unanswered)
 	expected, _ := strconv.Atoi(string(text))
-	api, err := client.New(client.WithHost(host))
-	if err != nil {
-		return
-	}
-	defer api.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), lateAllowance-max(time.Since(info.ModTime()), 0))
 	defer cancel()
 	for ; ; time.Sleep(pollInterval) {
-		if containers, images, err := list(ctx, api, RunLabel+"="+filepath.Base(dir)); err != nil || len(containers)+len(images) >= expected {
+		if containers, images, err := list(ctx, api, label); err != nil || len(containers)+len(images) >= expected {
 			return
 		}
 	}
-}
-
-// RemoveRun removes all that one run made in the daemon at host. A daemon that is not running is no error: its
-// containers have stopped, and Sweep finds them by their deadline.
-func RemoveRun(ctx context.Context, host, run string) error {
-	api, err := client.New(client.WithHost(host))
-	if err != nil {
-		return err
-	}
-	defer api.Close()
-	if _, err := remove(ctx, api, RunLabel+"="+run, func(map[string]string) bool { return true }); !client.IsErrConnectionFailed(err) {
-		return err
-	}
-	return nil
 }
 
 // Sweep removes what is ours and past its deadline, whichever state folder its run had, and returns the runs' IDs.

@@ -24,7 +24,7 @@ const (
 )
 
 // Maker makes the containers and images of one run. A daemon goes on with a request whose sender has gone, so a
-// request is never cut short, and is written down first, for AwaitLateRequest to find after a crash.
+// request is never cut short, and is written down first, for RemoveRun to wait for after a crash.
 type Maker struct {
 	daemon *Daemon
 	dir    string

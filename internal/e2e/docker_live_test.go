@@ -152,6 +152,10 @@ func TestDocker(t *testing.T) {
 		verify("docker -H unix:///nonexistent run").expect(1, "may not be the one being tested")
 		verify("docker run --platform linux/386").expect(1, "may choose another image")
 		verify("docker -H unix://"+d.path("sock")+" run --platform linux/"+runtime.GOARCH).expect(0, "partial")
+
+		p.write("client/config.json", `{"proxies": {"default": {"httpsProxy": "http://me:never-print-me@proxy.example"}}}`)
+		p.env = append(p.env, "DOCKER_CONFIG="+p.path("client"))
+		assert.Check(t, !strings.Contains(verify("docker run").expect(1, "gives the task HTTPS_PROXY").String(), "never-print-me"))
 	})
 	t.Run("the Action takes the engine", func(t *testing.T) {
 		p := d.service(t, image, "gvisor", pinned)

@@ -161,6 +161,7 @@ func (s *Source) explain(ctx context.Context, verb string, err error) error {
 
 // IsHostPlatform reports whether a platform, as Docker's --platform takes it, is this machine's.
 func IsHostPlatform(text string) bool {
+	text = strings.NewReplacer("x86_64", "amd64", "x86-64", "amd64", "aarch64", "arm64").Replace(strings.ToLower(text))
 	platform, err := v1.ParsePlatform(text)
 	return err == nil && (platformName(platform) == HostPlatform || text == "linux" || text == runtime.GOARCH)
 }

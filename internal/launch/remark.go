@@ -12,7 +12,8 @@ import (
 // no such setting, say, or that a value is left to a variable. Remarks are never read from a file.
 type Remark struct {
 	Control string
-	// Result is what the remark alone would give. With Pass, its message is a note.
+	// Result is what the remark alone would give. With Pass, its message is a note; with no message either, its
+	// consequences are those of the control's own findings.
 	Result verdict.Result
 	verdict.Finding
 	// Replaces lists the control's own findings that say nothing true here, by rule or by the start of their field.
@@ -35,8 +36,9 @@ func (s *Spec) Names(pointer string) []string {
 	}
 	switch list {
 	case "/oci/mounts":
-		// Where it is mounted does not say what a host path gives, so that name counts only while the task cannot write there.
-		if mount := s.OCI.Mounts[index]; !IsBind(mount) || slices.Contains(mount.Options, "ro") {
+		// Where it is mounted does not say what a host path or a disk gives, so that name counts only while the task cannot write there.
+		mount := s.OCI.Mounts[index]
+		if isOutside := IsBind(mount) || mount.Source != "" && mount.Type != Tmpfs && mount.Type != Volume; !isOutside || slices.Contains(mount.Options, "ro") {
 			return []string{mount.Source, mount.Destination}
 		}
 		return []string{s.OCI.Mounts[index].Source}

@@ -107,6 +107,9 @@ func (s composeService) addSetting(entry document.Entry) error {
 		for _, item := range value.Items {
 			flag, text, hint := s.item(key, item)
 			s.add(flag, text, s.at(key, hint))
+			if file := s.project.model.Get(key, item.Get("source").String(), "file"); file.IsSet() && key != "volumes" {
+				s.add(fileOption, file.Text, s.at(key, hint))
+			}
 		}
 	case "build":
 		s.add(builtOption, "", s.at(key, ""))

@@ -4,36 +4,55 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // widenEngineSeccomp are the capabilities for which an engine's default profile allows a dangerous call.
 var widenEngineSeccomp = strings.Fields("SYS_ADMIN SYS_MODULE DAC_READ_SEARCH BPF PERFMON")
 
+// alsoBearsOn lists the other controls that a Compose setting which is not modelled can undo. Each starts a command
+// with a user and variables of its own.
+var alsoBearsOn = map[string]string{"post_start": "user secrets", "pre_start": "user secrets", "pre_stop": "user secrets", "develop": "user capabilities secrets"}
+
 // addConsequences marks each finding whose setting undoes a second control too. While the first finding stands, the
 // second would only repeat it. Once that is waived, it must not go unseen.
 func (d *draft) addConsequences() {
+	for i, remark := range d.Remarks {
+		d.Remarks[i].Consequences = append(remark.Consequences, d.consequencesOf(remark)...)
+	}
+}
+
+func (d *draft) consequencesOf(remark launch.Remark) (found []verdict.Consequence) {
+	switch check := remark.Control + "/" + remark.Rule; {
+	case check == "capabilities/added" && d.widensSeccomp(remark.About[0]), check == "capabilities/defaults" && slices.ContainsFunc(defaultCapabilities, d.widensSeccomp):
+		return consequence("seccomp/widened", verdict.Fail, "for a task with that capability, the seccomp profile allows dangerous calls")
+	case check == "namespaces/shared" && remark.About[0] == "ipc" && (!d.isMounted("/dev/shm") || d.enginesShm):
+		return consequence("mounts/shared", verdict.Fail, "with that namespace the task also shares /dev/shm, and can write there", "/dev/shm")
+	case check == "mounts/shared":
+		return consequence("sockets/unmodelled", verdict.NotShown, "one of those mounts may hold an engine's socket")
+	case remark.Rule == "unmodelled" && remark.Control == "capabilities" && strings.HasPrefix(remark.About[0], hiddenFlags):
+		found = consequence("fallback/allowed", verdict.NotShown, "it could also choose another runtime")
+		found[0].Fix = "write the flags themselves, or give the target as a `command` that prints the whole line"
+	case remark.Rule == "unmodelled":
+		for control := range strings.FieldsSeq(alsoBearsOn[remark.About[0]]) {
+			found = append(found, consequence(control+"/unmodelled", verdict.NotShown, "it bears on this control too")...)
+		}
+	}
+	return found
+}
+
+func (d *draft) widensSeccomp(capability string) bool {
 	widening := d.widenOwnSeccomp
 	if d.OCI.Linux.Seccomp == engineSeccomp {
 		widening = widenEngineSeccomp
 	}
-	widens := func(capability string) bool {
-		return slices.Contains(widening, capability) || capability == "ALL" && len(widening) > 0
-	}
-	for i := range d.Remarks {
-		switch remark, check := &d.Remarks[i], d.Remarks[i].Control+"/"+d.Remarks[i].Rule; {
-		case check == "capabilities/added" && widens(remark.About[0]), check == "capabilities/defaults" && slices.ContainsFunc(defaultCapabilities, widens):
-			remark.Consequence = consequence("seccomp", "widened", verdict.Fail, "for a task with that capability, the seccomp profile allows dangerous calls")
-		case check == "namespaces/shared" && remark.About[0] == "ipc" && !d.isMounted("/dev/shm"):
-			remark.Consequence = consequence("mounts", "shared", verdict.Fail, "with that namespace the task also shares /dev/shm, and can write there", "/dev/shm")
-		case check == "mounts/shared":
-			remark.Consequence = consequence("sockets", "unmodelled", verdict.NotShown, "one of those mounts may hold an engine's socket")
-		}
-	}
+	return slices.Contains(widening, capability) || capability == "ALL" && len(widening) > 0
 }
 
-func consequence(control, rule string, result verdict.Result, message string, about ...string) *verdict.Consequence {
-	return &verdict.Consequence{Control: control, Finding: verdict.Finding{
+func consequence(check string, result verdict.Result, message string, about ...string) []verdict.Consequence {
+	control, rule, _ := strings.Cut(check, "/")
+	return []verdict.Consequence{{Control: control, Finding: verdict.Finding{
 		Rule: rule, Result: result, Message: message, About: about, Fix: "remove the setting; or, once this is reviewed too, add a waiver for " + control,
-	}}
+	}}}
 }

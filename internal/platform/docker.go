@@ -40,6 +40,10 @@ const (
 	inheritOption = "inherit"
 	secretOption  = "secret"
 	configOption  = "config"
+	// fileOption is the host path that Compose mounts for a secret or a config.
+	fileOption = "file"
+	// ClientProxyOption names a variable that the docker command adds from its own settings.
+	ClientProxyOption = "client-proxy"
 	// builtOption says that Compose may build the image in place of pulling it.
 	builtOption = "built"
 	// unmodelledOption is followed by the control that its value, a setting's name, bears on.

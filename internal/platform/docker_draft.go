@@ -223,6 +223,10 @@ func (d dockerDraft) environment() {
 	for _, option := range d.docker.All("env-file") {
 		d.fail("secrets/inherited", option.Position, "the task gets every variable in the file "+option.Value, option.Value)
 	}
+	for _, option := range d.docker.All(ClientProxyOption) {
+		remark := d.remark(verdict.Fail, "secrets/inherited", option.Position, "the docker command gives the task "+option.Value+", from `proxies` in its config.json")
+		remark.Fix, remark.About = "launch with a DOCKER_CONFIG that has no `proxies`", []string{option.Value}
+	}
 	for _, option := range d.docker.All(secretOption) {
 		d.addSecret(option.Value, option.Position)
 	}

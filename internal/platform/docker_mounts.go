@@ -11,6 +11,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/control"
 	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -154,6 +155,7 @@ func (d dockerDraft) mounts() {
 	}
 	for _, shm := range sizes {
 		if size, _ := shm.Bytes(); launch.Size(size) > engineTmpfsSize && !d.isMounted("/dev/shm") {
+			d.enginesShm = true
 			d.addMount(launch.Writable{Path: "/dev/shm", Kind: launch.Tmpfs, Size: launch.Size(size)}.Mount(), shm.Position)
 		}
 	}
@@ -163,6 +165,12 @@ func (d dockerDraft) mounts() {
 	}
 	for _, option := range d.docker.All(configOption) {
 		d.addMount(specs.Mount{Type: "config", Destination: option.Value}, option.Position)
+	}
+	for _, option := range d.docker.All(fileOption) {
+		if control.LeadsToSocket(option.Value) {
+			d.fail("sockets/socket", option.Position, "this mounts "+option.Value+", which is an engine's or agent's socket, or may hold one", option.Value)
+			d.Remarks[len(d.Remarks)-1].Fix = "remove it"
+		}
 	}
 	if socket := d.known("use-api-socket", "sockets"); socket.IsOn() {
 		d.addMount(specs.Mount{Type: "bind", Source: "/var/run/docker.sock", Destination: "/var/run/docker.sock"}, socket.Position)

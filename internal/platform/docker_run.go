@@ -118,7 +118,7 @@ func (l *commandLine) parse() error {
 			err = l.shortFlags(argument)
 		case l.standsForFlags(argument):
 			for _, control := range []string{"capabilities", "mounts"} {
-				l.add(unmodelledOption+control, "whatever "+argument.text+" holds", argument.Position)
+				l.add(unmodelledOption+control, hiddenFlags+argument.text+" holds", argument.Position)
 			}
 		case strings.Contains(argument.text, "="):
 			// It is not repeated: it is most likely a variable that has lost its -e.
@@ -132,6 +132,9 @@ func (l *commandLine) parse() error {
 		}
 	}
 }
+
+// hiddenFlags begins the name of a variable that stands for flags.
+const hiddenFlags = "whatever "
 
 var flagListName = regexp.MustCompile(`(?i)ARGS|FLAGS|OPT|\[[@*]\]|^\$[@*]`)
 

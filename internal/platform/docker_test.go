@@ -189,6 +189,9 @@ func TestDockerSecrets(t *testing.T) {
 		row{text: runWith("-e " + secret), want: "secrets"},
 		row{text: runWith(`-e "PLAIN=${OUTER:-` + secret + `}"`), want: "secrets"},
 		row{text: runWith("-e 'PLAIN=$" + secret + "'")},
+		row{text: runWith("-e SSH_AUTH_SOCK"), want: "sockets secrets"},
+		row{text: composeWith("secrets: [key]") + "secrets: {key: {file: /var/run/docker.sock}}\n", want: "sockets secrets"},
+		row{text: composeWith("configs: [all]") + "configs: {all: {file: /run}}\n", want: "mounts sockets"},
 		row{text: runWith("--env-file .env"), want: "secrets"},
 		row{text: runWith("-eDOCKER_HOST=tcp://" + secret), want: "sockets"},
 		// A file must not be able to have the environment printed.
@@ -219,11 +222,12 @@ func TestCommandLines(t *testing.T) {
 }
 
 func TestNothingThatBearsOnIsolationIsPassedOver(t *testing.T) {
-	for _, other := range []string{
-		"docker $OPTS run --privileged x", "$DOCKER run --privileged x", `sh -c "docker run --privileged x"`, "cmd=(docker run --privileged x)",
-		"bash <<END\ndocker run --privileged x\nEND", "docker network connect bridge box", "docker exec -u 0 box sh",
+	for other, want := range map[string]string{
+		"docker $OPTS run --privileged x": "capabilities?", "$DOCKER run --privileged x": "capabilities?", `sh -c "docker run --privileged x"`: "capabilities?",
+		"cmd=(docker run --privileged x)": "capabilities?", "bash <<END\ndocker run --privileged x\nEND": "capabilities?",
+		"docker network connect bridge box": "network?", "docker exec -u 0 box sh": "user? capabilities?", "docker update -m 9g box": "cpu? memory? pids?",
 	} {
-		row{text: goodRun + other + "\n", want: "capabilities?", says: "the docker command on line"}.check(t)
+		row{text: goodRun + other + "\n", want: want, says: "the docker command on line"}.check(t)
 	}
 	checkRows(t,
 		row{text: "log Starting docker run now\ndocker run --help\necho docker run -v /:/x y\ndocker exec box ls\n" + goodRun},

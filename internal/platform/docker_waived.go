@@ -10,8 +10,8 @@ import (
 var controlOfFlag = pairsOf(`user user  group-add user  cap-add capabilities  cap-drop capabilities  privileged capabilities  device capabilities
 	gpus capabilities  device-cgroup-rule capabilities  pid namespaces  ipc namespaces  uts namespaces  userns namespaces  cgroupns namespaces
 	sysctl namespaces  network network  publish network  publish-all network  read-only rootfs  volume mounts  mount mounts  tmpfs mounts
-	volumes-from mounts  config mounts  use-api-socket mounts  env secrets  inherit secrets  env-file secrets  secret secrets
-	cpus cpu  cpu-quota cpu  cpu-period cpu  cpu-rt-runtime cpu  memory memory  memory-swap memory  pids-limit pids`)
+	volumes-from mounts  config mounts  use-api-socket mounts  env secrets  inherit secrets  env-file secrets  secret secrets  client-proxy secrets
+	file sockets  cpus cpu  cpu-quota cpu  cpu-period cpu  cpu-rt-runtime cpu  memory memory  memory-swap memory  pids-limit pids`)
 
 // control returns the control that reads an option, or nothing.
 func (o Option) control() string {

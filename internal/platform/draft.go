@@ -22,6 +22,8 @@ type draft struct {
 	places map[string]verdict.Position
 	// widenOwnSeccomp are the capabilities for which the user's own profile allows a dangerous call.
 	widenOwnSeccomp []string
+	// enginesShm is true if the mount on /dev/shm is the engine's own, which goes with the ipc namespace.
+	enginesShm bool
 }
 
 // The fields that more than one reader places.
@@ -237,6 +239,9 @@ func (d *draft) finish() *draft {
 	// A root that is writable has failed already, and only gVisor adds a /tmp of its own.
 	if !d.OCI.Root.Readonly || path.Base(d.Runtime.Path) == "runc" {
 		d.note("mounts", "", "implicit-tmp")
+	}
+	if !d.OCI.Root.Readonly && !d.isMounted("/tmp") {
+		d.remark(verdict.Pass, "rootfs", d.home, "").Consequences = consequence("mounts/implicit-tmp", verdict.Fail, "gVisor also adds a tmpfs of no set size on /tmp", "/tmp")
 	}
 	d.place("/oci/mounts", d.locate(readOnlyField))
 	if _, index := d.Runtime.Flag("oci-seccomp"); index < 0 {

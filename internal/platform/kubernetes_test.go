@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"gotest.tools/v3/assert"
 	"strings"
 	"testing"
 )
@@ -168,4 +169,11 @@ func TestKubernetesMountsAndSecrets(t *testing.T) {
 		row{text: edit(goodPod, "automountServiceAccountToken: false", ""), want: "secrets"},
 		row{text: edit(goodPod, "automountServiceAccountToken: false", "") + "---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}, automountServiceAccountToken: false}"},
 	)
+}
+
+func TestNoMatchCoversARuleToAnywhere(t *testing.T) {
+	open := edit(denyAll, "closed", "open", "policyTypes: [Ingress, Egress]", "egress: [{to: [{podSelector: {}}]}, {}]")
+	subject := readStream(goodPod + open).Workloads[0].Subject(nil)
+	findings := subject.Control("network").Findings
+	assert.DeepEqual(t, [][]string{findings[0].About, findings[1].About}, [][]string{{"egress"}, nil})
 }

@@ -72,11 +72,11 @@ func (d podDraft) checkRules(spec *document.Node, governed []string, policy stri
 			d.fail("network/rule", rules.Position, fmt.Sprintf("%s of %s is not a list", key, policy))
 		}
 		for _, rule := range rules.Elements() {
-			message := fmt.Sprintf("%s allows some %s", policy, key)
-			if len(rule.Get(peers).Elements()) == 0 {
-				message = fmt.Sprintf("%s has an %s rule with no `%s`, which reaches the whole internet", policy, key, peers)
+			if len(rule.Get(peers).Elements()) > 0 {
+				d.fail("network/rule", rule.Position, fmt.Sprintf("%s allows some %s", policy, key), key)
+			} else { // no waiver's match covers this one
+				d.fail("network/rule", rule.Position, fmt.Sprintf("%s has an %s rule with no `%s`, which reaches the whole internet", policy, key, peers))
 			}
-			d.fail("network/rule", rule.Position, message, key)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -43,14 +44,14 @@ func (c *collection) readScript(file *source) error {
 		return verdict.BadInput(at, "this is not a valid shell command", "check the quotes and brackets, and fill in any <placeholder>")
 	}
 	found := false
-	var unfollowed []verdict.Position
+	var unfollowed []Option
 	var client []Option
 	for node := range syntax.Preorder(script) {
 		words := wordsIn(node, file.path, text)
 		if _, isRun := runArguments(words); isRun && isCall(node) {
 			found, err = true, errors.Join(err, c.readCommand(file, words))
 		} else if len(words) > 0 && usesDockerOtherwise(words) {
-			unfollowed = append(unfollowed, words[0].Position)
+			unfollowed = append(unfollowed, unfollowedCommand(words)...)
 		} else {
 			client = append(client, clientSettings(node, words)...)
 		}
@@ -60,9 +61,7 @@ func (c *collection) readScript(file *source) error {
 	}
 	for _, workload := range c.Workloads[file.firstWorkload:] {
 		workload.Docker.Options = slices.Concat(client[:min(len(client), 10)], workload.Docker.Options)
-		for _, at := range unfollowed[:min(len(unfollowed), 10)] {
-			workload.Docker.add(unmodelledOption+"capabilities", fmt.Sprintf("the docker command on line %d", at.Line), at)
-		}
+		workload.Docker.Options = append(workload.Docker.Options, unfollowed[:min(len(unfollowed), 30)]...)
 	}
 	return err
 }
@@ -113,15 +112,35 @@ func wordsIn(node syntax.Node, path, script string) (words []word) {
 
 // otherDockerUse matches a launch that is behind quotes or a variable, and a command that changes a container afterwards.
 var otherDockerUse = regexp.MustCompile(`(?i)(\bdocker|\$\{?\w*(docker|engine)\w*\}?)( +(\$\S+|-\S+|container))* +` +
-	`((run|create) +(-|\$|\S*[:/@])|update\b|network +connect|exec\b.* (--privileged|--user|-\w*u)\b)`)
+	`(?P<use>(run|create) +(-|\$|\S*[:/@])|update\b|network +connect|exec\b.* (--privileged|--user|-\w*u)\b)`)
+
+// controlsOfSubcommand lists what a later command can change in a container. Any other is a launch of its own.
+var controlsOfSubcommand = map[string]string{"update": "cpu memory pids", "connect": "network", "exec": "user capabilities"}
+
+var subcommand = regexp.MustCompile(`^(?:update|exec)|connect$`)
+
+func unfollowedCommand(words []word) (options []Option) {
+	at := words[0].Position
+	for _, use := range otherDockerUse.FindAllStringSubmatch(lineOf(words), 10) {
+		controls := controlsOfSubcommand[subcommand.FindString(strings.ToLower(use[otherDockerUse.SubexpIndex("use")]))]
+		for control := range strings.FieldsSeq(cmp.Or(controls, "capabilities")) {
+			options = append(options, Option{unmodelledOption + control, fmt.Sprintf("the docker command on line %d", at.Line), at})
+		}
+	}
+	return slices.Compact(options)
+}
 
 func usesDockerOtherwise(words []word) bool {
+	line := lineOf(words)
+	return !isPrinting(words) && otherDockerUse.MatchString(line) && !strings.HasSuffix(line, " --help")
+}
+
+func lineOf(words []word) string {
 	var texts []string
 	for _, each := range words {
 		texts = append(texts, each.text)
 	}
-	line := strings.Join(texts, " ")
-	return !isPrinting(words) && otherDockerUse.MatchString(line) && !strings.HasSuffix(line, " --help")
+	return strings.Join(texts, " ")
 }
 
 var (

@@ -96,15 +96,15 @@ func (r *Run) Journal(ctx context.Context, cgroups []string, daemon string) (*os
 // Remove takes away all that the run made. If that fails, the folder stays, for Reconcile to try again.
 func (r *Run) Remove() error {
 	defer r.Lock.Close()
-	if err := r.removeJournalled(); err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), cleanupPatience)
+	defer cancel()
+	if err := r.removeJournalled(ctx); err != nil {
 		return err
 	}
 	return os.RemoveAll(r.Dir)
 }
 
-func (r *Run) removeJournalled() error {
-	ctx, cancel := context.WithTimeout(context.Background(), cleanupPatience)
-	defer cancel()
+func (r *Run) removeJournalled(ctx context.Context) error {
 	file, err := sys.LockPath(ctx, filepath.Join(r.Dir, journalName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -116,15 +116,6 @@ func (r *Run) removeJournalled() error {
 	if err := json.NewDecoder(file).Decode(&made); err != nil || made.Schema != journalSchema {
 		return fmt.Errorf("%s is damaged, or from a later release", file.Name())
 	}
-	if made.Docker != "" {
-		// Only a crashed run has such a request, and the wait for it does not count against the clean-up.
-		docker.AwaitLateRequest(made.Docker, r.Dir)
-		ctx, cancel = context.WithTimeout(context.Background(), cleanupPatience)
-		defer cancel()
-		if err := docker.RemoveRun(ctx, made.Docker, r.ID); err != nil {
-			return err
-		}
-	}
 	for _, dir := range made.Cgroups {
 		if filepath.Base(dir) != r.ID {
 			return fmt.Errorf("%s names a cgroup that is not this run's", file.Name())
@@ -132,6 +123,9 @@ func (r *Run) removeJournalled() error {
 		if err := cgroup.Remove(ctx, dir); err != nil {
 			return err
 		}
+	}
+	if made.Docker != "" {
+		return docker.RemoveRun(made.Docker, r.Dir)
 	}
 	return nil
 }

@@ -49,11 +49,13 @@ func covers(waiver verdict.Waiver, control string, finding verdict.Finding) bool
 func addConsequences(subject *verdict.Subject, waivers []verdict.Waiver) {
 	for _, control := range subject.Controls {
 		for _, cause := range control.Findings {
-			if cause.Consequence != nil && slices.ContainsFunc(waivers, func(w verdict.Waiver) bool { return covers(w, control.ID, cause) }) {
-				effect := cause.Consequence.Finding
+			if !slices.ContainsFunc(waivers, func(w verdict.Waiver) bool { return covers(w, control.ID, cause) }) {
+				continue
+			}
+			for _, effect := range cause.Consequences {
 				effect.Message, effect.Position = cause.Message+", which is waived; but "+effect.Message, cause.Position
 				effect.About = slices.Concat(effect.About, cause.About)
-				subject.Control(cause.Consequence.Control).Add(effect)
+				subject.Control(effect.Control).Add(effect.Finding)
 			}
 		}
 	}

@@ -29,23 +29,43 @@ func TestAWaiverStaysWithinItsControl(t *testing.T) {
 		{"--ipc=host", "namespaces:ipc", "mounts"},
 		{"--ipc=host", "namespaces:ipc mounts:/dev/shm", ""},
 		{"--ipc=host --tmpfs=/dev/shm:size=1m", "namespaces:ipc", ""},
+		{"--ipc=host --shm-size=1g", "namespaces:ipc", "mounts"},
+		{"$EXTRA_ARGS", "capabilities: mounts:", "fallback"},
+		{"--read-only=false", "rootfs:", ""},
+		{"--mount=src=disk,dst=/data,volume-opt=type=ext4,volume-opt=device=/dev/made-up", "mounts:/data", "mounts"},
+		{"--mount=src=disk,dst=/data,volume-opt=type=ext4,volume-opt=device=/dev/made-up", "mounts:disk", ""},
 		{"--uts=host", "namespaces:", ""},
 		{"--volumes-from=other", "mounts:other", "sockets"},
 	} {
-		line := hardened + each.flags + " agent@sha256:" + strings.Repeat("a", 64)
-		subject := platform.Read(platform.Request{Paths: []string{"-"}, Stream: strings.NewReader(line)}).Workloads[0].Subject(nil)
-		var waivers []verdict.Waiver
-		for text := range strings.FieldsSeq(each.waivers) {
-			control, match, _ := strings.Cut(text, ":")
-			waivers = append(waivers, verdict.Waiver{Control: control, Match: match})
-		}
-		Waive(&subject, waivers, time.Now())
-		var objects []string
-		for _, control := range subject.Controls {
-			if !control.Holds(false) {
-				objects = append(objects, control.ID)
-			}
-		}
-		assert.Check(t, is.Equal(strings.Join(objects, " "), each.objects), "%+v", each)
+		assert.Check(t, is.Equal(objectsDespite(hardened+each.flags+" "+image, each.waivers), each.objects), "%+v", each)
 	}
+	writable := strings.NewReplacer("--read-only", "", "--tmpfs=/tmp:size=1m", "").Replace(hardened) + image
+	assert.Check(t, is.Equal(objectsDespite(writable, "rootfs:"), "mounts"))
+}
+
+func TestAWaivedHookLeavesItsUserNotShown(t *testing.T) {
+	service := `services: {box: {image: "` + image + `", runtime: runsc, user: "7:7", cap_drop: [ALL], security_opt: [no-new-privileges], network_mode: none,
+  read_only: true, tmpfs: ["/tmp:size=1m"], cpus: 1, mem_limit: 1g, memswap_limit: 1g, pids_limit: 9, post_start: [{command: id, user: root}]}}`
+	assert.Check(t, is.Equal(objectsDespite(service, "capabilities:post_start"), "user secrets"))
+	assert.Check(t, is.Equal(objectsDespite(service, "capabilities:post_start user:post_start secrets:post_start"), ""))
+}
+
+var image = "agent@sha256:" + strings.Repeat("a", 64)
+
+// objectsDespite takes waivers as CONTROL:MATCH, and lists the controls that still do not hold.
+func objectsDespite(text, waived string) string {
+	subject := platform.Read(platform.Request{Paths: []string{"-"}, Stream: strings.NewReader(text)}).Workloads[0].Subject(nil)
+	var waivers []verdict.Waiver
+	for each := range strings.FieldsSeq(waived) {
+		control, match, _ := strings.Cut(each, ":")
+		waivers = append(waivers, verdict.Waiver{Control: control, Match: match})
+	}
+	Waive(&subject, waivers, time.Now())
+	var objects []string
+	for _, control := range subject.Controls {
+		if !control.Holds(false) {
+			objects = append(objects, control.ID)
+		}
+	}
+	return strings.Join(objects, " ")
 }

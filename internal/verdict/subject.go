@@ -79,8 +79,8 @@ type Finding struct {
 	Waived bool   `json:"waived,omitempty"`
 	// About is what a waiver's match can name.
 	About []string `json:"-"`
-	// Consequence is reported only once this finding is waived.
-	Consequence *Consequence `json:"-"`
+	// Consequences are reported only once this finding is waived.
+	Consequences []Consequence `json:"-"`
 }
 
 // Consequence is what the setting behind a finding does to another control.

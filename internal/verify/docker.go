@@ -86,6 +86,9 @@ func (c *Class) addContainer(ctx context.Context, workload *platform.Workload, w
 		return nil
 	}
 
+	if err := s.addClientProxies(workload); err != nil {
+		return err
+	}
 	// Only an image that the profile vouches for is pulled.
 	var config *document.Node
 	reference := workload.Docker.Image()

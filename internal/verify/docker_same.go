@@ -37,6 +37,18 @@ func (st *stand) requireSameLaunch(settings *platform.Docker, config *document.N
 	}
 }
 
+// addClientProxies gives a container the variables that the docker command would. Inspect output has them already.
+func (s *Session) addClientProxies(workload *platform.Workload) error {
+	if workload.Format == platform.Inspect {
+		return nil
+	}
+	names, err := s.daemon.ClientProxies()
+	for _, name := range names {
+		workload.Docker.Options = append(workload.Docker.Options, platform.Option{Name: platform.ClientProxyOption, Value: name, Position: workload.Position})
+	}
+	return err
+}
+
 // checkAsCreated runs the controls on what the daemon really makes of the settings. It may drop a limit, or add a mount.
 func (st *stand) checkAsCreated(ctx context.Context, through *engine.Engine, known *platform.Context, waivers []verdict.Waiver) error {
 	inspected, err := through.AsCreated(ctx)
