@@ -75,11 +75,13 @@ func (c Control) Check(spec *launch.Spec, class *launch.Class) verdict.Control {
 	r := review{spec: spec, class: class, outcome: verdict.Control{ID: c.ID, Result: verdict.Pass, Findings: []verdict.Finding{}}}
 	c.check(&r)
 	for _, remark := range spec.Remarks {
-		if remark.Control == c.ID && remark.Result != verdict.Pass {
+		switch {
+		case remark.Control != c.ID:
+		case remark.Result != verdict.Pass:
 			r.add(remark.Result, remark.Finding)
-		} else if remark.Control == c.ID && remark.Message != "" {
+		case remark.Message != "":
 			r.outcome.Note = remark.Message
-		} else if remark.Control == c.ID {
+		default:
 			for i, finding := range r.outcome.Findings {
 				r.outcome.Findings[i].Consequences = slices.Concat(finding.Consequences, remark.Consequences)
 			}

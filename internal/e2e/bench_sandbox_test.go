@@ -18,6 +18,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
+	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/sys"
 	"github.com/sandvet/sandvet/internal/testkit"
 )
@@ -61,7 +62,16 @@ func BenchmarkConfine(b *testing.B) {
 	p := liveProject(b, debian(), runtimeOf(pinned)).admitted()
 	p.write("job/guest", string(testkit.Must(os.ReadFile(sandvet+"-guest"))))
 	inside := served(b, p, sandvet, "run", "task", "--in", "job")
-	compare(b, 41, inside("confine", "./guest confine --deny write,network -- true"), inside("guest", "./guest --help"))
+	confine, guest := inside("confine", "./guest confine --deny write,network -- true"), inside("guest", "./guest --help")
+	// Back to back, the two use up the class's CPU quota, and the kernel's pause then falls mostly on the longer one.
+	b.Run("back-to-back", func(b *testing.B) { compare(b, 41, confine, guest) })
+	rested := func(s side) side {
+		return side{s.name, func() float64 {
+			time.Sleep(launch.CPUPeriod * time.Microsecond)
+			return s.measure()
+		}}
+	}
+	b.Run("rested", func(b *testing.B) { compare(b, 41, rested(confine), rested(guest)) })
 }
 
 // The direct transfer is from the same sandbox, to a server that this puts beside the broker, in the run's own namespace.
@@ -87,7 +97,7 @@ func BenchmarkBroker(b *testing.B) {
 	server := &http.Server{Handler: http.HandlerFunc(serveFile)}
 	go func() { _ = server.Serve(listener) }() // it ends with Close
 	defer server.Close()
-	compare(b, 3, inside("broker", "curl -fs http://pypi.org/gibibyte"), inside("direct", "curl -fs --noproxy '*' http://"+beside+"/gibibyte"))
+	compare(b, 7, inside("broker", "curl -fs http://pypi.org/gibibyte"), inside("direct", "curl -fs --noproxy '*' http://"+beside+"/gibibyte"))
 }
 
 func BenchmarkUnpack(b *testing.B) {

@@ -19,7 +19,7 @@ var alsoBearsOn = map[string]string{"post_start": "user secrets", "pre_start": "
 // second would only repeat it. Once that is waived, it must not go unseen.
 func (d *draft) addConsequences() {
 	for i, remark := range d.Remarks {
-		d.Remarks[i].Consequences = append(remark.Consequences, d.consequencesOf(remark)...)
+		d.Remarks[i].Consequences = slices.Concat(remark.Consequences, d.consequencesOf(remark))
 	}
 }
 

@@ -1,9 +1,10 @@
 package platform
 
 import (
-	"gotest.tools/v3/assert"
 	"strings"
 	"testing"
+
+	"gotest.tools/v3/assert"
 )
 
 func runtimeClass(name, handler string) string {
