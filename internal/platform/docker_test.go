@@ -3,6 +3,7 @@ package platform
 import (
 	"encoding/json"
 	"os"
+	"strings"
 	"testing"
 
 	"gotest.tools/v3/assert"
@@ -230,6 +231,7 @@ func TestNothingThatBearsOnIsolationIsPassedOver(t *testing.T) {
 		row{text: goodRun + other + "\n", want: want, says: "the docker command on line"}.check(t)
 	}
 	checkRows(t,
+		row{text: goodRun + strings.Repeat("$DOCKER run -d x\n", 50) + "docker update -m 9g box\n", want: "capabilities? cpu? memory? pids?", says: "the rest of the script"},
 		row{text: "log Starting docker run now\ndocker run --help\necho docker run -v /:/x y\ndocker exec box ls\n" + goodRun},
 		row{text: edit(goodCompose, "network_mode: none", "networks: [none]") + "networks: {none: {}}\n", want: "network"},
 		row{text: edit(goodRun, "size=64m", "size=64m,$MORE"), want: "mounts?"},

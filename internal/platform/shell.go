@@ -44,8 +44,7 @@ func (c *collection) readScript(file *source) error {
 		return verdict.BadInput(at, "this is not a valid shell command", "check the quotes and brackets, and fill in any <placeholder>")
 	}
 	found := false
-	var unfollowed []Option
-	var client []Option
+	var unfollowed, client []Option
 	for node := range syntax.Preorder(script) {
 		words := wordsIn(node, file.path, text)
 		if _, isRun := runArguments(words); isRun && isCall(node) {
@@ -59,11 +58,26 @@ func (c *collection) readScript(file *source) error {
 	if !found {
 		return c.notASpec(file, "no command in it is a plain `docker run`", "give the command itself, outside any quotes or variables")
 	}
+	client, unfollowed = someOfEach(client), someOfEach(unfollowed)
 	for _, workload := range c.Workloads[file.firstWorkload:] {
-		workload.Docker.Options = slices.Concat(client[:min(len(client), 10)], workload.Docker.Options)
-		workload.Docker.Options = append(workload.Docker.Options, unfollowed[:min(len(unfollowed), 30)]...)
+		workload.Docker.Options = slices.Concat(client, workload.Docker.Options, unfollowed)
 	}
 	return err
+}
+
+// someOfEach bounds what every workload of a script is given. The last option of a name stands for all that were left out.
+func someOfEach(options []Option) (kept []Option) {
+	const most = 10
+	count := map[string]int{}
+	for _, option := range options {
+		if count[option.Name]++; count[option.Name] == most {
+			option.Value = "the rest of the script"
+		}
+		if count[option.Name] <= most {
+			kept = append(kept, option)
+		}
+	}
+	return kept
 }
 
 // clientSettings finds what can change where any docker command of the script goes.
@@ -121,7 +135,7 @@ var subcommand = regexp.MustCompile(`^(?:update|exec)|connect$`)
 
 func unfollowedCommand(words []word) (options []Option) {
 	at := words[0].Position
-	for _, use := range otherDockerUse.FindAllStringSubmatch(lineOf(words), 10) {
+	for _, use := range otherDockerUse.FindAllStringSubmatch(lineOf(words), -1) {
 		controls := controlsOfSubcommand[subcommand.FindString(strings.ToLower(use[otherDockerUse.SubexpIndex("use")]))]
 		for control := range strings.FieldsSeq(cmp.Or(controls, "capabilities")) {
 			options = append(options, Option{unmodelledOption + control, fmt.Sprintf("the docker command on line %d", at.Line), at})
