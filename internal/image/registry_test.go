@@ -61,6 +61,13 @@ func (r *testRegistry) on(pathPart string, answer http.HandlerFunc) {
 	}))
 }
 
+// capturing returns a transport that connects to this registry, whatever address is asked for.
+func (r *testRegistry) capturing() http.RoundTripper {
+	return &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return (&net.Dialer{}).DialContext(ctx, network, r.Listener.Addr().String())
+	}}
+}
+
 func digest(of interface{ Digest() (v1.Hash, error) }) string {
 	return testkit.Must(of.Digest()).String()
 }
@@ -246,21 +253,14 @@ func TestPlainHTTPIsRefusedOffLoopback(t *testing.T) {
 	testkit.Push(registry.reference(), small("x"))
 	var plainRequests atomic.Int32
 	registry.on("/", func(http.ResponseWriter, *http.Request) { plainRequests.Add(1) })
-	// Whatever address is asked for, the connection goes to our own listener.
-	redirected := &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
-		return (&net.Dialer{}).DialContext(ctx, network, registry.Listener.Addr().String())
-	}}
-	_, err := source("10.0.0.1:5000/agent:1", Options{transport: redirected}).Resolve(t.Context())
+	_, err := source("10.0.0.1:5000/agent:1", Options{transport: registry.capturing()}).Resolve(t.Context())
 	assert.ErrorContains(t, err, "HTTPS")
 	assert.Equal(t, plainRequests.Load(), int32(0))
 }
 
 func TestRedirectsAreBoundedAndExplained(t *testing.T) {
 	registry := newRegistry(t)
-	// Whatever address is asked for, the connection goes to our own listener.
-	options := Options{Timeout: 10 * time.Second, transport: &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
-		return (&net.Dialer{}).DialContext(ctx, network, registry.Listener.Addr().String())
-	}}}
+	options := Options{Timeout: 10 * time.Second, transport: registry.capturing()}
 	for location, problem := range map[string]string{
 		"/v2/agent/manifests/1?token=secret":       "redirected it more than 10 times",
 		"http://127.0.0.2/manifests/?token=secret": "redirected it to a private address",

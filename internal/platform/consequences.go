@@ -31,9 +31,6 @@ func (d *draft) consequencesOf(remark launch.Remark) (found []verdict.Consequenc
 		return consequence("mounts/shared", verdict.Fail, "with that namespace the task also shares /dev/shm, and can write there", "/dev/shm")
 	case check == "mounts/shared":
 		return consequence("sockets/unmodelled", verdict.NotShown, "one of those mounts may hold an engine's socket")
-	case remark.Rule == "unmodelled" && remark.Control == "capabilities" && strings.HasPrefix(remark.About[0], hiddenFlags):
-		found = consequence("fallback/allowed", verdict.NotShown, "it could also choose another runtime")
-		found[0].Fix = "write the flags themselves, or give the target as a `command` that prints the whole line"
 	case remark.Rule == "unmodelled":
 		for control := range strings.FieldsSeq(alsoBearsOn[remark.About[0]]) {
 			found = append(found, consequence(control+"/unmodelled", verdict.NotShown, "it bears on this control too")...)

@@ -48,6 +48,8 @@ const (
 	builtOption = "built"
 	// unmodelledOption is followed by the control that its value, a setting's name, bears on.
 	unmodelledOption = "unmodelled:"
+	// hiddenFlagsOption is a variable that stands for any number of flags.
+	hiddenFlagsOption = "hidden-flags"
 	// DaemonOption says that the command chooses its daemon. The value is its address, where that is what was written.
 	DaemonOption = "daemon"
 	// variableRuntimeOption says that a variable chose the runtime.

@@ -38,11 +38,21 @@ func (d dockerDraft) fill() *draft {
 	for _, option := range d.docker.Options {
 		if control, is := strings.CutPrefix(option.Name, unmodelledOption); is {
 			d.unmodelled(control, option.Value, option.Position)
+		} else if option.Name == hiddenFlagsOption {
+			d.hiddenFlags(option)
 		} else if control := dockerFlags[option.Name].unmodelled; control != "" && !slices.Contains([]string{"", "false", "default", "local"}, option.Value) {
 			d.unmodelled(control, option.Name, option.Position)
 		}
 	}
 	return d.finish()
+}
+
+func (d dockerDraft) hiddenFlags(variable Option) {
+	setting := "whatever " + variable.Value + " holds"
+	otherRuntime := consequence("fallback/allowed", verdict.NotShown, "it could also choose another runtime")
+	otherRuntime[0].Fix = "write the flags themselves, or give the target as a `command` that prints the whole line"
+	d.unmodelled("capabilities", setting, variable.Position).Consequences = otherRuntime
+	d.unmodelled("mounts", setting, variable.Position)
 }
 
 // known returns the last use of a flag. If that is left to a variable, it says so and returns none.

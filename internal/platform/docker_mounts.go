@@ -168,8 +168,8 @@ func (d dockerDraft) mounts() {
 	}
 	for _, option := range d.docker.All(fileOption) {
 		if control.LeadsToSocket(option.Value) {
-			d.fail("sockets/socket", option.Position, "this mounts "+option.Value+", which is an engine's or agent's socket, or may hold one", option.Value)
-			d.Remarks[len(d.Remarks)-1].Fix = "remove it"
+			remark := d.remark(verdict.Fail, "sockets/socket", option.Position, "this mounts "+option.Value+", which is an engine's or agent's socket, or may hold one")
+			remark.Fix, remark.About = "remove it", []string{option.Value}
 		}
 	}
 	if socket := d.known("use-api-socket", "sockets"); socket.IsOn() {

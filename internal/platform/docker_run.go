@@ -117,9 +117,7 @@ func (l *commandLine) parse() error {
 		case strings.HasPrefix(argument.text, "-") && !flagsEnded:
 			err = l.shortFlags(argument)
 		case l.standsForFlags(argument):
-			for _, control := range []string{"capabilities", "mounts"} {
-				l.add(unmodelledOption+control, hiddenFlags+argument.text+" holds", argument.Position)
-			}
+			l.add(hiddenFlagsOption, argument.text, argument.Position)
 		case strings.Contains(argument.text, "="):
 			// It is not repeated: it is most likely a variable that has lost its -e.
 			err = verdict.BadInput(argument.Position, "Docker would take this word for the image", "put -e before it if it is a variable")
@@ -132,9 +130,6 @@ func (l *commandLine) parse() error {
 		}
 	}
 }
-
-// hiddenFlags begins the name of a variable that stands for flags.
-const hiddenFlags = "whatever "
 
 var flagListName = regexp.MustCompile(`(?i)ARGS|FLAGS|OPT|\[[@*]\]|^\$[@*]`)
 

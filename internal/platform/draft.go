@@ -160,9 +160,10 @@ func (d *draft) note(control, message string, replaces ...string) {
 }
 
 // unmodelled is for a setting that bears on a control, and whose effect we do not work out.
-func (d *draft) unmodelled(control, setting string, at verdict.Position) {
+func (d *draft) unmodelled(control, setting string, at verdict.Position) *launch.Remark {
 	remark := d.remark(verdict.NotShown, control+"/unmodelled", at, setting+" may bear on isolation, and sandvet does not model it")
 	remark.Fix, remark.About = "remove it; or, once it is reviewed, waive it on a target", []string{setting}
+	return remark
 }
 
 // variable is for a value that only the launch will know.

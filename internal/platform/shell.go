@@ -49,8 +49,8 @@ func (c *collection) readScript(file *source) error {
 		words := wordsIn(node, file.path, text)
 		if _, isRun := runArguments(words); isRun && isCall(node) {
 			found, err = true, errors.Join(err, c.readCommand(file, words))
-		} else if len(words) > 0 && usesDockerOtherwise(words) {
-			unfollowed = append(unfollowed, unfollowedCommand(words)...)
+		} else if uses := unfollowedCommand(words); len(uses) > 0 {
+			unfollowed = append(unfollowed, uses...)
 		} else {
 			client = append(client, clientSettings(node, words)...)
 		}
@@ -134,19 +134,18 @@ var controlsOfSubcommand = map[string]string{"update": "cpu memory pids", "conne
 var subcommand = regexp.MustCompile(`^(?:update|exec)|connect$`)
 
 func unfollowedCommand(words []word) (options []Option) {
+	line := lineOf(words)
+	if len(words) == 0 || isPrinting(words) || strings.HasSuffix(line, " --help") {
+		return nil
+	}
 	at := words[0].Position
-	for _, use := range otherDockerUse.FindAllStringSubmatch(lineOf(words), -1) {
+	for _, use := range otherDockerUse.FindAllStringSubmatch(line, -1) {
 		controls := controlsOfSubcommand[subcommand.FindString(strings.ToLower(use[otherDockerUse.SubexpIndex("use")]))]
 		for control := range strings.FieldsSeq(cmp.Or(controls, "capabilities")) {
 			options = append(options, Option{unmodelledOption + control, fmt.Sprintf("the docker command on line %d", at.Line), at})
 		}
 	}
 	return slices.Compact(options)
-}
-
-func usesDockerOtherwise(words []word) bool {
-	line := lineOf(words)
-	return !isPrinting(words) && otherDockerUse.MatchString(line) && !strings.HasSuffix(line, " --help")
 }
 
 func lineOf(words []word) string {
