@@ -177,6 +177,7 @@ func TestDocker(t *testing.T) {
 			p.sandvet("verify", "--engine", "docker").expect(3, problem)
 		}
 	})
+	t.Run("the released suite", func(t *testing.T) { testReleasedSuiteUnderDocker(t, &daemon{project: d.in(t)}) })
 	t.Run("nothing is left", func(t *testing.T) { testDockerCleanUp(t, d, image) })
 	for _, request := range []string{"/containers/create", "/commit"} {
 		t.Run("nothing is left by a late "+request, func(t *testing.T) { testLateRequest(t, d, image, request) })

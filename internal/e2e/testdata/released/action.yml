@@ -1,0 +1,101 @@
+name: sandvet
+description: Prove that a gVisor sandbox enforces what its profile says, and fail the workflow if it cannot be shown.
+branding:
+  icon: shield
+  color: green
+
+inputs:
+  mode:
+    description: verify runs the live fixtures on this runner; check runs only the controls and mutations; merge sums up the reports of many runners.
+    default: verify
+  profile:
+    description: The profile. sandvet.lock is read from beside it.
+    default: sandvet.yaml
+  class:
+    description: Work on this class alone. The default is every class.
+  engine:
+    description: What starts the sandboxes. oci is sandvet's own launcher, and docker the daemon on the runner.
+    default: oci
+  image:
+    description: Verify this image in place of the profile's. No receipt is written.
+  full:
+    description: true tests slow limits at their real values, as a nightly run should.
+    default: "false"
+  suite:
+    description: A committed suite to run, which must be up to date. By default one is generated in a temporary folder.
+  report-dir:
+    description: Where the reports go. The default is a temporary folder. For mode merge, the folder to read them from.
+  signing-key:
+    description: A private key in PEM, from secrets. The result is then also written as a signed in-toto statement.
+  pool:
+    description: The name of this runner's pool, for the merge job to expect.
+  expect:
+    description: For mode merge, the pools or hosts that must have reported, between commas or spaces, or as a JSON list.
+  max-age:
+    description: For mode merge, the greatest age of a report.
+    default: 36h
+
+outputs:
+  status:
+    description: admitted or not-admitted; for mode check, passed or failed.
+    value: ${{ steps.sandvet.outputs.status }}
+  failed:
+    description: The IDs of the checks that did not hold, separated by commas; for mode merge, the pools or hosts.
+    value: ${{ steps.sandvet.outputs.failed }}
+  images:
+    description: A JSON object that maps each class to its image, pinned by digest.
+    value: ${{ steps.sandvet.outputs.images }}
+  lock:
+    description: The path of a lock that pins what was checked.
+    value: ${{ steps.sandvet.outputs.lock }}
+  suite:
+    description: The folder of the suite that ran.
+    value: ${{ steps.sandvet.outputs.suite }}
+  report:
+    description: The path of the JSON report.
+    value: ${{ steps.sandvet.outputs.report }}
+  sarif:
+    description: The path of the SARIF report.
+    value: ${{ steps.sandvet.outputs.sarif }}
+  junit:
+    description: The path of the JUnit report.
+    value: ${{ steps.sandvet.outputs.junit }}
+  attestation:
+    description: The path of the signed statement, if there was a key.
+    value: ${{ steps.sandvet.outputs.attestation }}
+
+runs:
+  using: composite
+  steps:
+    - id: sandvet
+      name: sandvet
+      shell: bash
+      # Inputs reach the program only as variables. In run: they would be shell source.
+      env:
+        INPUT_MODE: ${{ inputs.mode }}
+        INPUT_PROFILE: ${{ inputs.profile }}
+        INPUT_CLASS: ${{ inputs.class }}
+        INPUT_ENGINE: ${{ inputs.engine }}
+        INPUT_IMAGE: ${{ inputs.image }}
+        INPUT_FULL: ${{ inputs.full }}
+        INPUT_SUITE: ${{ inputs.suite }}
+        INPUT_REPORT_DIR: ${{ inputs.report-dir }}
+        INPUT_SIGNING_KEY: ${{ inputs.signing-key }}
+        INPUT_POOL: ${{ inputs.pool }}
+        INPUT_EXPECT: ${{ inputs.expect }}
+        INPUT_MAX_AGE: ${{ inputs.max-age }}
+      run: |
+        # The key leaves the environment before any child starts, and reaches sandvet on standard input.
+        set +ax
+        unset key
+        key=${INPUT_SIGNING_KEY-}
+        export INPUT_SIGNING_KEY=${key:+-}
+        if ! command -v go >/dev/null; then
+          echo "::error title=sandvet::This runner has no Go, which builds and runs the suite; add actions/setup-go before this step"
+          exit 3
+        fi
+        bin=$(mktemp -d "${RUNNER_TEMP:-/tmp}/sandvet-bin.XXXXXX")
+        # Runners that are built on act set a variable of their own, with a name that bash cannot unset.
+        env -u INPUT_SIGNING-KEY CGO_ENABLED=0 GOWORK=off GOOS='' GOARCH='' GOFLAGS=-buildvcs=false go build -C "$GITHUB_ACTION_PATH" -o "$bin/" ./cmd/...
+        # With exec, the runner's signals reach the program that has to clean up.
+        exec "$bin/sandvet" action <<<"$key"
