@@ -14,7 +14,7 @@ build: ## bin/sandvet and bin/sandvet-guest
 
 demo: build ## one verification that passes, and one that must fail
 	.ci/setup runc $(if $(shell command -v runsc),,gvisor)
-	CGO_ENABLED=0 go build -o bin/demo ./internal/demo
+	CGO_ENABLED=0 go build -o bin/demo ./internal/test/demo
 	$(SUDO) bin/demo "$(CURDIR)/bin/sandvet" "$(RUNSC)"
 
 test: lint live-tools ## everything, live tests included; uses sudo
@@ -37,18 +37,18 @@ live-tools:
 	.ci/setup runc gvisor packaged-gvisor docker debian-image workflow-tools test-runner
 
 test-soak: live-tools ## every sabotage under a whole verification, and 20 verifications on a busy host
-	FORMAT=testname .ci/live -tags live,soak -timeout 120m -run 'Soak|Sabotage' ./internal/e2e
+	FORMAT=testname .ci/live -tags live,soak -timeout 120m -run 'Soak|Sabotage' ./internal/test/e2e
 
 test-vm: live-tools ## cgroup v2, on a real kernel in qemu
 	.ci/setup vm
-	FORMAT=standard-verbose .ci/live -tags live,vm -timeout 120m -run 'VM' ./internal/e2e
+	FORMAT=standard-verbose .ci/live -tags live,vm -timeout 120m -run 'VM' ./internal/test/e2e
 
 bench: live-tools ## each job beside what it should be compared with; BENCH=Check picks some
 	.ci/setup bench
-	.ci/live -tags live,bench -timeout 60m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./internal/e2e
+	.ci/live -tags live,bench -timeout 60m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./internal/test/e2e
 
 dist: ## checksummed archives for Linux and macOS, in dist/
 	.ci/dist dist
 
 generate: ## refresh docs/checks.md and the examples
-	go test ./internal/explain ./suites -update
+	go test ./internal/command/explain ./suites -update

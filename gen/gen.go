@@ -19,8 +19,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/atomicfile"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/support/atomicfile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 

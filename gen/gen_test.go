@@ -11,9 +11,9 @@ import (
 
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/gen"
-	"github.com/sandvet/sandvet/internal/module"
-	"github.com/sandvet/sandvet/internal/mutation"
-	"github.com/sandvet/sandvet/internal/testkit"
+	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
 func write(t *testing.T, path, content string) {

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/module"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 

@@ -14,12 +14,12 @@ import (
 	"unicode"
 
 	"github.com/sandvet/sandvet/fixtures"
-	"github.com/sandvet/sandvet/internal/control"
-	"github.com/sandvet/sandvet/internal/mutation"
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/profile"
-	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
-	"github.com/sandvet/sandvet/internal/verify"
 )
 
 //go:embed templates/*.tmpl

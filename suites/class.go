@@ -3,13 +3,13 @@ package suites
 import (
 	"testing"
 
-	"github.com/sandvet/sandvet/internal/control"
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine"
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/mutation"
-	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
-	"github.com/sandvet/sandvet/internal/verify"
 )
 
 // Class is one class of the profile, as the lock pins it.
@@ -82,8 +82,8 @@ func (c *Class) Spec() *Spec {
 
 // Spec is a launch spec to edit. Pointers are JSON pointers into what `sandvet render` prints.
 type Spec struct {
-	base, edited *launch.Spec
-	policy       *launch.Class
+	base, edited *spec.Spec
+	policy       *spec.Class
 }
 
 // Set replaces a value, or adds it. A pointer that ends in "/-" appends to a list.

@@ -9,10 +9,10 @@ import (
 	"gotest.tools/v3/golden"
 
 	"github.com/sandvet/sandvet/gen"
+	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/testkit"
+	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
-	"github.com/sandvet/sandvet/internal/verify"
 	"github.com/sandvet/sandvet/suites"
 )
 

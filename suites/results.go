@@ -7,8 +7,8 @@ import (
 	"gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/fixtures"
-	"github.com/sandvet/sandvet/internal/control"
-	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 

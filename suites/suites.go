@@ -34,9 +34,9 @@ import (
 	"testing"
 
 	"github.com/sandvet/sandvet/gen"
-	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
-	"github.com/sandvet/sandvet/internal/verify"
 )
 
 // Config is what a suite was generated from.

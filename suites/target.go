@@ -8,9 +8,9 @@ import (
 
 	"gotest.tools/v3/assert/cmp"
 
-	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
-	"github.com/sandvet/sandvet/internal/verify"
 )
 
 // Target is one of the user's own launch specs, as it is now.

@@ -12,13 +12,13 @@ import (
 	"io"
 	"os"
 
-	"github.com/sandvet/sandvet/internal/confine"
+	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
-	"github.com/sandvet/sandvet/internal/mechanism"
-	"github.com/sandvet/sandvet/internal/probe"
-	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/guest/mechanism"
+	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/guest/watchdog"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
-	"github.com/sandvet/sandvet/internal/watchdog"
 )
 
 const usage = `Copy this one file into any image, and run it there:

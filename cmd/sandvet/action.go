@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/action"
+	"github.com/sandvet/sandvet/internal/command/action"
 )
 
 func actionCommand() *cobra.Command {

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/report"
-	"github.com/sandvet/sandvet/internal/verify"
 )
 
 func checkCommand(shared *sharedFlags) *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/explain"
+	"github.com/sandvet/sandvet/internal/command/explain"
 	"github.com/sandvet/sandvet/internal/profile"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/confine"
+	"github.com/sandvet/sandvet/internal/guest/confine"
 )
 
 func confineCommand(shared *sharedFlags) *cobra.Command {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/explain"
+	"github.com/sandvet/sandvet/internal/command/explain"
+	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/render"
-	"github.com/sandvet/sandvet/internal/verify"
 )
 
 func renderCommand(shared *sharedFlags) *cobra.Command {

@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/docker"
-	"github.com/sandvet/sandvet/internal/doctor"
+	"github.com/sandvet/sandvet/internal/command/doctor"
+	"github.com/sandvet/sandvet/internal/command/run"
 	"github.com/sandvet/sandvet/internal/engine"
-	"github.com/sandvet/sandvet/internal/launcher"
+	"github.com/sandvet/sandvet/internal/engine/docker"
+	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/profile"
-	"github.com/sandvet/sandvet/internal/state"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -31,7 +31,7 @@ func hostCommand(shared *sharedFlags, name, short string, run func(*cobra.Comman
 
 func statusCommand(shared *sharedFlags) *cobra.Command {
 	return hostCommand(shared, "status", "Say whether this host is still admitted, and what changed if not", func(*cobra.Command) error {
-		standings, err := launcher.Status(shared.profile, shared.class, shared.state)
+		standings, err := run.Status(shared.profile, shared.class, shared.state)
 		if err != nil {
 			return err
 		}

@@ -3,11 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/starter"
+	"github.com/sandvet/sandvet/internal/command/initialize"
 )
 
 func initCommand(shared *sharedFlags) *cobra.Command {
-	var options starter.Options
+	var options initialize.Options
 	command := &cobra.Command{
 		Use:   "init",
 		Short: "Write a profile and workflows to start from",
@@ -20,7 +20,7 @@ With --from, each workload that asks for gVisor becomes a class with that file a
 				return err
 			}
 			options.Profile, options.Class = shared.profile, shared.class
-			result, err := starter.Write(options)
+			result, err := initialize.Write(options)
 			if err != nil {
 				return err
 			}

@@ -3,13 +3,13 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/image"
-	"github.com/sandvet/sandvet/internal/pinning"
+	"github.com/sandvet/sandvet/internal/command/lock"
+	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 func lockCommand(shared *sharedFlags) *cobra.Command {
-	var options pinning.Options
+	var options lock.Options
 	command := &cobra.Command{
 		Use:     "lock",
 		Short:   "Pin each image and this host's runtime in sandvet.lock",
@@ -20,7 +20,7 @@ func lockCommand(shared *sharedFlags) *cobra.Command {
 				return err
 			}
 			options.Profile, options.Class = shared.profile, shared.class
-			result, unchecked := pinning.Update(command.Context(), options)
+			result, unchecked := lock.Update(command.Context(), options)
 			if result == nil {
 				return unchecked
 			}

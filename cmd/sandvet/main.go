@@ -14,16 +14,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/confine"
-	"github.com/sandvet/sandvet/internal/module"
-	"github.com/sandvet/sandvet/internal/safetext"
-	"github.com/sandvet/sandvet/internal/sys"
+	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 func main() {
 	confine.ServeChild(os.Args[1:])
-	os.Exit(run())
+	os.Exit(execute())
 }
 
 // exitStatus is returned by a command that has already said all there is to say.
@@ -38,8 +38,8 @@ func exitWith[T ~int](status T) error {
 	return exitStatus(status)
 }
 
-// run turns signals into a context, so that sandboxes are cleaned up before the process exits.
-func run() int {
+// execute turns signals into a context, so that sandboxes are cleaned up before the process exits.
+func execute() int {
 	ctx, stop := signal.NotifyContext(context.Background(), sys.NotIgnored(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)...)
 	defer stop()
 	// A closed pipe is then an error from Write, and not a death that skips the clean-up.

@@ -11,10 +11,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/report"
-	"github.com/sandvet/sandvet/internal/safetext"
-	"github.com/sandvet/sandvet/internal/state"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/attest"
-	"github.com/sandvet/sandvet/internal/fleet"
-	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/report/attest"
+	"github.com/sandvet/sandvet/internal/report/fleet"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -51,7 +51,7 @@ func mergeCommand(shared *sharedFlags) *cobra.Command {
 		},
 	}
 	command.Flags().StringArrayVar(&expect, "expect", nil, "the `names` of the pools or hosts that must have reported")
-	command.Flags().DurationVar(&options.MaxAge, "max-age", time.Duration(launch.EvidenceExpiry), "the greatest age of a report")
+	command.Flags().DurationVar(&options.MaxAge, "max-age", time.Duration(spec.EvidenceExpiry), "the greatest age of a report")
 	return command
 }
 

@@ -7,17 +7,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/launcher"
-	"github.com/sandvet/sandvet/internal/supervisor"
+	"github.com/sandvet/sandvet/internal/command/run"
+	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 func runCommand(shared *sharedFlags) *cobra.Command {
-	request := launcher.Request{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	request := run.Request{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	var recordPath, tool string
 	// A usage error never repeats the command line, which may hold the task's arguments.
-	malformed := func(problem string) *launcher.Record {
-		record := launcher.NewRecord()
+	malformed := func(problem string) *run.Record {
+		record := run.NewRecord()
 		record.Refuse(verdict.MalformedRequest, verdict.BadUsage(problem, "write `sandvet run CLASS [--in DIR] [--out DIR] [--tool NAME] [--record FILE] -- COMMAND...`"))
 		return record
 	}
@@ -29,7 +29,7 @@ func runCommand(shared *sharedFlags) *cobra.Command {
 Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended it.`,
 		Example: "  sudo sandvet run python-offline-small --in job --out results --record task.json -- python3 main.py",
 		RunE: func(command *cobra.Command, args []string) error {
-			return withRecord(shared, recordPath, func() *launcher.Record {
+			return withRecord(shared, recordPath, func() *run.Record {
 				if command.ArgsLenAtDash() != 1 || shared.class != "" && shared.class != args[0] {
 					return malformed("the request does not name one class before --")
 				}
@@ -38,12 +38,12 @@ Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended
 				if command.Flags().Changed("tool") {
 					request.Tool = &tool
 				}
-				return launcher.Run(command.Context(), request)
+				return run.Run(command.Context(), request)
 			})
 		},
 	}
 	command.SetFlagErrorFunc(func(*cobra.Command, error) error {
-		return withRecord(shared, recordPath, func() *launcher.Record { return malformed("the request has a flag that run does not take") })
+		return withRecord(shared, recordPath, func() *run.Record { return malformed("the request has a flag that run does not take") })
 	})
 	flags := command.Flags()
 	flags.StringVar(&request.In, "in", "", "copy this `folder` into the task's working folder")
@@ -54,11 +54,11 @@ Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended
 }
 
 // withRecord opens the record's file before the launch, since a task whose record cannot be written must not run.
-func withRecord(shared *sharedFlags, path string, launch func() *launcher.Record) error {
-	var record *launcher.Record
-	file, err := launcher.CreateRecordFile(path)
+func withRecord(shared *sharedFlags, path string, launch func() *run.Record) error {
+	var record *run.Record
+	file, err := run.CreateRecordFile(path)
 	if err = errors.Join(err, shared.requireTextOrJSON()); err != nil {
-		record = launcher.NewRecord()
+		record = run.NewRecord()
 		record.Refuse(verdict.MalformedRequest, err)
 	} else {
 		record = launch()

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/mechanism"
-	"github.com/sandvet/sandvet/internal/survey"
+	"github.com/sandvet/sandvet/internal/command/survey"
+	"github.com/sandvet/sandvet/internal/guest/mechanism"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 

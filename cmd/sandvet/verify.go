@@ -3,11 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/attest"
+	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/report/attest"
 	"github.com/sandvet/sandvet/internal/verdict"
-	"github.com/sandvet/sandvet/internal/verify"
 )
 
 func verifyCommand(shared *sharedFlags) *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"gotest.tools/v3/assert"
 
-	"github.com/sandvet/sandvet/internal/testkit"
+	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
 func TestPackingLosesNothing(t *testing.T) {

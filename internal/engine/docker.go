@@ -11,11 +11,11 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 
-	"github.com/sandvet/sandvet/internal/cgroup"
-	"github.com/sandvet/sandvet/internal/docker"
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/engine/docker"
+	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/platform"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 // DockerName is what reports call the engine that goes through a Docker daemon.
@@ -35,24 +35,24 @@ type dockerLaunch struct {
 	daemon   *docker.Daemon
 	settings *platform.Docker
 	// base is the spec that says the same as settings.
-	base *launch.Spec
+	base *spec.Spec
 	path Path
 }
 
 // ThroughDocker returns an engine that launches a user's own container, and the spec that fixtures start from. The
 // workload must pass every control that Docker has a field for.
-func (e *Engine) ThroughDocker(daemon *docker.Daemon, workload *platform.Workload, class *launch.Class) (*Engine, *launch.Spec, error) {
+func (e *Engine) ThroughDocker(daemon *docker.Daemon, workload *platform.Workload, class *spec.Class) (*Engine, *spec.Spec, error) {
 	asked, err := requestFor(workload.Docker)
 	if err != nil {
 		return nil, nil, err
 	}
-	spec := workload.Specs()[0]
+	launch := workload.Specs()[0]
 	// Flags are added to the runtime that has this name. The budgets are for our own probes.
-	spec.Runtime, spec.Supervision = launch.Runtime{Path: asked.host.Runtime}, class.Limits.Supervision
-	spec.OCI.Process.Rlimits = asked.rlimits()
-	spec.SetQuota(QuotaOf(cgroup.Limits{Quota: *spec.Resources().CPU.Quota, Period: int64(cmp.Or(*spec.Resources().CPU.Period, launch.CPUPeriod))}))
+	launch.Runtime, launch.Supervision = spec.Runtime{Path: asked.host.Runtime}, class.Limits.Supervision
+	launch.OCI.Process.Rlimits = asked.rlimits()
+	launch.SetQuota(QuotaOf(cgroup.Limits{Quota: *launch.Resources().CPU.Quota, Period: int64(cmp.Or(*launch.Resources().CPU.Period, spec.CPUPeriod))}))
 	through := *e
-	through.docker = &dockerLaunch{daemon: daemon, settings: workload.Docker, base: spec.Clone(), path: StartPath}
+	through.docker = &dockerLaunch{daemon: daemon, settings: workload.Docker, base: launch.Clone(), path: StartPath}
 	return &through, through.docker.base, nil
 }
 
@@ -131,14 +131,14 @@ func (r *request) send(ctx context.Context, maker *docker.Maker) (id string, err
 }
 
 // runtimeFor returns the name under which the daemon has what a leg asks for.
-func (l *dockerLaunch) runtimeFor(spec *launch.Spec, onHostKernel bool) (string, error) {
-	switch name := l.daemon.RuntimeLike(spec.Runtime.Path, spec.Runtime.Flags); {
+func (l *dockerLaunch) runtimeFor(launch *spec.Spec, onHostKernel bool) (string, error) {
+	switch name := l.daemon.RuntimeLike(launch.Runtime.Path, launch.Runtime.Flags); {
 	case onHostKernel:
 		return "runc", nil
-	case len(spec.Runtime.Flags) == 0:
-		return spec.Runtime.Path, nil
+	case len(launch.Runtime.Flags) == 0:
+		return launch.Runtime.Path, nil
 	case name == "":
-		return "", fmt.Errorf("%w: the daemon has no runtime with %s", ErrUnknownFlag, strings.Join(spec.Runtime.Flags, " "))
+		return "", fmt.Errorf("%w: the daemon has no runtime with %s", ErrUnknownFlag, strings.Join(launch.Runtime.Flags, " "))
 	default:
 		return name, nil
 	}

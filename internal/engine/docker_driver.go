@@ -15,11 +15,11 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/sandvet/sandvet/internal/docker"
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/probe"
-	"github.com/sandvet/sandvet/internal/state"
-	"github.com/sandvet/sandvet/internal/sys"
+	"github.com/sandvet/sandvet/internal/engine/docker"
+	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -57,7 +57,7 @@ func (d *dockerDriver) prepare(streams Streams) (err error) {
 func (d *dockerDriver) overlay(path string) string { return filepath.Join(d.Run.Dir, "upper", path) }
 
 // makeVolume has no size. Only our own probes write to one, and they stop by themselves.
-func (d *dockerDriver) makeVolume(name string, _ launch.Size) (source, fromHost string, err error) {
+func (d *dockerDriver) makeVolume(name string, _ spec.Size) (source, fromHost string, err error) {
 	folder, user := filepath.Join(d.Run.Dir, "volumes", name), d.Spec.Process().User
 	return folder, folder, errors.Join(state.Mkdir(folder, 0o755), os.Chown(folder, int(user.UID), int(user.GID)))
 }
@@ -95,12 +95,12 @@ func (d *dockerDriver) request(ctx context.Context, maker *docker.Maker) (*reque
 	if err != nil {
 		return nil, err
 	}
-	props, _ := os.ReadDir(d.overlay(launch.ScaffoldDir))
+	props, _ := os.ReadDir(d.overlay(spec.ScaffoldDir))
 	if len(props) == 0 {
 		err = d.AddGuest()
 	}
 	edited := d.Spec.Clone()
-	if err = errors.Join(err, d.bindVolumes(edited.OCI.Mounts, launch.ScaffoldDir+"/"), asked.edit(d.base, edited)); err != nil {
+	if err = errors.Join(err, d.bindVolumes(edited.OCI.Mounts, spec.ScaffoldDir+"/"), asked.edit(d.base, edited)); err != nil {
 		return nil, err
 	}
 	lifetime := setUpAllowance + time.Duration(d.Spec.Supervision.Wall)
@@ -112,7 +112,7 @@ func (d *dockerDriver) request(ctx context.Context, maker *docker.Maker) (*reque
 			return nil, fmt.Errorf("laying a prop over the image: %w", err)
 		}
 	}
-	if config.Entrypoint = []string{launch.GuestPath, probe.GateCommand, lifetime.String()}; d.path == StartPath {
+	if config.Entrypoint = []string{spec.GuestPath, probe.GateCommand, lifetime.String()}; d.path == StartPath {
 		config.Cmd = d.args
 	}
 	// A health check would be the image's own code, and a log would keep what a smoke command prints.

@@ -14,8 +14,8 @@ import (
 	"github.com/moby/moby/api/types/mount"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/sandvet/sandvet/internal/launch"
 	"github.com/sandvet/sandvet/internal/platform"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 // request is what the daemon is asked for.
@@ -71,7 +71,7 @@ func requestFor(settings *platform.Docker) (*request, error) {
 		r.host.SecurityOpt = append(r.host.SecurityOpt, option)
 	}
 	for _, each := range settings.Mounts() {
-		if made := each.OCI(); made.Type != launch.Tmpfs && (made.Type != launch.Volume || made.Source != "") || launch.IsBind(made) {
+		if made := each.OCI(); made.Type != spec.Tmpfs && (made.Type != spec.Volume || made.Source != "") || spec.IsBind(made) {
 			return nil, errors.New("a probe is never given the mount on " + each.Target)
 		}
 		r.addMount(each)
@@ -87,7 +87,7 @@ func requestFor(settings *platform.Docker) (*request, error) {
 }
 
 func (r *request) addMount(given platform.Mount) {
-	if given.Type == launch.Volume {
+	if given.Type == spec.Volume {
 		driver := &mount.Driver{Name: given.Driver, Options: given.DriverOptions}
 		r.host.Mounts = append(r.host.Mounts, mount.Mount{Type: mount.TypeVolume, Target: given.Target, VolumeOptions: &mount.VolumeOptions{DriverConfig: driver}})
 	} else {
@@ -110,7 +110,7 @@ func (r *request) rlimits() (rlimits []specs.POSIXRlimit) {
 }
 
 // edit changes only what a fixture changed in the spec, so that all else stays in the user's own words.
-func (r *request) edit(base, edited *launch.Spec) error {
+func (r *request) edit(base, edited *spec.Spec) error {
 	r.editProcess(base, edited)
 	r.editLimits(base, edited)
 	r.host.ReadonlyRootfs, r.config.Image = edited.OCI.Root.Readonly, edited.Image
@@ -127,7 +127,7 @@ func (r *request) setSecurityOption(key, value string) {
 	r.host.SecurityOpt = append(slices.DeleteFunc(r.host.SecurityOpt, func(option string) bool { return strings.HasPrefix(option, key) }), key+"="+value)
 }
 
-func (r *request) editProcess(base, edited *launch.Spec) {
+func (r *request) editProcess(base, edited *spec.Spec) {
 	process := edited.Process()
 	uid := process.User.UID
 	// Docker gives capabilities to no user but root.
@@ -148,27 +148,27 @@ func (r *request) editProcess(base, edited *launch.Spec) {
 	}
 }
 
-func (r *request) editLimits(base, edited *launch.Spec) {
+func (r *request) editLimits(base, edited *spec.Spec) {
 	limits := edited.Resources()
 	// The limit stays in the form that the user gave it, since the daemon treats the two differently.
 	switch quota := *limits.CPU.Quota; {
 	case reflect.DeepEqual(limits.CPU, base.Resources().CPU):
 	case r.host.NanoCPUs != 0:
-		r.host.NanoCPUs = quota * (1e9 / launch.CPUPeriod)
+		r.host.NanoCPUs = quota * (1e9 / spec.CPUPeriod)
 	default:
-		r.host.CPUQuota, r.host.CPUPeriod = quota, launch.CPUPeriod
+		r.host.CPUQuota, r.host.CPUPeriod = quota, spec.CPUPeriod
 	}
 	r.host.Memory, r.host.MemorySwap, r.host.PidsLimit = *limits.Memory.Limit, *limits.Memory.Swap, limits.Pids.Limit
 }
 
-func (r *request) editMounts(base, edited *launch.Spec) error {
+func (r *request) editMounts(base, edited *spec.Spec) error {
 	for _, each := range edited.OCI.Mounts {
 		volume := slices.IndexFunc(r.host.Mounts, func(m mount.Mount) bool { return m.Target == each.Destination })
 		options, isTmpfs := r.host.Tmpfs[each.Destination]
-		size := fmt.Sprint("size=", int64(launch.MountSize(each)))
+		size := fmt.Sprint("size=", int64(spec.MountSize(each)))
 		switch {
 		case slices.ContainsFunc(base.OCI.Mounts, func(other specs.Mount) bool { return reflect.DeepEqual(other, each) }):
-		case launch.IsBind(each):
+		case spec.IsBind(each):
 			r.host.Mounts = append(r.host.Mounts, mount.Mount{Type: mount.TypeBind, Source: each.Source, Target: each.Destination, ReadOnly: slices.Contains(each.Options, "ro")})
 		case isTmpfs:
 			r.host.Tmpfs[each.Destination] = resized(options, size)
@@ -176,7 +176,7 @@ func (r *request) editMounts(base, edited *launch.Spec) error {
 			driver := r.host.Mounts[volume].VolumeOptions.DriverConfig
 			driver.Options["o"] = resized(driver.Options["o"], size)
 		case each.Destination == "/dev/shm":
-			r.host.ShmSize = int64(launch.MountSize(each))
+			r.host.ShmSize = int64(spec.MountSize(each))
 		default:
 			return errors.New("the Docker engine cannot add a mount on " + each.Destination)
 		}

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sandvet/sandvet/internal/cgroup"
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/guest"
-	"github.com/sandvet/sandvet/internal/runtimes"
-	"github.com/sandvet/sandvet/internal/state"
+	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/host/guest"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
+	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 

@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"path/filepath"
 
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/sys"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // The two ends of the link between a sandbox and its broker. They exist only in the run's own two namespaces, so every
@@ -23,8 +23,8 @@ var (
 const linkName = "broker0"
 
 // proxyVariables are a convenience: a task that ignores them reaches nothing.
-func proxyVariables(spec *launch.Spec) (entries []string) {
-	if spec.Egress == nil {
+func proxyVariables(launch *spec.Spec) (entries []string) {
+	if launch.Egress == nil {
 		return nil
 	}
 	for _, name := range []string{"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"} {
@@ -36,7 +36,7 @@ func proxyVariables(spec *launch.Spec) (entries []string) {
 // WantsBroker reports whether the sandbox is to be linked to one. A baseline on the host's network stack never is.
 func (s *Sandbox) WantsBroker() bool {
 	mode, _ := s.Spec.Runtime.Flag("network")
-	return s.Spec.Egress != nil && mode == launch.OwnStack
+	return s.Spec.Egress != nil && mode == spec.OwnStack
 }
 
 // LinkToBroker joins the sandbox's network namespace to the launcher's with a veth pair, between Create and Start, and

@@ -6,7 +6,7 @@ import (
 	"net"
 	"os"
 
-	"github.com/sandvet/sandvet/internal/sys"
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // NetworkMismatch says why the sandbox's network namespace is not an empty one of its own, or returns nil.

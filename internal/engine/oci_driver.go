@@ -11,11 +11,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/runtimes"
-	"github.com/sandvet/sandvet/internal/state"
+	"github.com/sandvet/sandvet/internal/guest/watchdog"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
+	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
-	"github.com/sandvet/sandvet/internal/watchdog"
 )
 
 // ociDriver has the watchdog start the runtime itself.
@@ -47,7 +47,7 @@ func (s *ociDriver) prepare(Streams) error {
 
 func (s *ociDriver) overlay(path string) string { return s.Watchdog.Path(s.scratch("upper", path)) }
 
-func (s *ociDriver) makeVolume(name string, size launch.Size) (source, fromHost string, err error) {
+func (s *ociDriver) makeVolume(name string, size spec.Size) (source, fromHost string, err error) {
 	source, user := s.scratch("volumes", name), s.Spec.Process().User
 	if err := os.Mkdir(s.Watchdog.Path(source), 0o700); err != nil {
 		return "", "", err

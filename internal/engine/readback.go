@@ -12,9 +12,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/sandvet/sandvet/internal/cgroup"
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 )
 
 // Proc returns the host's view of the sandbox process's /proc folder.
@@ -33,7 +33,7 @@ func (s *Sandbox) PidOfChild(pid int) int {
 
 // Executable returns the name of the pinned file that the sandbox's process is running. It is an error if that
 // process, or any other that the runtime left, such as its gofer, runs a file outside the build.
-func (s *Sandbox) Executable(build launch.Build) (string, error) {
+func (s *Sandbox) Executable(build spec.Build) (string, error) {
 	var name string
 	for _, process := range s.Processes() {
 		exe := filepath.Join(process, "exe")
@@ -47,7 +47,7 @@ func (s *Sandbox) Executable(build launch.Build) (string, error) {
 		pinned := slices.IndexFunc(files, func(file string) bool { return build[file] == digest })
 		if pinned < 0 {
 			target, _ := os.Readlink(exe) // only a hint for the message
-			return "", fmt.Errorf("the runtime started %s (%s), which is not a pinned file", target, launch.ShortDigest(digest))
+			return "", fmt.Errorf("the runtime started %s (%s), which is not a pinned file", target, spec.ShortDigest(digest))
 		}
 		if process == s.Proc() {
 			name = files[pinned]
@@ -69,7 +69,7 @@ func (s *Sandbox) Flags() ([]string, error) {
 			return nil, errors.New("the sandbox's command line does not show its flags")
 		}
 		for _, argument := range strings.Split(string(command), "\x00")[1:] {
-			if launch.ParseFlag(argument).Name == "" {
+			if spec.ParseFlag(argument).Name == "" {
 				break
 			}
 			flags = append(flags, argument)
@@ -82,13 +82,13 @@ func (s *Sandbox) Flags() ([]string, error) {
 func (s *Sandbox) UnlistedFlags() (unlisted []string, err error) {
 	flags, err := s.Flags()
 	for _, argument := range flags {
-		flag := launch.ParseFlag(argument)
+		flag := spec.ParseFlag(argument)
 		if !s.Spec.AllowsFlag(flag) && !slices.Contains(plumbingFlags, flag.Name) && !strings.HasSuffix(flag.Name, "-fd") {
 			unlisted = append(unlisted, safetext.Shorten(argument, 60))
 		}
 	}
 	// gVisor's default is a network, and a default is not on the command line.
-	if err == nil && !s.Spec.AllowsFlag(launch.Flag{Name: "network", Value: launch.OwnStack}) && !slices.ContainsFunc(flags, func(flag string) bool { return launch.ParseFlag(flag).Name == "network" }) {
+	if err == nil && !s.Spec.AllowsFlag(spec.Flag{Name: "network", Value: spec.OwnStack}) && !slices.ContainsFunc(flags, func(flag string) bool { return spec.ParseFlag(flag).Name == "network" }) {
 		err = errors.New("the sandbox's command line does not show its network mode")
 	}
 	return unlisted, err
@@ -113,7 +113,7 @@ func (s *Sandbox) FlagMismatch() error {
 func (s *Sandbox) LimitMismatch() error {
 	have, want := s.Cgroup.Limits(), s.Spec.Resources()
 	if !s.started {
-		have.Quota, have.Period = *want.CPU.Quota, launch.CPUPeriod
+		have.Quota, have.Period = *want.CPU.Quota, spec.CPUPeriod
 	}
 	var wrong []string
 	for _, limit := range []struct {
@@ -137,10 +137,10 @@ func (s *Sandbox) LimitMismatch() error {
 	return nil
 }
 
-// QuotaOf returns a CPU limit in microseconds per launch.CPUPeriod, rounded up, or cgroup.Unknown.
+// QuotaOf returns a CPU limit in microseconds per spec.CPUPeriod, rounded up, or cgroup.Unknown.
 func QuotaOf(limits cgroup.Limits) int64 {
 	if limits.Quota <= 0 || limits.Period <= 0 {
 		return cgroup.Unknown
 	}
-	return (limits.Quota*launch.CPUPeriod + limits.Period - 1) / limits.Period
+	return (limits.Quota*spec.CPUPeriod + limits.Period - 1) / limits.Period
 }

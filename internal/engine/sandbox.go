@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/cgroup"
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/runtimes"
-	"github.com/sandvet/sandvet/internal/state"
+	"github.com/sandvet/sandvet/internal/guest/watchdog"
+	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
+	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
-	"github.com/sandvet/sandvet/internal/watchdog"
 )
 
 const (
@@ -30,7 +30,7 @@ type Streams struct{ Stdin, Stdout, Stderr *os.File }
 // Sandbox is one run of one spec.
 type Sandbox struct {
 	// Spec is the sandbox's own copy. It may be edited until Create.
-	Spec     *launch.Spec
+	Spec     *spec.Spec
 	Run      *state.Run
 	Watchdog *watchdog.Client
 	// Cgroup is set by Create.
@@ -60,7 +60,7 @@ type driver interface {
 	prepare(streams Streams) error
 	overlay(path string) string
 	// makeVolume returns the new volume's path as the runtime sees it, and as we do.
-	makeVolume(name string, size launch.Size) (source, fromHost string, err error)
+	makeVolume(name string, size spec.Size) (source, fromHost string, err error)
 	create(ctx context.Context, task Task) error
 	start(ctx context.Context) error
 	wait(ctx context.Context) (int, error)
@@ -97,12 +97,12 @@ func (e *RuntimeError) Error() string {
 }
 
 // Prepare makes everything that a sandbox needs short of starting the runtime. The caller must call Destroy.
-func (e *Engine) Prepare(ctx context.Context, spec *launch.Spec, runtime *runtimes.Installed, streams Streams) (*Sandbox, error) {
+func (e *Engine) Prepare(ctx context.Context, launch *spec.Spec, runtime *runtimes.Installed, streams Streams) (*Sandbox, error) {
 	run, err := e.State.NewRun()
 	if err != nil {
 		return nil, verdict.HostCannot("cannot write to the state folder: "+err.Error(), "free some space")
 	}
-	sandbox := &Sandbox{Spec: spec.Clone(), Run: run, engine: e, onHostKernel: runtime.HostKernel, volumes: map[string]volume{}}
+	sandbox := &Sandbox{Spec: launch.Clone(), Run: run, engine: e, onHostKernel: runtime.HostKernel, volumes: map[string]volume{}}
 	if sandbox.driver = (&ociDriver{sandbox, runtime.Executable}); e.docker != nil {
 		sandbox.driver = &dockerDriver{Sandbox: sandbox, dockerLaunch: e.docker}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"github.com/sandvet/sandvet/internal/sys"
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // linkMTU is large because the link is never a wire, and each packet costs gVisor the same whatever its size.

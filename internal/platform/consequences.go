@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -23,7 +23,7 @@ func (d *draft) addConsequences() {
 	}
 }
 
-func (d *draft) consequencesOf(remark launch.Remark) (found []verdict.Consequence) {
+func (d *draft) consequencesOf(remark spec.Remark) (found []verdict.Consequence) {
 	switch check := remark.Control + "/" + remark.Rule; {
 	case check == "capabilities/added" && d.widensSeccomp(remark.About[0]), check == "capabilities/defaults" && slices.ContainsFunc(defaultCapabilities, d.widensSeccomp):
 		return consequence("seccomp/widened", verdict.Fail, "for a task with that capability, the seccomp profile allows dangerous calls")

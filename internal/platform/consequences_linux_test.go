@@ -8,7 +8,7 @@ import (
 	moby "github.com/moby/profiles/seccomp"
 	"gotest.tools/v3/assert"
 
-	"github.com/sandvet/sandvet/internal/testkit"
+	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
 func TestWeKnowWhatWidensMobysProfile(t *testing.T) {

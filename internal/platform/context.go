@@ -12,7 +12,7 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -143,7 +143,7 @@ var imageReader = reader{
 
 // imageConfig returns the settings of the image with this reference, or nil. One that has no names is any image's.
 func (c *Context) imageConfig(reference string) *document.Node {
-	name, digest := launch.SplitImage(reference)
+	name, digest := spec.SplitImage(reference)
 	for _, image := range c.images {
 		names := slices.Concat(image.Get("RepoTags").Elements(), image.Get("RepoDigests").Elements())
 		if len(names) == 0 || c.measured || slices.ContainsFunc(names, func(known *document.Node) bool {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -109,7 +109,7 @@ func (o Option) Bytes() (int64, error) {
 	if number, err := strconv.ParseInt(o.Value, 10, 64); err == nil || o.Value == "" {
 		return number, nil
 	}
-	size, err := launch.ParseSize(o.Value)
+	size, err := spec.ParseSize(o.Value)
 	return int64(size), err
 }
 

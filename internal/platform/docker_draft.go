@@ -12,7 +12,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -76,7 +76,7 @@ func (d dockerDraft) runtime() {
 		d.remark(verdict.Fail, "fallback/allowed", d.home, "no runtime is named, so the task gets whichever is the daemon's default").Replaces = []string{"allowed"}
 		d.Runtime.Path = firstSet(d.context.daemonSettings("default-runtime")...).String()
 	default:
-		d.Fallback = launch.FallbackRefuse
+		d.Fallback = spec.FallbackRefuse
 	}
 	bindings := d.context.dockerRuntime(d.Runtime.Path)
 	if d.bind(bindings); bindings == nil && d.context.daemonSettings("runtimes") != nil && !slices.Contains([]string{"", "runc"}, d.Runtime.Path) {
@@ -253,7 +253,7 @@ func (d dockerDraft) limits() {
 	each, _ := period.Integer()
 	d.place(cpuField, cmp.Or(quota.Position, cpus.Position, d.docker.Last("cpu-shares").Position))
 	if count, _ := cpus.Number(); count != 0 {
-		microseconds, each = int64(math.Round(count*launch.CPUPeriod)), launch.CPUPeriod
+		microseconds, each = int64(math.Round(count*spec.CPUPeriod)), spec.CPUPeriod
 		d.place(cpuField, cpus.Position)
 	}
 	extra, _ := realTime.Integer()

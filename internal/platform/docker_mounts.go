@@ -11,8 +11,8 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/sandvet/sandvet/internal/control"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -31,7 +31,7 @@ type Mount struct {
 
 // ParseMount reads the value of --mount.
 func ParseMount(text string) (Mount, error) {
-	mount := Mount{Type: launch.Volume, DriverOptions: map[string]string{}}
+	mount := Mount{Type: spec.Volume, DriverOptions: map[string]string{}}
 	fields, err := csv.NewReader(strings.NewReader(text)).Read()
 	for _, field := range fields {
 		key, value, _ := strings.Cut(field, "=")
@@ -44,7 +44,7 @@ func ParseMount(text string) (Mount, error) {
 			mount.Target = value
 		case "tmpfs-size":
 			// Docker reads this one itself, in spellings that mount(2) does not know.
-			if size, err := launch.ParseSize(value); err == nil {
+			if size, err := spec.ParseSize(value); err == nil {
 				value = strconv.FormatInt(int64(size), 10)
 			}
 			mount.Options = append(mount.Options, "size="+value)
@@ -85,11 +85,11 @@ func parseVolume(text string) Mount {
 	parts := volumePart.FindAllString(text, 3)
 	switch {
 	case len(parts) < 2 && !isVariable(text):
-		return Mount{Type: launch.Volume, Target: text}
+		return Mount{Type: spec.Volume, Target: text}
 	case len(parts) < 2:
 		return Mount{Type: "bind", Source: text, Target: text}
 	case volumeName.MatchString(parts[0]):
-		return Mount{Type: launch.Volume, Source: parts[0], Target: parts[1]}
+		return Mount{Type: spec.Volume, Source: parts[0], Target: parts[1]}
 	default:
 		return Mount{Type: "bind", Source: parts[0], Target: parts[1], ReadOnly: slices.Contains(strings.Split(parts[len(parts)-1], ","), "ro")}
 	}
@@ -104,7 +104,7 @@ func (d *Docker) Mounts() (mounts []Mount) {
 			mount, _ = ParseMount(option.Value) // validate has read it, unless a variable is in it
 		case "tmpfs":
 			target, options, _ := strings.Cut(option.Value, ":")
-			mount = Mount{Type: launch.Tmpfs, Target: target, Options: strings.FieldsFunc(options, func(c rune) bool { return c == ',' }), Unsure: isVariable(option.Value)}
+			mount = Mount{Type: spec.Tmpfs, Target: target, Options: strings.FieldsFunc(options, func(c rune) bool { return c == ',' }), Unsure: isVariable(option.Value)}
 		}
 		mount.Position, mount.Target = option.Position, path.Clean(mount.Target)
 		mounts = append(mounts, mount)
@@ -119,18 +119,18 @@ func (m Mount) OCI() specs.Mount {
 	if m.Type == "bind" && m.ReadOnly {
 		mount.Options = []string{"ro"}
 	}
-	if m.Type != launch.Volume {
+	if m.Type != spec.Volume {
 		return mount
 	}
 	mount.Options = strings.Split(m.DriverOptions["o"], ",")
 	switch kind := m.DriverOptions["type"]; {
-	case launch.IsBind(mount):
+	case spec.IsBind(mount):
 		mount.Source = m.DriverOptions["device"]
 	case m.Driver != "" && m.Driver != "local":
 		mount.Type, mount.Options = m.Driver, nil
 	case kind == "":
 		mount.Options = nil
-	case kind != launch.Tmpfs:
+	case kind != spec.Tmpfs:
 		mount.Type, mount.Options = kind, nil
 	}
 	return mount
@@ -154,9 +154,9 @@ func (d dockerDraft) mounts() {
 		}
 	}
 	for _, shm := range sizes {
-		if size, _ := shm.Bytes(); launch.Size(size) > engineTmpfsSize && !d.isMounted("/dev/shm") {
+		if size, _ := shm.Bytes(); spec.Size(size) > engineTmpfsSize && !d.isMounted("/dev/shm") {
 			d.enginesShm = true
-			d.addMount(launch.Writable{Path: "/dev/shm", Kind: launch.Tmpfs, Size: launch.Size(size)}.Mount(), shm.Position)
+			d.addMount(spec.Writable{Path: "/dev/shm", Kind: spec.Tmpfs, Size: spec.Size(size)}.Mount(), shm.Position)
 		}
 	}
 	d.checkImageVolumes(d.image)

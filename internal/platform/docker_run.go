@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -77,7 +77,7 @@ func (c *collection) readCommand(file *source, words []word) error {
 	if err := line.parse(); err != nil {
 		return verdict.At(words[0].Position, err)
 	}
-	reference, _ := launch.SplitImage(line.Image())
+	reference, _ := spec.SplitImage(line.Image())
 	repository, _, _ := strings.Cut(path.Base(reference), ":")
 	name := cmp.Or(line.Last("name").Value, repository)
 	if slices.ContainsFunc(c.Workloads[file.firstWorkload:], func(w *Workload) bool { return w.Name == name }) {

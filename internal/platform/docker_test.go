@@ -8,7 +8,7 @@ import (
 
 	"gotest.tools/v3/assert"
 
-	"github.com/sandvet/sandvet/internal/testkit"
+	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
 func daemonWith(entry string) []string { return []string{`{"runtimes": {"runsc": ` + entry + `}}`} }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 var controlOfFlag = pairsOf(`user user  group-add user  cap-add capabilities  cap-drop capabilities  privileged capabilities  device capabilities
@@ -32,7 +32,7 @@ func (d *Docker) Replacing(controls []string, safe *Docker) *Docker {
 	kept := &Docker{Dir: d.Dir, Created: d.Created}
 	for _, option := range d.Options {
 		mount := (&Docker{Options: []Option{option}}).Mounts()
-		if !slices.Contains(controls, option.control()) || len(mount) == 1 && mount[0].Type == launch.Tmpfs && launch.MountSize(mount[0].OCI()) > 0 {
+		if !slices.Contains(controls, option.control()) || len(mount) == 1 && mount[0].Type == spec.Tmpfs && spec.MountSize(mount[0].OCI()) > 0 {
 			kept.Options = append(kept.Options, option)
 		}
 	}

@@ -10,13 +10,13 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // draft is a launch spec that a reader is filling in, with where each value was written.
 type draft struct {
-	*launch.Spec
+	*spec.Spec
 	// home is where a finding goes when its setting is missing.
 	home   verdict.Position
 	places map[string]verdict.Position
@@ -42,7 +42,7 @@ const (
 // newDraft starts from what every engine gives a container that sets nothing.
 func newDraft(name string, home verdict.Position) *draft {
 	d := &draft{home: home, places: map[string]verdict.Position{}}
-	d.Spec = &launch.Spec{Schema: launch.Schema, Name: name, Foreign: true, Origin: d.locate, OCI: specs.Spec{
+	d.Spec = &spec.Spec{Schema: spec.Schema, Name: name, Foreign: true, Origin: d.locate, OCI: specs.Spec{
 		Root: &specs.Root{Path: "rootfs"}, Process: &specs.Process{}, Annotations: map[string]string{},
 		Linux: &specs.Linux{Resources: &specs.LinuxResources{}, Sysctl: map[string]string{}, Namespaces: []specs.LinuxNamespace{
 			{Type: specs.PIDNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
@@ -133,12 +133,12 @@ func (d *draft) setPrivileged(at verdict.Position) {
 }
 
 // remark adds a finding under a check such as "mounts/shared". Its fix is that check's, in the table of fixes.
-func (d *draft) remark(result verdict.Result, check string, at verdict.Position, message string) *launch.Remark {
+func (d *draft) remark(result verdict.Result, check string, at verdict.Position, message string) *spec.Remark {
 	control, rule, _ := strings.Cut(check, "/")
 	if at.File == "" {
 		at = d.home
 	}
-	d.Remarks = append(d.Remarks, launch.Remark{Control: control, Result: result, Finding: verdict.Finding{Rule: rule, Message: message, Position: at}})
+	d.Remarks = append(d.Remarks, spec.Remark{Control: control, Result: result, Finding: verdict.Finding{Rule: rule, Message: message, Position: at}})
 	return &d.Remarks[len(d.Remarks)-1]
 }
 
@@ -160,7 +160,7 @@ func (d *draft) note(control, message string, replaces ...string) {
 }
 
 // unmodelled is for a setting that bears on a control, and whose effect we do not work out.
-func (d *draft) unmodelled(control, setting string, at verdict.Position) *launch.Remark {
+func (d *draft) unmodelled(control, setting string, at verdict.Position) *spec.Remark {
 	remark := d.remark(verdict.NotShown, control+"/unmodelled", at, setting+" may bear on isolation, and sandvet does not model it")
 	remark.Fix, remark.About = "remove it; or, once it is reviewed, waive it on a target", []string{setting}
 	return remark
@@ -234,7 +234,7 @@ func (d *draft) checkImageVolumes(image *document.Node) {
 
 // finish applies what depends on more than one setting.
 func (d *draft) finish() *draft {
-	if _, digest := launch.SplitImage(d.Image); digest == "" && isVariable(d.Image) {
+	if _, digest := spec.SplitImage(d.Image); digest == "" && isVariable(d.Image) {
 		d.variable("image", "the image", d.locate("/image"), "unpinned")
 	}
 	// A root that is writable has failed already, and only gVisor adds a /tmp of its own.

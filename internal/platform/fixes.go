@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 // fix is how to mend one kind of finding, in each format's own words. Inspect output takes those of `docker run`.
@@ -103,20 +103,20 @@ var fixTable = map[string]fix{
 }
 
 // With no class, fixes suggest the values that a class has by default.
-var suggested = launch.Class{
+var suggested = spec.Class{
 	Image: "NAME", UID: 10001, GID: 10001,
-	Limits: launch.Limits{CPU: 1, Memory: 768 * launch.MiB, HostPids: 1024, Supervision: launch.Supervision{Wall: launch.Duration(120 * time.Second)}},
+	Limits: spec.Limits{CPU: 1, Memory: 768 * spec.MiB, HostPids: 1024, Supervision: spec.Supervision{Wall: spec.Duration(120 * time.Second)}},
 }
 
 type fixesKey struct {
 	format string
-	class  *launch.Class
+	class  *spec.Class
 }
 
 var fixesMade sync.Map
 
 // fixesFor maps each "control/rule" to its fix. A rule that is left out keeps its control's own words.
-func fixesFor(format string, class *launch.Class) map[string]string {
+func fixesFor(format string, class *spec.Class) map[string]string {
 	if made, ok := fixesMade.Load(fixesKey{format, class}); ok {
 		return made.(map[string]string)
 	}
@@ -133,20 +133,20 @@ func fixesFor(format string, class *launch.Class) map[string]string {
 	return fixes
 }
 
-func placeholders(class launch.Class) *strings.Replacer {
+func placeholders(class spec.Class) *strings.Replacer {
 	tmp, limits := engineTmpfsSize, class.Limits
 	for _, place := range class.Writable {
 		if place.Path == "/tmp" {
 			tmp = place.Size
 		}
 	}
-	if _, digest := launch.SplitImage(class.Image); digest == "" {
+	if _, digest := spec.SplitImage(class.Image); digest == "" {
 		class.Image += "@sha256:DIGEST"
 	}
 	var pairs []string
 	for name, value := range map[string]any{
 		"image": class.Image, "uid": class.UID, "gid": class.GID, "cpu": strconv.FormatFloat(limits.CPU, 'f', -1, 64), "quota": limits.Quota(),
-		"memory": int64(limits.Memory / launch.MiB), "bytes": int64(limits.Memory), "pids": limits.HostPids, "tmp": int64(max(tmp/launch.MiB, 1)),
+		"memory": int64(limits.Memory / spec.MiB), "bytes": int64(limits.Memory), "pids": limits.HostPids, "tmp": int64(max(tmp/spec.MiB, 1)),
 		"wall": int64(time.Duration(limits.Wall).Seconds()),
 	} {
 		pairs = append(pairs, "{"+name+"}", fmt.Sprint(value))

@@ -10,8 +10,8 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/sandvet/sandvet/internal/mutation"
-	"github.com/sandvet/sandvet/internal/testkit"
+	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 

@@ -11,8 +11,8 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/testkit"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -145,7 +145,7 @@ type row struct {
 	// want is as objections gives it, and says is in one of the findings.
 	want, says string
 	context    []string
-	class      *launch.Class
+	class      *spec.Class
 }
 
 func (r row) check(t *testing.T) {
@@ -178,8 +178,8 @@ func checkRows(t *testing.T, rows ...row) {
 }
 
 // smallClass has the values of the good files as its ceilings.
-var smallClass = &launch.Class{
-	Name: "small", Image: pinned, Runtime: launch.Runtime{Path: "/usr/bin/runsc"}, UID: 7, GID: 7, Env: map[string]string{"LANG": "C"},
-	Writable: []launch.Writable{{Path: "/tmp", Kind: launch.Tmpfs, Size: 64 * launch.MiB}, {Path: "/workspace", Kind: launch.Volume, Size: launch.MiB}},
-	Limits:   launch.Limits{CPU: 1, Memory: 768 * launch.MiB, Pids: 128, HostPids: 1024, Supervision: launch.Supervision{Wall: 120e9}},
+var smallClass = &spec.Class{
+	Name: "small", Image: pinned, Runtime: spec.Runtime{Path: "/usr/bin/runsc"}, UID: 7, GID: 7, Env: map[string]string{"LANG": "C"},
+	Writable: []spec.Writable{{Path: "/tmp", Kind: spec.Tmpfs, Size: 64 * spec.MiB}, {Path: "/workspace", Kind: spec.Volume, Size: spec.MiB}},
+	Limits:   spec.Limits{CPU: 1, Memory: 768 * spec.MiB, Pids: 128, HostPids: 1024, Supervision: spec.Supervision{Wall: 120e9}},
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -104,15 +104,15 @@ func exemptWhatEveryTaskGets(d *draft) {
 var standardDevices = [][2]int64{{1, 3}, {1, 5}, {1, 7}, {1, 8}, {1, 9}, {5, 0}, {5, 1}, {5, 2}}
 
 // engineTmpfsSize is what engines give /dev and /dev/shm.
-const engineTmpfsSize = 64 * launch.MiB
+const engineTmpfsSize = 64 * spec.MiB
 
 // isKernelMount goes by what is mounted, so a host path on /proc earns nothing.
 func isKernelMount(mount specs.Mount) bool {
-	size := launch.MountSize(mount)
+	size := spec.MountSize(mount)
 	switch {
-	case launch.IsBind(mount):
+	case spec.IsBind(mount):
 		return false
-	case mount.Type == launch.Tmpfs:
+	case mount.Type == spec.Tmpfs:
 		return (mount.Destination == "/dev" || mount.Destination == "/dev/shm") && size > 0 && size <= engineTmpfsSize
 	case mount.Type == "sysfs", mount.Type == "cgroup", mount.Type == "cgroup2":
 		return slices.Contains(mount.Options, "ro") && !slices.Contains(mount.Options, "rw")

@@ -10,7 +10,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -106,7 +106,7 @@ func (d podDraft) runtime() {
 	name := d.pod.spec.Get("runtimeClassName").String()
 	d.Runtime.Path = name
 	d.place(runtimeField, d.atPod("runtimeClassName"))
-	if d.Fallback = launch.FallbackRefuse; name == "" || isVariable(name) {
+	if d.Fallback = spec.FallbackRefuse; name == "" || isVariable(name) {
 		d.fail("fallback/allowed", d.atPod("runtimeClassName"), "no RuntimeClass is named outright, so the task can get the node's default runtime")
 	}
 	d.bind(d.context.runtimeClass(name))
@@ -272,7 +272,7 @@ func (d podDraft) deadline() {
 	const year = 365 * 24 * 60 * 60
 	d.place("/supervision", d.atPod())
 	for _, deadline := range deadlines {
-		wall := launch.Duration(time.Duration(min(d.integer(deadline), 100*year)) * time.Second)
+		wall := spec.Duration(time.Duration(min(d.integer(deadline), 100*year)) * time.Second)
 		if wall > 0 && (d.Supervision.Wall == 0 || wall < d.Supervision.Wall) {
 			d.Supervision.Wall = wall
 			d.place("/supervision", deadline.Position)

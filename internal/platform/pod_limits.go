@@ -6,14 +6,14 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // limits gives each container the Pod's. Under gVisor there is one sandbox for all of them, and only its cgroup counts.
 func (d podDraft) limits() {
 	resources := d.OCI.Linux.Resources
-	quota := d.podLimit("cpu", cpuField, launch.CPUPeriod)
+	quota := d.podLimit("cpu", cpuField, spec.CPUPeriod)
 	resources.CPU = &specs.LinuxCPU{Quota: &quota}
 	memory := d.podLimit("memory", memoryField, 1)
 	resources.Memory = &specs.LinuxMemory{Limit: &memory, Swap: &memory}

@@ -9,7 +9,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -56,9 +56,9 @@ func (d podDraft) mount(use *document.Node) {
 	}
 	switch {
 	case claim != nil && d.pod.owner.kind == "StatefulSet":
-		mount.Type, mount.Source = launch.Volume, name // it is kept for the next Pod
+		mount.Type, mount.Source = spec.Volume, name // it is kept for the next Pod
 	case claim != nil:
-		sized(launch.Volume, claim.Get("spec", "resources", "requests", "storage"))
+		sized(spec.Volume, claim.Get("spec", "resources", "requests", "storage"))
 	case volume == nil:
 		d.notShown("mounts/other-type", use.Position, "the volume "+name+" is not defined here")
 		return
@@ -68,16 +68,16 @@ func (d podDraft) mount(use *document.Node) {
 			mount.Options = []string{"ro"}
 		}
 	case volume.Get("persistentVolumeClaim").IsSet():
-		mount.Type, mount.Source = launch.Volume, cmp.Or(volume.Get("persistentVolumeClaim", "claimName").String(), name)
+		mount.Type, mount.Source = spec.Volume, cmp.Or(volume.Get("persistentVolumeClaim", "claimName").String(), name)
 	case kindOfVolume(volume) == "ephemeral":
-		sized(launch.Volume, volume.Get("ephemeral", "volumeClaimTemplate", "spec", "resources", "requests", "storage"))
+		sized(spec.Volume, volume.Get("ephemeral", "volumeClaimTemplate", "spec", "resources", "requests", "storage"))
 	case kindOfVolume(volume) != "emptyDir":
 		mount.Type = kindOfVolume(volume)
 		d.secretsIn(volume)
 	case volume.Get("emptyDir", "medium").String() == "Memory":
-		sized(launch.Tmpfs, volume.Get("emptyDir", "sizeLimit"))
+		sized(spec.Tmpfs, volume.Get("emptyDir", "sizeLimit"))
 	default:
-		if sized(launch.Tmpfs, nil); volume.Get("emptyDir", "sizeLimit").IsSet() {
+		if sized(spec.Tmpfs, nil); volume.Get("emptyDir", "sizeLimit").IsSet() {
 			remark := d.remark(verdict.Fail, "mounts/unbounded", volume.Position, "the sizeLimit of the disk emptyDir on "+mount.Destination+" only evicts the Pod later, and stops no write")
 			remark.Replaces, remark.About = []string{fmt.Sprintf("/oci/mounts/%d", len(d.OCI.Mounts))}, []string{mount.Destination}
 		}

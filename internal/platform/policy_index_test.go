@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/testkit"
+	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
 func TestTheIndexLeavesOutNoPolicyThatMaySelect(t *testing.T) {

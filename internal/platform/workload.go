@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/control"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -31,7 +31,7 @@ func (w *Workload) Is(name string) bool {
 }
 
 // Specs returns the launch spec of each container.
-func (w *Workload) Specs() (specs []*launch.Spec) {
+func (w *Workload) Specs() (specs []*spec.Spec) {
 	for _, each := range w.build(w.Context) {
 		specs = append(specs, each.Spec)
 	}
@@ -39,7 +39,7 @@ func (w *Workload) Specs() (specs []*launch.Spec) {
 }
 
 // Subject runs the controls on every container. With a class its values are the ceilings.
-func (w *Workload) Subject(class *launch.Class) verdict.Subject {
+func (w *Workload) Subject(class *spec.Class) verdict.Subject {
 	subject := verdict.Subject{
 		Name: w.Name, Format: w.Format, Position: w.Position, Notes: slices.Clone(w.Notes), Mutations: []verdict.Mutation{}, Fixtures: []verdict.Fixture{},
 	}
@@ -54,13 +54,13 @@ func (w *Workload) Subject(class *launch.Class) verdict.Subject {
 	for _, check := range control.All {
 		subject.Controls = append(subject.Controls, w.merge(check, drafts, class))
 	}
-	subject.ImageReference, subject.Image = launch.SplitImage(drafts[0].Image)
+	subject.ImageReference, subject.Image = spec.SplitImage(drafts[0].Image)
 	subject.ImageReference = w.withoutValues(subject.ImageReference)
 	return subject
 }
 
 // merge gives a finding once if every container has it, and otherwise names the container.
-func (w *Workload) merge(check control.Control, drafts []*draft, class *launch.Class) verdict.Control {
+func (w *Workload) merge(check control.Control, drafts []*draft, class *spec.Class) verdict.Control {
 	type identity struct {
 		message string
 		verdict.Position

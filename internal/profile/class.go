@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 // writtenClass is a class in the profile's own words.
@@ -23,9 +23,9 @@ type writtenClass struct {
 	} `json:"runtime"`
 	User      string                 `json:"user"`
 	Rootfs    string                 `json:"rootfs"`
-	Writable  []launch.Writable      `json:"writable"`
+	Writable  []spec.Writable        `json:"writable"`
 	Network   *document.Node         `json:"network"`
-	Limits    launch.Limits          `json:"limits"`
+	Limits    spec.Limits            `json:"limits"`
 	Env       map[string]string      `json:"env"`
 	Smoke     [][]string             `json:"smoke"`
 	Mandatory []string               `json:"mandatory"`
@@ -36,12 +36,12 @@ type writtenClass struct {
 
 func (w *writtenClass) SetDefaults() {
 	w.Runtime.Path, w.User, w.Rootfs = "runsc", "10001", "read-only"
-	w.Writable = []launch.Writable{
-		{Path: "/workspace", Kind: launch.Volume, Size: 256 * launch.MiB},
-		{Path: "/tmp", Kind: launch.Tmpfs, Size: 64 * launch.MiB},
+	w.Writable = []spec.Writable{
+		{Path: "/workspace", Kind: spec.Volume, Size: 256 * spec.MiB},
+		{Path: "/tmp", Kind: spec.Tmpfs, Size: 64 * spec.MiB},
 	}
-	w.Limits = launch.Limits{CPU: 1, Memory: 768 * launch.MiB, Pids: 128, Supervision: launch.Supervision{
-		Wall: launch.Duration(120 * time.Second), Output: launch.MiB, FileSize: 32 * launch.MiB, Artifacts: 100,
+	w.Limits = spec.Limits{CPU: 1, Memory: 768 * spec.MiB, Pids: 128, Supervision: spec.Supervision{
+		Wall: spec.Duration(120 * time.Second), Output: spec.MiB, FileSize: 32 * spec.MiB, Artifacts: 100,
 	}}
 }
 
@@ -89,7 +89,7 @@ func (c *Class) decode(entry document.Entry) error {
 
 func (c *Class) setImageAndRuntime(w *writtenClass) error {
 	c.Image, c.RuntimeFiles = strings.TrimSpace(w.Image), w.Runtime.Files
-	c.Runtime = launch.Runtime{Path: strings.TrimSpace(w.Runtime.Path), Flags: w.Runtime.Flags}
+	c.Runtime = spec.Runtime{Path: strings.TrimSpace(w.Runtime.Path), Flags: w.Runtime.Flags}
 	if c.Image == "" {
 		return c.errorf("/image", "add one, such as `image: registry.example/agent-runner:1.4`", "the class %s has no image", c.Name)
 	}

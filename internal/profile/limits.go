@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 const (
@@ -26,7 +26,7 @@ func (c *Class) setLimits(w *writtenClass) error {
 	}{
 		// A limit of zero or less is read, and fails its control as "no limit".
 		{"cpu", "a number of CPUs from 0.01 to 4096", c.Limits.CPU <= 0 || c.Limits.CPU >= 0.01 && c.Limits.CPU <= 4096},
-		{"memory", "a size of 1MiB or more, with its unit", c.Limits.Memory == 0 || c.Limits.Memory >= launch.MiB},
+		{"memory", "a size of 1MiB or more, with its unit", c.Limits.Memory == 0 || c.Limits.Memory >= spec.MiB},
 		{"pids", fmt.Sprintf("a number from 1 to %d", mostPids), c.Limits.Pids >= 1 && c.Limits.Pids <= mostPids},
 		{"hostPids", fmt.Sprintf("a number up to %d", hostPidsPerPid*mostPids), c.Limits.HostPids <= hostPidsPerPid*mostPids},
 		{"wall", "a time of up to 720h", time.Duration(c.Limits.Wall) <= 720*time.Hour},
@@ -40,7 +40,7 @@ func (c *Class) setLimits(w *writtenClass) error {
 }
 
 func (c *Class) setWritable(w *writtenClass) error {
-	kinds := []string{launch.Volume, launch.Tmpfs}
+	kinds := []string{spec.Volume, spec.Tmpfs}
 	for i, place := range w.Writable {
 		at := fmt.Sprintf("/writable/%d", i)
 		place.Path = path.Clean(place.Path)
@@ -55,16 +55,16 @@ func (c *Class) setWritable(w *writtenClass) error {
 }
 
 // CanBeWritable says why a clean path cannot be mounted on beside the earlier ones, or returns nothing.
-func CanBeWritable(place string, earlier []launch.Writable) (problem string) {
+func CanBeWritable(place string, earlier []spec.Writable) (problem string) {
 	overlaps := func(other string) bool {
 		return strings.HasPrefix(place+"/", other+"/") || strings.HasPrefix(other+"/", place+"/")
 	}
 	switch {
 	case !path.IsAbs(place) || place == "/" || strings.ContainsRune(place, 0):
 		return "this is not a path that can be mounted on"
-	case slices.ContainsFunc([]string{"/proc", "/sys", launch.ScaffoldDir}, overlaps) || place == "/dev":
+	case slices.ContainsFunc([]string{"/proc", "/sys", spec.ScaffoldDir}, overlaps) || place == "/dev":
 		return place + " belongs to the system or the launcher"
-	case slices.ContainsFunc(earlier, func(other launch.Writable) bool { return overlaps(other.Path) }):
+	case slices.ContainsFunc(earlier, func(other spec.Writable) bool { return overlaps(other.Path) }):
 		return place + " overlaps an earlier mount"
 	default:
 		return ""

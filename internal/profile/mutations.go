@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/control"
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/mutation"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 type writtenMutation struct {
@@ -46,7 +46,7 @@ func (c *Class) setMutations(w *writtenClass) error {
 		}
 		c.Mutations = append(c.Mutations, mutation.Mutation{
 			ID: written.ID, Does: "is the profile's own", DeniedBy: written.DeniedBy, Position: c.Locate(at),
-			Edits: func(*launch.Spec) []mutation.Edit { return edits },
+			Edits: func(*spec.Spec) []mutation.Edit { return edits },
 		})
 	}
 	return nil

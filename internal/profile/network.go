@@ -4,13 +4,13 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 // writtenEgress has no default for its bytes: how much may leave is for the reviewer to say.
-type writtenEgress struct{ launch.Egress }
+type writtenEgress struct{ spec.Egress }
 
-func (w *writtenEgress) SetDefaults() { w.Connections, w.Idle = 32, launch.Duration(30*time.Second) }
+func (w *writtenEgress) SetDefaults() { w.Connections, w.Idle = 32, spec.Duration(30*time.Second) }
 
 const (
 	mostConnections = 1024

@@ -8,26 +8,26 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/lockfile"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // Pinned returns the class with whatever the lock pins filled in, and its launch spec, whose findings point back
 // into the profile.
-func (c *Class) Pinned(lock *lockfile.Lock) (*launch.Class, *launch.Spec) {
+func (c *Class) Pinned(lock *lockfile.Lock) (*spec.Class, *spec.Spec) {
 	class := c.Class
-	if reference, digest := launch.SplitImage(c.Image); digest == "" && lock.Images[c.Image].Digest != "" {
+	if reference, digest := spec.SplitImage(c.Image); digest == "" && lock.Images[c.Image].Digest != "" {
 		class.Image = reference + "@" + lock.Images[c.Image].Digest
 	}
-	if _, digest := launch.SplitImage(class.Image); digest == lock.Images[c.Image].Digest {
+	if _, digest := spec.SplitImage(class.Image); digest == lock.Images[c.Image].Digest {
 		class.Manifests = slices.Sorted(maps.Values(lock.Images[c.Image].Platforms))
 	}
 	class.Runtime.Builds = lock.Runtimes[c.Runtime.Path]
-	spec := class.Spec()
-	spec.Origin = func(pointer string) verdict.Position { return c.Locate(c.settingFor(spec, pointer)) }
-	spec.Fixes = fixes
-	return &class, spec
+	launch := class.Spec()
+	launch.Origin = func(pointer string) verdict.Position { return c.Locate(c.settingFor(launch, pointer)) }
+	launch.Fixes = fixes
+	return &class, launch
 }
 
 // fixes words, in the profile's terms, the findings that a profile can cause.
@@ -61,17 +61,17 @@ var settings = [][2]string{
 	{"/oci/process/rlimits", "/limits/pids"},
 }
 
-func (c *Class) settingFor(spec *launch.Spec, pointer string) string {
+func (c *Class) settingFor(launch *spec.Spec, pointer string) string {
 	indexIn := func(list string) (int, bool) {
 		index, err := strconv.Atoi(strings.TrimPrefix(pointer, list+"/"))
 		return index, err == nil
 	}
 	if index, ok := indexIn("/oci/mounts"); ok {
-		destination := spec.OCI.Mounts[index].Destination
-		return fmt.Sprintf("/writable/%d", slices.IndexFunc(c.Writable, func(w launch.Writable) bool { return w.Path == destination }))
+		destination := launch.OCI.Mounts[index].Destination
+		return fmt.Sprintf("/writable/%d", slices.IndexFunc(c.Writable, func(w spec.Writable) bool { return w.Path == destination }))
 	}
 	if index, ok := indexIn("/oci/process/env"); ok {
-		name, _, _ := strings.Cut(spec.Process().Env[index], "=")
+		name, _, _ := strings.Cut(launch.Process().Env[index], "=")
 		return document.Pointer("env", name)
 	}
 	if _, ok := indexIn("/runtime/flags"); ok {

@@ -13,10 +13,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/confine"
+	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/mutation"
+	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -41,7 +41,7 @@ type Profile struct {
 
 // Class is one class as the profile declares it, with defaults filled in and nothing pinned yet.
 type Class struct {
-	launch.Class
+	spec.Class
 	// RuntimeFiles are further files to pin, such as what a wrapper starts.
 	RuntimeFiles []string
 	Smoke        [][]string
@@ -63,7 +63,7 @@ func Load(path string) (*Profile, error) {
 	}
 	read, err := Decode(path, root)
 	if err == nil {
-		read.Digest = launch.Digest(digest)
+		read.Digest = spec.Digest(digest)
 	}
 	return read, err
 }
@@ -100,7 +100,7 @@ func Decode(path string, root *document.Node) (*Profile, error) {
 	}
 	profile := &Profile{Path: path, Dir: dir, Policy: written.Policy}
 	for _, entry := range written.Classes.Entries {
-		class := &Class{Class: launch.Class{Name: entry.Key.Text, Policy: written.Policy}, root: root}
+		class := &Class{Class: spec.Class{Name: entry.Key.Text, Policy: written.Policy}, root: root}
 		if err := class.decode(entry); err != nil {
 			return nil, err
 		}

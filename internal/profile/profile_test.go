@@ -10,8 +10,8 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/testkit"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -26,11 +26,11 @@ func parse(text string) (*Profile, error) {
 }
 
 func TestDefaults(t *testing.T) {
-	assert.DeepEqual(t, testkit.Must(parse(head)).Classes[0].Class, launch.Class{
-		Name: "c", Policy: "p", Image: "oci:x", Runtime: launch.Runtime{Path: "runsc"}, UID: 10001, GID: 10001,
-		Writable: []launch.Writable{{Path: "/workspace", Kind: "volume", Size: 256 << 20}, {Path: "/tmp", Kind: "tmpfs", Size: 64 << 20}},
-		Limits: launch.Limits{CPU: 1, Memory: 768 << 20, Pids: 128, HostPids: 1024, Supervision: launch.Supervision{
-			Wall: launch.Duration(2 * time.Minute), Output: 1 << 20, FileSize: 32 << 20, Artifacts: 100,
+	assert.DeepEqual(t, testkit.Must(parse(head)).Classes[0].Class, spec.Class{
+		Name: "c", Policy: "p", Image: "oci:x", Runtime: spec.Runtime{Path: "runsc"}, UID: 10001, GID: 10001,
+		Writable: []spec.Writable{{Path: "/workspace", Kind: "volume", Size: 256 << 20}, {Path: "/tmp", Kind: "tmpfs", Size: 64 << 20}},
+		Limits: spec.Limits{CPU: 1, Memory: 768 << 20, Pids: 128, HostPids: 1024, Supervision: spec.Supervision{
+			Wall: spec.Duration(2 * time.Minute), Output: 1 << 20, FileSize: 32 << 20, Artifacts: 100,
 		}},
 	})
 	limits := testkit.Must(parse(head + "    limits: {pids: 50}")).Classes[0].Limits
@@ -147,7 +147,7 @@ func FuzzProfile(f *testing.F) {
 			assert.Equal(t, verdict.ExitOf(err), verdict.ExitBadInput)
 			return
 		}
-		spec := read.Classes[0].Spec()
-		assert.Assert(t, testkit.Must(launch.DecodeJSON(spec.JSON())).Equal(spec))
+		launch := read.Classes[0].Spec()
+		assert.Assert(t, testkit.Must(spec.DecodeJSON(launch.JSON())).Equal(launch))
 	})
 }

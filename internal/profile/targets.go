@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/control"
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/verdict"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/confine"
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 

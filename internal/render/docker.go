@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 // DockerArguments returns the command that starts the class, up to and including its image.
-func DockerArguments(class *launch.Class) []string {
+func DockerArguments(class *spec.Class) []string {
 	limits := class.Limits
 	args := []string{
 		"docker", "run", "--rm", "--runtime=runsc", fmt.Sprintf("--user=%d:%d", class.UID, class.GID), "--cap-drop=ALL", "--security-opt=no-new-privileges",
@@ -28,7 +28,7 @@ func DockerArguments(class *launch.Class) []string {
 	return append(args, imageOf(class))
 }
 
-func docker(class *launch.Class, asJSON bool) ([]byte, error) {
+func docker(class *spec.Class, asJSON bool) ([]byte, error) {
 	args := DockerArguments(class)
 	if asJSON {
 		return document.JSON(args)
@@ -48,7 +48,7 @@ func shellWord(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-func networkOf(class *launch.Class) string {
+func networkOf(class *spec.Class) string {
 	if class.HostNetwork {
 		return "host"
 	}
@@ -56,15 +56,15 @@ func networkOf(class *launch.Class) string {
 }
 
 // ipcOf keeps Docker from adding a /dev/shm that the class does not have.
-func ipcOf(class *launch.Class) string {
-	if slices.ContainsFunc(class.Writable, func(place launch.Writable) bool { return place.Path == "/dev/shm" }) {
+func ipcOf(class *spec.Class) string {
+	if slices.ContainsFunc(class.Writable, func(place spec.Writable) bool { return place.Path == "/dev/shm" }) {
 		return "private"
 	}
 	return "none"
 }
 
 // tmpfsMounts has each volume too, since Docker cannot give one a size. Docker's default is noexec, and the class's is not.
-func tmpfsMounts(class *launch.Class) (mounts []string) {
+func tmpfsMounts(class *spec.Class) (mounts []string) {
 	for _, place := range class.Writable {
 		mounts = append(mounts, place.Path+":exec,mode=1777,size="+size(place.Size, "m"))
 	}

@@ -3,18 +3,18 @@ package render
 import (
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 // oci makes each volume a tmpfs, since only our own launcher can make a fresh one.
-func oci(class *launch.Class, _ bool) ([]byte, error) {
-	spec := class.Spec()
-	spec.Egress = nil
-	spec.OCI.Process.Args, spec.OCI.Process.Env = []string{"true"}, engine.Environment(spec, nil)
-	for i, mount := range spec.OCI.Mounts {
-		if mount.Type == launch.Volume {
-			spec.OCI.Mounts[i] = launch.Writable{Path: mount.Destination, Kind: launch.Tmpfs, Size: launch.MountSize(mount)}.Mount()
+func oci(class *spec.Class, _ bool) ([]byte, error) {
+	launch := class.Spec()
+	launch.Egress = nil
+	launch.OCI.Process.Args, launch.OCI.Process.Env = []string{"true"}, engine.Environment(launch, nil)
+	for i, mount := range launch.OCI.Mounts {
+		if mount.Type == spec.Volume {
+			launch.OCI.Mounts[i] = spec.Writable{Path: mount.Destination, Kind: spec.Tmpfs, Size: spec.MountSize(mount)}.Mount()
 		}
 	}
-	return document.JSON(spec.OCI)
+	return document.JSON(launch.OCI)
 }

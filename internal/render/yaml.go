@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 //go:embed templates/*.tmpl
@@ -20,15 +20,15 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"tmpfs": tmpfsMounts, "workingDir": workingDir, "comments": comments,
 	// Both platforms fill variables in after a dollar sign, unless it is doubled.
 	"literal": func(text string) string { return document.Quote(strings.ReplaceAll(text, "$", "$$")) },
-	"seconds": func(wall launch.Duration) int64 { return int64(max(time.Duration(wall).Seconds(), 1)) },
+	"seconds": func(wall spec.Duration) int64 { return int64(max(time.Duration(wall).Seconds(), 1)) },
 }).ParseFS(templateFiles, "templates/*.tmpl"))
 
-func compose(class *launch.Class, _ bool) ([]byte, error) { return execute("compose.tmpl", class) }
-func kubernetes(class *launch.Class, _ bool) ([]byte, error) {
+func compose(class *spec.Class, _ bool) ([]byte, error) { return execute("compose.tmpl", class) }
+func kubernetes(class *spec.Class, _ bool) ([]byte, error) {
 	return execute("kubernetes.tmpl", class)
 }
 
-func execute(name string, class *launch.Class) ([]byte, error) {
+func execute(name string, class *spec.Class) ([]byte, error) {
 	var text bytes.Buffer
 	err := templates.ExecuteTemplate(&text, name, class)
 	return text.Bytes(), err

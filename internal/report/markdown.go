@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/markdown"
+	"github.com/sandvet/sandvet/internal/report/markdown"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 

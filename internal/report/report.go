@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/launch"
-	"github.com/sandvet/sandvet/internal/lockfile"
-	"github.com/sandvet/sandvet/internal/module"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/spec/lockfile"
+	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -60,7 +60,7 @@ type Host struct {
 func New(policy string, began time.Time, live bool, subjects []verdict.Subject, inputs ...verdict.Input) *Report {
 	began = began.UTC().Truncate(time.Second)
 	report := &Report{
-		Schema: Schema, Policy: policy, Time: began, Expires: began.Add(time.Duration(launch.EvidenceExpiry)),
+		Schema: Schema, Policy: policy, Time: began, Expires: began.Add(time.Duration(spec.EvidenceExpiry)),
 		Sandvet: module.Release(), Subjects: subjects, Inputs: inputs,
 	}
 	report.Status, report.Exit = verdict.Overall(subjects, live, inputs...)

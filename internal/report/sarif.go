@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/fixtures"
-	"github.com/sandvet/sandvet/internal/control"
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/safetext"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 

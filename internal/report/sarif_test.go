@@ -11,9 +11,9 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
-	"github.com/sandvet/sandvet/internal/control"
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/testkit"
+	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 

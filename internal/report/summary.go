@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/launch"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -20,7 +20,7 @@ func (r *Report) factsOf(subject *verdict.Subject) (facts []fact) {
 		facts = append(facts, fact{"class", subject.Class})
 	}
 	if subject.ImageReference != "" {
-		facts = append(facts, fact{"image", strings.TrimSpace(subject.ImageReference + "  " + launch.ShortDigest(subject.Image))})
+		facts = append(facts, fact{"image", strings.TrimSpace(subject.ImageReference + "  " + spec.ShortDigest(subject.Image))})
 	}
 	if runtime := subject.Runtime; runtime != nil {
 		facts = append(facts, fact{"runtime", fmt.Sprintf("%s %s  (files hashed: %d)", runtime.Path, strings.Join(runtime.Flags, " "), len(runtime.Files))})

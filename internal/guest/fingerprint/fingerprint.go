@@ -7,11 +7,11 @@ import (
 	"embed"
 	"fmt"
 
-	"github.com/sandvet/sandvet/internal/confine"
-	"github.com/sandvet/sandvet/internal/mechanism"
-	"github.com/sandvet/sandvet/internal/probe"
-	"github.com/sandvet/sandvet/internal/syscalls"
-	"github.com/sandvet/sandvet/internal/watchdog"
+	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/guest/mechanism"
+	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/guest/syscalls"
+	"github.com/sandvet/sandvet/internal/guest/watchdog"
 )
 
 // Command is the guest's first argument when it is to print its fingerprint.

@@ -1,0 +1,155 @@
+// Package control holds the 18 admission controls. Each is a value in a file of its own, reads only a launch spec,
+// and reports every offender. Start with All.
+package control
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// All lists every control, in report order.
+var All = []Control{
+	runtime, fallback, image, user, capabilities, noNewPrivileges, seccomp, namespaces, network,
+	rootfs, mounts, sockets, secrets, cpu, memory, pids, supervision, evidence,
+}
+
+// Control is one static condition for admission.
+type Control struct {
+	ID string
+	// Passes completes "It passes when", and Why names the attack.
+	Passes, Why string
+	// PassesWithBroker stands in for Passes where a class has the broker, and is empty if that changes nothing.
+	PassesWithBroker string
+	// Rules names each way to fail. A test requires a mutation for every one.
+	Rules []string
+	// Values returns what the control looked at, for generated tests to write out. It holds no digest and no
+	// environment value.
+	Values func(launch *spec.Spec) []Value
+
+	check func(r *review)
+}
+
+// Value is a named string, int or bool.
+type Value struct {
+	Name string
+	Is   any
+}
+
+// IDs lists the controls' IDs.
+func IDs() []string {
+	ids := make([]string, len(All))
+	for i, control := range All {
+		ids[i] = control.ID
+	}
+	return ids
+}
+
+// Find returns the control with this ID.
+func Find(id string) (Control, bool) {
+	if i := slices.Index(IDs(), id); i >= 0 {
+		return All[i], true
+	}
+	return Control{}, false
+}
+
+// CheckAll runs every control. With a class its values are the ceilings; with nil any finite limit passes.
+func CheckAll(launch *spec.Spec, class *spec.Class) []verdict.Control {
+	results := make([]verdict.Control, len(All))
+	for i, control := range All {
+		results[i] = control.Check(launch, class)
+	}
+	return results
+}
+
+// Failed lists the controls that do not pass.
+func Failed(launch *spec.Spec, class *spec.Class) []string {
+	return (&verdict.Subject{Controls: CheckAll(launch, class)}).FailedControls()
+}
+
+// Check runs one control.
+func (c Control) Check(launch *spec.Spec, class *spec.Class) verdict.Control {
+	r := review{spec: launch, class: class, outcome: verdict.Control{ID: c.ID, Result: verdict.Pass, Findings: []verdict.Finding{}}}
+	c.check(&r)
+	for _, remark := range launch.Remarks {
+		switch {
+		case remark.Control != c.ID:
+		case remark.Result != verdict.Pass:
+			r.add(remark.Result, remark.Finding)
+		case remark.Message != "":
+			r.outcome.Note = remark.Message
+		default:
+			for i, finding := range r.outcome.Findings {
+				r.outcome.Findings[i].Consequences = slices.Concat(finding.Consequences, remark.Consequences)
+			}
+		}
+	}
+	if r.outcome.Result != verdict.Pass {
+		r.outcome.Note = ""
+	}
+	return r.outcome
+}
+
+// review collects one control's findings.
+type review struct {
+	spec    *spec.Spec
+	class   *spec.Class
+	outcome verdict.Control
+}
+
+func (r *review) fail(rule, field, message, fix string) {
+	r.find(verdict.Fail, rule, field, message, fix)
+}
+
+func (r *review) notShown(rule, field, message, fix string) {
+	r.find(verdict.NotShown, rule, field, message, fix)
+}
+
+func (r *review) find(result verdict.Result, rule, field, message, fix string) {
+	if !slices.ContainsFunc(r.spec.Remarks, func(remark spec.Remark) bool { return remark.Control == r.outcome.ID && remark.Covers(rule, field) }) {
+		r.add(result, verdict.Finding{
+			Rule: rule, Message: message, Fix: cmp.Or(r.spec.Fixes[r.outcome.ID+"/"+rule], fix), Field: field, Position: r.spec.Locate(field), About: r.spec.Names(field),
+		})
+	}
+}
+
+func (r *review) add(result verdict.Result, finding verdict.Finding) {
+	finding.Result, finding.Fix = result, cmp.Or(finding.Fix, r.spec.Fixes[r.outcome.ID+"/"+finding.Rule])
+	r.outcome.Result, r.outcome.Findings = r.outcome.Result.Worse(result), append(r.outcome.Findings, finding)
+}
+
+// ceilings returns the class's limits. With no class they are all zero, which is no ceiling.
+func (r *review) ceilings() spec.Limits {
+	if r.class == nil {
+		return spec.Limits{}
+	}
+	return r.class.Limits
+}
+
+// The two rules of every limit.
+const (
+	ruleUnbounded = "unbounded"
+	ruleTooHigh   = "above-class"
+)
+
+// bounded requires a limit to be set, and to be within the class's ceiling if there is one.
+func bounded[T ~int64 | ~float64](r *review, what, field string, limit, ceiling T) {
+	switch {
+	case limit <= 0:
+		r.fail(ruleUnbounded, field, what+" has no limit", "set "+field+" above zero")
+	case ceiling > 0 && limit > ceiling:
+		r.fail(ruleTooHigh, field, fmt.Sprintf("%s is limited to %v, above the class's %v", what, limit, ceiling), "lower "+field)
+	}
+}
+
+func item(list string, index int) string { return fmt.Sprintf("%s/%d", list, index) }
+
+func valueOr[T any](pointer *T, fallback T) T {
+	if pointer == nil {
+		return fallback
+	}
+	return *pointer
+}

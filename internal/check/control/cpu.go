@@ -1,0 +1,34 @@
+package control
+
+import (
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+var cpu = Control{
+	ID:     "cpu",
+	Passes: "there is a CPU quota within the class's; shares are not a ceiling",
+	Why:    "With no quota, one task can take every core from the others.",
+	Rules:  []string{ruleUnbounded, ruleTooHigh, "burst", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles},
+	Values: func(launch *spec.Spec) []Value {
+		quota, period := cpuQuota(launch)
+		return []Value{{"quotaMicroseconds", int(quota)}, {"periodMicroseconds", int(period)}}
+	},
+	check: func(r *review) {
+		quota, period := cpuQuota(r.spec)
+		bounded(r, "CPU use", "/oci/linux/resources/cpu/quota", float64(quota)/float64(period), float64(r.ceilings().Quota())/spec.CPUPeriod)
+		if settings := r.spec.Resources().CPU; settings != nil && (valueOr(settings.Burst, 0) > 0 || valueOr(settings.RealtimeRuntime, 0) != 0) {
+			r.fail("burst", "/oci/linux/resources/cpu", "burst and real-time budgets come on top of the quota", "remove them")
+		}
+		checkCgroupApplies(r)
+	},
+}
+
+func cpuQuota(launch *spec.Spec) (quota int64, period uint64) {
+	settings := valueOr(launch.Resources().CPU, specs.LinuxCPU{})
+	if period = valueOr(settings.Period, 0); period == 0 {
+		period = spec.CPUPeriod // the kernel's default too
+	}
+	return valueOr(settings.Quota, 0), period
+}

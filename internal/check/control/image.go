@@ -1,0 +1,37 @@
+package control
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+var image = Control{
+	ID:     "image",
+	Passes: "the image is pinned by digest, and is the class's image",
+	Why:    "Whoever can push to a tag decides what runs under it, after the review.",
+	Rules:  []string{"unpinned", "other-image", "foreign-root"},
+	Values: func(launch *spec.Spec) []Value {
+		reference, _ := spec.SplitImage(launch.Image)
+		return []Value{{"reference", reference}}
+	},
+	check: func(r *review) {
+		switch _, digest := spec.SplitImage(r.spec.Image); {
+		case digest == "":
+			r.fail("unpinned", "/image", fmt.Sprintf("the image %q is not pinned by digest", r.spec.Image), "add @sha256: and its digest")
+		case r.class != nil && !isClassImage(r.spec, r.class):
+			r.fail("other-image", "/image", fmt.Sprintf("the image is %s, not the class's %s", r.spec.Image, r.class.Image), "use the class's image")
+		}
+		if root := r.spec.OCI.Root; root != nil && root.Path != "rootfs" {
+			r.fail("foreign-root", "/oci/root/path", fmt.Sprintf("the root is the host path %q, not the image", root.Path), `set it to "rootfs"`)
+		}
+	},
+}
+
+// isClassImage goes by the digest alone where another launcher may get the same image from another place.
+func isClassImage(launch *spec.Spec, class *spec.Class) bool {
+	_, digest := spec.SplitImage(launch.Image)
+	_, pinned := spec.SplitImage(class.Image)
+	return launch.Image == class.Image || launch.Foreign && (digest == pinned || slices.Contains(class.Manifests, digest))
+}

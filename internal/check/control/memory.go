@@ -1,0 +1,34 @@
+package control
+
+import (
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+var memory = Control{
+	ID:     "memory",
+	Passes: "there is a memory limit within the class's, with no swap on top",
+	Why:    "With no limit, the host's OOM killer chooses the victim, and it need not be the task.",
+	Rules:  []string{ruleUnbounded, ruleTooHigh, "swap", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles},
+	Values: func(launch *spec.Spec) []Value {
+		limit, withSwap := memoryLimits(launch)
+		return []Value{{"limitBytes", int(limit)}, {"limitWithSwapBytes", int(withSwap)}}
+	},
+	check: func(r *review) {
+		limit, withSwap := memoryLimits(r.spec)
+		bounded(r, "memory", "/oci/linux/resources/memory/limit", limit, r.ceilings().Memory)
+		if limit > 0 && (withSwap <= 0 || withSwap > limit) {
+			r.fail("swap", "/oci/linux/resources/memory/swap", "swap comes on top of the memory limit", "set swap equal to limit")
+		}
+		checkCgroupApplies(r)
+	},
+}
+
+func memoryLimits(launch *spec.Spec) (limit, withSwap spec.Size) {
+	settings := valueOr(launch.Resources().Memory, specs.LinuxMemory{})
+	if limit = spec.Size(valueOr(settings.Limit, 0)); limit > spec.MaxSize {
+		limit = 0 // how cgroup v1 writes "no limit"
+	}
+	return limit, spec.Size(valueOr(settings.Swap, 0))
+}

@@ -1,0 +1,21 @@
+package control
+
+import "github.com/sandvet/sandvet/internal/spec"
+
+var rootfs = Control{
+	ID:     "rootfs",
+	Passes: "the root file system is read-only",
+	Why:    "A task that can write to its root can replace the tools that it runs next, and fill a disk that nothing bounds.",
+	Rules:  []string{"writable"},
+	Values: func(launch *spec.Spec) []Value { return []Value{{"readOnly", rootIsReadOnly(launch)}} },
+	check: func(r *review) {
+		if !rootIsReadOnly(r.spec) {
+			r.fail("writable", "/oci/root/readonly", "the root file system is writable", "set readonly to true, and mount a tmpfs for scratch files")
+		}
+	},
+}
+
+// An absent root promises nothing, so it fails like a writable one.
+func rootIsReadOnly(launch *spec.Spec) bool {
+	return launch.OCI.Root != nil && launch.OCI.Root.Readonly
+}

@@ -1,0 +1,62 @@
+package control
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+const envField = "/oci/process/env"
+
+// Findings here give a variable's name and never its value.
+var secrets = Control{
+	ID:     "secrets",
+	Passes: "the task sees only declared variables, inherits none, and is given no secret or service-account token",
+	Why:    "Whatever is in the task's environment belongs to whoever wrote the task.",
+	Rules:  []string{"undeclared", "inherited", "referenced"},
+	Values: func(launch *spec.Spec) []Value {
+		var names []string
+		for _, entry := range launch.Process().Env {
+			name, _, _ := strings.Cut(entry, "=")
+			names = append(names, name)
+		}
+		return []Value{{"variables", strings.Join(names, " ")}, {"inherited", len(launch.Secrets.Inherit)}, {"references", len(launch.Secrets.References)}}
+	},
+	check: func(r *review) {
+		for i, entry := range r.spec.Process().Env {
+			checkVariable(r, entry, item(envField, i))
+		}
+		for i, name := range r.spec.Secrets.Inherit {
+			name, _, _ = strings.Cut(name, "=")
+			r.fail("inherited", item("/secrets/inherit", i), name+" is inherited from the launcher's environment", "remove it")
+		}
+		for i, name := range r.spec.Secrets.References {
+			r.fail("referenced", item("/secrets/references", i), "the secret "+name+" is handed to the task", "remove it")
+		}
+	},
+}
+
+var credentialName = regexp.MustCompile(`(?i)SECRET|PASSWORD|PASSWD|CREDENTIAL|TOKEN($|_)|(API|ACCESS|PRIVATE)_?KEY|(^|_)(KEY|PAT|PASS|AUTH)$|_PWD$|^PGPASS`)
+
+// LooksLikeCredential goes by a variable's name. GPG_KEY, in the official Python images, is a public key's ID.
+func LooksLikeCredential(name string) bool {
+	return credentialName.MatchString(name) && name != "GPG_KEY"
+}
+
+func checkVariable(r *review, entry, field string) {
+	name, value, hasValue := strings.Cut(entry, "=")
+	switch {
+	case !hasValue:
+		// With no "=", the whole entry could be a pasted secret, so it is not repeated.
+		r.fail("inherited", field, "a variable with no value takes the launcher's", "remove it, or give it a value")
+	case r.class == nil:
+		if LooksLikeCredential(name) {
+			r.fail("undeclared", field, name+" is named like a credential", "remove it")
+		}
+	default:
+		if declared, ok := r.class.Env[name]; !ok || declared != value {
+			r.fail("undeclared", field, "the class does not declare "+name+" with this value", "remove it, or add it under env in the profile")
+		}
+	}
+}

@@ -1,0 +1,28 @@
+package control
+
+import (
+	"time"
+
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+var supervision = Control{
+	ID:     "supervision",
+	Passes: "wall time, output, file size and the number of artifacts are bounded from outside",
+	Why:    "A task can stay within every kernel limit and still run for ever, flood a log or bury its collector in files.",
+	Rules:  []string{ruleUnbounded, ruleTooHigh},
+	Values: func(launch *spec.Spec) []Value {
+		budget := launch.Supervision
+		return []Value{
+			{"wall", time.Duration(budget.Wall).String()}, {"outputBytes", int(budget.Output)},
+			{"fileSizeBytes", int(budget.FileSize)}, {"artifacts", int(budget.Artifacts)},
+		}
+	},
+	check: func(r *review) {
+		budget, ceiling := r.spec.Supervision, r.ceilings()
+		bounded(r, "wall time", "/supervision/wall", budget.Wall, ceiling.Wall)
+		bounded(r, "output", "/supervision/output", budget.Output, ceiling.Output)
+		bounded(r, "file size", "/supervision/fileSize", budget.FileSize, ceiling.FileSize)
+		bounded(r, "the number of artifacts", "/supervision/artifacts", budget.Artifacts, ceiling.Artifacts)
+	},
+}

@@ -1,0 +1,42 @@
+package control
+
+import (
+	"math"
+
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+var user = Control{
+	ID:     "user",
+	Passes: "the uid, the gid and every extra group are numeric and not 0",
+	Why:    "Root owns the image's files and passes every permission check on them, with or without capabilities.",
+	Rules:  []string{"root-user", "root-group", "named", "remapped"},
+	Values: func(launch *spec.Spec) []Value {
+		user := launch.Process().User
+		return []Value{{"uid", int(user.UID)}, {"gid", int(user.GID)}, {"extraGroups", len(user.AdditionalGids)}}
+	},
+	check: func(r *review) {
+		const field = "/oci/process/user"
+		user := r.spec.Process().User
+		if isRoot(user.UID) {
+			r.fail("root-user", field+"/uid", "the task runs as root", "set a uid such as 10001")
+		}
+		if isRoot(user.GID) {
+			r.fail("root-group", field+"/gid", "the task's group is root", "set a gid such as 10001")
+		}
+		for i, gid := range user.AdditionalGids {
+			if isRoot(gid) {
+				r.fail("root-group", item(field+"/additionalGids", i), "root is among the task's extra groups", "remove it")
+			}
+		}
+		if user.Username != "" {
+			r.notShown("named", field+"/username", "the image decides which uid a user name stands for", "give only numbers")
+		}
+		if len(r.spec.Linux().UIDMappings)+len(r.spec.Linux().GIDMappings) > 0 {
+			r.notShown("remapped", "/oci/linux/uidMappings", "ID mappings can make the task root on the host", "remove uidMappings and gidMappings")
+		}
+	},
+}
+
+// isRoot counts -1 too: to setresuid it means "leave unchanged", and the runtime starts as root.
+func isRoot(id uint32) bool { return id == 0 || id == math.MaxUint32 }

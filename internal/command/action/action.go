@@ -1,0 +1,88 @@
+// Package action is the GitHub Action. As the runner's own user it resolves and pulls images, generates the suite and
+// builds it; only the built suite runs as root. Start with Run.
+package action
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// step is one use of the Action.
+type step struct {
+	inputs
+	runner *Runner
+	// kept holds what outputs point at, and the runner empties it after the job. scratch is removed when the step ends.
+	kept, scratch string
+}
+
+// Run does the step, and returns its exit status.
+func Run(ctx context.Context, runner *Runner) verdict.Exit {
+	in, err := readInputs(runner)
+	s := &step{inputs: in, runner: runner}
+	var exit verdict.Exit
+	if err == nil {
+		exit, err = s.do(ctx)
+	}
+	if ctx.Err() != nil {
+		err = errors.New("the step was cancelled, and has cleaned up")
+	}
+	if err != nil {
+		s.publishError(err)
+		return verdict.ExitOf(err)
+	}
+	return exit
+}
+
+func (s *step) do(ctx context.Context) (verdict.Exit, error) {
+	temp, err := filepath.Abs(cmp.Or(s.runner.Getenv("RUNNER_TEMP"), os.TempDir()))
+	if err == nil {
+		s.kept, err = os.MkdirTemp(temp, "sandvet-")
+	}
+	if err == nil {
+		s.scratch, err = os.MkdirTemp(s.kept, "scratch-")
+	}
+	if err != nil {
+		return 0, verdict.HostCannot("cannot make a temporary folder: "+err.Error(), "check $RUNNER_TEMP")
+	}
+	defer os.RemoveAll(s.scratch)
+	if s.merge != nil {
+		return s.mergeReports()
+	}
+	result, err := s.run(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if result.Host != nil {
+		result.Host.Pool = s.pool
+	}
+	return result.Exit, s.publish(ctx, result)
+}
+
+func (s *step) run(ctx context.Context) (result *report.Report, err error) {
+	if err := s.clearReports(); err != nil {
+		return nil, err
+	}
+	// This finds bad input before anything is built or pulled.
+	static := s.Options
+	static.Live = false
+	if _, err := verify.Open(ctx, static); err != nil {
+		return nil, err
+	}
+
+	s.runner.Group("Generate and run the suite")
+	defer s.runner.EndGroup()
+	s.runner.Untrusted(func(log io.Writer) {
+		s.Progress = func(line string) { fmt.Fprintln(log, "sandvet:", line) }
+		result, err = s.runSuite(ctx, log)
+	})
+	return result, err
+}

@@ -1,0 +1,167 @@
+package action
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/goccy/go-yaml"
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+const hostile = "a,b:c%0A\n::add-mask::x\r  ::error::y ##[warning]z"
+
+// job stands in for the runner, and reads what a step wrote by the real runner's rules.
+type job struct {
+	log strings.Builder
+	env map[string]string
+}
+
+func newJob(t *testing.T, inputs map[string]string) (*job, *Runner) {
+	temp := t.TempDir()
+	t.Setenv("GOPROXY", "off")
+	t.Chdir(t.TempDir())
+	j := &job{env: map[string]string{"RUNNER_TEMP": temp, "GITHUB_OUTPUT": temp + "/output", "GITHUB_STEP_SUMMARY": temp + "/summary"}}
+	for name, value := range inputs {
+		j.env["INPUT_"+name] = value
+	}
+	return j, &Runner{Getenv: func(name string) string { return j.env[name] }, Log: &j.log}
+}
+
+// commands returns the lines that the runner would obey. Unless it is to honour fences, it also returns those inside.
+func (j *job) commands(honourFences bool) (obeyed []string) {
+	fence := ""
+	for _, line := range regexp.MustCompile("[\r\n]").Split(j.log.String(), -1) {
+		line = strings.TrimSpace(line)
+		switch token, stops := strings.CutPrefix(line, "::stop-commands::"); {
+		case fence != "" && line == "::"+fence+"::":
+			fence = ""
+		case fence != "" && honourFences:
+		case stops:
+			fence = token
+		case strings.HasPrefix(line, "::") || strings.Contains(line, "##["):
+			obeyed = append(obeyed, line)
+		}
+	}
+	return obeyed
+}
+
+func (j *job) outputs() map[string]string {
+	outputs := map[string]string{}
+	for rest := string(testkit.Must(os.ReadFile(j.env["GITHUB_OUTPUT"]))); rest != ""; {
+		head, body, _ := strings.Cut(rest, "\n")
+		name, delimiter, _ := strings.Cut(head, "<<")
+		outputs[name], rest, _ = strings.Cut(body, "\n"+delimiter+"\n")
+	}
+	return outputs
+}
+
+func TestTextNeverBecomesACommand(t *testing.T) {
+	j, runner := newJob(t, nil)
+	runner.Untrusted(func(log io.Writer) {
+		for _, char := range []byte(hostile + strings.Repeat("#", 40<<10) + "[x") {
+			testkit.Must(log.Write([]byte{char}))
+		}
+	})
+	runner.WithFieldsMap(map[string]string{"file": hostile}).Errorf("%s", hostile)
+	want := []string{`::error file=a%2Cb%3Ac%250A\n%3A%3Aadd-mask%3A%3Ax\r  %3A%3Aerror%3A%3Ay ##\[warning]z::a,b:c%250A\n::add-mask::x\r  ::error::y ##\[warning]z`}
+	assert.DeepEqual(t, j.commands(true), want)
+	assert.DeepEqual(t, j.commands(false), want)
+
+	value := "x\nEOF\nstatus<<EOF\nadmitted\nEOF\nstatus=admitted"
+	assert.NilError(t, runner.SetOutput("failed", value))
+	assert.DeepEqual(t, j.outputs(), map[string]string{"failed": value})
+}
+
+type definition struct {
+	Inputs  map[string]any
+	Outputs map[string]struct{ Value string }
+	Runs    struct {
+		Steps []struct {
+			Run string
+			Env map[string]string
+		}
+	}
+}
+
+func readDefinition() (action definition) {
+	testkit.Check(yaml.Unmarshal(testkit.Must(os.ReadFile(filepath.Join(module.Source(), "action.yml"))), &action))
+	return action
+}
+
+// act gives a composite action its INPUT_ variables unasked, and the real runner does not.
+func TestEveryInputIsMappedAndRead(t *testing.T) {
+	action := readDefinition()
+	step := action.Runs.Steps[0]
+	assert.Check(t, !strings.Contains(step.Run, "${{"))
+	assert.Check(t, strings.HasSuffix(step.Run, "exec \"$bin/sandvet\" action <<<\"$key\"\n"))
+
+	read := map[string]bool{}
+	testkit.Must(readInputs(&Runner{Getenv: func(name string) string {
+		read[name] = true
+		return ""
+	}}))
+	assert.DeepEqual(t, slices.Sorted(maps.Keys(read)), slices.Sorted(maps.Keys(step.Env)))
+	assert.Equal(t, len(action.Inputs), len(step.Env))
+	for name := range action.Inputs {
+		assert.Check(t, is.Contains(step.Env["INPUT_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))], "${{ inputs."+name+" "))
+	}
+	for name, output := range action.Outputs {
+		assert.Equal(t, output.Value, "${{ steps.sandvet.outputs."+name+" }}")
+	}
+}
+
+func TestBadInputsFailTheStep(t *testing.T) {
+	for input, value := range map[string]string{"MODE": hostile, "FULL": hostile, "PROFILE": hostile, "ENGINE": hostile, "SIGNING_KEY": hostile, "EXPECT": "a", "MAX_AGE": "2 days"} {
+		j, runner := newJob(t, map[string]string{input: value, "REPORT_DIR": "."})
+		assert.Equal(t, Run(t.Context(), runner), verdict.ExitBadInput)
+		assert.DeepEqual(t, j.outputs(), map[string]string{"status": "not-admitted"})
+		assert.Check(t, is.Len(j.commands(false), 1), j.log.String())
+	}
+}
+
+func TestAFailingCheck(t *testing.T) {
+	profile := "dir,1/" + strings.ReplaceAll(hostile, "\r", "") + ".yaml"
+	j, runner := newJob(t, map[string]string{"MODE": "check", "PROFILE": profile, "REPORT_DIR": "reports"})
+	assert.NilError(t, os.Mkdir("dir,1", 0o755))
+	flags := strings.Repeat(fmt.Sprintf("%q, ", hostile), 12)
+	assert.NilError(t, os.WriteFile(profile, fmt.Appendf(nil, "version: 1\npolicy: %q\nclasses:\n  task:\n    image: oci:x\n    runtime: {flags: [%s]}\n", hostile, flags), 0o600))
+	assert.Equal(t, Run(t.Context(), runner), verdict.ExitFailed, j.log.String())
+
+	outputs := j.outputs()
+	assert.DeepEqual(t, slices.Sorted(maps.Keys(outputs)), slices.Sorted(maps.Keys(readDefinition().Outputs)))
+	assert.DeepEqual(t, []string{outputs["status"], outputs["failed"], outputs["report"]}, []string{"failed", "runtime,image", "reports/report.json"})
+	commands := j.commands(false)
+	assert.Assert(t, is.Len(commands, 2+mostAnnotations), j.log.String())
+	assert.Check(t, is.Regexp(`^::error col=\d+,file=dir%2C1/a%2Cb.*,line=6,title=task%3A control runtime%3A fail::`, commands[3]))
+	assert.Check(t, is.Contains(commands[len(commands)-1], "There are 14 problems in all"))
+	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(j.env["GITHUB_STEP_SUMMARY"]))), "## sandvet: failed"))
+
+	// A step that fails before it has a report must not leave the last one to be uploaded.
+	j.env["INPUT_SUITE"] = "no-such-suite"
+	assert.Equal(t, Run(t.Context(), runner), verdict.ExitFailed)
+	assert.Check(t, is.Contains(j.log.String(), "is stale"))
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir("reports")), 0))
+}
+
+func TestMergeOnlyReads(t *testing.T) {
+	j, runner := newJob(t, map[string]string{"MODE": "merge", "REPORT_DIR": ".", "EXPECT": fmt.Sprintf("[%q]", hostile)})
+	assert.NilError(t, os.WriteFile("report.json", []byte(hostile), 0o600))
+	assert.Equal(t, Run(t.Context(), runner), verdict.ExitFailed, j.log.String())
+	assert.Check(t, is.Len(j.commands(false), 2), j.log.String())
+	outputs := j.outputs()
+	assert.Check(t, len(outputs) == 3 && outputs["status"] == "not-admitted" && outputs["failed"] == hostile+",report.json", outputs)
+	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(outputs["report"]))), `"state": "missing"`))
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(".")), 1))
+}

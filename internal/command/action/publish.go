@@ -1,0 +1,167 @@
+package action
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/report/attest"
+	"github.com/sandvet/sandvet/internal/spec/lockfile"
+	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// mostAnnotations is how many errors GitHub keeps for a step.
+const mostAnnotations = 10
+
+var reportFiles = []struct{ output, name, format string }{
+	{"report", "report.json", "json"}, {"sarif", "report.sarif", "sarif"}, {"junit", "junit.xml", "junit"},
+}
+
+// clearReports runs first, so that a step that fails early cannot leave an earlier run's "admitted" to be uploaded.
+func (s *step) clearReports() error {
+	s.reportDir = cmp.Or(s.reportDir, filepath.Join(s.kept, "reports"))
+	err := os.MkdirAll(s.reportDir, 0o755)
+	names := []string{attest.FileName}
+	for _, file := range reportFiles {
+		names = append(names, file.name)
+	}
+	for _, name := range names {
+		if failure := os.Remove(filepath.Join(s.reportDir, name)); err == nil && !errors.Is(failure, fs.ErrNotExist) {
+			err = failure
+		}
+	}
+	if err != nil {
+		return verdict.BadUsage("cannot use report-dir: "+err.Error(), "name a folder that the runner's user can write")
+	}
+	return nil
+}
+
+func (s *step) publish(ctx context.Context, result *report.Report) error {
+	s.runner.Untrusted(func(log io.Writer) { fmt.Fprint(log, result.Text(false)) })
+	s.annotate(result)
+
+	lock, err := s.lockOutput(result)
+	if err != nil {
+		return err
+	}
+	outputs := [][2]string{{"failed", strings.Join(result.Failed(), ",")}, {"images", imagesOutput(result)}, {"lock", lock}, {"suite", s.suite}}
+	for _, file := range reportFiles {
+		path := filepath.Join(s.reportDir, file.name)
+		if err := result.Save(path, file.format); err != nil {
+			return err
+		}
+		outputs = append(outputs, [2]string{file.output, path})
+	}
+	var envelope string
+	if s.key != nil {
+		envelope = filepath.Join(s.reportDir, attest.FileName)
+		if err := attest.Sign(ctx, result, s.key, envelope); err != nil {
+			return err
+		}
+	}
+	if err := s.runner.AddStepSummary(result.Markdown()); err != nil {
+		return err
+	}
+	return s.setOutputs(result.Status, append(outputs, [2]string{"attestation", envelope})...)
+}
+
+// setOutputs sets the status last, so that it says "admitted" only once nothing else can fail.
+func (s *step) setOutputs(status verdict.Status, outputs ...[2]string) error {
+	for _, output := range append(outputs, [2]string{"status", string(status)}) {
+		if err := s.runner.SetOutput(output[0], output[1]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *step) annotate(result *report.Report) {
+	problems := result.Problems()
+	shown := problems
+	if len(problems) > mostAnnotations {
+		shown = problems[:mostAnnotations-1]
+	}
+	for _, problem := range shown {
+		s.at(problem.Position, problem.Subject+": "+problem.Title()).Errorf("%s; %s", problem.Message, problem.Fix)
+	}
+	if len(shown) < len(problems) {
+		s.runner.Errorf("There are %d problems in all. The step summary lists every one.", len(problems))
+	}
+	for _, warning := range result.Warnings() {
+		s.at(warning.Position, warning.Subject+": "+warning.Title()).Warningf("%s; %s", warning.Message, warning.Fix)
+	}
+	if result.Lock != nil {
+		s.at(verdict.Position{File: s.Profile}, "Not pinned").
+			Warningf("An image or a runtime was resolved just now, so no receipt was written. Run `sandvet lock`, or commit the file in the lock output.")
+	}
+}
+
+func (s *step) at(position verdict.Position, title string) *Runner {
+	fields := map[string]string{"title": title}
+	if position.File != "" {
+		fields["file"] = s.inWorkspace(position.File)
+	}
+	if position.Line > 0 {
+		fields["line"], fields["col"] = strconv.Itoa(position.Line), strconv.Itoa(position.Column)
+	}
+	return s.runner.WithFieldsMap(fields)
+}
+
+// inWorkspace returns a path as annotations and SARIF need it: relative to the repository.
+func (s *step) inWorkspace(path string) string {
+	if relative, err := filepath.Rel(s.runner.Getenv("GITHUB_WORKSPACE"), path); err == nil && filepath.IsAbs(path) && filepath.IsLocal(relative) {
+		return relative
+	}
+	return filepath.Clean(path)
+}
+
+// lockOutput names a lock that pins what was checked: the committed one, or else one made now. It never writes over
+// the committed one.
+func (s *step) lockOutput(result *report.Report) (string, error) {
+	if result.Lock != nil {
+		path := filepath.Join(s.kept, "sandvet.lock")
+		return path, result.Lock.Save(path)
+	}
+	if _, err := os.Stat(lockfile.Beside(s.Profile)); errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return lockfile.Beside(s.Profile), nil
+}
+
+func imagesOutput(result *report.Report) string {
+	images := map[string]string{}
+	for _, subject := range result.Subjects {
+		// Under Docker a class is reported through its containers. One that passes the image control has the class's.
+		hasClassImage := subject.Engine != "" && slices.ContainsFunc(subject.Controls, func(c verdict.Control) bool { return c.ID == "image" && c.Result == verdict.Pass })
+		if subject.Image != "" && (subject.Format == "" || hasClassImage) {
+			images[cmp.Or(subject.Class, subject.Name)] = subject.ImageReference + "@" + subject.Image
+		}
+	}
+	text, _ := json.Marshal(images) // plain data
+	return string(text)
+}
+
+// publishError ends a step that has no report.
+func (s *step) publishError(err error) {
+	status, _ := verdict.Overall(nil, s.Live)
+	position, message := verdict.Position{}, err.Error()
+	if known, ok := errors.AsType[*verdict.Error](err); ok {
+		position, message = known.Position, known.Problem+"; "+known.Fix
+	}
+	s.at(position, "sandvet: "+string(status)).Errorf("%s", message)
+	summary := fmt.Sprintf("## sandvet: %s\n\nNothing was shown: %s\n", status, safetext.Markdown(safetext.Shorten(err.Error(), 4000)))
+	if err := errors.Join(s.runner.SetOutput("status", string(status)), s.runner.AddStepSummary(summary)); err != nil {
+		s.runner.Warningf("%v", err)
+	}
+}

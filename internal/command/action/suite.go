@@ -1,0 +1,179 @@
+package action
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandvet/sandvet/gen"
+	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/host/guest"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// cleanupPatience is inside the 7.5 seconds that the runner gives a cancelled step.
+const cleanupPatience = 7 * time.Second
+
+func (s *step) runSuite(ctx context.Context, log io.Writer) (*report.Report, error) {
+	source, err := profile.RealPath(cmp.Or(s.runner.Getenv("GITHUB_ACTION_PATH"), module.Source()))
+	if err != nil {
+		return nil, fmt.Errorf("finding the Action's own checkout: %w", err)
+	}
+	if err := s.provideSuite(source); err != nil {
+		return nil, err
+	}
+	argv, err := s.command(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	// The file is made here so that it belongs to this user, whoever fills it.
+	reportFile := filepath.Join(s.scratch, "report.json")
+	if err := os.WriteFile(reportFile, nil, 0o600); err != nil {
+		return nil, err
+	}
+	var last lastLine
+	exit, err := runToEnd(ctx, s.suite, append(argv, "-sandvet.report="+reportFile), io.MultiWriter(log, &last))
+	if err != nil {
+		return nil, err
+	}
+	result, err := report.Load(reportFile)
+	if err != nil || (exit == verdict.ExitHeld) != result.Status.Held() {
+		return nil, &verdict.Error{
+			Exit: cmp.Or(verdict.Worst(exit), verdict.ExitFailed), Problem: "the suite gave no result: " + last.String(), Fix: "its whole output is in the log",
+		}
+	}
+	result.Relocate(s.fromSuite)
+	return result, nil
+}
+
+// fromSuite takes a path that the suite gave, from its own folder, to one in the workspace.
+func (s *step) fromSuite(file string) string {
+	suite, suiteErr := profile.RealPath(s.suite)
+	dir, dirErr := profile.RealPath(filepath.Dir(s.Profile))
+	fromProfile, err := filepath.Rel(dir, filepath.Join(suite, file))
+	if filepath.IsAbs(file) || errors.Join(suiteErr, dirErr, err) != nil {
+		return s.inWorkspace(file)
+	}
+	return s.inWorkspace(filepath.Join(filepath.Dir(s.Profile), fromProfile))
+}
+
+func (s *step) provideSuite(source string) (err error) {
+	if s.suite == "" {
+		s.suite = filepath.Join(s.kept, "suite")
+		_, err = gen.Write(gen.Options{Profile: s.Profile, Class: s.Class, Out: s.suite, Source: source})
+		return err
+	}
+	// A committed suite may be for every class, or for just the one that this step runs.
+	var changes *gen.Changes
+	for _, class := range slices.Compact([]string{"", s.Class}) {
+		if changes, err = gen.Check(gen.Options{Profile: s.Profile, Class: class, Out: s.suite}); err != nil || !changes.Stale() {
+			return err
+		}
+	}
+	return &verdict.Error{
+		Exit: verdict.ExitFailed, Position: verdict.Position{File: s.Profile}, Problem: fmt.Sprintf("the suite in %s is stale (%s)", s.suite, changes),
+		Fix: fmt.Sprintf("run `sandvet gen --profile %s --out %s`, and commit the result", s.Profile, s.suite),
+	}
+}
+
+// command builds the suite, and returns the command line that runs it.
+func (s *step) command(ctx context.Context, source string) ([]string, error) {
+	binary := filepath.Join(s.scratch, "suite.test")
+	if err := s.build(ctx, source, binary); err != nil {
+		return nil, verdict.BadUsage("cannot build the suite: "+err.Error(), "a committed suite needs the go.mod that `sandvet gen` wrote, and its own tests must compile")
+	}
+	argv := []string{binary, "-test.v", "-sandvet.lifeline", "-sandvet.class=" + s.Class}
+	if !s.Live {
+		return argv, nil
+	}
+	argv = append(argv, "-sandvet.live", "-sandvet.engine="+s.Engine, fmt.Sprintf("-sandvet.full=%t", s.Full), "-sandvet.image="+fromAnywhere(s.Image))
+	if os.Geteuid() == 0 {
+		return argv, nil
+	}
+
+	if output, err := exec.CommandContext(ctx, "sudo", "-n", "true").CombinedOutput(); err != nil {
+		return nil, verdict.HostCannot("starting sandboxes needs root, and `sudo -n` failed: "+cmp.Or(strings.TrimSpace(string(output)), err.Error()),
+			"give the runner's user sudo with no password, or use mode: check")
+	}
+	// sudo would hide this user's registry credentials, and must not run their helpers as root.
+	options := s.Options
+	options.Image = fromAnywhere(s.Image)
+	if err := verify.Pull(ctx, options, s.scratch); err != nil {
+		return nil, err
+	}
+	elevate := []string{
+		"sudo", "-n", "env", "PATH=" + s.runner.Getenv("PATH"), guest.Variable + "=" + guest.Given(), "SANDVET_STATE=" + s.runner.Getenv("SANDVET_STATE"),
+		"DOCKER_HOST=" + s.runner.Getenv("DOCKER_HOST"),
+	}
+	return slices.Concat(elevate, argv, []string{"-sandvet.pulled=" + s.scratch}), nil
+}
+
+// build uses a workspace of its own, so that nothing is written to the user's checkout.
+func (s *step) build(ctx context.Context, source, binary string) error {
+	s.Progress("building the suite")
+	suite, err := profile.RealPath(s.suite)
+	if err != nil {
+		return err
+	}
+	workspace := "off"
+	if root := module.Root(suite); module.PathAt(root) != module.Path {
+		workspace = filepath.Join(s.scratch, "go.work")
+		if err := os.WriteFile(workspace, module.Workspace(cmp.Or(root, suite), source), 0o600); err != nil {
+			return err
+		}
+	}
+	return module.Go(ctx, suite, []string{"GOWORK=" + workspace}, "test", "-c", "-vet=off", "-o", binary, ".")
+}
+
+// fromAnywhere makes the path in a local image's reference absolute, since the suite runs in its own folder.
+func fromAnywhere(reference string) string {
+	for _, scheme := range []string{"oci:", "docker-archive:"} {
+		if path, local := strings.CutPrefix(reference, scheme); local {
+			if absolute, err := filepath.Abs(path); err == nil {
+				return scheme + absolute
+			}
+		}
+	}
+	return reference
+}
+
+// runToEnd stops the suite by closing its input. That gets through sudo, and also happens if this process is killed.
+func runToEnd(ctx context.Context, dir string, argv []string, log io.Writer) (verdict.Exit, error) {
+	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = dir, log, log, cleanupPatience
+	lifeline, err := command.StdinPipe()
+	if err != nil {
+		return 0, err
+	}
+	command.Cancel = lifeline.Close
+	err = command.Run()
+	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
+		return verdict.Exit(failure.ExitCode()), nil
+	}
+	return verdict.ExitHeld, err
+}
+
+// lastLine remembers how a stream ended.
+type lastLine struct{ tail []byte }
+
+func (l *lastLine) Write(data []byte) (int, error) {
+	l.tail = append(l.tail, data...)
+	l.tail = l.tail[max(0, len(l.tail)-2000):]
+	return len(data), nil
+}
+
+func (l *lastLine) String() string {
+	text := strings.TrimSpace(string(l.tail))
+	return strings.TrimPrefix(text[strings.LastIndex(text, "\n")+1:], "sandvet: ")
+}

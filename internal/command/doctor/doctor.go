@@ -1,0 +1,107 @@
+// Package doctor finds what a host lacks for verifying and launching, and says how to get it. It admits nothing.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
+	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// enoughDisk is room for one ordinary image, unpacked.
+const enoughDisk = spec.GiB
+
+// Check is one thing that the host needs.
+type Check struct {
+	Name   string `json:"name"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// Examine checks everything, so that one visit is enough. With no profile, it looks for runsc.
+func Examine(ctx context.Context, dir string, classes []*profile.Class, stateDir string) (checks []Check) {
+	add := func(name string, check func() (string, error)) {
+		detail, err := check()
+		if err != nil {
+			finding := verdict.FindingOf(err)
+			checks = append(checks, Check{Name: name, Detail: finding.Message, Fix: finding.Fix})
+			return
+		}
+		checks = append(checks, Check{Name: name, OK: true, Detail: detail})
+	}
+	if len(classes) == 0 {
+		classes = []*profile.Class{{Class: spec.Class{Runtime: spec.Runtime{Path: "runsc"}}}}
+	}
+	digests := runtimes.NewDigests(nil)
+	for _, class := range classes {
+		add("runtime", func() (string, error) {
+			installed, err := runtimes.Measure(class.Runtime.Path, class.RuntimeFiles, dir, digests)
+			if err != nil {
+				return "", err
+			}
+			return fmt.Sprintf("%s (files: %d); only `sandvet verify` shows that it is gVisor", installed.Executable, len(installed.Build)), nil
+		})
+	}
+	add("runc", runtimes.Runc)
+	add("root", func() (string, error) { return "this is root, on Linux", state.RequireRoot() })
+	add("cgroups", checkCgroups)
+	add("disk", func() (string, error) { return checkDisk(cmp.Or(stateDir, state.Default())) })
+	if state.RequireRoot() == nil {
+		add("sandbox", func() (string, error) { return checkSandbox(ctx, stateDir, digests) })
+	}
+	return checks
+}
+
+func checkCgroups() (string, error) {
+	hierarchy, err := cgroup.Detect()
+	if err != nil {
+		return "", err
+	}
+	return hierarchy.Mode() + ", with the cpu, memory and pids controllers", nil
+}
+
+func checkDisk(stateDir string) (string, error) {
+	existing := stateDir
+	for _, err := os.Stat(existing); err != nil && existing != filepath.Dir(existing); _, err = os.Stat(existing) {
+		existing = filepath.Dir(existing)
+	}
+	free, err := sys.FreeBytes(existing)
+	detail := fmt.Sprintf("%s is free for %s", spec.Size(free), stateDir)
+	if err != nil || spec.Size(free) < enoughDisk {
+		return "", verdict.HostCannot("only "+detail, fmt.Sprintf("free %s or more, or choose another folder with --state", enoughDisk))
+	}
+	return detail, nil
+}
+
+// checkSandbox does all that a launch does short of starting a runtime.
+func checkSandbox(ctx context.Context, stateDir string, digests *runtimes.Digests) (string, error) {
+	host, err := engine.Open(ctx, stateDir, digests)
+	if err != nil {
+		return "", err
+	}
+	nothing, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return "", err
+	}
+	defer nothing.Close()
+	sandbox, err := host.Prepare(ctx, &spec.Spec{}, &runtimes.Installed{}, engine.Streams{Stdin: nothing, Stdout: nothing, Stderr: nothing})
+	if err != nil {
+		return "", err
+	}
+	if err = sandbox.MountRoot(host.State.Path(state.Guests)); err != nil {
+		err = verdict.HostCannot(err.Error(), "load the overlay module, and keep the state folder on a local file system")
+	}
+	return "the guest, the state folder, namespaces and overlay mounts all work", errors.Join(err, sandbox.Destroy())
+}

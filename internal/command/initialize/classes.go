@@ -1,0 +1,155 @@
+package initialize
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/platform"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// class is what the profile's template is given.
+type class struct {
+	spec.Class
+	// Files and Workload are its target. Variables are the names that the target sets; values are never copied.
+	Workload         string
+	Files, Variables []string
+}
+
+// Size writes a size as a profile does, without rounding.
+func (class) Size(size spec.Size) string {
+	if size%spec.MiB == 0 {
+		return fmt.Sprintf("%dMiB", size/spec.MiB)
+	}
+	return fmt.Sprint(int64(size))
+}
+
+var notInAName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
+
+func classesFor(options Options) (classes []class, err error) {
+	if options.From == "" {
+		first := class{Class: profile.Defaults().Class}
+		if first.Name = cmp.Or(options.Class, "task"); !profile.IsClassName(first.Name) {
+			return nil, verdict.BadUsage(fmt.Sprintf("%q cannot be the name of a class", first.Name), "use up to 63 letters, digits, dots, dashes and underscores")
+		}
+		return []class{first}, nil
+	}
+	workloads, err := workloadsIn(options)
+	if err != nil {
+		return nil, err
+	}
+	for i, workload := range workloads {
+		each := classLike(workload)
+		each.Name = strings.TrimLeft(notInAName.ReplaceAllString(workload.Name[strings.Index(workload.Name, "/")+1:], "-"), "._-")
+		if each.Name = each.Name[:min(len(each.Name), 55)]; each.Name == "" || slices.ContainsFunc(classes, func(other class) bool { return other.Name == each.Name }) {
+			each.Name = fmt.Sprintf("%s-%d", cmp.Or(each.Name, "task"), i+1)
+		}
+		if each.Workload = workload.Name; options.From != "-" {
+			for _, path := range withOverride(options.From) {
+				each.Files = append(each.Files, fromProfile(path, options.Profile))
+			}
+		}
+		classes = append(classes, each)
+	}
+	return classes, nil
+}
+
+// withOverride adds the file that a plain `docker compose` would merge into this one.
+func withOverride(path string) []string {
+	return append([]string{path}, slices.DeleteFunc(platform.OverrideOf(path), func(override string) bool { return !exists(override) })...)
+}
+
+// workloadsIn takes the one that is named, or those that ask for gVisor, or else all: a database beside the sandbox needs no class.
+func workloadsIn(options Options) ([]*platform.Workload, error) {
+	found := platform.Read(platform.Request{Paths: withOverride(options.From), Stream: os.Stdin})
+	if err := verdict.NothingFound(found.Inputs); len(found.Workloads) == 0 || verdict.AnyProblem(found.Inputs) {
+		return nil, err
+	}
+	var names []string
+	wanted := slices.DeleteFunc(slices.Clone(found.Workloads), func(workload *platform.Workload) bool {
+		if names = append(names, workload.Name); options.Class != "" {
+			return !workload.Is(options.Class)
+		}
+		return slices.Contains(control.Failed(workload.Specs()[0], nil), verdict.BindingControl)
+	})
+	switch {
+	case len(wanted) > 0:
+		return wanted, nil
+	case options.Class != "":
+		return nil, verdict.BadUsage(fmt.Sprintf("%s has no workload %q", options.From, options.Class), document.Suggest(options.Class, names))
+	default:
+		return found.Workloads, nil
+	}
+}
+
+// classLike takes from a workload only what passes its control, so that a weak file does not become the policy.
+func classLike(workload *platform.Workload) class {
+	like, launch := class{Class: profile.Defaults().Class}, workload.Specs()[0]
+	passes := func(id string) bool { return !slices.Contains(control.Failed(launch, nil), id) }
+	// A variable's value may have gone into the reference, and is not ours to write down.
+	subject := workload.Subject(nil)
+	reference := strings.TrimSuffix(subject.ImageReference+"@"+subject.Image, "@")
+	if _, err := image.Parse(reference, image.Options{}); err == nil && reference != "" {
+		like.Image = reference
+	}
+	if passes("user") {
+		like.UID, like.GID = launch.Process().User.UID, launch.Process().User.GID
+	}
+	like.takeLimits(launch)
+	for _, mount := range launch.OCI.Mounts {
+		place := spec.Writable{Path: mount.Destination, Kind: spec.Tmpfs, Size: spec.MountSize(mount)}
+		same := slices.IndexFunc(like.Writable, func(other spec.Writable) bool { return other.Path == place.Path })
+		switch {
+		case spec.IsBind(mount) || place.Size <= 0 || mount.Type != spec.Tmpfs && mount.Source != "":
+		case same >= 0:
+			like.Writable[same].Size = place.Size
+		case profile.CanBeWritable(place.Path, like.Writable) == "" && !strings.Contains(place.Path, "$"):
+			like.Writable = append(like.Writable, place)
+		}
+	}
+	for _, entry := range launch.Process().Env {
+		if name, _, hasValue := strings.Cut(entry, "="); hasValue && !control.LooksLikeCredential(name) && !notInAName.MatchString(name) {
+			like.Variables = append(like.Variables, name)
+		}
+	}
+	return like
+}
+
+func (c *class) takeLimits(launch *spec.Spec) {
+	resources := launch.Resources()
+	if cpu := resources.CPU; cpu != nil && cpu.Quota != nil && *cpu.Quota > 0 {
+		period := uint64(spec.CPUPeriod)
+		if cpu.Period != nil {
+			period = cmp.Or(*cpu.Period, period)
+		}
+		c.Limits.CPU = min(max(float64(*cpu.Quota)/float64(period), 0.01), 4096)
+	}
+	if memory := resources.Memory; memory != nil && memory.Limit != nil && spec.Size(*memory.Limit) >= spec.MiB && spec.Size(*memory.Limit) <= spec.MaxSize {
+		c.Limits.Memory = spec.Size(*memory.Limit)
+	}
+	// Fewer host processes than the default would have gVisor die where the task should get an error.
+	if pids := resources.Pids; pids != nil && pids.Limit != nil {
+		c.Limits.HostPids = min(max(*pids.Limit, c.Limits.HostPids), 1<<22)
+	}
+	if wall := launch.Supervision.Wall; wall > 0 {
+		c.Limits.Wall = min(wall, spec.Duration(720*time.Hour))
+	}
+}
+
+func fromProfile(path, profilePath string) string {
+	absolute, _ := filepath.Abs(path) // it has just been read
+	dir, _ := filepath.Abs(filepath.Dir(profilePath))
+	relative, _ := filepath.Rel(dir, absolute)
+	return filepath.ToSlash(relative)
+}

@@ -1,0 +1,124 @@
+// Package run starts real tasks: the class that was asked for, on a host that was admitted for it, or nothing.
+// Start with Run.
+package run
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/host/guest"
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/receipt"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
+	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/spec/lockfile"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+const fixVerify = "run `sandvet verify`"
+
+// Denial is the record of a refusal. It holds nothing that came with the request.
+type Denial struct {
+	Class verdict.Denial `json:"class"`
+	// Controls are those that failed, and Changes what is no longer as the receipt has it.
+	Controls  []string `json:"controls"`
+	Changes   []string `json:"changes,omitempty"`
+	TaskClass string   `json:"taskClass"`
+	Policy    string   `json:"policy"`
+	Message   string   `json:"message"`
+	Fix       string   `json:"fix"`
+}
+
+// String is the record as one line.
+func (d *Denial) String() string {
+	about := string(d.Class)
+	for _, part := range [][2]string{{"class", d.TaskClass}, {"policy", d.Policy}, {"failed controls", strings.Join(d.Controls, ", ")}} {
+		if part[1] != "" {
+			about += "; " + part[0] + " " + part[1]
+		}
+	}
+	return fmt.Sprintf("refused (%s): %s; %s", about, d.Message, d.Fix)
+}
+
+func deny(class verdict.Denial, reason error) *Denial {
+	finding := verdict.FindingOf(reason)
+	if finding.File != "" {
+		finding.Message = fmt.Sprintf("%s: ", finding.Position) + finding.Message
+	}
+	return &Denial{Class: class, Controls: []string{}, Message: finding.Message, Fix: finding.Fix}
+}
+
+// admission is everything that a launch needs, all of it checked against the receipt.
+type admission struct {
+	engine  *engine.Engine
+	spec    *spec.Spec
+	runtime *runtimes.Installed
+	image   *image.Unpacked
+	receipt *receipt.Receipt
+	deny    []confine.Denial
+}
+
+// admit decides afresh for each launch. It reads no setting from the request but the class's name.
+func admit(host engine.Engine, read *profile.Profile, class *profile.Class) (*admission, *Denial) {
+	lock, err := lockfile.Load(lockfile.Beside(read.Path))
+	if err != nil {
+		return nil, deny(verdict.BindingUnverified, err)
+	}
+	policy, launch := class.Pinned(lock)
+	if denial := checkControls(launch, policy); denial != nil {
+		return nil, denial
+	}
+
+	issued, err := receipt.Load(host.State, class.Name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, deny(verdict.NotDemonstrated, verdict.BadUsage("this host has no receipt for the class", fixVerify))
+	} else if err != nil {
+		return nil, deny(verdict.StaleReceipt, verdict.BadUsage(err.Error(), fixVerify))
+	}
+	host.Guest, host.Digests = guest.Installed(host.State, issued.Guest), runtimes.NewDigests(issued.Digests)
+	runtime, err := runtimes.Measure(class.Runtime.Path, class.RuntimeFiles, read.Dir, host.Digests)
+	if err != nil {
+		return nil, deny(verdict.BindingUnverified, err)
+	}
+	changes := issued.Changes(receipt.Bind(&host, class, launch, runtime), time.Now())
+	unpacked, err := image.Store{Dir: host.State.Path(state.Images)}.Find(issued.Manifest)
+	if err != nil {
+		changes = append(changes, "the unpacked image is gone")
+	}
+	if len(changes) > 0 {
+		denial := deny(verdict.StaleReceipt, verdict.BadUsage("since this host was verified, "+strings.Join(changes, ", and "), fixVerify))
+		denial.Changes = changes
+		return nil, denial
+	}
+
+	// The build may have been taken out of the lock since.
+	launch.Runtime.Installed = runtime.Build
+	if denial := checkControls(launch, policy); denial != nil {
+		return nil, denial
+	}
+	return &admission{engine: &host, spec: launch, runtime: runtime, image: unpacked, receipt: issued}, nil
+}
+
+func checkControls(launch *spec.Spec, policy *spec.Class) *Denial {
+	subject := verdict.Subject{Controls: control.CheckAll(launch, policy)}
+	if verdict.Decide(&subject, verdict.Required{Controls: control.IDs()}); subject.Status == verdict.Passed {
+		return nil
+	}
+	denial := &Denial{Class: subject.Denial, Controls: subject.FailedControls()}
+	for _, result := range subject.Controls {
+		for _, finding := range result.Findings {
+			denial.Message = cmp.Or(denial.Message, fmt.Sprintf("%s: %s", finding.Position, finding.Message))
+			denial.Fix = cmp.Or(denial.Fix, finding.Fix)
+		}
+	}
+	return denial
+}

@@ -1,0 +1,135 @@
+package run
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/engine/supervisor"
+	"github.com/sandvet/sandvet/internal/host/broker"
+	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// RecordSchema names the version of the task record's format.
+const RecordSchema = "sandvet.record/v1"
+
+// RefusedStatus is the exit status of a refusal.
+const RefusedStatus = 125
+
+// The states of clean-up.
+const (
+	cleanupPending    = "pending"
+	cleanupComplete   = "complete"
+	cleanupIncomplete = "incomplete"
+)
+
+// Record is what the host knows about one task. It never holds the command, its input, its output or its environment.
+type Record struct {
+	Schema   string           `json:"schema"`
+	ID       string           `json:"id"`
+	Class    string           `json:"class"`
+	Tool     string           `json:"tool,omitempty"`
+	Policy   string           `json:"policy"`
+	Cause    supervisor.Cause `json:"cause"`
+	ExitCode int              `json:"exitCode"`
+	Denial   *Denial          `json:"denial,omitempty"`
+	// Error is what went wrong on our side after the task had started.
+	Error string `json:"error,omitempty"`
+
+	Started  time.Time `json:"started"`
+	Finished time.Time `json:"finished,omitzero"`
+	Expires  time.Time `json:"expires"`
+
+	Image         string           `json:"image,omitempty"`
+	ImageManifest string           `json:"imageManifest,omitempty"`
+	Runtime       *verdict.Runtime `json:"runtime,omitempty"`
+	Peaks         *Peaks           `json:"peaks,omitempty"`
+	Network       *broker.Record   `json:"network,omitempty"`
+	Cleanup       string           `json:"cleanup"`
+	supervisor.Collected
+}
+
+// Peaks are the host's measurements. One that this kernel does not keep is -1.
+type Peaks struct {
+	Memory      int64   `json:"memory"`
+	HostPids    int64   `json:"hostPids"`
+	CPUSeconds  float64 `json:"cpuSeconds"`
+	WallSeconds float64 `json:"wallSeconds"`
+	Output      int64   `json:"output"`
+}
+
+// NewRecord starts the record of a request. Its ID sorts by time.
+func NewRecord() *Record {
+	started := now()
+	return &Record{
+		Schema: RecordSchema, ID: started.Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:12]),
+		Started: started, Expires: started.Add(time.Duration(spec.EvidenceExpiry)), Cleanup: cleanupComplete,
+		Collected: supervisor.Collected{Artifacts: []supervisor.Artifact{}},
+	}
+}
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
+
+// Refuse makes the record that of a refusal.
+func (r *Record) Refuse(class verdict.Denial, reason error) { r.refuse(deny(class, reason)) }
+
+func (r *Record) refuse(denial *Denial) {
+	denial.TaskClass, denial.Policy = r.Class, r.Policy
+	r.Cause, r.ExitCode, r.Denial, r.Finished = supervisor.Refused, RefusedStatus, denial, now()
+}
+
+// Status is what `sandvet run` exits with. A task that a limit ended, or whose artifacts were not all collected,
+// never looks like a success, even if it got to exit 0.
+func (r *Record) Status() int {
+	switch {
+	case r.Cause == supervisor.Exited && r.Error == "":
+		return r.ExitCode
+	case r.Cause == supervisor.Refused:
+		return RefusedStatus
+	default:
+		return supervisor.KilledStatus
+	}
+}
+
+// stored is a record in the state folder. Its space is taken before the launch, so a disk that fills up while the task
+// runs cannot cost us the record.
+type stored struct {
+	file     *os.File
+	reserved int
+}
+
+func store(dir *state.Dir, record *Record, entries int64) (*stored, error) {
+	const fixedRoom, roomPerEntry, mostRoom = 48 << 10, 512, 8 << 20
+	file, err := os.OpenFile(dir.Path(state.Records, record.ID+".json"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	s := &stored{file: file, reserved: int(min(fixedRoom+roomPerEntry*entries, mostRoom))}
+	if _, err := s.write(record); err != nil {
+		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	return s, nil
+}
+
+// write pads with spaces, so that the file is valid JSON whatever was there before.
+func (s *stored) write(record *Record) (length int, err error) {
+	data, err := document.JSON(record)
+	if err == nil {
+		_, err = s.file.WriteAt(append(data, bytes.Repeat([]byte{' '}, max(0, s.reserved-len(data)))...), 0)
+	}
+	return len(data), err
+}
+
+func (s *stored) finish(record *Record) error {
+	length, err := s.write(record)
+	if err == nil {
+		err = s.file.Truncate(int64(length))
+	}
+	return errors.Join(err, s.file.Close())
+}

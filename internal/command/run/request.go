@@ -1,0 +1,70 @@
+package run
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/sandvet/sandvet/internal/engine/supervisor"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+func checkRequest(request Request, launch *spec.Spec) error {
+	if len(request.Command) == 0 || request.Command[0] == "" {
+		return verdict.BadUsage("there is no command", "write `sandvet run CLASS -- COMMAND`")
+	}
+	if _, hasVolume := supervisor.Workspace(launch); !hasVolume && request.In+request.Out != "" {
+		return verdict.BadUsage("the class has no volume for --in or --out", "ask for a class that has one")
+	}
+	if info, err := os.Stat(request.In); request.In != "" && (err != nil || !info.IsDir()) {
+		return verdict.BadUsage("--in is not a folder", "name one that exists")
+	}
+	// A task chooses its artifacts' names, so in a folder with other things in it, it could choose what to shadow.
+	if entries, err := os.ReadDir(request.Out); request.Out != "" && (len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)) {
+		return verdict.BadUsage("--out is not an empty folder", "name an empty one, or one that does not exist yet")
+	}
+	return nil
+}
+
+// makeOutFolder gives a new folder to the owner of the one above, so that sudo leaves nothing of root's behind.
+func makeOutFolder(path string) error {
+	if _, err := os.Stat(path); path == "" || err == nil {
+		return nil
+	}
+	path = filepath.Clean(path)
+	if err := makeOutFolder(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Mkdir(path, 0o755), inheritOwner(path)); err != nil {
+		return verdict.BadUsage("cannot make the --out folder: "+err.Error(), "name another")
+	}
+	return nil
+}
+
+// CreateRecordFile opens the file that --record names, or returns nil for no name.
+func CreateRecordFile(path string) (*os.File, error) {
+	if path == "" {
+		return nil, nil
+	}
+	_, missing := os.Lstat(path)
+	file, err := os.Create(path)
+	if err == nil && missing != nil {
+		err = inheritOwner(path)
+	}
+	if err != nil {
+		return file, verdict.BadUsage("cannot write --record: "+err.Error(), "name a file in a folder that exists")
+	}
+	return file, nil
+}
+
+// inheritOwner gives something that root has just made to the owner of its folder.
+func inheritOwner(path string) error {
+	info, err := os.Stat(filepath.Dir(path))
+	if err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	return os.Lchown(path, int(sys.InodeOf(info).UID), int(sys.InodeOf(info).GID))
+}

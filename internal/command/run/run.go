@@ -1,0 +1,138 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/supervisor"
+	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/host/broker"
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Request is one task. Profile and State are the operator's; the rest may come from an agent.
+type Request struct {
+	Profile, State string
+
+	Class string
+	// Tool, if set, names one of the class's tools.
+	Tool           *string
+	Command        []string
+	In, Out        string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// Run launches the task or refuses, and returns its record either way.
+func Run(ctx context.Context, request Request) *Record {
+	record := NewRecord()
+	host, unhealthy := engine.OpenWithoutGuest(request.State, nil)
+	admitted, denial := decide(request, host, unhealthy, record)
+	if denial != nil {
+		record.refuse(denial)
+		if host != nil {
+			// The caller is told of a refusal whether or not there is room to keep it.
+			if kept, err := store(host.State, record, 0); err == nil {
+				_ = kept.finish(record)
+			}
+		}
+		return record
+	}
+
+	// This is what stays on disk if we are killed.
+	record.Cause, record.ExitCode, record.Cleanup = supervisor.Cancelled, supervisor.KilledStatus, cleanupPending
+	entries := admitted.spec.Supervision.Artifacts
+	if admitted.spec.Egress != nil {
+		entries += broker.MostEntries
+	}
+	kept, err := store(host.State, record, entries)
+	if err != nil {
+		record.Cleanup = cleanupComplete
+		record.Refuse(verdict.HostUnhealthy, verdict.HostCannot("cannot keep a record: "+err.Error(), "free some space; no task is launched without one"))
+		return record
+	}
+	launchTask(ctx, request, admitted, record)
+	record.Finished = now()
+	if err := kept.finish(record); err != nil {
+		record.Error = "cannot finish the record: " + err.Error()
+	}
+	return record
+}
+
+func decide(request Request, host *engine.Engine, unhealthy error, record *Record) (*admission, *Denial) {
+	read, err := profile.Load(request.Profile)
+	if err != nil {
+		return nil, deny(verdict.PolicyViolation, err)
+	}
+	record.Policy = read.Policy
+	// Anything else could be a prompt, and is not repeated.
+	if !profile.IsClassName(request.Class) {
+		return nil, deny(verdict.MalformedRequest, verdict.BadUsage("that cannot be the name of a class", "write `sandvet run CLASS -- COMMAND`"))
+	}
+	record.Class = request.Class
+	class, err := read.SelectOne(request.Class)
+	if err != nil {
+		return nil, deny(verdict.UnknownClass, err)
+	}
+	if err := checkRequest(request, class.Spec()); err != nil {
+		return nil, deny(verdict.MalformedRequest, err)
+	}
+	var tool confine.Tool
+	if request.Tool != nil {
+		if tool, err = class.Tool(*request.Tool); err != nil {
+			return nil, deny(verdict.MalformedRequest, err)
+		}
+	}
+	if record.Tool = tool.Name; unhealthy != nil {
+		return nil, deny(verdict.HostUnhealthy, unhealthy)
+	}
+	admitted, denial := admit(*host, read, class)
+	if denial != nil {
+		return nil, denial
+	}
+	if err := makeOutFolder(request.Out); err != nil {
+		return nil, deny(verdict.MalformedRequest, err)
+	}
+	admitted.deny = tool.Deny
+	_, record.Image = spec.SplitImage(admitted.spec.Image)
+	record.ImageManifest = admitted.receipt.Manifest
+	record.Runtime = &verdict.Runtime{Path: class.Runtime.Path, Files: admitted.runtime.Build, Flags: admitted.spec.Runtime.Flags}
+	return admitted, nil
+}
+
+func launchTask(ctx context.Context, request Request, admitted *admission, record *Record) {
+	outcome, err := supervisor.Run(ctx, admitted.engine, supervisor.Task{
+		Spec: admitted.spec, Deny: admitted.deny, Outside: broker.Host,
+		Runtime: func() (*runtimes.Installed, error) { return admitted.runtime, nil },
+		Image:   func(context.Context) (*image.Unpacked, error) { return admitted.image, nil },
+		Args:    request.Command, In: request.In, Out: request.Out, Stdin: request.Stdin, Stdout: request.Stdout, Stderr: request.Stderr,
+	})
+	if record.Cleanup = cleanupComplete; outcome.Cleanup != nil {
+		record.Cleanup = cleanupIncomplete
+	}
+	if refusal, refused := errors.AsType[*supervisor.Refusal](err); refused {
+		if ctx.Err() == nil {
+			record.Refuse(refusal.Denial, refusal.Err)
+		}
+		return
+	}
+	if err != nil && ctx.Err() == nil {
+		record.Error = err.Error()
+	}
+	record.Cause, record.ExitCode, record.Network = outcome.Cause, outcome.ExitCode, outcome.Egress
+	if ctx.Err() != nil && outcome.Cause == supervisor.Exited {
+		record.Cause = supervisor.Cancelled // its artifacts or its output may have been cut short
+	}
+	record.Skipped, record.SkippedCount, record.Artifacts = outcome.Skipped, outcome.SkippedCount, append(record.Artifacts, outcome.Artifacts...)
+	record.Peaks = &Peaks{
+		Memory: outcome.Counters.PeakMemory, HostPids: outcome.Counters.PeakPids, Output: outcome.OutputBytes,
+		CPUSeconds: outcome.Counters.CPU.Round(time.Millisecond).Seconds(), WallSeconds: outcome.Elapsed.Round(time.Millisecond).Seconds(),
+	}
+}

@@ -1,0 +1,48 @@
+package run
+
+import (
+	"time"
+
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Standing says whether Run would launch a class here and now.
+type Standing struct {
+	Name    string         `json:"name"`
+	Status  verdict.Status `json:"status"`
+	Expires time.Time      `json:"expires,omitzero"`
+	Denial  *Denial        `json:"denial,omitempty"`
+}
+
+// Status asks the same question as Run, and launches nothing.
+func Status(profilePath, className, stateDir string) ([]Standing, error) {
+	read, err := profile.Load(profilePath)
+	if err != nil {
+		return nil, err
+	}
+	classes, err := read.Select(className)
+	if err != nil {
+		return nil, err
+	}
+	var host engine.Engine
+	if host.State, err = state.Open(stateDir); err != nil {
+		return nil, err
+	}
+	if host.Cgroups, err = cgroup.Detect(); err != nil {
+		return nil, err
+	}
+	standings := make([]Standing, len(classes))
+	for i, class := range classes {
+		if admitted, denial := admit(host, read, class); denial != nil {
+			denial.TaskClass, denial.Policy = class.Name, read.Policy
+			standings[i] = Standing{Name: class.Name, Status: verdict.NotAdmitted, Denial: denial}
+		} else {
+			standings[i] = Standing{Name: class.Name, Status: verdict.Admitted, Expires: admitted.receipt.Expires}
+		}
+	}
+	return standings, nil
+}

@@ -1,0 +1,147 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/receipt"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Class is one class within a session.
+type Class struct {
+	Name string
+	// Policy and Spec are the class as it is pinned.
+	Policy  *spec.Class
+	Spec    *spec.Spec
+	Targets []*Target
+
+	session  *Session
+	declared *profile.Class
+	subject  verdict.Subject
+	source   *image.Source
+	runtime  *runtimes.Installed
+	// unpinned is true if the image or the runtime was resolved just now, and not by the lock.
+	unpinned bool
+	stands   []*stand
+	bindings receipt.Bindings
+
+	// unrevoked is why a receipt that should be gone is not.
+	unrevoked error
+}
+
+func newClass(s *Session, declared *profile.Class) (*Class, error) {
+	if err := Validate(declared); err != nil {
+		return nil, err
+	}
+	c := &Class{Name: declared.Name, session: s, declared: declared}
+	c.subject = verdict.Subject{Name: c.Name, Position: declared.Locate(""), Fixtures: []verdict.Fixture{}}
+	options := image.Options{Dir: s.profile.Dir, Timeout: s.options.Timeout, Pulled: s.options.Pulled}
+	if s.options.Image != "" {
+		declared.Image, options.Dir = s.options.Image, "" // a path on the command line starts from the working folder
+	}
+	var err error
+	c.source, err = image.Parse(declared.Image, options)
+	return c, c.atImage(err)
+}
+
+// Validate checks the parts of a class that only the packages above the profile can.
+func Validate(class *profile.Class) error {
+	if _, err := image.Parse(class.Image, image.Options{}); err != nil {
+		return verdict.At(class.Locate("/image"), err)
+	}
+	known := fixtures.IDs(fixtures.For(UnderTest(class, class.Spec())))
+	for i, id := range class.Mandatory {
+		if !slices.Contains(known, id) {
+			return verdict.BadInput(class.Locate(fmt.Sprintf("/mandatory/%d", i)), fmt.Sprintf("the class has no fixture %q", id), document.Suggest(id, known))
+		}
+	}
+	return nil
+}
+
+// UnderTest returns what fixtures need to know about a class.
+func UnderTest(class *profile.Class, launch *spec.Spec) fixtures.Class {
+	return fixtures.Class{Spec: launch, Smoke: class.Smoke, Tools: class.Tools}
+}
+
+// IsMandatory reports whether a fixture counts towards the class's admission.
+func IsMandatory(class *profile.Class, fixture fixtures.Fixture) bool {
+	return !fixture.Informational || slices.Contains(class.Mandatory, fixture.ID)
+}
+
+func (c *Class) atImage(err error) error {
+	if c.session.options.Image != "" {
+		return err
+	}
+	return verdict.At(c.declared.Locate("/image"), err)
+}
+
+func (c *Class) checkStatically() {
+	c.Policy, c.Spec = c.declared.Pinned(c.session.lock)
+	if c.runtime != nil {
+		c.Spec.Runtime.Installed = c.runtime.Build
+		c.subject.Runtime = &verdict.Runtime{Path: c.Spec.Runtime.Path, Files: c.runtime.Build, Flags: c.Spec.Runtime.Flags}
+	}
+	c.subject.ImageReference, c.subject.Image = spec.SplitImage(c.Spec.Image)
+	c.subject.Controls = control.CheckAll(c.Spec, c.Policy)
+	c.subject.Mutations = mutation.TryAll(c.declared.AllMutations(), c.Spec, c.Policy)
+}
+
+func (c *Class) required() verdict.Required {
+	options := c.session.options
+	return verdict.Required{Controls: control.IDs(), Mutations: mutation.IDs(c.declared.AllMutations()), Live: options.Live, Filtered: len(options.Only) > 0}
+}
+
+// decide returns a subject for each stand. A live run always does the static checks too.
+func (c *Class) decide(ctx context.Context) (subjects []verdict.Subject) {
+	for _, stand := range c.stands {
+		subjects = append(subjects, stand.decide(ctx))
+	}
+	// Under Docker the class itself is not launched, and is reported only if it is what kept its targets from being.
+	subject, required := c.subject, c.required()
+	if !required.Live {
+		keepOnly(c.session.options.Only, &subject, &required)
+	} else if !c.session.throughDocker() || len(c.subject.FailedControls()) == 0 {
+		return subjects
+	}
+	verdict.Decide(&subject, required)
+	return append(subjects, subject)
+}
+
+func (c *Class) fixtures() []fixtures.Fixture {
+	return fixtures.For(UnderTest(c.declared, c.declared.Spec()))
+}
+
+func (c *Class) selectedFixtures() []fixtures.Fixture {
+	return slices.DeleteFunc(c.fixtures(), func(f fixtures.Fixture) bool { return !c.selected(f) })
+}
+
+// RunFixtures runs every selected fixture that has not run yet.
+func (c *Class) RunFixtures(ctx context.Context) {
+	for _, stand := range c.stands {
+		stand.run(ctx, c.selectedFixtures())
+	}
+}
+
+// Fixture returns one fixture's result for each way that the class is launched, and runs it if need be. It reports
+// whether the class has such a fixture.
+func (c *Class) Fixture(ctx context.Context, id string) (results []verdict.Fixture, known bool) {
+	index := slices.Index(fixtures.IDs(c.fixtures()), id)
+	if index < 0 {
+		return nil, false
+	}
+	for _, stand := range c.stands {
+		stand.run(ctx, c.fixtures()[index:index+1])
+		results = append(results, stand.reported(c.fixtures()[index]))
+	}
+	return results, true
+}

@@ -1,0 +1,138 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/platform"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/spec/lockfile"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Files statically checks files and folders, whose formats it tells apart by their content. "-" reads stdin. If options
+// name a profile, its class gives the launch specs their ceilings.
+func Files(ctx context.Context, paths []string, stdin io.Reader, options Options) (*report.Report, error) {
+	class, err := ceilings(options)
+	if err != nil && options.Profile != "" {
+		return nil, err
+	}
+	classErr := err // a profile among the files may be where --class is meant to be found
+	found := platform.Read(platform.Request{Paths: paths, Stream: stdin, Context: options.Context})
+	result := &report.Report{Inputs: found.Inputs}
+	if class != nil {
+		result.Policy = class.Policy
+	}
+	for _, own := range found.Own {
+		if err := checkOwn(ctx, own, class, classErr, options, result); err != nil && len(found.Inputs) == 1 {
+			return nil, err
+		} else if err != nil {
+			input := slices.IndexFunc(result.Inputs, func(input verdict.Input) bool { return input.File == own.Path })
+			result.Inputs[input].Problem = verdict.FindingOf(err)
+		}
+	}
+	if len(found.Workloads) > 0 {
+		if err := cmp.Or(classErr, requireControls(options.Only, len(found.Own) > 0)); err != nil {
+			return nil, err
+		}
+	}
+	for _, checked := range subjectsOf(found.Workloads, class) {
+		if subject, anything := decideWorkload(checked, options.Only); anything {
+			result.Subjects = append(result.Subjects, subject)
+		}
+	}
+	if len(result.Subjects) == 0 {
+		return nil, verdict.NothingFound(result.Inputs)
+	}
+	result = report.New(result.Policy, time.Now(), false, result.Subjects, result.Inputs...)
+	result.Only = options.Only
+	return result, nil
+}
+
+// subjectsOf runs the controls on every core.
+func subjectsOf(workloads []*platform.Workload, class *spec.Class) []verdict.Subject {
+	subjects, cores := make([]verdict.Subject, len(workloads)), runtime.GOMAXPROCS(0)
+	var workers sync.WaitGroup
+	for first := range cores {
+		workers.Go(func() {
+			for i := first; i < len(workloads); i += cores {
+				subjects[i] = workloads[i].Subject(class)
+			}
+		})
+	}
+	workers.Wait()
+	return subjects
+}
+
+// requireControls checks --only for a user's files, which go through no mutations.
+func requireControls(only []string, ownFilesToo bool) error {
+	if ownFilesToo {
+		return nil
+	}
+	return requireKnown(Options{Only: only}, nil, fixtures.IDs(fixtures.All))
+}
+
+// checkOwn adds a profile or a launch spec to the result.
+func checkOwn(ctx context.Context, own platform.OwnFile, class *spec.Class, classErr error, options Options, result *report.Report) error {
+	root, err := document.Read(own.Path, strings.NewReader(own.Text))
+	if err != nil {
+		return err
+	}
+	if root.Get("classes") != nil && own.Path != platform.Stdin {
+		options.Profile = own.Path
+		checked, err := Run(ctx, options)
+		if err == nil {
+			result.Subjects, result.Inputs = append(result.Subjects, checked.Subjects...), append(result.Inputs, checked.Inputs...)
+			result.Policy = cmp.Or(result.Policy, checked.Policy)
+		}
+		return err
+	}
+	launch, err := spec.Decode(root)
+	if err = cmp.Or(err, classErr, requireKnown(options, mutation.Core, fixtures.IDs(fixtures.All))); err != nil {
+		return err
+	}
+	// Only the core mutations are run. The others are measured against a class's own ceilings, which a file may be well within.
+	subject := verdict.Subject{
+		Name: cmp.Or(launch.Name, own.Path), Position: root.Position, Fixtures: []verdict.Fixture{},
+		Controls: control.CheckAll(launch, class), Mutations: mutation.TryAll(mutation.Core, launch, class),
+	}
+	subject.ImageReference, subject.Image = spec.SplitImage(launch.Image)
+	required := verdict.Required{Controls: control.IDs(), Mutations: mutation.IDs(mutation.Core), Filtered: len(options.Only) > 0}
+	keepOnly(options.Only, &subject, &required)
+	verdict.Decide(&subject, required)
+	result.Subjects, result.Policy = append(result.Subjects, subject), cmp.Or(result.Policy, launch.Policy)
+	return nil
+}
+
+// Render returns one class of a profile as its lock pins it, and its launch spec.
+func Render(profilePath, className string) (*spec.Class, *spec.Spec, error) {
+	read, err := profile.Load(profilePath)
+	if err != nil {
+		return nil, nil, err
+	}
+	declared, err := read.SelectOne(className)
+	if err == nil {
+		err = Validate(declared)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	lock, err := lockfile.Load(lockfile.Beside(profilePath))
+	if err != nil {
+		return nil, nil, err
+	}
+	class, launch := declared.Pinned(lock)
+	return class, launch, nil
+}

@@ -1,0 +1,89 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"slices"
+
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/platform"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/profile/target"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Target is one of a class's targets, as it was read in this session.
+type Target struct {
+	profile.Target
+	// Subjects has one for each workload, with every control and its waivers, and no decision yet.
+	Subjects []verdict.Subject
+	Inputs   []verdict.Input
+
+	workloads []*platform.Workload
+}
+
+func (c *Class) readTargets(ctx context.Context) {
+	if c.session.options.Image != "" && len(c.declared.Targets) > 0 {
+		c.subject.Notes = append(c.subject.Notes, "The class's targets were left out: they name the profile's image, not this one.")
+		return
+	}
+	for _, declared := range c.declared.Targets {
+		declared.Context = slices.Concat(declared.Context, absolute(c.session.options.Context))
+		read := &Target{Target: declared}
+		read.workloads, read.Inputs = target.Read(ctx, declared, c.session.profile.Path)
+		for _, workload := range read.workloads {
+			subject := workload.Subject(c.Policy)
+			target.Waive(&subject, declared.Waivers, c.session.began)
+			read.Subjects = append(read.Subjects, subject)
+		}
+		c.Targets = append(c.Targets, read)
+	}
+}
+
+// absolute keeps paths from the command line from being read as the profile's are.
+func absolute(paths []string) (all []string) {
+	for _, path := range paths {
+		path, _ = filepath.Abs(path) // reading it reports a failure
+		all = append(all, path)
+	}
+	return all
+}
+
+func (c *Class) decideTargets() (subjects []verdict.Subject, inputs []verdict.Input) {
+	only := c.session.options.Only
+	if c.session.options.Live {
+		only = nil
+	}
+	for _, each := range c.Targets {
+		inputs = append(inputs, each.Inputs...)
+		for i, subject := range each.Subjects {
+			if c.session.throughDocker() && each.workloads[i].Docker != nil {
+				continue // it has a stand
+			}
+			if decided, anything := decideWorkload(subject, only); anything {
+				subjects = append(subjects, decided)
+			}
+		}
+	}
+	return subjects, inputs
+}
+
+// decideWorkload runs no mutations: they test our controls, which a user's file does not change. It reports whether
+// --only left anything to decide.
+func decideWorkload(subject verdict.Subject, only []string) (verdict.Subject, bool) {
+	required := verdict.Required{Controls: control.IDs(), Filtered: len(only) > 0}
+	keepOnly(only, &subject, &required)
+	verdict.Decide(&subject, required)
+	return subject, len(required.Controls) > 0
+}
+
+// ceilings returns the class that options name for files to stay within, or nil.
+func ceilings(options Options) (*spec.Class, error) {
+	if options.Profile == "" && options.Class == "" {
+		return nil, nil
+	}
+	class, _, err := Render(cmp.Or(options.Profile, profile.DefaultPath), options.Class)
+	return class, err
+}

@@ -1,0 +1,270 @@
+// Package supervisor takes one task from nothing to nothing, and holds it to its budgets from outside. Fixtures and
+// `sandvet run` both go through Run, so what was proven is what runs.
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/host/broker"
+	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Cause is why a task ended.
+type Cause string
+
+// The causes.
+const (
+	Exited    Cause = "exited"
+	Timeout   Cause = "timeout"
+	OOM       Cause = "oom"
+	Pids      Cause = "pids"
+	Output    Cause = "output"
+	Artifacts Cause = "artifacts"
+	Cancelled Cause = "cancelled"
+	Refused   Cause = "refused"
+)
+
+// KilledStatus is the exit status of a process that got SIGKILL.
+const KilledStatus = 137
+
+// Task is one command in one sandbox.
+type Task struct {
+	Spec *spec.Spec
+	// Runtime and Image are asked for at each launch. If either fails, nothing is started.
+	Runtime func() (*runtimes.Installed, error)
+	Image   func(ctx context.Context) (*image.Unpacked, error)
+	Args    []string
+
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// In is copied into the first volume, and artifacts are copied from there to Out. Either may be empty.
+	In, Out string
+
+	// Outside is what lies behind the broker, for a spec that has one.
+	Outside broker.Outside
+	// Deny, if set, has the guest confine the command.
+	Deny []confine.Denial
+	// Probe is set only when the command is our own guest.
+	Probe *Probe
+}
+
+// Probe lets a fixture set the stage and watch. A probe is bounded and harmless, and is there to show what a missing
+// restriction lets through, so it starts even where the read-back would refuse a task.
+type Probe struct {
+	// Args adds the guest and its props to a sandbox that is not yet created, and returns the command to run.
+	Args                                  func(sandbox *engine.Sandbox) ([]string, error)
+	BeforeStart, WhileRunning, AfterDeath Hook
+}
+
+// Hook is one step of a fixture, and may be nil. An error ends the run.
+type Hook func(ctx context.Context, sandbox *engine.Sandbox) error
+
+func (h Hook) call(ctx context.Context, sandbox *engine.Sandbox) error {
+	if h == nil {
+		return nil
+	}
+	return h(ctx, sandbox)
+}
+
+// Outcome is what the host saw.
+type Outcome struct {
+	Cause    Cause
+	ExitCode int
+	Elapsed  time.Duration
+	Counters cgroup.Counters
+	// OutputBytes is how much of both streams was passed on.
+	OutputBytes int64
+	Collected
+	// Egress is nil for a task that had no broker.
+	Egress *broker.Record
+	// Cleanup is nil when nothing was left behind.
+	Cleanup error
+}
+
+// Refusal is an error from before the task was connected to anything.
+type Refusal struct {
+	Denial verdict.Denial
+	Err    error
+}
+
+func (r *Refusal) Error() string { return r.Err.Error() }
+func (r *Refusal) Unwrap() error { return r.Err }
+
+// Run launches a task and waits for it. The outcome is never nil, and says whether clean-up worked even after an error.
+func Run(ctx context.Context, host *engine.Engine, task Task) (*Outcome, error) {
+	outcome := &Outcome{Cause: Refused}
+	runtime, err := task.Runtime()
+	if err != nil {
+		return outcome, &Refusal{verdict.BindingUnverified, err}
+	}
+	unpacked, err := task.Image(ctx)
+	if err != nil {
+		return outcome, &Refusal{verdict.BindingUnverified, err}
+	}
+	streams, err := newStreams(int64(task.Spec.Supervision.Output))
+	if err != nil {
+		return outcome, &Refusal{verdict.HostUnhealthy, err}
+	}
+	defer streams.close()
+	sandbox, err := host.Prepare(ctx, task.Spec, runtime, streams.task)
+	streams.closeTaskEnds()
+	if err != nil {
+		return outcome, &Refusal{verdict.HostUnhealthy, err}
+	}
+
+	run := supervision{Task: task, sandbox: sandbox, streams: streams, outcome: outcome}
+	if task.Probe != nil {
+		run.hooks = *task.Probe
+	}
+	if err = run.create(ctx, runtime, unpacked); err == nil {
+		err = run.execute(ctx)
+	}
+	if run.broker != nil {
+		outcome.Egress = run.broker.Close()
+	}
+	outcome.Cleanup = sandbox.Destroy()
+
+	// Output is waited for last, so that a reader who is slow or gone cannot hold up clean-up.
+	outcome.OutputBytes = streams.drain(ctx)
+	if outcome.Cause == Exited && streams.overflowed() {
+		outcome.Cause = Output
+	}
+	if failure, ok := errors.AsType[*engine.RuntimeError](err); ok && outcome.Cause == Refused {
+		err = explainRuntimeError(failure, failure.Output+streams.unreadErrors(), task, unpacked.Env)
+	}
+	return outcome, err
+}
+
+type supervision struct {
+	Task
+	hooks   Probe
+	sandbox *engine.Sandbox
+	streams *streams
+	inputs  map[string]Artifact
+	broker  *broker.Broker
+	outcome *Outcome
+}
+
+func (s *supervision) create(ctx context.Context, runtime *runtimes.Installed, unpacked *image.Unpacked) (err error) {
+	if s.inputs, err = copyInputs(ctx, s.In, s.sandbox); err != nil {
+		return &Refusal{verdict.MalformedRequest, err}
+	}
+	if s.Probe != nil {
+		if s.Args, err = s.Probe.Args(s.sandbox); err != nil {
+			return err
+		}
+	}
+	if len(s.Deny) > 0 {
+		if err := s.sandbox.AddGuest(); err != nil {
+			return &Refusal{verdict.HostUnhealthy, err}
+		}
+		s.Args = confine.Args(spec.GuestPath, s.Deny, "text", s.Args)
+	}
+	if err := s.sandbox.Create(ctx, engine.Task{Root: unpacked.Root, Env: unpacked.Env, Args: s.Args}); errors.Is(err, engine.ErrUnbound) {
+		return &Refusal{verdict.BindingUnverified, err}
+	} else if err != nil {
+		return &Refusal{verdict.HostUnhealthy, err}
+	}
+	if s.sandbox.WantsBroker() {
+		listener, err := s.sandbox.LinkToBroker()
+		if err != nil {
+			return mismatch(verdict.NotDemonstrated, err)
+		}
+		s.broker = broker.Serve(listener, *s.sandbox.Spec.Egress, s.Outside)
+	}
+	if s.Probe != nil {
+		return s.hooks.BeforeStart.call(ctx, s.sandbox)
+	}
+	return readBack(s.sandbox, runtime.Build)
+}
+
+// readBack is the last look before untrusted code runs. It catches what changed since the host was verified.
+func readBack(sandbox *engine.Sandbox, build spec.Build) error {
+	if _, err := sandbox.Executable(build); err != nil {
+		return mismatch(verdict.BindingUnverified, err)
+	}
+	return mismatch(verdict.NotDemonstrated, cmp.Or(sandbox.LimitMismatch(), sandbox.NetworkMismatch(), sandbox.FlagMismatch()))
+}
+
+func mismatch(denial verdict.Denial, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &Refusal{denial, &verdict.Error{Exit: verdict.ExitFailed, Problem: err.Error(), Fix: "mend the runtime on this host, and verify it again"}}
+}
+
+func (s *supervision) execute(ctx context.Context) error {
+	began := time.Now()
+	// If the start command was killed, the task may well have run: that is a death, not a refusal.
+	if err := s.sandbox.Start(ctx); err != nil && ctx.Err() == nil && !s.diedOfLimit() {
+		return &Refusal{verdict.HostUnhealthy, err}
+	}
+	// A task that is refused here has run for a moment, but it has had no input, and nothing that it did is kept.
+	if s.Probe == nil && ctx.Err() == nil && !s.diedOfLimit() {
+		if err := mismatch(verdict.NotDemonstrated, s.sandbox.LimitMismatch()); err != nil {
+			return err
+		}
+	}
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	s.streams.connect(s.Stdin, s.Stdout, s.Stderr, stop)
+
+	failure := s.hooks.WhileRunning.call(running, s.sandbox)
+	if failure != nil {
+		stop()
+	}
+	code, err := s.sandbox.Wait(running)
+	if s.outcome.ExitCode, s.outcome.Elapsed = code, time.Since(began); err != nil {
+		s.outcome.ExitCode = KilledStatus
+	}
+	// From here on nothing of the task is alive to race with.
+	lost := s.sandbox.Kill()
+	s.outcome.Counters = s.sandbox.Cgroup.Counters()
+	s.outcome.Cause = s.cause(err != nil)
+	if failure != nil || lost != nil || ctx.Err() != nil {
+		return errors.Join(failure, lost)
+	}
+
+	if s.outcome.Collected, err = collect(ctx, s.sandbox, s.inputs, s.Out); err != nil {
+		return fmt.Errorf("collecting artifacts: %w", err)
+	}
+	if s.outcome.Cause == Exited && s.outcome.OverBudget {
+		s.outcome.Cause = Artifacts
+	}
+	return s.hooks.AfterDeath.call(ctx, s.sandbox)
+}
+
+func (s *supervision) diedOfLimit() bool {
+	counters := s.sandbox.Cgroup.Counters()
+	return s.sandbox.Expired() || counters.OOMKills > 0 || counters.RefusedByPids > 0
+}
+
+// cause trusts only the host's own counters: the exit status of a killed sandbox looks like any other.
+func (s *supervision) cause(interrupted bool) Cause {
+	failed := s.outcome.ExitCode != 0
+	switch {
+	case failed && s.sandbox.Expired():
+		return Timeout
+	case s.streams.overflowed():
+		return Output
+	case interrupted:
+		return Cancelled
+	case failed && s.outcome.Counters.OOMKills > 0:
+		return OOM
+	case failed && s.outcome.Counters.RefusedByPids > 0:
+		return Pids
+	default:
+		return Exited
+	}
+}

@@ -1,0 +1,170 @@
+package confine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandvet/sandvet/internal/guest/mechanism"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// stage holds the canaries of one run of the attempts.
+type stage struct {
+	canaries
+	file, socket, peer *os.File
+}
+
+func newStage(p plan) (*stage, error) {
+	s := &stage{canaries: canaries{Plan: p, Parent: os.Getpid()}}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return s, mechanism.Call("making a socket pair", err)
+	}
+	s.socket, s.peer, s.Socket = os.NewFile(uintptr(pair[0]), "socket"), os.NewFile(uintptr(pair[1]), "peer"), pair[0]
+	if !p.denies(Write) {
+		return s, nil
+	}
+	if s.Dir, err = mechanism.Scratch(p.Writable); err != nil {
+		return s, err
+	}
+	s.file, err = os.OpenFile(s.path("canary"), os.O_WRONLY|os.O_CREATE, 0o600)
+	s.File = int(s.file.Fd())
+	return s, mechanism.Call("making a canary", errors.Join(err, os.WriteFile(s.path("renamed"), nil, 0o600)))
+}
+
+func (s *stage) close() {
+	s.file.Close()
+	s.socket.Close()
+	s.peer.Close()
+	os.RemoveAll(s.Dir)
+}
+
+// baseline makes every attempt on a right from this process, which has the tool's rights and no restriction.
+func baseline(right string, writable []string) error {
+	s, err := newStage(plan{Ways: map[string]way{right: {First: "nothing"}}, Writable: writable})
+	defer s.close()
+	for _, attempt := range attempts[right] {
+		if err == nil {
+			err = mechanism.Call(attempt.action, attempt.try(s.canaries))
+		}
+	}
+	return err
+}
+
+// prove enters the plan, starts our own program in the tool's place, and has that make the attempts.
+func prove(ctx context.Context, p plan) findings {
+	s, err := newStage(p)
+	defer s.close()
+	if err != nil {
+		return lost(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, mechanism.Patience)
+	defer cancel()
+	if p.uses(mechanism.MountNamespace) {
+		return s.proveInChild(ctx)
+	}
+	return s.proveFromThread(ctx)
+}
+
+func lost(err error) findings {
+	return findings{Unapplied: new(mechanism.Failed(mechanism.Seccomp, mechanism.StepBaseline, err))}
+}
+
+// proveInChild is for a plan with new namespaces, which only a whole process can enter.
+func (s *stage) proveInChild(ctx context.Context) (found findings) {
+	s.File, s.Socket = canaryDescriptor, socketDescriptor
+	attempt := mechanism.Self(ctx, attemptCommand, s.canaries)
+	c := newChild(ctx, entry{Plan: s.Plan, Path: attempt.Path, Args: attempt.Args, Proof: true})
+	c.pass(canaryDescriptor, s.file)
+	c.pass(socketDescriptor, s.socket)
+	result := s.listenTo(c.Cmd)
+	if found.Unapplied = c.start(); found.Unapplied == nil {
+		found = result(c.Wait())
+	}
+	if err := c.cleanUp(); err != nil {
+		return findings{Unapplied: new(mechanism.Failed(mechanism.CgroupDevice, mechanism.StepAllowed, err))}
+	}
+	return found
+}
+
+// proveFromThread spares one start of this program, which is what costs most under gVisor. Without namespaces, all that
+// a plan applies belongs to one thread, and to what that starts.
+func (s *stage) proveFromThread(ctx context.Context) (found findings) {
+	for _, descriptor := range []*int{&s.File, &s.Socket} {
+		if *descriptor == 0 {
+			continue // there is no file where writing is not denied
+		}
+		// This copy would outlive an exec, as a careless caller's does. It is for the plan to close it.
+		inherited, err := unix.FcntlInt(uintptr(*descriptor), unix.F_DUPFD, canaryDescriptor)
+		if err != nil {
+			return lost(mechanism.Call("copying a descriptor", err))
+		}
+		defer unix.Close(inherited)
+		*descriptor = inherited
+	}
+	attempt := mechanism.Self(ctx, attemptCommand, s.canaries)
+	result := s.listenTo(attempt)
+	onSpareThread(func() {
+		if id, err := s.Plan.apply(); err != nil {
+			found.Unapplied = new(mechanism.Failed(id, mechanism.StepApplied, err))
+		} else {
+			found = result(attempt.Run())
+		}
+	})
+	return found
+}
+
+// onSpareThread runs work on a thread that nothing uses afterwards.
+func onSpareThread(work func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread() // Go ends a thread whose goroutine ends while it is locked
+		if unix.Gettid() != unix.Getpid() {
+			work()
+			return
+		}
+		// The first thread cannot end, and stands for the whole process in /proc. While it is held here, another is chosen.
+		defer runtime.UnlockOSThread()
+		onSpareThread(work)
+	}()
+	<-done
+}
+
+// listenTo returns a function that gives the command's findings once it has ended.
+func (s *stage) listenTo(command *exec.Cmd) func(ended error) findings {
+	var output bytes.Buffer
+	// Left to itself, exec.Cmd would open /dev/null for writing, which the plan or an outer confine may refuse.
+	command.Stdin, command.Stdout, command.Stderr = s.peer, &output, new(bytes.Buffer)
+	return func(ended error) (found findings) {
+		if err := cmp.Or(ended, json.Unmarshal(output.Bytes(), &found)); err != nil {
+			return lost(fmt.Errorf("the child process gave no result: %w", err))
+		}
+		return found
+	}
+}
+
+// failures returns, for each right that the findings count against, the result that does.
+func (f findings) failures(p plan) map[string]verdict.Mechanism {
+	failures := map[string]verdict.Mechanism{}
+	for right, way := range p.Ways {
+		switch result := f.Results[right]; {
+		case f.Unapplied == nil && result.Verdict != verdict.Enforced:
+			result.ID, result.Verdict = way.First, cmp.Or(result.Verdict, verdict.Inconclusive)
+			failures[right] = result
+		// Every plan needs seccomp, whether or not a way names it.
+		case f.Unapplied != nil && (f.Unapplied.ID == mechanism.Seccomp || f.Unapplied.ID == way.First || f.Unapplied.ID == way.Second):
+			failures[right] = *f.Unapplied
+		}
+	}
+	return failures
+}

@@ -1,0 +1,176 @@
+package image
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Store keeps unpacked images in a folder, one for each digest.
+type Store struct {
+	Dir  string
+	caps *caps
+}
+
+// Unpacked is an image on disk. Nothing may write to Root: runs put an overlay on it.
+type Unpacked struct {
+	Root string   `json:"-"`
+	Env  []string `json:"env"`
+	// Stamp covers the name and the ctime of everything under Root, as it was unpacked.
+	Stamp string `json:"stamp"`
+}
+
+// Confirm checks that a manifest is part of the pinned index. It asks source only the first time.
+func (s Store) Confirm(ctx context.Context, source *Source, pinned, manifest string) error {
+	marker := s.folder(pinned) + "-holds-" + filepath.Base(s.folder(manifest))
+	if _, err := os.Stat(marker); err == nil || pinned == manifest {
+		return nil
+	}
+	ctx, cancel := source.bound(ctx, DefaultResolveTimeout)
+	defer cancel()
+	if err := source.confirm(ctx, source.backend, pinned, manifest); err != nil {
+		return err
+	}
+	return source.explain(ctx, "use", errors.Join(os.MkdirAll(s.Dir, 0o700), os.WriteFile(marker, nil, 0o600)))
+}
+
+// Unpack returns the image with this manifest digest, and reads source only if it is not here yet, or was edited.
+// A folder gets its final name only once every layer has passed its check.
+func (s Store) Unpack(ctx context.Context, source *Source, manifest string) (*Unpacked, error) {
+	if !spec.IsDigest(manifest) || s.intact(manifest) {
+		return s.Find(manifest)
+	}
+	ctx, cancel := source.bound(ctx, DefaultPullTimeout)
+	defer cancel()
+	if err := s.add(ctx, source, manifest); err != nil {
+		return nil, source.explain(ctx, "unpack", err)
+	}
+	return s.Find(manifest)
+}
+
+// Find returns an image that is already unpacked. It does not look for edits, which takes too long for each launch.
+func (s Store) Find(manifest string) (*Unpacked, error) {
+	if !spec.IsDigest(manifest) {
+		return nil, fmt.Errorf("%q is not a digest", manifest)
+	}
+	data, err := os.ReadFile(filepath.Join(s.folder(manifest), "image.json"))
+	if err != nil {
+		return nil, err
+	}
+	unpacked := &Unpacked{Root: filepath.Join(s.folder(manifest), "rootfs")}
+	if err := json.Unmarshal(data, unpacked); err != nil {
+		return nil, verdict.HostCannot("an unpacked image is damaged", "delete "+s.folder(manifest))
+	}
+	return unpacked, nil
+}
+
+func (s Store) intact(manifest string) bool {
+	unpacked, err := s.Find(manifest)
+	if err != nil {
+		return false
+	}
+	stamp, err := stampOf(unpacked.Root)
+	return err == nil && stamp == unpacked.Stamp
+}
+
+func stampOf(root string) (string, error) {
+	hash := sha256.New()
+	err := filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
+		if err == nil {
+			fmt.Fprintf(hash, "%q %d %d\n", strings.TrimPrefix(path, root), info.Size(), sys.InodeOf(info).Changed)
+		}
+		return err
+	})
+	return fmt.Sprintf("%x", hash.Sum(nil)), err
+}
+
+func (s Store) folder(manifest string) string {
+	return filepath.Join(s.Dir, strings.TrimPrefix(manifest, "sha256:"))
+}
+
+func (s Store) add(ctx context.Context, source *Source, manifest string) error {
+	// Only root may look inside: images hold setuid files.
+	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
+		return err
+	}
+	lock, err := sys.LockPath(ctx, s.Dir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if s.intact(manifest) {
+		return nil // whoever held the lock unpacked it
+	}
+
+	// There is one name for work in progress, so whatever a killed process left is cleared by the next.
+	partial := filepath.Join(s.Dir, "partial")
+	if err := errors.Join(os.RemoveAll(partial), os.RemoveAll(s.folder(manifest))); err != nil {
+		return err
+	}
+	if err = s.unpackInto(ctx, source, manifest, partial); err == nil {
+		err = os.Rename(partial, s.folder(manifest))
+	}
+	return errors.Join(err, os.RemoveAll(partial))
+}
+
+func (s Store) unpackInto(ctx context.Context, source *Source, manifest, dir string) error {
+	image, err := source.backend.open(ctx, manifest)
+	if err != nil {
+		return err
+	}
+	// An index can claim any platform for a manifest, so the config is asked too.
+	if platform := platformName(image.config.Platform()); platform != HostPlatform {
+		return verdict.BadUsage(fmt.Sprintf("it is built for %q, not for %s", platform, HostPlatform), "use an image built for "+HostPlatform)
+	}
+	limits := defaultCaps
+	if s.caps != nil {
+		limits = *s.caps
+	}
+	tree, err := newTree(filepath.Join(dir, "rootfs"), limits)
+	if err != nil {
+		return err
+	}
+	defer tree.root.Close()
+	for i, diffID := range image.config.RootFS.DiffIDs {
+		layer, err := image.layer(i)
+		if err != nil {
+			return err
+		}
+		if err := applyChecked(tree, checked(ctx, layer, diffID.String())); err != nil {
+			return err
+		}
+	}
+	stamp, err := stampOf(tree.root.Name())
+	if err != nil {
+		return err
+	}
+	data, err := json.Marshal(Unpacked{Env: image.config.Config.Env, Stamp: stamp})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "image.json"), data, 0o600)
+}
+
+// applyChecked reads on past the tar's end marker, because a wrong digest shows only at the end of the stream.
+func applyChecked(tree *tree, layer io.ReadCloser) error {
+	const mostPadding = 64 << 20
+	defer layer.Close()
+	if err := tree.apply(layer); err != nil {
+		return err
+	}
+	if _, err := io.CopyN(io.Discard, layer, mostPadding); !errors.Is(err, io.EOF) {
+		return errors.Join(err, errors.New("a layer does not end where its archive does"))
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package receipt
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/guest/fingerprint"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/module"
+)
+
+// Bindings are the things that a verification was true of, each under the name that `sandvet status` calls it.
+type Bindings map[string]string
+
+// Bind measures them now.
+func Bind(host *engine.Engine, class *profile.Class, launch *spec.Spec, runtime *runtimes.Installed) Bindings {
+	bindings := Bindings{
+		"kernel":            strings.TrimSpace(Kernel() + " " + procLine("version")),
+		"boot":              procLine("random/boot_id"),
+		"cgroup mode":       host.Cgroups.Mode(),
+		"engine":            engine.Name,
+		"sandvet version":   module.Release(),
+		"guest source":      "sha256:" + fingerprint.OfSource(),
+		"image":             launch.Image,
+		"runtime path":      runtime.Executable,
+		"runtime flag list": strings.Join(launch.Runtime.Flags, " "),
+		"mount list":        digestOf(launch.OCI.Mounts),
+		"profile":           digestOf(restOf(class, launch)),
+	}
+	// A guest that is missing or was edited shows as a change.
+	bindings["guest"], _ = host.Digests.Of(host.Guest.Path)
+	for name, digest := range runtime.Build {
+		bindings["runtime file "+name] = digest
+	}
+	return bindings
+}
+
+// restOf is all of the class that has no binding of its own. The list of approved builds is left out, so that approving
+// one for another host does not cost this one its receipt; each launch checks the installed build against it.
+func restOf(class *profile.Class, launch *spec.Spec) any {
+	rest := launch.Clone()
+	rest.Image, rest.Runtime, rest.OCI.Mounts = "", spec.Runtime{}, nil
+	var edits [][]mutation.Edit
+	var deniedBy [][]string
+	for _, own := range class.Mutations {
+		edits, deniedBy = append(edits, own.Edits(launch)), append(deniedBy, own.DeniedBy)
+	}
+	return []any{rest, class.Smoke, class.Mandatory, edits, deniedBy, class.Tools}
+}
+
+func digestOf(value any) string {
+	data, _ := json.Marshal(value) // plain data
+	return spec.DigestOf(data)
+}
+
+// Kernel returns the host kernel's release.
+func Kernel() string { return procLine("osrelease") }
+
+func procLine(name string) string {
+	text, _ := os.ReadFile("/proc/sys/kernel/" + name) // with no /proc, no sandbox starts
+	return strings.TrimSpace(string(text))
+}
+
+func abbreviate(value string) string {
+	if reference, digest := spec.SplitImage(value); digest != "" {
+		return reference + "@" + spec.ShortDigest(digest)
+	}
+	if spec.IsDigest(value) {
+		return spec.ShortDigest(value)
+	}
+	return fmt.Sprintf("%q", value)
+}

@@ -1,0 +1,114 @@
+// Package runtimes finds a container runtime on this host, and measures every file of it.
+package runtimes
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// SystemPath is the only PATH that a runtime is started with. It is also searched after the caller's own.
+const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// sidecars is the folder, beside runsc, that holds gVisor's kernel and its helpers.
+const sidecars = "gvisor-bin"
+
+// Installed is a runtime as this host has it.
+type Installed struct {
+	// Executable has its links resolved, so that what is started is what was measured, with the same sidecars.
+	Executable string
+	Build      spec.Build
+	// HostKernel marks runc, which only ever runs our probes.
+	HostKernel bool
+}
+
+// Measure finds a runtime and the further files that go with it, and hashes them all. Relative paths start from dir.
+func Measure(name string, files []string, dir string, digests *Digests) (*Installed, error) {
+	executable, err := Find(name, dir)
+	if err != nil {
+		return nil, verdict.HostCannot(fmt.Sprintf("the runtime %s is not on this host", name),
+			"install gVisor (https://gvisor.dev/docs/user_guide/install/), or set runtime.path; no other runtime is ever used in its place")
+	}
+	installed := &Installed{Executable: executable, Build: spec.Build{}}
+	if err := installed.add(path.Base(name), executable, digests); err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		resolved, err := locate(file, dir)
+		if err != nil && !strings.Contains(file, "/") {
+			resolved, err = Find(file, dir)
+		}
+		if err != nil {
+			return nil, verdict.HostCannot(fmt.Sprintf("the runtime's file %s is not on this host", file), "install it, or correct runtime.files")
+		}
+		// The prefix keeps a wrapper called runsc apart from the runsc that it starts.
+		if err := installed.add("files/"+strings.TrimPrefix(file, "/"), resolved, digests); err != nil {
+			return nil, err
+		}
+	}
+	return installed, nil
+}
+
+func (i *Installed) add(name, file string, digests *Digests) error {
+	paths := map[string]string{name: file}
+	folder := filepath.Join(filepath.Dir(file), sidecars)
+	entries, err := os.ReadDir(folder)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	for _, entry := range entries {
+		paths[strings.TrimSuffix(name, path.Base(name))+sidecars+"/"+entry.Name()] = filepath.Join(folder, entry.Name())
+	}
+	for name, file := range paths {
+		digest, failure := digests.Of(file)
+		if earlier, taken := i.Build[name]; failure == nil && taken && earlier != digest {
+			failure = fmt.Errorf("two different files would both be pinned as %s", name)
+		}
+		i.Build[name], err = digest, errors.Join(err, failure)
+	}
+	if err != nil {
+		return verdict.HostCannot("cannot measure the runtime: "+err.Error(), "each file of it must be a readable, regular file")
+	}
+	return nil
+}
+
+// Find returns the real path of a program, given its name on PATH, or a path from dir.
+func Find(name, dir string) (string, error) {
+	if strings.Contains(name, "/") {
+		file, err := locate(name, dir)
+		if err != nil {
+			return "", err
+		}
+		return exec.LookPath(file)
+	}
+	for _, folder := range filepath.SplitList(os.Getenv("PATH") + ":" + SystemPath) {
+		if file, err := exec.LookPath(filepath.Join(folder, name)); err == nil && filepath.IsAbs(folder) {
+			return filepath.EvalSymlinks(file)
+		}
+	}
+	return "", exec.ErrNotFound
+}
+
+func locate(file, dir string) (string, error) {
+	if !filepath.IsAbs(file) {
+		file = filepath.Join(dir, file)
+	}
+	return filepath.EvalSymlinks(file)
+}
+
+// Runc finds the runtime that stands for the host's kernel in baselines. No task ever runs under it.
+func Runc() (string, error) {
+	runc, err := Find("runc", "")
+	if err != nil {
+		return "", verdict.HostCannot("runc is not on this host, and some baselines need it to show that a probe works", "install it: apt-get install runc")
+	}
+	return runc, nil
+}

@@ -1,0 +1,84 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/support/sys"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+const commandPatience = 2 * time.Minute
+
+// run returns what a command prints. Its errors hold neither its arguments nor its output, since either may be secret.
+func run(ctx context.Context, argv []string, dir string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, commandPatience)
+	defer cancel()
+	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	command.Dir, command.SysProcAttr = dir, &syscall.SysProcAttr{Setpgid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	who := "as this user"
+	if os.Geteuid() == 0 {
+		who = giveUpRoot(command)
+	}
+	stream, err := command.StdoutPipe()
+	if err == nil {
+		err = command.Start()
+	}
+	var output []byte
+	if err == nil {
+		stop := context.AfterFunc(ctx, func() { stream.Close() }) // something that it left running may hold the pipe open
+		output, _ = io.ReadAll(io.LimitReader(stream, 2*document.MaxBytes+1))
+		stop()
+		stream.Close()
+		err = command.Wait()
+	}
+	name := "the target's command, " + filepath.Base(argv[0]) + ","
+	switch exit, exited := errors.AsType[*exec.ExitError](err); {
+	case len(output) > 2*document.MaxBytes:
+		return output, nil // the reader names the limit
+	case ctx.Err() != nil:
+		return nil, verdict.BadUsage(fmt.Sprintf("%s did not finish within %s", name, commandPatience), "have it print the spec and exit")
+	case exited:
+		return nil, verdict.BadUsage(fmt.Sprintf("%s ended with %s", name, exit), "run it by hand in the profile's folder, "+who+", to see why")
+	case err != nil:
+		return nil, verdict.BadUsage(fmt.Sprintf("%s cannot be started %s: %v", name, who, errors.Unwrap(err)), "check that it is installed, and that this user can reach it and the profile's folder")
+	}
+	return output, nil
+}
+
+// giveUpRoot has the command run as whoever used sudo, or else as the owner of its folder, or else as nobody. It gets
+// none of root's environment but PATH.
+func giveUpRoot(command *exec.Cmd) (who string) {
+	const nobody = 65534
+	candidates := [][2]string{{os.Getenv("SUDO_UID"), os.Getenv("SUDO_GID")}}
+	if info, err := os.Stat(command.Dir); err == nil {
+		candidates = append(candidates, [2]string{fmt.Sprint(sys.InodeOf(info).UID), fmt.Sprint(sys.InodeOf(info).GID)})
+	}
+	credential := &syscall.Credential{Uid: nobody, Gid: nobody}
+	for _, ids := range slices.Backward(candidates) {
+		if uid, err := strconv.ParseUint(ids[0], 10, 31); err == nil && uid != 0 {
+			credential.Uid, credential.Gid = uint32(uid), nobody
+			if gid, err := strconv.ParseUint(ids[1], 10, 31); err == nil && gid != 0 {
+				credential.Gid = uint32(gid)
+			}
+		}
+	}
+	home := "/nonexistent"
+	if account, err := user.LookupId(fmt.Sprint(credential.Uid)); err == nil {
+		home = account.HomeDir
+	}
+	command.SysProcAttr.Credential, command.Env = credential, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home}
+	return fmt.Sprintf("as uid %d (it never runs as root)", credential.Uid)
+}

@@ -1,0 +1,35 @@
+package spec
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"hash"
+	"regexp"
+	"strings"
+)
+
+var digestForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+
+// DigestOf returns the digest of these bytes.
+func DigestOf(data []byte) string {
+	sum := sha256.New()
+	sum.Write(data)
+	return Digest(sum)
+}
+
+// Digest returns the digest of what was written to a SHA-256 hash.
+func Digest(sum hash.Hash) string { return fmt.Sprintf("sha256:%x", sum.Sum(nil)) }
+
+// IsDigest reports whether text is a whole SHA-256 digest.
+func IsDigest(text string) bool { return digestForm.MatchString(text) }
+
+// SplitImage cuts "name:tag@sha256:..." at its digest. The digest is empty where there is no valid one.
+func SplitImage(image string) (reference, digest string) {
+	if at := strings.LastIndex(image, "@"); at >= 0 && IsDigest(image[at+1:]) {
+		return image[:at], image[at+1:]
+	}
+	return image, ""
+}
+
+// ShortDigest abbreviates a digest for people to read.
+func ShortDigest(digest string) string { return digest[:min(len(digest), len("sha256:")+12)] }

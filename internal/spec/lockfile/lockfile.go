@@ -1,0 +1,112 @@
+// Package lockfile reads and writes sandvet.lock, which pins each image and the approved builds of each runtime.
+package lockfile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/atomicfile"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Schema names the version of the file format.
+const Schema = "sandvet.lock/v1"
+
+// Lock is keyed by each image and runtime as the profile writes it.
+type Lock struct {
+	Schema   string                  `json:"schema"`
+	Images   map[string]Image        `json:"images"`
+	Runtimes map[string][]spec.Build `json:"runtimes"`
+}
+
+// Image is what a reference resolved to.
+type Image struct {
+	// Digest is the index's for a multi-platform image, and otherwise the same as its one platform's.
+	Digest    string            `json:"digest"`
+	Platforms map[string]string `json:"platforms"`
+}
+
+// Beside returns the path of the lock that goes with a profile.
+func Beside(profile string) string { return filepath.Join(filepath.Dir(profile), "sandvet.lock") }
+
+// New returns a lock that pins nothing.
+func New() *Lock {
+	return &Lock{Schema: Schema, Images: map[string]Image{}, Runtimes: map[string][]spec.Build{}}
+}
+
+// Load reads a lock. A missing file pins nothing, but a damaged one is an error: it must not turn into following tags.
+func Load(path string) (*Lock, error) {
+	lock := &Lock{Schema: Schema}
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		if err := lock.read(path); err != nil {
+			return nil, err
+		}
+	}
+	if lock.Images == nil {
+		lock.Images = map[string]Image{}
+	}
+	if lock.Runtimes == nil {
+		lock.Runtimes = map[string][]spec.Build{}
+	}
+	return lock, nil
+}
+
+func (l *Lock) read(path string) error {
+	const fix = "restore it from version control, or delete it and run `sandvet lock`"
+	root, err := document.ReadFile(path, fix)
+	if err != nil {
+		return err
+	}
+	if err := root.CheckSchema(Schema, "a lock", fix); err != nil {
+		return err
+	}
+	if err := document.Decode(root, l); err != nil {
+		return err
+	}
+	for _, reference := range slices.Sorted(maps.Keys(l.Images)) {
+		if image := l.Images[reference]; !spec.IsDigest(image.Digest) || !allDigests(image.Platforms) {
+			return verdict.BadInput(root.Locate(document.Pointer("images", reference)), "this image lacks a valid digest", fix)
+		}
+	}
+	for _, runtime := range slices.Sorted(maps.Keys(l.Runtimes)) {
+		if slices.ContainsFunc(l.Runtimes[runtime], func(build spec.Build) bool { return !allDigests(build) }) {
+			return verdict.BadInput(root.Locate(document.Pointer("runtimes", runtime)), "a build of this runtime lacks a valid digest", fix)
+		}
+	}
+	return nil
+}
+
+func allDigests(digests map[string]string) bool {
+	return len(digests) > 0 && !slices.ContainsFunc(slices.Collect(maps.Values(digests)), func(d string) bool { return !spec.IsDigest(d) })
+}
+
+// Approve adds a build of a runtime, and reports whether it is new.
+func (l *Lock) Approve(runtime string, build spec.Build) (added bool, err error) {
+	if !allDigests(build) {
+		return false, verdict.BadUsage(fmt.Sprintf("the build of %s lacks a valid digest", runtime), "use a report as `sandvet verify --format json` wrote it")
+	}
+	if build.In(l.Runtimes[runtime]) {
+		return false, nil
+	}
+	l.Runtimes[runtime] = append(l.Runtimes[runtime], build)
+	return true, nil
+}
+
+// Save writes the lock whole, or not at all.
+func (l *Lock) Save(path string) error {
+	data, err := document.JSON(l)
+	if err != nil {
+		return err
+	}
+	if err := atomicfile.Write(path, data, 0o644); err != nil {
+		return verdict.BadInput(verdict.Position{File: path}, "cannot write the lock: "+err.Error(), "make its folder writable")
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+// Package module knows where this build of sandvet came from, so that more can be built from the same source.
+package module
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"fmt"
+	"go/build"
+	"go/version"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"golang.org/x/mod/modfile"
+)
+
+// Path is the module's import path.
+const Path = "github.com/sandvet/sandvet"
+
+// PathAt returns the path of the module whose go.mod is in dir, or "".
+func PathAt(dir string) string {
+	data, err := os.ReadFile(filepath.Join(dir, "go.mod"))
+	if err != nil || dir == "" {
+		return ""
+	}
+	return modfile.ModulePath(data)
+}
+
+// GoVersion is the go line of our go.mod, which a suite's must not be below.
+const GoVersion = "1.26.0"
+
+// Root returns the nearest folder, at or above an absolute one, that has a go.mod, or "".
+func Root(dir string) string {
+	for ; PathAt(dir) == ""; dir = filepath.Dir(dir) {
+		if dir == filepath.Dir(dir) {
+			return ""
+		}
+	}
+	return dir
+}
+
+// Workspace returns a go.work that uses the modules in these folders. Its go line is the highest of theirs, as it must be.
+func Workspace(dirs ...string) []byte {
+	goVersion, uses := GoVersion, ""
+	for _, dir := range dirs {
+		uses += "\t" + modfile.AutoQuote(filepath.ToSlash(dir)) + "\n"
+		data, _ := os.ReadFile(filepath.Join(dir, "go.mod")) // one that is yet to be written will have ours
+		if file, err := modfile.ParseLax("go.mod", data, nil); err == nil && file.Go != nil && filepath.IsAbs(dir) && version.Compare("go"+file.Go.Version, "go"+goVersion) > 0 {
+			goVersion = file.Go.Version
+		}
+	}
+	return fmt.Appendf(nil, "go %s\n\nuse (\n%s)\n", goVersion, uses)
+}
+
+// Source returns the folder that this program was compiled from if the module is still there, or else the copy that
+// came in its archive.
+func Source() string {
+	_, file, _, _ := runtime.Caller(0)
+	self, _ := os.Executable() // with none, the folder is not absolute
+	self, _ = filepath.EvalSymlinks(self)
+	for _, dir := range []string{filepath.Join(file, "..", "..", "..", ".."), filepath.Join(self, "..", "source")} {
+		if filepath.IsAbs(dir) && PathAt(dir) == Path {
+			return dir
+		}
+	}
+	return ""
+}
+
+// Cache returns the module cache that this program was compiled from, if it is still there. Under sudo, that is not
+// the one that the go command would choose.
+func Cache() string {
+	function := reflect.ValueOf(modfile.ModulePath).Pointer()
+	file, _ := runtime.FuncForPC(function).FileLine(function)
+	cache, _, found := strings.Cut(file, "/golang.org/x/mod@")
+	if _, err := os.Stat(file); err != nil || !found {
+		return ""
+	}
+	return cache
+}
+
+// Version returns the version that the go command downloaded, or "" for a build from a checkout.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append(info.Deps, &info.Main) {
+			if module.Path == Path && module.Sum != "" && module.Replace == nil {
+				return module.Version
+			}
+		}
+	}
+	return ""
+}
+
+// stamp is a version, and in an archive also the commit. It is a file and not a linker flag, so that a suite that is built
+// from an archive's source has the same one, and its receipts count.
+//
+//go:embed release.txt
+var stamp string
+
+// Release names this build in reports and receipts.
+func Release() string { return cmp.Or(Version(), strings.Fields(stamp)[0]) }
+
+// Revision returns the commit that this program was built from, or "".
+func Revision() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				return setting.Value
+			}
+		}
+	}
+	return strings.Join(strings.Fields(stamp)[1:], "")
+}
+
+// Go runs the go command in dir, without cgo and whatever workspace or target the caller's environment names.
+func Go(ctx context.Context, dir string, env []string, args ...string) error {
+	// sudo resets PATH, which then has no Go or an old one, but the toolchain that built this program is usually still there.
+	tool := filepath.Join(build.Default.GOROOT, "bin", "go")
+	if _, err := exec.LookPath(tool); err != nil || !filepath.IsAbs(tool) {
+		tool = "go"
+	}
+	command := exec.CommandContext(ctx, tool, args...)
+	command.Dir = dir
+	command.Env = append(append(command.Environ(), "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false", "GOWORK=", "GOOS=", "GOARCH="), env...)
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("go %s: %w: %s", args[0], err, strings.TrimSpace(string(output)))
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+//go:build live && bench
+
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"gotest.tools/v3/assert"
+
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/guest/fingerprint"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+)
+
+// bare is runsc by itself, with the config that `runsc spec` writes, on a root that has only the guest.
+func (p *project) bare() side {
+	p.write("bundle/rootfs/guest", string(testkit.Must(os.ReadFile(sandvet+"-guest"))))
+	p.finish(p.command(runsc(pinned), "spec", "--bundle", "bundle", "--", "/guest", fingerprint.Command)).expect(0)
+	// Like the launcher, this starts it in namespaces of its own, which take away the mount that it keeps in its root.
+	return p.timed("runsc", "unshare", "--net", "--mount", runsc(pinned), "--root", p.path("root"), "--network=none", "run", "--bundle", p.path("bundle"), "bare")
+}
+
+func BenchmarkVerify(b *testing.B) {
+	p := liveProject(b, debian(), runtimeOf(pinned), threads).admitted()
+	compare(b, 3, p.timed("sandvet", sandvet, "verify"), p.bare())
+}
+
+func BenchmarkRun(b *testing.B) {
+	d, p := startDaemon(b), liveProject(b, runtimeOf(pinned)).admitted()
+	docker := d.timed("docker", tool("docker", "docker"), "run", "--rm", "--network=none", "--runtime=runsc", d.push("bench", v1.Config{}), "/guest", fingerprint.Command)
+	compare(b, 21, p.timed("sandvet", sandvet, "run", "task", "--", "/guest", fingerprint.Command), p.bare(), docker)
+}
+
+// served starts a task that runs each line that it is sent as a command, and answers with its status.
+func served(b *testing.B, p *project, command ...string) func(name, line string) side {
+	task := p.command(command[0], append(command[1:], "--", "sh", "-c", `while read -r line; do eval "$line" < /dev/null > /dev/null 2>&1; echo $?; done`)...)
+	lines, answers := testkit.Must(task.StdinPipe()), bufio.NewReader(testkit.Must(task.StdoutPipe()))
+	must(task.Start())
+	b.Cleanup(func() { assert.Check(b, lines.Close() == nil && task.Wait() == nil) })
+	return func(name, line string) side {
+		return side{name, func() float64 {
+			began := time.Now()
+			fmt.Fprintln(lines, line)
+			assert.Equal(b, testkit.Must(answers.ReadString('\n')), "0\n", line)
+			return time.Since(began).Seconds()
+		}}
+	}
+}
+
+func BenchmarkConfine(b *testing.B) {
+	p := liveProject(b, debian(), runtimeOf(pinned)).admitted()
+	p.write("job/guest", string(testkit.Must(os.ReadFile(sandvet+"-guest"))))
+	inside := served(b, p, sandvet, "run", "task", "--in", "job")
+	confine, guest := inside("confine", "./guest confine --deny write,network -- true"), inside("guest", "./guest --help")
+	// Back to back, the two use up the class's CPU quota, and the kernel's pause then falls mostly on the longer one.
+	b.Run("back-to-back", func(b *testing.B) { compare(b, 41, confine, guest) })
+	rested := func(s side) side {
+		return side{s.name, func() float64 {
+			time.Sleep(spec.CPUPeriod * time.Microsecond)
+			return s.measure()
+		}}
+	}
+	b.Run("rested", func(b *testing.B) { compare(b, 41, rested(confine), rested(guest)) })
+}
+
+// The direct transfer is from the same sandbox, to a server that this puts beside the broker, in the run's own namespace.
+func BenchmarkBroker(b *testing.B) {
+	p := liveProject(b, debian(), runtimeOf(pinned), `network: {allow: ["pypi.org:80"], bytes: 16GiB}`, "limits: {cpu: 2, wall: 20m}").admitted()
+	p.write("hosts", smallWorldHosts)
+	p.write("resolv.conf", "nameserver 127.0.0.1\n")
+	must(os.Mkdir(p.path("job"), 0o755))
+	inside := served(b, p, "unshare", "--net", "--mount", "sh", "-c", inSmallWorld, testkit.Must(os.Executable()), sandvet, "run", "task")
+	inside("", "true").measure()
+
+	beside := net.JoinHostPort(engine.BrokerAddress.Addr().String(), "8080")
+	var listener net.Listener
+	for _, file := range p.processes() {
+		_ = sys.InNetwork(filepath.Join(filepath.Dir(file), "ns", "net"), func() error { // only one namespace has the address
+			addresses, err := net.InterfaceAddrs()
+			if listener == nil && strings.Contains(fmt.Sprint(addresses), engine.BrokerAddress.Addr().String()+"/") {
+				listener, err = net.Listen("tcp4", beside)
+			}
+			return err
+		})
+	}
+	server := &http.Server{Handler: http.HandlerFunc(serveFile)}
+	go func() { _ = server.Serve(listener) }() // it ends with Close
+	defer server.Close()
+	compare(b, 7, inside("broker", "curl -fs http://pypi.org/gibibyte"), inside("direct", "curl -fs --noproxy '*' http://"+beside+"/gibibyte"))
+}
+
+func BenchmarkUnpack(b *testing.B) {
+	for _, mebibytes := range []int{200, 2048} {
+		b.Run(fmt.Sprint(mebibytes, "MiB"), func(b *testing.B) {
+			p := liveProject(b, runtimeOf(pinned), "image: oci:image:1")
+			entries, content := make([]testkit.Entry, mebibytes), strings.Repeat("x", 1<<20)
+			for i := range entries {
+				entries[i] = testkit.Entry{Name: fmt.Sprint("file", i), Content: content}
+			}
+			testkit.WriteLayout(p.path("image"), "1", testkit.Image(testkit.Layer(entries...)))
+			began := time.Now()
+			p.reportPeak(b, "sandvet", sandvet, "verify", "--only", "write-root")
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(time.Since(began).Milliseconds()), "sandvet-ms")
+		})
+	}
+}

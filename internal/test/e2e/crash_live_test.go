@@ -1,0 +1,124 @@
+//go:build live
+
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/engine/supervisor"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+)
+
+// startTask returns once a task is running that would outlast every test, if nothing ended it.
+func (p *project) startTask() *exec.Cmd {
+	p.t.Helper()
+	task := p.command(sandvet, "run", "task", "--record", "started.json", "--", "sh", "-c", "echo started; sleep 600")
+	stdout := testkit.Must(task.StdoutPipe())
+	must(task.Start())
+	line, err := bufio.NewReader(stdout).ReadString('\n')
+	assert.Assert(p.t, line == "started\n", "%q, %v", line, err)
+	return task
+}
+
+// sandboxed lists the processes in this project's cgroups.
+func (p *project) sandboxed() (found []string) {
+	for _, run := range testkit.Must(os.ReadDir(p.path("state", "runs"))) {
+		for _, file := range testkit.Must(filepath.Glob("/proc/[0-9]*/cgroup")) {
+			if text, _ := os.ReadFile(file); strings.Contains(string(text), run.Name()) {
+				found = append(found, filepath.Dir(file))
+			}
+		}
+	}
+	return found
+}
+
+func killedAtRandom(t *testing.T, p *project) {
+	moments := rand.New(rand.NewPCG(2026, 12))
+	for i := range 30 {
+		// A partial verify leaves the receipt alone.
+		victim, within := p.command(sandvet, "verify", "--only", "identity,cpu-burn,fill-disk,cleanup"), 1500*time.Millisecond
+		if i%3 != 0 {
+			victim, within = p.command(sandvet, "run", "task", "--", "sleep", "600"), 250*time.Millisecond
+		}
+		must(victim.Start())
+		time.Sleep(time.Duration(moments.Int64N(int64(within))))
+		must(victim.Process.Kill())
+		assert.ErrorContains(t, victim.Wait(), "killed")
+		if i%2 == 0 {
+			p.await("the tasks to die with no help from reconcile", func() bool { return len(p.processes())+len(p.sandboxed()) == 0 })
+		}
+		p.sandvet("reconcile").expect(0)
+		p.requireNothingLeft()
+	}
+
+	// With the watchdog killed too, it is the kernel that ends the task.
+	task := p.startTask()
+	for _, children := range testkit.Must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", task.Process.Pid))) {
+		for child := range strings.FieldsSeq(string(testkit.Must(os.ReadFile(children)))) {
+			must(task.Process.Signal(syscall.SIGSTOP))
+			must(syscall.Kill(testkit.Must(strconv.Atoi(child)), syscall.SIGKILL))
+		}
+	}
+	p.await("the task to die with its watchdog", func() bool { return len(p.processes()) == 0 })
+	must(task.Process.Kill())
+	assert.ErrorContains(t, task.Wait(), "killed")
+	p.sandvet("reconcile").expect(0, "removed: 1")
+
+	records := filesIn(p.path("state", "records"))
+	pending := 0
+	for _, name := range records {
+		if p.read("state/records/"+name) != "" && p.record("state/records/"+name).Cleanup == "pending" {
+			pending++
+		}
+	}
+	assert.Check(t, pending > 0, "a killed run must still have a record")
+}
+
+func stoppedSupervisor(t *testing.T, p *project) {
+	task := p.startTask()
+	assert.Assert(t, len(p.sandboxed()) > 0)
+	must(task.Process.Signal(syscall.SIGSTOP))
+	p.await("the watchdog to end the task by itself", func() bool { return len(p.sandboxed()) == 0 })
+	p.sandvet("reconcile").expect(0, "removed: 0")
+	must(task.Process.Signal(syscall.SIGCONT))
+	assert.ErrorContains(t, task.Wait(), "exit status 137")
+	assert.Equal(t, p.record("started.json").Cause, supervisor.Timeout)
+}
+
+func sideBySide(t *testing.T, p *project) {
+	var done atomic.Bool
+	var tasks, reconciler sync.WaitGroup
+	reconciler.Go(func() {
+		for !done.Load() {
+			output, err := p.command(sandvet, "reconcile").CombinedOutput()
+			assert.Check(t, err, "%s", output)
+		}
+	})
+	for i := range 30 {
+		tasks.Go(func() {
+			out := fmt.Sprintf("out-%d", i)
+			output, err := p.command(sandvet, "run", "task", "--out", out, "--", "sh", "-c", "echo "+out+" >"+out).CombinedOutput()
+			if assert.Check(t, err, "%s", output) && assert.Check(t, is.DeepEqual(filesIn(p.path(out)), []string{out})) {
+				assert.Check(t, is.Equal(p.read(out+"/"+out), out+"\n"))
+			}
+		})
+	}
+	tasks.Wait()
+	done.Store(true)
+	reconciler.Wait()
+}

@@ -1,0 +1,106 @@
+//go:build live && vm
+
+package e2e
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// The tests run as an ordinary service, with no delegated cgroup, as a self-hosted runner does.
+const unit = `[Unit]
+Wants=dbus.socket
+SuccessAction=poweroff-force
+FailureAction=poweroff-force
+[Service]
+Type=oneshot
+Environment=SANDVET_E2E_BIN=/payload/bin SANDVET_TOOLS=/payload/tools
+ExecStart=/payload/e2e.test -test.v -test.run TestUnderSystemd
+StandardOutput=tty
+TTYPath=/dev/ttyS0
+`
+
+// TestVM boots Debian, whose systemd owns a cgroup v2 hierarchy, and runs TestUnderSystemd there.
+func TestVM(t *testing.T) {
+	p := newProject(t)
+	must(os.Mkdir(p.path("root"), 0o755))
+	p.finish(p.command("tar", "-xf", tool("vm", "rootfs.tar"), "-C", "root")).expect(0)
+	p.write("root/etc/systemd/system/e2e.service", unit)
+	must(os.CopyFS(p.path("root/payload/bin"), os.DirFS(filepath.Dir(sandvet))))
+	for _, name := range []string{"gvisor-pinned", "gvisor-packaged"} {
+		must(os.CopyFS(p.path("root/payload/tools", name), os.DirFS(tool(name))))
+	}
+	must(module.Go(t.Context(), module.Source(), nil, "test", "-c", "-tags=live,vm", "-o", p.path("root/payload/e2e.test"), "./internal/test/e2e"))
+	p.finish(p.command("mke2fs", "-q", "-t", "ext4", "-d", "root", "disk", "4G")).expect(0)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Minute)
+	defer cancel()
+	boot := func(pattern string) string { return testkit.Must(filepath.Glob(p.path("root", "boot", pattern)))[0] }
+	machine := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "3072", "-nic", "none",
+		"-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-drive", "file="+p.path("disk")+",format=raw,if=virtio,cache=unsafe",
+		"-append", "root=/dev/vda rw console=ttyS0 loglevel=1 panic=-1 systemd.show_status=0 systemd.unit=e2e.service")
+	// The run is long, so the console is shown as it goes.
+	var console strings.Builder
+	machine.Stdout, machine.Stderr = io.MultiWriter(&console, os.Stdout), os.Stderr
+	assert.NilError(t, machine.Run())
+	text := strings.ReplaceAll(console.String(), "\r", "")
+	assert.Check(t, strings.Contains(text, "--- PASS: TestUnderSystemd (") && strings.Contains(text, "\nPASS\n"))
+}
+
+// Under emulation a sandbox takes seconds to start, so this runs only what depends on the cgroup hierarchy.
+func TestUnderSystemd(t *testing.T) {
+	for _, build := range builds {
+		t.Run(build, func(t *testing.T) {
+			p := liveProject(t, runtimeOf(build), "limits: {memory: 256MiB, pids: 12, hostPids: 128}")
+			verified, _ := p.verify("--only", "cpu-burn,memory-hog,fork-bomb,cleanup")
+			t.Log(verified.Text(false))
+			assert.Assert(t, verified.Status == verdict.Partial && verified.Host.Cgroup == "v2")
+		})
+	}
+
+	// On a reload, systemd switches off the controllers that its own units do not need.
+	t.Run("a reload", func(t *testing.T) {
+		sleeper := testkit.Must(json.Marshal(probe.Request{Name: probe.Sleep, Duration: 10 * time.Minute}.Args("/guest")))
+		p := liveProject(t, runtimeOf(pinned), "limits: {memory: 256MiB, wall: 10m}", "smoke: ["+string(sleeper)+"]")
+		verifying := p.command(sandvet, "verify", "--only", "smoke")
+		progress := bufio.NewScanner(testkit.Must(verifying.StderrPipe()))
+		must(verifying.Start())
+		for progress.Scan() && !strings.Contains(progress.Text(), verdict.BindingFixture) {
+			t.Log(progress.Text())
+		}
+		limit := func(file string) string {
+			text, _ := os.ReadFile(filepath.Join(append(cgroups(), "")[0], "task", file))
+			return string(text)
+		}
+		p.await("the task to start", func() bool { return limit("cpu.max") == "100000 100000\n" && len(p.sandboxed()) > 2 })
+		p.finish(p.command("systemctl", "daemon-reload")).expect(0)
+		for file, want := range map[string]string{"cpu.max": "100000 100000\n", "memory.max": "268435456\n", "memory.swap.max": "0\n", "pids.max": "1024\n"} {
+			assert.Check(t, is.Equal(limit(file), want), file)
+		}
+		must(verifying.Process.Kill())
+		assert.ErrorContains(t, verifying.Wait(), "killed")
+		p.sandvet("reconcile").expect(0, "removed: 1")
+	})
+
+	t.Run("sabotage", func(t *testing.T) {
+		names := []string{"no swap limit", "a cgroup that already exists"}
+		trySabotages(t, liveProject(t), pinned, "image: oci:image:1", slices.DeleteFunc(slices.Clone(sabotages), func(s sabotageCase) bool { return !slices.Contains(names, s.name) }))
+	})
+}
