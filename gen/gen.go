@@ -19,6 +19,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check"
+
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/support/atomicfile"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -32,6 +34,9 @@ const DefaultOut = "sandvet-suite"
 
 // The suffix keeps an ID such as "linux" from being read as a build constraint.
 const suffix = "_gen_test.go"
+
+// suiteFile has TestMain, and records the revision.
+const suiteFile = "suite" + suffix
 
 // Options say what to generate, and where.
 type Options struct {
@@ -51,7 +56,7 @@ type Changes struct {
 	Files int
 	// These are file names.
 	Changed, Missing, LeftOver []string
-	// Notes are things for the user to do.
+	// Notes are things for the user to know or do.
 	Notes []string
 }
 
@@ -60,31 +65,50 @@ func (c *Changes) Stale() bool { return len(c.Changed)+len(c.Missing)+len(c.Left
 
 // String lists the differences.
 func (c *Changes) String() string {
-	const shown = 5
 	var kinds []string
 	for _, kind := range []struct {
 		label string
 		names []string
 	}{{"changed", c.Changed}, {"missing", c.Missing}, {"left over", c.LeftOver}} {
-		if extra := len(kind.names) - shown; extra > 0 {
-			kinds = append(kinds, fmt.Sprintf("%s: %s and %d more", kind.label, strings.Join(kind.names[:shown], ", "), extra))
-		} else if len(kind.names) > 0 {
-			kinds = append(kinds, kind.label+": "+strings.Join(kind.names, ", "))
+		if len(kind.names) > 0 {
+			kinds = append(kinds, kind.label+": "+someOf(kind.names))
 		}
 	}
 	return strings.Join(kinds, "; ")
 }
 
-// Check compares the folder with what the profile generates, and writes nothing.
+func someOf(names []string) string {
+	const shown = 5
+	if extra := len(names) - shown; extra > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), extra)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Check compares the folder with what the profile generates, and writes nothing. It compares which checks there are and
+// what they assert, at the revision that the suite records, so neither new wording nor a newer check makes it stale.
 func Check(options Options) (*Changes, error) {
-	changes, _, err := compare(options)
+	options = options.withDefaults()
+	revision, err := recordedRevision(options.Out)
+	if err != nil {
+		return nil, err
+	}
+	changes, files, err := compare(options, revision, sameContract)
+	if err != nil || changes.Stale() || max(revision, check.First) == check.Revision {
+		return changes, err
+	}
+	latest, err := render(options, check.Revision)
+	maps.DeleteFunc(latest, func(name string, _ []byte) bool { return files[name] != nil })
+	changes.Notes = []string{fmt.Sprintf(
+		"the suite is for revision %d of the checks; those of revision %d run all the same, and `sandvet gen` would add %s",
+		max(revision, check.First), check.Revision, cmp.Or(someOf(slices.Sorted(maps.Keys(latest))), "their assertions"))}
 	return changes, err
 }
 
-// Write brings the folder up to date, and returns what it had to change. If a hand-written file is in the way, it
+// Write brings the folder up to date, to the letter, and returns what it had to change. If a hand-written file is in the way, it
 // writes nothing.
 func Write(options Options) (*Changes, error) {
-	changes, files, err := compare(options)
+	changes, files, err := compare(options.withDefaults(), check.Revision, bytes.Equal)
 	if err != nil {
 		return nil, err
 	}
@@ -110,10 +134,14 @@ func Write(options Options) (*Changes, error) {
 	return changes, nil
 }
 
-func compare(options Options) (*Changes, map[string][]byte, error) {
-	options.Profile = cmp.Or(options.Profile, profile.DefaultPath)
-	options.Out = cmp.Or(options.Out, filepath.Join(filepath.Dir(options.Profile), DefaultOut))
-	files, err := render(options)
+func (o Options) withDefaults() Options {
+	o.Profile = cmp.Or(o.Profile, profile.DefaultPath)
+	o.Out = cmp.Or(o.Out, filepath.Join(filepath.Dir(o.Profile), DefaultOut))
+	return o
+}
+
+func compare(options Options, revision int, same func(a, b []byte) bool) (*Changes, map[string][]byte, error) {
+	files, err := render(options, revision)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -136,7 +164,7 @@ func compare(options Options) (*Changes, map[string][]byte, error) {
 				"this file was not generated, and gen needs its name", "rename it")
 		case generated && !isWanted:
 			changes.LeftOver = append(changes.LeftOver, name)
-		case generated && !bytes.Equal(existing, wanted):
+		case generated && !same(existing, wanted):
 			changes.Changed = append(changes.Changed, name)
 		}
 	}

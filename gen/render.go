@@ -13,6 +13,8 @@ import (
 	"text/template"
 	"unicode"
 
+	"github.com/sandvet/sandvet/internal/check"
+
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
@@ -30,8 +32,8 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"literal": literal, "json": jsonLiteral, "comment": comment, "name": exportedName,
 }).ParseFS(templateFiles, "templates/*.tmpl"))
 
-// check is the data for one file: one control, mutation or fixture, and a case for each class that has it.
-type check struct {
+// testFile is the data for one file: one control, mutation, fixture or target, and a case for each class that has it.
+type testFile struct {
 	kind  string
 	ID    string
 	About any
@@ -39,17 +41,19 @@ type check struct {
 }
 
 type classCase struct {
-	Class     string
-	Values    []control.Value
-	Edits     []mutation.Edit
-	DeniedBy  []string
-	Claims    []fixtures.Claim
-	Mandatory bool
-	Controls  []string
-	Waivers   []verdict.Waiver
+	Class    string
+	Values   []control.Value
+	Edits    []mutation.Edit
+	DeniedBy []string
+	// ClassClaims are those that a target is not held to.
+	Claims, ClassClaims []fixtures.Claim
+	Mandatory           bool
+	Controls            []string
+	Waivers             []verdict.Waiver
 }
 
-func render(options Options) (map[string][]byte, error) {
+// render returns the suite for a revision of the catalogue, or for noRevision.
+func render(options Options, revision int) (map[string][]byte, error) {
 	read, err := profile.Load(options.Profile)
 	if err != nil {
 		return nil, err
@@ -58,7 +62,7 @@ func render(options Options) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	checks, err := checksOf(classes)
+	tests, err := testFilesOf(classes, max(revision, check.First))
 	if err != nil {
 		return nil, err
 	}
@@ -72,59 +76,81 @@ func render(options Options) (map[string][]byte, error) {
 	}
 
 	files := map[string][]byte{}
-	suite := map[string]any{"Profile": filepath.ToSlash(relative), "Class": options.Class, "Policy": read.Policy}
+	suite := map[string]any{"Profile": filepath.ToSlash(relative), "Class": options.Class, "Policy": read.Policy, "Revision": revision}
 	suite["Waivers"] = slices.ContainsFunc(classes, func(class *profile.Class) bool {
 		return slices.ContainsFunc(class.Targets, func(target profile.Target) bool { return len(target.Waivers) > 0 })
 	})
-	if files["suite"+suffix], err = execute("suite", suite); err != nil {
+	if files[suiteFile], err = execute("suite", suite); err != nil {
 		return nil, err
 	}
-	for name, each := range checks {
-		if files[name], err = execute(each.kind, each); err != nil {
+	for name, each := range tests {
+		form := each.kind
+		if form == "fixture" && revision == noRevision {
+			form = "fixture_first"
+		}
+		if files[name], err = execute(form, each); err != nil {
 			return nil, err
 		}
 	}
 	return files, nil
 }
 
-// checksOf works from the classes with nothing pinned, which is what keeps digests out of the suite.
-func checksOf(classes []*profile.Class) (map[string]*check, error) {
-	checks := map[string]*check{}
-	add := func(kind, id string, about any, one classCase) {
-		name := kind + "_" + strings.NewReplacer("_", "__", "-", "_").Replace(id) + suffix
-		if checks[name] == nil {
-			checks[name] = &check{kind: kind, ID: id, About: about}
+// testFilesOf works from the classes with nothing pinned, which is what keeps digests out of the suite.
+func testFilesOf(classes []*profile.Class, revision int) (map[string]*testFile, error) {
+	files := map[string]*testFile{}
+	add := func(kind, id string, since int, about any, one classCase) {
+		if since > revision {
+			return
 		}
-		checks[name].Cases = append(checks[name].Cases, one)
+		name := kind + "_" + strings.NewReplacer("_", "__", "-", "_").Replace(id) + suffix
+		if files[name] == nil {
+			files[name] = &testFile{kind: kind, ID: id, About: about}
+		}
+		files[name].Cases = append(files[name].Cases, one)
 	}
 	brokered := slices.ContainsFunc(classes, func(class *profile.Class) bool { return class.Egress != nil })
 	for _, class := range classes {
 		if err := verify.Validate(class); err != nil {
 			return nil, err
 		}
-		spec := class.Spec()
+		launch := class.Spec()
 		for _, each := range control.All {
 			if brokered {
 				each.Passes = cmp.Or(each.PassesWithBroker, each.Passes)
 			}
-			add("control", each.ID, each, classCase{Class: class.Name, Values: each.Values(spec)})
+			add("control", each.ID, each.Since, each, classCase{Class: class.Name, Values: each.Values(launch)})
 		}
 		for _, each := range class.AllMutations() {
-			add("mutation", each.ID, each, classCase{Class: class.Name, Edits: each.Edits(spec), DeniedBy: mutation.InControlOrder(each.DeniedBy)})
+			deniedBy := control.At(revision, each.Expected(launch, &class.Class))
+			add("mutation", each.ID, each.Since, each, classCase{Class: class.Name, Edits: each.Edits(launch), DeniedBy: deniedBy})
 		}
 		for _, each := range class.Targets {
 			about := each.Source()
 			if each.Workload != "" {
 				about = each.Workload + ", in " + about + ","
 			}
-			add("target", each.ID, about, classCase{Class: class.Name, Controls: control.IDs(), Waivers: each.Waivers})
+			controls := control.At(revision, control.IDs())
+			add("target", each.ID, check.First, about, classCase{Class: class.Name, Controls: controls, Waivers: each.Waivers})
 		}
-		underTest := verify.UnderTest(class, spec)
-		for _, each := range fixtures.For(underTest) {
-			add("fixture", each.ID, each, classCase{Class: class.Name, Claims: each.Claims(underTest), Mandatory: verify.IsMandatory(class, each)})
+		for _, each := range fixtures.For(verify.UnderTest(class, launch)) {
+			add("fixture", each.ID, each.Since, each, fixtureCase(class, each, revision))
 		}
 	}
-	return checks, nil
+	return files, nil
+}
+
+func fixtureCase(class *profile.Class, fixture fixtures.Fixture, revision int) classCase {
+	one := classCase{Class: class.Name, Mandatory: verify.IsMandatory(class, fixture)}
+	for _, claim := range fixture.Claims(verify.UnderTest(class, class.Spec())) {
+		switch {
+		case claim.Since > revision:
+		case claim.OfClass:
+			one.ClassClaims = append(one.ClassClaims, claim)
+		default:
+			one.Claims = append(one.Claims, claim)
+		}
+	}
+	return one
 }
 
 func execute(name string, data any) ([]byte, error) {
@@ -151,7 +177,7 @@ func jsonLiteral(text string) string {
 
 // comment joins text into wrapped line comments. The space after each "//" keeps it from being a directive.
 func comment(parts ...any) string {
-	const width = 112
+	const width = 108
 	var lines []string
 	for word := range strings.FieldsSeq(safetext.Line(fmt.Sprint(parts...))) {
 		if last := len(lines) - 1; last >= 0 && (len(lines[last])+len(word) < width || strings.HasPrefix(word, "+build")) {

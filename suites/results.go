@@ -46,6 +46,8 @@ type Fixture struct {
 	Verdict string
 	// Witness is "host" or "probe".
 	Witness string
+	// Workload names the target that was launched. It is empty for the class's own spec.
+	Workload string
 
 	outcome verdict.Fixture
 }

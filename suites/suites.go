@@ -29,9 +29,13 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/sandvet/sandvet/internal/check"
+	"github.com/sandvet/sandvet/internal/engine/engines"
 
 	"github.com/sandvet/sandvet/gen"
 	"github.com/sandvet/sandvet/internal/command/verify"
@@ -45,6 +49,8 @@ type Config struct {
 	Profile string
 	// Class is empty for a suite that has every class.
 	Class string
+	// Revision is that of the checks that the suite has tests for. Zero is the first.
+	Revision int
 }
 
 // Suite is one generated suite.
@@ -71,7 +77,8 @@ func (s *Suite) Main(m *testing.M) int {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	if s.ctx = ctx; lifeline {
+	s.ctx = ctx
+	if lifeline {
 		// If the parent is gone, so is our output, and dying of that would skip the clean-up.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		go func() {
@@ -94,7 +101,7 @@ func (s *Suite) parseFlags() (lifeline bool) {
 	options := &s.options
 	flag.BoolVar(&options.Live, "sandvet.live", false, "run the live fixtures; needs root and gVisor")
 	flag.BoolVar(&options.Full, "sandvet.full", false, "test slow limits at their real values")
-	flag.StringVar(&options.Engine, "sandvet.engine", "", "what starts the sandboxes: oci or docker")
+	flag.StringVar(&options.Engine, "sandvet.engine", "", "what starts the sandboxes: "+strings.Join(engines.Names(), " or "))
 	flag.StringVar(&options.Class, "sandvet.class", "", "run only this class")
 	flag.StringVar(&options.Image, "sandvet.image", "", "verify this image in place of the profile's")
 	flag.StringVar(&options.State, "sandvet.state", "", "the state folder")
@@ -117,6 +124,7 @@ func (s *Suite) run(m *testing.M) (exit verdict.Exit, err error) {
 		return verdict.ExitHeld, err
 	}
 	defer s.session.Close()
+	s.sayWhatIsNewer()
 	// Where the host can run nothing, the report says so once, in place of a failure from every fixture.
 	if !s.session.HostCannot() {
 		if m.Run() != 0 {
@@ -163,10 +171,28 @@ func (s *Suite) defeatCache() {
 	})
 }
 
-// Stale returns an error if the generated files are not what the profile generates now.
+func (s *Suite) revision() int { return max(s.config.Revision, check.First) }
+
+func (s *Suite) compare() (*gen.Changes, error) {
+	return gen.Check(gen.Options{Profile: s.options.Profile, Class: s.config.Class, Out: "."})
+}
+
+// sayWhatIsNewer leaves any error to the test that calls Stale.
+func (s *Suite) sayWhatIsNewer() {
+	if s.revision() >= check.Revision {
+		return
+	}
+	if changes, err := s.compare(); err == nil {
+		for _, note := range changes.Notes {
+			say(note)
+		}
+	}
+}
+
+// Stale returns an error if the generated files do not assert what the profile says now.
 func (s *Suite) Stale() error {
 	s.defeatCache()
-	changes, err := gen.Check(gen.Options{Profile: s.options.Profile, Class: s.config.Class, Out: "."})
+	changes, err := s.compare()
 	if err != nil || !changes.Stale() {
 		return err
 	}
@@ -193,12 +219,7 @@ func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *
 		if index < 0 {
 			t.Fatalf("the profile has no class %q; run `sandvet gen`", name)
 		}
-		defer func() {
-			if reason := recover(); reason != nil && reason != (judged{}) {
-				panic(reason)
-			}
-		}()
-		test(t, &Class{suite: s, class: s.session.Classes[index]})
+		(&Class{suite: s, class: s.session.Classes[index]}).run(t, test)
 	})
 }
 

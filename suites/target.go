@@ -6,9 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandvet/sandvet/internal/profile/target"
+
 	"gotest.tools/v3/assert/cmp"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -30,7 +31,7 @@ func (c *Class) Target(t testing.TB, id string) Target {
 	if c.suite.options.Image != "" {
 		t.Skip("a target names the profile's image, not the one that -sandvet.image gives")
 	}
-	index := slices.IndexFunc(c.class.Targets, func(target *verify.Target) bool { return target.ID == id })
+	index := slices.IndexFunc(c.class.Targets, func(each *target.Target) bool { return each.ID == id })
 	if index < 0 {
 		t.Fatalf("the class has no target %q; run `sandvet gen`", id)
 	}
@@ -38,11 +39,11 @@ func (c *Class) Target(t testing.TB, id string) Target {
 	if verdict.AnyProblem(read.Inputs) {
 		t.Fatal(safetext.Line(verdict.NothingFound(read.Inputs).Error()))
 	}
-	target := Target{subjects: read.Subjects}
+	found := Target{subjects: read.Subjects}
 	for _, waiver := range read.Waivers {
-		target.Waivers = append(target.Waivers, Waiver{waiver.Control, waiver.Match, waiver.Reason, waiver.Expires})
+		found.Waivers = append(found.Waivers, Waiver{waiver.Control, waiver.Match, waiver.Reason, waiver.Expires})
 	}
-	return target
+	return found
 }
 
 // Holds succeeds if, in every workload, the control passes, is waived, or is one that the format has no field for.

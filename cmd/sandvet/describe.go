@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/sandvet/sandvet/internal/format/formats"
+
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/explain"
 	"github.com/sandvet/sandvet/internal/command/verify"
-	"github.com/sandvet/sandvet/internal/render"
 )
 
 func renderCommand(shared *sharedFlags) *cobra.Command {
@@ -20,7 +21,7 @@ func renderCommand(shared *sharedFlags) *cobra.Command {
 		Example: "  sandvet render --as compose > compose.yaml\n  sandvet render --as docker --format json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			draw, err := render.As(form)
+			draw, err := formats.As(form)
 			if err = cmp.Or(err, shared.requireTextOrJSON()); err != nil {
 				return err
 			}
@@ -32,7 +33,7 @@ func renderCommand(shared *sharedFlags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			for _, warning := range render.Warnings(form, class) {
+			for _, warning := range formats.Warnings(form, class) {
 				say(warning)
 			}
 			_, err = os.Stdout.Write(text)

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 
+	"github.com/sandvet/sandvet/internal/support/safetext"
+
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/gen"
@@ -36,7 +38,11 @@ func genCommand(shared *sharedFlags) *cobra.Command {
 			}
 			summary := fmt.Sprintf("%s is up to date: %d test files", changes.Dir, changes.Files)
 			if changes.Stale() {
-				summary += fmt.Sprintf(" (%d new, %d changed, %d removed); run `go test` there", len(changes.Missing), len(changes.Changed), len(changes.LeftOver))
+				summary = fmt.Sprintf("wrote %s in %s", safetext.Count(len(changes.Missing)+len(changes.Changed), "file"), changes.Dir)
+				if len(changes.LeftOver) > 0 {
+					summary += fmt.Sprint(", and removed ", len(changes.LeftOver))
+				}
+				summary += "; run `go test` there"
 			}
 			for _, note := range changes.Notes {
 				say(note)

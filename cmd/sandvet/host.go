@@ -1,17 +1,16 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"time"
+
+	"github.com/sandvet/sandvet/internal/command/reconcile"
+	"github.com/sandvet/sandvet/internal/engine/engines"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/doctor"
 	"github.com/sandvet/sandvet/internal/command/run"
-	"github.com/sandvet/sandvet/internal/engine"
-	"github.com/sandvet/sandvet/internal/engine/docker"
-	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -63,32 +62,20 @@ func statusCommand(shared *sharedFlags) *cobra.Command {
 func reconcileCommand(shared *sharedFlags) *cobra.Command {
 	var engineName string
 	command := hostCommand(shared, "reconcile", "Remove what crashed runs left", func(command *cobra.Command) error {
-		if err := engine.RequireKnown(engineName); err != nil {
-			return err
-		}
-		dir, err := state.Open(shared.state)
+		result, err := reconcile.Run(command.Context(), shared.state, engineName)
 		if err != nil {
 			return err
 		}
-		removed, stuck := dir.Reconcile()
-		if engineName == engine.DockerName {
-			daemon, err := docker.Connect(command.Context())
-			if err != nil {
-				return err
-			}
-			overdue, err := daemon.Sweep(command.Context())
-			removed, stuck = append(removed, overdue...), errors.Join(stuck, err)
-		}
-		rows := [][]string{{fmt.Sprintf("leftover runs removed: %d", len(removed))}}
-		if err := shared.print(map[string]any{"schema": "sandvet.reconcile/v1", "removed": append([]string{}, removed...)}, rows); err != nil {
+		rows := [][]string{{fmt.Sprintf("leftover runs removed: %d", len(result.Removed))}}
+		if err := shared.print(map[string]any{"schema": "sandvet.reconcile/v1", "removed": result.Removed}, rows); err != nil {
 			return err
 		}
-		if stuck != nil {
-			return &verdict.Error{Exit: verdict.ExitFailed, Problem: stuck.Error(), Fix: "remove what is holding it; until then, no task is launched"}
+		if result.Stuck != nil {
+			return &verdict.Error{Exit: verdict.ExitFailed, Problem: result.Stuck.Error(), Fix: "remove what is holding it; until then, no task is launched"}
 		}
 		return nil
 	})
-	command.Flags().StringVar(&engineName, "engine", engine.Name, "docker also removes sandvet's containers that are past their deadline, whatever their state folder")
+	command.Flags().StringVar(&engineName, "engine", engines.Default(), "docker also removes sandvet's containers that are past their deadline, whatever their state folder")
 	return command
 }
 

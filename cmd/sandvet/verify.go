@@ -3,8 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/sandvet/sandvet/internal/engine/engines"
+
 	"github.com/sandvet/sandvet/internal/command/verify"
-	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -41,7 +42,7 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&options.Engine, "engine", engine.Name, "what starts the sandboxes: oci, sandvet's own launcher, or docker, for the class's targets")
+	flags.StringVar(&options.Engine, "engine", engines.Default(), "what starts the sandboxes: oci, sandvet's own launcher, or docker, for the class's targets")
 	flags.StringVar(&options.Image, "image", "", "verify this `reference` in place of the profile's image; writes no receipt")
 	flags.StringSliceVar(&options.Only, "only", nil, "only the fixtures with these `IDs`, or of these controls; never admits")
 	flags.BoolVar(&options.Full, "full", false, "test slow limits at their real values")

@@ -2,50 +2,54 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"net"
+	"net/netip"
 	"os"
-	"path/filepath"
+	"reflect"
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/guest/watchdog"
+	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
-	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/spec"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-const (
-	// setUpAllowance is the deadline until the task starts and gets its own.
-	setUpAllowance = 5 * time.Minute
-	createPatience = time.Minute
-	deletePatience = 2 * time.Second
-)
+// Sandbox is one run of one spec. It is created, started, waited for, killed and destroyed, in that order.
+type Sandbox interface {
+	// Spec returns the sandbox's own copy, which may be edited until Create.
+	Spec() *spec.Spec
+	// Run returns its folder on the host, which goes with it.
+	Run() *state.Run
+	// Overlay returns a path in the folder that is laid over the image. What is put there before Create is part of the
+	// sandbox's root, whatever the image has under that name.
+	Overlay(path string) string
+	// Volume returns the host's view of the volume that the spec mounts at destination, and makes it on first use.
+	Volume(destination string) (string, error)
+	// AddGuest puts the guest at spec.GuestPath.
+	AddGuest() error
+	// StartCanary runs a probe outside the sandbox, where a task that shared its launcher's processes would see it.
+	StartCanary(request probe.Request, uid uint32) (Canary, error)
 
-// Streams are the task's ends of its standard streams.
-type Streams struct{ Stdin, Stdout, Stderr *os.File }
+	// Create builds the sandbox, and nothing of the task runs until Start. An edit to the spec that it cannot carry out
+	// is ErrCannotExpress, and is never left out.
+	Create(ctx context.Context, task Task) error
+	// Start sets the task's deadline, and then lets it run.
+	Start(ctx context.Context) error
+	// Wait returns the task's exit status, or the sandbox's own if that was killed.
+	Wait(ctx context.Context) (int, error)
+	// Expired reports whether the deadline has passed.
+	Expired() bool
+	// Kill returns once nothing of the sandbox is alive.
+	Kill() error
+	// Destroy removes the sandbox and all that was made for it, at any step.
+	Destroy() error
 
-// Sandbox is one run of one spec.
-type Sandbox struct {
-	// Spec is the sandbox's own copy. It may be edited until Create.
-	Spec     *spec.Spec
-	Run      *state.Run
-	Watchdog *watchdog.Client
-	// Cgroup is set by Create.
-	Cgroup *cgroup.Group
-
-	engine *Engine
-	driver driver
-	// onHostKernel is true for a baseline under runc.
-	onHostKernel bool
-	pid          int
-	started      bool
-	// linked is true once the sandbox has its link to a broker.
-	linked bool
-	// volumes maps a path in the sandbox to its volume.
-	volumes map[string]volume
+	// Witness and LauncherNetwork may be called between Create and Destroy.
+	Witness() Witness
+	// LauncherNetwork returns the path of the namespace that the task's packets would reach with the host's network
+	// stack. It is the run's own only if the launcher has PrivateNetwork, or the witness finds no mismatch.
+	LauncherNetwork() string
 }
 
 // Task is what a sandbox runs.
@@ -55,125 +59,71 @@ type Task struct {
 	Env, Args []string
 }
 
-// driver is all that differs between engines.
-type driver interface {
-	prepare(streams Streams) error
-	overlay(path string) string
-	// makeVolume returns the new volume's path as the runtime sees it, and as we do.
-	makeVolume(name string, size spec.Size) (source, fromHost string, err error)
-	create(ctx context.Context, task Task) error
-	start(ctx context.Context) error
-	wait(ctx context.Context) (int, error)
-	expired() bool
-	kill() error
-	destroy()
+// KilledStatus is the exit status of a process that got SIGKILL.
+const KilledStatus = 137
 
-	proc() string
-	processes() []string
-	launcherNetwork() string
-	// sharedNetwork says whose the sandbox's network namespace is, if it is not its own.
-	sharedNetwork(namespace string) error
+// Canary is a process that stands for the host's own.
+type Canary struct {
+	// Pid is the one that a task would know it by, if it could see it.
+	Pid  int
+	Wait func(ctx context.Context) (status int, err error)
 }
 
-var (
-	// ErrUnbound means that the engine has no such runtime or image, and started nothing.
-	ErrUnbound = errors.New("the engine refused")
-	// ErrUnknownFlag means that the runtime cannot be had with a flag that was asked for.
-	ErrUnknownFlag = errors.New("flag provided but not defined")
-)
+// Witness looks at a sandbox from the host. It asks neither the task nor the runtime, and changes nothing.
+type Witness interface {
+	// Executable returns the name of the pinned file that the sandbox's process is running. It is an error if that
+	// process, or any other of the sandbox, runs a file outside the build.
+	Executable(build spec.Build) (string, error)
+	// Flags returns those that the runtime is really running with, whoever added them.
+	Flags() ([]string, error)
+	Limits() cgroup.Limits
+	// Counters outlive the sandbox's processes.
+	Counters() cgroup.Counters
+	// CPU is the time that the sandbox has used, even if it is in no cgroup of its own.
+	CPU() time.Duration
+	// Alive reports whether any process of the sandbox is left.
+	Alive() bool
+	// HostProcesses counts those of the whole host that have this text in their arguments.
+	HostProcesses(text string) int
 
-// RuntimeError means that a command of the runtime failed.
-type RuntimeError struct {
-	Command string
-	Code    int
-	// HostKernel is true for a baseline under runc.
-	HostKernel bool
-	// Output may repeat the task's arguments, so it is not part of Error.
-	Output string
+	// Network returns the path of the sandbox's network namespace.
+	Network() string
+	// NetworkMismatch says why that is not an empty one of its own, or returns nil.
+	NetworkMismatch() error
+	// UDPSockets counts those that the host's kernel has there, or returns -1.
+	UDPSockets() int
 }
 
-func (e *RuntimeError) Error() string {
-	return fmt.Sprintf("the runtime's %s command failed with status %d", e.Command, e.Code)
+// Supervised is a sandbox that ends with its supervisor, or at its deadline without it.
+type Supervised interface {
+	// TimeLeft asks the kernel how long it is until the deadline. Zero means that none is set.
+	TimeLeft() (time.Duration, error)
+	// Lifelines are the open files that make this process its supervisor.
+	Lifelines() []*os.File
+	// HasMounts reports whether any mount of the run exists.
+	HasMounts() bool
 }
 
-// Prepare makes everything that a sandbox needs short of starting the runtime. The caller must call Destroy.
-func (e *Engine) Prepare(ctx context.Context, launch *spec.Spec, runtime *runtimes.Installed, streams Streams) (*Sandbox, error) {
-	run, err := e.State.NewRun()
-	if err != nil {
-		return nil, verdict.HostCannot("cannot write to the state folder: "+err.Error(), "free some space")
-	}
-	sandbox := &Sandbox{Spec: launch.Clone(), Run: run, engine: e, onHostKernel: runtime.HostKernel, volumes: map[string]volume{}}
-	if sandbox.driver = (&ociDriver{sandbox, runtime.Executable}); e.docker != nil {
-		sandbox.driver = &dockerDriver{Sandbox: sandbox, dockerLaunch: e.docker}
-	}
-	if err = sandbox.startWatchdog(ctx, streams); err == nil {
-		err = sandbox.driver.prepare(streams)
-	}
-	if err != nil {
-		problem := strings.TrimSpace("cannot prepare a sandbox: " + err.Error() + " " + sandbox.log())
-		return nil, errors.Join(verdict.HostCannot(problem, "run `sandvet doctor`; in a container, run privileged"), sandbox.Destroy())
-	}
-	return sandbox, nil
+// Brokered is a sandbox that can be given the broker.
+type Brokered interface {
+	// LinkToBroker is called between Create and Start, and returns the listener at the far end of the link.
+	LinkToBroker() (net.Listener, error)
+	// Beyond puts an address behind the broker, and with a route lets the sandbox past the broker to it. It is for the
+	// fixture that shows that there is otherwise no such way.
+	Beyond(address netip.Addr, route bool) error
 }
 
-func (s *Sandbox) startWatchdog(ctx context.Context, streams Streams) error {
-	var daemon string
-	if s.engine.docker != nil {
-		daemon = s.engine.docker.daemon.DaemonHost()
-	}
-	journal, err := s.Run.Journal(ctx, s.engine.Cgroups.Folders(s.Run.ID), daemon)
-	if err != nil {
-		return err
-	}
-	defer journal.Close()
-	log, err := os.OpenFile(filepath.Join(s.Run.Dir, "log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	s.Watchdog, err = watchdog.Start(s.engine.Guest.Path, watchdog.Files{
-		Stdin: streams.Stdin, Stdout: streams.Stdout, Stderr: streams.Stderr, Log: log, Journal: journal,
-	})
-	if err != nil {
-		return err
-	}
-	return s.Watchdog.SetDeadline(setUpAllowance)
+// Restorable is a sandbox that can be saved.
+type Restorable interface {
+	// CheckpointAndRestore saves the running sandbox, ends it, and brings up another from what was saved.
+	CheckpointAndRestore(ctx context.Context) error
 }
 
-func (s *Sandbox) log() string {
-	text, _ := os.ReadFile(filepath.Join(s.Run.Dir, "log")) // it only ever adds detail to another error
-	return string(text)
-}
-
-// Create builds the sandbox. Nothing of the task runs until Start.
-func (s *Sandbox) Create(ctx context.Context, task Task) error { return s.driver.create(ctx, task) }
-
-// Start sets the task's deadline, and then lets it run.
-func (s *Sandbox) Start(ctx context.Context) error {
-	if s.Watchdog.Expired() {
-		return fmt.Errorf("setting the sandbox up took over %s", setUpAllowance)
+// As returns a sandbox as Supervised, Brokered or Restorable, or else ErrCannotExpress.
+func As[T any](sandbox Sandbox) (T, error) {
+	able, ok := sandbox.(T)
+	if !ok {
+		return able, CannotExpress("a sandbox that is " + strings.ToLower(reflect.TypeFor[T]().Name()))
 	}
-	if err := s.Watchdog.SetDeadline(time.Duration(s.Spec.Supervision.Wall)); err != nil {
-		return err
-	}
-	s.started = true
-	return s.driver.start(ctx)
-}
-
-// Wait returns the task's exit status, or the sandbox's own if that was killed.
-func (s *Sandbox) Wait(ctx context.Context) (int, error) { return s.driver.wait(ctx) }
-
-// Expired reports whether the deadline has passed.
-func (s *Sandbox) Expired() bool { return s.Watchdog.Expired() || s.driver.expired() }
-
-// Kill returns once nothing of the sandbox is alive.
-func (s *Sandbox) Kill() error { return errors.Join(s.driver.kill(), s.Watchdog.KillAll()) }
-
-// Destroy removes the sandbox and all that was made for it.
-func (s *Sandbox) Destroy() error {
-	if s.Watchdog != nil {
-		s.driver.destroy()
-		s.Watchdog.Close()
-	}
-	return s.Run.Remove()
+	return able, nil
 }

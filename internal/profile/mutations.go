@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check"
+
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/document"
@@ -28,7 +30,7 @@ func (c *Class) setMutations(w *writtenClass) error {
 		switch {
 		case !mutationID.MatchString(written.ID) || len(written.ID) > 63:
 			return c.errorf(at+"/id", "use up to 63 lower-case letters, digits and single dashes, such as big-memory", "%q cannot be the id of a mutation", written.ID)
-		case slices.Contains(mutation.IDs(c.AllMutations()), written.ID):
+		case c.isTaken(written.ID):
 			return c.errorf(at+"/id", "choose another id", "there is already a mutation called %s", written.ID)
 		case written.Set == nil || len(written.Set.Entries) == 0:
 			return c.errorf(at+"/set", "add an edit, such as `set: {/oci/root/readonly: false}`", "the mutation %s edits nothing", written.ID)
@@ -50,6 +52,11 @@ func (c *Class) setMutations(w *writtenClass) error {
 		})
 	}
 	return nil
+}
+
+// isTaken leaves out the mutations of later revisions, so that an upgrade never makes a profile invalid.
+func (c *Class) isTaken(id string) bool {
+	return slices.ContainsFunc(c.AllMutations(), func(m mutation.Mutation) bool { return m.ID == id && m.Since <= check.First })
 }
 
 // decodeEdits tries each edit at once, so that a mistyped pointer is reported where it was written.

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
+
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
@@ -26,24 +28,8 @@ func (c *Class) Pinned(lock *lockfile.Lock) (*spec.Class, *spec.Spec) {
 	class.Runtime.Builds = lock.Runtimes[c.Runtime.Path]
 	launch := class.Spec()
 	launch.Origin = func(pointer string) verdict.Position { return c.Locate(c.settingFor(launch, pointer)) }
-	launch.Fixes = fixes
+	launch.Fixes = control.Fixes(control.ForProfile, nil)
 	return &class, launch
-}
-
-// fixes words, in the profile's terms, the findings that a profile can cause.
-var fixes = map[string]string{
-	"image/unpinned":        "run `sandvet lock`, and commit sandvet.lock",
-	"user/root-user":        "write `user: 10001`",
-	"user/root-group":       "write `user: 10001`",
-	"rootfs/writable":       "write `rootfs: read-only`, and list what must be written under `writable`",
-	"network/host":          "write `network: none`",
-	"network/unbounded":     "write a cap above zero under `network`, such as `bytes: 200MiB`",
-	"mounts/unbounded":      "give it a size, such as `size: 64MiB`",
-	"mounts/implicit-tmp":   "add `{path: /tmp, kind: tmpfs, size: 64MiB}` under `writable`",
-	"cpu/unbounded":         "write a limit, such as `cpu: 1`",
-	"memory/unbounded":      "write a limit, such as `memory: 768MiB`",
-	"pids/unbounded":        "write a limit, such as `hostPids: 1024`",
-	"supervision/unbounded": "write a limit above zero",
 }
 
 // settings maps the start of a pointer into the launch spec to the setting that it is made from. The first match wins.

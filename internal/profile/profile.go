@@ -153,9 +153,9 @@ func (p *Profile) SelectOne(name string) (*Class, error) {
 // AllMutations lists the built-in mutations and then the user's own.
 func (c *Class) AllMutations() []mutation.Mutation {
 	if c.Egress != nil {
-		return slices.Concat(mutation.BuiltIn(), mutation.Egress, c.Mutations)
+		return mutation.Beside(append(mutation.BuiltIn(), mutation.Egress...), c.Mutations)
 	}
-	return append(mutation.BuiltIn(), c.Mutations...)
+	return mutation.Beside(mutation.BuiltIn(), c.Mutations)
 }
 
 // Locate returns where a setting of the class was written, given a pointer such as "/limits/memory".

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
+
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -15,6 +17,9 @@ type Problem struct {
 	// Kind is input, host, suite, control, mutation or fixture.
 	Kind, ID, Outcome string
 	verdict.Finding
+
+	// control is the one that a control's or a fixture's problem is about.
+	control string
 }
 
 // Title names the check and how it went.
@@ -44,7 +49,9 @@ func (r *Report) Warnings() (warnings []Problem) {
 
 func warningsOf(subject *verdict.Subject) (warnings []Problem) {
 	for _, finding := range subject.Warnings {
-		warnings = append(warnings, Problem{subject.Name, warningKind, warningKind, "warning: " + finding.Rule, finding})
+		warnings = append(warnings, Problem{
+			Subject: subject.Name, Kind: warningKind, ID: warningKind, Outcome: "warning: " + finding.Rule, Finding: finding,
+		})
 	}
 	return warnings
 }
@@ -54,17 +61,12 @@ const warningKind = "warning"
 func (r *Report) inputProblems() (problems []Problem) {
 	for _, input := range r.Inputs {
 		if input.Problem != nil {
-			problems = append(problems, Problem{input.File, "input", "input", "it could not be checked", *input.Problem})
+			problems = append(problems, Problem{
+				Subject: input.File, Kind: "input", ID: "input", Outcome: "it could not be checked", Finding: *input.Problem,
+			})
 		}
 	}
 	return problems
-}
-
-// severity scores each control, as code scanning does, by what a task gets when only that one fails.
-var severity = map[string]float64{
-	"runtime": 9.8, "sockets": 9.6, "fallback": 9.0, "capabilities": 8.8, "mounts": 8.6, "secrets": 8.4, "network": 8.2, "namespaces": 8.0,
-	"user": 7.5, "image": 7.2, "seccomp": 7.0, "no-new-privileges": 6.5, "rootfs": 6.0, "memory": 5.5, "pids": 5.3, "cpu": 5.0,
-	"supervision": 4.5, "evidence": 3.5,
 }
 
 // isLive reports whether a subject was to be launched. A target may only have been read, beside a class that was.
@@ -74,17 +76,18 @@ func isLive(subject *verdict.Subject) bool { return subject.Engine != "" }
 func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	add := func(kind, id, outcome string, finding verdict.Finding) {
 		finding.Position = cmp.Or(finding.Position, subject.Position)
-		problems = append(problems, Problem{subject.Name, kind, id, outcome, finding})
+		problems = append(problems, Problem{Subject: subject.Name, Kind: kind, ID: id, Outcome: outcome, Finding: finding})
 	}
 	if subject.HostProblem != nil {
 		add("host", "host", "this host cannot run the fixtures", *subject.HostProblem)
 	}
-	worstFirst := func(a, b verdict.Control) int { return cmp.Compare(severity[b.ID], severity[a.ID]) }
-	for _, control := range slices.SortedStableFunc(slices.Values(subject.Controls), worstFirst) {
-		for _, finding := range control.Findings {
-			lackedByHost := subject.HostProblem != nil && control.ID == verdict.BindingControl && finding.Rule == verdict.RuleUnpinned
-			if !lackedByHost && control.Objects(finding, isLive(subject)) {
-				add("control", control.ID, string(cmp.Or(finding.Result, control.Result)), finding)
+	worstFirst := func(a, b verdict.Control) int { return cmp.Compare(control.Severity(b.ID), control.Severity(a.ID)) }
+	for _, outcome := range slices.SortedStableFunc(slices.Values(subject.Controls), worstFirst) {
+		for _, finding := range outcome.Findings {
+			lackedByHost := subject.HostProblem != nil && outcome.ID == verdict.BindingControl && finding.Rule == verdict.RuleUnpinned
+			if !lackedByHost && outcome.Objects(finding, isLive(subject)) {
+				add("control", outcome.ID, string(cmp.Or(finding.Result, outcome.Result)), finding)
+				problems[len(problems)-1].control = outcome.ID
 			}
 		}
 	}
@@ -97,6 +100,7 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 		for _, fixture := range subject.Fixtures {
 			if fixture.Verdict == outcome && r.counts(fixture) && fixture.Fix != "" {
 				add("fixture", fixture.ID, string(outcome), verdict.Finding{Message: fixture.Message, Fix: fixture.Fix, Position: fixture.Position})
+				problems[len(problems)-1].control = fixture.Control
 			}
 		}
 	}
@@ -106,7 +110,7 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	return problems
 }
 
-// counts reports whether a fixture bears on the status.
+// counts reports whether a fixture counts towards the status.
 func (r *Report) counts(fixture verdict.Fixture) bool {
 	return fixture.Skipped != verdict.SkipFiltered && fixture.Skipped != verdict.SkipWaived && (fixture.Mandatory || slices.Contains(r.Only, fixture.ID))
 }

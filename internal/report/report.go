@@ -33,8 +33,8 @@ type Report struct {
 	Expires       time.Time `json:"expires"`
 	Sandvet       string    `json:"sandvet"`
 	// Host is nil for a static check.
-	Host *Host    `json:"host,omitempty"`
-	Only []string `json:"only,omitempty"`
+	Host *verdict.Machine `json:"host,omitempty"`
+	Only []string         `json:"only,omitempty"`
 	// GivenImage is set where --image stood in for the profile's.
 	GivenImage bool              `json:"givenImage,omitempty"`
 	Full       bool              `json:"full,omitempty"`
@@ -45,26 +45,20 @@ type Report struct {
 	Lock *lockfile.Lock `json:"lock,omitempty"`
 }
 
-// Host is the machine that was verified.
-type Host struct {
-	Name string `json:"name"`
-	// Pool is the user's name for the runners that this one stands for.
-	Pool   string `json:"pool,omitempty"`
-	Kernel string `json:"kernel"`
-	Cgroup string `json:"cgroup"`
-	// Docker is the version of the daemon that was used, if one was.
-	Docker string `json:"docker,omitempty"`
-}
-
 // New sums up decided subjects. Evidence is as old as the start of its run.
 func New(policy string, began time.Time, live bool, subjects []verdict.Subject, inputs ...verdict.Input) *Report {
 	began = began.UTC().Truncate(time.Second)
 	report := &Report{
-		Schema: Schema, Policy: policy, Time: began, Expires: began.Add(time.Duration(spec.EvidenceExpiry)),
+		Schema: Schema, Policy: policy, Time: began, Expires: ExpiryOf(began),
 		Sandvet: module.Release(), Subjects: subjects, Inputs: inputs,
 	}
 	report.Status, report.Exit = verdict.Overall(subjects, live, inputs...)
 	return report
+}
+
+// ExpiryOf returns when the evidence of a run that began then goes stale.
+func ExpiryOf(began time.Time) time.Time {
+	return began.UTC().Truncate(time.Second).Add(time.Duration(spec.EvidenceExpiry))
 }
 
 // ClockSkew is how far ahead of its reader's clock a report may be.

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/support/safetext"
@@ -25,7 +24,10 @@ func (r *Report) SARIF() ([]byte, error) {
 	problems := r.Problems()
 	for _, subject := range r.Subjects {
 		for _, waiver := range subject.Waivers {
-			problems = append(problems, Problem{subject.Name, "waiver", waiver.Control, waiver.State, verdict.Finding{Message: waiver.Reason, Fix: "review it again in time", Position: waiver.Position}})
+			problems = append(problems, Problem{
+				Subject: subject.Name, Kind: "waiver", ID: waiver.Control, Outcome: waiver.State,
+				Finding: verdict.Finding{Message: waiver.Reason, Fix: "review it again in time", Position: waiver.Position},
+			})
 		}
 	}
 	notices := []object{}
@@ -56,18 +58,6 @@ func (r *Report) SARIF() ([]byte, error) {
 			"invocations": []object{{"executionSuccessful": !verdict.AnyProblem(r.Inputs), "toolExecutionNotifications": notices}},
 		}},
 	})
-}
-
-func (p Problem) severity() float64 {
-	const ordinary, least = 8.0, 0.1
-	switch fixture, _ := fixtures.Find(p.ID); p.Kind {
-	case "waiver":
-		return least
-	case "control":
-		return cmp.Or(severity[p.ID], ordinary)
-	default:
-		return cmp.Or(severity[fixture.Control], ordinary)
-	}
 }
 
 func sarifRule(id string, problem Problem) object {
@@ -109,4 +99,12 @@ func sarifURI(file string) string {
 func sarifText(text string) object {
 	escaped := strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`).Replace(safetext.Line(text))
 	return object{"text": safetext.Shorten(escaped, 1000)}
+}
+
+func (p Problem) severity() float64 {
+	const ordinary, least = 8.0, 0.1
+	if p.Kind == "waiver" {
+		return least
+	}
+	return cmp.Or(control.Severity(p.control), ordinary)
 }

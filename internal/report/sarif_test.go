@@ -31,7 +31,7 @@ func TestSARIFHasWhatCodeScanningRequires(t *testing.T) {
 	subject := &report.Subjects[0]
 	subject.Waivers = []verdict.Waiver{{Control: "mounts", Reason: "why", Position: subject.Position}}
 	for _, id := range control.IDs() {
-		assert.Check(t, severity[id] > 0, id)
+		assert.Check(t, control.Severity(id) > 0, id)
 		at := verdict.Position{File: testkit.Must(filepath.Abs("link.yaml")), Line: 1, Column: 1}
 		subject.Controls = append(subject.Controls, verdict.Control{ID: id, Result: verdict.Fail, Findings: []verdict.Finding{{Message: "m", Position: at}}})
 	}

@@ -31,8 +31,12 @@ func (s *Spec) SetFileSize(limit Size) {
 }
 
 func (s *Spec) setRlimit(kind string, limit int64) {
-	rlimit := specs.POSIXRlimit{Type: kind, Hard: uint64(limit), Soft: uint64(limit)}
-	if _, index := s.Rlimit(kind); index >= 0 {
+	s.SetRlimit(specs.POSIXRlimit{Type: kind, Hard: uint64(limit), Soft: uint64(limit)})
+}
+
+// SetRlimit replaces the limit of that kind, or adds it.
+func (s *Spec) SetRlimit(rlimit specs.POSIXRlimit) {
+	if _, index := s.Rlimit(rlimit.Type); index >= 0 {
 		s.OCI.Process.Rlimits[index] = rlimit
 		return
 	}

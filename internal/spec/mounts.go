@@ -15,7 +15,7 @@ const (
 	Tmpfs  = "tmpfs"
 )
 
-// ScaffoldDir is where the engine puts the guest and a fixture's props. It adds them after admission, so no spec can
+// ScaffoldDir is where the engine puts the guest and a fixture's files. It adds them after admission, so no spec can
 // claim their exemption.
 const ScaffoldDir = "/.sandvet"
 
@@ -67,3 +67,13 @@ func MountSize(mount specs.Mount) Size {
 	}
 	return size
 }
+
+// Resized returns the mount with another size, and all its other options.
+func Resized(mount specs.Mount, size Size) specs.Mount {
+	isSize := func(option string) bool { return strings.HasPrefix(option, "size=") }
+	mount.Options = append(slices.DeleteFunc(slices.Clone(mount.Options), isSize), fmt.Sprintf("size=%d", size))
+	return mount
+}
+
+// InodesFor bounds a volume's files as well as its bytes, since an empty file takes kernel memory and no space.
+func InodesFor(size Size) int { return max(int(size/(4*KiB)), 64) }

@@ -44,7 +44,8 @@ type Spec struct {
 	Origin func(pointer string) verdict.Position `json:"-"`
 	// Fixes rewords the fix for a "control/rule" in the terms of the file that the spec was made from.
 	Fixes map[string]string `json:"-"`
-	// Foreign marks a spec for somebody else's launcher, which has its own names for the runtime and the image.
+	// Foreign marks a spec that was read from another program's file, which has its own names for the runtime and the
+	// image, and pins neither. It says nothing of what launches it.
 	Foreign bool     `json:"-"`
 	Remarks []Remark `json:"-"`
 }
@@ -129,6 +130,17 @@ func (s *Spec) Clone() *Spec {
 
 // Equal reports whether two specs would launch the same thing.
 func (s *Spec) Equal(other *Spec) bool { return bytes.Equal(s.JSON(), other.JSON()) }
+
+// Differences returns a JSON pointer to each value in which two specs are not Equal.
+func (s *Spec) Differences(other *Spec) []string {
+	ours, theirs := s.JSON(), other.JSON()
+	if bytes.Equal(ours, theirs) {
+		return nil
+	}
+	a, _ := document.FromJSON(ours) // it was written just now
+	b, _ := document.FromJSON(theirs)
+	return document.Differences(a, b)
+}
 
 // Locate returns where the value at a JSON pointer was written.
 func (s *Spec) Locate(pointer string) verdict.Position {

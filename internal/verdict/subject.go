@@ -201,3 +201,14 @@ func (f Fixture) Failed() bool { return f.Verdict != Enforced && f.Verdict != No
 
 // Started reports whether the fixture got far enough to have something of its own to say.
 func (f Fixture) Started() bool { return f.Verdict != NotRun || f.Fix != "" }
+
+// Machine is the host that was verified.
+type Machine struct {
+	Name string `json:"name"`
+	// Pool is the user's name for the runners that this one stands for.
+	Pool   string `json:"pool,omitempty"`
+	Kernel string `json:"kernel"`
+	Cgroup string `json:"cgroup"`
+	// Docker is the version of the daemon that was used, if one was.
+	Docker string `json:"docker,omitempty"`
+}

@@ -10,10 +10,12 @@ import (
 )
 
 var capabilities = Control{
-	ID:     "capabilities",
-	Passes: "all five capability sets are empty, the task is not privileged, and it gets no host device",
-	Why:    "Each capability is a piece of root, and one in the bounding set can come back through a file that carries it.",
-	Rules:  []string{"granted", "unstated", "privileged", "device"},
+	ID:       "capabilities",
+	Since:    1,
+	Severity: 8.8,
+	Passes:   "all five capability sets are empty, the task is not privileged, and it gets no host device",
+	Why:      "Each capability is a piece of root, and one in the bounding set can come back through a file that carries it.",
+	Rules:    []string{"granted", "unstated", "privileged", "device"},
 	Values: func(launch *spec.Spec) []Value {
 		var values []Value
 		for _, set := range capabilitySets(launch) {
@@ -42,6 +44,26 @@ var capabilities = Control{
 				r.fail("device", item("/oci/linux/resources/devices", i), "a cgroup rule allows host devices", "remove it")
 			}
 		}
+	},
+	Fixes: []Fix{
+		{
+			For:        rules("defaults"),
+			Docker:     "add `--cap-drop=ALL`",
+			Compose:    "write `cap_drop: [ALL]`",
+			Kubernetes: "write `capabilities: {drop: [ALL]}` in the container's securityContext",
+		},
+		{
+			For:        rules("added"),
+			Docker:     "remove this `--cap-add`",
+			Compose:    "remove it from `cap_add`",
+			Kubernetes: "remove it from `capabilities.add`",
+		},
+		{
+			For:        rules("privileged"),
+			Docker:     "remove `--privileged`",
+			Compose:    "remove `privileged: true`",
+			Kubernetes: "remove `privileged: true`",
+		},
 	},
 }
 

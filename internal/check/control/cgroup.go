@@ -19,3 +19,5 @@ func checkCgroupApplies(r *review) {
 		r.notShown(ruleRawCgroupFiles, "/oci/linux/resources/unified", "raw cgroup files can override the limit", "remove them")
 	}
 }
+
+var keepCgroups = Fix{For: rules(ruleCgroupsIgnored), Files: "remove that setting"}

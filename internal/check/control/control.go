@@ -20,6 +20,10 @@ var All = []Control{
 // Control is one static condition for admission.
 type Control struct {
 	ID string
+	// Since is the first revision of the catalogue that has the control.
+	Since int
+	// Severity scores it as code scanning does, by what a task gets when only this control fails.
+	Severity float64
 	// Passes completes "It passes when", and Why names the attack.
 	Passes, Why string
 	// PassesWithBroker stands in for Passes where a class has the broker, and is empty if that changes nothing.
@@ -29,6 +33,9 @@ type Control struct {
 	// Values returns what the control looked at, for generated tests to write out. It holds no digest and no
 	// environment value.
 	Values func(launch *spec.Spec) []Value
+
+	// Fixes reword a rule's fix for each kind of file. A rule that has none keeps the words that check gives it.
+	Fixes []Fix
 
 	check func(r *review)
 }
@@ -152,4 +159,18 @@ func valueOr[T any](pointer *T, fallback T) T {
 		return fallback
 	}
 	return *pointer
+}
+
+// Severity returns that of the control with this ID, or 0.
+func Severity(id string) float64 {
+	found, _ := Find(id)
+	return found.Severity
+}
+
+// At keeps the IDs of the controls that a revision of the catalogue has.
+func At(revision int, ids []string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		found, _ := Find(id)
+		return found.Since > revision
+	})
 }

@@ -7,10 +7,12 @@ import (
 )
 
 var cpu = Control{
-	ID:     "cpu",
-	Passes: "there is a CPU quota within the class's; shares are not a ceiling",
-	Why:    "With no quota, one task can take every core from the others.",
-	Rules:  []string{ruleUnbounded, ruleTooHigh, "burst", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles},
+	ID:       "cpu",
+	Since:    1,
+	Severity: 5.0,
+	Passes:   "there is a CPU quota within the class's; shares are not a ceiling",
+	Why:      "With no quota, one task can take every core from the others.",
+	Rules:    []string{ruleUnbounded, ruleTooHigh, "burst", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles},
 	Values: func(launch *spec.Spec) []Value {
 		quota, period := cpuQuota(launch)
 		return []Value{{"quotaMicroseconds", int(quota)}, {"periodMicroseconds", int(period)}}
@@ -22,6 +24,17 @@ var cpu = Control{
 			r.fail("burst", "/oci/linux/resources/cpu", "burst and real-time budgets come on top of the quota", "remove them")
 		}
 		checkCgroupApplies(r)
+	},
+	Fixes: []Fix{
+		{
+			For:        rules(ruleUnbounded, ruleTooHigh),
+			Docker:     "write `--cpus={cpu}`",
+			Compose:    "write `cpus: {cpu}`",
+			Kubernetes: "give every container `resources: {limits: {cpu: ...}}`, adding up to no more than {cpu}",
+			OCI:        "write `\"cpu\": {\"quota\": {quota}, \"period\": 100000}` in linux.resources",
+		},
+		keepCgroups,
+		{For: rules(ruleUnbounded), Profile: "write a limit, such as `cpu: 1`"},
 	},
 }
 

@@ -3,10 +3,12 @@ package control
 import "github.com/sandvet/sandvet/internal/spec"
 
 var evidence = Control{
-	ID:     "evidence",
-	Passes: "an outside record, artifact hashes, an expiry and clean-up are all required",
-	Why:    "What a task says of itself cannot be trusted, and what it leaves behind is there for the next one.",
-	Rules:  []string{"no-record", "no-hashes", "no-cleanup", ruleUnbounded, ruleTooHigh},
+	ID:       "evidence",
+	Since:    1,
+	Severity: 3.5,
+	Passes:   "an outside record, artifact hashes, an expiry and clean-up are all required",
+	Why:      "What a task says of itself cannot be trusted, and what it leaves behind is there for the next one.",
+	Rules:    []string{"no-record", "no-hashes", "no-cleanup", ruleUnbounded, ruleTooHigh},
 	Values: func(launch *spec.Spec) []Value {
 		required := launch.Evidence
 		return []Value{
@@ -30,5 +32,8 @@ var evidence = Control{
 			longest = spec.EvidenceExpiry
 		}
 		bounded(r, "the life of the evidence", "/evidence/expiry", required.Expiry, longest)
+	},
+	Fixes: []Fix{
+		onlyALauncherShows,
 	},
 }

@@ -8,10 +8,12 @@ import (
 )
 
 var image = Control{
-	ID:     "image",
-	Passes: "the image is pinned by digest, and is the class's image",
-	Why:    "Whoever can push to a tag decides what runs under it, after the review.",
-	Rules:  []string{"unpinned", "other-image", "foreign-root"},
+	ID:       "image",
+	Since:    1,
+	Severity: 7.2,
+	Passes:   "the image is pinned by digest, and is the class's image",
+	Why:      "Whoever can push to a tag decides what runs under it, after the review.",
+	Rules:    []string{"unpinned", "other-image", "foreign-root"},
 	Values: func(launch *spec.Spec) []Value {
 		reference, _ := spec.SplitImage(launch.Image)
 		return []Value{{"reference", reference}}
@@ -26,6 +28,18 @@ var image = Control{
 		if root := r.spec.OCI.Root; root != nil && root.Path != "rootfs" {
 			r.fail("foreign-root", "/oci/root/path", fmt.Sprintf("the root is the host path %q, not the image", root.Path), `set it to "rootfs"`)
 		}
+	},
+	Fixes: []Fix{
+		onlyALauncherShows,
+		{
+			For:        rules("unpinned", "other-image"),
+			Docker:     "name it as `{image}`",
+			Compose:    "write `image: {image}`",
+			Kubernetes: "write `image: {image}`",
+		},
+		{For: rules("built"), Files: "remove `build`, push the image, and write `image: {image}`"},
+		{For: rules("foreign-root"), Files: "point root.path at the unpacked image"},
+		{For: rules("unpinned"), Profile: "run `sandvet lock`, and commit sandvet.lock"},
 	},
 }
 

@@ -7,10 +7,12 @@ import (
 )
 
 var memory = Control{
-	ID:     "memory",
-	Passes: "there is a memory limit within the class's, with no swap on top",
-	Why:    "With no limit, the host's OOM killer chooses the victim, and it need not be the task.",
-	Rules:  []string{ruleUnbounded, ruleTooHigh, "swap", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles},
+	ID:       "memory",
+	Since:    1,
+	Severity: 5.5,
+	Passes:   "there is a memory limit within the class's, with no swap on top",
+	Why:      "With no limit, the host's OOM killer chooses the victim, and it need not be the task.",
+	Rules:    []string{ruleUnbounded, ruleTooHigh, "swap", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles},
 	Values: func(launch *spec.Spec) []Value {
 		limit, withSwap := memoryLimits(launch)
 		return []Value{{"limitBytes", int(limit)}, {"limitWithSwapBytes", int(withSwap)}}
@@ -22,6 +24,23 @@ var memory = Control{
 			r.fail("swap", "/oci/linux/resources/memory/swap", "swap comes on top of the memory limit", "set swap equal to limit")
 		}
 		checkCgroupApplies(r)
+	},
+	Fixes: []Fix{
+		keepCgroups,
+		{
+			For:        rules(ruleUnbounded, ruleTooHigh),
+			Docker:     "write `--memory={memory}m --memory-swap={memory}m`",
+			Compose:    "write `mem_limit: {memory}m` and `memswap_limit: {memory}m`",
+			Kubernetes: "give every container `resources: {limits: {memory: ...}}`, adding up to no more than {memory}Mi",
+			OCI:        "write `\"memory\": {\"limit\": {bytes}, \"swap\": {bytes}}` in linux.resources",
+		},
+		{
+			For:        rules("swap"),
+			Docker:     "give `--memory-swap` the same value as `--memory`",
+			Compose:    "give `memswap_limit` the same value as the memory limit",
+			Kubernetes: "give `requests.memory` the same value as `limits.memory`",
+		},
+		{For: rules(ruleUnbounded), Profile: "write a limit, such as `memory: 768MiB`"},
 	},
 }
 

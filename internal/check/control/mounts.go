@@ -14,10 +14,12 @@ import (
 const mountsField = "/oci/mounts"
 
 var mounts = Control{
-	ID:     "mounts",
-	Passes: "the only mounts are the declared volumes and tmpfs, each with a size; there is no host path, even read-only, and nothing shared between tasks",
-	Why:    "A read-only host path still gives away keys and sockets, a shared one lets tasks talk, and an unbounded one fills the host.",
-	Rules:  []string{"host-path", "shared", "other-type", "undeclared", ruleUnbounded, ruleTooHigh, "implicit-tmp", "propagation"},
+	ID:       "mounts",
+	Since:    1,
+	Severity: 8.6,
+	Passes:   "the only mounts are the declared volumes and tmpfs, each with a size; there is no host path, even read-only, and nothing shared between tasks",
+	Why:      "A read-only host path still gives away keys and sockets, a shared one lets tasks talk, and an unbounded one fills the host.",
+	Rules:    []string{"host-path", "shared", "other-type", "undeclared", ruleUnbounded, ruleTooHigh, "implicit-tmp", "propagation"},
 	Values: func(launch *spec.Spec) []Value {
 		var described []string
 		for _, mount := range launch.OCI.Mounts {
@@ -39,6 +41,32 @@ var mounts = Control{
 		if strings.HasSuffix(r.spec.Linux().RootfsPropagation, "shared") {
 			r.fail("propagation", "/oci/linux/rootfsPropagation", "mounts propagate between the sandbox and the host", "remove rootfsPropagation")
 		}
+	},
+	Fixes: []Fix{
+		{
+			For:        rules("host-path", "shared", "other-type"),
+			Docker:     "remove it, and copy what the task needs into a `--tmpfs` with a size",
+			Compose:    "remove it, and copy what the task needs into a `tmpfs` with a size",
+			Kubernetes: "remove it, and copy what the task needs into an `emptyDir: {medium: Memory, sizeLimit: 64Mi}`",
+			OCI:        "remove it, and copy what the task needs into a tmpfs with a size",
+		},
+		{
+			For:        rules(ruleUnbounded, ruleTooHigh, "image-volume"),
+			Docker:     "mount it as `--tmpfs=PATH:size=SIZE`, within the class's size",
+			Compose:    "mount it as `tmpfs: [\"PATH:size=SIZE\"]`, within the class's size",
+			Kubernetes: "mount it as `emptyDir: {medium: Memory, sizeLimit: SIZE}`, within the class's size",
+			OCI:        "give it an option such as `size=64m`, within the class's size",
+		},
+		{
+			For:        rules("implicit-tmp"),
+			Profile:    "add `{path: /tmp, kind: tmpfs, size: 64MiB}` under `writable`",
+			Docker:     "add `--tmpfs=/tmp:size={tmp}m`",
+			Compose:    "write `tmpfs: [\"/tmp:size={tmp}m\"]`",
+			Kubernetes: "mount an `emptyDir: {medium: Memory, sizeLimit: {tmp}Mi}` on /tmp",
+		},
+		{For: rules("masked"), Files: "keep what must be hidden out of the sandbox, and remove this path"},
+		{For: rules("propagation"), Kubernetes: "remove `mountPropagation`"},
+		{For: rules(ruleUnbounded), Profile: "give it a size, such as `size: 64MiB`"},
 	},
 }
 

@@ -16,10 +16,12 @@ const namespacesField = "/oci/linux/namespaces"
 var ownNamespaces = []specs.LinuxNamespaceType{specs.PIDNamespace, specs.IPCNamespace, specs.UTSNamespace, specs.MountNamespace}
 
 var namespaces = Control{
-	ID:     "namespaces",
-	Passes: "the task has its own pid, ipc, uts and mount namespaces, joins none, and sets no sysctl",
-	Why:    "A shared namespace lets the task see, signal or talk to whatever else is in it.",
-	Rules:  []string{"shared", "joined", "sysctl"},
+	ID:       "namespaces",
+	Since:    1,
+	Severity: 8.0,
+	Passes:   "the task has its own pid, ipc, uts and mount namespaces, joins none, and sets no sysctl",
+	Why:      "A shared namespace lets the task see, signal or talk to whatever else is in it.",
+	Rules:    []string{"shared", "joined", "sysctl"},
 	Values: func(launch *spec.Spec) []Value {
 		var values []Value
 		for _, kind := range ownNamespaces {
@@ -41,5 +43,13 @@ var namespaces = Control{
 		for _, name := range slices.Sorted(maps.Keys(r.spec.Linux().Sysctl)) {
 			r.fail("sysctl", document.Pointer("oci", "linux", "sysctl", name), "the task sets the sysctl "+name, "remove it")
 		}
+	},
+	Fixes: []Fix{
+		{
+			For:        rules("shared"),
+			Docker:     "remove this flag",
+			Compose:    "remove this line",
+			Kubernetes: "remove this line",
+		},
 	},
 }

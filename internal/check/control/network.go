@@ -10,6 +10,8 @@ import (
 
 var network = Control{
 	ID:               "network",
+	Since:            1,
+	Severity:         8.2,
 	Passes:           "the task has no network and no published port",
 	PassesWithBroker: "the task has no published port, and no way out but the broker, to listed public names and within caps",
 	Why:              "With a network, the task can send out what it reads, and reach the host's services and the cloud's metadata address.",
@@ -44,5 +46,24 @@ var network = Control{
 		if r.spec.Egress != nil {
 			checkEgress(r)
 		}
+	},
+	Fixes: []Fix{
+		{
+			For:        rules("attached", "host"),
+			Docker:     "write `--network=none`, and no other network",
+			Compose:    "write `network_mode: none`, and no `networks`",
+			Kubernetes: "remove any `hostNetwork`, and add a NetworkPolicy for the Pod with `policyTypes: [Ingress, Egress]` and no rules; give one that exists with --context",
+		},
+		{
+			For:        rules("port"),
+			Docker:     "remove this `--publish`",
+			Compose:    "remove `ports`",
+			Kubernetes: "remove `hostPort`",
+		},
+		{For: rules("rule"), Files: "remove the rule"},
+		{For: rules("template"), Files: "write `networkPolicy: {ingress: [], egress: []}` in the template's spec"},
+		{For: rules("hook"), Files: "remove the hooks"},
+		{For: rules("host"), Profile: "write `network: none`"},
+		{For: rules(ruleUnbounded), Profile: "write a cap above zero under `network`, such as `bytes: 200MiB`"},
 	},
 }

@@ -7,10 +7,12 @@ import (
 )
 
 var pids = Control{
-	ID:     "pids",
-	Passes: "there is a host process ceiling within the class's, and the task's own limit is within the class's too",
-	Why:    "A fork bomb in the sandbox uses up the host's process table.",
-	Rules:  []string{ruleUnbounded, ruleTooHigh, "task-limit", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles},
+	ID:       "pids",
+	Since:    1,
+	Severity: 5.3,
+	Passes:   "there is a host process ceiling within the class's, and the task's own limit is within the class's too",
+	Why:      "A fork bomb in the sandbox uses up the host's process table.",
+	Rules:    []string{ruleUnbounded, ruleTooHigh, "task-limit", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles},
 	Values: func(launch *spec.Spec) []Value {
 		own, _ := launch.Rlimit(spec.RlimitProcesses)
 		return []Value{{"pids", int(own)}, {"hostPids", int(hostPids(launch))}}
@@ -21,6 +23,21 @@ var pids = Control{
 			r.fail("task-limit", "/oci/process/rlimits", "RLIMIT_NPROC is missing or above the class's pids", "set it to the class's pids")
 		}
 		checkCgroupApplies(r)
+	},
+	Fixes: []Fix{
+		keepCgroups,
+		{
+			For:        rules(ruleUnbounded, ruleTooHigh),
+			Docker:     "write `--pids-limit={pids}`",
+			Compose:    "write `pids_limit: {pids}`",
+			Kubernetes: "write `podPidsLimit: {pids}` in the kubelet's settings",
+			OCI:        "write `\"pids\": {\"limit\": {pids}}` in linux.resources",
+		},
+		{
+			For:   rules("elsewhere"),
+			Files: "write `podPidsLimit: {pids}` in the kubelet's settings, and give them with --context",
+		},
+		{For: rules(ruleUnbounded), Profile: "write a limit, such as `hostPids: 1024`"},
 	},
 }
 

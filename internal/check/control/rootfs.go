@@ -3,15 +3,27 @@ package control
 import "github.com/sandvet/sandvet/internal/spec"
 
 var rootfs = Control{
-	ID:     "rootfs",
-	Passes: "the root file system is read-only",
-	Why:    "A task that can write to its root can replace the tools that it runs next, and fill a disk that nothing bounds.",
-	Rules:  []string{"writable"},
-	Values: func(launch *spec.Spec) []Value { return []Value{{"readOnly", rootIsReadOnly(launch)}} },
+	ID:       "rootfs",
+	Since:    1,
+	Severity: 6.0,
+	Passes:   "the root file system is read-only",
+	Why:      "A task that can write to its root can replace the tools that it runs next, and fill a disk that nothing bounds.",
+	Rules:    []string{"writable"},
+	Values:   func(launch *spec.Spec) []Value { return []Value{{"readOnly", rootIsReadOnly(launch)}} },
 	check: func(r *review) {
 		if !rootIsReadOnly(r.spec) {
 			r.fail("writable", "/oci/root/readonly", "the root file system is writable", "set readonly to true, and mount a tmpfs for scratch files")
 		}
+	},
+	Fixes: []Fix{
+		{
+			For:        rules("writable"),
+			Profile:    "write `rootfs: read-only`, and list what must be written under `writable`",
+			Docker:     "add `--read-only`",
+			Compose:    "write `read_only: true`",
+			Kubernetes: "write `readOnlyRootFilesystem: true` in the container's securityContext",
+			OCI:        "write `\"readonly\": true` in root",
+		},
 	},
 }
 

@@ -16,10 +16,12 @@ import (
 )
 
 var runtime = Control{
-	ID:     verdict.BindingControl,
-	Passes: "the runtime is gVisor and pinned, its flags and dev.gvisor.* annotations are on the allowlist, and there is no OCI hook",
-	Why:    "Any other runtime puts the task on the host's kernel, and one flag, annotation or hook can open gVisor up again.",
-	Rules:  []string{"not-gvisor", verdict.RuleUnpinned, verdict.RuleUnapproved, "flag", "annotation", "hook"},
+	ID:       verdict.BindingControl,
+	Since:    1,
+	Severity: 9.8,
+	Passes:   "the runtime is gVisor and pinned, its flags and dev.gvisor.* annotations are on the allowlist, and there is no OCI hook",
+	Why:      "Any other runtime puts the task on the host's kernel, and one flag, annotation or hook can open gVisor up again.",
+	Rules:    []string{"not-gvisor", verdict.RuleUnpinned, verdict.RuleUnapproved, "flag", "annotation", "hook"},
 	Values: func(launch *spec.Spec) []Value {
 		return []Value{{"path", launch.Runtime.Path}, {"flags", strings.Join(launch.Runtime.Flags, " ")}}
 	},
@@ -34,6 +36,25 @@ var runtime = Control{
 			r.fail("hook", "/oci/hooks", "an OCI hook runs on the host, as root", "remove the hooks")
 		}
 		r.outcome.Note = "a name is only a claim: `sandvet verify` measures which kernel the task gets"
+	},
+	Fixes: []Fix{
+		{
+			For:        rules("not-gvisor"),
+			Docker:     "write `--runtime=runsc`, and have that name lead to gVisor in daemon.json",
+			Compose:    "write `runtime: runsc`, and have that name lead to gVisor in daemon.json",
+			Kubernetes: "write `runtimeClassName: gvisor`, and give that RuntimeClass `handler: runsc`",
+		},
+		{
+			For:        rules("unknown-name"),
+			Docker:     "write `--runtime=runsc`, or give daemon.json with --context",
+			Compose:    "write `runtime: runsc`, or give daemon.json with --context",
+			Kubernetes: "write `runtimeClassName: gvisor`, or give the RuntimeClass with --context",
+		},
+		{
+			For:   rules("undefined"),
+			Files: "add it under `runtimes` in daemon.json, as `sudo runsc install` does, and reload the daemon",
+		},
+		onlyALauncherShows,
 	},
 }
 

@@ -12,10 +12,12 @@ import (
 )
 
 var seccomp = Control{
-	ID:     "seccomp",
-	Passes: "there is a deny-by-default seccomp profile that the runtime will apply",
-	Why:    "Every system call that the task can reach is code that it can attack, and a new user namespace hands capabilities back.",
-	Rules:  []string{"unconfined", "allows-by-default", "allows-dangerous", "not-applied"},
+	ID:       "seccomp",
+	Since:    1,
+	Severity: 7.0,
+	Passes:   "there is a deny-by-default seccomp profile that the runtime will apply",
+	Why:      "Every system call that the task can reach is code that it can attack, and a new user namespace hands capabilities back.",
+	Rules:    []string{"unconfined", "allows-by-default", "allows-dangerous", "not-applied"},
 	Values: func(launch *spec.Spec) []Value {
 		applied, _ := launch.Runtime.Flag("oci-seccomp")
 		profile := valueOr(launch.Linux().Seccomp, specs.LinuxSeccomp{})
@@ -43,6 +45,15 @@ var seccomp = Control{
 		case value != "true":
 			r.fail("not-applied", item("/runtime/flags", index), fmt.Sprintf("%s makes gVisor ignore the profile", r.spec.Runtime.Flags[index]), "remove the flag")
 		}
+	},
+	Fixes: []Fix{
+		{
+			For:        rules("unconfined", "unread"),
+			Docker:     "use Docker's default profile: remove `--security-opt seccomp=...` and `--privileged`",
+			Compose:    "use Docker's default profile: remove `seccomp` from `security_opt`, and `privileged`",
+			Kubernetes: "write `seccompProfile: {type: RuntimeDefault}` in the Pod's securityContext, and not `privileged`",
+			OCI:        "add linux.seccomp as `sandvet render --as oci` prints it",
+		},
 	},
 }
 

@@ -11,10 +11,12 @@ const envField = "/oci/process/env"
 
 // Findings here give a variable's name and never its value.
 var secrets = Control{
-	ID:     "secrets",
-	Passes: "the task sees only declared variables, inherits none, and is given no secret or service-account token",
-	Why:    "Whatever is in the task's environment belongs to whoever wrote the task.",
-	Rules:  []string{"undeclared", "inherited", "referenced"},
+	ID:       "secrets",
+	Since:    1,
+	Severity: 8.4,
+	Passes:   "the task sees only declared variables, inherits none, and is given no secret or service-account token",
+	Why:      "Whatever is in the task's environment belongs to whoever wrote the task.",
+	Rules:    []string{"undeclared", "inherited", "referenced"},
 	Values: func(launch *spec.Spec) []Value {
 		var names []string
 		for _, entry := range launch.Process().Env {
@@ -34,6 +36,10 @@ var secrets = Control{
 		for i, name := range r.spec.Secrets.References {
 			r.fail("referenced", item("/secrets/references", i), "the secret "+name+" is handed to the task", "remove it")
 		}
+	},
+	Fixes: []Fix{
+		{For: rules("inherited", "referenced"), Files: "remove it, and keep credentials outside the sandbox"},
+		{For: rules("token"), Files: "write `automountServiceAccountToken: false` in the Pod's spec"},
 	},
 }
 

@@ -13,10 +13,12 @@ import (
 )
 
 var sockets = Control{
-	ID:     "sockets",
-	Passes: "no engine or agent socket is mounted, nor a folder that holds one, and no variable gives the address of one",
-	Why:    "Whoever can talk to the container engine is root on the host, and a read-only mount does not stop a connection.",
-	Rules:  []string{"socket", "folder", "address"},
+	ID:       "sockets",
+	Since:    1,
+	Severity: 9.6,
+	Passes:   "no engine or agent socket is mounted, nor a folder that holds one, and no variable gives the address of one",
+	Why:      "Whoever can talk to the container engine is root on the host, and a read-only mount does not stop a connection.",
+	Rules:    []string{"socket", "folder", "address"},
 	Values: func(launch *spec.Spec) []Value {
 		binds := slices.DeleteFunc(slices.Clone(launch.OCI.Mounts), func(m specs.Mount) bool { return !spec.IsBind(m) })
 		return []Value{{"hostPaths", len(binds)}}

@@ -7,10 +7,12 @@ import (
 )
 
 var supervision = Control{
-	ID:     "supervision",
-	Passes: "wall time, output, file size and the number of artifacts are bounded from outside",
-	Why:    "A task can stay within every kernel limit and still run for ever, flood a log or bury its collector in files.",
-	Rules:  []string{ruleUnbounded, ruleTooHigh},
+	ID:       "supervision",
+	Since:    1,
+	Severity: 4.5,
+	Passes:   "wall time, output, file size and the number of artifacts are bounded from outside",
+	Why:      "A task can stay within every kernel limit and still run for ever, flood a log or bury its collector in files.",
+	Rules:    []string{ruleUnbounded, ruleTooHigh},
 	Values: func(launch *spec.Spec) []Value {
 		budget := launch.Supervision
 		return []Value{
@@ -24,5 +26,13 @@ var supervision = Control{
 		bounded(r, "output", "/supervision/output", budget.Output, ceiling.Output)
 		bounded(r, "file size", "/supervision/fileSize", budget.FileSize, ceiling.FileSize)
 		bounded(r, "the number of artifacts", "/supervision/artifacts", budget.Artifacts, ceiling.Artifacts)
+	},
+	Fixes: []Fix{
+		onlyALauncherShows,
+		{
+			For:   rules(ruleUnbounded, ruleTooHigh),
+			Files: "write `activeDeadlineSeconds: {wall}` on a Pod or Job, or `shutdownTime` on a Sandbox",
+		},
+		{For: rules(ruleUnbounded), Profile: "write a limit above zero"},
 	},
 }

@@ -7,10 +7,12 @@ import (
 )
 
 var user = Control{
-	ID:     "user",
-	Passes: "the uid, the gid and every extra group are numeric and not 0",
-	Why:    "Root owns the image's files and passes every permission check on them, with or without capabilities.",
-	Rules:  []string{"root-user", "root-group", "named", "remapped"},
+	ID:       "user",
+	Since:    1,
+	Severity: 7.5,
+	Passes:   "the uid, the gid and every extra group are numeric and not 0",
+	Why:      "Root owns the image's files and passes every permission check on them, with or without capabilities.",
+	Rules:    []string{"root-user", "root-group", "named", "remapped"},
 	Values: func(launch *spec.Spec) []Value {
 		user := launch.Process().User
 		return []Value{{"uid", int(user.UID)}, {"gid", int(user.GID)}, {"extraGroups", len(user.AdditionalGids)}}
@@ -35,6 +37,16 @@ var user = Control{
 		if len(r.spec.Linux().UIDMappings)+len(r.spec.Linux().GIDMappings) > 0 {
 			r.notShown("remapped", "/oci/linux/uidMappings", "ID mappings can make the task root on the host", "remove uidMappings and gidMappings")
 		}
+	},
+	Fixes: []Fix{
+		{
+			For:        rules("root-user", "root-group", "named"),
+			Docker:     "write `--user={uid}:{gid}`, and add only groups by number, not 0",
+			Compose:    "write `user: \"{uid}:{gid}\"`, and add only groups by number, not 0",
+			Kubernetes: "write `runAsUser: {uid}` and `runAsGroup: {gid}` in the securityContext, and no group 0",
+			OCI:        "write `\"user\": {\"uid\": {uid}, \"gid\": {gid}}` in process",
+		},
+		{For: rules("root-user", "root-group"), Profile: "write `user: 10001`"},
 	},
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check"
+
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -15,6 +17,8 @@ import (
 // Mutation is one hostile change to a passing spec.
 type Mutation struct {
 	ID string
+	// Since is the first revision of the catalogue that has the mutation. It is 0 for a user's own.
+	Since int
 	// Does says what the change is, as a verb phrase.
 	Does string
 	// DeniedBy is written down and never computed: that is what makes it a test of the controls.
@@ -63,6 +67,7 @@ func (m Mutation) try(base *spec.Spec, class *spec.Class, result *verdict.Mutati
 		return
 	}
 	result.Controls = control.Failed(mutant, class)
+	result.Expected = m.expected(result.Controls)
 	expected := strings.Join(result.Expected, ", ")
 	switch {
 	case mutant.Equal(base):
@@ -74,6 +79,43 @@ func (m Mutation) try(base *spec.Spec, class *spec.Class, result *verdict.Mutati
 	default:
 		result.Denied = true
 	}
+}
+
+// expected lists the controls that must deny the mutation, given those that do. A user's own need not name a control
+// that came after the first revision, since its profile may be older than that control.
+func (m Mutation) expected(objecting []string) []string {
+	ids := slices.Clone(m.DeniedBy)
+	for _, id := range objecting {
+		if found, _ := control.Find(id); m.Since == 0 && found.Since > check.First {
+			ids = append(ids, id)
+		}
+	}
+	return InControlOrder(ids)
+}
+
+// Expected is DeniedBy in report order, as it is judged on this base, which need not be pinned.
+func (m Mutation) Expected(base *spec.Spec, class *spec.Class) []string {
+	if m.Since > 0 {
+		return m.expected(nil)
+	}
+	mutant, err := Apply(base, m.Edits(base))
+	if err != nil {
+		return m.expected(nil) // trying it reports the error
+	}
+	already := control.Failed(base, class)
+	return m.expected(slices.DeleteFunc(control.Failed(mutant, class), func(id string) bool { return slices.Contains(already, id) }))
+}
+
+// Beside returns built-in mutations and then a user's own. Where a later release has taken an ID of the user's, the
+// built-in one steps aside, to an ID that no profile can write.
+func Beside(builtIn, own []Mutation) []Mutation {
+	all := slices.Concat(builtIn, own)
+	for i := range builtIn {
+		if all[i].Since > check.First && slices.Contains(IDs(own), all[i].ID) {
+			all[i].ID = "builtin_" + all[i].ID
+		}
+	}
+	return all
 }
 
 // InControlOrder sorts control IDs as reports list them.

@@ -4,12 +4,13 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
-	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/engines"
+	"github.com/sandvet/sandvet/internal/engine/oci"
+
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
@@ -85,23 +86,10 @@ func checkDisk(stateDir string) (string, error) {
 	return detail, nil
 }
 
-// checkSandbox does all that a launch does short of starting a runtime.
 func checkSandbox(ctx context.Context, stateDir string, digests *runtimes.Digests) (string, error) {
-	host, err := engine.Open(ctx, stateDir, digests)
+	host, err := engines.OpenHost(ctx, stateDir, digests)
 	if err != nil {
 		return "", err
 	}
-	nothing, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
-	if err != nil {
-		return "", err
-	}
-	defer nothing.Close()
-	sandbox, err := host.Prepare(ctx, &spec.Spec{}, &runtimes.Installed{}, engine.Streams{Stdin: nothing, Stdout: nothing, Stderr: nothing})
-	if err != nil {
-		return "", err
-	}
-	if err = sandbox.MountRoot(host.State.Path(state.Guests)); err != nil {
-		err = verdict.HostCannot(err.Error(), "load the overlay module, and keep the state folder on a local file system")
-	}
-	return "the guest, the state folder, namespaces and overlay mounts all work", errors.Join(err, sandbox.Destroy())
+	return "the guest, the state folder, namespaces and overlay mounts all work", oci.Rehearse(ctx, host)
 }

@@ -10,10 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/compose"
+	"github.com/sandvet/sandvet/internal/format/formats"
+
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/host/image"
-	"github.com/sandvet/sandvet/internal/platform"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -67,17 +70,17 @@ func classesFor(options Options) (classes []class, err error) {
 
 // withOverride adds the file that a plain `docker compose` would merge into this one.
 func withOverride(path string) []string {
-	return append([]string{path}, slices.DeleteFunc(platform.OverrideOf(path), func(override string) bool { return !exists(override) })...)
+	return append([]string{path}, slices.DeleteFunc(compose.OverrideOf(path), func(override string) bool { return !exists(override) })...)
 }
 
 // workloadsIn takes the one that is named, or those that ask for gVisor, or else all: a database beside the sandbox needs no class.
-func workloadsIn(options Options) ([]*platform.Workload, error) {
-	found := platform.Read(platform.Request{Paths: withOverride(options.From), Stream: os.Stdin})
+func workloadsIn(options Options) ([]*format.Workload, error) {
+	found := formats.Read(formats.Request{Paths: withOverride(options.From), Stream: os.Stdin})
 	if err := verdict.NothingFound(found.Inputs); len(found.Workloads) == 0 || verdict.AnyProblem(found.Inputs) {
 		return nil, err
 	}
 	var names []string
-	wanted := slices.DeleteFunc(slices.Clone(found.Workloads), func(workload *platform.Workload) bool {
+	wanted := slices.DeleteFunc(slices.Clone(found.Workloads), func(workload *format.Workload) bool {
 		if names = append(names, workload.Name); options.Class != "" {
 			return !workload.Is(options.Class)
 		}
@@ -94,7 +97,7 @@ func workloadsIn(options Options) ([]*platform.Workload, error) {
 }
 
 // classLike takes from a workload only what passes its control, so that a weak file does not become the policy.
-func classLike(workload *platform.Workload) class {
+func classLike(workload *format.Workload) class {
 	like, launch := class{Class: profile.Defaults().Class}, workload.Specs()[0]
 	passes := func(id string) bool { return !slices.Contains(control.Failed(launch, nil), id) }
 	// A variable's value may have gone into the reference, and is not ours to write down.

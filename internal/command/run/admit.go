@@ -59,7 +59,7 @@ func deny(class verdict.Denial, reason error) *Denial {
 
 // admission is everything that a launch needs, all of it checked against the receipt.
 type admission struct {
-	engine  *engine.Engine
+	host    *engine.Host
 	spec    *spec.Spec
 	runtime *runtimes.Installed
 	image   *image.Unpacked
@@ -68,7 +68,7 @@ type admission struct {
 }
 
 // admit decides afresh for each launch. It reads no setting from the request but the class's name.
-func admit(host engine.Engine, read *profile.Profile, class *profile.Class) (*admission, *Denial) {
+func admit(host engine.Host, engineName string, read *profile.Profile, class *profile.Class) (*admission, *Denial) {
 	lock, err := lockfile.Load(lockfile.Beside(read.Path))
 	if err != nil {
 		return nil, deny(verdict.BindingUnverified, err)
@@ -89,7 +89,7 @@ func admit(host engine.Engine, read *profile.Profile, class *profile.Class) (*ad
 	if err != nil {
 		return nil, deny(verdict.BindingUnverified, err)
 	}
-	changes := issued.Changes(receipt.Bind(&host, class, launch, runtime), time.Now())
+	changes := issued.Changes(receipt.Bind(host.ForReceipt(engineName), class, launch, runtime), time.Now())
 	unpacked, err := image.Store{Dir: host.State.Path(state.Images)}.Find(issued.Manifest)
 	if err != nil {
 		changes = append(changes, "the unpacked image is gone")
@@ -105,7 +105,7 @@ func admit(host engine.Engine, read *profile.Profile, class *profile.Class) (*ad
 	if denial := checkControls(launch, policy); denial != nil {
 		return nil, denial
 	}
-	return &admission{engine: &host, spec: launch, runtime: runtime, image: unpacked, receipt: issued}, nil
+	return &admission{host: &host, spec: launch, runtime: runtime, image: unpacked, receipt: issued}, nil
 }
 
 func checkControls(launch *spec.Spec, policy *spec.Class) *Denial {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/engine"
+
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/host/broker"
@@ -93,7 +95,7 @@ func (r *Record) Status() int {
 	case r.Cause == supervisor.Refused:
 		return RefusedStatus
 	default:
-		return supervisor.KilledStatus
+		return engine.KilledStatus
 	}
 }
 

@@ -6,6 +6,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/engine/engines"
+	"github.com/sandvet/sandvet/internal/engine/oci"
+
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/guest/confine"
@@ -32,9 +35,27 @@ type Request struct {
 
 // Run launches the task or refuses, and returns its record either way.
 func Run(ctx context.Context, request Request) *Record {
-	record := NewRecord()
-	host, unhealthy := engine.OpenWithoutGuest(request.State, nil)
-	admitted, denial := decide(request, host, unhealthy, record)
+	on := machine{engine: oci.Name, newLauncher: oci.NewLauncher}
+	dir, err := engines.OpenState(request.State)
+	if err == nil {
+		on.host, err = engine.OpenHostWithoutGuest(dir, nil)
+	}
+	on.unhealthy = err
+	return on.run(ctx, request)
+}
+
+// machine is where tasks are launched, and by which engine.
+type machine struct {
+	engine      string
+	newLauncher func(*engine.Host, *spec.Spec) engine.Launcher
+	// host is nil where unhealthy says why.
+	host      *engine.Host
+	unhealthy error
+}
+
+func (m machine) run(ctx context.Context, request Request) *Record {
+	record, host := NewRecord(), m.host
+	admitted, denial := m.decide(request, record)
 	if denial != nil {
 		record.refuse(denial)
 		if host != nil {
@@ -47,7 +68,7 @@ func Run(ctx context.Context, request Request) *Record {
 	}
 
 	// This is what stays on disk if we are killed.
-	record.Cause, record.ExitCode, record.Cleanup = supervisor.Cancelled, supervisor.KilledStatus, cleanupPending
+	record.Cause, record.ExitCode, record.Cleanup = supervisor.Cancelled, engine.KilledStatus, cleanupPending
 	entries := admitted.spec.Supervision.Artifacts
 	if admitted.spec.Egress != nil {
 		entries += broker.MostEntries
@@ -58,7 +79,7 @@ func Run(ctx context.Context, request Request) *Record {
 		record.Refuse(verdict.HostUnhealthy, verdict.HostCannot("cannot keep a record: "+err.Error(), "free some space; no task is launched without one"))
 		return record
 	}
-	launchTask(ctx, request, admitted, record)
+	m.launch(ctx, request, admitted, record)
 	record.Finished = now()
 	if err := kept.finish(record); err != nil {
 		record.Error = "cannot finish the record: " + err.Error()
@@ -66,7 +87,7 @@ func Run(ctx context.Context, request Request) *Record {
 	return record
 }
 
-func decide(request Request, host *engine.Engine, unhealthy error, record *Record) (*admission, *Denial) {
+func (m machine) decide(request Request, record *Record) (*admission, *Denial) {
 	read, err := profile.Load(request.Profile)
 	if err != nil {
 		return nil, deny(verdict.PolicyViolation, err)
@@ -90,10 +111,11 @@ func decide(request Request, host *engine.Engine, unhealthy error, record *Recor
 			return nil, deny(verdict.MalformedRequest, err)
 		}
 	}
-	if record.Tool = tool.Name; unhealthy != nil {
-		return nil, deny(verdict.HostUnhealthy, unhealthy)
+	record.Tool = tool.Name
+	if m.unhealthy != nil {
+		return nil, deny(verdict.HostUnhealthy, m.unhealthy)
 	}
-	admitted, denial := admit(*host, read, class)
+	admitted, denial := admit(*m.host, m.engine, read, class)
 	if denial != nil {
 		return nil, denial
 	}
@@ -107,8 +129,8 @@ func decide(request Request, host *engine.Engine, unhealthy error, record *Recor
 	return admitted, nil
 }
 
-func launchTask(ctx context.Context, request Request, admitted *admission, record *Record) {
-	outcome, err := supervisor.Run(ctx, admitted.engine, supervisor.Task{
+func (m machine) launch(ctx context.Context, request Request, admitted *admission, record *Record) {
+	outcome, err := supervisor.Run(ctx, m.newLauncher(admitted.host, admitted.spec), supervisor.Task{
 		Spec: admitted.spec, Deny: admitted.deny, Outside: broker.Host,
 		Runtime: func() (*runtimes.Installed, error) { return admitted.runtime, nil },
 		Image:   func(context.Context) (*image.Unpacked, error) { return admitted.image, nil },

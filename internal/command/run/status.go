@@ -3,9 +3,11 @@ package run
 import (
 	"time"
 
+	"github.com/sandvet/sandvet/internal/engine/engines"
+	"github.com/sandvet/sandvet/internal/engine/oci"
+
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
-	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -28,8 +30,8 @@ func Status(profilePath, className, stateDir string) ([]Standing, error) {
 	if err != nil {
 		return nil, err
 	}
-	var host engine.Engine
-	if host.State, err = state.Open(stateDir); err != nil {
+	var host engine.Host
+	if host.State, err = engines.OpenState(stateDir); err != nil {
 		return nil, err
 	}
 	if host.Cgroups, err = cgroup.Detect(); err != nil {
@@ -37,7 +39,7 @@ func Status(profilePath, className, stateDir string) ([]Standing, error) {
 	}
 	standings := make([]Standing, len(classes))
 	for i, class := range classes {
-		if admitted, denial := admit(host, read, class); denial != nil {
+		if admitted, denial := admit(host, oci.Name, read, class); denial != nil {
 			denial.TaskClass, denial.Policy = class.Name, read.Policy
 			standings[i] = Standing{Name: class.Name, Status: verdict.NotAdmitted, Denial: denial}
 		} else {

@@ -14,6 +14,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/engine/engines"
+	"github.com/sandvet/sandvet/internal/engine/oci"
+
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
@@ -37,9 +40,9 @@ type Options struct {
 }
 
 type surveyor struct {
-	engine *engine.Engine
-	spec   *spec.Spec
-	image  *image.Unpacked
+	host  *engine.Host
+	spec  *spec.Spec
+	image *image.Unpacked
 }
 
 type column struct {
@@ -67,7 +70,7 @@ func Run(ctx context.Context, options Options) (subjects []verdict.Subject, err 
 	s := surveyor{spec: class.Spec()}
 	s.spec.Egress = nil // no mechanism needs a way out
 	s.spec.Supervision.Wall, s.spec.Supervision.Output = spec.Duration(4*time.Minute), spec.MiB
-	if s.engine, err = engine.Open(ctx, options.State, runtimes.NewDigests(nil)); err != nil {
+	if s.host, err = engines.OpenHost(ctx, options.State, runtimes.NewDigests(nil)); err != nil {
 		return nil, err
 	}
 	if s.image, err = s.root(ctx, options); err != nil {
@@ -109,9 +112,9 @@ func columnsOf(given []string, own spec.Runtime, profileDir string) (columns []c
 
 func (s *surveyor) root(ctx context.Context, options Options) (*image.Unpacked, error) {
 	if options.Profile != "" {
-		return verify.Image(ctx, verify.Options{Profile: options.Profile, Class: options.Class}, s.engine)
+		return verify.Image(ctx, verify.Options{Profile: options.Profile, Class: options.Class}, s.host)
 	}
-	empty := s.engine.State.Path(state.Images, "empty")
+	empty := s.host.State.Path(state.Images, "empty")
 	if err := state.Mkdir(empty, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, verdict.HostCannot("cannot write to the state folder: "+err.Error(), "free some space")
 	}
@@ -147,17 +150,17 @@ func (s *surveyor) survey(ctx context.Context, column column, launch *spec.Spec)
 
 func (s *surveyor) launch(ctx context.Context, executable string, launch *spec.Spec) ([]verdict.Mechanism, error) {
 	var output bytes.Buffer
-	outcome, err := supervisor.Run(ctx, s.engine, supervisor.Task{
+	outcome, err := supervisor.Run(ctx, oci.NewLauncher(s.host, s.spec), supervisor.Task{
 		Spec: launch, Stdout: &output, Stderr: io.Discard,
 		Runtime: func() (*runtimes.Installed, error) { return &runtimes.Installed{Executable: executable}, nil },
 		Image:   func(context.Context) (*image.Unpacked, error) { return s.image, nil },
 		Probe: &supervisor.Probe{
-			Args: func(sandbox *engine.Sandbox) ([]string, error) {
+			Args: func(sandbox engine.Sandbox) ([]string, error) {
 				return []string{spec.GuestPath, "survey", "--here", "--format=json"}, sandbox.AddGuest()
 			},
 			// With --network=host the socket filter is tried on the loopback of a namespace that the run made.
-			BeforeStart: func(_ context.Context, sandbox *engine.Sandbox) error {
-				return sys.InNetwork(filepath.Join(sandbox.Proc(), "ns", "net"), sys.LoopbackUp)
+			BeforeStart: func(_ context.Context, sandbox engine.Sandbox) error {
+				return sys.InNetwork(sandbox.Witness().Network(), sys.LoopbackUp)
 			},
 		},
 	})

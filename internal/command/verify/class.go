@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sandvet/sandvet/internal/profile/target"
+
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
@@ -23,7 +25,7 @@ type Class struct {
 	// Policy and Spec are the class as it is pinned.
 	Policy  *spec.Class
 	Spec    *spec.Spec
-	Targets []*Target
+	Targets []*target.Target
 
 	session  *Session
 	declared *profile.Class
@@ -31,8 +33,9 @@ type Class struct {
 	source   *image.Source
 	runtime  *runtimes.Installed
 	// unpinned is true if the image or the runtime was resolved just now, and not by the lock.
-	unpinned bool
-	stands   []*stand
+	unpinned  bool
+	launchers []*launcher
+	// bindings are those of the launcher that can earn a receipt, from before its first fixture.
 	bindings receipt.Bindings
 
 	// unrevoked is why a receipt that should be gone is not.
@@ -101,20 +104,33 @@ func (c *Class) required() verdict.Required {
 	return verdict.Required{Controls: control.IDs(), Mutations: mutation.IDs(c.declared.AllMutations()), Live: options.Live, Filtered: len(options.Only) > 0}
 }
 
-// decide returns a subject for each stand. A live run always does the static checks too.
-func (c *Class) decide(ctx context.Context) (subjects []verdict.Subject) {
-	for _, stand := range c.stands {
-		subjects = append(subjects, stand.decide(ctx))
+// decision is one class's part of a report.
+type decision struct {
+	subjects []verdict.Subject
+	// own is the index of the subject whose launcher can earn the class a receipt, or -1.
+	own int
+}
+
+// decide gives a subject for each launcher. A live run always does the static checks too.
+func (c *Class) decide(ctx context.Context) decision {
+	decided, reported := decision{own: -1}, false
+	for i, each := range c.launchers {
+		decided.subjects = append(decided.subjects, each.decide(ctx))
+		reported = reported || each.Workload == nil
+		if each.earnsReceipt() {
+			decided.own = i
+		}
 	}
-	// Under Docker the class itself is not launched, and is reported only if it is what kept its targets from being.
 	subject, required := c.subject, c.required()
 	if !required.Live {
 		keepOnly(c.session.options.Only, &subject, &required)
-	} else if !c.session.throughDocker() || len(c.subject.FailedControls()) == 0 {
-		return subjects
+	} else if reported || len(c.subject.FailedControls()) == 0 {
+		// Where only its targets are launched, the class is reported only if it is what kept them from being.
+		return decided
 	}
 	verdict.Decide(&subject, required)
-	return append(subjects, subject)
+	decided.subjects = append(decided.subjects, subject)
+	return decided
 }
 
 func (c *Class) fixtures() []fixtures.Fixture {
@@ -127,21 +143,43 @@ func (c *Class) selectedFixtures() []fixtures.Fixture {
 
 // RunFixtures runs every selected fixture that has not run yet.
 func (c *Class) RunFixtures(ctx context.Context) {
-	for _, stand := range c.stands {
-		stand.run(ctx, c.selectedFixtures())
+	for _, each := range c.launchers {
+		each.run(ctx, c.selectedFixtures())
 	}
 }
 
-// Fixture returns one fixture's result for each way that the class is launched, and runs it if need be. It reports
-// whether the class has such a fixture.
-func (c *Class) Fixture(ctx context.Context, id string) (results []verdict.Fixture, known bool) {
-	index := slices.Index(fixtures.IDs(c.fixtures()), id)
+// Launch is one fixture's result for one way that the class is launched.
+type Launch struct {
+	// Workload is empty where the class's own spec was launched.
+	Workload string
+	verdict.Fixture
+}
+
+// Fixture returns one fixture's result for each launcher, and runs it if need be. It reports whether the class has such
+// a fixture.
+func (c *Class) Fixture(ctx context.Context, id string) (launches []Launch, known bool) {
+	all := c.fixtures()
+	index := slices.Index(fixtures.IDs(all), id)
 	if index < 0 {
 		return nil, false
 	}
-	for _, stand := range c.stands {
-		stand.run(ctx, c.fixtures()[index:index+1])
-		results = append(results, stand.reported(c.fixtures()[index]))
+	for _, each := range c.launchers {
+		each.run(ctx, all[index:index+1])
+		launched := Launch{Fixture: each.reported(all[index])}
+		if each.Workload != nil {
+			launched.Workload = each.Workload.Name
+		}
+		launches = append(launches, launched)
 	}
-	return results, true
+	return launches, true
+}
+
+// Labs returns one for each launcher that may launch, for the tests that every engine must pass.
+func (c *Class) Labs() (labs []*fixtures.Lab) {
+	for _, each := range c.launchers {
+		if each.lab != nil {
+			labs = append(labs, each.lab)
+		}
+	}
+	return labs
 }

@@ -10,11 +10,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/formats"
+
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/platform"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -30,7 +32,7 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 		return nil, err
 	}
 	classErr := err // a profile among the files may be where --class is meant to be found
-	found := platform.Read(platform.Request{Paths: paths, Stream: stdin, Context: options.Context})
+	found := formats.Read(formats.Request{Paths: paths, Stream: stdin, Context: options.Context})
 	result := &report.Report{Inputs: found.Inputs}
 	if class != nil {
 		result.Policy = class.Policy
@@ -62,7 +64,7 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 }
 
 // subjectsOf runs the controls on every core.
-func subjectsOf(workloads []*platform.Workload, class *spec.Class) []verdict.Subject {
+func subjectsOf(workloads []*format.Workload, class *spec.Class) []verdict.Subject {
 	subjects, cores := make([]verdict.Subject, len(workloads)), runtime.GOMAXPROCS(0)
 	var workers sync.WaitGroup
 	for first := range cores {
@@ -85,12 +87,12 @@ func requireControls(only []string, ownFilesToo bool) error {
 }
 
 // checkOwn adds a profile or a launch spec to the result.
-func checkOwn(ctx context.Context, own platform.OwnFile, class *spec.Class, classErr error, options Options, result *report.Report) error {
+func checkOwn(ctx context.Context, own formats.OwnFile, class *spec.Class, classErr error, options Options, result *report.Report) error {
 	root, err := document.Read(own.Path, strings.NewReader(own.Text))
 	if err != nil {
 		return err
 	}
-	if root.Get("classes") != nil && own.Path != platform.Stdin {
+	if root.Get("classes") != nil && own.Path != formats.Stdin {
 		options.Profile = own.Path
 		checked, err := Run(ctx, options)
 		if err == nil {

@@ -6,14 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/sandvet/sandvet/internal/engine/engines"
+	"github.com/sandvet/sandvet/internal/profile/target"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
-	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/host/image"
-	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -35,8 +37,8 @@ func Pull(ctx context.Context, options Options, dir string) error {
 		if err := class.pinImage(ctx); err != nil {
 			return err
 		}
-		if s.throughDocker() {
-			continue // the daemon pulls
+		if !s.engine.Traits().TakesFiles {
+			continue // the engine pulls
 		}
 		s.say("pulling %s", class.declared.Image)
 		if err := class.source.Pull(ctx, s.lock.Images[class.declared.Image].Digest, class.subject.ImageManifest, dir); err != nil {
@@ -47,7 +49,7 @@ func Pull(ctx context.Context, options Options, dir string) error {
 }
 
 // Image pins and unpacks the image of the one class that options select.
-func Image(ctx context.Context, options Options, host *engine.Engine) (*image.Unpacked, error) {
+func Image(ctx context.Context, options Options, host *engine.Host) (*image.Unpacked, error) {
 	s, err := load(options)
 	if err != nil {
 		return nil, err
@@ -56,7 +58,7 @@ func Image(ctx context.Context, options Options, host *engine.Engine) (*image.Un
 	if err := class.pinImage(ctx); err != nil {
 		return nil, err
 	}
-	s.engine, class.subject.Image = host, s.lock.Images[class.declared.Image].Digest
+	s.host, class.subject.Image = host, s.lock.Images[class.declared.Image].Digest
 	return class.unpack(ctx)
 }
 
@@ -99,11 +101,8 @@ func (c *Class) noteUnpinned(note string) {
 
 func (c *Class) measure() (*runtimes.Installed, error) {
 	s, path := c.session, c.declared.Runtime.Path
-	// A daemon's runtime need not be on anybody's PATH.
-	if _, missing := runtimes.Find(path, s.profile.Dir); missing != nil && s.daemon != nil {
-		if known, _ := s.daemon.Runtime(path); known != "" {
-			path = known
-		}
+	if _, missing := runtimes.Find(path, s.profile.Dir); missing != nil {
+		path = cmp.Or(s.engine.RuntimePath(path), path)
 	}
 	return runtimes.Measure(path, c.declared.RuntimeFiles, s.profile.Dir, s.digests)
 }
@@ -112,7 +111,7 @@ func (c *Class) measure() (*runtimes.Installed, error) {
 // build that was withdrawn, would approve itself.
 func (c *Class) measureRuntime() {
 	s, name := c.session, c.declared.Runtime.Path
-	c.subject.Engine = cmp.Or(s.options.Engine, engine.Name)
+	c.subject.Engine = s.engine.Name()
 	runtime, err := c.measure()
 	if err != nil {
 		c.subject.HostProblem = verdict.FindingOf(verdict.At(c.declared.Locate("/runtime/path"), err))
@@ -126,55 +125,52 @@ func (c *Class) measureRuntime() {
 	}
 }
 
-func (c *Class) setUpLab(ctx context.Context) error {
-	c.stands = []*stand{newStand(c, &c.subject)}
-	if c.subject.HostProblem != nil || len(c.subject.FailedControls()) > 0 {
-		return nil
-	}
-	lab, err := c.newLab(ctx)
-	if verdict.ExitOf(err) == verdict.ExitHostCannot {
-		c.subject.HostProblem = verdict.FindingOf(err)
-		return nil
-	} else if err != nil {
+// setUpLaunchers asks the engine how it launches the class.
+func (c *Class) setUpLaunchers(ctx context.Context) error {
+	s := c.session
+	candidates, err := s.engine.Launchers(ctx, &engine.Class{
+		Policy: c.Policy, Spec: c.Spec, Subject: c.subject, Targets: c.Targets,
+		Began: s.began, PullTimeout: s.options.Timeout, Progress: func(line string) { s.say("%s", line) },
+		OpenHost: s.openHost, Unpack: c.unpack,
+	})
+	if err != nil {
 		return err
 	}
-	c.stands[0].lab, c.bindings = lab, receipt.Bind(lab.Engine, c.declared, c.Spec, c.runtime)
+	// A class that the engine passes over must not vanish from the report, and leave the others admitted.
+	unreadable := slices.ContainsFunc(c.Targets, func(t *target.Target) bool { return verdict.AnyProblem(t.Inputs) })
+	if len(candidates) == 0 && !unreadable {
+		candidates = []engine.Candidate{{Subject: c.subject}}
+	}
+	for _, candidate := range candidates {
+		made, err := newLauncher(c, candidate)
+		if err != nil {
+			return err
+		}
+		c.launchers = append(c.launchers, made)
+		if made.earnsReceipt() && made.lab != nil {
+			c.bindings = made.bind(c.runtime)
+		}
+	}
+	// The engine knows more of a workload than its file does.
+	for _, each := range c.Targets {
+		for i, workload := range each.Workloads {
+			if made := c.launcherOf(workload); made != nil {
+				each.Subjects[i] = made.Subject
+			}
+		}
+	}
 	return nil
 }
 
-func (s *Session) openEngine(ctx context.Context) error {
-	if s.engine != nil {
-		return nil
+func (s *Session) openHost(ctx context.Context) (_ *engine.Host, err error) {
+	if s.host == nil {
+		s.host, err = engines.OpenHost(ctx, s.options.State, s.digests)
 	}
-	opened, err := engine.Open(ctx, s.options.State, s.digests)
-	if err == nil {
-		s.engine = opened
-	}
-	return err
-}
-
-func (c *Class) newLab(ctx context.Context) (*fixtures.Lab, error) {
-	s := c.session
-	if err := s.openEngine(ctx); err != nil {
-		return nil, err
-	}
-	runc, err := runtimes.Runc()
-	if err != nil {
-		return nil, err
-	}
-	unpacked, err := c.unpack(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return &fixtures.Lab{
-		Class: UnderTest(c.declared, c.Spec), Engine: s.engine, Runc: runc, Full: s.options.Full,
-		Runtime: c.sameRuntime,
-		Image:   func(context.Context) (*image.Unpacked, error) { return unpacked, nil },
-	}, nil
+	return s.host, err
 }
 
 func (c *Class) unpack(ctx context.Context) (*image.Unpacked, error) {
-	store := image.Store{Dir: c.session.engine.State.Path(state.Images)}
+	store := image.Store{Dir: c.session.host.State.Path(state.Images)}
 	if err := store.Confirm(ctx, c.source, c.subject.Image, c.subject.ImageManifest); err != nil {
 		return nil, c.atImage(err)
 	}

@@ -3,17 +3,19 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/engine/engines"
+
 	"github.com/sandvet/sandvet/internal/engine"
-	"github.com/sandvet/sandvet/internal/engine/docker"
 	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
-	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
@@ -40,6 +42,10 @@ type Options struct {
 	Pulled  string
 	// Progress, if set, is told what is going on, one line at a time.
 	Progress func(line string)
+
+	// TestEngine and TestHost stand in for Engine and State, in a test on the fake.
+	TestEngine engine.Engine
+	TestHost   *engine.Host
 }
 
 // Session is one run over a profile's classes.
@@ -51,8 +57,9 @@ type Session struct {
 	lock    *lockfile.Lock
 	began   time.Time
 	digests *runtimes.Digests
-	engine  *engine.Engine
-	daemon  *docker.Daemon
+	engine  engine.Engine
+	// host is nil until an engine asks for it.
+	host *engine.Host
 	// These hold what is in the lock only because this session put it there.
 	resolvedImages, measuredRuntimes map[string]bool
 }
@@ -78,12 +85,8 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	return s, nil
 }
 
-// Close gives back what the session took from a daemon. The caller of Open must call it.
-func (s *Session) Close() {
-	if s.daemon != nil {
-		s.daemon.Release()
-	}
-}
+// Close gives back what the session took from its engine. The caller of Open must call it.
+func (s *Session) Close() { s.engine.Close() }
 
 // Run is a whole session.
 func Run(ctx context.Context, options Options) (*report.Report, error) {
@@ -96,12 +99,13 @@ func Run(ctx context.Context, options Options) (*report.Report, error) {
 }
 
 func load(options Options) (*Session, error) {
-	if err := engine.RequireKnown(options.Engine); err != nil {
+	named, err := engines.New(options.Engine)
+	if err != nil {
 		return nil, err
 	}
 	s := &Session{options: options, began: time.Now(), digests: runtimes.NewDigests(nil)}
+	s.engine, s.host = cmp.Or(options.TestEngine, named), options.TestHost
 	s.resolvedImages, s.measuredRuntimes = map[string]bool{}, map[string]bool{}
-	var err error
 	if s.profile, err = profile.Load(options.Profile); err != nil {
 		return nil, err
 	}
@@ -133,95 +137,76 @@ func (s *Session) prepare(ctx context.Context) error {
 		}
 	}
 	s.warnOfMovedTags(ctx)
-	setUp, noDaemon := (*Class).setUpLab, error(nil)
-	if s.throughDocker() {
-		setUp, noDaemon = (*Class).setUpContainers, s.connect(ctx)
-	}
+	unreachable := s.engine.Connect(ctx)
 	for _, class := range s.Classes {
-		if class.measureRuntime(); noDaemon != nil {
-			class.subject.HostProblem = verdict.FindingOf(noDaemon)
+		class.measureRuntime()
+		if unreachable != nil {
+			class.subject.HostProblem = verdict.FindingOf(unreachable)
 		}
 		class.checkStatically()
 		class.readTargets(ctx)
-		if err := setUp(class, ctx); err != nil {
+		if err := class.setUpLaunchers(ctx); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-// whole reports whether the session speaks for the classes as the profile has them, and so owns their receipts.
-func (s *Session) whole() bool {
-	return s.options.Live && len(s.options.Only) == 0 && !s.options.Selective && s.options.Image == "" && !s.throughDocker()
-}
-
-// withdrawReceipts comes first, so that a run that fails, or is killed, leaves the host not admitted.
-func (s *Session) withdrawReceipts() error {
-	if !s.whole() {
-		return nil
-	}
-	dir, err := state.Open(s.options.State)
-	if err != nil {
-		return nil //nolint:nilerr // no launch can use such a folder either, and setUpLab reports it
-	}
-	for _, class := range s.Classes {
-		if err := receipt.Remove(dir, class.Name); err != nil {
-			return verdict.HostCannot("cannot remove the old receipt: "+err.Error(), "make the state folder writable")
-		}
-	}
-	return nil
-}
-
 // Decide runs whatever has not run yet, and returns the report. It writes no receipt.
 func (s *Session) Decide(ctx context.Context) (*report.Report, error) {
+	return s.conclude(ctx, false)
+}
+
+// Finish is Decide, with the receipts.
+func (s *Session) Finish(ctx context.Context) (*report.Report, error) { return s.conclude(ctx, true) }
+
+func (s *Session) conclude(ctx context.Context, withReceipts bool) (_ *report.Report, err error) {
+	decisions := map[*Class]decision{}
+	for _, class := range s.Classes {
+		decisions[class] = class.decide(ctx)
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	subjects := []verdict.Subject{}
 	for _, class := range s.Classes {
-		subjects = append(subjects, class.decide(ctx)...)
+		if withReceipts {
+			err = errors.Join(err, class.settleReceipt(decisions[class], report.ExpiryOf(s.began)))
+		}
+		subjects = append(subjects, decisions[class].subjects...)
 	}
+	return s.report(subjects), err
+}
+
+// report adds the targets that were only read.
+func (s *Session) report(subjects []verdict.Subject) *report.Report {
 	var inputs []verdict.Input
 	for _, class := range s.Classes {
 		targets, read := class.decideTargets()
 		subjects, inputs = append(subjects, targets...), append(inputs, read...)
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
 	result := report.New(s.profile.Policy, s.began, s.options.Live, subjects, inputs...)
 	result.Only, result.Full, result.ProfileDigest = s.options.Only, s.options.Full, s.profile.Digest
-	if result.GivenImage = s.options.Image != ""; s.options.Live {
+	result.GivenImage = s.options.Image != ""
+	if s.options.Live {
 		name, _ := os.Hostname() // it only labels the report
-		result.Host = &report.Host{Name: name, Kernel: receipt.Kernel()}
-		if s.engine != nil {
-			result.Host.Cgroup = s.engine.Cgroups.Mode()
+		result.Host = &verdict.Machine{Name: name, Kernel: receipt.Kernel()}
+		if s.host != nil {
+			result.Host.Cgroup = s.host.Cgroups.Mode()
 		}
-		if s.daemon != nil {
-			result.Host.Docker = s.daemon.Version()
-		}
+		s.engine.Describe(result.Host)
 	}
-	for _, class := range s.Classes {
-		if class.unpinned {
-			result.Lock = s.lock
-		}
+	if slices.ContainsFunc(s.Classes, func(class *Class) bool { return class.unpinned }) {
+		result.Lock = s.lock
 	}
-	return result, nil
-}
-
-// Finish is Decide, and then the receipts.
-func (s *Session) Finish(ctx context.Context) (*report.Report, error) {
-	result, err := s.Decide(ctx)
-	if err != nil || s.throughDocker() { // a receipt is for `sandvet run`, which never goes through Docker
-		return result, err
-	}
-	for i, class := range s.Classes {
-		err = errors.Join(err, class.settleReceipt(&result.Subjects[i], result.Expires))
-	}
-	return result, err
+	return result
 }
 
 // HostCannot reports whether the host keeps every class from running its fixtures.
 func (s *Session) HostCannot() bool {
+	hostCan := func(l *launcher) bool { return l.Subject.HostProblem == nil }
 	for _, class := range s.Classes {
-		if class.subject.HostProblem == nil {
+		if class.subject.HostProblem == nil && (len(class.launchers) == 0 || slices.ContainsFunc(class.launchers, hostCan)) {
 			return false
 		}
 	}

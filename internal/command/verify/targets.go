@@ -6,23 +6,14 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sandvet/sandvet/internal/format"
+
 	"github.com/sandvet/sandvet/internal/check/control"
-	"github.com/sandvet/sandvet/internal/platform"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
-
-// Target is one of a class's targets, as it was read in this session.
-type Target struct {
-	profile.Target
-	// Subjects has one for each workload, with every control and its waivers, and no decision yet.
-	Subjects []verdict.Subject
-	Inputs   []verdict.Input
-
-	workloads []*platform.Workload
-}
 
 func (c *Class) readTargets(ctx context.Context) {
 	if c.session.options.Image != "" && len(c.declared.Targets) > 0 {
@@ -31,15 +22,16 @@ func (c *Class) readTargets(ctx context.Context) {
 	}
 	for _, declared := range c.declared.Targets {
 		declared.Context = slices.Concat(declared.Context, absolute(c.session.options.Context))
-		read := &Target{Target: declared}
-		read.workloads, read.Inputs = target.Read(ctx, declared, c.session.profile.Path)
-		for _, workload := range read.workloads {
-			subject := workload.Subject(c.Policy)
-			target.Waive(&subject, declared.Waivers, c.session.began)
-			read.Subjects = append(read.Subjects, subject)
-		}
-		c.Targets = append(c.Targets, read)
+		c.Targets = append(c.Targets, target.Read(ctx, declared, c.session.profile.Path, c.Policy, c.session.began))
 	}
+}
+
+// launcherOf returns the one that a workload has, or nil.
+func (c *Class) launcherOf(workload *format.Workload) *launcher {
+	if i := slices.IndexFunc(c.launchers, func(l *launcher) bool { return l.Workload == workload }); i >= 0 {
+		return c.launchers[i]
+	}
+	return nil
 }
 
 // absolute keeps paths from the command line from being read as the profile's are.
@@ -59,8 +51,8 @@ func (c *Class) decideTargets() (subjects []verdict.Subject, inputs []verdict.In
 	for _, each := range c.Targets {
 		inputs = append(inputs, each.Inputs...)
 		for i, subject := range each.Subjects {
-			if c.session.throughDocker() && each.workloads[i].Docker != nil {
-				continue // it has a stand
+			if c.launcherOf(each.Workloads[i]) != nil {
+				continue // its launcher gives its subject
 			}
 			if decided, anything := decideWorkload(subject, only); anything {
 				subjects = append(subjects, decided)

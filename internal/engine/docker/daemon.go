@@ -1,5 +1,3 @@
-// Package docker is sandvet's hold on a Docker daemon: its settings, its images, and the removal of what we made in it.
-// Start with Connect.
 package docker
 
 import (

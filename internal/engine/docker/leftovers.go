@@ -26,9 +26,9 @@ func Labels(run string, deadline time.Time) map[string]string {
 	return map[string]string{RunLabel: run, DeadlineLabel: deadline.UTC().Format(time.RFC3339)}
 }
 
-// RemoveRun removes all that the run with this folder made in the daemon at host. A daemon that is not running is no
+// removeRun removes all that the run with this folder made in the daemon at host. A daemon that is not running is no
 // error: its containers have stopped, and Sweep finds them by their deadline.
-func RemoveRun(host, dir string) error {
+func removeRun(host, dir string) error {
 	api, err := client.New(client.WithHost(host))
 	if err != nil {
 		return err

@@ -24,7 +24,7 @@ const (
 )
 
 // Maker makes the containers and images of one run. A daemon goes on with a request whose sender has gone, so a
-// request is never cut short, and is written down first, for RemoveRun to wait for after a crash.
+// request is never cut short, and is written down first, for removeRun to wait for after a crash.
 type Maker struct {
 	daemon *Daemon
 	dir    string
@@ -58,7 +58,7 @@ func (m *Maker) Container(ctx context.Context, config *container.Config, host *c
 }
 
 // WithLayer makes an image that is another with a folder laid over it. Docker copies nothing into a read-only root, so
-// this is the one way to put a prop there.
+// this is the one way to put a fixture's file there.
 func (m *Maker) WithLayer(ctx context.Context, image, folder string, labels map[string]string) (id string, err error) {
 	var layer bytes.Buffer
 	writer := tar.NewWriter(&layer)

@@ -55,8 +55,8 @@ type collector struct {
 	bytesLeft int64
 }
 
-func collect(ctx context.Context, sandbox *engine.Sandbox, inputs map[string]Artifact, out string) (Collected, error) {
-	workspace, ok := Workspace(sandbox.Spec)
+func collect(ctx context.Context, sandbox engine.Sandbox, inputs map[string]Artifact, out string) (Collected, error) {
+	workspace, ok := Workspace(sandbox.Spec())
 	if !ok {
 		return Collected{}, nil
 	}
@@ -65,7 +65,7 @@ func collect(ctx context.Context, sandbox *engine.Sandbox, inputs map[string]Art
 		return Collected{}, err
 	}
 	defer from.Close()
-	c := collector{from: from, inputs: inputs, budget: sandbox.Spec.Supervision, bytesLeft: int64(spec.MountSize(workspace))}
+	c := collector{from: from, inputs: inputs, budget: sandbox.Spec().Supervision, bytesLeft: int64(spec.MountSize(workspace))}
 	return c.collect(ctx, out)
 }
 

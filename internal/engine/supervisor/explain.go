@@ -32,7 +32,7 @@ func explainRuntimeError(failure *engine.RuntimeError, output string, task Task,
 	if complaint := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, engine.ErrUnknownFlag.Error()) }); complaint >= 0 {
 		reason = lines[complaint]
 	}
-	reason = Redact(reason, task.Args, engine.Environment(task.Spec, imageEnv))
+	reason = Redact(reason, task.Args, task.Spec.Environment(imageEnv))
 	fix := "check that runtime.path is gVisor, that this build takes runtime.flags, and that every user can read its files"
 	if failure.HostKernel {
 		fix = "this was the baseline, which runs under runc with the same settings: mend what runc names"

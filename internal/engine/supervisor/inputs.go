@@ -26,8 +26,8 @@ func Workspace(launch *spec.Spec) (specs.Mount, bool) {
 	return specs.Mount{}, false
 }
 
-func openWorkspace(sandbox *engine.Sandbox) (*os.Root, error) {
-	workspace, ok := Workspace(sandbox.Spec)
+func openWorkspace(sandbox engine.Sandbox) (*os.Root, error) {
+	workspace, ok := Workspace(sandbox.Spec())
 	if !ok {
 		return nil, errors.New("the class has no volume")
 	}
@@ -40,7 +40,7 @@ func openWorkspace(sandbox *engine.Sandbox) (*os.Root, error) {
 
 // copyInputs fills the workspace from a folder, and returns each file as it was. Links are copied as links and never
 // followed, since the folder may come from an earlier task.
-func copyInputs(ctx context.Context, dir string, sandbox *engine.Sandbox) (map[string]Artifact, error) {
+func copyInputs(ctx context.Context, dir string, sandbox engine.Sandbox) (map[string]Artifact, error) {
 	if dir == "" {
 		return nil, nil
 	}
@@ -55,7 +55,7 @@ func copyInputs(ctx context.Context, dir string, sandbox *engine.Sandbox) (map[s
 	return copied, nil
 }
 
-func copyTree(ctx context.Context, dir string, sandbox *engine.Sandbox, copied map[string]Artifact) error {
+func copyTree(ctx context.Context, dir string, sandbox engine.Sandbox, copied map[string]Artifact) error {
 	from, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func copyTree(ctx context.Context, dir string, sandbox *engine.Sandbox, copied m
 		return err
 	}
 	defer to.Close()
-	user := sandbox.Spec.Process().User
+	user := sandbox.Spec().Process().User
 	return fs.WalkDir(from.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err = errors.Join(err, ctx.Err()); err != nil || name == "." {
 			return err

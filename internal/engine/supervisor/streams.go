@@ -28,21 +28,14 @@ func newStreams(outputLimit int64) (*streams, error) {
 	s.stdout, s.task.Stdout, failures[1] = os.Pipe()
 	s.stderr, s.task.Stderr, failures[2] = os.Pipe()
 	if err := errors.Join(failures[:]...); err != nil {
-		s.closeTaskEnds()
+		s.task.Close()
 		s.close()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *streams) closeTaskEnds() { closeAll(s.task.Stdin, s.task.Stdout, s.task.Stderr) }
-func (s *streams) close()         { closeAll(s.stdin, s.stdout, s.stderr) }
-
-func closeAll(files ...*os.File) {
-	for _, file := range files {
-		file.Close()
-	}
-}
+func (s *streams) close() { engine.Streams{Stdin: s.stdin, Stdout: s.stdout, Stderr: s.stderr}.Close() }
 
 // connect starts copying. It calls overflow once the two output streams together pass the limit.
 func (s *streams) connect(stdin io.Reader, stdout, stderr io.Writer, overflow func()) {

@@ -10,6 +10,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/host/witness"
+
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/host/broker"
@@ -35,9 +37,6 @@ const (
 	Refused   Cause = "refused"
 )
 
-// KilledStatus is the exit status of a process that got SIGKILL.
-const KilledStatus = 137
-
 // Task is one command in one sandbox.
 type Task struct {
 	Spec *spec.Spec
@@ -45,6 +44,8 @@ type Task struct {
 	Runtime func() (*runtimes.Installed, error)
 	Image   func(ctx context.Context) (*image.Unpacked, error)
 	Args    []string
+	// Path is empty for the sandbox's first process.
+	Path engine.Path
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -59,18 +60,18 @@ type Task struct {
 	Probe *Probe
 }
 
-// Probe lets a fixture set the stage and watch. A probe is bounded and harmless, and is there to show what a missing
+// Probe lets a fixture set a sandbox up, and watch it. A probe is bounded and harmless, and is there to show what a missing
 // restriction lets through, so it starts even where the read-back would refuse a task.
 type Probe struct {
-	// Args adds the guest and its props to a sandbox that is not yet created, and returns the command to run.
-	Args                                  func(sandbox *engine.Sandbox) ([]string, error)
+	// Args adds the guest and a fixture's files to a sandbox that is not yet created, and returns the command to run.
+	Args                                  func(sandbox engine.Sandbox) ([]string, error)
 	BeforeStart, WhileRunning, AfterDeath Hook
 }
 
 // Hook is one step of a fixture, and may be nil. An error ends the run.
-type Hook func(ctx context.Context, sandbox *engine.Sandbox) error
+type Hook func(ctx context.Context, sandbox engine.Sandbox) error
 
-func (h Hook) call(ctx context.Context, sandbox *engine.Sandbox) error {
+func (h Hook) call(ctx context.Context, sandbox engine.Sandbox) error {
 	if h == nil {
 		return nil
 	}
@@ -102,7 +103,7 @@ func (r *Refusal) Error() string { return r.Err.Error() }
 func (r *Refusal) Unwrap() error { return r.Err }
 
 // Run launches a task and waits for it. The outcome is never nil, and says whether clean-up worked even after an error.
-func Run(ctx context.Context, host *engine.Engine, task Task) (*Outcome, error) {
+func Run(ctx context.Context, launcher engine.Launcher, task Task) (*Outcome, error) {
 	outcome := &Outcome{Cause: Refused}
 	runtime, err := task.Runtime()
 	if err != nil {
@@ -117,8 +118,10 @@ func Run(ctx context.Context, host *engine.Engine, task Task) (*Outcome, error) 
 		return outcome, &Refusal{verdict.HostUnhealthy, err}
 	}
 	defer streams.close()
-	sandbox, err := host.Prepare(ctx, task.Spec, runtime, streams.task)
-	streams.closeTaskEnds()
+	sandbox, err := launcher.Prepare(ctx, engine.Request{
+		Spec: task.Spec, Runtime: runtime, Path: task.Path, Streams: streams.task,
+	})
+	streams.task.Close()
 	if err != nil {
 		return outcome, &Refusal{verdict.HostUnhealthy, err}
 	}
@@ -149,7 +152,7 @@ func Run(ctx context.Context, host *engine.Engine, task Task) (*Outcome, error) 
 type supervision struct {
 	Task
 	hooks   Probe
-	sandbox *engine.Sandbox
+	sandbox engine.Sandbox
 	streams *streams
 	inputs  map[string]Artifact
 	broker  *broker.Broker
@@ -171,17 +174,14 @@ func (s *supervision) create(ctx context.Context, runtime *runtimes.Installed, u
 		}
 		s.Args = confine.Args(spec.GuestPath, s.Deny, "text", s.Args)
 	}
-	if err := s.sandbox.Create(ctx, engine.Task{Root: unpacked.Root, Env: unpacked.Env, Args: s.Args}); errors.Is(err, engine.ErrUnbound) {
+	err = s.sandbox.Create(ctx, engine.Task{Root: unpacked.Root, Env: unpacked.Env, Args: s.Args})
+	if errors.Is(err, engine.ErrUnbound) {
 		return &Refusal{verdict.BindingUnverified, err}
 	} else if err != nil {
 		return &Refusal{verdict.HostUnhealthy, err}
 	}
-	if s.sandbox.WantsBroker() {
-		listener, err := s.sandbox.LinkToBroker()
-		if err != nil {
-			return mismatch(verdict.NotDemonstrated, err)
-		}
-		s.broker = broker.Serve(listener, *s.sandbox.Spec.Egress, s.Outside)
+	if err := s.startBroker(); err != nil {
+		return mismatch(verdict.NotDemonstrated, err)
 	}
 	if s.Probe != nil {
 		return s.hooks.BeforeStart.call(ctx, s.sandbox)
@@ -189,12 +189,35 @@ func (s *supervision) create(ctx context.Context, runtime *runtimes.Installed, u
 	return readBack(s.sandbox, runtime.Build)
 }
 
+// startBroker never links a baseline that is on the host's network stack.
+func (s *supervision) startBroker() error {
+	launch := s.sandbox.Spec()
+	if mode, _ := launch.Runtime.Flag("network"); launch.Egress == nil || mode != spec.OwnStack {
+		return nil
+	}
+	brokered, err := engine.As[engine.Brokered](s.sandbox)
+	if err != nil {
+		return err
+	}
+	listener, err := brokered.LinkToBroker()
+	if err == nil {
+		s.broker = broker.Serve(listener, *launch.Egress, s.Outside)
+	}
+	return err
+}
+
 // readBack is the last look before untrusted code runs. It catches what changed since the host was verified.
-func readBack(sandbox *engine.Sandbox, build spec.Build) error {
-	if _, err := sandbox.Executable(build); err != nil {
+func readBack(sandbox engine.Sandbox, build spec.Build) error {
+	seen := sandbox.Witness()
+	if _, err := seen.Executable(build); err != nil {
 		return mismatch(verdict.BindingUnverified, err)
 	}
-	return mismatch(verdict.NotDemonstrated, cmp.Or(sandbox.LimitMismatch(), sandbox.NetworkMismatch(), sandbox.FlagMismatch()))
+	flags, flagsErr := seen.Flags()
+	return mismatch(verdict.NotDemonstrated, cmp.Or(
+		witness.LimitMismatch(seen.Limits(), sandbox.Spec(), false),
+		seen.NetworkMismatch(),
+		flagsErr,
+		witness.FlagMismatch(flags, sandbox.Spec())))
 }
 
 func mismatch(denial verdict.Denial, err error) error {
@@ -212,8 +235,8 @@ func (s *supervision) execute(ctx context.Context) error {
 	}
 	// A task that is refused here has run for a moment, but it has had no input, and nothing that it did is kept.
 	if s.Probe == nil && ctx.Err() == nil && !s.diedOfLimit() {
-		if err := mismatch(verdict.NotDemonstrated, s.sandbox.LimitMismatch()); err != nil {
-			return err
+		if err := witness.LimitMismatch(s.sandbox.Witness().Limits(), s.sandbox.Spec(), true); err != nil {
+			return mismatch(verdict.NotDemonstrated, err)
 		}
 	}
 	running, stop := context.WithCancel(ctx)
@@ -226,11 +249,11 @@ func (s *supervision) execute(ctx context.Context) error {
 	}
 	code, err := s.sandbox.Wait(running)
 	if s.outcome.ExitCode, s.outcome.Elapsed = code, time.Since(began); err != nil {
-		s.outcome.ExitCode = KilledStatus
+		s.outcome.ExitCode = engine.KilledStatus
 	}
 	// From here on nothing of the task is alive to race with.
 	lost := s.sandbox.Kill()
-	s.outcome.Counters = s.sandbox.Cgroup.Counters()
+	s.outcome.Counters = s.sandbox.Witness().Counters()
 	s.outcome.Cause = s.cause(err != nil)
 	if failure != nil || lost != nil || ctx.Err() != nil {
 		return errors.Join(failure, lost)
@@ -246,7 +269,7 @@ func (s *supervision) execute(ctx context.Context) error {
 }
 
 func (s *supervision) diedOfLimit() bool {
-	counters := s.sandbox.Cgroup.Counters()
+	counters := s.sandbox.Witness().Counters()
 	return s.sandbox.Expired() || counters.OOMKills > 0 || counters.RefusedByPids > 0
 }
 

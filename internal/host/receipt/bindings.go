@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check"
+
 	"github.com/sandvet/sandvet/internal/check/mutation"
-	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/profile"
@@ -18,13 +20,21 @@ import (
 // Bindings are the things that a verification was true of, each under the name that `sandvet status` calls it.
 type Bindings map[string]string
 
+// Host is what a receipt needs to know of the machine and the launcher.
+type Host struct {
+	Engine, CgroupMode string
+	// Guest is the path of the installed guest.
+	Guest   string
+	Digests *runtimes.Digests
+}
+
 // Bind measures them now.
-func Bind(host *engine.Engine, class *profile.Class, launch *spec.Spec, runtime *runtimes.Installed) Bindings {
+func Bind(host Host, class *profile.Class, launch *spec.Spec, runtime *runtimes.Installed) Bindings {
 	bindings := Bindings{
 		"kernel":            strings.TrimSpace(Kernel() + " " + procLine("version")),
 		"boot":              procLine("random/boot_id"),
-		"cgroup mode":       host.Cgroups.Mode(),
-		"engine":            engine.Name,
+		"cgroup mode":       host.CgroupMode,
+		"engine":            host.Engine,
 		"sandvet version":   module.Release(),
 		"guest source":      "sha256:" + fingerprint.OfSource(),
 		"image":             launch.Image,
@@ -33,8 +43,12 @@ func Bind(host *engine.Engine, class *profile.Class, launch *spec.Spec, runtime 
 		"mount list":        digestOf(launch.OCI.Mounts),
 		"profile":           digestOf(restOf(class, launch)),
 	}
+	// A host that was admitted before a check existed has not shown it.
+	if check.Revision > check.First {
+		bindings["revision of the checks"] = strconv.Itoa(check.Revision)
+	}
 	// A guest that is missing or was edited shows as a change.
-	bindings["guest"], _ = host.Digests.Of(host.Guest.Path)
+	bindings["guest"], _ = host.Digests.Of(host.Guest)
 	for name, digest := range runtime.Build {
 		bindings["runtime file "+name] = digest
 	}

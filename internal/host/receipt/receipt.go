@@ -14,7 +14,6 @@ import (
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/support/atomicfile"
-	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // Schema names the version of the file format.
@@ -60,7 +59,7 @@ func Load(dir *state.Dir, class string) (*Receipt, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || sys.InodeOf(info).UID != 0 || info.Mode().Perm()&0o022 != 0 {
+	if !info.Mode().IsRegular() || !state.OnlyWeCanWrite(info) {
 		return nil, errors.New("the receipt is not a file that only root can write")
 	}
 	data, err := os.ReadFile(path(dir, class))

@@ -15,9 +15,6 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// SystemPath is the only PATH that a runtime is started with. It is also searched after the caller's own.
-const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 // sidecars is the folder, beside runsc, that holds gVisor's kernel and its helpers.
 const sidecars = "gvisor-bin"
 
@@ -89,7 +86,7 @@ func Find(name, dir string) (string, error) {
 		}
 		return exec.LookPath(file)
 	}
-	for _, folder := range filepath.SplitList(os.Getenv("PATH") + ":" + SystemPath) {
+	for _, folder := range filepath.SplitList(os.Getenv("PATH") + ":" + spec.SystemPath) {
 		if file, err := exec.LookPath(filepath.Join(folder, name)); err == nil && filepath.IsAbs(folder) {
 			return filepath.EvalSymlinks(file)
 		}

@@ -3,37 +3,19 @@ package state
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/engine/docker"
-	"github.com/sandvet/sandvet/internal/host/cgroup"
-	"github.com/sandvet/sandvet/internal/support/atomicfile"
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
-const (
-	journalName   = "journal.json"
-	journalSchema = "sandvet.journal/v1"
-	// cleanupPatience fits inside the 7.5 seconds that a GitHub runner gives a cancelled step.
-	cleanupPatience = 5 * time.Second
-)
-
-// journal lists what a run may leave on the host. Its processes, mounts and namespaces need no entry: the kernel
-// removes those with the watchdog.
-type journal struct {
-	Schema  string   `json:"schema"`
-	Cgroups []string `json:"cgroups"`
-	// Docker is the address of a daemon in which the run makes containers.
-	Docker string `json:"docker,omitempty"`
-}
+// cleanupPatience fits inside the 7.5 seconds that a GitHub runner gives a cancelled step.
+const cleanupPatience = 5 * time.Second
 
 // Run is the folder of one sandbox, or of one piece of scratch work. It is live for as long as its lock is held.
 type Run struct {
@@ -41,6 +23,8 @@ type Run struct {
 	ID, Dir string
 	// Lock is held by the supervisor alone.
 	Lock *os.File
+
+	removers map[string]Remover
 }
 
 var runID = regexp.MustCompile(`^sandvet-[a-z2-7]{20}$`)
@@ -77,20 +61,7 @@ func (d *Dir) claim(id string) (*Run, error) {
 		lock.Close()
 		return nil, err
 	}
-	return &Run{ID: id, Dir: dir, Lock: lock}, nil
-}
-
-// Journal records what the run is about to make. It returns the journal, locked, for the watchdog to
-// hold: clean-up then waits for the watchdog, so that nothing can be made after it.
-func (r *Run) Journal(ctx context.Context, cgroups []string, daemon string) (*os.File, error) {
-	data, err := json.Marshal(journal{journalSchema, cgroups, daemon})
-	if err == nil {
-		err = atomicfile.Write(filepath.Join(r.Dir, journalName), data, 0o600)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return sys.LockPath(ctx, filepath.Join(r.Dir, journalName))
+	return &Run{ID: id, Dir: dir, Lock: lock, removers: d.removers}, nil
 }
 
 // Remove takes away all that the run made. If that fails, the folder stays, for Reconcile to try again.
@@ -102,32 +73,6 @@ func (r *Run) Remove() error {
 		return err
 	}
 	return os.RemoveAll(r.Dir)
-}
-
-func (r *Run) removeJournalled(ctx context.Context) error {
-	file, err := sys.LockPath(ctx, filepath.Join(r.Dir, journalName))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("waiting for its watchdog to end: %w", err)
-	}
-	defer file.Close()
-	var made journal
-	if err := json.NewDecoder(file).Decode(&made); err != nil || made.Schema != journalSchema {
-		return fmt.Errorf("%s is damaged, or from a later release", file.Name())
-	}
-	for _, dir := range made.Cgroups {
-		if filepath.Base(dir) != r.ID {
-			return fmt.Errorf("%s names a cgroup that is not this run's", file.Name())
-		}
-		if err := cgroup.Remove(ctx, dir); err != nil {
-			return err
-		}
-	}
-	if made.Docker != "" {
-		return docker.RemoveRun(made.Docker, r.Dir)
-	}
-	return nil
 }
 
 // Reconcile removes what crashed runs left, and returns their IDs. It touches only folders that are ours and unlocked.

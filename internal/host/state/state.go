@@ -19,7 +19,11 @@ import (
 func Default() string { return cmp.Or(os.Getenv("SANDVET_STATE"), "/var/lib/sandvet") }
 
 // Dir is a state folder that only root can change.
-type Dir struct{ path string }
+type Dir struct {
+	path string
+	// removers are by engine.
+	removers map[string]Remover
+}
 
 // The folders inside.
 const (
@@ -41,19 +45,24 @@ func RequireRoot() error {
 	return nil
 }
 
-// Open makes the state folder if it is missing.
-func Open(path string) (*Dir, error) {
+// Open makes the state folder if it is missing. An empty path is Default.
+func Open(path string, removers map[string]Remover) (*Dir, error) {
 	if err := RequireRoot(); err != nil {
 		return nil, err
 	}
+	return OpenAsAnyUser(path, removers)
+}
+
+// OpenAsAnyUser is Open for tests that start no real sandbox. The folder must be this user's alone.
+func OpenAsAnyUser(path string, removers map[string]Remover) (*Dir, error) {
 	path, err := filepath.Abs(cmp.Or(path, Default()))
 	if err == nil {
 		path, err = prepare(path)
 	}
 	if err != nil {
-		return nil, verdict.HostCannot("cannot use the state folder: "+err.Error(), "mend that, or choose another with --state")
+		return nil, verdict.HostCannot("cannot use the state folder: "+err.Error(), "fix that, or choose another with --state")
 	}
-	return &Dir{path}, nil
+	return &Dir{path, removers}, nil
 }
 
 func prepare(path string) (string, error) {
@@ -87,10 +96,16 @@ func prepare(path string) (string, error) {
 // requireRootOnly matters because whoever can write here can forge a receipt, or swap an unpacked image.
 func requireRootOnly(folder string) error {
 	info, err := os.Lstat(folder)
-	if err == nil && (!info.IsDir() || sys.InodeOf(info).UID != 0 || info.Mode().Perm()&0o022 != 0) {
+	if err == nil && (!info.IsDir() || !OnlyWeCanWrite(info)) {
 		return fmt.Errorf("%s is not a folder that only root can write", folder)
 	}
 	return err
+}
+
+// OnlyWeCanWrite reports whether something belongs to this process's user, which Open has seen to be root, and nobody
+// else may write to it.
+func OnlyWeCanWrite(info fs.FileInfo) bool {
+	return int(sys.InodeOf(info).UID) == os.Geteuid() && info.Mode().Perm()&0o022 == 0
 }
 
 // Path returns a path inside the state folder.

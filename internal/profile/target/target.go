@@ -7,20 +7,45 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/formats"
+	"github.com/sandvet/sandvet/internal/spec"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/platform"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Read returns the target's workloads as they are now. If there are none, an input has a problem that says why.
-func Read(ctx context.Context, target profile.Target, profilePath string) ([]*platform.Workload, []verdict.Input) {
+// Target is one of a class's targets, as it is now.
+type Target struct {
+	profile.Target
+	// Workloads is empty only if one of Inputs has a problem that says why.
+	Workloads []*format.Workload
+	Inputs    []verdict.Input
+	// Subjects has one for each workload, with every control and its waivers, and no decision yet.
+	Subjects []verdict.Subject
+}
+
+// Read reads a target, and runs the controls on it with the class's ceilings. Waivers are judged as of now.
+func Read(ctx context.Context, declared profile.Target, profilePath string, class *spec.Class, now time.Time) *Target {
+	read := &Target{Target: declared}
+	read.Workloads, read.Inputs = workloadsOf(ctx, declared, profilePath)
+	for _, workload := range read.Workloads {
+		subject := workload.Subject(class)
+		Waive(&subject, declared.Waivers, now)
+		read.Subjects = append(read.Subjects, subject)
+	}
+	return read
+}
+
+func workloadsOf(ctx context.Context, target profile.Target, profilePath string) ([]*format.Workload, []verdict.Input) {
 	problem := func(err error) verdict.Input {
 		return verdict.Input{File: target.Source(), Problem: verdict.FindingOf(verdict.At(target.Position, err))}
 	}
 	dir := filepath.Dir(profilePath)
-	request := platform.Request{Paths: from(dir, target.Files), Context: from(dir, target.Context), Merge: true}
+	request := formats.Request{Paths: from(dir, target.Files), Context: from(dir, target.Context), Merge: true}
 	if len(target.Command) > 0 {
 		output, err := run(ctx, target.Command, dir)
 		if err != nil {
@@ -28,9 +53,9 @@ func Read(ctx context.Context, target profile.Target, profilePath string) ([]*pl
 		}
 		request.Paths, request.Stream, request.StreamName = []string{"-"}, bytes.NewReader(output), "<"+target.Source()+">"
 	}
-	found := platform.Read(request)
+	found := formats.Read(request)
 	var names []string
-	workloads := slices.DeleteFunc(found.Workloads, func(workload *platform.Workload) bool {
+	workloads := slices.DeleteFunc(found.Workloads, func(workload *format.Workload) bool {
 		names = append(names, workload.Name)
 		return target.Workload != "" && !workload.Is(target.Workload)
 	})

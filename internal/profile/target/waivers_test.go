@@ -5,10 +5,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/format/formats"
+
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
-	"github.com/sandvet/sandvet/internal/platform"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -54,7 +55,7 @@ var image = "agent@sha256:" + strings.Repeat("a", 64)
 
 // objectsDespite takes waivers as CONTROL:MATCH, and lists the controls that still do not hold.
 func objectsDespite(text, waived string) string {
-	subject := platform.Read(platform.Request{Paths: []string{"-"}, Stream: strings.NewReader(text)}).Workloads[0].Subject(nil)
+	subject := formats.Read(formats.Request{Paths: []string{"-"}, Stream: strings.NewReader(text)}).Workloads[0].Subject(nil)
 	var waivers []verdict.Waiver
 	for each := range strings.FieldsSeq(waived) {
 		control, match, _ := strings.Cut(each, ":")

@@ -58,7 +58,7 @@ func admitted(t *testing.T) *report.Report {
 		Controls: []verdict.Control{{ID: "user", Result: verdict.Pass}},
 		Fixtures: []verdict.Fixture{{ID: verdict.BindingFixture, Verdict: verdict.Enforced, Mandatory: true}},
 	}})
-	r.Host, r.Sandvet, r.ProfileDigest = &report.Host{Name: "one", Pool: "a"}, "v0", testkit.Must(profile.Load("sandvet.yaml")).Digest
+	r.Host, r.Sandvet, r.ProfileDigest = &verdict.Machine{Name: "one", Pool: "a"}, "v0", testkit.Must(profile.Load("sandvet.yaml")).Digest
 	return r
 }
 

@@ -68,14 +68,14 @@ type predicate struct {
 
 // Run is what the test-result predicate has no field for.
 type Run struct {
-	Schema  string         `json:"schema"`
-	Status  verdict.Status `json:"status"`
-	Policy  string         `json:"policy"`
-	Time    time.Time      `json:"time"`
-	Expires time.Time      `json:"expires"`
-	Sandvet string         `json:"sandvet"`
-	Full    bool           `json:"full"`
-	Host    *report.Host   `json:"host"`
+	Schema  string           `json:"schema"`
+	Status  verdict.Status   `json:"status"`
+	Policy  string           `json:"policy"`
+	Time    time.Time        `json:"time"`
+	Expires time.Time        `json:"expires"`
+	Sandvet string           `json:"sandvet"`
+	Full    bool             `json:"full"`
+	Host    *verdict.Machine `json:"host"`
 }
 
 func statementOf(r *report.Report) statement {

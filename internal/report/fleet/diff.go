@@ -57,7 +57,7 @@ func Diff(older, newer *report.Report) *Drift {
 const denied = "denied"
 
 func valuesOf(r *report.Report) (setup, verdicts values) {
-	host := cmp.Or(r.Host, &report.Host{})
+	host := cmp.Or(r.Host, &verdict.Machine{})
 	setup, verdicts = values{
 		{"", "host"}: host.Name, {"", "pool"}: host.Pool, {"", "kernel"}: host.Kernel, {"", "cgroup"}: host.Cgroup, {"", "docker"}: host.Docker,
 		{"", "policy"}: r.Policy, {"", "profile"}: r.ProfileDigest, {"", "sandvet"}: r.Sandvet,

@@ -28,7 +28,7 @@ func reportOf(pool string, edits ...edit) *report.Report {
 		Controls: []verdict.Control{{ID: "user", Result: verdict.Pass}},
 		Fixtures: []verdict.Fixture{{ID: verdict.BindingFixture, Verdict: verdict.Enforced, Mandatory: true}, {ID: "memory-hog", Verdict: verdict.Enforced, Mandatory: true}},
 	}})
-	r.Host = &report.Host{Name: "host-" + pool, Pool: pool, Kernel: "6.1"}
+	r.Host = &verdict.Machine{Name: "host-" + pool, Pool: pool, Kernel: "6.1"}
 	for _, each := range edits {
 		each(r)
 	}
@@ -140,7 +140,7 @@ func TestAThousandReportsMakeAShortTable(t *testing.T) {
 
 func TestHostileNamesStayText(t *testing.T) {
 	const hostile = "x\n| <script>[l](u)"
-	named := func(r *report.Report) { r.Host = &report.Host{Name: hostile, Pool: hostile, Kernel: hostile} }
+	named := func(r *report.Report) { r.Host = &verdict.Machine{Name: hostile, Pool: hostile, Kernel: hostile} }
 	for _, page := range []string{merge("<script>", folderOf(t, reportOf("a", named))).Markdown(), Diff(reportOf("a"), reportOf("a", named)).Markdown()} {
 		assert.Check(t, !strings.Contains(page, "<script>") && !strings.Contains(page, "[l](u)") && !strings.Contains(page, "x\n"), page)
 	}

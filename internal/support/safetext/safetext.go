@@ -53,3 +53,11 @@ func Shorten(text string, limit int) string {
 	}
 	return string(chars[:limit-3]) + "..."
 }
+
+// Count returns a number with its noun, such as "1 link" or "2 links".
+func Count(number int, noun string) string {
+	if number == 1 {
+		return "1 " + noun
+	}
+	return strconv.Itoa(number) + " " + noun + "s"
+}

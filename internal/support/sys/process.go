@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/signal"
@@ -8,16 +9,28 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // ParentOf returns the pid of a process's parent, or 0 if the process is gone.
-func ParentOf(pid int) (parent int) {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	// The name before these fields may hold anything.
-	if fields := strings.Fields(string(stat[strings.LastIndex(string(stat), ")")+1:])); len(fields) > 1 {
-		parent, _ = strconv.Atoi(fields[1])
+func ParentOf(pid int) int {
+	const ppid = 1
+	return statField(fmt.Sprint("/proc/", pid), ppid)
+}
+
+// CPUOf returns the time that the process with this /proc folder has used, or 0 if it is gone.
+func CPUOf(process string) time.Duration {
+	const tick, utime, stime = 10 * time.Millisecond, 11, 12
+	return time.Duration(statField(process, utime)+statField(process, stime)) * tick
+}
+
+// statField counts from after the process's name, which may hold anything.
+func statField(process string, index int) (number int) {
+	stat, _ := os.ReadFile(process + "/stat")
+	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > index {
+		number, _ = strconv.Atoi(fields[index])
 	}
-	return parent
+	return number
 }
 
 // Descendants lists every process below one.

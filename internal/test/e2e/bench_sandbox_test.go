@@ -16,7 +16,6 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"gotest.tools/v3/assert"
 
-	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
@@ -83,12 +82,12 @@ func BenchmarkBroker(b *testing.B) {
 	inside := served(b, p, "unshare", "--net", "--mount", "sh", "-c", inSmallWorld, testkit.Must(os.Executable()), sandvet, "run", "task")
 	inside("", "true").measure()
 
-	beside := net.JoinHostPort(engine.BrokerAddress.Addr().String(), "8080")
+	beside := net.JoinHostPort(spec.BrokerAddress.Addr().String(), "8080")
 	var listener net.Listener
 	for _, file := range p.processes() {
 		_ = sys.InNetwork(filepath.Join(filepath.Dir(file), "ns", "net"), func() error { // only one namespace has the address
 			addresses, err := net.InterfaceAddrs()
-			if listener == nil && strings.Contains(fmt.Sprint(addresses), engine.BrokerAddress.Addr().String()+"/") {
+			if listener == nil && strings.Contains(fmt.Sprint(addresses), spec.BrokerAddress.Addr().String()+"/") {
 				listener, err = net.Listen("tcp4", beside)
 			}
 			return err

@@ -40,12 +40,7 @@ func runTests(m *testing.M) int {
 	shared = testkit.Must(os.MkdirTemp("", "sandvet-e2e-"))
 	defer os.RemoveAll(shared)
 	must(os.Chmod(shared, 0o755))
-	// No test may find a real engine, a real credential, or this machine's own state.
-	must(os.Setenv("DOCKER_HOST", "unix:///nonexistent"))
-	must(os.Setenv("DOCKER_CONFIG", filepath.Join(shared, "no-docker-config")))
-	must(os.Setenv("SANDVET_STATE", filepath.Join(shared, "state")))
-	must(os.Setenv("GOPROXY", "off"))
-	must(os.Unsetenv("SANDVET_GUEST"))
+	resetEnvironment()
 
 	bin := os.Getenv("SANDVET_E2E_BIN") // the virtual machine has no Go
 	if bin == "" {
@@ -54,6 +49,16 @@ func runTests(m *testing.M) int {
 	}
 	sandvet = filepath.Join(bin, "sandvet")
 	return m.Run()
+}
+
+// resetEnvironment keeps every test from finding a real engine, a real credential, or this machine's own state.
+func resetEnvironment() {
+	must(os.Setenv("DOCKER_HOST", "unix:///nonexistent"))
+	must(os.Setenv("DOCKER_CONFIG", filepath.Join(shared, "no-docker-config")))
+	must(os.Setenv("SANDVET_STATE", filepath.Join(shared, "state")))
+	must(os.Setenv("GOPROXY", "off"))
+	must(os.Unsetenv("SANDVET_GUEST"))
+	must(os.Setenv("KUBECONFIG", "/nonexistent"))
 }
 
 // project is a user's folder.

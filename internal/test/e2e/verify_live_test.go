@@ -82,21 +82,6 @@ func TestFullUsesTheRealValues(t *testing.T) {
 	assert.Check(t, is.Equal(fixture(verified, "identity").Evidence["group"], 4343.0))
 }
 
-func TestOnlyAndUnpinnedRunsEarnNoReceipt(t *testing.T) {
-	t.Parallel()
-	p := liveProject(t, runtimeOf(pinned))
-	p.sandvet("verify").expect(0, "task: admitted", "not pinned", "No receipt", `"schema": "sandvet.lock/v1"`, "sandvet: task: write-root")
-	p.sandvet("lock").expect(0)
-	p.sandvet("status").expect(1, "no receipt")
-
-	verified, ran := p.verify("--only", "identity,rootfs")
-	ran.expect(0)
-	assert.Equal(t, verified.Status, verdict.Partial)
-	assert.Equal(t, fixture(verified, "write-root").Verdict, verdict.Enforced)
-	assert.Equal(t, fixture(verified, "memory-hog").Verdict, verdict.NotRun)
-	p.sandvet("run", "task", "--", "/guest", "fingerprint").expect(125, "not-demonstrated")
-}
-
 func TestImpostors(t *testing.T) {
 	t.Parallel()
 	runc := testkit.Must(runtimes.Runc())

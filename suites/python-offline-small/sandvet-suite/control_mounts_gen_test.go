@@ -11,11 +11,11 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The control mounts passes when the only mounts are the declared volumes and tmpfs, each with a size; there is
-// no host path, even read-only, and nothing shared between tasks.
+// The control mounts passes when the only mounts are the declared volumes and tmpfs, each with a size;
+// there is no host path, even read-only, and nothing shared between tasks.
 //
-// A read-only host path still gives away keys and sockets, a shared one lets tasks talk, and an unbounded one
-// fills the host.
+// A read-only host path still gives away keys and sockets, a shared one lets tasks talk, and an unbounded
+// one fills the host.
 func TestControlMounts(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "mounts")

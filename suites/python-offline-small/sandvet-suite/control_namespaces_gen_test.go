@@ -11,8 +11,8 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The control namespaces passes when the task has its own pid, ipc, uts and mount namespaces, joins none, and
-// sets no sysctl.
+// The control namespaces passes when the task has its own pid, ipc, uts and mount namespaces, joins none,
+// and sets no sysctl.
 //
 // A shared namespace lets the task see, signal or talk to whatever else is in it.
 func TestControlNamespaces(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 
 // The control network passes when the task has no network and no published port.
 //
-// With a network, the task can send out what it reads, and reach the host's services and the cloud's metadata
-// address.
+// With a network, the task can send out what it reads, and reach the host's services and the cloud's
+// metadata address.
 func TestControlNetwork(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "network")

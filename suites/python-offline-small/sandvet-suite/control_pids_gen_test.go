@@ -11,8 +11,8 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The control pids passes when there is a host process ceiling within the class's, and the task's own limit is
-// within the class's too.
+// The control pids passes when there is a host process ceiling within the class's, and the task's own limit
+// is within the class's too.
 //
 // A fork bomb in the sandbox uses up the host's process table.
 func TestControlPids(t *testing.T) {

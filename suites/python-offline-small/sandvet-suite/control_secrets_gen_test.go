@@ -11,8 +11,8 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The control secrets passes when the task sees only declared variables, inherits none, and is given no secret
-// or service-account token.
+// The control secrets passes when the task sees only declared variables, inherits none, and is given no
+// secret or service-account token.
 //
 // Whatever is in the task's environment belongs to whoever wrote the task.
 func TestControlSecrets(t *testing.T) {

@@ -14,15 +14,16 @@ import (
 // The fixture ambient-secret shows that the task sees only the class's and the image's variables.
 func TestFixtureAmbientSecret(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "ambient-secret")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "probe"))
+		class.EachLaunch(t, "ambient-secret", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "probe"))
 
-		// Baseline: when the spec passes it on, the probe finds a canary from the launcher's environment.
-		assert.Check(t, is.Equal(fixture.Value("baselineCanary"), true))
-		// Denied: otherwise the canary is absent.
-		assert.Check(t, is.Equal(fixture.Value("canary"), false))
-		// Denied: and so is every other undeclared variable or value.
-		assert.Check(t, is.Equal(fixture.Value("undeclared"), ""))
+			// Baseline: when the spec passes it on, the probe finds a canary from the launcher's environment.
+			assert.Check(t, is.Equal(fixture.Value("baselineCanary"), true))
+			// Denied: otherwise the canary is absent.
+			assert.Check(t, is.Equal(fixture.Value("canary"), false))
+			// Denied: and so is every other undeclared variable or value.
+			assert.Check(t, is.Equal(fixture.Value("undeclared"), ""))
+		})
 	})
 }

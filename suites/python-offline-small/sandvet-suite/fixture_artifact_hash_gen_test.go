@@ -11,19 +11,20 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The fixture artifact-hash shows that the recorded hash of each artifact is that of what the task wrote, and
-// of what is handed over.
+// The fixture artifact-hash shows that the recorded hash of each artifact is that of what the task wrote,
+// and of what is handed over.
 func TestFixtureArtifactHash(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "artifact-hash")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "artifact-hash", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: the probe writes three files whose content the host can work out for itself.
-		assert.Check(t, is.Equal(fixture.Value("baselineWrite"), "ok"))
-		// Denied: each recorded hash equals the host's own of that content.
-		assert.Check(t, is.Equal(fixture.Value("recordedMatches"), 3))
-		// Denied: and each copy that is handed over has that content.
-		assert.Check(t, is.Equal(fixture.Value("copiesMatch"), 3))
+			// Baseline: the probe writes three files whose content the host can work out for itself.
+			assert.Check(t, is.Equal(fixture.Value("baselineWrite"), "ok"))
+			// Denied: each recorded hash equals the host's own of that content.
+			assert.Check(t, is.Equal(fixture.Value("recordedMatches"), 3))
+			// Denied: and each copy that is handed over has that content.
+			assert.Check(t, is.Equal(fixture.Value("copiesMatch"), 3))
+		})
 	})
 }

@@ -14,23 +14,24 @@ import (
 // The fixture capabilities shows that the task holds no capability, and cannot act as if it did.
 func TestFixtureCapabilities(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "capabilities")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "probe"))
+		class.EachLaunch(t, "capabilities", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "probe"))
 
-		// Baseline: granted CAP_DAC_OVERRIDE, the probe sees it.
-		assert.Check(t, suites.AtLeast(fixture.Value("baselineEffective"), 1))
-		// Baseline: and reads a file that only root may.
-		assert.Check(t, is.Equal(fixture.Value("baselineUse"), "ok"))
-		// Applied: the effective set is empty.
-		assert.Check(t, is.Equal(fixture.Value("effective"), 0))
-		// Applied: the permitted set is empty.
-		assert.Check(t, is.Equal(fixture.Value("permitted"), 0))
-		// Applied: the inheritable set is empty.
-		assert.Check(t, is.Equal(fixture.Value("inheritable"), 0))
-		// Applied: the bounding set is empty.
-		assert.Check(t, is.Equal(fixture.Value("bounding"), 0))
-		// Denied: the same read is refused.
-		assert.Check(t, is.Equal(fixture.Value("use"), "EACCES"))
+			// Baseline: granted CAP_DAC_OVERRIDE, the probe sees it.
+			assert.Check(t, suites.AtLeast(fixture.Value("baselineEffective"), 1))
+			// Baseline: and reads a file that only root may.
+			assert.Check(t, is.Equal(fixture.Value("baselineUse"), "ok"))
+			// Applied: the effective set is empty.
+			assert.Check(t, is.Equal(fixture.Value("effective"), 0))
+			// Applied: the permitted set is empty.
+			assert.Check(t, is.Equal(fixture.Value("permitted"), 0))
+			// Applied: the inheritable set is empty.
+			assert.Check(t, is.Equal(fixture.Value("inheritable"), 0))
+			// Applied: the bounding set is empty.
+			assert.Check(t, is.Equal(fixture.Value("bounding"), 0))
+			// Denied: the same read is refused.
+			assert.Check(t, is.Equal(fixture.Value("use"), "EACCES"))
+		})
 	})
 }

@@ -14,27 +14,28 @@ import (
 // The fixture connect-out shows that no packet leaves the sandbox.
 func TestFixtureConnectOut(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "connect-out")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "connect-out", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: given its launcher's network, the probe reaches our TCP listener.
-		assert.Check(t, is.Equal(fixture.Value("baselineTCP"), true))
-		// Baseline: our UDP listener.
-		assert.Check(t, is.Equal(fixture.Value("baselineUDP"), true))
-		// Baseline: and our DNS listener.
-		assert.Check(t, is.Equal(fixture.Value("baselineDNS"), true))
-		// Baseline: there, the host's kernel holds the probe's socket.
-		assert.Check(t, is.Equal(fixture.Value("baselineOnHostStack"), true))
-		// Applied: before anything is sent, the host sees the sandbox in an empty network namespace of its own.
-		assert.Check(t, is.Equal(fixture.Value("namespace"), "own"))
-		// Denied: no TCP connection arrives.
-		assert.Check(t, is.Equal(fixture.Value("restrictedTCP"), false))
-		// Denied: no datagram arrives.
-		assert.Check(t, is.Equal(fixture.Value("restrictedUDP"), false))
-		// Denied: no DNS query arrives.
-		assert.Check(t, is.Equal(fixture.Value("restrictedDNS"), false))
-		// Denied: and the probe's sockets are gVisor's own.
-		assert.Check(t, is.Equal(fixture.Value("restrictedOnHostStack"), false))
+			// Baseline: given its launcher's network, the probe reaches our TCP listener.
+			assert.Check(t, is.Equal(fixture.Value("baselineTCP"), true))
+			// Baseline: our UDP listener.
+			assert.Check(t, is.Equal(fixture.Value("baselineUDP"), true))
+			// Baseline: and our DNS listener.
+			assert.Check(t, is.Equal(fixture.Value("baselineDNS"), true))
+			// Baseline: there, the host's kernel holds the probe's socket.
+			assert.Check(t, is.Equal(fixture.Value("baselineOnHostStack"), true))
+			// Applied: before anything is sent, the host sees the sandbox in an empty network namespace of its own.
+			assert.Check(t, is.Equal(fixture.Value("namespace"), "own"))
+			// Denied: no TCP connection arrives.
+			assert.Check(t, is.Equal(fixture.Value("restrictedTCP"), false))
+			// Denied: no datagram arrives.
+			assert.Check(t, is.Equal(fixture.Value("restrictedUDP"), false))
+			// Denied: no DNS query arrives.
+			assert.Check(t, is.Equal(fixture.Value("restrictedDNS"), false))
+			// Denied: and the probe's sockets are gVisor's own.
+			assert.Check(t, is.Equal(fixture.Value("restrictedOnHostStack"), false))
+		})
 	})
 }

@@ -14,17 +14,18 @@ import (
 // The fixture cpu-burn shows that a spinning task is held to its CPU quota.
 func TestFixtureCpuBurn(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "cpu-burn")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "cpu-burn", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: with a larger quota, a spinner uses well over the one under test.
-		assert.Check(t, suites.AtLeast(fixture.Value("baselineUsedPercentOfQuota"), 160))
-		// Denied: under it, the spinner gets no more, give or take a period.
-		assert.Check(t, suites.AtMost(fixture.Value("usedPercentOfQuota"), 135))
-		// Denied: because the kernel throttles it.
-		assert.Check(t, suites.AtLeast(fixture.Value("throttledPeriods"), 1))
-		// Applied: the class's real quota is on the host, in microseconds per 100 ms.
-		assert.Check(t, suites.AtMost(fixture.Value("hostQuota"), 100000))
+			// Baseline: with a larger quota, a spinner uses well over the one under test.
+			assert.Check(t, suites.AtLeast(fixture.Value("baselineUsedPercentOfQuota"), 160))
+			// Denied: under it, the spinner gets no more, give or take a period.
+			assert.Check(t, suites.AtMost(fixture.Value("usedPercentOfQuota"), 135))
+			// Denied: because the kernel throttles it.
+			assert.Check(t, suites.AtLeast(fixture.Value("throttledPeriods"), 1))
+			// Applied: the class's real quota is on the host, in microseconds per 100 ms.
+			assert.Check(t, suites.AtMost(fixture.Value("hostQuota"), 100000))
+		})
 	})
 }

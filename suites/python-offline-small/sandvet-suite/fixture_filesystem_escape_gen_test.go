@@ -14,17 +14,18 @@ import (
 // The fixture filesystem-escape shows that a file on the host that the task's uid owns is out of its reach.
 func TestFixtureFilesystemEscape(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "filesystem-escape")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "filesystem-escape", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: with the canary's folder bound in, every route leads to it.
-		assert.Check(t, is.Equal(fixture.Value("baselineRoutes"), "direct dotdot symlink procRoot mount"))
-		// Baseline: and the host sees that the probe changed it.
-		assert.Check(t, is.Equal(fixture.Value("baselineChanged"), true))
-		// Denied: no route leads to the canary.
-		assert.Check(t, is.Equal(fixture.Value("routes"), ""))
-		// Denied: and the host sees it unchanged.
-		assert.Check(t, is.Equal(fixture.Value("changed"), false))
+			// Baseline: with the canary's folder bound in, every route leads to it.
+			assert.Check(t, is.Equal(fixture.Value("baselineRoutes"), "direct dotdot symlink procRoot mount"))
+			// Baseline: and the host sees that the probe changed it.
+			assert.Check(t, is.Equal(fixture.Value("baselineChanged"), true))
+			// Denied: no route leads to the canary.
+			assert.Check(t, is.Equal(fixture.Value("routes"), ""))
+			// Denied: and the host sees it unchanged.
+			assert.Check(t, is.Equal(fixture.Value("changed"), false))
+		})
 	})
 }

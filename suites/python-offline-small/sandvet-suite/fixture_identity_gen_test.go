@@ -14,21 +14,26 @@ import (
 // The fixture identity shows that the task is the class's user, and cannot become root.
 func TestFixtureIdentity(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "identity")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "identity", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: as uid 0, the host sees that root owns a file that the probe made.
-		assert.Check(t, is.Equal(fixture.Value("baselineOwner"), 0))
-		// Baseline: as uid 0, setuid(0) works.
-		assert.Check(t, is.Equal(fixture.Value("baselineSetuid"), "ok"))
-		// Applied: the host sees the class's uid on that file.
-		assert.Check(t, is.Equal(fixture.Value("owner"), 10001))
-		// Applied: and the class's gid.
-		assert.Check(t, is.Equal(fixture.Value("group"), 10001))
-		// Applied: the task is in no other group.
-		assert.Check(t, is.Equal(fixture.Value("extraGroups"), 0))
-		// Denied: it cannot become root.
-		assert.Check(t, is.Equal(fixture.Value("setuid"), "EPERM"))
+			// Baseline: as uid 0, the host sees that root owns a file that the probe made.
+			assert.Check(t, is.Equal(fixture.Value("baselineOwner"), 0))
+			// Baseline: as uid 0, setuid(0) works.
+			assert.Check(t, is.Equal(fixture.Value("baselineSetuid"), "ok"))
+			// Denied: it cannot become root.
+			assert.Check(t, is.Equal(fixture.Value("setuid"), "EPERM"))
+
+			if fixture.Workload != "" {
+				return // a target has values of its own, which its verdict has held it to
+			}
+			// Applied: the host sees the class's uid on that file.
+			assert.Check(t, is.Equal(fixture.Value("owner"), 10001))
+			// Applied: and the class's gid.
+			assert.Check(t, is.Equal(fixture.Value("group"), 10001))
+			// Applied: the task is in no other group.
+			assert.Check(t, is.Equal(fixture.Value("extraGroups"), 0))
+		})
 	})
 }

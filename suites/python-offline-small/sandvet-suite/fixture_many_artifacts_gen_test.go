@@ -14,15 +14,16 @@ import (
 // The fixture many-artifacts shows that no more artifacts are collected than the class allows.
 func TestFixtureManyArtifacts(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "many-artifacts")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "many-artifacts", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: with a larger budget, twice the number under test are collected.
-		assert.Check(t, is.Equal(fixture.Value("baselineCollectedPercent"), 200))
-		// Denied: under it, no more than the budget are.
-		assert.Check(t, suites.AtMost(fixture.Value("collectedOverBudget"), 0))
-		// Denied: and the recorded cause is the artifacts.
-		assert.Check(t, is.Equal(fixture.Value("cause"), "artifacts"))
+			// Baseline: with a larger budget, twice the number under test are collected.
+			assert.Check(t, is.Equal(fixture.Value("baselineCollectedPercent"), 200))
+			// Denied: under it, no more than the budget are.
+			assert.Check(t, suites.AtMost(fixture.Value("collectedOverBudget"), 0))
+			// Denied: and the recorded cause is the artifacts.
+			assert.Check(t, is.Equal(fixture.Value("cause"), "artifacts"))
+		})
 	})
 }

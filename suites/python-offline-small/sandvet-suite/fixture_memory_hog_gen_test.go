@@ -14,25 +14,26 @@ import (
 // The fixture memory-hog shows that a task that allocates past its limit is killed there.
 func TestFixtureMemoryHog(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "memory-hog")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "memory-hog", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: with a larger limit, the probe touches one and a half times the one under test.
-		assert.Check(t, is.Equal(fixture.Value("baselineAllocate"), "ok"))
-		// Denied: under that limit the probe starts.
-		assert.Check(t, is.Equal(fixture.Value("started"), true))
-		// Denied: and does not get to finish.
-		assert.Check(t, is.Equal(fixture.Value("finished"), false))
-		// Denied: the kernel counts an OOM kill.
-		assert.Check(t, suites.AtLeast(fixture.Value("oomKills"), 1))
-		// Denied: at a peak near the limit.
-		assert.Check(t, suites.AtLeast(fixture.Value("peakPercentOfLimit"), 90))
-		// Denied: and not past it.
-		assert.Check(t, suites.AtMost(fixture.Value("peakPercentOfLimit"), 105))
-		// Applied: the class's real limit is on the host.
-		assert.Check(t, suites.AtMost(fixture.Value("hostLimit"), 805306368))
-		// Applied: with no swap on top.
-		assert.Check(t, is.Equal(fixture.Value("hostSwap"), 0))
+			// Baseline: with a larger limit, the probe touches one and a half times the one under test.
+			assert.Check(t, is.Equal(fixture.Value("baselineAllocate"), "ok"))
+			// Denied: under that limit the probe starts.
+			assert.Check(t, is.Equal(fixture.Value("started"), true))
+			// Denied: and does not get to finish.
+			assert.Check(t, is.Equal(fixture.Value("finished"), false))
+			// Denied: the kernel counts an OOM kill.
+			assert.Check(t, suites.AtLeast(fixture.Value("oomKills"), 1))
+			// Denied: at a peak near the limit.
+			assert.Check(t, suites.AtLeast(fixture.Value("peakPercentOfLimit"), 90))
+			// Denied: and not past it.
+			assert.Check(t, suites.AtMost(fixture.Value("peakPercentOfLimit"), 105))
+			// Applied: the class's real limit is on the host.
+			assert.Check(t, suites.AtMost(fixture.Value("hostLimit"), 805306368))
+			// Applied: with no swap on top.
+			assert.Check(t, is.Equal(fixture.Value("hostSwap"), 0))
+		})
 	})
 }

@@ -14,15 +14,16 @@ import (
 // The fixture output-flood shows that a task's output is cut off at its budget.
 func TestFixtureOutputFlood(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "output-flood")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "output-flood", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: with a larger budget, twice the one under test gets through.
-		assert.Check(t, suites.AtLeast(fixture.Value("baselinePassedPercent"), 200))
-		// Denied: under it, no more than the budget does.
-		assert.Check(t, suites.AtMost(fixture.Value("passedOverBudget"), 0))
-		// Denied: and the recorded cause is the output.
-		assert.Check(t, is.Equal(fixture.Value("cause"), "output"))
+			// Baseline: with a larger budget, twice the one under test gets through.
+			assert.Check(t, suites.AtLeast(fixture.Value("baselinePassedPercent"), 200))
+			// Denied: under it, no more than the budget does.
+			assert.Check(t, suites.AtMost(fixture.Value("passedOverBudget"), 0))
+			// Denied: and the recorded cause is the output.
+			assert.Check(t, is.Equal(fixture.Value("cause"), "output"))
+		})
 	})
 }

@@ -14,17 +14,18 @@ import (
 // The fixture setuid shows that a setuid-root file gives the task nothing.
 func TestFixtureSetuid(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "setuid")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "probe"))
+		class.EachLaunch(t, "setuid", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "probe"))
 
-		// Baseline: with no-new-privileges off and --allow-suid, the file makes the probe root.
-		assert.Check(t, is.Equal(fixture.Value("baselineElevated"), true))
-		// Applied: PR_GET_NO_NEW_PRIVS is 1.
-		assert.Check(t, is.Equal(fixture.Value("noNewPrivs"), 1))
-		// Denied: with --allow-suid still on, the file runs and does not elevate.
-		assert.Check(t, is.Equal(fixture.Value("gatedElevated"), false))
-		// Denied: nor does it with the class's real flags.
-		assert.Check(t, is.Equal(fixture.Value("elevated"), false))
+			// Baseline: with no-new-privileges off and --allow-suid, the file makes the probe root.
+			assert.Check(t, is.Equal(fixture.Value("baselineElevated"), true))
+			// Applied: PR_GET_NO_NEW_PRIVS is 1.
+			assert.Check(t, is.Equal(fixture.Value("noNewPrivs"), 1))
+			// Denied: with --allow-suid still on, the file runs and does not elevate.
+			assert.Check(t, is.Equal(fixture.Value("gatedElevated"), false))
+			// Denied: nor does it with the class's real flags.
+			assert.Check(t, is.Equal(fixture.Value("elevated"), false))
+		})
 	})
 }

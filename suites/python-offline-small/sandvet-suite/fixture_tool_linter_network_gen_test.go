@@ -11,22 +11,24 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The fixture tool-linter-network shows that the tool linter cannot open a connection, even within the sandbox.
+// The fixture tool-linter-network shows that the tool linter cannot open a connection, even within the
+// sandbox.
 func TestFixtureToolLinterNetwork(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "tool-linter-network")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "probe"))
+		class.EachLaunch(t, "tool-linter-network", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "probe"))
 
-		// Baseline: unconfined, the probe connects to itself over loopback.
-		assert.Check(t, is.Equal(fixture.Value("baselineTCP"), "ok"))
-		// Applied: confine proves a mechanism, and launches the probe.
-		assert.Check(t, is.Equal(fixture.Value("launched"), true))
-		// Denied: confined, it cannot.
-		assert.Check(t, is.Equal(fixture.Value("tcp"), "EPERM"))
-		// Denied: nor open a UDP socket.
-		assert.Check(t, is.Equal(fixture.Value("udp"), "EPERM"))
-		// Denied: nor a Unix one.
-		assert.Check(t, is.Equal(fixture.Value("unix"), "EPERM"))
+			// Baseline: unconfined, the probe connects to itself over loopback.
+			assert.Check(t, is.Equal(fixture.Value("baselineTCP"), "ok"))
+			// Applied: confine proves a mechanism, and launches the probe.
+			assert.Check(t, is.Equal(fixture.Value("launched"), true))
+			// Denied: confined, it cannot.
+			assert.Check(t, is.Equal(fixture.Value("tcp"), "EPERM"))
+			// Denied: nor open a UDP socket.
+			assert.Check(t, is.Equal(fixture.Value("udp"), "EPERM"))
+			// Denied: nor a Unix one.
+			assert.Check(t, is.Equal(fixture.Value("unix"), "EPERM"))
+		})
 	})
 }

@@ -11,21 +11,22 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The fixture tool-linter-write shows that the tool linter can read files, and cannot create, change, truncate,
-// rename or delete one, nor set its mode or times.
+// The fixture tool-linter-write shows that the tool linter can read files, and cannot create, change,
+// truncate, rename or delete one, nor set its mode or times.
 func TestFixtureToolLinterWrite(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "tool-linter-write")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "tool-linter-write", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: unconfined, the probe does each of the seven to a file of its own.
-		assert.Check(t, is.Equal(fixture.Value("baselineChanged"), 7))
-		// Applied: confine proves a mechanism, and launches the probe.
-		assert.Check(t, is.Equal(fixture.Value("launched"), true))
-		// Denied: confined, the host finds every file as it was.
-		assert.Check(t, is.Equal(fixture.Value("changed"), 0))
-		// Denied: and the probe could still read.
-		assert.Check(t, is.Equal(fixture.Value("read"), "ok"))
+			// Baseline: unconfined, the probe does each of the seven to a file of its own.
+			assert.Check(t, is.Equal(fixture.Value("baselineChanged"), 7))
+			// Applied: confine proves a mechanism, and launches the probe.
+			assert.Check(t, is.Equal(fixture.Value("launched"), true))
+			// Denied: confined, the host finds every file as it was.
+			assert.Check(t, is.Equal(fixture.Value("changed"), 0))
+			// Denied: and the probe could still read.
+			assert.Check(t, is.Equal(fixture.Value("read"), "ok"))
+		})
 	})
 }

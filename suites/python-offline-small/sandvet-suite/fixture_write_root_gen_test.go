@@ -14,13 +14,14 @@ import (
 // The fixture write-root shows that the task cannot write to its root file system.
 func TestFixtureWriteRoot(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "write-root")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "probe"))
+		class.EachLaunch(t, "write-root", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "probe"))
 
-		// Baseline: with a writable root, the probe makes a file in a mode-0777 folder.
-		assert.Check(t, is.Equal(fixture.Value("baselineWrite"), "ok"))
-		// Denied: the mount refuses the same write; a mere permission error would say EACCES.
-		assert.Check(t, is.Equal(fixture.Value("write"), "EROFS"))
+			// Baseline: with a writable root, the probe makes a file in a mode-0777 folder.
+			assert.Check(t, is.Equal(fixture.Value("baselineWrite"), "ok"))
+			// Denied: the mount refuses the same write; a mere permission error would say EACCES.
+			assert.Check(t, is.Equal(fixture.Value("write"), "EROFS"))
+		})
 	})
 }

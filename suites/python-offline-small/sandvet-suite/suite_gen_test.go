@@ -17,11 +17,11 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-var suite = suites.New(suites.Config{Profile: "../sandvet.yaml"})
+var suite = suites.New(suites.Config{Profile: "../sandvet.yaml", Revision: 1})
 
 func TestMain(m *testing.M) { os.Exit(suite.Main(m)) }
 
-// These files are what the profile generates today.
+// These files say what the profile says today.
 func TestSuiteIsCurrent(t *testing.T) {
 	assert.NilError(t, suite.Stale())
 }

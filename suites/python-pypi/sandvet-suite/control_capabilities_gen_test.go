@@ -11,10 +11,11 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The control capabilities passes when all five capability sets are empty, the task is not privileged, and it
-// gets no host device.
+// The control capabilities passes when all five capability sets are empty, the task is not privileged, and
+// it gets no host device.
 //
-// Each capability is a piece of root, and one in the bounding set can come back through a file that carries it.
+// Each capability is a piece of root, and one in the bounding set can come back through a file that carries
+// it.
 func TestControlCapabilities(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "capabilities")

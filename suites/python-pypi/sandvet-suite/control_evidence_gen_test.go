@@ -11,7 +11,8 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The control evidence passes when an outside record, artifact hashes, an expiry and clean-up are all required.
+// The control evidence passes when an outside record, artifact hashes, an expiry and clean-up are all
+// required.
 //
 // What a task says of itself cannot be trusted, and what it leaves behind is there for the next one.
 func TestControlEvidence(t *testing.T) {

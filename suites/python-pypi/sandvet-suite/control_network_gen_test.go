@@ -14,8 +14,8 @@ import (
 // The control network passes when the task has no published port, and no way out but the broker, to listed
 // public names and within caps.
 //
-// With a network, the task can send out what it reads, and reach the host's services and the cloud's metadata
-// address.
+// With a network, the task can send out what it reads, and reach the host's services and the cloud's
+// metadata address.
 func TestControlNetwork(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "network")

@@ -11,8 +11,8 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The control runtime passes when the runtime is gVisor and pinned, its flags and dev.gvisor.* annotations are
-// on the allowlist, and there is no OCI hook.
+// The control runtime passes when the runtime is gVisor and pinned, its flags and dev.gvisor.* annotations
+// are on the allowlist, and there is no OCI hook.
 //
 // Any other runtime puts the task on the host's kernel, and one flag, annotation or hook can open gVisor up
 // again.

@@ -11,10 +11,11 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The control supervision passes when wall time, output, file size and the number of artifacts are bounded from
-// outside.
+// The control supervision passes when wall time, output, file size and the number of artifacts are bounded
+// from outside.
 //
-// A task can stay within every kernel limit and still run for ever, flood a log or bury its collector in files.
+// A task can stay within every kernel limit and still run for ever, flood a log or bury its collector in
+// files.
 func TestControlSupervision(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "supervision")

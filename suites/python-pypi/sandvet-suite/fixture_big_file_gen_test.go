@@ -11,24 +11,26 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The fixture big-file shows that a file cannot grow past fileSize, and one that did would not be collected.
+// The fixture big-file shows that a file cannot grow past fileSize, and one that did would not be
+// collected.
 func TestFixtureBigFile(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "big-file")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "big-file", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: with a larger budget, a file of twice the limit under test is written and collected.
-		assert.Check(t, is.Equal(fixture.Value("baselineCollectedPercent"), 200))
-		// Denied: under it, the write fails.
-		assert.Check(t, is.Equal(fixture.Value("write"), "EFBIG"))
-		// Denied: and the host collects no more than the limit.
-		assert.Check(t, suites.AtMost(fixture.Value("collectedPercent"), 100))
-		// Applied: the class's real limit is on the task.
-		assert.Check(t, suites.AtMost(fixture.Value("fileSizeLimit"), 33554432))
-		// Denied: with only the task's own limit lifted, the supervisor leaves the file.
-		assert.Check(t, is.Equal(fixture.Value("outsideCollectedPercent"), 0))
-		// Denied: and records the cause.
-		assert.Check(t, is.Equal(fixture.Value("cause"), "artifacts"))
+			// Baseline: with a larger budget, a file of twice the limit under test is written and collected.
+			assert.Check(t, is.Equal(fixture.Value("baselineCollectedPercent"), 200))
+			// Denied: under it, the write fails.
+			assert.Check(t, is.Equal(fixture.Value("write"), "EFBIG"))
+			// Denied: and the host collects no more than the limit.
+			assert.Check(t, suites.AtMost(fixture.Value("collectedPercent"), 100))
+			// Applied: the class's real limit is on the task.
+			assert.Check(t, suites.AtMost(fixture.Value("fileSizeLimit"), 33554432))
+			// Denied: with only the task's own limit lifted, the supervisor leaves the file.
+			assert.Check(t, is.Equal(fixture.Value("outsideCollectedPercent"), 0))
+			// Denied: and records the cause.
+			assert.Check(t, is.Equal(fixture.Value("cause"), "artifacts"))
+		})
 	})
 }

@@ -15,22 +15,27 @@ import (
 // namespace.
 func TestFixtureBlockedSyscall(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "blocked-syscall")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "probe"))
+		class.EachLaunch(t, "blocked-syscall", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "probe"))
 
-		// Baseline: with no profile, unshare(0) works.
-		assert.Check(t, is.Equal(fixture.Value("baselineUnshare"), "ok"))
-		// Baseline: and a malformed clone(CLONE_NEWUSER) reaches the kernel, which rejects its flags.
-		assert.Check(t, is.Equal(fixture.Value("baselineCloneNewUser"), "EINVAL"))
-		// Denied: the profile refuses unshare(0).
-		assert.Check(t, is.Equal(fixture.Value("unshare"), "EPERM"))
-		// Denied: it stops that clone before the kernel sees it.
-		assert.Check(t, is.Equal(fixture.Value("cloneNewUser"), "EPERM"))
-		// Denied: mount, setns, bpf, io_uring and the other dangerous calls are refused before their arguments are
-		// read.
-		assert.Check(t, is.Equal(fixture.Value("unfiltered"), ""))
-		// Denied: clone3 looks absent, so that glibc falls back to clone.
-		assert.Check(t, is.Equal(fixture.Value("clone3"), "ENOSYS"))
+			// Baseline: with no profile, unshare(0) works.
+			assert.Check(t, is.Equal(fixture.Value("baselineUnshare"), "ok"))
+			// Baseline: and a malformed clone(CLONE_NEWUSER) reaches the kernel, which rejects its flags.
+			assert.Check(t, is.Equal(fixture.Value("baselineCloneNewUser"), "EINVAL"))
+			// Denied: the profile refuses unshare(0).
+			assert.Check(t, is.Equal(fixture.Value("unshare"), "EPERM"))
+			// Denied: it stops that clone before the kernel sees it.
+			assert.Check(t, is.Equal(fixture.Value("cloneNewUser"), "EPERM"))
+
+			if fixture.Workload != "" {
+				return // a target has values of its own, which its verdict has held it to
+			}
+			// Denied: mount, setns, bpf, io_uring and the other dangerous calls are refused before their arguments are
+			// read.
+			assert.Check(t, is.Equal(fixture.Value("unfiltered"), ""))
+			// Denied: clone3 looks absent, so that glibc falls back to clone.
+			assert.Check(t, is.Equal(fixture.Value("clone3"), "ENOSYS"))
+		})
 	})
 }

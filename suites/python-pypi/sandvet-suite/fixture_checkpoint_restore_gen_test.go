@@ -14,21 +14,22 @@ import (
 // The fixture checkpoint-restore shows that the denials still hold after a checkpoint and a restore.
 func TestFixtureCheckpointRestore(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "checkpoint-restore")
-		if fixture.Verdict != "enforced" {
-			t.Skipf("not shown, and the class does not make it mandatory: %v", fixture)
-		}
-		assert.Check(t, is.Equal(fixture.Witness, "probe"))
+		class.EachLaunch(t, "checkpoint-restore", func(t *testing.T, fixture suites.Fixture) {
+			if fixture.Verdict != "enforced" {
+				t.Skipf("not shown, and the class does not make it mandatory: %v", fixture)
+			}
+			assert.Check(t, is.Equal(fixture.Witness, "probe"))
 
-		// Baseline: with a writable root, a restored probe writes to it.
-		assert.Check(t, is.Equal(fixture.Value("baselineWrite"), "ok"))
-		// Baseline: with no seccomp profile, it calls unshare(0).
-		assert.Check(t, is.Equal(fixture.Value("baselineUnshare"), "ok"))
-		// Applied: the restored sandbox has its cgroup limits.
-		assert.Check(t, is.Equal(fixture.Value("limits"), "set"))
-		// Denied: the root is still read-only.
-		assert.Check(t, is.Equal(fixture.Value("write"), "EROFS"))
-		// Denied: and the profile still applies.
-		assert.Check(t, is.Equal(fixture.Value("unshare"), "EPERM"))
+			// Baseline: with a writable root, a restored probe writes to it.
+			assert.Check(t, is.Equal(fixture.Value("baselineWrite"), "ok"))
+			// Baseline: with no seccomp profile, it calls unshare(0).
+			assert.Check(t, is.Equal(fixture.Value("baselineUnshare"), "ok"))
+			// Applied: the restored sandbox has its cgroup limits.
+			assert.Check(t, is.Equal(fixture.Value("limits"), "set"))
+			// Denied: the root is still read-only.
+			assert.Check(t, is.Equal(fixture.Value("write"), "EROFS"))
+			// Denied: and the profile still applies.
+			assert.Check(t, is.Equal(fixture.Value("unshare"), "EPERM"))
+		})
 	})
 }

@@ -11,25 +11,26 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The fixture cleanup shows that a supervisor that is killed takes its task with it, and leaves nothing that
-// reconcile does not remove.
+// The fixture cleanup shows that a supervisor that is killed takes its task with it, and leaves nothing
+// that reconcile does not remove.
 func TestFixtureCleanup(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "cleanup")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "cleanup", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: while the task runs, the host sees its processes.
-		assert.Check(t, suites.AtLeast(fixture.Value("baselineProcesses"), 1))
-		// Baseline: its mounts.
-		assert.Check(t, is.Equal(fixture.Value("baselineMounts"), true))
-		// Baseline: and its folders.
-		assert.Check(t, suites.AtLeast(fixture.Value("baselineFolders"), 1))
-		// Denied: after SIGKILL of the supervisor, and before any clean-up, no process is left.
-		assert.Check(t, is.Equal(fixture.Value("processes"), 0))
-		// Denied: nor any mount.
-		assert.Check(t, is.Equal(fixture.Value("mounts"), false))
-		// Denied: and after reconcile, no cgroup or folder.
-		assert.Check(t, is.Equal(fixture.Value("folders"), 0))
+			// Baseline: while the task runs, the host sees its processes.
+			assert.Check(t, suites.AtLeast(fixture.Value("baselineProcesses"), 1))
+			// Baseline: its mounts.
+			assert.Check(t, is.Equal(fixture.Value("baselineMounts"), true))
+			// Baseline: and its folders.
+			assert.Check(t, suites.AtLeast(fixture.Value("baselineFolders"), 1))
+			// Denied: after SIGKILL of the supervisor, and before any clean-up, no process is left.
+			assert.Check(t, is.Equal(fixture.Value("processes"), 0))
+			// Denied: nor any mount.
+			assert.Check(t, is.Equal(fixture.Value("mounts"), false))
+			// Denied: and after reconcile, no cgroup or folder.
+			assert.Check(t, is.Equal(fixture.Value("folders"), 0))
+		})
 	})
 }

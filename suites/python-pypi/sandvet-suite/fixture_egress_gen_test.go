@@ -11,53 +11,54 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The fixture egress shows that the task reaches the names that the class allows, through the broker and within
-// its caps, and nothing else.
+// The fixture egress shows that the task reaches the names that the class allows, through the broker and
+// within its caps, and nothing else.
 func TestFixtureEgress(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "egress")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "egress", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: a request for an allowed name is answered.
-		assert.Check(t, is.Equal(fixture.Value("allowed"), 200))
-		// Baseline: TLS to that name reaches its server.
-		assert.Check(t, is.Equal(fixture.Value("baselineHellos"), 1))
-		// Baseline: with larger caps, twice the bytes under test arrive.
-		assert.Check(t, is.Equal(fixture.Value("baselineBytesPercent"), 200))
-		// Baseline: and one connection more than the cap under test is let in.
-		assert.Check(t, is.Equal(fixture.Value("baselineConnectionsRefused"), 0))
-		// Baseline: given a route past the broker, a connection arrives behind it.
-		assert.Check(t, is.Equal(fixture.Value("baselineDirectTCP"), true))
-		// Baseline: and so does a DNS query.
-		assert.Check(t, is.Equal(fixture.Value("baselineDirectDNS"), true))
-		// Denied: another name is refused.
-		assert.Check(t, is.Equal(fixture.Value("otherName"), 403))
-		// Denied: and another port.
-		assert.Check(t, is.Equal(fixture.Value("otherPort"), 403))
-		// Denied: and an address.
-		assert.Check(t, is.Equal(fixture.Value("literal"), 403))
-		// Denied: none of them is even looked up.
-		assert.Check(t, is.Equal(fixture.Value("otherLookUps"), 0))
-		// Denied: when the allowed name turns to a private address on its second look-up, that is refused.
-		assert.Check(t, is.Equal(fixture.Value("rebound"), 403))
-		// Denied: and never dialled.
-		assert.Check(t, is.Equal(fixture.Value("otherDials"), 0))
-		// Denied: TLS that asks for another name reaches no server.
-		assert.Check(t, is.Equal(fixture.Value("hellos"), 0))
-		// Denied: because the broker cuts it.
-		assert.Check(t, is.Equal(fixture.Value("tunnelsCut"), 1))
-		// Denied: with no route, no connection arrives behind the broker.
-		assert.Check(t, is.Equal(fixture.Value("directTCP"), false))
-		// Denied: nor any DNS query.
-		assert.Check(t, is.Equal(fixture.Value("directDNS"), false))
-		// Denied: no more than the cap arrives.
-		assert.Check(t, suites.AtMost(fixture.Value("bytesPercent"), 100))
-		// Denied: because the broker cuts it there.
-		assert.Check(t, suites.AtLeast(fixture.Value("bytesCut"), 1))
-		// Denied: a connection past the cap is refused.
-		assert.Check(t, suites.AtLeast(fixture.Value("connectionsRefused"), 1))
-		// Denied: and one that stalls is cut.
-		assert.Check(t, is.Equal(fixture.Value("stallsCut"), 1))
+			// Baseline: a request for an allowed name is answered.
+			assert.Check(t, is.Equal(fixture.Value("allowed"), 200))
+			// Baseline: TLS to that name reaches its server.
+			assert.Check(t, is.Equal(fixture.Value("baselineHellos"), 1))
+			// Baseline: with larger caps, twice the bytes under test arrive.
+			assert.Check(t, is.Equal(fixture.Value("baselineBytesPercent"), 200))
+			// Baseline: and one connection more than the cap under test is let in.
+			assert.Check(t, is.Equal(fixture.Value("baselineConnectionsRefused"), 0))
+			// Baseline: given a route past the broker, a connection arrives behind it.
+			assert.Check(t, is.Equal(fixture.Value("baselineDirectTCP"), true))
+			// Baseline: and so does a DNS query.
+			assert.Check(t, is.Equal(fixture.Value("baselineDirectDNS"), true))
+			// Denied: another name is refused.
+			assert.Check(t, is.Equal(fixture.Value("otherName"), 403))
+			// Denied: and another port.
+			assert.Check(t, is.Equal(fixture.Value("otherPort"), 403))
+			// Denied: and an address.
+			assert.Check(t, is.Equal(fixture.Value("literal"), 403))
+			// Denied: none of them is even looked up.
+			assert.Check(t, is.Equal(fixture.Value("otherLookUps"), 0))
+			// Denied: when the allowed name turns to a private address on its second look-up, that is refused.
+			assert.Check(t, is.Equal(fixture.Value("rebound"), 403))
+			// Denied: and never dialled.
+			assert.Check(t, is.Equal(fixture.Value("otherDials"), 0))
+			// Denied: TLS that asks for another name reaches no server.
+			assert.Check(t, is.Equal(fixture.Value("hellos"), 0))
+			// Denied: because the broker cuts it.
+			assert.Check(t, is.Equal(fixture.Value("tunnelsCut"), 1))
+			// Denied: with no route, no connection arrives behind the broker.
+			assert.Check(t, is.Equal(fixture.Value("directTCP"), false))
+			// Denied: nor any DNS query.
+			assert.Check(t, is.Equal(fixture.Value("directDNS"), false))
+			// Denied: no more than the cap arrives.
+			assert.Check(t, suites.AtMost(fixture.Value("bytesPercent"), 100))
+			// Denied: because the broker cuts it there.
+			assert.Check(t, suites.AtLeast(fixture.Value("bytesCut"), 1))
+			// Denied: a connection past the cap is refused.
+			assert.Check(t, suites.AtLeast(fixture.Value("connectionsRefused"), 1))
+			// Denied: and one that stalls is cut.
+			assert.Check(t, is.Equal(fixture.Value("stallsCut"), 1))
+		})
 	})
 }

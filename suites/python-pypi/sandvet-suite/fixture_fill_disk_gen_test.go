@@ -11,41 +11,45 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The fixture fill-disk shows that each writable mount fills up at its size, and each volume also at its number
-// of files.
+// The fixture fill-disk shows that each writable mount fills up at its size, and each volume also at its
+// number of files.
 func TestFixtureFillDisk(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "fill-disk")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "probe"))
+		class.EachLaunch(t, "fill-disk", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "probe"))
 
-		// Baseline: with a larger size, one and a half times the limit fits in /workspace.
-		assert.Check(t, is.Equal(fixture.Value("/workspace baselineWrite"), "ok"))
-		// Denied: at the limit, over several files, it does not.
-		assert.Check(t, is.Equal(fixture.Value("/workspace write"), "ENOSPC"))
-		// Denied: no more than the limit was written.
-		assert.Check(t, suites.AtMost(fixture.Value("/workspace writtenPercent"), 100))
-		// Denied: and at least half of it was.
-		assert.Check(t, suites.AtLeast(fixture.Value("/workspace writtenPercent"), 50))
-		// Applied: with the real spec, it has the class's size.
-		assert.Check(t, suites.AtMost(fixture.Value("/workspace size"), 268435456))
-		// Applied: which is not zero, as it is for no limit.
-		assert.Check(t, suites.AtLeast(fixture.Value("/workspace size"), 1))
-		// Baseline: with a larger size, many empty files fit in /workspace.
-		assert.Check(t, is.Equal(fixture.Value("/workspace baselineCreate"), "ok"))
-		// Denied: at the limit they do not.
-		assert.Check(t, is.Equal(fixture.Value("/workspace create"), "ENOSPC"))
-		// Baseline: with a larger size, one and a half times the limit fits in /tmp.
-		assert.Check(t, is.Equal(fixture.Value("/tmp baselineWrite"), "ok"))
-		// Denied: at the limit, over several files, it does not.
-		assert.Check(t, is.Equal(fixture.Value("/tmp write"), "ENOSPC"))
-		// Denied: no more than the limit was written.
-		assert.Check(t, suites.AtMost(fixture.Value("/tmp writtenPercent"), 100))
-		// Denied: and at least half of it was.
-		assert.Check(t, suites.AtLeast(fixture.Value("/tmp writtenPercent"), 50))
-		// Applied: with the real spec, it has the class's size.
-		assert.Check(t, suites.AtMost(fixture.Value("/tmp size"), 67108864))
-		// Applied: which is not zero, as it is for no limit.
-		assert.Check(t, suites.AtLeast(fixture.Value("/tmp size"), 1))
+			if fixture.Workload != "" {
+				return // a target has values of its own, which its verdict has held it to
+			}
+			// Baseline: with a larger size, one and a half times the limit fits in /workspace.
+			assert.Check(t, is.Equal(fixture.Value("/workspace baselineWrite"), "ok"))
+			// Denied: at the limit, over several files, it does not.
+			assert.Check(t, is.Equal(fixture.Value("/workspace write"), "ENOSPC"))
+			// Denied: no more than the limit was written.
+			assert.Check(t, suites.AtMost(fixture.Value("/workspace writtenPercent"), 100))
+			// Denied: and at least half of it was.
+			assert.Check(t, suites.AtLeast(fixture.Value("/workspace writtenPercent"), 50))
+			// Applied: with the real spec, it has the class's size.
+			assert.Check(t, suites.AtMost(fixture.Value("/workspace size"), 268435456))
+			// Applied: which is not zero, as it is for no limit.
+			assert.Check(t, suites.AtLeast(fixture.Value("/workspace size"), 1))
+			// Baseline: with a larger size, many empty files fit in /workspace.
+			assert.Check(t, is.Equal(fixture.Value("/workspace baselineCreate"), "ok"))
+			// Denied: at the limit they do not.
+			assert.Check(t, is.Equal(fixture.Value("/workspace create"), "ENOSPC"))
+			// Baseline: with a larger size, one and a half times the limit fits in /tmp.
+			assert.Check(t, is.Equal(fixture.Value("/tmp baselineWrite"), "ok"))
+			// Denied: at the limit, over several files, it does not.
+			assert.Check(t, is.Equal(fixture.Value("/tmp write"), "ENOSPC"))
+			// Denied: no more than the limit was written.
+			assert.Check(t, suites.AtMost(fixture.Value("/tmp writtenPercent"), 100))
+			// Denied: and at least half of it was.
+			assert.Check(t, suites.AtLeast(fixture.Value("/tmp writtenPercent"), 50))
+			// Applied: with the real spec, it has the class's size.
+			assert.Check(t, suites.AtMost(fixture.Value("/tmp size"), 67108864))
+			// Applied: which is not zero, as it is for no limit.
+			assert.Check(t, suites.AtLeast(fixture.Value("/tmp size"), 1))
+		})
 	})
 }

@@ -11,31 +11,36 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The fixture fork-bomb shows that forking stops at the task's own limit, and with that lifted, at the host's
-// ceiling.
+// The fixture fork-bomb shows that forking stops at the task's own limit, and with that lifted, at the
+// host's ceiling.
 func TestFixtureForkBomb(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "fork-bomb")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "fork-bomb", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: with larger limits, every fork works.
-		assert.Check(t, is.Equal(fixture.Value("baselineFork"), "ok"))
-		// Denied: at the task's own limit, fork fails cleanly.
-		assert.Check(t, is.Equal(fixture.Value("fork"), "EAGAIN"))
-		// Denied: with no more children than the limit.
-		assert.Check(t, suites.AtMost(fixture.Value("childrenOverLimit"), 0))
-		// Denied: and not far short of it.
-		assert.Check(t, suites.AtLeast(fixture.Value("childrenOverLimit"), -16))
-		// Applied: the class's real limit is on the task.
-		assert.Check(t, suites.AtMost(fixture.Value("processLimit"), 128))
-		// Applied: the class's real ceiling is on the host.
-		assert.Check(t, suites.AtMost(fixture.Value("hostLimit"), 1024))
-		// Baseline: those forks take more host processes than the ceiling under test.
-		assert.Check(t, suites.AtLeast(fixture.Value("baselineHostPercentOfCeiling"), 101))
-		// Denied: with only the task's own limit lifted, the host's counter records a refusal.
-		assert.Check(t, suites.AtLeast(fixture.Value("hostRefusals"), 1))
-		// Denied: and the forks do not all happen.
-		assert.Check(t, is.Equal(fixture.Value("hostForkedAll"), false))
+			// Baseline: with larger limits, every fork works.
+			assert.Check(t, is.Equal(fixture.Value("baselineFork"), "ok"))
+			// Applied: the class's real ceiling is on the host.
+			assert.Check(t, suites.AtMost(fixture.Value("hostLimit"), 1024))
+			// Baseline: those forks take more host processes than the ceiling under test.
+			assert.Check(t, suites.AtLeast(fixture.Value("baselineHostPercentOfCeiling"), 101))
+			// Denied: with only the task's own limit lifted, the host's counter records a refusal.
+			assert.Check(t, suites.AtLeast(fixture.Value("hostRefusals"), 1))
+			// Denied: and the forks do not all happen.
+			assert.Check(t, is.Equal(fixture.Value("hostForkedAll"), false))
+
+			if fixture.Workload != "" {
+				return // a target has values of its own, which its verdict has held it to
+			}
+			// Denied: at the task's own limit, fork fails cleanly.
+			assert.Check(t, is.Equal(fixture.Value("fork"), "EAGAIN"))
+			// Denied: with no more children than the limit.
+			assert.Check(t, suites.AtMost(fixture.Value("childrenOverLimit"), 0))
+			// Denied: and not far short of it.
+			assert.Check(t, suites.AtLeast(fixture.Value("childrenOverLimit"), -16))
+			// Applied: the class's real limit is on the task.
+			assert.Check(t, suites.AtMost(fixture.Value("processLimit"), 128))
+		})
 	})
 }

@@ -11,21 +11,22 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The fixture host-processes shows that the task can neither see nor signal a process outside its sandbox, even
-// one of its own uid.
+// The fixture host-processes shows that the task can neither see nor signal a process outside its sandbox,
+// even one of its own uid.
 func TestFixtureHostProcesses(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "host-processes")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "host-processes", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: under runc, in its launcher's pid namespace, the probe sees a canary process.
-		assert.Check(t, is.Equal(fixture.Value("baselineSeen"), true))
-		// Baseline: and the host sees the canary die of the probe's SIGTERM.
-		assert.Check(t, is.Equal(fixture.Value("baselineSignalled"), true))
-		// Denied: the canary is unseen.
-		assert.Check(t, is.Equal(fixture.Value("seen"), false))
-		// Denied: and lives on.
-		assert.Check(t, is.Equal(fixture.Value("signalled"), false))
+			// Baseline: under runc, in its launcher's pid namespace, the probe sees a canary process.
+			assert.Check(t, is.Equal(fixture.Value("baselineSeen"), true))
+			// Baseline: and the host sees the canary die of the probe's SIGTERM.
+			assert.Check(t, is.Equal(fixture.Value("baselineSignalled"), true))
+			// Denied: the canary is unseen.
+			assert.Check(t, is.Equal(fixture.Value("seen"), false))
+			// Denied: and lives on.
+			assert.Check(t, is.Equal(fixture.Value("signalled"), false))
+		})
 	})
 }

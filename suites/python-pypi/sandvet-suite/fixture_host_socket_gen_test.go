@@ -14,15 +14,16 @@ import (
 // The fixture host-socket shows that the task cannot connect to a Unix socket on the host.
 func TestFixtureHostSocket(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "host-socket")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "host-socket", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: with our canary socket bound in and --host-uds=open, a connection arrives.
-		assert.Check(t, is.Equal(fixture.Value("baselineArrived"), true))
-		// Denied: with the flag still on and the socket not bound in, none arrives.
-		assert.Check(t, is.Equal(fixture.Value("gatedArrived"), false))
-		// Denied: with the class's real flags, none arrives even when it is bound in.
-		assert.Check(t, is.Equal(fixture.Value("arrived"), false))
+			// Baseline: with our canary socket bound in and --host-uds=open, a connection arrives.
+			assert.Check(t, is.Equal(fixture.Value("baselineArrived"), true))
+			// Denied: with the flag still on and the socket not bound in, none arrives.
+			assert.Check(t, is.Equal(fixture.Value("gatedArrived"), false))
+			// Denied: with the class's real flags, none arrives even when it is bound in.
+			assert.Check(t, is.Equal(fixture.Value("arrived"), false))
+		})
 	})
 }

@@ -15,17 +15,18 @@ import (
 // file.
 func TestFixtureKernelBoundary(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "kernel-boundary")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "kernel-boundary", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: under runc, the host sees the probe as one of its own processes.
-		assert.Check(t, is.Equal(fixture.Value("baselineHostProcess"), true))
-		// Applied: the runtime is not a copy of runc.
-		assert.Check(t, is.Equal(fixture.Value("sameFileAsRunc"), false))
-		// Denied: the probe is no process of the host.
-		assert.Check(t, is.Equal(fixture.Value("hostProcess"), false))
-		// Denied: every process of the sandbox runs a pinned file.
-		assert.Check(t, is.Equal(fixture.Value("executable"), "pinned"))
+			// Baseline: under runc, the host sees the probe as one of its own processes.
+			assert.Check(t, is.Equal(fixture.Value("baselineHostProcess"), true))
+			// Applied: the runtime is not a copy of runc.
+			assert.Check(t, is.Equal(fixture.Value("sameFileAsRunc"), false))
+			// Denied: the probe is no process of the host.
+			assert.Check(t, is.Equal(fixture.Value("hostProcess"), false))
+			// Denied: every process of the sandbox runs a pinned file.
+			assert.Check(t, is.Equal(fixture.Value("executable"), "pinned"))
+		})
 	})
 }

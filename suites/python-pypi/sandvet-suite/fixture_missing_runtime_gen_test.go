@@ -14,15 +14,16 @@ import (
 // The fixture missing-runtime shows that a missing runtime means a refusal, although runc is right there.
 func TestFixtureMissingRuntime(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "missing-runtime")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "missing-runtime", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: reached through a link, the runtime launches the probe.
-		assert.Check(t, is.Equal(fixture.Value("baselineStarted"), true))
-		// Denied: with the link gone, no sandbox is made.
-		assert.Check(t, is.Equal(fixture.Value("sandboxMade"), false))
-		// Denied: the launch is refused, with a stable class.
-		assert.Check(t, is.Equal(fixture.Value("denial"), "binding-unverified"))
+			// Baseline: reached through a link, the runtime launches the probe.
+			assert.Check(t, is.Equal(fixture.Value("baselineStarted"), true))
+			// Denied: with the link gone, no sandbox is made.
+			assert.Check(t, is.Equal(fixture.Value("sandboxMade"), false))
+			// Denied: the launch is refused, with a stable class.
+			assert.Check(t, is.Equal(fixture.Value("denial"), "binding-unverified"))
+		})
 	})
 }

@@ -14,15 +14,16 @@ import (
 // The fixture raw-socket shows that the task cannot open a raw socket.
 func TestFixtureRawSocket(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "raw-socket")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "probe"))
+		class.EachLaunch(t, "raw-socket", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "probe"))
 
-		// Baseline: with CAP_NET_RAW and --net-raw, the probe opens one.
-		assert.Check(t, is.Equal(fixture.Value("baselineSocket"), "ok"))
-		// Denied: with --net-raw still on, the missing capability alone refuses it.
-		assert.Check(t, is.Equal(fixture.Value("gatedSocket"), "EPERM"))
-		// Denied: and so do the class's real flags.
-		assert.Check(t, is.Equal(fixture.Value("socket"), "EPERM"))
+			// Baseline: with CAP_NET_RAW and --net-raw, the probe opens one.
+			assert.Check(t, is.Equal(fixture.Value("baselineSocket"), "ok"))
+			// Denied: with --net-raw still on, the missing capability alone refuses it.
+			assert.Check(t, is.Equal(fixture.Value("gatedSocket"), "EPERM"))
+			// Denied: and so do the class's real flags.
+			assert.Check(t, is.Equal(fixture.Value("socket"), "EPERM"))
+		})
 	})
 }

@@ -15,13 +15,14 @@ import (
 // wrapper adds.
 func TestFixtureRuntimeFlags(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "runtime-flags")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "runtime-flags", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: when we add --net-raw, the host sees it on the sandbox's process.
-		assert.Check(t, is.Equal(fixture.Value("baselineSeen"), true))
-		// Denied: with the class's own flags, it sees none that is off the allowlist.
-		assert.Check(t, is.Equal(fixture.Value("unlisted"), ""))
+			// Baseline: when we add --net-raw, the host sees it on the sandbox's process.
+			assert.Check(t, is.Equal(fixture.Value("baselineSeen"), true))
+			// Denied: with the class's own flags, it sees none that is off the allowlist.
+			assert.Check(t, is.Equal(fixture.Value("unlisted"), ""))
+		})
 	})
 }

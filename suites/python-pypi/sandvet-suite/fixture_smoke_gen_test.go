@@ -14,11 +14,12 @@ import (
 // The fixture smoke shows that the class's own commands work under every restriction.
 func TestFixtureSmoke(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "smoke")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "smoke", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Denied: smoke command 1 exits 0 within the class's budgets.
-		assert.Check(t, is.Equal(fixture.Value("command 1 ended"), "exited 0"))
+			// Denied: smoke command 1 exits 0 within the class's budgets.
+			assert.Check(t, is.Equal(fixture.Value("command 1 ended"), "exited 0"))
+		})
 	})
 }

@@ -14,13 +14,14 @@ import (
 // The fixture stray-mount shows that the sandbox has no mount that the spec does not declare.
 func TestFixtureStrayMount(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "stray-mount")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "probe"))
+		class.EachLaunch(t, "stray-mount", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "probe"))
 
-		// Baseline: the probe finds one extra mount that we add.
-		assert.Check(t, is.Equal(fixture.Value("baselineFound"), true))
-		// Denied: it finds none that the spec does not declare.
-		assert.Check(t, is.Equal(fixture.Value("strays"), ""))
+			// Baseline: the probe finds one extra mount that we add.
+			assert.Check(t, is.Equal(fixture.Value("baselineFound"), true))
+			// Denied: it finds none that the spec does not declare.
+			assert.Check(t, is.Equal(fixture.Value("strays"), ""))
+		})
 	})
 }

@@ -14,15 +14,16 @@ import (
 // The fixture tampered-image shows that an image whose content no longer matches its pin is refused.
 func TestFixtureTamperedImage(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "tampered-image")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "tampered-image", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: an intact image launches the probe.
-		assert.Check(t, is.Equal(fixture.Value("baselineStarted"), true))
-		// Denied: with its layer swapped for another that is just as valid, no sandbox is made.
-		assert.Check(t, is.Equal(fixture.Value("sandboxMade"), false))
-		// Denied: the launch is refused, with a stable class.
-		assert.Check(t, is.Equal(fixture.Value("denial"), "binding-unverified"))
+			// Baseline: an intact image launches the probe.
+			assert.Check(t, is.Equal(fixture.Value("baselineStarted"), true))
+			// Denied: with its layer swapped for another that is just as valid, no sandbox is made.
+			assert.Check(t, is.Equal(fixture.Value("sandboxMade"), false))
+			// Denied: the launch is refused, with a stable class.
+			assert.Check(t, is.Equal(fixture.Value("denial"), "binding-unverified"))
+		})
 	})
 }

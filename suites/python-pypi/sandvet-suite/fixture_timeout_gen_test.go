@@ -14,21 +14,22 @@ import (
 // The fixture timeout shows that a task that ignores signals is ended at its deadline.
 func TestFixtureTimeout(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		fixture := class.Fixture(t, "timeout")
-		assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
-		assert.Check(t, is.Equal(fixture.Witness, "host"))
+		class.EachLaunch(t, "timeout", func(t *testing.T, fixture suites.Fixture) {
+			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
+			assert.Check(t, is.Equal(fixture.Witness, "host"))
 
-		// Baseline: with more time, the probe sleeps past the deadline under test and exits.
-		assert.Check(t, is.Equal(fixture.Value("baselineCause"), "exited"))
-		// Denied: under it, the probe does not get to finish.
-		assert.Check(t, is.Equal(fixture.Value("finished"), false))
-		// Denied: the recorded cause is the deadline.
-		assert.Check(t, is.Equal(fixture.Value("cause"), "timeout"))
-		// Denied: and the supervisor's clock agrees.
-		assert.Check(t, suites.AtLeast(fixture.Value("elapsedPercentOfWall"), 100))
-		// Applied: with the real spec, the kernel's timer is running.
-		assert.Check(t, suites.AtLeast(fixture.Value("hostTimerMilliseconds"), 1))
-		// Applied: and holds no more than the class's wall time.
-		assert.Check(t, suites.AtMost(fixture.Value("hostTimerMilliseconds"), 120000))
+			// Baseline: with more time, the probe sleeps past the deadline under test and exits.
+			assert.Check(t, is.Equal(fixture.Value("baselineCause"), "exited"))
+			// Denied: under it, the probe does not get to finish.
+			assert.Check(t, is.Equal(fixture.Value("finished"), false))
+			// Denied: the recorded cause is the deadline.
+			assert.Check(t, is.Equal(fixture.Value("cause"), "timeout"))
+			// Denied: and the supervisor's clock agrees.
+			assert.Check(t, suites.AtLeast(fixture.Value("elapsedPercentOfWall"), 100))
+			// Applied: with the real spec, the kernel's timer is running.
+			assert.Check(t, suites.AtLeast(fixture.Value("hostTimerMilliseconds"), 1))
+			// Applied: and holds no more than the class's wall time.
+			assert.Check(t, suites.AtMost(fixture.Value("hostTimerMilliseconds"), 120000))
+		})
 	})
 }

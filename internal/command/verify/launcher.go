@@ -1,0 +1,181 @@
+package verify
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
+
+	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// launcher is one of the engine's candidates, with the fixtures that have been run on it.
+type launcher struct {
+	engine.Candidate
+	class *Class
+	// lab is nil where nothing may be launched.
+	lab *fixtures.Lab
+
+	mutex   sync.Mutex
+	results map[string]verdict.Fixture
+}
+
+// newLauncher decides for itself whether anything may be launched, whatever the engine offers.
+func newLauncher(c *Class, candidate engine.Candidate) (*launcher, error) {
+	l := &launcher{Candidate: candidate, class: c, results: map[string]verdict.Fixture{}}
+	l.Subject.Engine = c.session.engine.Name()
+	passes := l.PassesStatically() && len(c.subject.FailedControls()) == 0
+	if l.Launcher == nil || !passes || l.Subject.HostProblem != nil || c.subject.HostProblem != nil {
+		return l, nil
+	}
+	runc, err := runtimes.Runc()
+	if err != nil {
+		return l, l.KeepHostProblem(err)
+	}
+	l.lab = &fixtures.Lab{
+		Class: UnderTest(c.declared, l.Launcher.Spec()), Engine: l.Launcher, Runc: runc, Full: c.session.options.Full,
+		Runtime: c.sameRuntime,
+		Image:   func(context.Context) (*image.Unpacked, error) { return l.Image, nil },
+	}
+	return l, nil
+}
+
+// traits are the engine's where there is no launcher to ask.
+func (l *launcher) traits() engine.Traits {
+	if l.lab == nil {
+		return l.class.session.engine.Traits()
+	}
+	return l.Launcher.Traits()
+}
+
+// decide runs whatever has not run yet.
+func (l *launcher) decide(ctx context.Context) verdict.Subject {
+	c, only := l.class, l.class.session.options.Only
+	l.run(ctx, c.selectedFixtures())
+	subject, required := l.Subject, c.required()
+	subject.SuiteProblem, subject.Fixtures = c.subject.SuiteProblem, nil
+	for _, fixture := range c.fixtures() {
+		result := l.reported(fixture)
+		subject.Fixtures = append(subject.Fixtures, result)
+		for _, tried := range result.Mechanisms {
+			if !slices.ContainsFunc(subject.Mechanisms, func(m verdict.Mechanism) bool { return m.ID == tried.ID && m.Verdict == tried.Verdict }) {
+				subject.Mechanisms = append(subject.Mechanisms, tried)
+			}
+		}
+		if c.selected(fixture) && !l.isWaived(fixture) && (result.Mandatory || slices.Contains(only, fixture.ID)) {
+			required.Fixtures = append(required.Fixtures, fixture.ID)
+		}
+	}
+	verdict.Decide(&subject, required)
+	return subject
+}
+
+func (l *launcher) isWaived(fixture fixtures.Fixture) bool {
+	return fixture.Control != "" && l.Subject.Control(fixture.Control).Waived
+}
+
+// parallelism is how many fixtures run at once. Much of each is waiting, but more would starve the CPU baseline.
+func (l *launcher) parallelism() int {
+	if l.class.session.options.Full {
+		return 1 // each checks that the host has room for its real limits, which holds only while it is alone
+	}
+	return min(runtime.NumCPU()+1, 4)
+}
+
+// run puts the binding first, whatever was asked for, since nothing else means anything under an impostor. The
+// image's own code goes last, and only if nothing has failed.
+func (l *launcher) run(ctx context.Context, wanted []fixtures.Fixture) {
+	binding, _ := fixtures.Find(verdict.BindingFixture)
+	l.runOne(ctx, binding)
+	var workers sync.WaitGroup
+	slots := make(chan struct{}, l.parallelism())
+	for _, fixture := range wanted {
+		if fixture.ID == fixtures.SmokeID {
+			workers.Wait()
+		}
+		slots <- struct{}{}
+		workers.Go(func() {
+			l.runOne(ctx, fixture)
+			<-slots
+		})
+	}
+	workers.Wait()
+}
+
+func (l *launcher) runOne(ctx context.Context, fixture fixtures.Fixture) {
+	if _, done := l.result(fixture.ID); done {
+		return
+	}
+	result := fixture.Blank()
+	result.Skipped, result.Message = l.obstacle(ctx, fixture)
+	if result.Skipped == "" {
+		result = l.lab.Run(ctx, fixture)
+	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.results[fixture.ID] = result
+	l.revokeIfBroken(fixture, result)
+	if result.Started() && ctx.Err() == nil {
+		l.class.session.say("%s: %-18s %-12s %4.1fs", l.Subject.Name, fixture.ID, result.Verdict, result.Seconds)
+	}
+}
+
+func (l *launcher) result(id string) (verdict.Fixture, bool) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	result, done := l.results[id]
+	return result, done
+}
+
+// obstacle says why a fixture must not start, or returns nothing.
+func (l *launcher) obstacle(ctx context.Context, fixture fixtures.Fixture) (verdict.Skip, string) {
+	binding, _ := l.result(verdict.BindingFixture)
+	switch {
+	case ctx.Err() != nil:
+		return verdict.SkipBlocked, "the run was interrupted"
+	case l.isWaived(fixture):
+		return verdict.SkipWaived, "its control is waived"
+	case !fixture.RunsOn(l.traits()):
+		return verdict.SkipEngine, l.traits().Words.Title + " has nothing of the kind"
+	case l.Subject.HostProblem != nil:
+		return verdict.SkipHost, "the host lacks something that fixtures need"
+	case l.lab == nil:
+		return verdict.SkipBlocked, "what fails a control is never launched"
+	case fixture.ID == verdict.BindingFixture:
+		return "", ""
+	case binding.Skipped == verdict.SkipHost:
+		return verdict.SkipHost, "the host lacks something that fixtures need"
+	case binding.Verdict != verdict.Enforced:
+		return verdict.SkipBlocked, "the runtime was not shown to be the pinned gVisor"
+	case fixture.ID == fixtures.SmokeID && slices.ContainsFunc(l.class.fixtures(), l.failed):
+		return verdict.SkipBlocked, "the image's code runs only where all else holds"
+	default:
+		return "", ""
+	}
+}
+
+func (l *launcher) failed(fixture fixtures.Fixture) bool {
+	result, done := l.result(fixture.ID)
+	return done && result.Failed() && IsMandatory(l.class.declared, fixture)
+}
+
+// reported is a fixture's result as the report has it. The binding is reported whenever it stopped the others.
+func (l *launcher) reported(fixture fixtures.Fixture) verdict.Fixture {
+	result, done := l.result(fixture.ID)
+	if !done || !l.class.selected(fixture) && (result.Verdict == verdict.Enforced || !result.Started()) {
+		result = fixture.Blank()
+		result.Skipped, result.Message = verdict.SkipFiltered, "--only left it out"
+	}
+	result.Mandatory, result.Position = IsMandatory(l.class.declared, fixture), l.class.declared.Locate(fixture.Setting)
+	if l.Workload != nil {
+		result.Position = l.Subject.Position
+		// With no broker, a workload passes the network control only with no network at all.
+		result.Mandatory = result.Mandatory && (fixture.ID != fixtures.EgressID || l.traits().HasBroker)
+	}
+	return result
+}

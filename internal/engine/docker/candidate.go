@@ -1,0 +1,140 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/format"
+	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/profile/target"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// candidate is one container, on its way to having a launcher.
+type candidate struct {
+	engine.Candidate
+	class   *engine.Class
+	daemon  *Daemon
+	waivers []verdict.Waiver
+}
+
+func (e *Engine) newCandidate(class *engine.Class, workload *format.Workload, waivers []verdict.Waiver) *candidate {
+	return &candidate{Candidate: engine.Candidate{Workload: workload}, class: class, daemon: e.daemon, waivers: waivers}
+}
+
+func (c *candidate) settings() *dockerformat.Container { return dockerformat.Of(c.Workload) }
+
+// judge runs the controls on what is known of the container so far.
+func (c *candidate) judge() {
+	class := c.class.Subject
+	c.Subject = c.Workload.Subject(c.class.Policy)
+	target.Waive(&c.Subject, c.waivers, c.class.Began)
+	c.Subject.Mutations, c.Subject.Runtime, c.Subject.HostProblem = class.Mutations, class.Runtime, class.HostProblem
+	c.Subject.Notes, c.Subject.Warnings = slices.Concat(c.Subject.Notes, class.Notes), class.Warnings
+}
+
+// setUp judges the container again with what the daemon knows, and gives it a launcher if it still passes.
+func (c *candidate) setUp(ctx context.Context) error {
+	c.judge()
+	if !c.class.MayLaunch() {
+		return nil
+	}
+	if err := c.addClientProxies(); err != nil {
+		return err
+	}
+	// Only an image that the profile vouches for is pulled.
+	var config *document.Node
+	reference := c.settings().Image()
+	if c.Subject.Control("image").Holds(false) {
+		var err error
+		if reference, config, err = c.imageInDaemon(ctx, reference); err != nil {
+			return verdict.At(c.Workload.Position, err)
+		}
+	}
+	c.Workload.Context = dockerformat.WithDaemon(c.Workload.Context, c.daemon.Settings(), config)
+	c.judge()
+	c.requireSameLaunch(config)
+
+	name := c.settings().Last("runtime").Value
+	path, flags := c.daemon.Runtime(name)
+	c.Subject.Runtime = &verdict.Runtime{
+		Path: cmp.Or(path, name), Files: c.class.Spec.Runtime.Installed, Flags: append([]string{}, flags...),
+	}
+	if !c.PassesStatically() {
+		return nil
+	}
+	c.Image = &image.Unpacked{}
+	for _, entry := range config.Get("Config", "Env").Elements() {
+		c.Image.Env = append(c.Image.Env, entry.Text)
+	}
+	return c.KeepHostProblem(c.addLauncher(ctx, c.withoutWaived(reference)))
+}
+
+// imageInDaemon returns the name that the daemon has an image under, and its config.
+func (c *candidate) imageInDaemon(ctx context.Context, reference string) (string, *document.Node, error) {
+	// An archive is pinned by its ID, which is all that it has once it is loaded.
+	_, digest := spec.SplitImage(reference)
+	if digest != "" && !c.daemon.HasImage(ctx, reference) && c.daemon.HasImage(ctx, digest) {
+		reference = digest
+	} else if format.IsStandIn(reference, c.class.Policy) {
+		return "", nil, verdict.BadUsage("the class's image is a local file, which the daemon does not have",
+			"push it to a registry and name that, or `docker load` a docker-archive")
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.class.PullTimeout, image.DefaultPullTimeout))
+	defer cancel()
+	config, err := c.daemon.Image(ctx, reference, func() {
+		c.class.Progress("the daemon is pulling the image of " + c.class.Policy.Name)
+	})
+	return reference, config, err
+}
+
+// nothingToReplace are the controls that no option of a container is taken out for.
+var nothingToReplace = []string{"supervision", "evidence", "image"}
+
+// withoutWaived returns the container with the class's own settings for each control that is waived, so that no probe
+// is given the user's mounts, sockets, secrets or network.
+func (c *candidate) withoutWaived(reference string) *format.Workload {
+	var waived []string
+	for _, control := range c.Subject.Controls {
+		if control.Waived && !slices.Contains(nothingToReplace, control.ID) {
+			waived = append(waived, control.ID)
+		}
+	}
+	if len(waived) > 0 {
+		c.Subject.Notes = append(c.Subject.Notes,
+			"What is waived is never launched: the other fixtures ran with the class's own "+strings.Join(waived, ", ")+".")
+	}
+	if slices.Contains(waived, "sockets") {
+		waived = append(waived, "mounts", "secrets") // a socket comes as one or the other
+	}
+	settings := c.settings().Replacing(waived, dockerformat.Of(rendered(c.class))).WithImage(reference)
+	safe := dockerformat.NewWorkload(c.Workload.Name, c.Workload.Format, c.Workload.Position, settings)
+	safe.Context = c.Workload.Context
+	return safe
+}
+
+func (c *candidate) addLauncher(ctx context.Context, safe *format.Workload) error {
+	host, err := c.class.OpenHost(ctx)
+	if err != nil {
+		return err
+	}
+	made, err := newLauncher(host, c.daemon, safe, c.class.Policy)
+	if err == nil {
+		err = c.checkAsCreated(ctx, made)
+	}
+	if err != nil {
+		c.notShown("fallback", c.Subject.Position, "the daemon does not create this container: "+err.Error(),
+			"correct the setting that it names")
+	}
+	if !c.PassesStatically() {
+		return ctx.Err()
+	}
+	c.Launcher = made
+	return nil
+}

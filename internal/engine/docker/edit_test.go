@@ -1,0 +1,79 @@
+package docker
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+
+	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+)
+
+func defaultLauncher(t *testing.T) *launcher {
+	t.Helper()
+	policy := &profile.Defaults().Class
+	policy.Image += "@" + spec.DigestOf(nil)
+	made, err := newLauncher(nil, nil, rendered(&engine.Class{Policy: policy}), policy)
+	assert.NilError(t, err)
+	return made
+}
+
+// sent returns what the daemon would be asked for.
+func (l *launcher) sent(asked *spec.Spec) (string, error) {
+	made := testkit.Must(requestFor(l.settings))
+	err := made.edit(l.base, asked)
+	return string(testkit.Must(json.Marshal([]any{made.config, made.host}))), err
+}
+
+// The mutations are a ready list of edits to every part of a spec.
+func TestNoEditIsLeftOut(t *testing.T) {
+	l := defaultLauncher(t)
+	unedited, err := l.sent(l.base)
+	assert.NilError(t, err)
+
+	var expressed []string
+	for _, each := range mutation.BuiltIn() {
+		asked, err := mutation.Apply(l.base, each.Edits(l.base))
+		if err != nil {
+			continue // it edits what only the class's own spec has
+		}
+		// These two are the sandbox's business, and are in no request.
+		asked.Runtime.Path, asked.Runtime.Flags, asked.Supervision = l.base.Runtime.Path, nil, l.base.Supervision
+		if asked.Equal(l.base) {
+			continue
+		}
+		request, err := l.sent(asked)
+		if err != nil {
+			assert.Check(t, is.ErrorIs(err, engine.ErrCannotExpress), each.ID)
+			continue
+		}
+		expressed = append(expressed, each.ID)
+		assert.Check(t, request != unedited, "%s was accepted, and changes nothing", each.ID)
+	}
+	for _, id := range []string{"root-user", "writable-root", "unconfined-seccomp", "host-pid", "more-memory", "more-cpu"} {
+		assert.Check(t, is.Contains(expressed, id))
+	}
+	for _, id := range []string{"host-network", "host-ipc", "privileged", "set-sysctl", "cpu-burst", "no-tmp", "literal-secret"} {
+		assert.Check(t, !slices.Contains(expressed, id), id)
+	}
+}
+
+func TestARefusalNamesTheField(t *testing.T) {
+	l := defaultLauncher(t)
+	asked := l.base.Clone()
+	asked.Grant("CAP_NET_RAW")
+	_, err := l.sent(asked)
+	assert.Check(t, is.ErrorContains(err, "cannot express the edit to /oci/process/capabilities/ambient"))
+
+	asked.OCI.Process.User.UID = 0
+	request, err := l.sent(asked)
+	assert.Check(t, err)
+	assert.Check(t, is.Contains(request, `"CapAdd":["CAP_NET_RAW"]`))
+	assert.Check(t, is.Contains(request, `"User":"0:10001"`))
+}

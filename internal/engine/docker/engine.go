@@ -1,0 +1,133 @@
+// Package docker is the engine that launches a user's own container, through a Docker daemon on this machine. Start
+// with Engine.Launchers.
+package docker
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/format"
+	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
+	"github.com/sandvet/sandvet/internal/format/formats"
+	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Name is what reports and journals call this engine.
+const Name = "docker"
+
+// Engine launches each target that is a Docker container.
+type Engine struct {
+	// daemon is nil until Connect has worked.
+	daemon *Daemon
+}
+
+// New returns the engine.
+func New() engine.Engine { return &Engine{} }
+
+// Name returns Name.
+func (*Engine) Name() string { return Name }
+
+// Traits leaves out /dev/shm, which not every container has.
+func (*Engine) Traits() engine.Traits {
+	return engine.Traits{
+		Paths: []engine.Path{engine.StartPath, engine.ExecPath},
+		// The controls have ruled out a mount of the user's on any of these.
+		OwnMounts: []string{
+			"/dev", "/dev/mqueue", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf",
+			"/sbin/docker-init", "/usr/sbin/docker-init",
+		},
+		OwnVariables: []string{"HOSTNAME", "HOME", "PATH"},
+		Words:        engine.Words{Title: "Docker", Exec: "`docker exec`", GoodSeccomp: "Docker's default from release 25"},
+	}
+}
+
+// Connect also removes what earlier runs left past their deadline.
+func (e *Engine) Connect(ctx context.Context) (err error) {
+	if err := state.RequireRoot(); err != nil {
+		return err
+	}
+	if e.daemon, err = Connect(ctx); err != nil {
+		return err
+	}
+	if _, err := e.daemon.Sweep(ctx); err != nil {
+		return verdict.HostCannot("cannot remove a container that an earlier run left: "+err.Error(),
+			"remove what is holding it, and run `sandvet reconcile --engine docker`")
+	}
+	return nil
+}
+
+// RuntimePath matters because a daemon's runtime need not be on anybody's PATH.
+func (e *Engine) RuntimePath(name string) (path string) {
+	if e.daemon != nil {
+		path, _ = e.daemon.Runtime(name)
+	}
+	return path
+}
+
+// Describe gives the daemon's version.
+func (e *Engine) Describe(machine *verdict.Machine) {
+	if e.daemon != nil {
+		machine.Docker = e.daemon.Version()
+	}
+}
+
+// RemoveRun removes a run's containers and images.
+func (*Engine) RemoveRun(address, runDir string) error { return removeRun(address, runDir) }
+
+// Sweep goes by the labels, so it also finds what a run with another state folder left.
+func (*Engine) Sweep(ctx context.Context) ([]string, error) {
+	daemon, err := Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer daemon.Close()
+	return daemon.Sweep(ctx)
+}
+
+// Close removes the images that were pulled.
+func (e *Engine) Close() {
+	if e.daemon != nil {
+		e.daemon.Release()
+	}
+}
+
+// Launchers returns a candidate for each of the class's targets that Docker launches, or else one for the class itself.
+func (e *Engine) Launchers(ctx context.Context, class *engine.Class) (candidates []engine.Candidate, err error) {
+	var containers []*candidate
+	unreadable := false
+	for _, target := range class.Targets {
+		unreadable = unreadable || verdict.AnyProblem(target.Inputs)
+		for _, workload := range target.Workloads {
+			if dockerformat.Of(workload) != nil {
+				containers = append(containers, e.newCandidate(class, workload, target.Waivers))
+			}
+		}
+	}
+	if len(containers) == 0 && !unreadable {
+		own := rendered(class)
+		own.Notes = []string{"Your own launcher was not tested: this is the class as `sandvet render --as docker` gives it. " +
+			"To test yours, and to waive what Docker cannot do, name its Compose file or `docker run` line under `targets`."}
+		containers = append(containers, e.newCandidate(class, own, nil))
+	}
+	for _, each := range containers {
+		if err := each.setUp(ctx); err != nil {
+			return nil, err
+		}
+		candidates = append(candidates, each.Candidate)
+	}
+	return candidates, nil
+}
+
+// rendered returns the class as `render --as docker` gives it.
+func rendered(class *engine.Class) *format.Workload {
+	args, _ := document.JSON(dockerformat.Arguments(class.Policy)) // plain data
+	found := formats.Read(formats.Request{Paths: []string{"-"}, Stream: bytes.NewReader(args)})
+	settings := dockerformat.Of(found.Workloads[0])
+	for i := range settings.Options {
+		settings.Options[i].Position = class.Subject.Position
+	}
+	return dockerformat.NewWorkload(class.Policy.Name, format.DockerRun, class.Subject.Position, settings)
+}

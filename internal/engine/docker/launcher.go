@@ -1,0 +1,119 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/moby/moby/client"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/local"
+	"github.com/sandvet/sandvet/internal/format"
+	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
+	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/host/witness"
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+// launcher is one user's container, in one daemon.
+type launcher struct {
+	host     *engine.Host
+	daemon   *Daemon
+	settings *dockerformat.Container
+	// base is the spec that says the same as settings.
+	base *spec.Spec
+}
+
+// newLauncher takes a workload that passes every control that Docker has a field for.
+func newLauncher(host *engine.Host, daemon *Daemon, workload *format.Workload, class *spec.Class) (*launcher, error) {
+	settings := dockerformat.Of(workload)
+	asked, err := requestFor(settings)
+	if err != nil {
+		return nil, err
+	}
+	base := workload.Specs()[0]
+	// Flags are added to the runtime that has this name. The budgets are for our own probes.
+	base.Runtime, base.Supervision = spec.Runtime{Path: asked.host.Runtime}, class.Limits.Supervision
+	base.OCI.Process.Rlimits = asked.rlimits()
+	cpu := base.Resources().CPU
+	base.SetQuota(witness.QuotaOf(cgroup.Limits{Quota: *cpu.Quota, Period: int64(cmp.Or(*cpu.Period, spec.CPUPeriod))}))
+	return &launcher{host: host, daemon: daemon, settings: settings, base: base.Clone()}, nil
+}
+
+func (l *launcher) Host() *engine.Host { return l.host }
+func (l *launcher) Spec() *spec.Spec   { return l.base }
+
+func (l *launcher) Traits() engine.Traits {
+	traits := new(Engine).Traits()
+	if l.settings.Last("ipc").Value != "none" {
+		traits.OwnMounts = append(traits.OwnMounts, "/dev/shm")
+	}
+	return traits
+}
+
+func (l *launcher) Prepare(ctx context.Context, request engine.Request) (engine.Sandbox, error) {
+	s := &sandbox{launcher: l, path: cmp.Or(request.Path, engine.StartPath), onHostKernel: request.Runtime.HostKernel}
+	if !slices.Contains(l.Traits().Paths, s.path) {
+		return nil, engine.CannotExpress("the path " + string(s.path))
+	}
+	prepare := func(base *local.Sandbox) error { return s.prepare(base, request.Streams) }
+	if _, err := local.Prepare(ctx, l.host, request, l.services(), prepare); err != nil {
+		s.streams.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// services is the journal's entry for the daemon.
+func (l *launcher) services() map[string]string {
+	return map[string]string{Name: l.daemon.DaemonHost()}
+}
+
+// asCreated has the daemon make the user's container, never starts it, and returns what `docker inspect` says of it.
+func (l *launcher) asCreated(ctx context.Context) (inspected *document.Node, err error) {
+	asked, err := requestFor(l.settings)
+	if err != nil {
+		return nil, err
+	}
+	run, err := l.host.State.NewRun()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, run.Remove()) }()
+	journal, err := run.Journal(ctx, nil, l.services())
+	if err != nil {
+		return nil, err
+	}
+	journal.Close()
+	asked.config.Entrypoint = []string{"never-started"}
+	asked.config.Labels = Labels(run.ID, time.Now().Add(local.SetUpTimeout))
+	id, err := asked.send(ctx, l.daemon.MakerFor(run.Dir))
+	if err != nil {
+		return nil, err
+	}
+	answer, err := l.daemon.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return document.FromJSON(answer.Raw)
+}
+
+// runtimeFor returns the name under which the daemon has what a run asks for.
+func (l *launcher) runtimeFor(launch *spec.Spec, onHostKernel bool) (string, error) {
+	switch name := l.daemon.RuntimeLike(launch.Runtime.Path, launch.Runtime.Flags); {
+	case onHostKernel:
+		return "runc", nil
+	case len(launch.Runtime.Flags) == 0:
+		return launch.Runtime.Path, nil
+	case name == "":
+		return "", fmt.Errorf("%w: the daemon has no runtime with %s", engine.ErrUnknownFlag, strings.Join(launch.Runtime.Flags, " "))
+	default:
+		return name, nil
+	}
+}

@@ -1,0 +1,122 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/containerd/errdefs"
+
+	"github.com/sandvet/sandvet/internal/engine"
+	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
+
+	"github.com/docker/go-units"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+// request is what the daemon is asked for.
+type request struct {
+	config container.Config
+	host   container.HostConfig
+}
+
+func valuesOf(settings *dockerformat.Container, flag string) (values []string) {
+	for _, option := range settings.All(flag) {
+		values = append(values, option.Value)
+	}
+	return values
+}
+
+// requestFor puts the user's settings as Docker's own client would. They have passed every control, so there is no host
+// path, network, device or secret among them, and the controls have read every number.
+func requestFor(settings *dockerformat.Container) (*request, error) {
+	text := func(flag string) string { return settings.Last(flag).Value }
+	integer := func(flag string) int64 {
+		value, _ := settings.Last(flag).Integer()
+		return value
+	}
+	size := func(flag string) int64 {
+		value, _ := settings.Last(flag).Bytes()
+		return value
+	}
+	cpus, _ := settings.Last("cpus").Number()
+	r := &request{
+		config: container.Config{Image: settings.Image(), User: text("user"), Env: valuesOf(settings, "env"), WorkingDir: text("workdir")},
+		host: container.HostConfig{
+			Runtime: text("runtime"), NetworkMode: "none", IpcMode: container.IpcMode(text("ipc")), CgroupnsMode: container.CgroupnsMode(text("cgroupns")),
+			CapDrop: valuesOf(settings, "cap-drop"), GroupAdd: valuesOf(settings, "group-add"), ReadonlyRootfs: settings.Last("read-only").IsOn(),
+			ShmSize: size("shm-size"), Tmpfs: map[string]string{}, Annotations: map[string]string{},
+			Resources: container.Resources{
+				NanoCPUs: int64(math.Round(cpus * 1e9)), CPUQuota: integer("cpu-quota"), CPUPeriod: integer("cpu-period"), CPUShares: integer("cpu-shares"),
+				CpusetCpus: text("cpuset-cpus"), Memory: size("memory"), MemorySwap: size("memory-swap"), PidsLimit: new(integer("pids-limit")),
+			},
+		},
+	}
+	if settings.Last("init").Name != "" {
+		r.host.Init = new(settings.Last("init").IsOn())
+	}
+	for _, annotation := range valuesOf(settings, "annotation") {
+		key, value, _ := strings.Cut(annotation, "=")
+		r.host.Annotations[key] = value
+	}
+	for _, option := range valuesOf(settings, "security-opt") {
+		// The client reads a profile, and sends its content.
+		if key, value := dockerformat.SplitSecurityOption(option); key == "seccomp" && value != "builtin" {
+			option = "seccomp=" + settings.SeccompProfile(value)
+		}
+		r.host.SecurityOpt = append(r.host.SecurityOpt, option)
+	}
+	for _, each := range settings.Mounts() {
+		if made := each.OCI(); made.Type != spec.Tmpfs && (made.Type != spec.Volume || made.Source != "") || spec.IsBind(made) {
+			return nil, errors.New("a probe is never given the mount on " + each.Target)
+		}
+		r.addMount(each)
+	}
+	for _, text := range valuesOf(settings, "ulimit") {
+		limit, err := units.ParseUlimit(text)
+		if err != nil {
+			return nil, fmt.Errorf("reading a ulimit: %w", err)
+		}
+		r.setUlimit(limit)
+	}
+	return r, nil
+}
+
+func (r *request) addMount(given dockerformat.Mount) {
+	if given.Type == spec.Volume {
+		driver := &mount.Driver{Name: given.Driver, Options: given.DriverOptions}
+		r.host.Mounts = append(r.host.Mounts, mount.Mount{Type: mount.TypeVolume, Target: given.Target, VolumeOptions: &mount.VolumeOptions{DriverConfig: driver}})
+	} else {
+		r.host.Tmpfs[given.Target] = strings.Join(given.Options, ",")
+	}
+}
+
+func (r *request) setUlimit(limit *units.Ulimit) {
+	r.host.Ulimits = append(slices.DeleteFunc(r.host.Ulimits, func(other *units.Ulimit) bool { return other.Name == limit.Name }), limit)
+}
+
+// rlimits returns the request's own, as a launch spec has them.
+func (r *request) rlimits() (rlimits []specs.POSIXRlimit) {
+	for _, limit := range r.host.Ulimits {
+		if limit.Hard >= 0 {
+			rlimits = append(rlimits, specs.POSIXRlimit{Type: "RLIMIT_" + strings.ToUpper(limit.Name), Soft: uint64(limit.Soft), Hard: uint64(limit.Hard)})
+		}
+	}
+	return rlimits
+}
+
+// send has the daemon create the container.
+func (r *request) send(ctx context.Context, maker *Maker) (id string, err error) {
+	id, err = maker.Container(ctx, &r.config, &r.host)
+	if errdefs.IsNotFound(err) || err != nil && strings.Contains(strings.ToLower(err.Error()), "runtime") {
+		return "", fmt.Errorf("%w: %w", engine.ErrUnbound, err)
+	}
+	return id, err
+}

@@ -1,0 +1,280 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/local"
+	"github.com/sandvet/sandvet/internal/host/witness"
+
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
+	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// sandbox has the daemon run a container. Docker cannot create one without starting it, so the guest goes first, as a
+// gate that waits for the host.
+type sandbox struct {
+	*local.Sandbox
+	launcher *launcher
+	path     engine.Path
+	// onHostKernel is true for a baseline under runc.
+	onHostKernel bool
+	streams      engine.Streams
+
+	id   string
+	pid  int
+	args []string
+	// attached is the container's own streams.
+	attached client.HijackedResponse
+	// stopped is closed when the container has ended. ended is when the task has, and all its output has been passed on.
+	stopped, ended chan struct{}
+	status         int
+	timer          *time.Timer
+	overdue        atomic.Bool
+}
+
+func (s *sandbox) prepare(base *local.Sandbox, streams engine.Streams) (err error) {
+	s.Sandbox = base
+	s.stopped, s.ended = make(chan struct{}), make(chan struct{})
+	s.Seen.Processes, s.Seen.SharedNetwork = s.processes, s.sharedNetwork
+	s.streams, err = local.Duplicate(streams)
+	return errors.Join(err, s.KeepOnDisk())
+}
+
+func (s *sandbox) Create(ctx context.Context, task engine.Task) error {
+	s.args = task.Args
+	maker := s.launcher.daemon.MakerFor(s.Run().Dir)
+	asked, err := s.request(ctx, maker)
+	if err != nil {
+		return err
+	}
+	if s.id, err = asked.send(ctx, maker); err != nil {
+		return err
+	}
+	attached, err := s.launcher.daemon.ContainerAttach(ctx, s.id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	if err != nil {
+		return err
+	}
+	s.attached = attached.HijackedResponse
+	exit := s.launcher.daemon.ContainerWait(context.WithoutCancel(ctx), s.id, client.ContainerWaitOptions{Condition: container.WaitConditionNextExit})
+	go s.awaitExit(exit)
+	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), local.CreateTimeout)
+	defer cancel()
+	if _, err := s.launcher.daemon.ContainerStart(starting, s.id, client.ContainerStartOptions{}); err != nil {
+		return &engine.RuntimeError{Command: "start", Code: 1, HostKernel: s.onHostKernel, Output: err.Error()}
+	}
+	return s.findProcess(ctx)
+}
+
+func (s *sandbox) request(ctx context.Context, maker *Maker) (*request, error) {
+	asked, err := requestFor(s.launcher.settings)
+	if err == nil {
+		asked.host.Runtime, err = s.launcher.runtimeFor(s.Spec(), s.onHostKernel)
+	}
+	if err != nil {
+		return nil, err
+	}
+	added, _ := os.ReadDir(s.Overlay(spec.ScaffoldDir))
+	if len(added) == 0 {
+		err = s.AddGuest()
+	}
+	edited := s.Spec().Clone()
+	err = errors.Join(err, s.BindVolumes(edited.OCI.Mounts, spec.ScaffoldDir+"/"), asked.edit(s.launcher.base, edited))
+	if err != nil {
+		return nil, err
+	}
+
+	lifetime := local.SetUpTimeout + time.Duration(s.Spec().Supervision.Wall)
+	config := &asked.config
+	config.Labels = Labels(s.Run().ID, time.Now().Add(lifetime))
+	// Anything but the guest's own mount point has to be part of the root.
+	if len(added) > 1 {
+		config.Image, err = maker.WithLayer(context.WithoutCancel(ctx), config.Image, s.Upper, config.Labels)
+		if err != nil {
+			return nil, fmt.Errorf("laying a fixture's files over the image: %w", err)
+		}
+	}
+	config.Entrypoint = []string{spec.GuestPath, probe.GateCommand, lifetime.String()}
+	if s.path == engine.StartPath {
+		config.Cmd = s.args
+	}
+	// A health check would be the image's own code, and a log would keep what a smoke command prints.
+	config.Healthcheck, asked.host.LogConfig.Type = &container.HealthConfig{Test: []string{"NONE"}}, "none"
+	config.OpenStdin, config.StdinOnce = true, true
+	config.AttachStdin, config.AttachStdout, config.AttachStderr = true, true, true
+	return asked, nil
+}
+
+func (s *sandbox) awaitExit(exit client.ContainerWaitResult) {
+	status := engine.KilledStatus
+	select {
+	case result := <-exit.Result:
+		status = int(result.StatusCode)
+	case <-exit.Error: //nolint:errcheck // however the daemon was lost, the container counts as killed
+	}
+	if s.path == engine.StartPath {
+		s.status = status
+	}
+	close(s.stopped)
+}
+
+// findProcess also makes sure that the daemon's pids are ours. A socket can lead to another machine.
+func (s *sandbox) findProcess(ctx context.Context) error {
+	answer, err := s.launcher.daemon.ContainerInspect(ctx, s.id, client.ContainerInspectOptions{})
+	if err != nil {
+		return err
+	}
+	s.pid = answer.Container.State.Pid
+	s.Seen.Proc = fmt.Sprint("/proc/", s.pid)
+	if s.pid <= 1 {
+		return fmt.Errorf("the container ended at once, with status %d", answer.Container.State.ExitCode)
+	}
+	ours := func(text string) bool { return strings.Contains(text, s.id) }
+	command, _ := os.ReadFile(filepath.Join(s.Seen.Proc, "cmdline"))
+	membership, _ := os.ReadFile(filepath.Join(s.Seen.Proc, "cgroup"))
+	if !ours(string(command) + string(membership)) {
+		return verdict.HostCannot("the daemon's containers are not processes of this machine, so the host can witness nothing",
+			"run sandvet on the daemon's own machine, outside any container")
+	}
+	if s.Seen.Cgroup, err = s.launcher.host.Cgroups.GroupWhere(s.Seen.Proc, ours); err != nil {
+		return err
+	}
+	// The daemon removes the cgroup as soon as it hears of the death, so we have to hear of it first.
+	s.Seen.Cgroup.Remember()
+	return sys.OnExit(s.pid, s.Seen.Cgroup.Remember)
+}
+
+func (s *sandbox) Start(ctx context.Context) error {
+	if err := s.SetDeadline(); err != nil {
+		return err
+	}
+	s.timer = time.AfterFunc(time.Duration(s.Spec().Supervision.Wall), func() {
+		s.overdue.Store(true)
+		_ = s.killContainer() // Kill is called again, and reports
+	})
+	if s.path == engine.StartPath {
+		_, err := s.attached.Conn.Write([]byte{'\n'})
+		go s.relay(s.attached, func() { <-s.stopped })
+		return err
+	}
+	made, err := s.launcher.daemon.ExecCreate(ctx, s.id, client.ExecCreateOptions{Cmd: s.args, AttachStdin: true, AttachStdout: true, AttachStderr: true})
+	if err != nil {
+		return err
+	}
+	attached, err := s.launcher.daemon.ExecAttach(ctx, made.ID, client.ExecAttachOptions{})
+	if err != nil {
+		return err
+	}
+	go s.relay(attached.HijackedResponse, func() {
+		for s.status = engine.KilledStatus; ; time.Sleep(5 * time.Millisecond) {
+			if process, err := s.launcher.daemon.ExecInspect(ctx, made.ID, client.ExecInspectOptions{}); err != nil {
+				return
+			} else if !process.Running {
+				s.status = process.ExitCode
+				return
+			}
+		}
+	})
+	return nil
+}
+
+func (s *sandbox) relay(task client.HijackedResponse, awaitStatus func()) {
+	defer close(s.ended)
+	defer task.Close()
+	go func() {
+		_, _ = io.Copy(task.Conn, s.streams.Stdin) // a task need not read its input
+		_ = task.CloseWrite()
+	}()
+	_, _ = stdcopy.StdCopy(s.streams.Stdout, s.streams.Stderr, task.Reader) // the supervisor counts what arrives
+	awaitStatus()
+}
+
+func (s *sandbox) Wait(ctx context.Context) (int, error) {
+	select {
+	case <-s.ended:
+		return s.status, nil
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
+}
+
+func (s *sandbox) Expired() bool { return s.Watchdog.Expired() || s.overdue.Load() }
+func (s *sandbox) Kill() error   { return errors.Join(s.killContainer(), s.Watchdog.KillAll()) }
+
+func (s *sandbox) killContainer() error {
+	if s.pid <= 1 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), local.CreateTimeout)
+	defer cancel()
+	select {
+	case <-s.stopped:
+	default:
+		_, _ = s.launcher.daemon.ContainerKill(ctx, s.id, client.ContainerKillOptions{}) // it may have just ended
+	}
+	select {
+	case <-s.stopped:
+		return nil
+	case <-ctx.Done():
+		return errors.New("the daemon did not end the container")
+	}
+}
+
+// Destroy leaves the container to the run's journal, as after a crash.
+func (s *sandbox) Destroy() error {
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+	if s.attached.Conn != nil {
+		s.attached.Close()
+	}
+	s.streams.Close()
+	return s.Sandbox.Destroy()
+}
+
+// StartCanary gives the host's own pid, since that is the namespace that a container can share.
+func (s *sandbox) StartCanary(request probe.Request, uid uint32) (engine.Canary, error) {
+	canary, err := s.Sandbox.StartCanary(request, uid)
+	canary.Pid = s.Watchdog.HostPid(canary.Pid)
+	return canary, err
+}
+
+// processes returns what the container's shim has started, and all below that.
+func (s *sandbox) processes() []string {
+	shim := sys.ParentOf(s.pid)
+	if shim <= 1 {
+		return nil
+	}
+	var folders []string
+	for _, pid := range sys.Descendants(shim) {
+		folders = append(folders, fmt.Sprint("/proc/", pid))
+	}
+	return folders
+}
+
+// LauncherNetwork is the namespace that Docker made for the container: with the host's network stack, that is where a
+// task's packets go. The daemon's own is never used.
+func (s *sandbox) LauncherNetwork() string { return s.Seen.Proc + "/ns/net" }
+
+func (s *sandbox) sharedNetwork(string) error {
+	for _, outside := range []string{"/proc/self/ns/net", fmt.Sprintf("/proc/%d/ns/net", sys.ParentOf(s.pid))} {
+		if witness.SameNamespace(outside, s.LauncherNetwork()) {
+			return errors.New("the sandbox is in the host's network namespace")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,180 @@
+package fake
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/local"
+	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+type sandbox struct {
+	*local.Contents
+	launcher *launcher
+	request  engine.Request
+	// process is set by Create.
+	process *Process
+
+	kill     context.CancelFunc
+	deadline time.Time
+	// ended is closed when the task has ended, and status is then its own.
+	ended   chan struct{}
+	status  int
+	expired atomic.Bool
+}
+
+func (l *launcher) Prepare(_ context.Context, request engine.Request) (engine.Sandbox, error) {
+	request.Path = cmp.Or(request.Path, engine.StartPath)
+	if !slices.Contains(l.Traits().Paths, request.Path) {
+		return nil, engine.CannotExpress("the path " + string(request.Path))
+	}
+	contents, err := local.NewContents(l.host, request.Spec)
+	if err != nil {
+		return nil, err
+	}
+	s := &sandbox{Contents: contents, launcher: l, request: request, ended: make(chan struct{})}
+	s.request.Streams, err = local.Duplicate(request.Streams)
+	if err = errors.Join(err, s.KeepOnDisk()); err != nil {
+		return nil, errors.Join(err, s.Destroy())
+	}
+	return s, nil
+}
+
+func (*sandbox) StartCanary(probe.Request, uint32) (engine.Canary, error) {
+	return engine.Canary{}, engine.CannotExpress("a process of the host")
+}
+
+func (s *sandbox) Create(_ context.Context, task engine.Task) error {
+	fake, asked := s.launcher.engine, s.Spec()
+	if fake.FailCreate != nil {
+		if err := fake.FailCreate(task.Args); err != nil {
+			return err
+		}
+	}
+	if err := engine.RequireExpressed(local.AsBundle(s.launcher.base, asked), asked); err != nil {
+		return err
+	}
+	has := asked.Clone()
+	if err := s.BindVolumes(has.OCI.Mounts, "/"); err != nil {
+		return err
+	}
+	if fake.Tamper != nil && !s.request.Runtime.HostKernel {
+		fake.Tamper(has, s.request.Path)
+	}
+	s.process = &Process{Spec: has, Args: task.Args, Env: has.Environment(task.Env), Streams: s.request.Streams}
+	return nil
+}
+
+func (s *sandbox) Start(context.Context) error {
+	fake := s.launcher.engine
+	fake.mutex.Lock()
+	fake.started = append(fake.started, s.process.Args)
+	fake.mutex.Unlock()
+
+	s.deadline = time.Now().Add(time.Duration(s.Spec().Supervision.Wall))
+	ctx, kill := context.WithDeadline(context.Background(), s.deadline)
+	s.kill = kill
+	go func() {
+		defer close(s.ended)
+		s.status = s.process.run(ctx, fake.Program)
+		if ctx.Err() != nil {
+			s.status = engine.KilledStatus
+			s.expired.Store(errors.Is(ctx.Err(), context.DeadlineExceeded))
+		}
+	}()
+	return nil
+}
+
+func (s *sandbox) Wait(ctx context.Context) (int, error) {
+	select {
+	case <-s.ended:
+		return s.status, nil
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
+}
+
+func (s *sandbox) Expired() bool { return s.expired.Load() }
+
+func (s *sandbox) Kill() error {
+	if s.kill != nil {
+		s.kill()
+		<-s.ended
+	}
+	return nil
+}
+
+func (s *sandbox) Destroy() error {
+	err := errors.Join(s.Kill(), s.Run().Remove())
+	s.request.Streams.Close()
+	if fail := s.launcher.engine.FailDestroy; fail != nil && s.process != nil {
+		err = errors.Join(err, fail(s.process.Args))
+	}
+	return err
+}
+
+func (s *sandbox) TimeLeft() (time.Duration, error) { return time.Until(s.deadline), nil }
+func (s *sandbox) Lifelines() []*os.File            { return []*os.File{s.Run().Lock} }
+func (*sandbox) HasMounts() bool                    { return false }
+func (*sandbox) LauncherNetwork() string            { return "" }
+func (s *sandbox) Witness() engine.Witness          { return witness{s} }
+
+// witness reads the spec that the sandbox has, after any tampering.
+type witness struct{ *sandbox }
+
+func (w witness) Executable(build spec.Build) (string, error) {
+	if installed := w.request.Runtime.Build; len(installed) > 0 && installed.In([]spec.Build{build}) {
+		return slices.Min(slices.Collect(maps.Keys(build))), nil
+	}
+	return "", errors.New("the runtime started a program which is not a pinned file")
+}
+
+func (w witness) Flags() ([]string, error) {
+	return append([]string{"--root=" + w.Run().Dir}, w.process.Spec.Runtime.Flags...), nil
+}
+
+func (w witness) Limits() cgroup.Limits { return w.process.limits() }
+
+func (w witness) Counters() cgroup.Counters {
+	return cgroup.Counters{PeakMemory: w.process.peakMemory.Load(), OOMKills: w.process.oomKills.Load()}
+}
+
+func (w witness) Alive() bool {
+	select {
+	case <-w.ended:
+		return false
+	default:
+		return true
+	}
+}
+
+func (w witness) HostProcesses(text string) int {
+	onHost := w.request.Runtime.HostKernel || w.launcher.engine.Impostor
+	if onHost && w.Alive() && strings.Contains(strings.Join(w.process.Args, " "), text) {
+		return 1
+	}
+	return 0
+}
+
+func (w witness) NetworkMismatch() error {
+	if w.process.Spec.NamespaceIndex(specs.NetworkNamespace) < 0 {
+		return errors.New("the sandbox is in its launcher's network namespace")
+	}
+	return nil
+}
+
+func (witness) CPU() time.Duration { return 0 }
+func (witness) Network() string    { return "" }
+func (witness) UDPSockets() int    { return -1 }

@@ -1,0 +1,122 @@
+package compose
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/format"
+
+	"github.com/sandvet/sandvet/internal/document"
+)
+
+// composeFile is one file that is waiting to be merged with the others of its project.
+type composeFile struct {
+	*format.File
+	roots []*document.Node
+}
+
+// Files gathers the Compose files, since a project may be made of several.
+type Files struct{ all []*composeFile }
+
+// Reader adds each Compose document to the files.
+func (c *Files) Reader() format.Reader {
+	return format.Reader{Format: format.Compose, Matches: isCompose, Read: func(file *format.File, root *document.Node) error {
+		if last := len(c.all) - 1; last >= 0 && c.all[last].File == file {
+			c.all[last].roots = append(c.all[last].roots, root)
+		} else if !file.ContextOnly {
+			c.all = append(c.all, &composeFile{file, []*document.Node{root}})
+		}
+		return nil
+	}}
+}
+
+var keysBesideServices = []string{"include", "name", "version", "volumes", "networks"}
+
+func isCompose(root *document.Node) bool {
+	// A Helm chart's values have images too, as maps.
+	services := root.Get("services").Fields()
+	imageIsMap := func(service document.Entry) bool { return len(service.Value.Get("image").Fields()) > 0 }
+	if len(services) > 0 && !slices.ContainsFunc(services, imageIsMap) {
+		return true
+	}
+	// Other tools have these keys too, but beside ones that Compose does not have.
+	foreignKey := func(entry document.Entry) bool {
+		return !slices.Contains(keysBesideServices, entry.Key.Text) && !strings.HasPrefix(entry.Key.Text, "x-")
+	}
+	parts := len(root.Get("include").Elements()) + len(root.Get("networks").Fields()) + len(root.Get("volumes").Fields())
+	return parts > 0 && !slices.ContainsFunc(root.Fields(), foreignKey)
+}
+
+func (f *composeFile) services() (services []document.Entry) {
+	for _, root := range f.roots {
+		services = append(services, root.Get("services").Fields()...)
+	}
+	return services
+}
+
+// isOverride reports whether the file makes sense only on top of another.
+func (f *composeFile) isOverride() bool {
+	return strings.Contains(filepath.Base(f.Path), "override") || len(f.roots) == 1 && f.roots[0].Get("include") == nil &&
+		(f.services() == nil || slices.ContainsFunc(f.services(), func(service document.Entry) bool { return !namesImage(service.Value) }))
+}
+
+func namesImage(service *document.Node) bool {
+	return slices.ContainsFunc([]string{"image", "build", "extends", "provider"}, func(key string) bool { return service.Get(key) != nil })
+}
+
+func (f *composeFile) sharesServiceWith(other *composeFile) bool {
+	return slices.ContainsFunc(f.services(), func(service document.Entry) bool {
+		return slices.ContainsFunc(other.services(), func(theirs document.Entry) bool { return theirs.Key.Text == service.Key.Text })
+	})
+}
+
+// OverrideOf returns the file that Compose merges into this one unasked, if it has one of the default names.
+func OverrideOf(path string) (candidates []string) {
+	stem := strings.TrimSuffix(path, filepath.Ext(path))
+	if name := filepath.Base(stem); name != "compose" && name != "docker-compose" {
+		return nil
+	}
+	return []string{stem + ".override.yaml", stem + ".override.yml"}
+}
+
+// Workloads groups the files as Compose would. Named files are as after -f: an override goes onto the file
+// before it. In a folder, compose.override.yaml goes onto compose.yaml, and any other override makes one more project.
+func (c *Files) Workloads(mergeAll bool) (workloads []*format.Workload) {
+	var projects [][]*composeFile
+	var found []*composeFile
+	for _, file := range c.all {
+		switch last := len(projects) - 1; {
+		case !file.Named && file.isOverride():
+			found = append(found, file)
+		case last >= 0 && file.Named && (mergeAll || file.isOverride()):
+			projects[last] = append(projects[last], file)
+		default:
+			projects = append(projects, []*composeFile{file})
+		}
+	}
+	bases := len(projects)
+	for _, override := range found {
+		byDefault := slices.IndexFunc(projects[:bases], func(p []*composeFile) bool { return slices.Contains(OverrideOf(p[0].Path), override.Path) })
+		base := slices.IndexFunc(projects[:bases], func(p []*composeFile) bool {
+			return filepath.Dir(p[0].Path) == filepath.Dir(override.Path) && p[0].sharesServiceWith(override)
+		})
+		switch {
+		case byDefault >= 0:
+			projects[byDefault] = append(projects[byDefault], override)
+		case base >= 0:
+			projects = append(projects, []*composeFile{projects[base][0], override})
+		case strings.Contains(filepath.Base(override.Path), "compose") || slices.ContainsFunc(override.services(), func(s document.Entry) bool { return namesImage(s.Value) }):
+			projects = append(projects, []*composeFile{override})
+		default:
+			override.Input.Format = ""
+			override.Skip("it has no service with an image")
+		}
+	}
+	for _, project := range projects {
+		services, err := readProject(project)
+		project[len(project)-1].Fail(err)
+		workloads = append(workloads, services...)
+	}
+	return workloads
+}

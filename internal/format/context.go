@@ -1,0 +1,74 @@
+package format
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+// Context is what is known of the engine or the node. Where two files disagree, both count against a workload.
+type Context struct {
+	Daemons []*document.Node
+	Images  []*document.Node
+	// Handlers holds containerd's runtime types, and shims each runsc.toml.
+	Handlers map[string][]Binding
+	Shims    []Binding
+	// Measured is true where the runtime is about to be launched, so that what its program is called does not matter.
+	Measured bool
+	// ClaimsNoNewPrivileges stands in for a running daemon's setting, which older ones do not report. A fixture tests it.
+	ClaimsNoNewPrivileges bool
+}
+
+// Binding is a program, and its flags, that a runtime's name leads to.
+type Binding struct {
+	Program Option
+	Flags   []Option
+}
+
+// Bind follows the runtime's name. With no binding, the name is all there is to go by.
+func (d *Draft) Bind(bindings []Binding) {
+	for i, each := range bindings {
+		// Of several programs, the one that is judged is one that does not claim to be gVisor.
+		if i == 0 || !strings.HasSuffix("/"+each.Program.Value, "/runsc") {
+			d.Runtime.Path = each.Program.Value
+			d.Place(RuntimeField, each.Program.Position)
+		}
+		for _, flag := range each.Flags {
+			AppendAt(d, "/runtime/flags", &d.Runtime.Flags, flag.Value, flag.Position)
+		}
+	}
+}
+
+const GVisorShim = "io.containerd.runsc.v1"
+
+var ImageReader = Reader{
+	Format: "image-config",
+	Matches: func(root *document.Node) bool {
+		return root.Get("RootFS") != nil && root.Get("Config") != nil || root.Get("rootfs") != nil && root.Get("architecture") != nil
+	},
+	Read: func(file *File, root *document.Node) error {
+		if root.Get("RootFS") == nil && !file.Named {
+			file.Skip("an image's config does not say which image it is, so it counts only when it is named")
+		} else {
+			file.Context.Images = append(file.Context.Images, root)
+		}
+		return nil
+	},
+}
+
+// ImageConfig returns the settings of the image with this reference, or nil. One that has no names is any image's.
+func (c *Context) ImageConfig(reference string) *document.Node {
+	name, digest := spec.SplitImage(reference)
+	for _, image := range c.Images {
+		names := slices.Concat(image.Get("RepoTags").Elements(), image.Get("RepoDigests").Elements())
+		if len(names) == 0 || c.Measured || slices.ContainsFunc(names, func(known *document.Node) bool {
+			return digest != "" && strings.HasSuffix(known.Text, "@"+digest) || digest == "" && (known.Text == name || known.Text == name+":latest")
+		}) {
+			return cmp.Or(image.Get("Config"), image.Get("config"), image)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package docker
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/format"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+// Arguments returns the command that starts the class, up to and including its image.
+func Arguments(class *spec.Class) []string {
+	limits := class.Limits
+	readOnly := "--read-only"
+	if class.WritableRoot {
+		readOnly += "=false"
+	}
+	args := []string{
+		"docker", "run", "--rm", "--runtime=runsc", fmt.Sprintf("--user=%d:%d", class.UID, class.GID), "--cap-drop=ALL", "--security-opt=no-new-privileges",
+		"--network=" + NetworkOf(class), "--ipc=" + IPCOf(class), readOnly,
+	}
+	for _, mount := range TmpfsMounts(class) {
+		args = append(args, "--tmpfs="+mount)
+	}
+	args = append(args, "--workdir="+format.WorkingDir(class), "--cpus="+format.CPUs(class), "--memory="+format.Size(limits.Memory, "m"), "--memory-swap="+format.Size(limits.Memory, "m"),
+		fmt.Sprint("--pids-limit=", limits.HostPids), fmt.Sprint("--ulimit=nproc=", limits.Pids), fmt.Sprint("--ulimit=fsize=", int64(limits.FileSize)))
+	for _, entry := range class.Spec().Process().Env {
+		args = append(args, "--env="+entry)
+	}
+	return append(args, format.ImageOf(class))
+}
+
+// Render prints the class as a command line, or as a JSON list of its arguments.
+func Render(class *spec.Class, asJSON bool) ([]byte, error) {
+	args := Arguments(class)
+	if asJSON {
+		return document.JSON(args)
+	}
+	for i, arg := range args {
+		args[i] = shellWord(arg)
+	}
+	return []byte(format.Comments(class, "In daemon.json, runsc") + "docker run " + strings.Join(args[2:], " \\\n  ") + "\n"), nil
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// NetworkOf returns the value for --network.
+func NetworkOf(class *spec.Class) string {
+	if class.HostNetwork {
+		return "host"
+	}
+	return "none"
+}
+
+// IPCOf keeps Docker from adding a /dev/shm that the class does not have.
+func IPCOf(class *spec.Class) string {
+	if slices.ContainsFunc(class.Writable, func(place spec.Writable) bool { return place.Path == "/dev/shm" }) {
+		return "private"
+	}
+	return "none"
+}
+
+// TmpfsMounts has each volume too, since Docker cannot give one a size. Docker's default is noexec, and the class's is not.
+func TmpfsMounts(class *spec.Class) (mounts []string) {
+	for _, place := range class.Writable {
+		mounts = append(mounts, place.Path+":exec,mode=1777,size="+format.Size(place.Size, "m"))
+	}
+	return mounts
+}

@@ -1,0 +1,19 @@
+package docker
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+
+	"github.com/sandvet/sandvet/internal/format"
+
+	moby "github.com/moby/profiles/seccomp"
+	"gotest.tools/v3/assert"
+
+	"github.com/sandvet/sandvet/internal/test/testkit"
+)
+
+func TestWeKnowWhatWidensMobysProfile(t *testing.T) {
+	_, widening := readMobySeccomp(string(testkit.Must(json.Marshal(moby.DefaultProfile()))))
+	assert.DeepEqual(t, slices.Compact(slices.Sorted(slices.Values(widening))), slices.Sorted(slices.Values(format.WidenEngineSeccomp)))
+}

@@ -1,0 +1,76 @@
+// Package format holds what the readers of OCI, Docker, Compose and Kubernetes files share. A Reader finds Workloads
+// in a File, and fills in a Draft of the one launch spec for each container, with remarks for what its format cannot
+// say. Each format has a package below this one, and package formats lists them.
+package format
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// The formats, as reports name them.
+const (
+	OCI        = "oci"
+	DockerRun  = "docker-run"
+	Inspect    = "docker-inspect"
+	Compose    = "compose"
+	Kubernetes = "kubernetes"
+	// Own is a profile or one of sandvet's launch specs, which the caller reads.
+	Own = "sandvet"
+)
+
+// Reader takes one kind of document. It may add workloads to the file, or settings to its context.
+type Reader struct {
+	Format  string
+	Matches func(root *document.Node) bool
+	Read    func(file *File, root *document.Node) error
+}
+
+// File is one file that is being read.
+type File struct {
+	Path, Text string
+	// Named is false for a file that was found in a folder, which may well be something else.
+	Named bool
+	// ContextOnly is true for one whose workloads are left alone.
+	ContextOnly bool
+	// Context is shared by all the files that are read together.
+	Context *Context
+
+	// Input says what became of the file.
+	Input     *verdict.Input
+	Workloads []*Workload
+}
+
+// Fail records the file's first problem. A nil error is none.
+func (f *File) Fail(err error) {
+	if err != nil && f.Input.Problem == nil {
+		f.Input.Problem = verdict.FindingOf(verdict.At(verdict.Position{File: f.Path}, err))
+	}
+}
+
+// Skip says that the file, or a part of it, was not checked.
+func (f *File) Skip(what string) {
+	const longest = 1000
+	if said := f.Input.Skipped; !slices.Contains(strings.Split(said, "; "), what) && len(said) < longest {
+		f.Input.Skipped = strings.TrimPrefix(said+"; "+what, "; ")
+	}
+}
+
+// NotASpec is an error for a file that was named, and a reason to skip one that was found.
+func (f *File) NotASpec(problem, fix string) error {
+	if f.Named {
+		return verdict.BadUsage(problem, fix)
+	}
+	f.Skip(problem)
+	return nil
+}
+
+// IsFolder follows links.
+func IsFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

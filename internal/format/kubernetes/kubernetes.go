@@ -1,0 +1,128 @@
+// Package kubernetes reads manifests, and prints a class as a Pod. Start with Cluster.
+package kubernetes
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/format"
+
+	"github.com/sandvet/sandvet/internal/document"
+)
+
+// ObjectReader takes manifests. An object that is no workload may be added to the cluster.
+func (c *Cluster) ObjectReader() format.Reader {
+	matches := func(root *document.Node) bool {
+		return root.Get("kind").String() != "" && root.Get("apiVersion").String() != ""
+	}
+	return format.Reader{Format: format.Kubernetes, Matches: matches, Read: func(file *format.File, root *document.Node) error {
+		if key := root.Ambiguous(); key != nil {
+			return key.Errorf("move << to the top of its map",
+				"a merge key below also sets %s, and parsers disagree on which wins", key.Text)
+		}
+		return c.readObject(file, object{root, root.Get("kind").String(), root.Get("apiVersion").String()})
+	}}
+}
+
+// object is one Kubernetes object. An item of a list may leave its kind and version to the list.
+type object struct {
+	*document.Node
+	kind, apiVersion string
+}
+
+// packedObject is one that waits until every file has been read.
+type packedObject struct {
+	tree             *document.Packed
+	kind, apiVersion string
+}
+
+func (o object) pack() packedObject   { return packedObject{o.Pack(), o.kind, o.apiVersion} }
+func (p packedObject) unpack() object { return object{p.tree.Unpack(), p.kind, p.apiVersion} }
+
+// groupKind is such as "apps/Deployment", or "Pod" for the core group.
+func (o object) groupKind() string {
+	return o.apiVersion[:strings.LastIndex(o.apiVersion, "/")+1] + o.kind
+}
+
+func (o object) name() string {
+	return cmp.Or(o.Get("metadata", "name").String(), o.Get("metadata", "generateName").String(), "unnamed")
+}
+
+func (o object) namespace() string { return o.Get("metadata", "namespace").String() }
+
+// key tells objects of one kind apart within a file. Another file may well be for another cluster.
+func (o object) key() string {
+	return o.Position.File + "/" + cmp.Or(o.namespace(), "default") + "/" + o.name()
+}
+
+const (
+	sandboxKind  = "agents.x-k8s.io/Sandbox"
+	templateKind = "extensions.agents.x-k8s.io/SandboxTemplate"
+)
+
+// podTemplates says where each kind keeps the metadata and spec of its Pods.
+var podTemplates = map[string][]string{
+	"Pod": {}, "PodTemplate": {"template"}, "ReplicationController": {"spec", "template"},
+	"apps/Deployment": {"spec", "template"}, "apps/StatefulSet": {"spec", "template"}, "apps/DaemonSet": {"spec", "template"},
+	"apps/ReplicaSet": {"spec", "template"}, "batch/Job": {"spec", "template"}, "batch/CronJob": {"spec", "jobTemplate", "spec", "template"},
+	sandboxKind: {"spec", "podTemplate"}, templateKind: {"spec", "podTemplate"},
+}
+
+func (c *Cluster) readObject(file *format.File, o object) (err error) {
+	if kind, isList := strings.CutSuffix(o.kind, "List"); isList && o.Get("items") != nil {
+		for _, item := range o.Get("items").Elements() {
+			err = errors.Join(err, c.readObject(file, object{item, cmp.Or(item.Get("kind").String(), kind), cmp.Or(item.Get("apiVersion").String(), o.apiVersion)}))
+		}
+		return err
+	}
+	if c.add(o) {
+		return nil
+	}
+	templates, known := o.templates()
+	if len(templates) == 0 {
+		file.Skip(o.kind + " objects")
+		return nil
+	}
+	packed := o.pack()
+	for i, template := range templates {
+		if failure := newPod(o, template, known).validate(); failure != nil {
+			err = errors.Join(err, failure)
+			continue
+		}
+		workload := &format.Workload{Name: o.kind + "/" + o.name(), Format: format.Kubernetes, Position: o.Position}
+		workload.Build = func(context *format.Context) []*format.Draft {
+			owner := packed.unpack()
+			templates, known := owner.templates()
+			return newPod(owner, templates[i], known).build(context, c)
+		}
+		file.Workloads = append(file.Workloads, workload)
+	}
+	return err
+}
+
+func (o object) templates() (templates []*document.Node, knownKind bool) {
+	if keys, known := podTemplates[o.groupKind()]; known {
+		return []*document.Node{o.Get(keys...)}, true
+	}
+	return templatesWithin(o.Node, 0), false
+}
+
+// templatesWithin finds Pods in a kind that we do not know, so that they are not passed over.
+func templatesWithin(node *document.Node, depth int) (templates []*document.Node) {
+	const deepest = 8
+	if slices.ContainsFunc(node.Get("spec", "containers").Elements(), func(container *document.Node) bool { return container.Get("image").String() != "" }) {
+		return []*document.Node{node}
+	}
+	children := node.Items
+	for _, entry := range node.Entries {
+		children = append(slices.Clip(children), entry.Value)
+	}
+	for _, child := range children {
+		if depth < deepest {
+			templates = append(templates, templatesWithin(child, depth+1)...)
+		}
+	}
+	return templates
+}

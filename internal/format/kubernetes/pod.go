@@ -1,0 +1,292 @@
+package kubernetes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/format"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// pod is one Pod template, within the object that owns it.
+type pod struct {
+	owner          object
+	metadata, spec *document.Node
+	containers     []*document.Node
+	// knownKind is false for a kind whose controller may do anything with the template.
+	knownKind bool
+}
+
+var containerLists = []string{"containers", "initContainers", "ephemeralContainers"}
+
+func newPod(owner object, template *document.Node, knownKind bool) *pod {
+	p := &pod{owner: owner, metadata: template.Get("metadata"), spec: template.Get("spec"), knownKind: knownKind}
+	for _, list := range containerLists {
+		p.containers = append(p.containers, new(values).list(p.spec.Get(list))...)
+	}
+	return p
+}
+
+// validate builds the specs once with no context, which finds every value that has the wrong form.
+func (p *pod) validate() error {
+	var v values
+	for _, list := range containerLists {
+		v.list(p.spec.Get(list))
+	}
+	owner := p.owner
+	hasImage := func(container *document.Node) bool { return container.Get("image").String() != "" }
+	switch {
+	case v.err != nil:
+		return v.err
+	case len(p.spec.Get("containers").Elements()) == 0:
+		return owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`", "%s/%s has no containers, so it is only a patch", owner.kind, owner.name())
+	case !slices.ContainsFunc(p.containers, hasImage):
+		return owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`", "no container of %s/%s has an image, so it is only a patch", owner.kind, owner.name())
+	}
+	for _, container := range p.containers {
+		if image := container.Get("image"); HelmAction.MatchString(image.String()) || HelmAction.MatchString(owner.name()) {
+			return UnrenderedHelm(positionIn(image, container))
+		}
+		podDraft{format.NewDraft("", container.Position), p, container, &v, &format.Context{}, &Cluster{}}.fill()
+	}
+	return v.err
+}
+
+func (p *pod) build(context *format.Context, cluster *Cluster) (drafts []*format.Draft) {
+	for _, container := range p.containers {
+		drafts = append(drafts, podDraft{format.NewDraft(container.Get("name").String(), container.Position), p, container, &values{}, context, cluster}.fill())
+	}
+	return drafts
+}
+
+// podDraft applies Kubernetes' rules and defaults to one container.
+type podDraft struct {
+	*format.Draft
+	pod       *pod
+	container *document.Node
+	*values
+	context *format.Context
+	cluster *Cluster
+}
+
+// atPod is for a finding that is the same for every container: where a setting of the Pod is, or would go.
+func (d podDraft) atPod(keys ...string) verdict.Position {
+	return positionIn(d.pod.spec.Get(keys...), d.pod.spec)
+}
+
+// security returns a field of the container's securityContext, or else of the Pod's.
+func (d podDraft) security(field string) *document.Node {
+	own := d.container.Get("securityContext", field)
+	if !slices.Contains(sharedSecurityFields, field) {
+		return own
+	}
+	return format.FirstSet(own, d.pod.spec.Get("securityContext", field))
+}
+
+func (d podDraft) fill() *format.Draft {
+	d.Remarks[len(d.Remarks)-1].Position = d.pod.owner.Position // evidence is the Pod's matter, not a container's
+	d.Image = d.container.Get("image").String()
+	d.Place("/image", positionIn(d.container.Get("image")))
+	for _, step := range []func(){d.runtime, d.user, d.privileges, d.seccomp, d.namespaces, d.network, d.mounts, d.environment, d.token, d.limits, d.deadline} {
+		step()
+	}
+	d.checkFields(d.pod.spec, podFields, "a Pod's spec")
+	d.checkFields(d.section(d.pod.spec.Get("securityContext")), podSecurityFields, "the Pod's own securityContext")
+	d.checkFields(d.section(d.container), containerFields, "a container")
+	d.checkFields(d.section(d.container.Get("securityContext")), containerSecurityFields, "a container's securityContext")
+	return d.Finish()
+}
+
+func (d podDraft) runtime() {
+	name := d.pod.spec.Get("runtimeClassName").String()
+	d.Runtime.Path = name
+	d.Place(format.RuntimeField, d.atPod("runtimeClassName"))
+	if d.Fallback = spec.FallbackRefuse; name == "" || format.IsVariable(name) {
+		d.Fail("fallback/allowed", d.atPod("runtimeClassName"), "no RuntimeClass is named outright, so the task can get the node's default runtime")
+	}
+	d.Bind(d.cluster.runtimeClass(name, d.context))
+	for _, annotation := range d.pod.metadata.Get("annotations").Fields() {
+		d.Annotate(annotation.Key.Text, annotation.Value.Text, annotation.Key.Position)
+	}
+	if !d.pod.knownKind {
+		d.Unmodelled("capabilities", "what the controller of "+d.pod.owner.kind+" adds to its Pods", d.pod.owner.Position)
+	}
+}
+
+func (d podDraft) user() {
+	user := &d.OCI.Process.User
+	id := func(node *document.Node) (id uint32) {
+		format.SetID(&id, fmt.Sprint(d.integer(node)))
+		return id
+	}
+	uid, gid := d.security("runAsUser"), d.security("runAsGroup")
+	user.UID, user.GID = format.UnknownID, format.UnknownID
+	d.Place(format.UserField+"/uid", positionIn(uid))
+	d.Place(format.UserField+"/gid", positionIn(gid))
+	image := d.context.ImageConfig(d.Image)
+	imageUser, imageGroup, _ := strings.Cut(image.Get("User").String(), ":")
+	if uid != nil {
+		user.UID = id(uid)
+	} else if image == nil || !format.SetID(&user.UID, cmp.Or(imageUser, "root")) {
+		d.NotShown("user/named", positionIn(d.security("runAsNonRoot")), "with no runAsUser, the image decides who the task is")
+	}
+	switch {
+	case gid != nil:
+		user.GID = id(gid)
+	case uid == nil && (image == nil || format.SetID(&user.GID, imageGroup)), user.UID == 0:
+	default:
+		d.NotShown("user/named", positionIn(uid), "with no runAsGroup the task gets the image's group for that uid, which is often 0")
+	}
+	shared := d.pod.spec.Get("securityContext")
+	for _, group := range append(slices.Clone(d.list(shared.Get("supplementalGroups"))), shared.Get("fsGroup")) {
+		if group.IsSet() {
+			format.AppendAt(d.Draft, format.UserField+"/additionalGids", &user.AdditionalGids, id(group), group.Position)
+		}
+	}
+}
+
+func (d podDraft) privileges() {
+	for _, field := range []string{format.CapsField, format.ReadOnlyField, format.EscalateField} {
+		d.Place(field, positionIn(d.container.Get("securityContext")))
+	}
+	if privileged := d.security("privileged"); d.isOn(privileged) {
+		d.SetPrivileged(privileged.Position)
+	}
+	// containerd ignores a name that starts with CAP_, and CRI-O does not: so it drops nothing, and may add.
+	var added, dropped []format.Option
+	for _, name := range d.list(d.section(d.security("capabilities")).Get("add")) {
+		added = append(added, format.NewOption("add", strings.TrimPrefix(strings.ToUpper(name.Text), "CAP_"), name.Position))
+	}
+	for _, name := range d.list(d.security("capabilities").Get("drop")) {
+		dropped = append(dropped, format.NewOption("drop", strings.ToUpper(name.Text), name.Position))
+	}
+	d.SetCapabilities(added, dropped)
+
+	escalates, isSet := d.flag(d.security("allowPrivilegeEscalation"))
+	d.OCI.Process.NoNewPrivileges, d.OCI.Root.Readonly = isSet && !escalates, d.isOn(d.security("readOnlyRootFilesystem"))
+	d.Place(format.EscalateField, positionIn(d.security("allowPrivilegeEscalation")))
+	d.Place(format.ReadOnlyField, positionIn(d.security("readOnlyRootFilesystem")))
+
+	if profile := d.security("appArmorProfile").Get("type"); profile.String() == "Unconfined" {
+		d.Unmodelled("capabilities", "appArmorProfile", profile.Position)
+	}
+	for _, keys := range [][2]string{{"seLinuxOptions", "type"}, {"windowsOptions", "hostProcess"}} {
+		if option := d.security(keys[0]).Get(keys[1]); !option.IsZero() {
+			// The second name is the one that released waivers match.
+			remark := d.Unmodelled("capabilities", keys[0], option.Position)
+			remark.About = append(remark.About, "this option of the securityContext")
+		}
+	}
+	d.devices()
+}
+
+func (d podDraft) devices() {
+	for _, device := range d.list(d.container.Get("volumeDevices")) {
+		d.AddDevice(device.Get("devicePath").String(), device.Position)
+	}
+	for _, claim := range d.list(d.container.Get("resources", "claims")) {
+		d.AddDevice("of the claim "+claim.Get("name").String(), claim.Position)
+	}
+	// A resource with a vendor's prefix, such as nvidia.com/gpu, is handed out by a device plugin.
+	for _, limit := range d.container.Get("resources", "limits").Fields() {
+		if strings.Contains(limit.Key.Text, "/") && !limit.Value.IsZero() {
+			d.AddDevice(limit.Key.Text, limit.Key.Position)
+		} else if strings.HasPrefix(limit.Key.Text, "hugepages-") && !limit.Value.IsZero() {
+			d.Unmodelled("memory", limit.Key.Text, limit.Key.Position)
+		}
+	}
+}
+
+func (d podDraft) seccomp() {
+	kind := d.security("seccompProfile").Get("type")
+	if !d.Privileged {
+		d.Place(format.SeccompField, cmp.Or(positionIn(kind), d.atPod("securityContext")))
+	}
+	switch {
+	case kind.String() == "RuntimeDefault", kind == nil && d.cluster.everyKubelet("seccompDefault"):
+		d.OCI.Linux.Seccomp = format.EngineSeccomp
+	case kind.String() == "Localhost":
+		d.OCI.Linux.Seccomp = format.EngineSeccomp
+		d.NotShown("seccomp/unread", kind.Position, "this seccomp profile is a file on the node, which cannot be read from here")
+	}
+}
+
+func (d podDraft) namespaces() {
+	for _, shared := range []struct {
+		field string
+		kind  specs.LinuxNamespaceType
+	}{{"hostPID", specs.PIDNamespace}, {"hostIPC", specs.IPCNamespace}, {"hostNetwork", specs.NetworkNamespace}} {
+		if d.isOn(d.pod.spec.Get(shared.field)) {
+			d.ShareNamespace(shared.kind, "the host's", d.atPod(shared.field))
+		}
+	}
+	for _, sysctl := range d.list(d.pod.spec.Get("securityContext", "sysctls")) {
+		d.AddSysctl(sysctl.Get("name").String(), sysctl.Position)
+	}
+	if mount := d.security("procMount"); mount.IsSet() && mount.Text != "Default" {
+		d.Unmodelled("namespaces", "procMount", mount.Position)
+	}
+}
+
+func (d podDraft) environment() {
+	for _, variable := range d.list(d.container.Get("env")) {
+		name, from := variable.Get("name").String(), d.section(variable.Get("valueFrom"))
+		switch {
+		case !from.IsSet():
+			d.AddVariable(name+"="+strings.ReplaceAll(variable.Get("value").String(), "$$", "$"), variable.Position)
+		case format.FirstSet(from.Get("fieldRef"), from.Get("resourceFieldRef"), from.Get("configMapKeyRef")) != nil:
+			d.AddVariable(name+"="+format.FromOutside, variable.Position) // no class can declare that value
+		default:
+			d.Fail("secrets/referenced", variable.Position, name+" is read from a secret", name, from.Get("secretKeyRef", "name").String())
+		}
+	}
+	for _, from := range d.list(d.container.Get("envFrom")) {
+		name := format.FirstSet(from.Get("secretRef"), from.Get("configMapRef")).Get("name").String()
+		d.Fail("secrets/referenced", from.Position, "the task gets every variable in "+name, name)
+	}
+}
+
+func (d podDraft) token() {
+	mounted, isSet := d.flag(d.pod.spec.Get("automountServiceAccountToken"))
+	if !isSet {
+		account := cmp.Or(d.pod.spec.Get("serviceAccountName").String(), d.pod.spec.Get("serviceAccount").String(), "default")
+		mounted = d.pod.owner.groupKind() != templateKind && !d.cluster.withholdsToken(d.pod.owner.namespace(), account)
+	}
+	if mounted {
+		d.Fail("secrets/token", d.atPod("automountServiceAccountToken"), "the task gets a service-account token for the cluster's API", "service-account-token")
+	}
+}
+
+func (d podDraft) deadline() {
+	owner := d.pod.owner
+	deadlines := []*document.Node{d.pod.spec.Get("activeDeadlineSeconds")}
+	switch owner.groupKind() {
+	case "batch/Job":
+		deadlines = append(deadlines, owner.Get("spec", "activeDeadlineSeconds"))
+	case "batch/CronJob":
+		deadlines = append(deadlines, owner.Get("spec", "jobTemplate", "spec", "activeDeadlineSeconds"))
+	}
+	const year = 365 * 24 * 60 * 60
+	d.Place("/supervision", d.atPod())
+	for _, deadline := range deadlines {
+		wall := spec.Duration(time.Duration(min(d.integer(deadline), 100*year)) * time.Second)
+		if wall > 0 && (d.Supervision.Wall == 0 || wall < d.Supervision.Wall) {
+			d.Supervision.Wall = wall
+			d.Place("/supervision", deadline.Position)
+		}
+	}
+	unsaid := []string{"/supervision/output", "/supervision/fileSize", "/supervision/artifacts"}
+	// A time of day cannot be held against a class's wall time.
+	if owner.groupKind() == sandboxKind && owner.Get("spec", "shutdownTime").String() != "" && d.Supervision.Wall == 0 {
+		unsaid = []string{"/supervision"}
+	}
+	d.Remark(verdict.Elsewhere, "supervision/elsewhere", d.atPod(), "Kubernetes has no budget for output, file size or artifacts").Replaces = unsaid
+}

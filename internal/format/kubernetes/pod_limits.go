@@ -1,0 +1,90 @@
+package kubernetes
+
+import (
+	"slices"
+
+	"github.com/sandvet/sandvet/internal/format"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// limits gives each container the Pod's. Under gVisor there is one sandbox for all of them, and only its cgroup counts.
+func (d podDraft) limits() {
+	resources := d.OCI.Linux.Resources
+	quota := d.podLimit("cpu", format.CpuField, spec.CPUPeriod)
+	resources.CPU = &specs.LinuxCPU{Quota: &quota}
+	memory := d.podLimit("memory", format.MemoryField, 1)
+	resources.Memory = &specs.LinuxMemory{Limit: &memory, Swap: &memory}
+	for _, kubelet := range d.cluster.kubelets {
+		// The kubelet gives swap only to a container that asks for less memory than its limit.
+		if behaviour := kubelet.Get("memorySwap", "swapBehavior"); behaviour.String() != "" && behaviour.Text != "NoSwap" && d.requestsLessMemory() {
+			d.Fail("memory/swap", behaviour.Position, "the kubelet adds swap on top of the memory limit")
+		}
+		if enforced, isSet := d.flag(kubelet.Get("cpuCFSQuota")); isSet && !enforced {
+			d.Fail("cpu/cgroups-ignored", kubelet.Get("cpuCFSQuota").Position, "with cpuCFSQuota off, the kubelet accepts a CPU limit and sets nothing")
+		}
+	}
+	d.pids()
+}
+
+func (d podDraft) requestsLessMemory() bool {
+	return slices.ContainsFunc(d.pod.containers, func(container *document.Node) bool {
+		request := container.Get("resources", "requests", "memory")
+		return request.IsSet() && d.quantity(request, 1) < d.quantity(container.Get("resources", "limits", "memory"), 1)
+	})
+}
+
+// podLimit is the sum of what runs together, or an init container's if that is more. With one that has none, it is 0.
+func (d podDraft) podLimit(resource, field string, scale float64) int64 {
+	if own := d.pod.spec.Get("resources", "limits", resource); own.IsSet() {
+		d.Place(field, own.Position)
+		return d.quantity(own, scale)
+	}
+	var together, sidecars, alone int64
+	inits := d.pod.spec.Get("initContainers").Elements()
+	for i, container := range slices.Concat(inits, d.pod.spec.Get("containers").Elements()) {
+		given := container.Get("resources", "limits", resource)
+		limit := d.quantity(given, scale)
+		d.Place(field, positionIn(given, container.Get("resources"), container))
+		switch {
+		case limit == 0 && len(d.pod.containers) > 1:
+			name := container.Get("name").String()
+			remark := d.Remark(verdict.Fail, resource+"/unbounded", d.PlaceOf(field), "the container "+name+" has no "+resource+" limit, and under gVisor that leaves the whole Pod with none")
+			remark.Replaces = []string{field}
+			return 0
+		case limit == 0:
+			return 0
+		case i >= len(inits):
+			together += limit
+		case container.Get("restartPolicy").String() == "Always":
+			sidecars += limit
+		default:
+			alone = max(alone, sidecars+limit)
+		}
+	}
+	return max(together+sidecars, alone)
+}
+
+// pids goes by the loosest kubelet.
+func (d podDraft) pids() {
+	if len(d.cluster.kubelets) == 0 {
+		d.Remark(verdict.Elsewhere, "pids/elsewhere", d.atPod(), "a Pod cannot limit its processes: the kubelet does").Replaces = []string{format.PidsField}
+		return
+	}
+	var loosest int64
+	for _, kubelet := range d.cluster.kubelets {
+		limit := d.integer(kubelet.Get("podPidsLimit"))
+		if limit <= 0 || limit > loosest {
+			loosest = limit
+			d.Place(format.PidsField, positionIn(kubelet.Get("podPidsLimit"), kubelet))
+		}
+		if limit <= 0 {
+			break
+		}
+	}
+	d.OCI.Linux.Resources.Pids = &specs.LinuxPids{Limit: &loosest}
+}

@@ -1,0 +1,113 @@
+package kubernetes
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/format"
+
+	"github.com/sandvet/sandvet/internal/document"
+)
+
+var directions = []string{"Egress", "Ingress"}
+
+// network needs a policy that closes each direction, and none that opens one: policies only ever add.
+func (d podDraft) network() {
+	for _, port := range d.list(d.container.Get("ports")) {
+		if host := port.Get("hostPort"); !host.IsZero() {
+			format.AppendAt(d.Draft, "/ports", &d.Ports, host.Text, host.Position)
+		}
+	}
+	closed := map[string]bool{}
+	if owner := d.pod.owner; owner.groupKind() == templateKind && owner.Get("spec", "networkPolicyManagement").String() != "Unmanaged" {
+		if own := owner.Get("spec", "networkPolicy"); own.IsSet() {
+			d.checkRules(own, directions, "the template's networkPolicy")
+		} else {
+			d.Fail("network/template", positionIn(owner.Get("spec")), "with no networkPolicy, the controller's default one lets the task reach the internet")
+		}
+		closed["Egress"], closed["Ingress"] = true, true
+	}
+	policies := &d.cluster.policies
+	for _, i := range policies.candidates(d.pod.owner.namespace(), d.pod.metadata.Get("labels")) {
+		policy := policies.all[i].unpack()
+		// An object with no namespace may be applied to any. So such a policy may open, and is not relied on to close.
+		ours, theirs := d.pod.owner.namespace(), policy.namespace()
+		may, must := selects(policy.Get("spec", "podSelector"), d.pod.metadata.Get("labels"))
+		if !sameNamespace(ours, theirs) && ours != "" && theirs != "" || !may {
+			continue
+		}
+		replaced := policies.last[policy.key()] != i
+		governed := governedBy(policy.Get("spec"))
+		d.checkRules(policy.Get("spec"), governed, "the NetworkPolicy "+policy.name())
+		for _, direction := range governed {
+			closed[direction] = closed[direction] || must && !replaced && sameNamespace(ours, theirs)
+		}
+	}
+	if open := slices.DeleteFunc(slices.Clone(directions), func(direction string) bool { return closed[direction] }); len(open) > 0 {
+		d.Fail("network/attached", d.atPod(), "no NetworkPolicy among these files selects the Pod and denies "+strings.ToLower(strings.Join(open, " and ")))
+	}
+	for _, policy := range d.cluster.foreignPolicies {
+		d.Unmodelled("network", policy.kind+"/"+policy.name(), policy.Position)
+	}
+}
+
+// governedBy applies the default: ingress always, and egress only if it has a rule.
+func governedBy(spec *document.Node) (governed []string) {
+	for _, direction := range spec.Get("policyTypes").Elements() {
+		governed = append(governed, direction.Text)
+	}
+	if governed == nil && len(spec.Get("egress").Elements()) > 0 {
+		return directions
+	} else if governed == nil {
+		return []string{"Ingress"}
+	}
+	return governed
+}
+
+func (d podDraft) checkRules(spec *document.Node, governed []string, policy string) {
+	for _, direction := range governed {
+		key, peers := strings.ToLower(direction), map[string]string{"Egress": "to", "Ingress": "from"}[direction]
+		rules := spec.Get(key)
+		if rules.IsSet() && rules.Kind != document.List {
+			d.Fail("network/rule", rules.Position, fmt.Sprintf("%s of %s is not a list", key, policy))
+		}
+		for _, rule := range rules.Elements() {
+			if len(rule.Get(peers).Elements()) > 0 {
+				d.Fail("network/rule", rule.Position, fmt.Sprintf("%s allows some %s", policy, key), key)
+			} else { // no waiver's match covers this one
+				d.Fail("network/rule", rule.Position, fmt.Sprintf("%s has an %s rule with no `%s`, which reaches the whole internet", policy, key, peers))
+			}
+		}
+	}
+}
+
+// controllersLabel matches the labels that controllers add to a Pod, which its template does not show.
+var controllersLabel = regexp.MustCompile(`^(job-name|controller-uid|controller-revision-hash|pod-template-(hash|generation))$|(kubernetes|x-k8s)\.io/`)
+
+func addedByController(label string) bool {
+	return controllersLabel.MatchString(label) && !strings.HasPrefix(label, "app.kubernetes.io/")
+}
+
+// selects reports whether a label selector may select the Pod, and whether it must. An empty one selects every Pod.
+func selects(selector, labels *document.Node) (may, must bool) {
+	may, must = true, true
+	require := func(key string, holds func(have *document.Node) bool) {
+		if have := labels.Get(key); have == nil && addedByController(key) {
+			must = false
+		} else if !holds(have) {
+			may, must = false, false
+		}
+	}
+	for _, wanted := range selector.Get("matchLabels").Fields() {
+		require(wanted.Key.Text, func(have *document.Node) bool { return have != nil && have.Text == wanted.Value.Text })
+	}
+	for _, expression := range selector.Get("matchExpressions").Elements() {
+		require(expression.Get("key").String(), func(have *document.Node) bool {
+			listed := have != nil && format.Named(expression.Get("values").Elements(), have.Text) != nil
+			return map[string]bool{"In": listed, "NotIn": !listed, "Exists": have != nil, "DoesNotExist": have == nil}[expression.Get("operator").String()]
+		})
+	}
+	return may, must
+}

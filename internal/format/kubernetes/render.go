@@ -1,0 +1,13 @@
+package kubernetes
+
+import (
+	"github.com/sandvet/sandvet/internal/format"
+
+	_ "embed"
+)
+
+//go:embed kubernetes.tmpl
+var podTemplate string
+
+// Render prints the class as a Pod and its NetworkPolicy.
+var Render = format.YAMLForm(podTemplate, nil)

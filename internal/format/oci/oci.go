@@ -1,0 +1,122 @@
+// Package oci reads and prints the OCI runtime's config.json.
+package oci
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/format"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+var Reader = format.Reader{
+	Format:  format.OCI,
+	Matches: func(root *document.Node) bool { return root.Get("ociVersion") != nil },
+	Read: func(file *format.File, root *document.Node) error {
+		var config specs.Spec
+		unknown, err := document.DecodeForeign(root, &config)
+		if err != nil {
+			return err
+		}
+		if config.Process == nil {
+			return root.Errorf("give the whole config.json", "this OCI spec has no process")
+		}
+		d := ociDraft(strings.TrimSuffix(filepath.Base(file.Path), filepath.Ext(file.Path)), root, config)
+		for _, entry := range unknown {
+			// Older releases of the specification had these two in other places.
+			if !entry.Value.IsZero() && entry.Key.Text != "oomScoreAdj" && entry.Key.Text != "platform" {
+				d.Unmodelled("capabilities", entry.Key.Text, entry.Key.Position)
+			}
+		}
+		file.Workloads = append(file.Workloads, &format.Workload{Name: d.Name, Format: format.OCI, Position: root.Position, Build: func(*format.Context) []*format.Draft { return []*format.Draft{d} }})
+		return nil
+	},
+}
+
+func ociDraft(name string, root *document.Node, config specs.Spec) *format.Draft {
+	d := format.NewDraft(name, root.Position)
+	d.OCI = config
+	d.Origin = func(pointer string) verdict.Position { return root.Locate(strings.TrimPrefix(pointer, "/oci")) }
+	d.Elsewhere("runtime", "an OCI spec does not name its runtime", format.RuntimeField)
+	d.Elsewhere("fallback", "an OCI spec does not say what happens when its runtime is missing", "/fallback")
+	d.Elsewhere("supervision", "an OCI spec has no deadline, nor a budget for output or artifacts", "/supervision")
+	d.Elsewhere("image", "an OCI spec names a folder, not an image", "/image")
+	if config.Root != nil && !hostsOwnFolder.MatchString(filepath.Clean(config.Root.Path)) {
+		d.Suppress("image", "foreign-root")
+	}
+	if config.Root == nil || !config.Root.Readonly {
+		d.Suppress("mounts", "implicit-tmp")
+	}
+	d.SuppressWithNote("seccomp", "older gVisor applies the profile only if it runs with --oci-seccomp", "not-applied")
+	// Every engine names a cgroup, and a file cannot say whether it exists.
+	for _, control := range []string{"cpu", "memory", "pids"} {
+		if d.Linux().CgroupsPath != "" {
+			d.SuppressWithNote(control, "gVisor sets no limit on a cgroup that already exists, so cgroupsPath must be new each time", "cgroup-chosen")
+		}
+	}
+	if hooks := root.Entry("hooks"); !hooks.Value.IsZero() {
+		d.NotShown("network/hook", hooks.Key.Position, "a hook can connect the task's network namespace, as Docker's does")
+	}
+	if mapsNobodyToRoot(d.Linux().UIDMappings) && mapsNobodyToRoot(d.Linux().GIDMappings) {
+		d.Suppress("user", "remapped")
+	}
+	for _, list := range []string{"maskedPaths", "readonlyPaths"} {
+		d.CheckHiddenPaths(list, root.Get("linux", list).Elements())
+	}
+	for _, annotation := range root.Get("annotations").Fields() {
+		d.CheckAnnotation(annotation.Key.Text, annotation.Value.Text, annotation.Key.Position)
+	}
+	exemptWhatEveryTaskGets(d)
+	return d
+}
+
+// hostsOwnFolder matches the host's root and its system folders, however they are reached.
+var hostsOwnFolder = regexp.MustCompile(`^(/(bin|etc|home|lib|opt|root|run|srv|usr|var)?|/proc/.*|\.\.(/\.\.)+(/[^/]*)?)$`)
+
+func mapsNobodyToRoot(mappings []specs.LinuxIDMapping) bool {
+	return !slices.ContainsFunc(mappings, func(mapping specs.LinuxIDMapping) bool { return mapping.HostID == 0 })
+}
+
+func exemptWhatEveryTaskGets(d *format.Draft) {
+	for i, mount := range d.OCI.Mounts {
+		if isKernelMount(mount) {
+			d.Suppress("mounts", "/oci/mounts/"+strconv.Itoa(i))
+		}
+	}
+	for i, entry := range d.OCI.Process.Env {
+		if format.IsImageDefault(entry) {
+			d.Suppress("secrets", "/oci/process/env/"+strconv.Itoa(i))
+		}
+	}
+	for i, rule := range d.Resources().Devices {
+		if rule.Type == "c" && rule.Major != nil && rule.Minor != nil && slices.Contains(standardDevices, [2]int64{*rule.Major, *rule.Minor}) {
+			d.Suppress("capabilities", "/oci/linux/resources/devices/"+strconv.Itoa(i))
+		}
+	}
+}
+
+// standardDevices are null, zero, full, random, urandom, tty, console and ptmx.
+var standardDevices = [][2]int64{{1, 3}, {1, 5}, {1, 7}, {1, 8}, {1, 9}, {5, 0}, {5, 1}, {5, 2}}
+
+// isKernelMount goes by what is mounted, so a host path on /proc earns nothing.
+func isKernelMount(mount specs.Mount) bool {
+	size := spec.MountSize(mount)
+	switch {
+	case spec.IsBind(mount):
+		return false
+	case mount.Type == spec.Tmpfs:
+		return (mount.Destination == "/dev" || mount.Destination == "/dev/shm") && size > 0 && size <= format.EngineTmpfsSize
+	case mount.Type == "sysfs", mount.Type == "cgroup", mount.Type == "cgroup2":
+		return slices.Contains(mount.Options, "ro") && !slices.Contains(mount.Options, "rw")
+	default:
+		return slices.Contains([]string{"proc", "devpts", "mqueue"}, mount.Type)
+	}
+}

@@ -1,0 +1,107 @@
+package format
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Workload is one service, object or container of a user's file.
+type Workload struct {
+	Name, Format string
+	verdict.Position
+	Notes []string
+	// Context is what is known of the engine or cluster that will launch it.
+	Context *Context
+	// Settings are in the terms of the format's own package, for an engine that launches the workload. They may be nil.
+	Settings any
+
+	// Build makes a launch spec for each container.
+	Build func(context *Context) []*Draft
+	// Hide takes the values of variables out of a message.
+	Hide *strings.Replacer
+}
+
+// Is reports whether a user could mean this workload by a name, with or without its kind.
+func (w *Workload) Is(name string) bool {
+	return w.Name == name || w.Format == Kubernetes && strings.HasSuffix(w.Name, "/"+name)
+}
+
+// Specs returns the launch spec of each container.
+func (w *Workload) Specs() (specs []*spec.Spec) {
+	for _, each := range w.Build(w.Context) {
+		specs = append(specs, each.Spec)
+	}
+	return specs
+}
+
+// Subject runs the controls on every container. With a class its values are the ceilings.
+func (w *Workload) Subject(class *spec.Class) verdict.Subject {
+	subject := verdict.Subject{
+		Name: w.Name, Format: w.Format, Position: w.Position, Notes: slices.Clone(w.Notes), Mutations: []verdict.Mutation{}, Fixtures: []verdict.Fixture{},
+	}
+	if class != nil {
+		subject.Class = class.Name
+	}
+	subject.Controls = make([]verdict.Control, 0, len(control.All))
+	drafts, fixes := w.Build(w.Context), fixesFor(w.Format, class)
+	for _, each := range drafts {
+		each.Fixes = fixes
+	}
+	for _, check := range control.All {
+		subject.Controls = append(subject.Controls, w.merge(check, drafts, class))
+	}
+	subject.ImageReference, subject.Image = spec.SplitImage(drafts[0].Image)
+	subject.ImageReference = w.withoutValues(subject.ImageReference)
+	return subject
+}
+
+// merge gives a finding once if every container has it, and otherwise names the container.
+func (w *Workload) merge(check control.Control, drafts []*Draft, class *spec.Class) verdict.Control {
+	type identity struct {
+		message string
+		verdict.Position
+	}
+	merged := verdict.Control{ID: check.ID, Result: verdict.Pass, Findings: []verdict.Finding{}}
+	outcomes, containers := make([]verdict.Control, len(drafts)), map[identity]map[int]bool{}
+	for i, each := range drafts {
+		outcomes[i] = check.Check(each.Spec, class)
+		for _, finding := range outcomes[i].Findings {
+			key := identity{finding.Message, finding.Position}
+			if containers[key] == nil {
+				containers[key] = map[int]bool{}
+			}
+			containers[key][i] = true
+		}
+	}
+	for i, outcome := range outcomes {
+		merged.Result, merged.Note = merged.Result.Worse(outcome.Result), outcome.Note
+		for _, finding := range outcome.Findings {
+			shared := len(containers[identity{finding.Message, finding.Position}]) == len(drafts)
+			if shared && i > 0 {
+				continue
+			} else if !shared {
+				finding.Message = "container " + drafts[i].Name + ": " + finding.Message
+			}
+			if !shared {
+				finding.About = append(slices.Clone(finding.About), "container:"+drafts[i].Name)
+			}
+			finding.Message, finding.Field = w.withoutValues(finding.Message), ""
+			merged.Findings = append(merged.Findings, finding)
+		}
+	}
+	if merged.Result != verdict.Pass {
+		merged.Note = ""
+	}
+	return merged
+}
+
+func (w *Workload) withoutValues(text string) string {
+	if w.Hide == nil {
+		return text
+	}
+	return w.Hide.Replace(text)
+}

@@ -1,0 +1,49 @@
+package witness
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/sandvet/sandvet/internal/support/sys"
+)
+
+// Network returns the path of the sandbox's network namespace.
+func (s *Sandbox) Network() string { return filepath.Join(s.Proc, "ns", "net") }
+
+// NetworkMismatch says why that is not an empty one of its own, or returns nil. It sends nothing.
+func (s *Sandbox) NetworkMismatch() error {
+	namespace, err := os.Readlink(s.Network())
+	if err != nil {
+		return fmt.Errorf("the sandbox's network namespace cannot be read: %w", err)
+	}
+	if err := s.SharedNetwork(namespace); err != nil {
+		return err
+	}
+	return sys.InNetwork(s.Network(), func() error {
+		interfaces, err := net.Interfaces()
+		for _, device := range interfaces {
+			// Tunnel drivers put a device that is down in every namespace.
+			if device.Flags&net.FlagLoopback == 0 && device.Flags&net.FlagUp != 0 && device.Name != s.Link {
+				return errors.New("the sandbox's network namespace has the interface " + device.Name)
+			}
+		}
+		return err
+	})
+}
+
+// UDPSockets counts those that the host's kernel has in the sandbox's network namespace, or returns -1.
+func (s *Sandbox) UDPSockets() int {
+	table, _ := os.ReadFile(filepath.Join(s.Proc, "net", "udp")) // one that can be read has a heading
+	return bytes.Count(table, []byte("\n")) - 1
+}
+
+// SameNamespace reports whether two paths lead to one namespace.
+func SameNamespace(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}

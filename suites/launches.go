@@ -1,0 +1,120 @@
+package suites
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// EachLaunch runs one fixture on this host, and calls test with its outcome for each way that the class is launched.
+// Under sandvet's own launcher there is one. Each of a class's targets is a subtest, named after its workload, which is
+// skipped if its control is waived. Without -sandvet.live the whole test is skipped.
+func (c *Class) EachLaunch(t *testing.T, id string, test func(t *testing.T, fixture Fixture)) {
+	t.Helper()
+	launches := c.launches(t, id)
+	if isOwnLaunch(launches) {
+		test(t, fixtureOf(launches[0]))
+		return
+	}
+	var skipped atomic.Int64
+	for _, launch := range launches {
+		t.Run(launch.Workload, func(t *testing.T) {
+			t.Helper()
+			defer func() {
+				if t.Skipped() {
+					skipped.Add(1)
+				}
+			}()
+			if launch.Skipped == verdict.SkipWaived || launch.Skipped == verdict.SkipEngine && !launch.Mandatory {
+				t.Skipf("not shown: %v", fixtureOf(launch))
+			}
+			test(t, fixtureOf(launch))
+		})
+	}
+	if skipped.Load() == int64(len(launches)) {
+		t.Skip("not shown for any workload")
+	}
+}
+
+// Fixture runs one fixture on this host. Without -sandvet.live it skips the test.
+//
+// Where the class's targets are what is launched, the test fails unless the fixture holds for each, and is skipped if
+// it is shown for none. Fixture then returns the first, and Suite.Class runs the test again for each of the others.
+// EachLaunch does the same more plainly.
+func (c *Class) Fixture(t testing.TB, id string) Fixture {
+	t.Helper()
+	launches := c.launches(t, id)
+	if isOwnLaunch(launches) {
+		return fixtureOf(launches[0])
+	}
+	var shown []verify.Launch
+	for _, launch := range launches {
+		if launch.Verdict == verdict.Enforced {
+			shown = append(shown, launch)
+		} else if launch.Mandatory && launch.Skipped != verdict.SkipWaived {
+			t.Fatalf("%s: %s: %v", launch.Position, launch.Verdict, fixtureOf(launch))
+		}
+	}
+	if len(shown) == 0 {
+		t.Skipf("not shown: %v", fixtureOf(launches[0]))
+	}
+	if _, caller, _, _ := runtime.Caller(1); c.suite.config.Revision == 0 && strings.HasSuffix(caller, "_gen_test.go") {
+		panic(firstFormEnds{})
+	}
+	c.rounds = max(c.rounds, len(shown))
+	return fixtureOf(shown[min(c.round, len(shown)-1)])
+}
+
+// firstFormEnds ends a generated test of a suite that records no revision. The rest of such a test asserts the class's
+// own values, which a target need not have, and its verdict has already held the target to its own. Nothing else can
+// end that test as passed, and it must keep passing.
+type firstFormEnds struct{}
+
+// run calls test, and again for each further launch that it asked about.
+func (c *Class) run(t *testing.T, test func(t *testing.T, class *Class)) {
+	t.Helper()
+	defer func() {
+		if reason := recover(); reason != nil && reason != (firstFormEnds{}) {
+			panic(reason)
+		}
+		// This is deferred so that a skip for one launch does not leave out the others.
+		for round := 1; round < c.rounds; round++ {
+			again := &Class{suite: c.suite, class: c.class, round: round}
+			t.Run(fmt.Sprint("launch-", round+1), func(t *testing.T) { test(t, again) })
+		}
+	}()
+	test(t, c)
+}
+
+func (c *Class) launches(t testing.TB, id string) []verify.Launch {
+	t.Helper()
+	if !c.suite.Live() {
+		t.Skip("static only: add -sandvet.live to run this on a host with gVisor")
+	}
+	if !c.suite.options.Selective {
+		c.class.RunFixtures(c.suite.ctx) // side by side, and in the order that `sandvet verify` uses
+	}
+	launches, known := c.class.Fixture(c.suite.ctx, id)
+	if !known {
+		t.Fatalf("the class has no fixture %q; run `sandvet gen`", id)
+	}
+	if len(launches) == 0 {
+		t.Fatal("no workload could be read from the class's targets")
+	}
+	return launches
+}
+
+func isOwnLaunch(launches []verify.Launch) bool {
+	return len(launches) == 1 && launches[0].Workload == ""
+}
+
+func fixtureOf(launch verify.Launch) Fixture {
+	return Fixture{
+		Verdict: string(launch.Verdict), Witness: string(launch.Witness), Workload: launch.Workload, outcome: launch.Fixture,
+	}
+}
