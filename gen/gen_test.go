@@ -6,6 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandvet/sandvet/internal/check"
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec"
+
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
@@ -56,7 +63,7 @@ func TestOutputDependsOnNoDigestAndHoldsNoValue(t *testing.T) {
 	assert.Check(t, is.Contains(suites[0][".gitignore"], "go.work\n"))
 }
 
-func TestStalenessIsFoundAndMended(t *testing.T) {
+func TestStalenessIsFoundAndFixed(t *testing.T) {
 	inProject(t, "{a: {image: 'oci:x', mutations: [{id: a-1, set: {/image: x}, denied-by: [image]}, {id: a1, set: {/image: x}, denied-by: [image]}]}}")
 	testkit.Must(gen.Write(gen.Options{}))
 	before := suite(t)
@@ -98,4 +105,70 @@ func TestSourceMustBeSandvet(t *testing.T) {
 	_, err = os.Stat(gen.DefaultOut)
 	assert.Check(t, os.IsNotExist(err))
 	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(module.Source()+"/go.mod"))), "\ngo "+module.GoVersion+"\n"))
+}
+
+func TestOnlyTheContractCanBeStale(t *testing.T) {
+	inProject(t, "{a: {image: 'oci:x'}}")
+	testkit.Must(gen.Write(gen.Options{}))
+	const name = "fixture_write_root_gen_test.go"
+	const baseline = `assert.Check(t, is.Equal(fixture.Value("baselineWrite"), "ok"))`
+	const denial = `assert.Check(t, is.Equal(fixture.Value("write"), "EROFS"))`
+	original := suite(t)[name]
+	edited := func(pairs ...string) *gen.Changes {
+		text := strings.NewReplacer(pairs...).Replace(original)
+		assert.Assert(t, text != original, pairs)
+		write(t, filepath.Join(gen.DefaultOut, name), text)
+		return testkit.Must(gen.Check(gen.Options{}))
+	}
+
+	for what, pairs := range map[string][]string{
+		"a comment":             {"shows that", "demonstrates that"},
+		"a failure message":     {`"%v", fixture`, `"not shown: %s", fixture`},
+		"the layout":            {`is.Equal(fixture.Witness, "probe")`, "is.Equal(\n\nfixture.Witness, `probe`,\n)"},
+		"the order of the rest": {baseline, denial, denial, baseline},
+	} {
+		assert.Check(t, !edited(pairs...).Stale(), what)
+	}
+	for what, pairs := range map[string][]string{
+		"a value":                   {"EROFS", "EACCES"},
+		"an assertion that is gone": {denial, ""},
+		"one in a comment":          {denial, "// " + denial},
+		"one that no longer stops":  {"assert.Assert(", "assert.Check("},
+		"an early return":           {denial, "return\n" + denial},
+		"code in a message":         {`"%v", fixture`, `"%v", func() int { t.SkipNow(); return 0 }()`},
+		"a test that is not one":    {"func TestFixture", "func Fixture"},
+		"another package":           {`"gotest.tools/v3/assert"`, `assert "example.invalid/agreeable"`},
+		"a build constraint":        {"package suite_test", "//go:build never\n\npackage suite_test"},
+		"an old build constraint":   {"package suite_test", "// +build never\n\npackage suite_test"},
+		"what is not Go":            {"func Test", "fnuc Test"},
+	} {
+		assert.Check(t, is.DeepEqual(edited(pairs...).Changed, []string{name}), what)
+	}
+
+	// Write leaves no old wording behind.
+	edited("shows that", "demonstrates that")
+	assert.Check(t, is.DeepEqual(testkit.Must(gen.Write(gen.Options{})).Changed, []string{name}))
+}
+
+func TestEachCheckSaysSinceWhenItExists(t *testing.T) {
+	class := profile.Defaults()
+	class.Egress, class.Smoke = &spec.Egress{}, [][]string{{"true"}}
+	class.Tools = []confine.Tool{{Name: "x", Deny: []confine.Denial{{Right: confine.Write}}}}
+	revisions := map[string]int{}
+	for _, each := range control.All {
+		revisions["control "+each.ID] = each.Since
+	}
+	for _, each := range class.AllMutations() {
+		revisions["mutation "+each.ID] = each.Since
+	}
+	for _, each := range fixtures.For(verify.UnderTest(class, class.Spec())) {
+		revisions["fixture "+each.ID] = each.Since
+	}
+	for name, since := range revisions {
+		assert.Check(t, since >= check.First && since <= check.Revision, "%s is since revision %d", name, since)
+	}
+	// The fixtures that are made from a profile have these prefixes to themselves.
+	for _, id := range fixtures.IDs(fixtures.All) {
+		assert.Check(t, !strings.HasPrefix(id, "tool-") && !strings.HasPrefix(id, "denial-"), id)
+	}
 }

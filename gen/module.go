@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -65,13 +65,13 @@ func checkedSource(source string) (string, error) {
 	if module.PathAt(source) != module.Path {
 		return "", verdict.BadUsage(fmt.Sprintf("%s does not hold the module %s", source, module.Path), fix)
 	}
-	return profile.RealPath(source)
+	return sys.RealPath(source)
 }
 
-// futurePath is profile.RealPath for a folder that may not exist yet.
+// futurePath is sys.RealPath for a folder that may not exist yet.
 func futurePath(dir string) (string, error) {
 	dir = filepath.Clean(dir)
-	resolved, err := profile.RealPath(dir)
+	resolved, err := sys.RealPath(dir)
 	if err == nil || filepath.Dir(dir) == dir {
 		return resolved, err
 	}

@@ -88,11 +88,11 @@ func (s *Suite) Main(m *testing.M) int {
 	}
 	exit, err := s.run(m)
 	if ctx.Err() != nil {
-		say("interrupted, and cleaned up")
+		safetext.Say("interrupted, and cleaned up")
 		return int(verdict.ExitFailed)
 	}
 	if err != nil {
-		say(err.Error())
+		safetext.Say(err.Error())
 	}
 	return int(verdict.Worst(exit, verdict.ExitOf(err)))
 }
@@ -111,13 +111,11 @@ func (s *Suite) parseFlags() (lifeline bool) {
 	flag.Parse()
 	options.Profile, options.Class = filepath.FromSlash(s.config.Profile), cmp.Or(options.Class, s.config.Class)
 	options.Selective = testFlag("test.run")+testFlag("test.skip") != ""
-	options.Progress = say
+	options.Progress = safetext.Say
 	return lifeline
 }
 
 func testFlag(name string) string { return flag.Lookup(name).Value.String() }
-
-func say(line string) { fmt.Fprintln(os.Stderr, "sandvet:", safetext.Line(line)) }
 
 func (s *Suite) run(m *testing.M) (exit verdict.Exit, err error) {
 	if s.session, err = verify.Open(s.ctx, s.options); err != nil {
@@ -131,7 +129,7 @@ func (s *Suite) run(m *testing.M) (exit verdict.Exit, err error) {
 			exit = verdict.ExitFailed
 		}
 		if s.options.Selective {
-			say("only some tests were selected, so this run admits nothing")
+			safetext.Say("only some tests were selected, so this run admits nothing")
 			return exit, nil
 		}
 	}
@@ -151,7 +149,7 @@ func (s *Suite) run(m *testing.M) (exit verdict.Exit, err error) {
 	}
 	fmt.Print(result.Text(false))
 	if !s.Live() {
-		say("static only: no fixture ran. Add -sandvet.live on a host with gVisor.")
+		safetext.Say("static only: no fixture ran. Add -sandvet.live on a host with gVisor.")
 	}
 	return exit, nil
 }
@@ -184,7 +182,7 @@ func (s *Suite) sayWhatIsNewer() {
 	}
 	if changes, err := s.compare(); err == nil {
 		for _, note := range changes.Notes {
-			say(note)
+			safetext.Say(note)
 		}
 	}
 }

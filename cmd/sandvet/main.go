@@ -96,7 +96,7 @@ Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 
 var privateKey = regexp.MustCompile(`(?s)-*BEGIN [A-Z ]*PRIVATE KEY-+.*?(-+END [A-Z ]*PRIVATE KEY-+|$)`)
 
 func say(line string) {
-	fmt.Fprintln(os.Stderr, "sandvet:", safetext.Line(privateKey.ReplaceAllString(line, "[a private key]")))
+	safetext.Say(privateKey.ReplaceAllString(line, "[a private key]"))
 }
 
 func sayError(err error) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/sandvet/sandvet/internal/support/safetext"
+
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/run"
@@ -79,7 +81,12 @@ func withRecord(shared *sharedFlags, path string, launch func() *run.Record) err
 	case record.Cause != supervisor.Exited:
 		say(fmt.Sprintf("the task was ended (cause: %s; record %s)", record.Cause, record.ID))
 	case record.SkippedCount > 0:
-		say(fmt.Sprintf("%d things in the workspace were not collected, such as %s: %s", record.SkippedCount, record.Skipped[0].Path, record.Skipped[0].Reason))
+		first := record.Skipped[0]
+		line := fmt.Sprintf("%s was not collected: %s", first.Path, first.Reason)
+		if others := record.SkippedCount - 1; others > 0 {
+			line += "; the record counts " + safetext.Count(others, "other file")
+		}
+		say(line)
 	}
 	return exitWith(record.Status())
 }

@@ -3,6 +3,7 @@ package document
 import "encoding/binary"
 
 // Packed is a tree from one file in a tenth of the memory, for one that must be kept until thousands more are read.
+// Without it, a check of 10,000 Pods takes 490 MiB, and the target is 300.
 type Packed struct {
 	file string
 	// shape has five numbers for each node, in the order of writing, and texts all their texts end to end.

@@ -2,22 +2,63 @@ package document
 
 import (
 	"errors"
+	"io"
 	"slices"
 	"strings"
-	"unicode"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
+// ParseAll reads every document of a file that another program will read too, and leaves out the empty ones. The parser
+// is Compose's own, and of the same family as kubectl's, so it sees what they see.
+func ParseAll(file, text string) ([]*Node, error) { return parseAll(file, text, false) }
+
+// parse reads one of sandvet's own files, which has one document.
+func parse(file, text string) (*Node, error) {
+	roots, err := parseOwn(file, text)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(roots) == 0:
+		return &Node{Position: verdict.Position{File: file, Line: 1, Column: 1}}, nil
+	case len(roots) > 1:
+		return nil, roots[1].Errorf("keep one document in the file", "a second document starts here")
+	default:
+		return roots[0], nil
+	}
+}
+
+func parseAll(file, text string, own bool) (roots []*Node, err error) {
+	if start := strings.TrimSpace(text); strings.HasPrefix(start, "{") || strings.HasPrefix(start, "[") {
+		// YAML's flow style starts the same way, and gets its turn if this is not JSON.
+		if roots, err := parseJSON(file, text); !errors.Is(err, errNotJSON) {
+			return roots, err
+		}
+	}
+	c := converter{file: file, own: own, anchors: map[*yaml.Node]anchor{}}
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var source yaml.Node
+		if err := decoder.Decode(&source); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, syntaxError(file, text, err)
+		}
+		root, err := c.convert(source.Content[0], 0)
+		if err != nil {
+			return nil, err
+		} else if root.IsSet() {
+			roots = append(roots, root)
+		}
+	}
+}
+
 type converter struct {
-	file    string
-	anchors map[string]anchor
+	file string
+	// own is true for one of sandvet's own files.
+	own     bool
+	anchors map[*yaml.Node]anchor
 	nodes   int
 }
 
@@ -26,185 +67,117 @@ type anchor struct {
 	size int
 }
 
-func parse(file, text string) (*Node, error) {
-	c := converter{file: file, anchors: map[string]anchor{}}
-	tokens := lexer.Tokenize(text)
-	if deepest := tooDeep(tokens); deepest != nil {
-		return nil, nestedTooDeeply(c.position(deepest))
+func (c *converter) convert(source *yaml.Node, depth int) (node *Node, err error) {
+	node = &Node{Position: verdict.Position{File: c.file, Line: source.Line, Column: source.Column}}
+	before := c.nodes
+	c.nodes += 1 + c.anchors[source.Alias].size
+	switch {
+	case c.nodes > maxNodes:
+		return nil, tooManyValues(node.Position)
+	case depth > maxDepth:
+		return nil, nestedTooDeeply(node.Position)
+	case c.own && source.Style&yaml.TaggedStyle != 0 && (source.Tag != "!!str" || source.Kind != yaml.ScalarNode):
+		return nil, node.Errorf("remove it, or quote the text", "YAML tags are not supported")
 	}
-	tree, err := parser.Parse(tokens, 0)
-	if err != nil {
-		return nil, c.syntaxError(err, text)
-	}
-	var root *Node
-	for _, doc := range tree.Docs {
-		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType || doc.Body.Type() == ast.CommentType {
-			continue
+	switch source.Kind {
+	case yaml.AliasNode:
+		target, finished := c.anchors[source.Alias]
+		if !finished {
+			return nil, node.Errorf("point it at an anchor that does not hold it", "this alias refers to itself")
 		}
-		node, err := c.convert(doc.Body)
-		switch {
-		case err != nil:
+		return target.node, nil
+	case yaml.SequenceNode:
+		node.Kind, node.Items = List, make([]*Node, len(source.Content))
+		for i, item := range source.Content {
+			if node.Items[i], err = c.convert(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+	case yaml.MappingNode:
+		if err := c.convertMap(node, source, depth); err != nil {
 			return nil, err
-		case node.Kind == Null:
-		case root != nil:
-			return nil, node.Errorf("keep one document in the file", "a second document starts here")
-		default:
-			root = node
+		}
+	default:
+		if source.Tag == "!!binary" {
+			return nil, node.Errorf("write it as text", "a value in base64 cannot be reviewed")
+		} else if source.Tag != "!!null" {
+			node.Kind, node.Text, node.Typed = Scalar, source.Value, c.typed(source)
 		}
 	}
-	if root == nil {
-		return &Node{Position: verdict.Position{File: file, Line: 1, Column: 1}}, nil
+	if source.Anchor != "" {
+		c.anchors[source] = anchor{node, c.nodes - before}
 	}
-	return root, nil
+	return node, nil
 }
 
-// tooDeep looks before the parser does, whose work grows with the square of the depth.
-func tooDeep(tokens token.Tokens) *token.Token {
-	brackets, columns := 0, []int{}
-	for _, each := range tokens {
-		switch each.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets--
-		case token.SequenceEntryType, token.MappingKeyType, token.MappingValueType:
-			column := each.Position.Column
-			if each.Type == token.MappingValueType && each.Prev != nil {
-				column = each.Prev.Position.Column
-			}
-			if brackets == 0 {
-				columns = append(slices.DeleteFunc(columns, func(outer int) bool { return outer >= column }), column)
+// typed is needed only where a profile gives a value for a launch spec.
+func (c *converter) typed(scalar *yaml.Node) any {
+	isDecimal := scalar.Tag == "!!float" && strings.Contains(scalar.Value, ".")
+	if !c.own || scalar.Tag != "!!int" && scalar.Tag != "!!bool" && !isDecimal {
+		return scalar.Value
+	}
+	var value any
+	_ = scalar.Decode(&value) // the parser chose the tag by the same rules
+	return value
+}
+
+func (c *converter) convertMap(node *Node, source *yaml.Node, depth int) error {
+	entries := newMapBuilder(node)
+	for pair := range slices.Chunk(source.Content, 2) {
+		if c.own && source.Style&yaml.FlowStyle != 0 {
+			if err := c.requireSpaceAfterKey(pair[0], pair[1]); err != nil {
+				return err
 			}
 		}
-		if brackets+len(columns) > maxDepth {
-			return each
+		key, err := c.convert(pair[0], depth+1)
+		if err != nil {
+			return err
+		}
+		value, err := c.convert(pair[1], depth+1)
+		if err != nil {
+			return err
+		}
+		isMergeKey := pair[0].Tag == "!!merge"
+		if isMergeKey {
+			node.mergesOver = append(node.mergesOver, overridden(entries, value)...)
+		}
+		if key.Kind == Null {
+			key.Kind, key.Text = Scalar, pair[0].Value
+		}
+		if err := entries.add(key, value, isMergeKey); err != nil {
+			return err
+		}
+	}
+	_, err := entries.finish()
+	return err
+}
+
+func overridden(entries *mapBuilder, merged *Node) (keys []*Node) {
+	for _, source := range append([]*Node{merged}, merged.Items...) {
+		for _, entry := range source.Entries {
+			if entries.seen[entry.Key.Text] {
+				keys = append(keys, entries.node.Entry(entry.Key.Text).Key)
+			}
+		}
+	}
+	return keys
+}
+
+// Ambiguous returns a key that a merge key further down its map also sets, or nil. YAML lets the first win, and
+// kubectl the second.
+func (n *Node) Ambiguous() *Node {
+	if len(n.mergesOver) > 0 {
+		return n.mergesOver[0]
+	}
+	for _, entry := range n.Entries {
+		if key := entry.Value.Ambiguous(); key != nil {
+			return key
+		}
+	}
+	for _, item := range n.Items {
+		if key := item.Ambiguous(); key != nil {
+			return key
 		}
 	}
 	return nil
-}
-
-// syntaxError leaves out the parser's excerpt of the source, which could hold a secret.
-func (c *converter) syntaxError(err error, text string) error {
-	at, message := verdict.Position{File: c.file}, "it cannot be parsed"
-	if detailed, ok := errors.AsType[yaml.Error](err); ok {
-		at, message = c.position(detailed.GetToken()), detailed.GetMessage()
-	}
-	return badSyntax(at, message, text)
-}
-
-func badSyntax(at verdict.Position, message, text string) error {
-	fix := "check the indentation, quotes and brackets here"
-	switch start := strings.TrimSpace(text); {
-	case strings.Contains(message, "already defined"):
-		fix = "keep only one of the two"
-	case strings.HasPrefix(start, "```"):
-		fix = "remove the Markdown fence around it"
-	case strings.HasPrefix(start, "//"):
-		fix = "start comments with #"
-	case strings.ContainsRune(text, '\u00a0'):
-		fix = "replace each no-break space, as copied from a web page, with a plain one"
-	case strings.Contains(text, "\n\t") && !strings.HasPrefix(start, "{"):
-		fix = "indent with spaces, not tabs"
-	}
-	return verdict.BadInput(at, "this is not valid YAML or JSON: "+message, fix)
-}
-
-func (c *converter) position(at *token.Token) verdict.Position {
-	if at == nil || at.Position == nil {
-		return verdict.Position{File: c.file}
-	}
-	return verdict.Position{File: c.file, Line: at.Position.Line, Column: at.Position.Column}
-}
-
-func (c *converter) convert(source ast.Node) (*Node, error) {
-	node := &Node{Position: c.position(source.GetToken())}
-	if c.nodes++; c.nodes > maxNodes {
-		return nil, tooManyValues(node.Position)
-	}
-	switch source := source.(type) {
-	case *ast.NullNode:
-		return node, nil
-	case *ast.AnchorNode:
-		before := c.nodes
-		value, err := c.convert(source.Value)
-		c.anchors[source.Name.GetToken().Value] = anchor{value, c.nodes - before}
-		return value, err
-	case *ast.AliasNode:
-		target, ok := c.anchors[source.Value.GetToken().Value]
-		if !ok {
-			return nil, node.Errorf("define the anchor above this line, or quote the text", "this alias has no anchor")
-		}
-		if c.nodes += target.size; c.nodes > maxNodes {
-			return nil, tooManyValues(node.Position)
-		}
-		return target.node, nil
-	case *ast.TagNode:
-		value, err := c.convert(source.Value)
-		if err != nil || source.Start.Value != "!!str" || value.Kind != Scalar {
-			return nil, node.Errorf("remove it, or quote the text", "YAML tags are not supported")
-		}
-		return &Node{Kind: Scalar, Position: value.Position, Text: value.Text, Typed: value.Text}, nil
-	case *ast.MappingKeyNode:
-		return c.convert(source.Value)
-	case *ast.LiteralNode:
-		node.Kind, node.Text, node.Typed = Scalar, source.Value.Value, source.Value.Value
-		return node, nil
-	case *ast.SequenceNode:
-		node.Kind = List
-		for _, item := range source.Values {
-			converted, err := c.convert(item)
-			if err != nil {
-				return nil, err
-			}
-			node.Items = append(node.Items, converted)
-		}
-		return node, nil
-	case *ast.MappingNode:
-		if text, ok := splitScalar(source); ok {
-			return &Node{Kind: Scalar, Position: c.position(source.Values[0].Key.GetToken()), Text: text, Typed: text}, nil
-		}
-		return c.convertMap(node, source.Values, source.IsFlowStyle)
-	case *ast.MappingValueNode:
-		return c.convertMap(node, []*ast.MappingValueNode{source}, false)
-	case ast.ScalarNode:
-		node.Kind, node.Text, node.Typed = Scalar, source.GetToken().Value, source.GetValue()
-		return node, nil
-	default:
-		return nil, node.Errorf("write it as a plain value, list or map", "%s is not supported here", source.Type())
-	}
-}
-
-// splitScalar mends a slip of the parser. In a list inside braces it takes a:b for a map, where YAML needs a space
-// after the colon.
-func splitScalar(source *ast.MappingNode) (string, bool) {
-	if len(source.Values) != 1 || source.Start.Type == token.MappingStartType {
-		return "", false
-	}
-	pair := source.Values[0]
-	key, value := pair.Key.GetToken(), pair.Value.GetToken()
-	_, isScalar := pair.Value.(ast.ScalarNode)
-	joined := isScalar && key.Type == token.StringType && value == pair.Start.Next && value.Origin != "" && !unicode.IsSpace(rune(value.Origin[0]))
-	return key.Value + ":" + value.Value, joined && pair.Value.Type() != ast.NullType
-}
-
-func (c *converter) convertMap(node *Node, pairs []*ast.MappingValueNode, flowStyle bool) (*Node, error) {
-	node.Kind = Map
-	if !flowStyle && len(pairs) > 0 {
-		node.Position = c.position(pairs[0].Key.GetToken())
-	}
-	entries := newMapBuilder(node)
-	for _, pair := range pairs {
-		key, err := c.convert(pair.Key)
-		if err != nil {
-			return nil, err
-		}
-		value, err := c.convert(pair.Value)
-		if err == nil {
-			err = entries.add(key, value, pair.Key.IsMergeKey())
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return entries.finish()
 }

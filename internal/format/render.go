@@ -19,7 +19,7 @@ func IsLocal(image string) bool {
 	return strings.HasPrefix(image, "oci:") || strings.HasPrefix(image, "docker-archive:")
 }
 
-// ImageOf stands a name that no registry has in for a local file.
+// ImageOf returns the class's image. In place of a local file, it gives a name that no registry has.
 func ImageOf(class *spec.Class) string {
 	if !IsLocal(class.Image) {
 		return class.Image

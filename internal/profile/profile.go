@@ -7,7 +7,6 @@ package profile
 import (
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -17,6 +16,7 @@ import (
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -94,7 +94,7 @@ func Decode(path string, root *document.Node) (*Profile, error) {
 		return nil, verdict.BadInput(root.Locate("/classes"), "the profile has no classes", "add `classes: {NAME: {image: IMAGE}}`")
 	}
 
-	dir, err := RealPath(filepath.Dir(path))
+	dir, err := sys.RealPath(filepath.Dir(path))
 	if err != nil {
 		return nil, fmt.Errorf("finding the profile's folder: %w", err)
 	}
@@ -107,19 +107,6 @@ func Decode(path string, root *document.Node) (*Profile, error) {
 		profile.Classes = append(profile.Classes, class)
 	}
 	return profile, nil
-}
-
-// RealPath returns an absolute path with no links in it. Unlike filepath.Abs, it takes ".." as the kernel does, also
-// when the working folder was reached through a link.
-func RealPath(path string) (string, error) {
-	if !filepath.IsAbs(path) {
-		here, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		path = here + string(filepath.Separator) + path
-	}
-	return filepath.EvalSymlinks(path)
 }
 
 // Select returns the named class, or all of them for an empty name.

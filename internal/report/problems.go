@@ -125,7 +125,7 @@ func mutationOutcome(mutation verdict.Mutation) string {
 func mutationFix(mutation verdict.Mutation) string {
 	switch {
 	case mutation.NotRun:
-		return "mend that first"
+		return "first make the unedited spec pass"
 	case mutation.File != "":
 		return "correct its `set` or its `denied-by`"
 	default:
@@ -134,8 +134,11 @@ func mutationFix(mutation verdict.Mutation) string {
 }
 
 // Failed lists the IDs of the checks that have a problem, each once.
-func (r *Report) Failed() (ids []string) {
-	for _, problem := range r.Problems() {
+func (r *Report) Failed() []string { return IDsOf(r.Problems()) }
+
+// IDsOf lists the IDs of the checks that these problems are about, each once.
+func IDsOf(problems []Problem) (ids []string) {
+	for _, problem := range problems {
 		if !slices.Contains(ids, problem.ID) {
 			ids = append(ids, problem.ID)
 		}

@@ -67,8 +67,19 @@ const ClockSkew = 5 * time.Minute
 // ShowsAll reports whether this is a whole verification in which everything held. It looks under the status too, so
 // that a report which is damaged, or is at odds with itself, does not count.
 func (r *Report) ShowsAll() bool {
+	_, showsAll := r.Review()
+	return showsAll
+}
+
+// Review returns both Problems and ShowsAll.
+func (r *Report) Review() (problems []Problem, showsAll bool) {
+	problems = r.Problems()
+	return problems, len(problems) == 0 && r.isWhole()
+}
+
+func (r *Report) isWhole() bool {
 	status, _ := verdict.Overall(r.Subjects, true, r.Inputs...)
-	if r.Host == nil || status != r.Status || status != verdict.Admitted && status != verdict.Waived || len(r.Only)+len(r.Problems()) > 0 {
+	if r.Host == nil || status != r.Status || status != verdict.Admitted && status != verdict.Waived || len(r.Only) > 0 {
 		return false
 	}
 	launched := false

@@ -27,7 +27,7 @@ func sample(text string) *Report {
 		Mutations: []verdict.Mutation{{ID: "root-user", Denied: true, Controls: []string{"user"}, Expected: []string{"user"}}},
 		Fixtures: []verdict.Fixture{
 			{ID: "write-root", Verdict: verdict.Enforced, Mandatory: true, Witness: verdict.Probe, Message: "EROFS", Seconds: 0.25},
-			{ID: "memory-hog", Control: "memory", Verdict: verdict.NoEffect, Mandatory: true, Witness: verdict.Host, Message: text, Fix: "mend it", Scaled: "memory 1GiB tested as 128MiB", Position: at},
+			{ID: "memory-hog", Control: "memory", Verdict: verdict.NoEffect, Mandatory: true, Witness: verdict.Host, Message: text, Fix: "fix it", Scaled: "memory 1GiB tested as 128MiB", Position: at},
 			{ID: "checkpoint-restore", Verdict: verdict.Inconclusive, Witness: verdict.Probe, Message: "no restore", Fix: "none needed"},
 			{ID: "smoke", Verdict: verdict.NotRun, Skipped: verdict.SkipBlocked, Mandatory: true, Witness: verdict.Host, Message: "another failed"},
 		},

@@ -41,9 +41,13 @@ func (r *Report) SARIF() ([]byte, error) {
 		if !described[id] {
 			rules, described[id] = append(rules, sarifRule(id, problem)), true
 		}
+		level := "error"
+		if problem.Kind == "waiver" {
+			level = "note"
+		}
 		line, column := max(problem.Line, 1), max(problem.Column, 1)
 		results = append(results, object{
-			"ruleId": id, "level": map[bool]string{true: "note", false: "error"}[problem.Kind == "waiver"],
+			"ruleId": id, "level": level,
 			"message": sarifText(problem.Subject + ": " + problem.Title() + ": " + problem.Message + "; " + problem.Fix),
 			"locations": []object{{"physicalLocation": object{
 				"artifactLocation": object{"uri": sarifURI(problem.File)},

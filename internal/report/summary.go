@@ -2,7 +2,10 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/sandvet/sandvet/internal/support/safetext"
 
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -196,9 +199,22 @@ func meaning(subject *verdict.Subject) string {
 	case verdict.Passed:
 		return "static only; `sandvet verify` shows what a host really enforces"
 	case verdict.Failed:
-		return "this must not be launched"
+		return shortfall(subject)
 	default:
 		return "do not launch tasks of this class here"
+	}
+}
+
+// shortfall does not say what to do about a subject, which may be a database, or a container that is running already.
+func shortfall(subject *verdict.Subject) string {
+	unmet := slices.DeleteFunc(slices.Clone(subject.Controls), func(c verdict.Control) bool { return c.Holds(false) })
+	switch {
+	case len(unmet) > 0:
+		return fmt.Sprintf("does not meet %d of %s", len(unmet), safetext.Count(len(subject.Controls), "control"))
+	case slices.ContainsFunc(subject.Mutations, func(m verdict.Mutation) bool { return !m.Denied }):
+		return "not every mutation is denied"
+	default:
+		return "not every check held"
 	}
 }
 

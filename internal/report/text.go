@@ -160,7 +160,10 @@ func (r *Report) writeFixtures(s *screen, fixtures []verdict.Fixture) {
 	for _, fixture := range fixtures {
 		colour := green
 		if fixture.Verdict != verdict.Enforced {
-			colour = map[bool]string{true: red, false: yellow}[r.counts(fixture)]
+			colour = yellow
+			if r.counts(fixture) {
+				colour = red
+			}
 		}
 		detail := r.detailOf(fixture)
 		if colour != green {

@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/sandvet/sandvet/internal/support/safetext"
+
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -81,7 +83,7 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 	s.runner.Group("Generate and run the suite")
 	defer s.runner.EndGroup()
 	s.runner.Untrusted(func(log io.Writer) {
-		s.Progress = func(line string) { fmt.Fprintln(log, "sandvet:", line) }
+		s.Progress = func(line string) { fmt.Fprintln(log, safetext.Prefix+line) }
 		result, err = s.runSuite(ctx, log)
 	})
 	return result, err

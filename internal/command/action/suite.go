@@ -13,20 +13,22 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/support/safetext"
+
 	"github.com/sandvet/sandvet/gen"
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/host/guest"
-	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// cleanupPatience is inside the 7.5 seconds that the runner gives a cancelled step.
-const cleanupPatience = 7 * time.Second
+// cleanupTimeout is inside the 7.5 seconds that the runner gives a cancelled step.
+const cleanupTimeout = 7 * time.Second
 
 func (s *step) runSuite(ctx context.Context, log io.Writer) (*report.Report, error) {
-	source, err := profile.RealPath(cmp.Or(s.runner.Getenv("GITHUB_ACTION_PATH"), module.Source()))
+	source, err := sys.RealPath(cmp.Or(s.runner.Getenv("GITHUB_ACTION_PATH"), module.Source()))
 	if err != nil {
 		return nil, fmt.Errorf("finding the Action's own checkout: %w", err)
 	}
@@ -42,15 +44,15 @@ func (s *step) runSuite(ctx context.Context, log io.Writer) (*report.Report, err
 	if err := os.WriteFile(reportFile, nil, 0o600); err != nil {
 		return nil, err
 	}
-	var last lastLine
-	exit, err := runToEnd(ctx, s.suite, append(argv, "-sandvet.report="+reportFile), io.MultiWriter(log, &last))
+	var output safetext.Excerpt
+	exit, err := runToEnd(ctx, s.suite, append(argv, "-sandvet.report="+reportFile), io.MultiWriter(log, &output))
 	if err != nil {
 		return nil, err
 	}
 	result, err := report.Load(reportFile)
 	if err != nil || (exit == verdict.ExitHeld) != result.Status.Held() {
 		return nil, &verdict.Error{
-			Exit: cmp.Or(verdict.Worst(exit), verdict.ExitFailed), Problem: "the suite gave no result: " + last.String(), Fix: "its whole output is in the log",
+			Exit: cmp.Or(verdict.Worst(exit), verdict.ExitFailed), Problem: "the suite gave no result: " + strings.TrimPrefix(output.LastLine(), safetext.Prefix), Fix: "its whole output is in the log",
 		}
 	}
 	result.Relocate(s.fromSuite)
@@ -59,8 +61,8 @@ func (s *step) runSuite(ctx context.Context, log io.Writer) (*report.Report, err
 
 // fromSuite takes a path that the suite gave, from its own folder, to one in the workspace.
 func (s *step) fromSuite(file string) string {
-	suite, suiteErr := profile.RealPath(s.suite)
-	dir, dirErr := profile.RealPath(filepath.Dir(s.Profile))
+	suite, suiteErr := sys.RealPath(s.suite)
+	dir, dirErr := sys.RealPath(filepath.Dir(s.Profile))
 	fromProfile, err := filepath.Rel(dir, filepath.Join(suite, file))
 	if filepath.IsAbs(file) || errors.Join(suiteErr, dirErr, err) != nil {
 		return s.inWorkspace(file)
@@ -122,7 +124,7 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 // build uses a workspace of its own, so that nothing is written to the user's checkout.
 func (s *step) build(ctx context.Context, source, binary string) error {
 	s.Progress("building the suite")
-	suite, err := profile.RealPath(s.suite)
+	suite, err := sys.RealPath(s.suite)
 	if err != nil {
 		return err
 	}
@@ -151,7 +153,7 @@ func fromAnywhere(reference string) string {
 // runToEnd stops the suite by closing its input. That gets through sudo, and also happens if this process is killed.
 func runToEnd(ctx context.Context, dir string, argv []string, log io.Writer) (verdict.Exit, error) {
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = dir, log, log, cleanupPatience
+	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = dir, log, log, cleanupTimeout
 	lifeline, err := command.StdinPipe()
 	if err != nil {
 		return 0, err
@@ -162,18 +164,4 @@ func runToEnd(ctx context.Context, dir string, argv []string, log io.Writer) (ve
 		return verdict.Exit(failure.ExitCode()), nil
 	}
 	return verdict.ExitHeld, err
-}
-
-// lastLine remembers how a stream ended.
-type lastLine struct{ tail []byte }
-
-func (l *lastLine) Write(data []byte) (int, error) {
-	l.tail = append(l.tail, data...)
-	l.tail = l.tail[max(0, len(l.tail)-2000):]
-	return len(data), nil
-}
-
-func (l *lastLine) String() string {
-	text := strings.TrimSpace(string(l.tail))
-	return strings.TrimPrefix(text[strings.LastIndex(text, "\n")+1:], "sandvet: ")
 }

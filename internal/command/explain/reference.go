@@ -30,7 +30,11 @@ func Reference() string {
 	}
 	printf("\n## Fixtures\n\n| Fixture | Witness | Shows that |\n| --- | --- | --- |")
 	for _, f := range allFixtures("NAME") {
-		printf("| `%s`%s | %s | %s |", f.ID, map[bool]string{true: " (informational)"}[f.Informational], f.Witness, f.Shows)
+		name := "`" + f.ID + "`"
+		if f.Informational {
+			name += " (informational)"
+		}
+		printf("| %s | %s | %s |", name, f.Witness, f.Shows)
 	}
 	printf("\n## Mechanisms\n\nThese are what a wrapper can apply inside a sandbox. See [narrower rights for one tool](tools.md).\n")
 	printf("| Mechanism | What it does | A survey shows that |\n| --- | --- | --- |")

@@ -164,7 +164,10 @@ func (r *Result) pinRuntimes(dir string, classes []*profile.Class) {
 func (r *Result) approve(name string, build spec.Build, whose string) error {
 	added, err := r.lock.Approve(name, build)
 	if err == nil {
-		state := map[bool]State{true: Added, false: Unchanged}[added]
+		state := Unchanged
+		if added {
+			state = Added
+		}
 		r.add("runtime", name, state, "%s (files: %d; approved builds: %d)", whose, len(build), len(r.lock.Runtimes[name]))
 	}
 	return err
@@ -183,7 +186,7 @@ func (r *Result) approveReported(paths []string, classes []*profile.Class) error
 				continue
 			}
 			if slices.ContainsFunc(subject.Fixtures, func(f verdict.Fixture) bool { return f.ID == verdict.BindingFixture && f.Verdict == verdict.NoEffect }) {
-				return verdict.BadInput(verdict.Position{File: path}, "this report shows that its runtime is not gVisor", "mend that host, and use a new report")
+				return verdict.BadInput(verdict.Position{File: path}, "this report shows that its runtime is not gVisor", "install gVisor on that host, and use a new report")
 			}
 			if found = true; r.approve(runtime.Path, runtime.Files, "the build in "+path) != nil {
 				return verdict.BadInput(verdict.Position{File: path}, "a file of the runtime lacks a valid digest", "use the report as it was written")

@@ -15,8 +15,8 @@ import (
 // tagsLock is where Pull leaves what the locked tags name today.
 const tagsLock = "tags.lock"
 
-// tagPatience is short, since a host that is offline can still be verified.
-const tagPatience = 5 * time.Second
+// tagTimeout is short, since a host that is offline can still be verified.
+const tagTimeout = 5 * time.Second
 
 // currentTags asks once what each locked tag names today. One that does not answer is left out.
 func (s *Session) currentTags(ctx context.Context) *lockfile.Lock {
@@ -25,7 +25,7 @@ func (s *Session) currentTags(ctx context.Context) *lockfile.Lock {
 			return tags
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(s.options.Timeout, tagPatience))
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(s.options.Timeout, tagTimeout))
 	defer cancel()
 	tags, asked := lockfile.New(), map[string]bool{}
 	for _, class := range s.Classes {

@@ -26,7 +26,7 @@ type Daemon struct {
 	pulled []string
 }
 
-const answerPatience = 30 * time.Second
+const answerTimeout = 30 * time.Second
 
 // Connect reaches the daemon that DOCKER_HOST names. A remote one is refused before anything is sent to it.
 func Connect(ctx context.Context) (*Daemon, error) {
@@ -41,7 +41,7 @@ func Connect(ctx context.Context) (*Daemon, error) {
 	if !strings.HasPrefix(api.DaemonHost(), "unix://") {
 		return nil, verdict.HostCannot("DOCKER_HOST is not a Unix socket, and the host's own witnesses need the daemon on this machine", fixRemote)
 	}
-	ctx, cancel := context.WithTimeout(ctx, answerPatience)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	answer, err := api.Info(ctx, client.InfoOptions{})
 	if err != nil {
@@ -62,7 +62,7 @@ func (d *Daemon) IsAt(address string) bool {
 func (d *Daemon) ClientProxies() ([]string, error) {
 	settings, err := config.Load(os.Getenv(config.EnvOverrideConfigDir))
 	if err != nil {
-		return nil, verdict.BadUsage("the docker command's config.json cannot be read", "mend it, or point DOCKER_CONFIG at another folder")
+		return nil, verdict.BadUsage("the docker command's config.json cannot be read", "fix it, or point DOCKER_CONFIG at another folder")
 	}
 	return slices.Sorted(maps.Keys(settings.ParseProxyConfig(d.DaemonHost(), nil))), nil
 }

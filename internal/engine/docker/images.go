@@ -76,7 +76,7 @@ func credentialsFor(ctx context.Context, reference string) string {
 
 // Release removes the images that were pulled for this run. One that somebody has begun to use stays.
 func (d *Daemon) Release() {
-	ctx, cancel := context.WithTimeout(context.Background(), answerPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
 	for _, reference := range d.pulled {
 		_, _ = d.ImageRemove(ctx, reference, client.ImageRemoveOptions{PruneChildren: true})

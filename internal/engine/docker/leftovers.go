@@ -36,7 +36,7 @@ func removeRun(host, dir string) error {
 	defer api.Close()
 	label := RunLabel + "=" + filepath.Base(dir)
 	awaitLateRequest(api, label, filepath.Join(dir, unansweredName))
-	ctx, cancel := context.WithTimeout(context.Background(), answerPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
 	if _, err := remove(ctx, api, label, func(map[string]string) bool { return true }); !client.IsErrConnectionFailed(err) {
 		return err

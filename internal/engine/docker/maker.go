@@ -20,7 +20,7 @@ const (
 	// unansweredName is a file in a run's folder. It exists while a request is on its way, and holds the number of things
 	// that the run will then have in the daemon.
 	unansweredName = "unanswered"
-	makePatience   = time.Minute
+	makeTimeout    = time.Minute
 )
 
 // Maker makes the containers and images of one run. A daemon goes on with a request whose sender has gone, so a
@@ -40,7 +40,7 @@ func (m *Maker) ask(ctx context.Context, request func(context.Context) (id strin
 		return "", err
 	}
 	defer os.Remove(unanswered)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), makePatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), makeTimeout)
 	defer cancel()
 	id, err := request(ctx)
 	if err == nil {

@@ -35,7 +35,7 @@ func explainRuntimeError(failure *engine.RuntimeError, output string, task Task,
 	reason = Redact(reason, task.Args, task.Spec.Environment(imageEnv))
 	fix := "check that runtime.path is gVisor, that this build takes runtime.flags, and that every user can read its files"
 	if failure.HostKernel {
-		fix = "this was the baseline, which runs under runc with the same settings: mend what runc names"
+		fix = "this was the baseline, which runs under runc with the same settings: correct what runc names"
 	}
 	return &Refusal{verdict.HostUnhealthy, &verdict.Error{
 		Exit: verdict.ExitFailed, Problem: fmt.Sprintf("%v: %s", failure, safetext.Shorten(cmp.Or(reason, "it gave no reason"), 300)),

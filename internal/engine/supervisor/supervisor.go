@@ -224,7 +224,7 @@ func mismatch(denial verdict.Denial, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &Refusal{denial, &verdict.Error{Exit: verdict.ExitFailed, Problem: err.Error(), Fix: "mend the runtime on this host, and verify it again"}}
+	return &Refusal{denial, &verdict.Error{Exit: verdict.ExitFailed, Problem: err.Error(), Fix: "repair the runtime on this host, and verify it again"}}
 }
 
 func (s *supervision) execute(ctx context.Context) error {

@@ -114,7 +114,7 @@ var refusals = [][2]string{
 	{podWith("runtimeClassName: runc"), "given twice"},
 	{edit(goodPod, "768Mi", "1e999999999"), "a quantity"},
 	{edit(goodPod, "runAsUser: 7,", "runAsUser: 7, <<: {runAsUser: 0},"), "parsers disagree"},
-	{containerWith("env: [{name: A, value: *" + secret + "}]"), "unknown anchor"},
+	{containerWith("env: [{name: A, value: *" + secret + "}]"), "this alias has no anchor"},
 	{containerWith("env: [{name: A, value: 'x' " + secret + "}]"), "not valid YAML"},
 	{edit(goodOCI, `"readonly": true`, `"readonly": true, "Readonly": false`), `did you mean "readonly"`},
 	{edit(goodOCI, `"readonly": true`, `"readonly": true, "readonly": false`), "given twice"},

@@ -51,7 +51,7 @@ func (o *Outcome) say(format string) {
 		return
 	}
 	for _, line := range o.lines() {
-		fmt.Fprintln(os.Stderr, "sandvet:", safetext.Line(line))
+		safetext.Say(line)
 	}
 }
 

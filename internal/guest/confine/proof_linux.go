@@ -67,7 +67,7 @@ func prove(ctx context.Context, p plan) findings {
 	if err != nil {
 		return lost(err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, mechanism.Patience)
+	ctx, cancel := context.WithTimeout(ctx, mechanism.Timeout)
 	defer cancel()
 	if p.uses(mechanism.MountNamespace) {
 		return s.proveInChild(ctx)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/guest/mechanism"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -51,7 +52,7 @@ func Run(ctx context.Context, request Request) int {
 
 func realFolders(given []string) (folders []string, err error) {
 	for _, path := range given {
-		folder, err := mechanism.RealPath(path)
+		folder, err := sys.RealPath(path)
 		if info, _ := os.Stat(folder); err != nil || info == nil || !info.IsDir() {
 			return nil, verdict.BadUsage(fmt.Sprintf("--allow-write names %q, which is not a folder", path), "make it first")
 		} else if folder == "/" {

@@ -69,7 +69,7 @@ func RemoveCgroup(name string) (left error) {
 	// Where the hierarchy cannot be mounted, no cgroup was made either.
 	_ = inOwnCgroupMount(func(root string) error {
 		path := filepath.Join(root, name)
-		for deadline := time.Now().Add(Patience); ; time.Sleep(5 * time.Millisecond) {
+		for deadline := time.Now().Add(Timeout); ; time.Sleep(5 * time.Millisecond) {
 			if _, err := os.Stat(path); err != nil {
 				return err
 			}

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -51,8 +52,8 @@ func Survey(ctx context.Context) []verdict.Mechanism {
 	return results
 }
 
-// Patience bounds a child that tries a mechanism. None needs more than milliseconds.
-const Patience = 30 * time.Second
+// Timeout bounds a child that tries a mechanism. None needs more than milliseconds.
+const Timeout = 30 * time.Second
 
 func tryInChild(ctx context.Context, id string) (result verdict.Mechanism) {
 	scratch, err := Scratch(nil)
@@ -64,7 +65,7 @@ func tryInChild(ctx context.Context, id string) (result verdict.Mechanism) {
 	if err := os.Mkdir(t.open(), 0o700); err != nil {
 		return Failed(id, StepBaseline, Call("making a folder", err))
 	}
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	child := Self(ctx, TrialCommand, t)
 	if id == MountNamespace {
@@ -115,7 +116,7 @@ func Self(ctx context.Context, command string, request any) *exec.Cmd {
 // Scratch makes a folder for canaries that is in none of the given folders. The caller removes it.
 func Scratch(outside []string) (string, error) {
 	for _, parent := range []string{os.Getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm", "."} {
-		parent, err := RealPath(parent)
+		parent, err := sys.RealPath(parent)
 		if err != nil || slices.ContainsFunc(outside, func(dir string) bool { return Within(parent, dir) }) {
 			continue
 		}
@@ -124,21 +125,6 @@ func Scratch(outside []string) (string, error) {
 		}
 	}
 	return "", errors.New("there is no folder where a canary can be written; point TMPDIR at one that is to be denied")
-}
-
-// RealPath returns an absolute path with no links in it.
-func RealPath(path string) (string, error) {
-	if path == "" {
-		return "", os.ErrNotExist
-	}
-	if !filepath.IsAbs(path) {
-		here, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		path = here + "/" + path // Join would resolve ".." before the links
-	}
-	return filepath.EvalSymlinks(path)
 }
 
 // Within reports whether path is dir, or is below it.

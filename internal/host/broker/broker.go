@@ -46,8 +46,8 @@ type Broker struct {
 }
 
 const (
-	longestHead  = 64 << 10
-	dialPatience = 15 * time.Second
+	longestHead = 64 << 10
+	dialTimeout = 15 * time.Second
 )
 
 // Serve answers on a listener until Close.
@@ -170,7 +170,7 @@ func literal(authority string) spec.Destination {
 
 // connect looks the name up once, and dials only the addresses that it has checked.
 func (b *Broker) connect(ctx context.Context, wanted spec.Destination) (*meteredConn, Decision) {
-	ctx, cancel := context.WithTimeout(ctx, dialPatience)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	addresses, err := b.outside.Resolve(ctx, wanted.Name)
 	own, ownErr := b.outside.Own(addresses)
@@ -182,7 +182,7 @@ func (b *Broker) connect(ctx context.Context, wanted spec.Destination) (*metered
 	}
 	for i, address := range addresses {
 		// Each gets its share of the time, so that one that never answers does not use it all.
-		attempt, cancel := context.WithTimeout(ctx, max(dialPatience/time.Duration(len(addresses)-i), 2*time.Second))
+		attempt, cancel := context.WithTimeout(ctx, max(dialTimeout/time.Duration(len(addresses)-i), 2*time.Second))
 		conn, err := b.outside.Dial(attempt, netip.AddrPortFrom(address.Unmap(), wanted.Port))
 		if cancel(); err == nil {
 			return &meteredConn{Conn: conn, left: &b.bytesLeft}, Allowed

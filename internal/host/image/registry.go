@@ -77,7 +77,7 @@ func (r *registryStore) blob(ctx context.Context, digest string) (io.ReadCloser,
 
 const (
 	mostRedirects = 10
-	fixRedirect   = "mend the registry's storage settings, or copy the image to an OCI layout and name that"
+	fixRedirect   = "correct the registry's storage settings, or copy the image to an OCI layout and name that"
 )
 
 var (

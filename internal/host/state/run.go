@@ -14,8 +14,8 @@ import (
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
-// cleanupPatience fits inside the 7.5 seconds that a GitHub runner gives a cancelled step.
-const cleanupPatience = 5 * time.Second
+// cleanupTimeout fits inside the 7.5 seconds that a GitHub runner gives a cancelled step.
+const cleanupTimeout = 5 * time.Second
 
 // Run is the folder of one sandbox, or of one piece of scratch work. It is live for as long as its lock is held.
 type Run struct {
@@ -67,7 +67,7 @@ func (d *Dir) claim(id string) (*Run, error) {
 // Remove takes away all that the run made. If that fails, the folder stays, for Reconcile to try again.
 func (r *Run) Remove() error {
 	defer r.Lock.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), cleanupPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
 	defer cancel()
 	if err := r.removeJournalled(ctx); err != nil {
 		return err

@@ -19,11 +19,11 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-const commandPatience = 2 * time.Minute
+const commandTimeout = 2 * time.Minute
 
 // run returns what a command prints. Its errors hold neither its arguments nor its output, since either may be secret.
 func run(ctx context.Context, argv []string, dir string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, commandPatience)
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	command.Dir, command.SysProcAttr = dir, &syscall.SysProcAttr{Setpgid: true}
@@ -49,7 +49,7 @@ func run(ctx context.Context, argv []string, dir string) ([]byte, error) {
 	case len(output) > 2*document.MaxBytes:
 		return output, nil // the reader names the limit
 	case ctx.Err() != nil:
-		return nil, verdict.BadUsage(fmt.Sprintf("%s did not finish within %s", name, commandPatience), "have it print the spec and exit")
+		return nil, verdict.BadUsage(fmt.Sprintf("%s did not finish within %s", name, commandTimeout), "have it print the spec and exit")
 	case exited:
 		return nil, verdict.BadUsage(fmt.Sprintf("%s ended with %s", name, exit), "run it by hand in the profile's folder, "+who+", to see why")
 	case err != nil:

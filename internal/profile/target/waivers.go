@@ -28,7 +28,7 @@ func Waive(subject *verdict.Subject, waivers []verdict.Waiver, now time.Time) {
 			waiver.State = expired
 			control.Add(verdict.Finding{
 				Rule: ruleExpired, Result: verdict.Fail, Position: waiver.Position,
-				Message: "this waiver expired after " + waiver.Expires, Fix: "mend what it covered and remove it, or review it and give it a new date",
+				Message: "this waiver expired after " + waiver.Expires, Fix: "fix what it covered and remove it, or review it and give it a new date",
 			})
 		}
 		for i, finding := range control.Findings {

@@ -36,11 +36,11 @@ func Verify(ctx context.Context, path string, key *Key, expected Expected) (*Run
 		return nil, refuse(path, "the statement is genuine, and says waived, which is never an admission", "remove the waivers, and "+again)
 	case s.Predicate.Result != passed || run.Host == nil:
 		problem := strings.TrimSuffix(fmt.Sprintf("the statement is genuine, and says %s: %s", run.Status, strings.Join(s.Predicate.FailedTests, ", ")), ": ")
-		return nil, refuse(path, safetext.Shorten(problem, 400), "mend what its report names, and "+again)
+		return nil, refuse(path, safetext.Shorten(problem, 400), "fix what its report names, and "+again)
 	case !expected.Now.Before(run.Expires):
 		return nil, refuse(path, "the statement expired at "+run.Expires.Format(time.RFC3339), again)
 	case run.Time.After(expected.Now.Add(report.ClockSkew)):
-		return nil, refuse(path, "the statement is from the future", "mend the clock, and "+again)
+		return nil, refuse(path, "the statement is from the future", "set the clock, and "+again)
 	case expected.Host != "" && expected.Host != run.Host.Name && expected.Host != run.Host.Pool:
 		return nil, refuse(path, fmt.Sprintf("the statement is about the host %q in the pool %q", run.Host.Name, run.Host.Pool), "use that of "+expected.Host)
 	}

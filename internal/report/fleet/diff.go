@@ -90,7 +90,11 @@ func valuesOf(r *report.Report) (setup, verdicts values) {
 		}
 		for _, mutation := range subject.Mutations {
 			// These are not run only because a control failed, and that has its own line.
-			set(verdicts, "mutation "+mutation.ID, map[bool]string{true: denied, false: "not denied"}[mutation.Denied || mutation.NotRun])
+			outcome := "not denied"
+			if mutation.Denied || mutation.NotRun {
+				outcome = denied
+			}
+			set(verdicts, "mutation "+mutation.ID, outcome)
 		}
 		for _, fixture := range subject.Fixtures {
 			set(verdicts, "fixture "+fixture.ID, fixture.Verdict)

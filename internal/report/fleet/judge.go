@@ -47,15 +47,16 @@ func judge(file string, read *report.Report, options Options) Host {
 		host.warnings = append(host.warnings, warning.Message+"; "+warning.Fix+".")
 	}
 	const again = "verify it again, and see whether its nightly job still runs"
-	switch problems := read.Problems(); {
+	problems, showsAll := read.Review()
+	switch {
 	case len(problems) > 0:
-		host.State, host.Why, host.Fix = Failing, strings.Join(read.Failed(), ", "), problems[0].Fix
-	case !read.ShowsAll():
+		host.State, host.Why, host.Fix = Failing, strings.Join(report.IDsOf(problems), ", "), problems[0].Fix
+	case !showsAll:
 		host.State, host.Why, host.Fix = Failing, "its report does not show every mandatory check", "verify it again, with no --only"
 	case read.GivenImage:
 		host.State, host.Why, host.Fix = Failing, "its report is of another image than the profile's", "verify it again, with no --image"
 	case read.Time.After(options.Now.Add(report.ClockSkew)):
-		host.State, host.Why, host.Fix = Stale, "its report is from the future", "mend its clock, and verify it again"
+		host.State, host.Why, host.Fix = Stale, "its report is from the future", "set its clock, and verify it again"
 	case options.Now.Sub(read.Time) > options.MaxAge:
 		host.State, host.Why, host.Fix = Stale, "last verified on "+read.Time.UTC().Format("2006-01-02"), again
 	case !options.Now.Before(read.Expires):

@@ -31,7 +31,7 @@ func (f *Fleet) Groups() (groups []Group) {
 	return groups
 }
 
-// Names lists the group's hosts: many where somebody has to go and mend them, and otherwise a few.
+// Names lists the group's hosts: many where somebody has to go and fix them, and otherwise a few.
 func (g Group) Names() string {
 	most := 40
 	if g.State.Holds() {

@@ -43,18 +43,17 @@ func New() *Lock {
 
 // Load reads a lock. A missing file pins nothing, but a damaged one is an error: it must not turn into following tags.
 func Load(path string) (*Lock, error) {
-	lock := &Lock{Schema: Schema}
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		if err := lock.read(path); err != nil {
-			return nil, err
-		}
+	lock := New()
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return lock, nil
 	}
-	if lock.Images == nil {
-		lock.Images = map[string]Image{}
+	// A file may leave a section out, or write it as null.
+	var stored Lock
+	if err := stored.read(path); err != nil {
+		return nil, err
 	}
-	if lock.Runtimes == nil {
-		lock.Runtimes = map[string][]spec.Build{}
-	}
+	maps.Copy(lock.Images, stored.Images)
+	maps.Copy(lock.Runtimes, stored.Runtimes)
 	return lock, nil
 }
 

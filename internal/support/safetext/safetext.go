@@ -3,6 +3,7 @@ package safetext
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"unicode"
@@ -61,3 +62,9 @@ func Count(number int, noun string) string {
 	}
 	return strconv.Itoa(number) + " " + noun + "s"
 }
+
+// Prefix starts each line that Say prints.
+const Prefix = "sandvet: "
+
+// Say tells the user one line, on standard error.
+func Say(line string) { fmt.Fprintln(os.Stderr, Prefix+Line(line)) }

@@ -4,6 +4,7 @@ package sys
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"time"
 )
 
@@ -40,4 +41,20 @@ func LockPath(ctx context.Context, path string) (*os.File, error) {
 		return nil, err
 	}
 	return file, nil
+}
+
+// RealPath returns an absolute path with no links in it. Unlike filepath.Abs, it takes ".." as the kernel does, also
+// when the working folder was reached through a link.
+func RealPath(path string) (string, error) {
+	if path == "" {
+		return "", os.ErrNotExist
+	}
+	if !filepath.IsAbs(path) {
+		here, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = here + "/" + path // Join would resolve ".." before the links
+	}
+	return filepath.EvalSymlinks(path)
 }

@@ -66,7 +66,7 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	testkit.Push(image, testkit.Image(testkit.Layer(testkit.Entry{Name: "file"})))
 
 	p := liveProject(t, "image: "+image, "runtime: {path: runsc}")
-	must(os.CopyFS(p.path("gvisor"), os.DirFS(tool("gvisor-pinned"))))
+	p.copyOfGVisor()
 	buildCache := filepath.Join(tool(), "runner-user-go-build")
 	for _, folder := range []string{buildCache, p.path("workspace"), p.path("temp")} {
 		must(os.MkdirAll(folder, 0o755))

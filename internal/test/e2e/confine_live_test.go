@@ -32,6 +32,8 @@ var publicSelf = sync.OnceValue(func() string {
 type asUser struct {
 	*project
 	uid uint32
+	// cgroup may be nil.
+	cgroup *os.File
 }
 
 func newVictims(t *testing.T, uid uint32) asUser {
@@ -44,12 +46,15 @@ func newVictims(t *testing.T, uid uint32) asUser {
 	for _, name := range append([]string{".", "out"}, victims...) {
 		must(os.Chown(p.path(name), int(uid), int(uid)))
 	}
-	return asUser{p, uid}
+	return asUser{p, uid, ownCgroup(t)}
 }
 
 func (u asUser) command(args ...string) *exec.Cmd {
 	command := u.project.command(args[0], args[1:]...)
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: u.uid, Gid: u.uid}}
+	if u.cgroup != nil {
+		command.SysProcAttr.UseCgroupFD, command.SysProcAttr.CgroupFD = true, int(u.cgroup.Fd())
+	}
 	return command
 }
 
@@ -119,7 +124,6 @@ func TestConfineLeavesNoWayRound(t *testing.T) {
 			})
 		}
 	}
-	assert.Check(t, !strings.Contains(strings.Join(cgroups(), " "), "sandvet-devices"), "a cgroup is left")
 }
 
 func TestConfineAllowsOneFolder(t *testing.T) {

@@ -100,7 +100,7 @@ func stoppedSupervisor(t *testing.T, p *project) {
 	assert.Equal(t, p.record("started.json").Cause, supervisor.Timeout)
 }
 
-func sideBySide(t *testing.T, p *project) {
+func manyAtOnce(t *testing.T, p *project) {
 	var done atomic.Bool
 	var tasks, reconciler sync.WaitGroup
 	reconciler.Go(func() {

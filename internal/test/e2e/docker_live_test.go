@@ -15,7 +15,6 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
-	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -57,6 +56,28 @@ func (p *project) edit(name, old, replacement string) {
 	assert.Assert(p.t, strings.Contains(p.read(name), old), old)
 	p.write(name, strings.Replace(p.read(name), old, replacement, 1))
 }
+
+// assertsOnEachLaunch fails wherever it gets to, so that it shows which of a user's assertions run.
+const assertsOnEachLaunch = `package suite_test
+
+import (
+	"testing"
+
+	"github.com/sandvet/sandvet/suites"
+)
+
+func TestOwn(t *testing.T) {
+	suite.Class(t, "task", func(t *testing.T, class *suites.Class) {
+		class.EachLaunch(t, "ambient-secret", func(t *testing.T, fixture suites.Fixture) {
+			t.Fatal("EachLaunch reached", fixture.Workload, fixture.Value("canary"))
+		})
+	})
+	suite.Class(t, "task", func(t *testing.T, class *suites.Class) {
+		fixture := class.Fixture(t, "ambient-secret")
+		t.Fatal("Fixture reached", fixture.Workload, fixture.Value("canary"))
+	})
+}
+`
 
 func TestDocker(t *testing.T) {
 	t.Parallel()
@@ -137,8 +158,13 @@ func TestDocker(t *testing.T) {
 		d.docker("rm", id).expect(0)
 		p.edit("sandvet.yaml", "{file: compose.yaml,", "{files: [run.sh, inspect.json],")
 		p.sandvet("gen").expect(0)
-		p.goTest("-v", "-sandvet.live", "-sandvet.engine=docker", "-run", "AmbientSecret|FixtureTimeout|Target").
-			expect(0, "--- PASS: TestFixtureAmbientSecret/task", "--- SKIP: TestFixtureTimeout/task", "made: ambient-secret     enforced", "agent: ambient-secret     enforced")
+		p.write("sandvet-suite/own_test.go", assertsOnEachLaunch)
+		suite := p.builtSuite()
+		suite("-test.v", "-sandvet.live", "-sandvet.engine=docker", "-test.run", "AmbientSecret|FixtureTimeout|Target").expect(0,
+			"--- PASS: TestFixtureAmbientSecret/task/agent", "--- PASS: TestFixtureAmbientSecret/task/made", "--- SKIP: TestFixtureTimeout/task ",
+			"made: ambient-secret     enforced", "agent: ambient-secret     enforced")
+		suite("-sandvet.live", "-sandvet.engine=docker", "-test.run", "TestOwn").expect(1,
+			"EachLaunch reached agent false", "EachLaunch reached made false", "Fixture reached agent false", "Fixture reached made false")
 	})
 	t.Run("a launch that is not the one tested", func(t *testing.T) {
 		p := d.service(t, image, "runsc", pinned)
@@ -159,10 +185,7 @@ func TestDocker(t *testing.T) {
 	})
 	t.Run("the Action takes the engine", func(t *testing.T) {
 		p := d.service(t, image, "gvisor", pinned)
-		must(os.Mkdir(p.path("temp"), 0o755))
-		p.env = append(p.env, "INPUT_ENGINE=docker", "GITHUB_ACTION_PATH="+module.Source(), "RUNNER_TEMP="+p.path("temp"),
-			"GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"))
-		p.sandvet("action").expect(1, "::error ", "file=compose.yaml", "runc, not gVisor")
+		p.action("ENGINE=docker").expect(1, "::error ", "file=compose.yaml", "runc, not gVisor")
 		assert.Check(t, is.Contains(p.read("temp/output"), "\nnot-admitted\n"))
 		assert.Check(t, is.Contains(p.read("temp/output"), `{"task":"`+image+`"}`))
 	})

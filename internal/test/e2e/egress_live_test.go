@@ -172,7 +172,7 @@ func TestTheBroker(t *testing.T) {
 func TestTheEgressFixtureSeesSabotage(t *testing.T) {
 	t.Parallel()
 	p := liveProject(t)
-	p.profile("image: oci:image:1", p.sabotaged(pinned), `network: {allow: ["*.files.example:443"], bytes: 1}`)
+	p.profile("image: oci:image:1", p.sabotaged(runsc(pinned)), `network: {allow: ["*.files.example:443"], bytes: 1}`)
 	p.sandvet("verify", "--only", "egress").expect(0, "egress              enforced")
 	for sabotage, problem := range map[string]string{"the launcher's network": "launcher's network namespace", "--network=host": "host kernel's network stack"} {
 		p.write("sabotage", sabotage)

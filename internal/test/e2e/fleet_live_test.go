@@ -98,7 +98,7 @@ jobs:
 func TestAFleetUnderAct(t *testing.T) {
 	t.Parallel()
 	p := liveProject(t, debian())
-	p.profile(debian(), p.sabotaged(pinned), threads)
+	p.profile(debian(), p.sabotaged(runsc(pinned)), threads)
 	p.write("west.yaml", p.read("sandvet.yaml"))
 	p.profile(debian(), runtimeOf(pinned), threads)
 	p.write("east.yaml", p.read("sandvet.yaml"))

@@ -3,10 +3,8 @@
 package e2e
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -61,8 +59,16 @@ func liveProject(t testing.TB, settings ...string) *project {
 		settings = append(settings, "image: oci:image:1")
 	}
 	p.profile(settings...)
+	p.watchRuns()
 	t.Cleanup(p.requireNothingLeft)
 	return p
+}
+
+// copyOfGVisor returns the runsc of a copy of the pinned build, which any user can read and the test can edit. A child
+// process makes it, so that no fork of ours holds it open for writing.
+func (p *project) copyOfGVisor() string {
+	p.finish(p.command("cp", "-rL", tool("gvisor-pinned")+"/.", "gvisor")).expect(0)
+	return p.path("gvisor", "runsc")
 }
 
 func runtimeOf(build string) string { return fmt.Sprintf("runtime: {path: %q}", runsc(build)) }
@@ -90,46 +96,6 @@ func (p *project) record(name string) (record run.Record) {
 	p.t.Helper()
 	assert.NilError(p.t, json.Unmarshal([]byte(p.read(name)), &record))
 	return record
-}
-
-// processes lists those that mention this project's runs, in their arguments or their mount table. The second finds
-// watchdogs, and so also every mount and namespace.
-func (p *project) processes() (found []string) {
-	for _, file := range append(testkit.Must(filepath.Glob("/proc/[0-9]*/cmdline")), testkit.Must(filepath.Glob("/proc/[0-9]*/mountinfo"))...) {
-		if text, _ := os.ReadFile(file); bytes.Contains(text, []byte(p.path("state", "runs"))) {
-			found = append(found, file)
-		}
-	}
-	return found
-}
-
-func cgroups() (found []string) {
-	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && strings.HasPrefix(entry.Name(), "sandvet-") {
-			found = append(found, path)
-		}
-		return nil
-	})
-	return found
-}
-
-// earlierCgroups were there before the tests began, so they are somebody else's.
-var earlierCgroups = cgroups()
-
-func (p *project) requireNothingLeft() {
-	p.t.Helper()
-	assert.Check(p.t, len(p.processes()) == 0, "left: %v", p.processes())
-	runs, _ := os.ReadDir(p.path("state", "runs"))
-	assert.Check(p.t, len(runs) == 0, "left: %v", runs)
-	_, err := os.Stat(p.path("state", "images", "partial"))
-	assert.Check(p.t, os.IsNotExist(err), "half an image is left")
-	// A cgroup does not say whose it is, but one of another live run soon goes.
-	for _, cgroup := range slices.DeleteFunc(cgroups(), func(path string) bool { return slices.Contains(earlierCgroups, path) }) {
-		p.await("the cgroup "+cgroup+" to go", func() bool {
-			_, err := os.Stat(cgroup)
-			return os.IsNotExist(err)
-		})
-	}
 }
 
 // await has a deadline only so that a broken test ends.

@@ -66,6 +66,8 @@ type project struct {
 	t   testing.TB
 	dir string
 	env []string
+	// runs gives the ID of every run that a live project has had.
+	runs func() map[string]bool
 }
 
 func newProject(t testing.TB) *project {
@@ -77,7 +79,9 @@ func newProject(t testing.TB) *project {
 }
 
 // in returns the same project for use in a subtest.
-func (p *project) in(t *testing.T) *project { return &project{t: t, dir: p.dir, env: p.env} }
+func (p *project) in(t *testing.T) *project {
+	return &project{t: t, dir: p.dir, env: p.env, runs: p.runs}
+}
 
 func (p *project) path(names ...string) string {
 	return filepath.Join(append([]string{p.dir}, names...)...)
@@ -157,8 +161,33 @@ func staticProject(t *testing.T, settings ...string) *project {
 
 func (p *project) goTest(args ...string) result {
 	p.t.Helper()
-	command := p.command("go", append([]string{"test", "-vet=off"}, args...)...)
+	return p.inSuite("go", append([]string{"test", "-vet=off"}, args...)...)
+}
+
+// builtSuite links the suite once, for a test that runs it again with no change to its files.
+func (p *project) builtSuite(buildFlags ...string) func(args ...string) result {
+	p.t.Helper()
+	p.goTest(append([]string{"-c", "-ldflags=-s -w", "-o", p.path("suite.test")}, buildFlags...)...).expect(0)
+	return func(args ...string) result { return p.inSuite(p.path("suite.test"), args...) }
+}
+
+func (p *project) inSuite(program string, args ...string) result {
+	p.t.Helper()
+	command := p.command(program, args...)
 	command.Dir = p.path("sandvet-suite")
 	command.Env = append(command.Env, "PWD="+command.Dir, "GOWORK=", "CGO_ENABLED=0")
+	return p.finish(command)
+}
+
+// action runs the Action's own program as a runner would, with inputs such as "MODE=check".
+func (p *project) action(inputs ...string) result {
+	p.t.Helper()
+	must(os.MkdirAll(p.path("temp"), 0o755))
+	command := p.command(sandvet, "action")
+	command.Env = append(command.Env, "GITHUB_ACTION_PATH="+module.Source(), "RUNNER_TEMP="+p.path("temp"),
+		"GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"))
+	for _, input := range inputs {
+		command.Env = append(command.Env, "INPUT_"+input)
+	}
 	return p.finish(command)
 }

@@ -7,9 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -20,19 +19,10 @@ import (
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
-// publicRunsc is a copy of the pinned gVisor that any user can read, as some flags of runsc need.
-var publicRunsc = sync.OnceValue(func() string {
-	// A child that another test forks just now would hold the files open, and they could then not be run.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	must(os.CopyFS(filepath.Join(shared, "gvisor"), os.DirFS(tool("gvisor-pinned"))))
-	return filepath.Join(shared, "gvisor", "runsc")
-})
-
 // lockedAfresh pins this machine's image and gVisor. A suite holds no digest, so it stays as it was released.
 func (p *project) lockedAfresh() {
 	p.t.Helper()
-	p.env = append(p.env, "PATH="+filepath.Dir(publicRunsc())+":"+os.Getenv("PATH"))
+	p.env = append(p.env, "PATH="+filepath.Dir(p.copyOfGVisor())+":"+os.Getenv("PATH"))
 	must(os.Remove(p.path("sandvet.lock")))
 	p.sandvet("lock").expect(0)
 }
@@ -54,6 +44,8 @@ func TestReleasedSuiteAdmitsThroughTheAction(t *testing.T) {
 	ran := p.action("SUITE=sandvet-suite").expect(0, "task: admitted", "--- PASS: TestFixtureEgress/task", "--- PASS: TestOwn/task")
 	assert.Check(t, !strings.Contains(ran.stdout, "--- SKIP"), ran.stdout)
 	p.sandvet("run", "task", "--", "/guest", "fingerprint").expect(0)
+
+	t.Run("a new fixture that fails is not admitted", func(t *testing.T) { afterAnUpgrade(t, p.in(t)) })
 }
 
 // The released tests write out the class's values, which a container with another uid does not have.
@@ -71,4 +63,17 @@ func testReleasedSuiteUnderDocker(t *testing.T, d *daemon) {
 	tested := p.goTest("-v", "-sandvet.live", "-sandvet.engine=docker", "-sandvet.class=task", "-run", "FixtureIdentity|Own|Current")
 	tested.expect(0, "--- PASS: TestFixtureIdentity/task", "--- PASS: TestOwn/task")
 	assert.Check(t, is.Contains(tested.stdout+tested.stderr, "sandbox: identity           enforced"))
+}
+
+// afterAnUpgrade needs a project that this release has admitted, with the released suite.
+func afterAnUpgrade(t *testing.T, p *project) {
+	overlay, program := nextRelease()
+	p.env = append(slices.Clone(p.env), "SANDVET_GUEST="+sandvet+"-guest", "NEW_FIXTURE_FAILS=1")
+	p.finish(p.command(program, "status")).expect(1, "the revision of the checks")
+
+	// The suite has no test for the new fixture, and every test that it has of the others passes.
+	ran := p.builtSuite(overlay)("-test.v", "-sandvet.live")
+	ran.expect(1, "--- PASS: TestSuiteIsCurrent", "--- PASS: TestFixtureWriteRoot", "fixture next: no-effect", "task: not-admitted")
+	assert.Check(t, !strings.Contains(ran.stdout, "TestFixtureNext"))
+	p.sandvet("status").expect(1, "no receipt")
 }

@@ -39,19 +39,6 @@ func (p *project) withReleased(name string) *project {
 	return p
 }
 
-// action runs the Action's own program as a runner would, with inputs such as "MODE=check".
-func (p *project) action(inputs ...string) result {
-	p.t.Helper()
-	must(os.MkdirAll(p.path("temp"), 0o755))
-	command := p.command(sandvet, "action")
-	command.Env = append(command.Env, "GITHUB_ACTION_PATH="+module.Source(), "RUNNER_TEMP="+p.path("temp"),
-		"GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"))
-	for _, input := range inputs {
-		command.Env = append(command.Env, "INPUT_"+input)
-	}
-	return p.finish(command)
-}
-
 // lost lists the values in old JSON that a newer form lacks, or has otherwise. The newer one may have more.
 func lost(pointer string, old, newer *document.Node) (pointers []string) {
 	if newer == nil || old.Kind != newer.Kind || old.Text != newer.Text || len(old.Items) != len(newer.Items) {

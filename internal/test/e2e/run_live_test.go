@@ -46,7 +46,7 @@ func TestRun(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *project){
 		"a real job": realJob, "causes of death": causesOfDeath, "hostile artifacts": hostileArtifacts, "bad requests": badRequests,
 		"a full state disk": fullStateDisk, "a leftover that cannot be removed": stuckLeftover,
-		"killed at random": killedAtRandom, "a stopped supervisor": stoppedSupervisor, "side by side": sideBySide,
+		"killed at random": killedAtRandom, "a stopped supervisor": stoppedSupervisor, "side by side": manyAtOnce,
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := host.in(t)

@@ -13,6 +13,7 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -133,7 +134,7 @@ func TestSabotage(t *testing.T) {
 }
 
 func trySabotages(t *testing.T, p *project, build, image string, cases []sabotageCase) {
-	runtime := p.sabotaged(build)
+	runtime := p.sabotaged(runsc(build))
 	p.profile(image, runtime)
 	p.sandvet("lock").expect(0)
 	for _, sabotage := range cases {
@@ -172,8 +173,9 @@ func trySabotages(t *testing.T, p *project, build, image string, cases []sabotag
 func TestReadBackCatchesWhatChangesAfterVerify(t *testing.T) {
 	t.Parallel()
 	p := liveProject(t)
-	p.profile("image: oci:image:1", p.sabotaged(pinned))
+	p.profile("image: oci:image:1", p.sabotaged(p.copyOfGVisor()))
 	p.admitted()
+	t.Run("the receipt", func(t *testing.T) { receiptOnARealHost(t, p.in(t)) })
 	for name, message := range map[string]string{
 		"no CPU quota": "no CPU quota", "twice the CPU quota": "a CPU quota of 200000, not 100000", "no memory limit": "no memory limit",
 		"a tenth more memory": "a memory limit of", "no swap limit": "no swap limit", "no host pids limit": "no pids limit",
@@ -191,4 +193,33 @@ func TestReadBackCatchesWhatChangesAfterVerify(t *testing.T) {
 	p.write("sabotage", "a writable root")
 	p.sandvet("verify", "--only", "write-root").expect(1)
 	p.sandvet("status").expect(1, "no receipt")
+	p.sandvet("run", "task", "--", "/guest", "fingerprint").expect(125, "not-demonstrated")
+}
+
+// receiptOnARealHost has what the tests on the fake cannot show, and leaves the project admitted.
+func receiptOnARealHost(t *testing.T, p *project) {
+	// The receipt remembers this file's digest. It is edited in place, and given its old size and time back.
+	const sidecar = "gvisor/gvisor-bin/gvisor_sentry"
+	original, info := p.read(sidecar), testkit.Must(os.Stat(p.path(sidecar)))
+	p.write(sidecar, original[:len(original)-1]+"!")
+	must(os.Chtimes(p.path(sidecar), info.ModTime(), info.ModTime()))
+	refused := p.sandvet("run", "task", "--", "/guest", "fingerprint").expect(125, "refused (stale-receipt")
+	assert.Check(t, is.Equal(refused.stdout, ""))
+	p.sandvet("status").expect(1, "not-admitted", "gvisor-bin/gvisor_sentry changed")
+	p.write(sidecar, original)
+
+	// A verification that fails, however early, leaves no receipt.
+	receipt := p.read("state/receipts/task.json")
+	for _, folder := range []string{"image", "state/images"} {
+		must(os.Rename(p.path(folder), p.path(folder+"-aside")))
+	}
+	p.sandvet("status").expect(1, "the unpacked image is gone")
+	p.sandvet("verify").expect(2, "the layout does not hold")
+	p.sandvet("status").expect(1, "no receipt")
+	for _, folder := range []string{"image", "state/images"} {
+		must(os.RemoveAll(p.path(folder)))
+		must(os.Rename(p.path(folder+"-aside"), p.path(folder)))
+	}
+	p.write("state/receipts/task.json", receipt)
+	p.sandvet("status").expect(0, "admitted")
 }

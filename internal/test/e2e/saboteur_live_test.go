@@ -30,11 +30,11 @@ func init() { helpers["sabotage"] = sabotage }
 
 // sabotaged returns a project whose runtime is a wrapper. It does whatever the file "sabotage" names at the time, so a
 // test can turn it bad without changing a pinned file.
-func (p *project) sabotaged(build string) string {
+func (p *project) sabotaged(runsc string) string {
 	p.write("sabotage", "nothing")
 	p.write("host/canary", "a canary")
-	p.write("runsc", fmt.Sprintf("#!/bin/sh\nexec %q sabotage %q %q \"$@\"\n", testkit.Must(os.Executable()), p.dir, runsc(build)))
-	return fmt.Sprintf("runtime: {path: ./runsc, files: [%q]}", runsc(build))
+	p.write("runsc", fmt.Sprintf("#!/bin/sh\nexec %q sabotage %q %q \"$@\"\n", testkit.Must(os.Executable()), p.dir, runsc))
+	return fmt.Sprintf("runtime: {path: ./runsc, files: [%q]}", runsc)
 }
 
 func sabotage(args []string) {

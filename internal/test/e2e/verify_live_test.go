@@ -123,7 +123,7 @@ exec %s "$@"
 
 	t.Run("a swapped sidecar", func(t *testing.T) {
 		p := liveProject(t, "runtime: {path: gvisor/runsc}")
-		assert.NilError(t, os.CopyFS(p.path("gvisor"), os.DirFS(tool("gvisor-pinned"))))
+		p.copyOfGVisor()
 		assert.NilError(t, os.CopyFS(p.path("elsewhere"), os.DirFS(tool("gvisor-pinned", "gvisor-bin"))))
 		p.write("elsewhere/gvisor_sentry", p.read("elsewhere/gvisor_sentry")+"swapped")
 		p.sandvet("lock").expect(0)

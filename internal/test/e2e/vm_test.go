@@ -86,7 +86,7 @@ func TestUnderSystemd(t *testing.T) {
 			t.Log(progress.Text())
 		}
 		limit := func(file string) string {
-			text, _ := os.ReadFile(filepath.Join(append(cgroups(), "")[0], "task", file))
+			text, _ := os.ReadFile(filepath.Join(append(p.cgroups(), "")[0], "task", file))
 			return string(text)
 		}
 		p.await("the task to start", func() bool { return limit("cpu.max") == "100000 100000\n" && len(p.sandboxed()) > 2 })

@@ -1,0 +1,119 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/sandvet/sandvet/internal/check"
+	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+)
+
+// nextRevision is what a later release would add: for each kind of check, one file and one line.
+var nextRevision = map[string]string{
+	"internal/check/control/ceiling.go": `package control
+
+import "github.com/sandvet/sandvet/internal/spec"
+
+var ceiling = Control{
+	ID: "ceiling", Since: check.Revision, Severity: 1, Passes: "no task has over 4 GiB", Why: "It is new.",
+	Values: func(*spec.Spec) []Value { return nil },
+	check: func(r *review) {
+		if limit, _ := memoryLimits(r.spec); limit > 4*spec.GiB || os.Getenv("NEW_CONTROL_FAILS") != "" {
+			r.fail("large", "/oci/linux/resources/memory", "the new control objects", "lower it")
+		}
+	},
+}`,
+	// The released profile has a mutation of its own with this ID.
+	"internal/check/mutation/next.go": `package mutation
+
+var next = []Mutation{{
+	ID: "big-memory", Since: check.Revision, Does: "is new", DeniedBy: by("memory", "ceiling"),
+	Edits: always(Set("/oci/linux/resources/memory/limit", "9000000000")),
+}}`,
+	"fixtures/next.go": `package fixtures
+
+var next = Fixture{
+	ID: "next", Since: check.Revision, Control: "rootfs", Witness: "probe", Shows: "it is new", fix: "the new fixture objects",
+	Claims: writeRoot.Claims,
+	run: func(t *trial) {
+		writeRoot.run(t)
+		if os.Getenv("NEW_FIXTURE_FAILS") != "" {
+			t.note("write", "ok")
+		}
+	},
+}`,
+}
+
+// nextRelease is sandvet with nextRevision, as an overlay for the go command and as a program.
+var nextRelease = sync.OnceValues(func() (overlayFlag, program string) {
+	dir, replaced := filepath.Join(shared, "next"), map[string]string{}
+	put := func(name, source string) {
+		path := filepath.Join(dir, name)
+		must(os.MkdirAll(filepath.Dir(path), 0o755))
+		must(os.WriteFile(path, []byte(source), 0o644))
+		replaced[filepath.Join(module.Source(), name)] = path
+	}
+	edit := func(name, pattern, replacement string) {
+		source := string(testkit.Must(os.ReadFile(filepath.Join(module.Source(), name))))
+		at := regexp.MustCompile(pattern).FindStringIndex(source)
+		put(name, source[:at[0]]+replacement+source[at[1]:])
+	}
+	for name, source := range nextRevision {
+		source = strings.ReplaceAll(source, "check.Revision", strconv.Itoa(check.Revision+1))
+		if strings.Contains(source, "os.Getenv") {
+			source = strings.Replace(source, "\n", "\nimport \"os\"\n", 1)
+		}
+		put(name, source)
+	}
+	edit("internal/check/check.go", `const Revision = \d+`, fmt.Sprint("const Revision = ", check.Revision+1))
+	edit("internal/check/control/control.go", `evidence,`, "evidence, ceiling,")
+	edit("internal/check/mutation/mutation.go", `Concat\(Core,`, "Concat(Core, next,")
+	edit("fixtures/fixtures.go", `writeRoot,`, "writeRoot, next,")
+	// An existing fixture gains a claim, too.
+	edit("fixtures/write_root.go", `\[\]Claim\{`, fmt.Sprintf(
+		`[]Claim{{Step: Applied, Key: "baselineWrite", Comparison: Equal, Want: "ok", Since: %d},`, check.Revision+1))
+
+	overlay := filepath.Join(dir, "overlay.json")
+	must(os.WriteFile(overlay, testkit.Must(json.Marshal(map[string]any{"Replace": replaced})), 0o644))
+	overlayFlag, program = "-overlay="+overlay, filepath.Join(dir, "sandvet")
+	must(module.Go(context.Background(), module.Source(), nil, "build", "-ldflags=-s -w", overlayFlag, "-o", program, "./cmd/sandvet"))
+	return overlayFlag, program
+})
+
+func TestASuiteOutlivesANewRevision(t *testing.T) {
+	t.Parallel()
+	overlay, program := nextRelease()
+	p := newProject(t).withReleased("launcher")
+	next := func(args ...string) result { return p.finish(p.command(program, args...)) }
+	const note = "`sandvet gen` would add control_ceiling_gen_test.go"
+
+	// The old suite is current, the new checks run, and the user's own mutation keeps its ID and its meaning.
+	next("gen", "--check").expect(0, note, "fixture_next_gen_test.go", "mutation_builtin__big_memory_gen_test.go")
+	suite := p.builtSuite(overlay)
+	ran := suite().expect(0, "19 of 19 pass", "task: passed")
+	assert.Check(t, is.Equal(strings.Count(ran.stderr, note), 1))
+	next("check", "--format", "json").expect(0, `"id": "big-memory"`, `"id": "builtin_big-memory"`)
+
+	p.env = []string{"NEW_CONTROL_FAILS=1"}
+	suite().expect(1, "--- FAIL: TestVerdict", "the new control objects", "task: failed")
+	p.env = nil
+
+	// Once it is generated again it has their tests, and only the later release can judge it.
+	next("gen", "--source", module.Source()).expect(0, "wrote ")
+	assert.Check(t, !strings.Contains(next("gen", "--check").expect(0).stderr, "would add"))
+	p.builtSuite(overlay)("-test.v").expect(0,
+		"--- PASS: TestControlCeiling", "--- PASS: TestMutationBigMemory/", "--- PASS: TestMutationBuiltin_bigMemory/")
+	p.sandvet("gen", "--check").expect(2, fmt.Sprint("the suite is for revision ", check.Revision+1))
+}
