@@ -8,9 +8,11 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - gocyclo
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -19,6 +21,98 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    # The layers of docs/architecture.md. Of this module, each may import only itself and what its rule allows.
+    depguard:
+      rules:
+        support:
+          files: ["${base-path}/internal/support/**", "!$test"]
+          list-mode: lax
+          deny: &ours [{pkg: github.com/sandvet/sandvet, desc: "imports point up the table in docs/architecture.md"}]
+          allow: [&support github.com/sandvet/sandvet/internal/support]
+        verdict:
+          files: ["${base-path}/internal/verdict/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support,
+            &verdict github.com/sandvet/sandvet/internal/verdict]
+        document:
+          files: ["${base-path}/internal/document/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict,
+            &document github.com/sandvet/sandvet/internal/document]
+        guest:
+          files: ["${base-path}/internal/guest/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict, *document,
+            &guest github.com/sandvet/sandvet/internal/guest]
+        spec:
+          files: ["${base-path}/internal/spec/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict, *document, *guest,
+            &spec github.com/sandvet/sandvet/internal/spec]
+        check:
+          files: ["${base-path}/internal/check/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict, *document, *guest, *spec,
+            &check github.com/sandvet/sandvet/internal/check]
+        format:
+          files: ["${base-path}/internal/format/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict, *document, *guest, *spec, *check,
+            &format github.com/sandvet/sandvet/internal/format]
+        profile:
+          files: ["${base-path}/internal/profile/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict, *document, *guest, *spec, *check, *format,
+            &profile github.com/sandvet/sandvet/internal/profile]
+        host:
+          files: ["${base-path}/internal/host/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict, *document, *guest, *spec, *check, *format, *profile,
+            &host github.com/sandvet/sandvet/internal/host]
+        engine:
+          files: ["${base-path}/internal/engine/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict, *document, *guest, *spec, *check, *format, *profile, *host,
+            &engine github.com/sandvet/sandvet/internal/engine]
+        fixtures:
+          # Fixtures know the interface, and no engine.
+          files: ["${base-path}/fixtures/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict, *document, *guest, *spec, *check, *format, *profile, *host,
+            &fixtures github.com/sandvet/sandvet/fixtures,
+            github.com/sandvet/sandvet/internal/engine$,
+            github.com/sandvet/sandvet/internal/engine/supervisor]
+        report:
+          files: ["${base-path}/internal/report/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict, *document, *guest, *spec, *check, *format, *profile, *host,
+            &report github.com/sandvet/sandvet/internal/report]
+        commands:
+          files: ["${base-path}/{internal/command,cmd,gen,suites}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/sandvet/sandvet/internal/test, desc: "only tests may use it"}
+            - {pkg: github.com/sandvet/sandvet/internal/engine/fake, desc: "it starts no sandbox, so only tests may use it"}
+    gocritic:
+      enabled-checks: [ruleguard]
+      settings:
+        ruleguard:
+          rules: "${base-path}/internal/test/lint/rules.go"
+          failOn: all
+    lll:
+      line-length: 120
+      tab-width: 4
     gocyclo:
       min-complexity: 20
     nolintlint:
@@ -27,12 +121,15 @@ linters:
   exclusions:
     generated: disable
     presets: [std-error-handling]
+    rules:
+      # A generated line is as long as the profile's own text makes it.
+      - {path: /sandvet-suite/, linters: [lll]}
 
 formatters:
-  enable: [gofmt, goimports]
+  enable: [gofmt, gci]
   settings:
-    goimports:
-      local-prefixes: [github.com/sandvet/sandvet]
+    gci:
+      sections: [standard, default, localmodule]
 
 issues:
   max-issues-per-linter: 0

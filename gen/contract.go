@@ -37,7 +37,8 @@ func recordedRevision(dir string) (int, error) {
 	}
 	if revision > check.Revision {
 		return 0, verdict.BadInput(verdict.Position{File: path},
-			fmt.Sprintf("the suite is for revision %d of the checks, and this release has revision %d", revision, check.Revision),
+			fmt.Sprintf("the suite is for revision %d of the checks, and this release has revision %d", revision,
+				check.Revision),
 			"use the sandvet release that wrote it, or a later one; or write it again with `sandvet gen`")
 	}
 	return max(revision, noRevision), nil

@@ -20,7 +20,6 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/check"
-
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/support/atomicfile"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -100,13 +99,15 @@ func Check(options Options) (*Changes, error) {
 	latest, err := render(options, check.Revision)
 	maps.DeleteFunc(latest, func(name string, _ []byte) bool { return files[name] != nil })
 	changes.Notes = []string{fmt.Sprintf(
-		"the suite is for revision %d of the checks; those of revision %d run all the same, and `sandvet gen` would add %s",
-		max(revision, check.First), check.Revision, cmp.Or(someOf(slices.Sorted(maps.Keys(latest))), "their assertions"))}
+		"the suite is for revision %d of the checks; those of revision %d run all the same, "+
+			"and `sandvet gen` would add %s",
+		max(revision, check.First), check.Revision,
+		cmp.Or(someOf(slices.Sorted(maps.Keys(latest))), "their assertions"))}
 	return changes, err
 }
 
-// Write brings the folder up to date, to the letter, and returns what it had to change. If a hand-written file is in the way, it
-// writes nothing.
+// Write brings the folder up to date, to the letter, and returns what it had to change. If a hand-written file is in
+// the way, it writes nothing.
 func Write(options Options) (*Changes, error) {
 	changes, files, err := compare(options.withDefaults(), check.Revision, bytes.Equal)
 	if err != nil {

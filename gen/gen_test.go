@@ -6,19 +6,18 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandvet/sandvet/internal/check"
-	"github.com/sandvet/sandvet/internal/check/control"
-	"github.com/sandvet/sandvet/internal/command/verify"
-	"github.com/sandvet/sandvet/internal/guest/confine"
-	"github.com/sandvet/sandvet/internal/profile"
-	"github.com/sandvet/sandvet/internal/spec"
-
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/gen"
+	"github.com/sandvet/sandvet/internal/check"
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
@@ -48,15 +47,19 @@ func TestOutputDependsOnNoDigestAndHoldsNoValue(t *testing.T) {
 	var suites []map[string]string
 	for _, digit := range []string{"1", "2"} {
 		digest := "sha256:" + strings.Repeat(digit, 64)
-		inProject(t, "{a: {image: 'oci:x@"+digest+"', env: {A: never-print-me, B: x}, smoke: [[echo, never-print-me]]}, b: {image: 'oci:y'}}")
+		inProject(t,
+			"{a: {image: 'oci:x@"+digest+
+				"', env: {A: never-print-me, B: x}, smoke: [[echo, never-print-me]]}, b: {image: 'oci:y'}}")
 		write(t, "sandvet.lock", `{"schema": "sandvet.lock/v1", "runtimes": {"runsc": [{"runsc": "`+digest+`"}]}}`)
 		changes := testkit.Must(gen.Write(gen.Options{}))
-		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All)) // less egress, and with the suite's own file
+		// Less egress, and with the suite's own file.
+		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All))
 		suites = append(suites, suite(t))
 	}
 	assert.DeepEqual(t, suites[0], suites[1])
 	for name, text := range suites[0] {
-		assert.Check(t, !strings.Contains(text, "never-print-me") && (name == "go.work" || !strings.Contains(text, module.Source())), name)
+		assert.Check(t, !strings.Contains(text, "never-print-me") &&
+			(name == "go.work" || !strings.Contains(text, module.Source())), name)
 	}
 	assert.Equal(t, strings.Count(suites[0]["control_user_gen_test.go"], "suite.Class("), 2)
 	assert.Equal(t, strings.Count(suites[0]["fixture_smoke_gen_test.go"], "suite.Class("), 1)
@@ -64,17 +67,24 @@ func TestOutputDependsOnNoDigestAndHoldsNoValue(t *testing.T) {
 }
 
 func TestStalenessIsFoundAndFixed(t *testing.T) {
-	inProject(t, "{a: {image: 'oci:x', mutations: [{id: a-1, set: {/image: x}, denied-by: [image]}, {id: a1, set: {/image: x}, denied-by: [image]}]}}")
+	inProject(t,
+		"{a: {image: 'oci:x', mutations: [{id: a-1, set: {/image: x}, denied-by: [image]}, {id: a1, set: {/image: "+
+			"x}, denied-by: [image]}]}}")
 	testkit.Must(gen.Write(gen.Options{}))
 	before := suite(t)
 	assert.Check(t, is.Contains(before["mutation_a_1_gen_test.go"], "TestMutationA_1("))
-	write(t, "sandvet-suite/control_cpu_gen_test.go", strings.ReplaceAll(before["control_cpu_gen_test.go"], "\n", "\r\n"))
+	write(t, "sandvet-suite/control_cpu_gen_test.go",
+		strings.ReplaceAll(before["control_cpu_gen_test.go"], "\n", "\r\n"))
 	assert.Assert(t, !testkit.Must(gen.Check(gen.Options{})).Stale())
 
-	write(t, "sandvet.yaml", "version: 1\npolicy: p\nclasses: {a: {image: 'oci:x', mutations: [{id: a1, set: {/image: x}, denied-by: [image]}]}}")
-	write(t, "sandvet-suite/control_user_gen_test.go", strings.Replace(before["control_user_gen_test.go"], "10001", "0", 1))
+	write(t, "sandvet.yaml",
+		"version: 1\npolicy: p\nclasses: {a: {image: 'oci:x', mutations: [{id: a1, set: {/image: x}, "+
+			"denied-by: [image]}]}}")
+	write(t, "sandvet-suite/control_user_gen_test.go",
+		strings.Replace(before["control_user_gen_test.go"], "10001", "0", 1))
 	assert.NilError(t, os.Remove("sandvet-suite/fixture_setuid_gen_test.go"))
-	const want = "changed: control_user_gen_test.go; missing: fixture_setuid_gen_test.go; left over: mutation_a_1_gen_test.go"
+	const want = "changed: control_user_gen_test.go; missing: fixture_setuid_gen_test.go; left over: " +
+		"mutation_a_1_gen_test.go"
 	assert.Equal(t, testkit.Must(gen.Check(gen.Options{})).String(), want)
 	assert.Equal(t, testkit.Must(gen.Write(gen.Options{})).String(), want)
 	assert.Assert(t, !testkit.Must(gen.Check(gen.Options{})).Stale())
@@ -82,7 +92,10 @@ func TestStalenessIsFoundAndFixed(t *testing.T) {
 
 func TestHandWrittenFilesAreNeverTouched(t *testing.T) {
 	inProject(t, "{a: {image: 'oci:x'}}")
-	own := map[string]string{"mine_test.go": "package suite_test", "mine_gen_test.go": "package suite_test", "go.mod": "module mine", "go.work": "go 1.26", ".gitignore": "x"}
+	own := map[string]string{
+		"mine_test.go": "package suite_test", "mine_gen_test.go": "package suite_test", "go.mod": "module mine",
+		"go.work": "go 1.26", ".gitignore": "x",
+	}
 	for name, text := range own {
 		write(t, filepath.Join(gen.DefaultOut, name), text)
 	}
@@ -104,7 +117,8 @@ func TestSourceMustBeSandvet(t *testing.T) {
 	assert.ErrorContains(t, err, "does not hold the module")
 	_, err = os.Stat(gen.DefaultOut)
 	assert.Check(t, os.IsNotExist(err))
-	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(module.Source()+"/go.mod"))), "\ngo "+module.GoVersion+"\n"))
+	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(module.Source()+"/go.mod"))),
+		"\ngo "+module.GoVersion+"\n"))
 }
 
 func TestOnlyTheContractCanBeStale(t *testing.T) {

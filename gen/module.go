@@ -46,9 +46,11 @@ func planModule(dir, source string) (moduleFiles, error) {
 			plan.notes = append(plan.notes, "go.work is not ours, so make sure that it uses a checkout of sandvet")
 		}
 		if ignored, _ := os.ReadFile(filepath.Join(dir, ".gitignore")); !exists(".gitignore") {
-			plan.files[".gitignore"] = []byte("# These point at one machine's checkout of sandvet.\ngo.work\ngo.work.sum\n")
+			plan.files[".gitignore"] = []byte(
+				"# These point at one machine's checkout of sandvet.\ngo.work\ngo.work.sum\n")
 		} else if !slices.Contains(strings.Fields(string(ignored)), "go.work") {
-			plan.notes = append(plan.notes, "add go.work and go.work.sum to .gitignore: they hold a path of this machine")
+			plan.notes = append(plan.notes,
+				"add go.work and go.work.sum to .gitignore: they hold a path of this machine")
 		}
 	}
 	if !exists("go.mod") {
@@ -59,8 +61,10 @@ func planModule(dir, source string) (moduleFiles, error) {
 
 func checkedSource(source string) (string, error) {
 	const fix = "give --source the folder of a checkout of sandvet"
-	if source = cmp.Or(source, module.Source()); source == "" {
-		return "", verdict.BadUsage("the suite needs sandvet's source, and this program does not know where that is", fix)
+	source = cmp.Or(source, module.Source())
+	if source == "" {
+		return "", verdict.BadUsage("the suite needs sandvet's source, and this program does not know where that is",
+			fix)
 	}
 	if module.PathAt(source) != module.Path {
 		return "", verdict.BadUsage(fmt.Sprintf("%s does not hold the module %s", source, module.Path), fix)

@@ -13,9 +13,8 @@ import (
 	"text/template"
 	"unicode"
 
-	"github.com/sandvet/sandvet/internal/check"
-
 	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/command/verify"
@@ -76,7 +75,9 @@ func render(options Options, revision int) (map[string][]byte, error) {
 	}
 
 	files := map[string][]byte{}
-	suite := map[string]any{"Profile": filepath.ToSlash(relative), "Class": options.Class, "Policy": read.Policy, "Revision": revision}
+	suite := map[string]any{
+		"Profile": filepath.ToSlash(relative), "Class": options.Class, "Policy": read.Policy, "Revision": revision,
+	}
 	suite["Waivers"] = slices.ContainsFunc(classes, func(class *profile.Class) bool {
 		return slices.ContainsFunc(class.Targets, func(target profile.Target) bool { return len(target.Waivers) > 0 })
 	})
@@ -118,11 +119,14 @@ func testFilesOf(classes []*profile.Class, revision int) (map[string]*testFile, 
 			if brokered {
 				each.Passes = cmp.Or(each.PassesWithBroker, each.Passes)
 			}
-			add("control", each.ID, each.Since, each, classCase{Class: class.Name, Values: each.Values(launch)})
+			values := each.ValuesAt(revision, launch)
+			add("control", each.ID, each.Since, each, classCase{Class: class.Name, Values: values})
 		}
 		for _, each := range class.AllMutations() {
 			deniedBy := control.At(revision, each.Expected(launch, &class.Class))
-			add("mutation", each.ID, each.Since, each, classCase{Class: class.Name, Edits: each.Edits(launch), DeniedBy: deniedBy})
+			add("mutation", each.ID, each.Since, each, classCase{
+				Class: class.Name, Edits: each.Edits(launch), DeniedBy: deniedBy,
+			})
 		}
 		for _, each := range class.Targets {
 			about := each.Source()
@@ -130,7 +134,8 @@ func testFilesOf(classes []*profile.Class, revision int) (map[string]*testFile, 
 				about = each.Workload + ", in " + about + ","
 			}
 			controls := control.At(revision, control.IDs())
-			add("target", each.ID, check.First, about, classCase{Class: class.Name, Controls: controls, Waivers: each.Waivers})
+			add("target", each.ID, check.First, about,
+				classCase{Class: class.Name, Controls: controls, Waivers: each.Waivers})
 		}
 		for _, each := range fixtures.For(verify.UnderTest(class, launch)) {
 			add("fixture", each.ID, each.Since, each, fixtureCase(class, each, revision))
@@ -169,7 +174,8 @@ func literal(value any) string { return fmt.Sprintf("%#v", value) }
 
 // jsonLiteral prefers backquotes, in which JSON reads as itself.
 func jsonLiteral(text string) string {
-	if strconv.CanBackquote(text) && !strings.ContainsFunc(text, func(char rune) bool { return !unicode.IsPrint(char) }) {
+	if strconv.CanBackquote(text) &&
+		!strings.ContainsFunc(text, func(char rune) bool { return !unicode.IsPrint(char) }) {
 		return "`" + text + "`"
 	}
 	return strconv.Quote(text)
@@ -180,7 +186,8 @@ func comment(parts ...any) string {
 	const width = 108
 	var lines []string
 	for word := range strings.FieldsSeq(safetext.Line(fmt.Sprint(parts...))) {
-		if last := len(lines) - 1; last >= 0 && (len(lines[last])+len(word) < width || strings.HasPrefix(word, "+build")) {
+		last := len(lines) - 1
+		if last >= 0 && (len(lines[last])+len(word) < width || strings.HasPrefix(word, "+build")) {
 			lines[last] += " " + word
 		} else {
 			lines = append(lines, "// "+word)

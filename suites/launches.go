@@ -115,6 +115,7 @@ func isOwnLaunch(launches []verify.Launch) bool {
 
 func fixtureOf(launch verify.Launch) Fixture {
 	return Fixture{
-		Verdict: string(launch.Verdict), Witness: string(launch.Witness), Workload: launch.Workload, outcome: launch.Fixture,
+		Verdict: string(launch.Verdict), Witness: string(launch.Witness), Workload: launch.Workload,
+		outcome: launch.Fixture,
 	}
 }

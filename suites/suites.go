@@ -5,8 +5,8 @@
 //	go test -sandvet.live
 //
 // as root on a Linux host with gVisor, and then one that cannot run is a failure. The other flags are -sandvet.full,
-// -sandvet.engine, -sandvet.class, -sandvet.image and -sandvet.state, which mean what they do to `sandvet verify`, and -sandvet.report,
-// which names a file for the JSON report.
+// -sandvet.engine, -sandvet.class, -sandvet.image and -sandvet.state, which mean what they do to `sandvet verify`, and
+// -sandvet.report, which names a file for the JSON report.
 //
 // Hand-written tests in the suite's folder can use the generated variable too:
 //
@@ -34,11 +34,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sandvet/sandvet/internal/check"
-	"github.com/sandvet/sandvet/internal/engine/engines"
-
 	"github.com/sandvet/sandvet/gen"
+	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -101,13 +100,16 @@ func (s *Suite) parseFlags() (lifeline bool) {
 	options := &s.options
 	flag.BoolVar(&options.Live, "sandvet.live", false, "run the live fixtures; needs root and gVisor")
 	flag.BoolVar(&options.Full, "sandvet.full", false, "test slow limits at their real values")
-	flag.StringVar(&options.Engine, "sandvet.engine", "", "what starts the sandboxes: "+strings.Join(engines.Names(), " or "))
+	flag.StringVar(&options.Engine, "sandvet.engine", "",
+		"what starts the sandboxes: "+strings.Join(engines.Names(), " or "))
 	flag.StringVar(&options.Class, "sandvet.class", "", "run only this class")
 	flag.StringVar(&options.Image, "sandvet.image", "", "verify this image in place of the profile's")
 	flag.StringVar(&options.State, "sandvet.state", "", "the state folder")
 	flag.StringVar(&s.report, "sandvet.report", "", "write the JSON report to this file, and print none")
-	flag.StringVar(&options.Pulled, "sandvet.pulled", "", "for the Action: a folder of images that were pulled before sudo")
-	flag.BoolVar(&lifeline, "sandvet.lifeline", false, "for the Action: stop when standard input ends, since signals may not get through sudo")
+	flag.StringVar(&options.Pulled, "sandvet.pulled", "",
+		"for the Action: a folder of images that were pulled before sudo")
+	flag.BoolVar(&lifeline, "sandvet.lifeline", false,
+		"for the Action: stop when standard input ends, since signals may not get through sudo")
 	flag.Parse()
 	options.Profile, options.Class = filepath.FromSlash(s.config.Profile), cmp.Or(options.Class, s.config.Class)
 	options.Selective = testFlag("test.run")+testFlag("test.skip") != ""
@@ -125,7 +127,7 @@ func (s *Suite) run(m *testing.M) (exit verdict.Exit, err error) {
 	s.sayWhatIsNewer()
 	// Where the host can run nothing, the report says so once, in place of a failure from every fixture.
 	if !s.session.HostCannot() {
-		if m.Run() != 0 {
+		if status := m.Run(); status != 0 {
 			exit = verdict.ExitFailed
 		}
 		if s.options.Selective {
@@ -139,12 +141,16 @@ func (s *Suite) run(m *testing.M) (exit verdict.Exit, err error) {
 		return exit, err
 	}
 	if exit != verdict.ExitHeld && result.Status.Held() {
-		s.session.ObjectTo(verdict.Finding{Message: "a test of the suite failed", Fix: "see its output; if the profile changed on purpose, run `sandvet gen`"})
+		s.session.ObjectTo(verdict.Finding{
+			Message: "a test of the suite failed",
+			Fix:     "see its output; if the profile changed on purpose, run `sandvet gen`",
+		})
 	}
 	if result, err = s.session.Finish(s.ctx); err != nil {
 		return exit, err
 	}
-	if exit = verdict.Worst(exit, result.Exit); s.report != "" {
+	exit = verdict.Worst(exit, result.Exit)
+	if s.report != "" {
 		return exit, result.Save(s.report, "json")
 	}
 	fmt.Print(result.Text(false))
@@ -161,10 +167,14 @@ func (s *Suite) defeatCache() {
 	s.uncache.Do(func() {
 		here, hereErr := os.Getwd()
 		binary, binaryErr := os.Executable()
-		if hereErr == nil && binaryErr == nil && os.Chdir(filepath.Dir(binary)) == nil {
-			if err := os.Chdir(here); err != nil {
-				panic(fmt.Sprintf("cannot return to the suite's folder: %v", err))
-			}
+		if hereErr != nil || binaryErr != nil {
+			return
+		}
+		if err := os.Chdir(filepath.Dir(binary)); err != nil {
+			return
+		}
+		if err := os.Chdir(here); err != nil {
+			panic(fmt.Sprintf("cannot return to the suite's folder: %v", err))
 		}
 	})
 }
@@ -198,7 +208,8 @@ func (s *Suite) Stale() error {
 	if s.config.Class != "" {
 		command += " --class " + s.config.Class
 	}
-	return fmt.Errorf("the suite is stale (%s); review the profile, and run `%s` in the suite's folder", safetext.Line(changes.String()), safetext.Line(command))
+	return fmt.Errorf("the suite is stale (%s); review the profile, and run `%s` in the suite's folder",
+		safetext.Line(changes.String()), safetext.Line(command))
 }
 
 // Class runs test as a subtest for one class.

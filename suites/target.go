@@ -6,10 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandvet/sandvet/internal/profile/target"
-
 	"gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -56,7 +55,9 @@ func (t Target) Holds(control string) cmp.Comparison {
 				checked = checked || outcome.ID == control
 				for _, finding := range outcome.Findings {
 					if outcome.ID == control && outcome.Objects(finding, false) {
-						lines = append(lines, safetext.Line(fmt.Sprintf("%s: %s: %s; %s", finding.Position, subject.Name, finding.Message, finding.Fix)))
+						lines = append(lines,
+							safetext.Line(fmt.Sprintf("%s: %s: %s; %s", finding.Position, subject.Name, finding.Message,
+								finding.Fix)))
 					}
 				}
 			}

@@ -12,13 +12,15 @@ func checkCommand(shared *sharedFlags) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check [FILE|DIR|-]...",
 		Short: "Check launch specs, or the profile; needs no root, runtime or network",
-		Long: `Check OCI configs, docker run lines, docker inspect output, Compose files and Kubernetes manifests against the 18 controls.
-Any finite limit passes, unless --profile or --class names the class to stay within.
+		Long: `Check OCI configs, docker run lines, docker inspect output, Compose files and Kubernetes manifests
+against the 18 controls. Any finite limit passes, unless --profile or --class names the class to stay within.
 With no file, it runs the controls and mutations on the profile's classes, and checks their targets.`,
-		Example: "  sandvet check compose.yaml --context /etc/docker/daemon.json\n  helm template . | sandvet check -\n  sandvet check",
+		Example: "  sandvet check compose.yaml --context /etc/docker/daemon.json\n  helm template . " +
+			"| sandvet check -\n  sandvet check",
 		RunE: func(command *cobra.Command, files []string) error {
 			return shared.withReport(func() (*report.Report, error) {
-				if options.Class = shared.class; len(files) == 0 || command.Flags().Changed("profile") {
+				options.Class = shared.class
+				if len(files) == 0 || command.Flags().Changed("profile") {
 					options.Profile = shared.profile
 				}
 				if len(files) == 0 {
@@ -29,6 +31,7 @@ With no file, it runs the controls and mutations on the profile's classes, and c
 		},
 	}
 	command.Flags().StringSliceVar(&options.Only, "only", nil, "only the controls and mutations with these `IDs`")
-	command.Flags().StringArrayVar(&options.Context, "context", nil, "a `file` that describes the engine or cluster: daemon.json, a RuntimeClass, runsc.toml, ...")
+	command.Flags().StringArrayVar(&options.Context, "context", nil,
+		"a `file` that describes the engine or cluster: daemon.json, a RuntimeClass, runsc.toml, ...")
 	return command
 }

@@ -21,7 +21,8 @@ func addCompletion(root *cobra.Command, shared *sharedFlags) {
 	}
 	// These fail only for a flag that does not exist.
 	_ = root.RegisterFlagCompletionFunc("class", classes)
-	_ = root.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(strings.Fields("text json sarif junit markdown"), cobra.ShellCompDirectiveNoFileComp))
+	_ = root.RegisterFlagCompletionFunc("format",
+		cobra.FixedCompletions(strings.Fields("text json sarif junit markdown"), cobra.ShellCompDirectiveNoFileComp))
 
 	root.InitDefaultCompletionCmd()
 	for _, command := range root.Commands() {

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/sandvet/sandvet/internal/format/formats"
-
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/explain"
 	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/format/formats"
 )
 
 func renderCommand(shared *sharedFlags) *cobra.Command {

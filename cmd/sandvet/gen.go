@@ -3,11 +3,10 @@ package main
 import (
 	"fmt"
 
-	"github.com/sandvet/sandvet/internal/support/safetext"
-
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/gen"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -34,11 +33,14 @@ func genCommand(shared *sharedFlags) *cobra.Command {
 				if options.Class != "" {
 					fix += " --class " + options.Class
 				}
-				return &verdict.Error{Exit: verdict.ExitFailed, Problem: fmt.Sprintf("the suite is stale (%s)", changes), Fix: fix + "`"}
+				return &verdict.Error{
+					Exit: verdict.ExitFailed, Problem: fmt.Sprintf("the suite is stale (%s)", changes), Fix: fix + "`",
+				}
 			}
 			summary := fmt.Sprintf("%s is up to date: %d test files", changes.Dir, changes.Files)
 			if changes.Stale() {
-				summary = fmt.Sprintf("wrote %s in %s", safetext.Count(len(changes.Missing)+len(changes.Changed), "file"), changes.Dir)
+				summary = fmt.Sprintf("wrote %s in %s",
+					safetext.Count(len(changes.Missing)+len(changes.Changed), "file"), changes.Dir)
 				if len(changes.LeftOver) > 0 {
 					summary += fmt.Sprint(", and removed ", len(changes.LeftOver))
 				}
@@ -52,7 +54,8 @@ func genCommand(shared *sharedFlags) *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Out, "out", "", "the suite's `folder` (default "+gen.DefaultOut+", beside the profile)")
-	flags.StringVar(&options.Source, "source", "", "a `checkout` of sandvet for the suite to build against (default: the one this was built from)")
+	flags.StringVar(&options.Source, "source", "",
+		"a `checkout` of sandvet for the suite to build against (default: the one this was built from)")
 	flags.BoolVar(&check, "check", false, "fail if the suite is stale, and write nothing")
 	return command
 }

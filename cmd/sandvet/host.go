@@ -4,13 +4,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/command/reconcile"
-	"github.com/sandvet/sandvet/internal/engine/engines"
-
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/doctor"
+	"github.com/sandvet/sandvet/internal/command/reconcile"
 	"github.com/sandvet/sandvet/internal/command/run"
+	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -29,34 +28,39 @@ func hostCommand(shared *sharedFlags, name, short string, run func(*cobra.Comman
 }
 
 func statusCommand(shared *sharedFlags) *cobra.Command {
-	return hostCommand(shared, "status", "Say whether this host is still admitted, and what changed if not", func(*cobra.Command) error {
-		standings, err := run.Status(shared.profile, shared.class, shared.state)
-		if err != nil {
-			return err
-		}
-		status, exit := verdict.Admitted, verdict.ExitHeld
-		var rows [][]string
-		for _, standing := range standings {
-			denial := standing.Denial
-			if denial == nil {
-				rows = append(rows, []string{standing.Name, string(standing.Status), "until " + standing.Expires.Format(time.RFC3339)})
-				continue
+	return hostCommand(shared, "status", "Say whether this host is still admitted, and what changed if not",
+		func(*cobra.Command) error {
+			standings, err := run.Status(shared.profile, shared.class, shared.state)
+			if err != nil {
+				return err
 			}
-			status, exit = verdict.NotAdmitted, verdict.ExitFailed
-			rows = append(rows, []string{standing.Name, string(standing.Status), string(denial.Class)})
-			if len(denial.Changes) == 0 {
-				rows = append(rows, []string{"", "", denial.Message})
+			status, exit := verdict.Admitted, verdict.ExitHeld
+			var rows [][]string
+			for _, standing := range standings {
+				denial := standing.Denial
+				if denial == nil {
+					rows = append(rows, []string{
+						standing.Name, string(standing.Status), "until " + standing.Expires.Format(time.RFC3339),
+					})
+					continue
+				}
+				status, exit = verdict.NotAdmitted, verdict.ExitFailed
+				rows = append(rows, []string{standing.Name, string(standing.Status), string(denial.Class)})
+				if len(denial.Changes) == 0 {
+					rows = append(rows, []string{"", "", denial.Message})
+				}
+				for _, change := range denial.Changes {
+					rows = append(rows, []string{"", "", change})
+				}
+				rows = append(rows, []string{"", "", "fix: " + denial.Fix})
 			}
-			for _, change := range denial.Changes {
-				rows = append(rows, []string{"", "", change})
+			if err := shared.print(map[string]any{
+				"schema": "sandvet.status/v1", "status": status, "classes": standings,
+			}, rows); err != nil {
+				return err
 			}
-			rows = append(rows, []string{"", "", "fix: " + denial.Fix})
-		}
-		if err := shared.print(map[string]any{"schema": "sandvet.status/v1", "status": status, "classes": standings}, rows); err != nil {
-			return err
-		}
-		return exitWith(exit)
-	})
+			return exitWith(exit)
+		})
 }
 
 func reconcileCommand(shared *sharedFlags) *cobra.Command {
@@ -67,44 +71,51 @@ func reconcileCommand(shared *sharedFlags) *cobra.Command {
 			return err
 		}
 		rows := [][]string{{fmt.Sprintf("leftover runs removed: %d", len(result.Removed))}}
-		if err := shared.print(map[string]any{"schema": "sandvet.reconcile/v1", "removed": result.Removed}, rows); err != nil {
+		asJSON := map[string]any{"schema": "sandvet.reconcile/v1", "removed": result.Removed}
+		if err := shared.print(asJSON, rows); err != nil {
 			return err
 		}
 		if result.Stuck != nil {
-			return &verdict.Error{Exit: verdict.ExitFailed, Problem: result.Stuck.Error(), Fix: "remove what is holding it; until then, no task is launched"}
+			return &verdict.Error{
+				Exit: verdict.ExitFailed, Problem: result.Stuck.Error(),
+				Fix: "remove what is holding it; until then, no task is launched",
+			}
 		}
 		return nil
 	})
-	command.Flags().StringVar(&engineName, "engine", engines.Default(), "docker also removes sandvet's containers that are past their deadline, whatever their state folder")
+	command.Flags().StringVar(&engineName, "engine", engines.Default(),
+		"docker also removes sandvet's containers that are past their deadline, whatever their state folder")
 	return command
 }
 
 func doctorCommand(shared *sharedFlags) *cobra.Command {
-	return hostCommand(shared, "doctor", "Say what this host lacks, and how to get it", func(command *cobra.Command) error {
-		read := &profile.Profile{}
-		if shared.profileIfAny(command) != "" {
-			var err error
-			if read, err = profile.Load(shared.profile); err != nil {
+	return hostCommand(shared, "doctor", "Say what this host lacks, and how to get it",
+		func(command *cobra.Command) error {
+			read := &profile.Profile{}
+			if shared.profileIfAny(command) != "" {
+				var err error
+				if read, err = profile.Load(shared.profile); err != nil {
+					return err
+				}
+			}
+			classes, err := read.Select(shared.class)
+			if err != nil {
 				return err
 			}
-		}
-		classes, err := read.Select(shared.class)
-		if err != nil {
-			return err
-		}
-		checks, exit := doctor.Examine(command.Context(), read.Dir, classes, shared.state), verdict.ExitHeld
-		var rows [][]string
-		for _, check := range checks {
-			if check.OK {
-				rows = append(rows, []string{"ok", check.Name, check.Detail})
-				continue
+			checks, exit := doctor.Examine(command.Context(), read.Dir, classes, shared.state), verdict.ExitHeld
+			var rows [][]string
+			for _, check := range checks {
+				if check.OK {
+					rows = append(rows, []string{"ok", check.Name, check.Detail})
+					continue
+				}
+				exit = verdict.ExitHostCannot
+				rows = append(rows, []string{"missing", check.Name, check.Detail},
+					[]string{"", "", "fix: " + check.Fix})
 			}
-			exit = verdict.ExitHostCannot
-			rows = append(rows, []string{"missing", check.Name, check.Detail}, []string{"", "", "fix: " + check.Fix})
-		}
-		if err := shared.print(map[string]any{"schema": "sandvet.doctor/v1", "checks": checks}, rows); err != nil {
-			return err
-		}
-		return exitWith(exit)
-	})
+			if err := shared.print(map[string]any{"schema": "sandvet.doctor/v1", "checks": checks}, rows); err != nil {
+				return err
+			}
+			return exitWith(exit)
+		})
 }

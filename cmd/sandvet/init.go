@@ -33,6 +33,7 @@ With --from, each workload that asks for gVisor becomes a class with that file a
 			return shared.print(result, rows)
 		},
 	}
-	command.Flags().StringVar(&options.From, "from", "", "take the image, user, limits and mounts from this launch spec `file`")
+	command.Flags().StringVar(&options.From, "from", "",
+		"take the image, user, limits and mounts from this launch spec `file`")
 	return command
 }

@@ -34,16 +34,21 @@ func lockCommand(shared *sharedFlags) *cobra.Command {
 			case result.Changed && !options.Check:
 				say("wrote " + result.Path + "; review it, and commit it")
 			case result.Changed && unchecked == nil:
-				return &verdict.Error{Exit: verdict.ExitFailed, Problem: result.Path + " is out of date", Fix: "if the changes above are expected, run `sandvet lock`"}
+				return &verdict.Error{
+					Exit: verdict.ExitFailed, Problem: result.Path + " is out of date",
+					Fix: "if the changes above are expected, run `sandvet lock`",
+				}
 			}
 			return unchecked
 		},
 	}
 	flags := command.Flags()
 	flags.BoolVar(&options.Check, "check", false, "report drift, and write nothing")
-	flags.StringArrayVar(&options.Reports, "add-runtime", nil, "only approve the build that this JSON `report` measured")
+	flags.StringArrayVar(&options.Reports, "add-runtime", nil,
+		"only approve the build that this JSON `report` measured")
 	flags.BoolVar(&options.Prune, "prune", false, "remove the entries that the profile no longer names")
 	flags.StringVar(&options.Platform, "platform", image.HostPlatform, "a platform that each image must have")
-	flags.DurationVar(&options.Timeout, "timeout", image.DefaultResolveTimeout, "the longest that resolving one image may take")
+	flags.DurationVar(&options.Timeout, "timeout", image.DefaultResolveTimeout,
+		"the longest that resolving one image may take")
 	return command
 }

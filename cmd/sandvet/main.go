@@ -40,7 +40,8 @@ func exitWith[T ~int](status T) error {
 
 // execute turns signals into a context, so that sandboxes are cleaned up before the process exits.
 func execute() int {
-	ctx, stop := signal.NotifyContext(context.Background(), sys.NotIgnored(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)...)
+	ctx, stop := signal.NotifyContext(context.Background(),
+		sys.NotIgnored(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)...)
 	defer stop()
 	// A closed pipe is then an error from Write, and not a death that skips the clean-up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -48,8 +49,11 @@ func execute() int {
 	root, started := newRoot(), false
 	root.PersistentPreRun = func(command *cobra.Command, _ []string) {
 		// These two may be waiting for input, which no context ends, and they leave nothing to clean up.
-		if started = true; command.Name() == "check" || command.Name() == "init" {
-			context.AfterFunc(ctx, func() { time.AfterFunc(time.Second/2, func() { os.Exit(int(verdict.ExitFailed)) }) })
+		started = true
+		if command.Name() == "check" || command.Name() == "init" {
+			context.AfterFunc(ctx, func() {
+				time.AfterFunc(time.Second/2, func() { os.Exit(int(verdict.ExitFailed)) })
+			})
 		}
 	}
 	command, err := root.ExecuteContextC(ctx)
@@ -72,7 +76,8 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sandvet",
 		Short: "Prove that a gVisor sandbox enforces what its profile says",
-		Long: `sandvet proves that a gVisor sandbox enforces what its profile says, and launches tasks only where it does.
+		Long: `sandvet proves that a gVisor sandbox enforces what its profile says,
+and launches tasks only where it does.
 
 Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 3 this host cannot run the check.`,
 		Example:       "  sandvet lock && sandvet check && sudo sandvet verify",
@@ -84,7 +89,8 @@ Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 
 	shared := &sharedFlags{}
 	shared.register(root)
 	root.AddCommand(
-		checkCommand(shared), initCommand(shared), lockCommand(shared), genCommand(shared), verifyCommand(shared), runCommand(shared), statusCommand(shared),
+		checkCommand(shared), initCommand(shared), lockCommand(shared), genCommand(shared), verifyCommand(shared),
+		runCommand(shared), statusCommand(shared),
 		reportCommand(shared), surveyCommand(shared), confineCommand(shared), reconcileCommand(shared),
 		doctorCommand(shared), renderCommand(shared), explainCommand(), actionCommand(),
 	)

@@ -23,7 +23,9 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 }
 
 func TestCompletion(t *testing.T) {
-	for typed, want := range map[string]string{"ver": "verify", "report m": "merge", "check --format sa": "sarif", "explain memory-": "memory-hog"} {
+	for typed, want := range map[string]string{
+		"ver": "verify", "report m": "merge", "check --format sa": "sarif", "explain memory-": "memory-hog",
+	} {
 		var out strings.Builder
 		root := newRoot()
 		root.SetOut(&out)

@@ -24,8 +24,10 @@ func (s *sharedFlags) register(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&s.profile, "profile", profile.DefaultPath, "the profile `file`")
 	flags.StringVar(&s.class, "class", "", "work on the class with this `name` alone")
-	flags.StringVar(&s.format, "format", "text", "text or json; for check and verify also sarif, junit or markdown; for report also markdown")
-	flags.StringVar(&s.state, "state", state.Default(), "the `folder` for images, receipts and records; also $SANDVET_STATE")
+	flags.StringVar(&s.format, "format", "text",
+		"text or json; for check and verify also sarif, junit or markdown; for report also markdown")
+	flags.StringVar(&s.state, "state", state.Default(),
+		"the `folder` for images, receipts and records; also $SANDVET_STATE")
 }
 
 // profileIfAny is for a command that also works with no profile. It returns nothing if none was asked for, or is there.
@@ -46,7 +48,8 @@ func (s *sharedFlags) withReport(work func() (*report.Report, error)) error {
 		return err
 	}
 	if s.format == "text" {
-		_, err = fmt.Print(result.Text(term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"))
+		_, err = fmt.Print(result.Text(term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" &&
+			os.Getenv("TERM") != "dumb"))
 	} else {
 		err = result.Write(os.Stdout, s.format)
 		// Standard output is probably going to a file, and these are the results that need a person.
@@ -55,7 +58,8 @@ func (s *sharedFlags) withReport(work func() (*report.Report, error)) error {
 				sayError(verdict.BadInput(problem.Position, problem.Message, problem.Fix))
 			}
 		}
-		if i := slices.IndexFunc(result.Subjects, func(s verdict.Subject) bool { return s.HostProblem != nil }); i >= 0 {
+		i := slices.IndexFunc(result.Subjects, func(s verdict.Subject) bool { return s.HostProblem != nil })
+		if i >= 0 {
 			say(result.Subjects[i].HostProblem.Message + "; " + result.Subjects[i].HostProblem.Fix)
 		}
 	}

@@ -40,7 +40,8 @@ func mergeCommand(shared *sharedFlags) *cobra.Command {
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, paths []string) error {
 			if command.Flags().Changed("class") || command.Flags().Changed("profile") {
-				return verdict.BadUsage("a merge reads no profile, and judges every class in each report", "remove --class and --profile")
+				return verdict.BadUsage("a merge reads no profile, and judges every class in each report",
+					"remove --class and --profile")
 			}
 			options.Paths, options.Expect, options.Now = paths, strings.Join(expect, ","), time.Now()
 			merged, err := fleet.Merge(options)
@@ -51,7 +52,8 @@ func mergeCommand(shared *sharedFlags) *cobra.Command {
 		},
 	}
 	command.Flags().StringArrayVar(&expect, "expect", nil, "the `names` of the pools or hosts that must have reported")
-	command.Flags().DurationVar(&options.MaxAge, "max-age", time.Duration(spec.EvidenceExpiry), "the greatest age of a report")
+	command.Flags().DurationVar(&options.MaxAge, "max-age", time.Duration(spec.EvidenceExpiry),
+		"the greatest age of a report")
 	return command
 }
 
@@ -92,12 +94,16 @@ func verifySignedCommand(shared *sharedFlags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			run, err := attest.Verify(command.Context(), paths[0], key, attest.Expected{Profile: shared.profile, Class: shared.class, Host: host, Now: time.Now()})
+			run, err := attest.Verify(command.Context(), paths[0], key, attest.Expected{
+				Profile: shared.profile, Class: shared.class, Host: host, Now: time.Now(),
+			})
 			if err != nil {
 				return err
 			}
-			return shared.print(run, [][]string{{fmt.Sprintf("genuine: %s was %s under policy %s, with the pinned image and runtime; it expires at %s",
-				run.Host.Name, run.Status, run.Policy, run.Expires.Format(time.RFC3339))}})
+			return shared.print(run,
+				[][]string{{fmt.Sprintf(
+					"genuine: %s was %s under policy %s, with the pinned image and runtime; it expires at %s",
+					run.Host.Name, run.Status, run.Policy, run.Expires.Format(time.RFC3339))}})
 		},
 	}
 	command.Flags().StringVar(&keyFile, "key", "", "the public key's PEM `file`")

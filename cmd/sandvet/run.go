@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/sandvet/sandvet/internal/support/safetext"
-
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/run"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -20,7 +19,9 @@ func runCommand(shared *sharedFlags) *cobra.Command {
 	// A usage error never repeats the command line, which may hold the task's arguments.
 	malformed := func(problem string) *run.Record {
 		record := run.NewRecord()
-		record.Refuse(verdict.MalformedRequest, verdict.BadUsage(problem, "write `sandvet run CLASS [--in DIR] [--out DIR] [--tool NAME] [--record FILE] -- COMMAND...`"))
+		record.Refuse(verdict.MalformedRequest,
+			verdict.BadUsage(problem,
+				"write `sandvet run CLASS [--in DIR] [--out DIR] [--tool NAME] [--record FILE] -- COMMAND...`"))
 		return record
 	}
 	command := &cobra.Command{
@@ -35,7 +36,10 @@ Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended
 				if command.ArgsLenAtDash() != 1 || shared.class != "" && shared.class != args[0] {
 					return malformed("the request does not name one class before --")
 				}
-				request.Profile, request.State, request.Class, request.Command = shared.profile, shared.state, args[0], args[1:]
+				request.Profile = shared.profile
+				request.State = shared.state
+				request.Class = args[0]
+				request.Command = args[1:]
 				// An empty name, as from an unset variable, is an unknown tool and not the absence of one.
 				if command.Flags().Changed("tool") {
 					request.Tool = &tool
@@ -45,12 +49,16 @@ Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended
 		},
 	}
 	command.SetFlagErrorFunc(func(*cobra.Command, error) error {
-		return withRecord(shared, recordPath, func() *run.Record { return malformed("the request has a flag that run does not take") })
+		return withRecord(shared, recordPath, func() *run.Record {
+			return malformed("the request has a flag that run does not take")
+		})
 	})
 	flags := command.Flags()
 	flags.StringVar(&request.In, "in", "", "copy this `folder` into the task's working folder")
-	flags.StringVar(&request.Out, "out", "", "copy the files that the task made or changed into this new or empty `folder`")
-	flags.StringVar(&tool, "tool", "", "run the command with the narrower rights of the class's tool that has this `name`")
+	flags.StringVar(&request.Out, "out", "",
+		"copy the files that the task made or changed into this new or empty `folder`")
+	flags.StringVar(&tool, "tool", "",
+		"run the command with the narrower rights of the class's tool that has this `name`")
 	flags.StringVar(&recordPath, "record", "", "also write the task's JSON record to this `file`")
 	return command
 }

@@ -16,10 +16,12 @@ func surveyCommand(shared *sharedFlags) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "survey",
 		Short: "Show which mechanisms a wrapper can use inside a sandbox, side by side",
-		Long: `Show which mechanisms a wrapper can use inside a sandbox, side by side. It informs, and exits 0 whatever the verdicts.
+		Long: `Show which mechanisms a wrapper can use inside a sandbox, side by side.
+It informs, and exits 0 whatever the verdicts.
 With a profile it uses the class's own spec and image, and otherwise the default class on an empty root.`,
-		Example: "  sandvet survey --here\n  sudo sandvet survey --runtime runc --runtime runsc --runtime 'runsc --landlock=enabled' --as-admin",
-		Args:    cobra.NoArgs,
+		Example: "  sandvet survey --here\n  sudo sandvet survey --runtime runc --runtime runsc --runtime 'runsc " +
+			"--landlock=enabled' --as-admin",
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			write, err := mechanism.Printer(shared.format)
 			if err != nil {
@@ -28,7 +30,8 @@ With a profile it uses the class's own spec and image, and otherwise the default
 			var subjects []verdict.Subject
 			switch {
 			case here && (options.AsAdmin || len(options.Runtimes) > 0):
-				return verdict.BadUsage("--here starts no runtime, and has only the rights of this shell", "leave out --runtime and --as-admin")
+				return verdict.BadUsage("--here starts no runtime, and has only the rights of this shell",
+					"leave out --runtime and --as-admin")
 			case here:
 				subjects, err = mechanism.Here(command.Context())
 			default:
@@ -42,8 +45,10 @@ With a profile it uses the class's own spec and image, and otherwise the default
 		},
 	}
 	flags := command.Flags()
-	flags.StringArrayVar(&options.Runtimes, "runtime", nil, "a runtime to survey, as `'PATH FLAGS'` (default: the class's)")
-	flags.BoolVar(&options.AsAdmin, "as-admin", false, "repeat each as root with the capabilities that the mechanisms need")
+	flags.StringArrayVar(&options.Runtimes, "runtime", nil,
+		"a runtime to survey, as `'PATH FLAGS'` (default: the class's)")
+	flags.BoolVar(&options.AsAdmin, "as-admin", false,
+		"repeat each as root with the capabilities that the mechanisms need")
 	flags.BoolVar(&here, "here", false, "survey the sandbox that this command is in; needs no root, profile or image")
 	return command
 }

@@ -3,9 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sandvet/sandvet/internal/engine/engines"
-
 	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -17,10 +16,11 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 	var pool string
 	var signing signingFlags
 	command := &cobra.Command{
-		Use:     "verify",
-		Short:   "Demonstrate every restriction on this host, and write a receipt if all hold",
-		Example: "  sudo sandvet verify\n  sudo sandvet verify --only memory-hog,fork-bomb --format json\n  sudo sandvet verify --engine docker",
-		Args:    cobra.NoArgs,
+		Use:   "verify",
+		Short: "Demonstrate every restriction on this host, and write a receipt if all hold",
+		Example: "  sudo sandvet verify\n  sudo sandvet verify --only memory-hog,fork-bomb --format json\n  sudo " +
+			"sandvet verify --engine docker",
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			options.Profile, options.Class, options.State = shared.profile, shared.class, shared.state
 			if !quiet {
@@ -34,7 +34,8 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 				if err != nil {
 					return nil, err
 				}
-				if result.Host.Pool = pool; signing.key != nil {
+				result.Host.Pool = pool
+				if signing.key != nil {
 					err = attest.Sign(command.Context(), result, signing.key, signing.envelope)
 				}
 				return result, err
@@ -42,13 +43,18 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&options.Engine, "engine", engines.Default(), "what starts the sandboxes: oci, sandvet's own launcher, or docker, for the class's targets")
-	flags.StringVar(&options.Image, "image", "", "verify this `reference` in place of the profile's image; writes no receipt")
-	flags.StringSliceVar(&options.Only, "only", nil, "only the fixtures with these `IDs`, or of these controls; never admits")
+	flags.StringVar(&options.Engine, "engine", engines.Default(),
+		"what starts the sandboxes: oci, sandvet's own launcher, or docker, for the class's targets")
+	flags.StringVar(&options.Image, "image", "",
+		"verify this `reference` in place of the profile's image; writes no receipt")
+	flags.StringSliceVar(&options.Only, "only", nil,
+		"only the fixtures with these `IDs`, or of these controls; never admits")
 	flags.BoolVar(&options.Full, "full", false, "test slow limits at their real values")
-	flags.DurationVar(&options.Timeout, "timeout", 0, "the longest that resolving or pulling one image may take (default 1m and 30m)")
+	flags.DurationVar(&options.Timeout, "timeout", 0,
+		"the longest that resolving or pulling one image may take (default 1m and 30m)")
 	flags.StringVar(&pool, "pool", "", "the `name` of this host's pool, for report merge")
-	flags.StringVar(&signing.keyFile, "signing-key", "", "sign the result with the private key in this PEM `file`, or - for standard input")
+	flags.StringVar(&signing.keyFile, "signing-key", "",
+		"sign the result with the private key in this PEM `file`, or - for standard input")
 	flags.StringVar(&signing.envelope, "attestation", attest.FileName, "the `file` for the signed result")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print no progress")
 	return command
@@ -59,7 +65,8 @@ type signingFlags struct {
 	key               *attest.Key
 }
 
-// prepare finds a bad key or folder before the work is done, and leaves no earlier statement to be taken for this run's.
+// prepare finds a bad key or folder before the work is done, and leaves no earlier statement to be taken for this
+// run's.
 func (s *signingFlags) prepare(command *cobra.Command) (err error) {
 	if !command.Flags().Changed("signing-key") {
 		if command.Flags().Changed("attestation") {

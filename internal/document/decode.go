@@ -97,7 +97,9 @@ func (d *decoder) decodeStruct(node *Node, target reflect.Value, name string) er
 		index, ok := fields[entry.Key.Text]
 		if !ok {
 			known := slices.Sorted(maps.Keys(fields))
-			if d.foreign && !slices.ContainsFunc(known, func(key string) bool { return strings.EqualFold(key, entry.Key.Text) }) {
+			if d.foreign && !slices.ContainsFunc(known, func(key string) bool {
+				return strings.EqualFold(key, entry.Key.Text)
+			}) {
 				d.unknown = append(d.unknown, entry)
 				continue
 			}

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandvet/sandvet/internal/test/testkit"
-
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
 // Each right-hand side is what the first release made of the text.
@@ -37,13 +37,15 @@ func TestStoredSpellingsKeepTheirMeaning(t *testing.T) {
 
 func TestSyntaxErrorsSayWhere(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: 1\nb:\n  c: 1\n d: 2":           "f:4:2: this is not valid YAML or JSON: did not find expected key",
-		"a: [1, }":                          "f:1:8: this is not valid YAML or JSON",
-		"a: 1\nb: c: d":                     "f:2:5: this is not valid YAML or JSON: mapping values are not allowed",
-		"a:\n\tb: 1":                        "f:2:1: this is not valid YAML or JSON: found character that cannot start any token; indent with spaces",
-		"a: 1\nb: *never-print-me":          "f:2:",
-		"a: 1\na: 2":                        `f:2:1: the key "a" is given twice`,
-		"a: \"\x1b\"":                       "f: this is not valid YAML or JSON: it has a character that YAML does not allow",
+		"a: 1\nb:\n  c: 1\n d: 2": "f:4:2: this is not valid YAML or JSON: did not find expected key",
+		"a: [1, }":                "f:1:8: this is not valid YAML or JSON",
+		"a: 1\nb: c: d":           "f:2:5: this is not valid YAML or JSON: mapping values are not allowed",
+		"a:\n\tb: 1": "f:2:1: this is not valid YAML or JSON: " +
+			"found character that cannot start any token; indent with spaces",
+		"a: 1\nb: *never-print-me": "f:2:",
+		"a: 1\na: 2":               `f:2:1: the key "a" is given twice`,
+		"a: \"\x1b\"": "f: this is not valid YAML or JSON: " +
+			"it has a character that YAML does not allow",
 		"a: " + strings.Repeat("[", 20_000): "the nesting is past the limit",
 	} {
 		_, own := Read("f", strings.NewReader(text))

@@ -26,7 +26,9 @@ func (n *Node) Pack() *Packed {
 			}
 			p.typed[p.nodes] = n.Typed
 		}
-		for _, number := range [...]int{int(n.Kind), n.Position.Line, n.Position.Column, len(n.Text), len(n.Items) + len(n.Entries)} {
+		for _, number := range [...]int{
+			int(n.Kind), n.Position.Line, n.Position.Column, len(n.Text), len(n.Items) + len(n.Entries),
+		} {
 			p.shape = binary.AppendUvarint(p.shape, uint64(number))
 		}
 		p.nodes, texts = p.nodes+1, append(texts, n.Text...)

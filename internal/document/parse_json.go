@@ -12,7 +12,8 @@ import (
 
 var errNotJSON = errors.New("not JSON")
 
-// jsonParser adds positions to encoding/json's tokens. A YAML parser would refuse some valid JSON, such as an escaped emoji.
+// jsonParser adds positions to encoding/json's tokens. A YAML parser would refuse some valid JSON, such as an escaped
+// emoji.
 type jsonParser struct {
 	*json.Decoder
 	text string
@@ -23,7 +24,10 @@ type jsonParser struct {
 
 // parseJSON reads one value, or several in a row as `docker inspect --format` prints them.
 func parseJSON(file, text string) (roots []*Node, err error) {
-	p := jsonParser{Decoder: json.NewDecoder(strings.NewReader(text)), text: text, at: verdict.Position{File: file, Line: 1, Column: 1}}
+	p := jsonParser{
+		Decoder: json.NewDecoder(strings.NewReader(text)), text: text,
+		at: verdict.Position{File: file, Line: 1, Column: 1},
+	}
 	p.UseNumber()
 	for p.More() {
 		root, err := p.value(0)
@@ -41,7 +45,8 @@ func parseJSON(file, text string) (roots []*Node, err error) {
 func (p *jsonParser) nextPosition() verdict.Position {
 	end := len(p.text) - len(strings.TrimLeft(p.text[p.InputOffset():], " \t\n,:"))
 	for _, char := range p.text[min(p.offset, end):end] {
-		if p.at.Column++; char == '\n' {
+		p.at.Column++
+		if char == '\n' {
 			p.at.Line, p.at.Column = p.at.Line+1, 1
 		}
 	}

@@ -23,7 +23,10 @@ func FuzzJSON(f *testing.F) {
 }
 
 func TestOurOwnFilesHaveTheSameLimitOnNesting(t *testing.T) {
-	for _, text := range []string{strings.Repeat("[", 50_000), strings.Repeat("- ", 50_000), strings.Repeat("{a: ", 101) + strings.Repeat("}", 101)} {
+	for _, text := range []string{
+		strings.Repeat("[", 50_000), strings.Repeat("- ", 50_000),
+		strings.Repeat("{a: ", 101) + strings.Repeat("}", 101),
+	} {
 		_, err := Read("x", strings.NewReader(text))
 		assert.ErrorContains(t, err, "limit of 100 levels")
 	}

@@ -35,7 +35,8 @@ func (n *Node) Locate(pointer string) verdict.Position {
 		if next == nil {
 			return position
 		}
-		if n = next; n.Kind == Scalar {
+		n = next
+		if n.Kind == Scalar {
 			position = n.Position
 		}
 	}

@@ -24,11 +24,14 @@ const (
 )
 
 func nestedTooDeeply(at verdict.Position) error {
-	return verdict.BadInput(at, fmt.Sprintf("the nesting is past the limit of %d levels", maxDepth), "check that it is the right file")
+	return verdict.BadInput(at, fmt.Sprintf("the nesting is past the limit of %d levels", maxDepth),
+		"check that it is the right file")
 }
 
 func tooManyValues(at verdict.Position) error {
-	return verdict.BadInput(at, fmt.Sprintf("with its aliases, the document expands to over %d values, the limit", maxNodes), "nest fewer aliases, or split the file")
+	return verdict.BadInput(at,
+		fmt.Sprintf("with its aliases, the document expands to over %d values, the limit", maxNodes),
+		"nest fewer aliases, or split the file")
 }
 
 // ReadFile parses the one document in a file. The fix goes into the error for a file that does not exist.
@@ -87,7 +90,9 @@ func ReadText(name string, stream io.Reader) (string, error) {
 	case err != nil:
 		return "", Unreadable(name, err)
 	case len(data) >= MaxBytes:
-		return "", verdict.BadInput(verdict.Position{File: name}, fmt.Sprintf("the file is too large: the size limit is %d MiB", MaxBytes>>20), "check that it is the right one, or split it")
+		return "", verdict.BadInput(verdict.Position{File: name},
+			fmt.Sprintf("the file is too large: the size limit is %d MiB", MaxBytes>>20),
+			"check that it is the right one, or split it")
 	}
 	text := lineEnds.Replace(string(data))
 	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
@@ -101,5 +106,6 @@ func Unreadable(name string, err error) error {
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathError.Err
 	}
-	return verdict.BadInput(verdict.Position{File: name}, "cannot read it: "+err.Error(), "name a file that this user can read")
+	return verdict.BadInput(verdict.Position{File: name}, "cannot read it: "+err.Error(),
+		"name a file that this user can read")
 }

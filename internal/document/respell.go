@@ -11,8 +11,9 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// respellings are ways of writing that version 1 of the profile takes, and the parser does not. Each applies only at the
-// place where reading stopped, so none can change text that is read as it stands. They keep stored profiles working.
+// respellings are ways of writing that version 1 of the profile takes, and the parser does not. Each applies only at
+// the place where reading stopped, so none can change text that is read as it stands. They keep stored profiles
+// working.
 var respellings = []struct {
 	// found matches the rest of the line, from back characters before that place.
 	back  int

@@ -12,7 +12,8 @@ func (n *Node) CheckSchema(want, what, fix string) error {
 	case schema == nil || !strings.HasPrefix(schema.Text, family+"/"):
 		return n.Errorf(fix, "this is not %s: it does not have \"schema\": %q", what, want)
 	case schema.Text != want:
-		return schema.Errorf("use the sandvet release that wrote it, or a later one", "this release reads %s, not %q", want, schema.Text)
+		return schema.Errorf("use the sandvet release that wrote it, or a later one", "this release reads %s, not %q",
+			want, schema.Text)
 	}
 	return nil
 }

@@ -18,7 +18,8 @@ type Context struct {
 	Shims    []Binding
 	// Measured is true where the runtime is about to be launched, so that what its program is called does not matter.
 	Measured bool
-	// ClaimsNoNewPrivileges stands in for a running daemon's setting, which older ones do not report. A fixture tests it.
+	// ClaimsNoNewPrivileges stands in for a running daemon's setting, which older ones do not report. A fixture tests
+	// it.
 	ClaimsNoNewPrivileges bool
 }
 
@@ -42,12 +43,15 @@ func (d *Draft) Bind(bindings []Binding) {
 	}
 }
 
+// GVisorShim is the name that containerd knows gVisor by.
 const GVisorShim = "io.containerd.runsc.v1"
 
+// ImageReader takes an image's config as context, from `docker image inspect` or from a registry.
 var ImageReader = Reader{
 	Format: "image-config",
 	Matches: func(root *document.Node) bool {
-		return root.Get("RootFS") != nil && root.Get("Config") != nil || root.Get("rootfs") != nil && root.Get("architecture") != nil
+		return root.Get("RootFS") != nil && root.Get("Config") != nil ||
+			root.Get("rootfs") != nil && root.Get("architecture") != nil
 	},
 	Read: func(file *File, root *document.Node) error {
 		if root.Get("RootFS") == nil && !file.Named {
@@ -65,7 +69,8 @@ func (c *Context) ImageConfig(reference string) *document.Node {
 	for _, image := range c.Images {
 		names := slices.Concat(image.Get("RepoTags").Elements(), image.Get("RepoDigests").Elements())
 		if len(names) == 0 || c.Measured || slices.ContainsFunc(names, func(known *document.Node) bool {
-			return digest != "" && strings.HasSuffix(known.Text, "@"+digest) || digest == "" && (known.Text == name || known.Text == name+":latest")
+			return digest != "" && strings.HasSuffix(known.Text, "@"+digest) ||
+				digest == "" && (known.Text == name || known.Text == name+":latest")
 		}) {
 			return cmp.Or(image.Get("Config"), image.Get("config"), image)
 		}

@@ -32,7 +32,7 @@ const (
 	UserField     = "/oci/process/user"
 	CapsField     = "/oci/process/capabilities"
 	SeccompField  = "/oci/linux/seccomp"
-	CpuField      = "/oci/linux/resources/cpu"
+	CPUField      = "/oci/linux/resources/cpu"
 	MemoryField   = "/oci/linux/resources/memory"
 	PidsField     = "/oci/linux/resources/pids"
 	ReadOnlyField = "/oci/root/readonly"
@@ -44,9 +44,11 @@ func NewDraft(name string, home verdict.Position) *Draft {
 	d := &Draft{Home: home, places: map[string]verdict.Position{}}
 	d.Spec = &spec.Spec{Schema: spec.Schema, Name: name, Foreign: true, Origin: d.PlaceOf, OCI: specs.Spec{
 		Root: &specs.Root{Path: "rootfs"}, Process: &specs.Process{}, Annotations: map[string]string{},
-		Linux: &specs.Linux{Resources: &specs.LinuxResources{}, Sysctl: map[string]string{}, Namespaces: []specs.LinuxNamespace{
-			{Type: specs.PIDNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
-		}},
+		Linux: &specs.Linux{Resources: &specs.LinuxResources{}, Sysctl: map[string]string{},
+			Namespaces: []specs.LinuxNamespace{
+				{Type: specs.PIDNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
+				{Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
+			}},
 	}}
 	// The ceiling on the host is what bounds a fork bomb. The task's own limit only makes that gentler.
 	d.Suppress("pids", "task-limit")
@@ -77,6 +79,7 @@ func AppendAt[T any](d *Draft, pointer string, list *[]T, item T, at verdict.Pos
 	*list = append(*list, item)
 }
 
+// AddMount adds a mount, under its cleaned destination.
 func (d *Draft) AddMount(mount specs.Mount, at verdict.Position) {
 	mount.Destination = path.Clean(mount.Destination)
 	AppendAt(d, "/oci/mounts", &d.OCI.Mounts, mount, at)
@@ -85,6 +88,7 @@ func (d *Draft) AddMount(mount specs.Mount, at verdict.Position) {
 // printableName tells a variable's name from a mistyped line, which may hold its value.
 var printableName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
 
+// AddVariable adds NAME=value. An entry with any other kind of name fails, and is not kept.
 func (d *Draft) AddVariable(entry string, at verdict.Position) {
 	if name, _, _ := strings.Cut(entry, "="); !printableName.MatchString(name) {
 		d.Fail("secrets/inherited", at, "this is not NAME=value")
@@ -93,19 +97,23 @@ func (d *Draft) AddVariable(entry string, at verdict.Position) {
 	AppendAt(d, "/oci/process/env", &d.OCI.Process.Env, entry, at)
 }
 
+// AddSecret records that the task is given a secret.
 func (d *Draft) AddSecret(name string, at verdict.Position) {
 	AppendAt(d, "/secrets/references", &d.Secrets.References, name, at)
 }
 
+// AddDevice records that the task is given one of the host's devices.
 func (d *Draft) AddDevice(name string, at verdict.Position) {
 	AppendAt(d, "/oci/linux/devices", &d.OCI.Linux.Devices, specs.LinuxDevice{Path: name}, at)
 }
 
+// AddSysctl records a sysctl's name. No control reads its value.
 func (d *Draft) AddSysctl(name string, at verdict.Position) {
 	d.OCI.Linux.Sysctl[name] = ""
 	d.Place(document.Pointer("oci", "linux", "sysctl", name), at)
 }
 
+// Annotate adds an annotation that reaches the runtime, and checks it.
 func (d *Draft) Annotate(key, value string, at verdict.Position) {
 	d.OCI.Annotations[key] = value
 	d.Place(document.Pointer("oci", "annotations", key), at)
@@ -120,6 +128,7 @@ var controlOfAnnotation = map[string]string{
 	"io.kubernetes.cri.sandbox-id":                    "namespaces",
 }
 
+// CheckAnnotation remarks on an annotation that can weaken a control.
 func (d *Draft) CheckAnnotation(key, value string, at verdict.Position) {
 	if IsVariable(key) {
 		d.Variable("runtime", "an annotation", at)
@@ -131,6 +140,7 @@ func (d *Draft) CheckAnnotation(key, value string, at verdict.Position) {
 	}
 }
 
+// SetPrivileged also makes that setting the place of seccomp's findings, since it turns the filter off.
 func (d *Draft) SetPrivileged(at verdict.Position) {
 	d.Privileged = true
 	d.Place("/privileged", at)
@@ -143,10 +153,13 @@ func (d *Draft) Remark(result verdict.Result, check string, at verdict.Position,
 	if at.File == "" {
 		at = d.Home
 	}
-	d.Remarks = append(d.Remarks, spec.Remark{Control: control, Result: result, Finding: verdict.Finding{Rule: rule, Message: message, Position: at}})
+	d.Remarks = append(d.Remarks, spec.Remark{
+		Control: control, Result: result, Finding: verdict.Finding{Rule: rule, Message: message, Position: at},
+	})
 	return &d.Remarks[len(d.Remarks)-1]
 }
 
+// Fail adds a finding that no field of the spec can carry. check is CONTROL/RULE.
 func (d *Draft) Fail(check string, at verdict.Position, message string, about ...string) {
 	d.Remark(verdict.Fail, check, at, message).About = about
 }
@@ -156,6 +169,7 @@ func (d *Draft) NotShown(check string, at verdict.Position, message string, repl
 	d.Remark(verdict.NotShown, check, at, message).Replaces = replaces
 }
 
+// Elsewhere says that the format has no field for a control.
 func (d *Draft) Elsewhere(control, message string, replaces ...string) {
 	d.Remark(verdict.Elsewhere, control+"/elsewhere", d.Home, message).Replaces = replaces
 }
@@ -172,14 +186,16 @@ func (d *Draft) SuppressWithNote(control, note string, findings ...string) {
 
 // Unmodelled is for a setting that can weaken a control, and whose effect we do not work out.
 func (d *Draft) Unmodelled(control, setting string, at verdict.Position) *spec.Remark {
-	remark := d.Remark(verdict.NotShown, control+"/unmodelled", at, "sandvet does not check "+setting+", which can weaken the sandbox")
+	remark := d.Remark(verdict.NotShown, control+"/unmodelled", at,
+		"sandvet does not check "+setting+", which can weaken the sandbox")
 	remark.Fix, remark.About = "remove it; or, once it is reviewed, waive it on a target", []string{setting}
 	return remark
 }
 
 // Variable is for a value that only the launch will know.
 func (d *Draft) Variable(control, setting string, at verdict.Position, replaces ...string) {
-	remark := d.Remark(verdict.NotShown, control+"/variable", at, setting+" is left to a variable whose value is not known here")
+	remark := d.Remark(verdict.NotShown, control+"/variable", at,
+		setting+" is left to a variable whose value is not known here")
 	remark.Fix, remark.Replaces = "write the value itself", replaces
 }
 
@@ -193,7 +209,9 @@ func (d *Draft) ShareNamespace(kind specs.LinuxNamespaceType, with string, at ve
 }
 
 // defaultCapabilities is what Docker and containerd grant unasked.
-var defaultCapabilities = strings.Fields("AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP SETUID SYS_CHROOT")
+var defaultCapabilities = strings.Fields(
+	"AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP " +
+		"SETUID SYS_CHROOT")
 
 // SetCapabilities takes names in upper case, with no CAP_ before them. Each that is added is a finding of its own, so
 // that a waiver can name it.
@@ -207,7 +225,9 @@ func (d *Draft) SetCapabilities(added, dropped []Option) {
 		if len(dropped) > 0 {
 			at = dropped[0].Position
 		}
-		d.Fail("capabilities/defaults", at, fmt.Sprintf("the task keeps %d of the engine's default capabilities, such as %s", len(kept), kept[len(kept)/2]))
+		d.Fail("capabilities/defaults", at,
+			fmt.Sprintf("the task keeps %d of the engine's default capabilities, such as %s", len(kept),
+				kept[len(kept)/2]))
 	}
 	for _, option := range added {
 		message := "the capability " + option.Value + " is added"
@@ -225,11 +245,14 @@ var EngineSeccomp = &specs.LinuxSeccomp{DefaultAction: specs.ActErrno}
 func (d *Draft) CheckHiddenPaths(list string, paths []*document.Node) {
 	for _, hidden := range paths {
 		if top := strings.Split(path.Clean("/"+hidden.Text), "/")[1]; top != "proc" && top != "sys" {
-			d.Remark(verdict.NotShown, "mounts/masked", hidden.Position, fmt.Sprintf("gVisor ignores %s, so %s gets no credit for it", list, hidden.Text)).About = []string{hidden.Text}
+			d.Remark(verdict.NotShown, "mounts/masked", hidden.Position,
+				fmt.Sprintf("gVisor ignores %s, so %s gets no credit for it", list,
+					hidden.Text)).About = []string{hidden.Text}
 		}
 	}
 }
 
+// IsMounted reports whether a mount has this destination.
 func (d *Draft) IsMounted(target string) bool {
 	return slices.ContainsFunc(d.OCI.Mounts, func(m specs.Mount) bool { return m.Destination == path.Clean(target) })
 }
@@ -238,7 +261,8 @@ func (d *Draft) IsMounted(target string) bool {
 func (d *Draft) CheckImageVolumes(image *document.Node) {
 	for _, volume := range image.Get("Volumes").Fields() {
 		if target := volume.Key.Text; !d.IsMounted(target) {
-			d.Fail("mounts/image-volume", d.PlaceOf("/image"), "the image's VOLUME "+target+" becomes a writable volume of no set size", target)
+			d.Fail("mounts/image-volume", d.PlaceOf("/image"),
+				"the image's VOLUME "+target+" becomes a writable volume of no set size", target)
 		}
 	}
 }
@@ -253,11 +277,13 @@ func (d *Draft) Finish() *Draft {
 		d.Suppress("mounts", "implicit-tmp")
 	}
 	if !d.OCI.Root.Readonly && !d.IsMounted("/tmp") {
-		d.Remark(verdict.Pass, "rootfs", d.Home, "").Consequences = Consequence("mounts/implicit-tmp", verdict.Fail, "gVisor also adds a tmpfs of no set size on /tmp", "/tmp")
+		d.Remark(verdict.Pass, "rootfs", d.Home, "").Consequences = Consequence("mounts/implicit-tmp", verdict.Fail,
+			"gVisor also adds a tmpfs of no set size on /tmp", "/tmp")
 	}
 	d.Place("/oci/mounts", d.PlaceOf(ReadOnlyField))
 	if _, index := d.Runtime.Flag("oci-seccomp"); index < 0 {
-		d.SuppressWithNote("seccomp", "older gVisor applies the profile only if it runs with --oci-seccomp", "not-applied")
+		d.SuppressWithNote("seccomp", "older gVisor applies the profile only if it runs with --oci-seccomp",
+			"not-applied")
 	}
 	d.addConsequences()
 	return d
@@ -267,6 +293,7 @@ func (d *Draft) Finish() *Draft {
 // environment would otherwise be blamed for.
 var imageDefaults = []string{"PATH", "HOSTNAME", "HOME", "TERM"}
 
+// IsImageDefault reports whether NAME=value sets one of imageDefaults.
 func IsImageDefault(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
 	return slices.Contains(imageDefaults, name)

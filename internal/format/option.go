@@ -73,16 +73,16 @@ func (o Option) Number() (float64, error) {
 // UnknownID stands in for an ID that a remark has already said is not shown.
 const UnknownID = 65534
 
-// SetID reads a number, or "root". One that does not fit is taken for root, as it can become.
-func SetID(id *uint32, text string) bool {
+// ParseID reads a number, or "root". One that does not fit is taken for root, as it can become.
+func ParseID(text string) (id uint32, known bool) {
 	number, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
 	if err != nil && text != "root" {
-		return false
+		return UnknownID, false
 	}
-	if *id = uint32(number); number < 0 || number > math.MaxInt32 {
-		*id = 0
+	if number < 0 || number > math.MaxInt32 {
+		return 0, true
 	}
-	return true
+	return uint32(number), true
 }
 
 // FirstSet returns the first of these that is there, so a container's setting can be laid over its Pod's.
@@ -95,7 +95,8 @@ func FirstSet(nodes ...*document.Node) *document.Node {
 
 // Named returns the item that has this name under these keys, or nil.
 func Named(items []*document.Node, name string, keys ...string) *document.Node {
-	if i := slices.IndexFunc(items, func(item *document.Node) bool { return item.Get(keys...).String() == name }); i >= 0 {
+	i := slices.IndexFunc(items, func(item *document.Node) bool { return item.Get(keys...).String() == name })
+	if i >= 0 {
 		return items[i]
 	}
 	return nil

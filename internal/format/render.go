@@ -40,8 +40,12 @@ func nameOf(class *spec.Class) string {
 
 // Comments says what the form cannot.
 func Comments(class *spec.Class, runtimeIs string) string {
-	flags := slices.DeleteFunc(spec.WithLauncherFlags(class.Runtime.Flags, spec.NoNetwork), func(flag string) bool { return spec.ParseFlag(flag).Name == "network" })
-	return fmt.Sprintf("# The class %s, policy %s.\n# %s must lead to gVisor, with %s.\n# Your launcher must bound wall time (%s), output, file size and artifacts, and keep a record.\n",
+	flags := slices.DeleteFunc(spec.WithLauncherFlags(class.Runtime.Flags, spec.NoNetwork), func(flag string) bool {
+		return spec.ParseFlag(flag).Name == "network"
+	})
+	return fmt.Sprintf(
+		"# The class %s, policy %s.\n# %s must lead to gVisor, with %s.\n# Your launcher must bound wall time (%s), "+
+			"output, file size and artifacts, and keep a record.\n",
 		class.Name, safetext.Line(class.Policy), runtimeIs, safetext.Line(strings.Join(flags, " ")), class.Limits.Wall)
 }
 

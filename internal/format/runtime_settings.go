@@ -14,7 +14,8 @@ import (
 )
 
 // RunscSettings matches a file that AddTOML reads.
-var RunscSettings = regexp.MustCompile(`(?m)^\s*(\[runsc_config\]|binary_name\s*=|runsc_config\s*[.=]|\[plugins\..*runtimes)`)
+var RunscSettings = regexp.MustCompile(
+	`(?m)^\s*(\[runsc_config\]|binary_name\s*=|runsc_config\s*[.=]|\[plugins\..*runtimes)`)
 
 // AddTOML reads a runsc.toml, or containerd's config.toml.
 func (c *Context) AddTOML(file *File) error {
@@ -36,7 +37,8 @@ func (c *Context) AddTOML(file *File) error {
 		if parse, ok := errors.AsType[toml.ParseError](err); ok {
 			at.Line, at.Column = parse.Position.Line, parse.Position.Col
 		}
-		return verdict.BadInput(at, "this is not valid TOML, or a setting has the wrong form", "check the quotes and brackets")
+		return verdict.BadInput(at, "this is not valid TOML, or a setting has the wrong form",
+			"check the quotes and brackets")
 	}
 	at := func(name, value, pattern string) Option { return Option{name, value, positionOf(file, pattern)} }
 	for _, plugin := range settings.Plugins {
@@ -47,7 +49,9 @@ func (c *Context) AddTOML(file *File) error {
 			if runtime.Shim != "" && filepath.Base(runtime.Shim) != "containerd-shim-runsc-v1" {
 				runtime.Type = runtime.Shim // it is started in place of the one that the type names
 			}
-			c.Handlers[handler] = append(c.Handlers[handler], Binding{Program: at("type", runtime.Type, `runtimes\."?`+regexp.QuoteMeta(handler))})
+			c.Handlers[handler] = append(c.Handlers[handler], Binding{
+				Program: at("type", runtime.Type, `runtimes\."?`+regexp.QuoteMeta(handler)),
+			})
 		}
 	}
 	if settings.Plugins != nil {
@@ -56,7 +60,9 @@ func (c *Context) AddTOML(file *File) error {
 	shim := Binding{Program: at("path", cmp.Or(settings.Binary, "runsc"), "binary_name")}
 	for _, key := range keys.Keys() {
 		if len(key) == 2 && key[0] == "runsc_config" {
-			shim.Flags = append(shim.Flags, at("flag", fmt.Sprintf("--%s=%v", key[1], settings.Flags[key[1]]), regexp.QuoteMeta(key[1])+`["']?\s*=`))
+			shim.Flags = append(shim.Flags,
+				at("flag", fmt.Sprintf("--%s=%v", key[1], settings.Flags[key[1]]),
+					regexp.QuoteMeta(key[1])+`["']?\s*=`))
 		}
 	}
 	c.Shims = append(c.Shims, shim)
@@ -66,7 +72,8 @@ func (c *Context) AddTOML(file *File) error {
 // positionOf finds a key outside any comment, since the TOML library keeps no positions.
 func positionOf(file *File, pattern string) verdict.Position {
 	at := verdict.Position{File: file.Path, Line: 1, Column: 1}
-	if match := regexp.MustCompile(`(?m)^(?:[^#\n]*?[^\w#-])??(` + pattern + `)`).FindStringSubmatchIndex(file.Text); match != nil {
+	match := regexp.MustCompile(`(?m)^(?:[^#\n]*?[^\w#-])??(` + pattern + `)`).FindStringSubmatchIndex(file.Text)
+	if match != nil {
 		before := file.Text[:match[2]]
 		at.Line, at.Column = strings.Count(before, "\n")+1, len(before)-strings.LastIndex(before, "\n")
 	}

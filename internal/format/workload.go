@@ -41,7 +41,8 @@ func (w *Workload) Specs() (specs []*spec.Spec) {
 // Subject runs the controls on every container. With a class its values are the ceilings.
 func (w *Workload) Subject(class *spec.Class) verdict.Subject {
 	subject := verdict.Subject{
-		Name: w.Name, Format: w.Format, Position: w.Position, Notes: slices.Clone(w.Notes), Mutations: []verdict.Mutation{}, Fixtures: []verdict.Fixture{},
+		Name: w.Name, Format: w.Format, Position: w.Position, Notes: slices.Clone(w.Notes),
+		Mutations: []verdict.Mutation{}, Fixtures: []verdict.Fixture{},
 	}
 	if class != nil {
 		subject.Class = class.Name

@@ -47,7 +47,9 @@ func (w *writtenClass) SetDefaults() {
 
 // Defaults returns a class that sets nothing but its image.
 func Defaults() *Class {
-	root, err := document.FromJSON([]byte(`{"version": 1, "policy": "example", "classes": {"example": {"image": "registry.example/agent-runner:1.4"}}}`))
+	root, err := document.FromJSON(
+		[]byte(`{"version": 1, "policy": "example",
+			"classes": {"example": {"image": "registry.example/agent-runner:1.4"}}}`))
 	if err == nil {
 		var read *Profile
 		if read, err = Decode(DefaultPath, root); err == nil {
@@ -65,7 +67,8 @@ func IsClassName(name string) bool { return className.MatchString(name) }
 
 func (c *Class) decode(entry document.Entry) error {
 	if !IsClassName(c.Name) {
-		return entry.Key.Errorf("use up to 63 letters, digits, dots, dashes and underscores", "%q cannot be the name of a class", c.Name)
+		return entry.Key.Errorf("use up to 63 letters, digits, dots, dashes and underscores",
+			"%q cannot be the name of a class", c.Name)
 	}
 	if entry.Value.Kind != document.Map {
 		return entry.Key.Errorf("indent `image: IMAGE` under it", "the class %s has no settings", c.Name)
@@ -78,7 +81,8 @@ func (c *Class) decode(entry document.Entry) error {
 		written.Limits.HostPids = hostPidsPerPid * min(written.Limits.Pids, mostPids)
 	}
 	for _, step := range []func(*writtenClass) error{
-		c.setImageAndRuntime, c.setUser, c.setRoot, c.setNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks, c.setTools, c.setMutations, c.setTargets,
+		c.setImageAndRuntime, c.setUser, c.setRoot, c.setNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks,
+		c.setTools, c.setMutations, c.setTargets,
 	} {
 		if err := step(&written); err != nil {
 			return err
@@ -91,7 +95,8 @@ func (c *Class) setImageAndRuntime(w *writtenClass) error {
 	c.Image, c.RuntimeFiles = strings.TrimSpace(w.Image), w.Runtime.Files
 	c.Runtime = spec.Runtime{Path: strings.TrimSpace(w.Runtime.Path), Flags: w.Runtime.Flags}
 	if c.Image == "" {
-		return c.errorf("/image", "add one, such as `image: registry.example/agent-runner:1.4`", "the class %s has no image", c.Name)
+		return c.errorf("/image", "add one, such as `image: registry.example/agent-runner:1.4`",
+			"the class %s has no image", c.Name)
 	}
 	if c.Runtime.Path == "" {
 		return c.errorf("/runtime/path", "write `path: runsc`", "the runtime's path is empty")
@@ -108,7 +113,9 @@ func (c *Class) setUser(w *writtenClass) error {
 	for i, text := range []string{uid, gid} {
 		id, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31) // runc takes no more
 		if err != nil && text != "root" {
-			return c.errorf("/user", `write numbers, such as 10001 or "10001:10001": the image would decide what a name means`, "%q is not a numeric user below 2147483648", w.User)
+			return c.errorf("/user",
+				`write numbers, such as 10001 or "10001:10001": the image would decide what a name means`,
+				"%q is not a numeric user below 2147483648", w.User)
 		}
 		ids[i] = uint32(id)
 	}
@@ -117,7 +124,8 @@ func (c *Class) setUser(w *writtenClass) error {
 }
 
 func (c *Class) setRoot(w *writtenClass) error {
-	if c.WritableRoot = w.Rootfs == "writable" || w.Rootfs == "read-write"; !c.WritableRoot && w.Rootfs != "read-only" {
+	c.WritableRoot = w.Rootfs == "writable" || w.Rootfs == "read-write"
+	if !c.WritableRoot && w.Rootfs != "read-only" {
 		return c.errorf("/rootfs", "write `rootfs: read-only`", "%q is not a kind of root file system", w.Rootfs)
 	}
 	return nil
@@ -130,7 +138,8 @@ func (c *Class) setEnv(w *writtenClass) error {
 	for _, name := range slices.Sorted(maps.Keys(w.Env)) {
 		// Neither is repeated: a NAME=value that was typed as a key would give the value away.
 		if !variableName.MatchString(name) || strings.ContainsRune(w.Env[name], 0) {
-			return c.errorf(document.Pointer("env", name), "write `NAME: value`, with letters, digits and underscores in the name", "this is not a valid variable")
+			return c.errorf(document.Pointer("env", name),
+				"write `NAME: value`, with letters, digits and underscores in the name", "this is not a valid variable")
 		}
 	}
 	return nil
@@ -140,7 +149,9 @@ func (c *Class) setChecks(w *writtenClass) error {
 	c.Smoke, c.Mandatory = w.Smoke, w.Mandatory
 	for i, command := range w.Smoke {
 		if len(command) == 0 || command[0] == "" {
-			return c.errorf(fmt.Sprintf("/smoke/%d", i), `write the program and its arguments, such as [python3, -c, "print(6*7)"]`, "this smoke command is empty")
+			return c.errorf(fmt.Sprintf("/smoke/%d", i),
+				`write the program and its arguments, such as [python3, -c, "print(6*7)"]`,
+				"this smoke command is empty")
 		}
 	}
 	return nil

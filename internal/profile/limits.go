@@ -25,10 +25,16 @@ func (c *Class) setLimits(w *writtenClass) error {
 		inRange    bool
 	}{
 		// A limit of zero or less is read, and fails its control as "no limit".
-		{"cpu", "a number of CPUs from 0.01 to 4096", c.Limits.CPU <= 0 || c.Limits.CPU >= 0.01 && c.Limits.CPU <= 4096},
+		{
+			"cpu", "a number of CPUs from 0.01 to 4096", c.Limits.CPU <= 0 ||
+				c.Limits.CPU >= 0.01 && c.Limits.CPU <= 4096,
+		},
 		{"memory", "a size of 1MiB or more, with its unit", c.Limits.Memory == 0 || c.Limits.Memory >= spec.MiB},
 		{"pids", fmt.Sprintf("a number from 1 to %d", mostPids), c.Limits.Pids >= 1 && c.Limits.Pids <= mostPids},
-		{"hostPids", fmt.Sprintf("a number up to %d", hostPidsPerPid*mostPids), c.Limits.HostPids <= hostPidsPerPid*mostPids},
+		{
+			"hostPids", fmt.Sprintf("a number up to %d", hostPidsPerPid*mostPids),
+			c.Limits.HostPids <= hostPidsPerPid*mostPids,
+		},
 		{"wall", "a time of up to 720h", time.Duration(c.Limits.Wall) <= 720*time.Hour},
 		{"artifacts", "a number up to 1000000", c.Limits.Artifacts <= 1_000_000},
 	} {
@@ -45,9 +51,11 @@ func (c *Class) setWritable(w *writtenClass) error {
 		at := fmt.Sprintf("/writable/%d", i)
 		place.Path = path.Clean(place.Path)
 		if problem := CanBeWritable(place.Path, c.Writable); problem != "" {
-			return c.errorf(at+"/path", "write an absolute path of its own, outside the other mounts, such as /workspace", "%s", problem)
+			return c.errorf(at+"/path",
+				"write an absolute path of its own, outside the other mounts, such as /workspace", "%s", problem)
 		} else if !slices.Contains(kinds, place.Kind) {
-			return c.errorf(at+"/kind", document.Suggest(place.Kind, kinds), "%q is not a kind of writable mount", place.Kind)
+			return c.errorf(at+"/kind", document.Suggest(place.Kind, kinds), "%q is not a kind of writable mount",
+				place.Kind)
 		}
 		c.Writable = append(c.Writable, place)
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/check"
-
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/document"
@@ -29,17 +28,21 @@ func (c *Class) setMutations(w *writtenClass) error {
 		at := fmt.Sprintf("/mutations/%d", i)
 		switch {
 		case !mutationID.MatchString(written.ID) || len(written.ID) > 63:
-			return c.errorf(at+"/id", "use up to 63 lower-case letters, digits and single dashes, such as big-memory", "%q cannot be the id of a mutation", written.ID)
+			return c.errorf(at+"/id", "use up to 63 lower-case letters, digits and single dashes, such as big-memory",
+				"%q cannot be the id of a mutation", written.ID)
 		case c.isTaken(written.ID):
 			return c.errorf(at+"/id", "choose another id", "there is already a mutation called %s", written.ID)
 		case written.Set == nil || len(written.Set.Entries) == 0:
-			return c.errorf(at+"/set", "add an edit, such as `set: {/oci/root/readonly: false}`", "the mutation %s edits nothing", written.ID)
+			return c.errorf(at+"/set", "add an edit, such as `set: {/oci/root/readonly: false}`",
+				"the mutation %s edits nothing", written.ID)
 		case len(written.DeniedBy) == 0:
-			return c.errorf(at+"/denied-by", "list them, such as `denied-by: [memory]`", "the mutation %s does not say which controls deny it", written.ID)
+			return c.errorf(at+"/denied-by", "list them, such as `denied-by: [memory]`",
+				"the mutation %s does not say which controls deny it", written.ID)
 		}
 		for j, id := range written.DeniedBy {
 			if _, known := control.Find(id); !known {
-				return c.errorf(fmt.Sprintf("%s/denied-by/%d", at, j), document.Suggest(id, control.IDs()), "there is no control %q", id)
+				return c.errorf(fmt.Sprintf("%s/denied-by/%d", at, j), document.Suggest(id, control.IDs()),
+					"there is no control %q", id)
 			}
 		}
 		edits, err := c.decodeEdits(written.Set)
@@ -56,7 +59,9 @@ func (c *Class) setMutations(w *writtenClass) error {
 
 // isTaken leaves out the mutations of later revisions, so that an upgrade never makes a profile invalid.
 func (c *Class) isTaken(id string) bool {
-	return slices.ContainsFunc(c.AllMutations(), func(m mutation.Mutation) bool { return m.ID == id && m.Since <= check.First })
+	return slices.ContainsFunc(c.AllMutations(), func(m mutation.Mutation) bool {
+		return m.ID == id && m.Since <= check.First
+	})
 }
 
 // decodeEdits tries each edit at once, so that a mistyped pointer is reported where it was written.

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/check/control"
-
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
@@ -54,7 +53,8 @@ func (c *Class) settingFor(launch *spec.Spec, pointer string) string {
 	}
 	if index, ok := indexIn("/oci/mounts"); ok {
 		destination := launch.OCI.Mounts[index].Destination
-		return fmt.Sprintf("/writable/%d", slices.IndexFunc(c.Writable, func(w spec.Writable) bool { return w.Path == destination }))
+		return fmt.Sprintf("/writable/%d",
+			slices.IndexFunc(c.Writable, func(w spec.Writable) bool { return w.Path == destination }))
 	}
 	if index, ok := indexIn("/oci/process/env"); ok {
 		name, _, _ := strings.Cut(launch.Process().Env[index], "=")

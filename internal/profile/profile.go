@@ -75,7 +75,8 @@ func Decode(path string, root *document.Node) (*Profile, error) {
 	}
 	// The version goes first, since a later one may have keys that this release would call mistakes.
 	if given := root.Get("version"); given != nil && strings.TrimSuffix(given.Text, ".0") != version {
-		return nil, given.Errorf("write `version: 1`, or use a later sandvet", "this release reads version 1 of the profile, not %q", given.Text)
+		return nil, given.Errorf("write `version: 1`, or use a later sandvet",
+			"this release reads version 1 of the profile, not %q", given.Text)
 	}
 	var written struct {
 		Version string         `json:"version"`
@@ -89,9 +90,11 @@ func Decode(path string, root *document.Node) (*Profile, error) {
 	case written.Version == "":
 		return nil, root.Errorf("add `version: 1`", "the profile has no version")
 	case strings.TrimSpace(written.Policy) == "":
-		return nil, verdict.BadInput(root.Locate("/policy"), "the profile has no policy", "name the reviewed version of this policy, such as `policy: 2026-12-r1`")
+		return nil, verdict.BadInput(root.Locate("/policy"), "the profile has no policy",
+			"name the reviewed version of this policy, such as `policy: 2026-12-r1`")
 	case written.Classes == nil || len(written.Classes.Entries) == 0:
-		return nil, verdict.BadInput(root.Locate("/classes"), "the profile has no classes", "add `classes: {NAME: {image: IMAGE}}`")
+		return nil, verdict.BadInput(root.Locate("/classes"), "the profile has no classes",
+			"add `classes: {NAME: {image: IMAGE}}`")
 	}
 
 	dir, err := sys.RealPath(filepath.Dir(path))
@@ -121,7 +124,8 @@ func (p *Profile) Select(name string) ([]*Class, error) {
 	case index >= 0:
 		return p.Classes[index : index+1], nil
 	default:
-		return nil, verdict.BadInput(verdict.Position{File: p.Path}, fmt.Sprintf("there is no class %q", name), document.Suggest(name, names))
+		return nil, verdict.BadInput(verdict.Position{File: p.Path}, fmt.Sprintf("there is no class %q", name),
+			document.Suggest(name, names))
 	}
 }
 
@@ -132,7 +136,8 @@ func (p *Profile) SelectOne(name string) (*Class, error) {
 		return nil, err
 	}
 	if len(classes) > 1 {
-		return nil, verdict.BadInput(verdict.Position{File: p.Path}, "the profile has several classes", "choose one, as in --class "+classes[0].Name)
+		return nil, verdict.BadInput(verdict.Position{File: p.Path}, "the profile has several classes",
+			"choose one, as in --class "+classes[0].Name)
 	}
 	return classes[0], nil
 }

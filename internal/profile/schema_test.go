@@ -34,11 +34,13 @@ func sameKeys(t *testing.T, schema *document.Node, written reflect.Type, where s
 		for _, field := range reflect.VisibleFields(written) {
 			if key := field.Tag.Get("json"); key != "" {
 				fields[key] = true
-				assert.Check(t, schema.Get("properties", key, "description").String() != "", "the schema does not describe %s/%s", where, key)
+				assert.Check(t, schema.Get("properties", key, "description").String() != "",
+					"the schema does not describe %s/%s", where, key)
 				sameKeys(t, schema.Get("properties", key), field.Type, where+"/"+key)
 			}
 		}
-		assert.Check(t, is.Len(schema.Get("properties").Fields(), len(fields)), "%s has %v", where, slices.Sorted(maps.Keys(fields)))
+		assert.Check(t, is.Len(schema.Get("properties").Fields(), len(fields)), "%s has %v", where,
+			slices.Sorted(maps.Keys(fields)))
 	}
 }
 
@@ -81,16 +83,22 @@ func defaultsIn(schema *document.Node) map[string]any {
 func TestSchemaStatesTheRealDefaults(t *testing.T) {
 	class := defaultsIn(classSchema)
 	class["image"] = Defaults().Image
-	text := fmt.Sprintf(`{"version": 1, "policy": "example", "classes": {"example": %s}}`, testkit.Must(json.Marshal(class)))
+	text := fmt.Sprintf(`{"version": 1, "policy": "example", "classes": {"example": %s}}`,
+		testkit.Must(json.Marshal(class)))
 	read := testkit.Must(Decode(DefaultPath, testkit.Must(document.FromJSON([]byte(text)))))
 	assert.DeepEqual(t, read.Classes[0].Class, Defaults().Class)
 }
 
 func TestSchemaTakesTheExampleAndNoTypo(t *testing.T) {
 	compiler := jsonschema.NewCompiler()
-	assert.NilError(t, compiler.AddResource("schema.json", testkit.Must(jsonschema.UnmarshalJSON(bytes.NewReader(Schema)))))
+	assert.NilError(t, compiler.AddResource("schema.json",
+		testkit.Must(jsonschema.UnmarshalJSON(bytes.NewReader(Schema)))))
 	schema := testkit.Must(compiler.Compile("schema.json"))
-	example := testkit.Must(json.Marshal(testkit.Must(document.ReadFile("../../suites/python-offline-small/sandvet.yaml", "")).Plain()))
+	example := testkit.Must(
+		json.Marshal(testkit.Must(document.ReadFile("../../suites/python-offline-small/sandvet.yaml", "")).Plain()))
 	assert.NilError(t, schema.Validate(testkit.Must(jsonschema.UnmarshalJSON(bytes.NewReader(example)))))
-	assert.ErrorContains(t, schema.Validate(testkit.Must(jsonschema.UnmarshalJSON(bytes.NewReader(bytes.Replace(example, []byte("hostPids"), []byte("hostpids"), 1))))), "hostpids")
+	assert.ErrorContains(t,
+		schema.Validate(testkit.Must(
+			jsonschema.UnmarshalJSON(
+				bytes.NewReader(bytes.Replace(example, []byte("hostPids"), []byte("hostpids"), 1))))), "hostpids")
 }

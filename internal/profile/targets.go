@@ -54,13 +54,20 @@ var wordsInID = regexp.MustCompile(`[a-z0-9]+`)
 func (c *Class) setTargets(w *writtenClass) error {
 	for i, written := range w.Targets {
 		at := fmt.Sprintf("/targets/%d", i)
-		target := Target{Files: written.Files, Command: written.Command, Context: written.Context, Workload: written.Workload, Position: c.Locate(at)}
+		target := Target{
+			Files: written.Files, Command: written.Command, Context: written.Context, Workload: written.Workload,
+			Position: c.Locate(at),
+		}
 		if written.File != "" {
 			target.Files = []string{written.File}
 		}
-		sources := slices.DeleteFunc([]bool{written.File != "", len(written.Files) > 0, len(written.Command) > 0}, func(given bool) bool { return !given })
-		if len(sources) != 1 || slices.Contains(slices.Concat(target.Files, target.Context, target.Command[:min(1, len(target.Command))]), "") {
-			return c.errorf(at, "give it exactly one of `file: PATH`, `files: [BASE, OVERRIDE]` and `command: [PROGRAM, ...]`", "this target does not say what to read")
+		sources := slices.DeleteFunc([]bool{written.File != "", len(written.Files) > 0, len(written.Command) > 0},
+			func(given bool) bool { return !given })
+		names := slices.Concat(target.Files, target.Context, target.Command[:min(1, len(target.Command))])
+		if len(sources) != 1 || slices.Contains(names, "") {
+			return c.errorf(at,
+				"give it exactly one of `file: PATH`, `files: [BASE, OVERRIDE]` and `command: [PROGRAM, ...]`",
+				"this target does not say what to read")
 		}
 		for j, waiver := range written.Waivers {
 			read, err := c.readWaiver(fmt.Sprintf("%s/waivers/%d", at, j), waiver)
@@ -70,7 +77,8 @@ func (c *Class) setTargets(w *writtenClass) error {
 			target.Waivers = append(target.Waivers, read)
 		}
 		words := wordsInID.FindAllString(strings.ToLower("of "+target.Source()+" "+target.Workload), 17)[1:]
-		if target.ID = strings.Join(words, "-"); len(target.ID) > 100 || target.ID == "" {
+		target.ID = strings.Join(words, "-")
+		if len(target.ID) > 100 || target.ID == "" {
 			target.ID = "target"
 		}
 		for slices.ContainsFunc(c.Targets, func(other Target) bool { return other.ID == target.ID }) {
@@ -82,7 +90,10 @@ func (c *Class) setTargets(w *writtenClass) error {
 }
 
 func (c *Class) readWaiver(at string, written writtenWaiver) (verdict.Waiver, error) {
-	waiver := verdict.Waiver{Control: written.Control, Reason: strings.TrimSpace(written.Reason), Expires: written.Expires, Position: c.Locate(at)}
+	waiver := verdict.Waiver{
+		Control: written.Control, Reason: strings.TrimSpace(written.Reason), Expires: written.Expires,
+		Position: c.Locate(at),
+	}
 	if written.Match != nil {
 		waiver.Match = *written.Match
 	}
@@ -90,16 +101,20 @@ func (c *Class) readWaiver(at string, written writtenWaiver) (verdict.Waiver, er
 	_, badDate := time.Parse(time.DateOnly, waiver.Expires)
 	switch {
 	case !known:
-		return waiver, c.errorf(at+"/control", document.Suggest(waiver.Control, control.IDs()), "there is no control %q", waiver.Control)
+		return waiver, c.errorf(at+"/control", document.Suggest(waiver.Control, control.IDs()),
+			"there is no control %q", waiver.Control)
 	case !verdict.Waivable(waiver.Control):
-		return waiver, c.errorf(at+"/control", "remove the waiver, and name the runtime outright", "%s can never be waived: without it there may be no sandbox at all", waiver.Control)
+		return waiver, c.errorf(at+"/control", "remove the waiver, and name the runtime outright",
+			"%s can never be waived: without it there may be no sandbox at all", waiver.Control)
 	case waiver.Reason == "":
 		return waiver, c.errorf(at, "add `reason: ...`, for whoever reviews it", "this waiver gives no reason")
 	// An empty match would cover everything, which is the opposite of what was meant.
 	case waiver.Match == "" && c.setting(at).Get("match") != nil:
-		return waiver, c.errorf(at+"/match", "name a path, variable, port, capability or container, or remove it", "this waiver's match is empty")
+		return waiver, c.errorf(at+"/match", "name a path, variable, port, capability or container, or remove it",
+			"this waiver's match is empty")
 	case badDate != nil && c.setting(at).Get("expires") != nil:
-		return waiver, c.errorf(at+"/expires", "write the last day on which it counts, such as 2027-03-31", "this is not a date")
+		return waiver, c.errorf(at+"/expires", "write the last day on which it counts, such as 2027-03-31",
+			"this is not a date")
 	}
 	return waiver, nil
 }

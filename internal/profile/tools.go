@@ -27,9 +27,12 @@ func (c *Class) setTools(w *writtenClass) error {
 		at := document.Pointer("tools", name)
 		switch {
 		case !IsToolName(name):
-			return c.errorf(at, "use up to 63 lower-case letters and digits, with single dashes or underscores between them", "%q cannot be the name of a tool", name)
+			return c.errorf(at,
+				"use up to 63 lower-case letters and digits, with single dashes or underscores between them",
+				"%q cannot be the name of a tool", name)
 		case len(w.Tools[name].Deny) == 0:
-			return c.errorf(at, "list what it may not do, such as `deny: [write, network]`", "the tool %s is denied nothing", name)
+			return c.errorf(at, "list what it may not do, such as `deny: [write, network]`",
+				"the tool %s is denied nothing", name)
 		}
 		tool := confine.Tool{Name: name}
 		for i, text := range w.Tools[name].Deny {
@@ -48,13 +51,15 @@ func (c *Class) setTools(w *writtenClass) error {
 func (c *Class) Tool(name string) (confine.Tool, error) {
 	var names []string
 	for _, tool := range c.Tools {
-		if names = append(names, tool.Name); tool.Name == name {
+		names = append(names, tool.Name)
+		if tool.Name == name {
 			return tool, nil
 		}
 	}
 	// The name is not repeated: it came with a request, and could be anything.
 	if len(names) == 0 {
-		return confine.Tool{}, verdict.BadUsage("the class declares no tools", "add the tool under `tools` in the profile, and verify again")
+		return confine.Tool{}, verdict.BadUsage("the class declares no tools",
+			"add the tool under `tools` in the profile, and verify again")
 	}
 	return confine.Tool{}, verdict.BadUsage("the class has no such tool", "use one of: "+strings.Join(names, ", "))
 }

@@ -54,9 +54,13 @@ func (r *Report) JUnit() ([]byte, error) {
 	var suites []junitSuite
 	for _, problem := range r.inputProblems() {
 		name, message := safetext.Line(problem.Subject), safetext.Line(problem.Message+"; "+problem.Fix)
-		suites = append(suites, junitSuite{Name: name, Tests: 1, Failures: 1, Timestamp: r.Time.Format(time.RFC3339), Cases: []junitCase{
-			{Class: name + ".input", Name: "readable", Failure: &junitOutcome{Message: message, Type: "input", Text: message}},
-		}})
+		suites = append(suites,
+			junitSuite{Name: name, Tests: 1, Failures: 1, Timestamp: r.Time.Format(time.RFC3339), Cases: []junitCase{
+				{
+					Class: name + ".input", Name: "readable",
+					Failure: &junitOutcome{Message: message, Type: "input", Text: message},
+				},
+			}})
 	}
 	for i := range r.Subjects {
 		suites = append(suites, r.junitSuite(&r.Subjects[i]))
@@ -73,7 +77,8 @@ func (r *Report) junitSuite(subject *verdict.Subject) junitSuite {
 	suite := junitSuite{Name: safetext.Line(subject.Name), Timestamp: r.Time.Format(time.RFC3339)}
 	add := func(kind, id string, took float64, held, counts bool, outcome, message string) {
 		test := junitCase{Class: suite.Name + "." + kind, Name: id, Time: seconds(took)}
-		if message = safetext.Line(message); !held && counts {
+		message = safetext.Line(message)
+		if !held && counts {
 			test.Failure = &junitOutcome{Message: message, Type: outcome, Text: message}
 			suite.Failures++
 		} else if !held {
@@ -87,7 +92,8 @@ func (r *Report) junitSuite(subject *verdict.Subject) junitSuite {
 		for _, finding := range control.Findings {
 			findings = append(findings, fmt.Sprintf("%s: ", finding.Position)+finding.Message+"; "+finding.Fix)
 		}
-		add("control", control.ID, 0, control.Result == verdict.Pass, !control.Holds(isLive(subject)), resultOf(control), strings.Join(findings, ". "))
+		add("control", control.ID, 0, control.Result == verdict.Pass, !control.Holds(isLive(subject)),
+			resultOf(control), strings.Join(findings, ". "))
 	}
 	for i, waiver := range subject.Waivers {
 		add("waiver", fmt.Sprint(i+1), 0, false, false, "waiver", describeWaiver(waiver))
@@ -97,7 +103,8 @@ func (r *Report) junitSuite(subject *verdict.Subject) junitSuite {
 	}
 	for _, fixture := range subject.Fixtures {
 		message := strings.TrimSuffix(fixture.Message+"; "+fixture.Fix, "; ")
-		add("fixture", fixture.ID, fixture.Seconds, fixture.Verdict == verdict.Enforced, r.counts(fixture), string(fixture.Verdict), message)
+		add("fixture", fixture.ID, fixture.Seconds, fixture.Verdict == verdict.Enforced, r.counts(fixture),
+			string(fixture.Verdict), message)
 	}
 	add("verdict", "status", 0, subject.Status.Held(), true, string(subject.Status), statusOf(subject))
 	return suite

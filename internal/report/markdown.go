@@ -18,7 +18,8 @@ func (r *Report) Markdown() string {
 	const few = 20
 	for i := range r.Subjects {
 		if subject := &r.Subjects[i]; len(r.Subjects) <= few || !subject.Status.Held() {
-			p.Printf("- **%s** is **%s**: %s.", subject.Name, statusOf(subject), strings.ReplaceAll(meaning(subject), "`", ""))
+			p.Printf("- **%s** is **%s**: %s.", subject.Name, statusOf(subject),
+				strings.ReplaceAll(meaning(subject), "`", ""))
 		}
 	}
 	writeProblemTable(&p, "What failed", r.Problems())
@@ -37,10 +38,12 @@ func (r *Report) Markdown() string {
 
 func writeProblemTable(p *markdown.Page, title string, problems []Problem) {
 	if len(problems) > 0 {
-		p.Printf("\n### %s\n\n| Subject | Check | Where | What was seen | Fix |\n| --- | --- | --- | --- | --- |", title)
+		p.Printf("\n### %s\n\n| Subject | Check | Where | What was seen | Fix |\n| --- | --- | --- | --- | --- |",
+			title)
 	}
 	for _, problem := range problems {
-		p.Printf("| %s | %s | %s | %s | %s |", problem.Subject, problem.Title(), problem.Position, problem.Message, problem.Fix)
+		p.Printf("| %s | %s | %s | %s | %s |", problem.Subject, problem.Title(), problem.Position, problem.Message,
+			problem.Fix)
 	}
 }
 

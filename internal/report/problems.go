@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/check/control"
-
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -50,7 +49,8 @@ func (r *Report) Warnings() (warnings []Problem) {
 func warningsOf(subject *verdict.Subject) (warnings []Problem) {
 	for _, finding := range subject.Warnings {
 		warnings = append(warnings, Problem{
-			Subject: subject.Name, Kind: warningKind, ID: warningKind, Outcome: "warning: " + finding.Rule, Finding: finding,
+			Subject: subject.Name, Kind: warningKind, ID: warningKind, Outcome: "warning: " + finding.Rule,
+			Finding: finding,
 		})
 	}
 	return warnings
@@ -62,7 +62,8 @@ func (r *Report) inputProblems() (problems []Problem) {
 	for _, input := range r.Inputs {
 		if input.Problem != nil {
 			problems = append(problems, Problem{
-				Subject: input.File, Kind: "input", ID: "input", Outcome: "it could not be checked", Finding: *input.Problem,
+				Subject: input.File, Kind: "input", ID: "input", Outcome: "it could not be checked",
+				Finding: *input.Problem,
 			})
 		}
 	}
@@ -76,7 +77,9 @@ func isLive(subject *verdict.Subject) bool { return subject.Engine != "" }
 func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	add := func(kind, id, outcome string, finding verdict.Finding) {
 		finding.Position = cmp.Or(finding.Position, subject.Position)
-		problems = append(problems, Problem{Subject: subject.Name, Kind: kind, ID: id, Outcome: outcome, Finding: finding})
+		problems = append(problems, Problem{
+			Subject: subject.Name, Kind: kind, ID: id, Outcome: outcome, Finding: finding,
+		})
 	}
 	if subject.HostProblem != nil {
 		add("host", "host", "this host cannot run the fixtures", *subject.HostProblem)
@@ -84,7 +87,8 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	worstFirst := func(a, b verdict.Control) int { return cmp.Compare(control.Severity(b.ID), control.Severity(a.ID)) }
 	for _, outcome := range slices.SortedStableFunc(slices.Values(subject.Controls), worstFirst) {
 		for _, finding := range outcome.Findings {
-			lackedByHost := subject.HostProblem != nil && outcome.ID == verdict.BindingControl && finding.Rule == verdict.RuleUnpinned
+			lackedByHost := subject.HostProblem != nil && outcome.ID == verdict.BindingControl &&
+				finding.Rule == verdict.RuleUnpinned
 			if !lackedByHost && outcome.Objects(finding, isLive(subject)) {
 				add("control", outcome.ID, string(cmp.Or(finding.Result, outcome.Result)), finding)
 				problems[len(problems)-1].control = outcome.ID
@@ -93,13 +97,19 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	}
 	for _, mutation := range subject.Mutations {
 		if !mutation.Denied && (!mutation.NotRun || len(subject.FailedControls()) == 0) {
-			add("mutation", mutation.ID, mutationOutcome(mutation), verdict.Finding{Message: mutation.Message, Fix: mutationFix(mutation), Position: mutation.Position})
+			add("mutation", mutation.ID, mutationOutcome(mutation), verdict.Finding{
+				Message: mutation.Message, Fix: mutationFix(mutation), Position: mutation.Position,
+			})
 		}
 	}
-	for _, outcome := range []verdict.Verdict{verdict.NoEffect, verdict.Absent, verdict.NoPrivilege, verdict.Inconclusive, verdict.NotRun} {
+	for _, outcome := range []verdict.Verdict{
+		verdict.NoEffect, verdict.Absent, verdict.NoPrivilege, verdict.Inconclusive, verdict.NotRun,
+	} {
 		for _, fixture := range subject.Fixtures {
 			if fixture.Verdict == outcome && r.counts(fixture) && fixture.Fix != "" {
-				add("fixture", fixture.ID, string(outcome), verdict.Finding{Message: fixture.Message, Fix: fixture.Fix, Position: fixture.Position})
+				add("fixture", fixture.ID, string(outcome), verdict.Finding{
+					Message: fixture.Message, Fix: fixture.Fix, Position: fixture.Position,
+				})
 				problems[len(problems)-1].control = fixture.Control
 			}
 		}
@@ -112,7 +122,8 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 
 // counts reports whether a fixture counts towards the status.
 func (r *Report) counts(fixture verdict.Fixture) bool {
-	return fixture.Skipped != verdict.SkipFiltered && fixture.Skipped != verdict.SkipWaived && (fixture.Mandatory || slices.Contains(r.Only, fixture.ID))
+	return fixture.Skipped != verdict.SkipFiltered && fixture.Skipped != verdict.SkipWaived &&
+		(fixture.Mandatory || slices.Contains(r.Only, fixture.ID))
 }
 
 func mutationOutcome(mutation verdict.Mutation) string {

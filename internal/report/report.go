@@ -79,7 +79,8 @@ func (r *Report) Review() (problems []Problem, showsAll bool) {
 
 func (r *Report) isWhole() bool {
 	status, _ := verdict.Overall(r.Subjects, true, r.Inputs...)
-	if r.Host == nil || status != r.Status || status != verdict.Admitted && status != verdict.Waived || len(r.Only) > 0 {
+	if r.Host == nil || status != r.Status || status != verdict.Admitted && status != verdict.Waived ||
+		len(r.Only) > 0 {
 		return false
 	}
 	launched := false
@@ -150,7 +151,8 @@ func Format(name string) (Renderer, error) {
 	if renderer, ok := formats[name]; ok {
 		return renderer, nil
 	}
-	return nil, verdict.BadUsage(fmt.Sprintf("there is no format %q", name), document.Suggest(name, slices.Sorted(maps.Keys(formats))))
+	return nil, verdict.BadUsage(fmt.Sprintf("there is no format %q", name),
+		document.Suggest(name, slices.Sorted(maps.Keys(formats))))
 }
 
 // Write renders the report to a stream.

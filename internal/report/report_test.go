@@ -20,16 +20,33 @@ import (
 func sample(text string) *Report {
 	at := verdict.Position{File: "dir/sand vet.yaml", Line: 9, Column: 5}
 	result := New("r1", time.Date(2026, 12, 1, 3, 0, 0, 0, time.UTC), true, []verdict.Subject{{
-		Name: "task", Status: verdict.NotAdmitted, Denial: verdict.NotDemonstrated, Exit: 1, Position: at, Engine: "oci",
-		Image: "sha256:" + strings.Repeat("a", 64), ImageReference: "oci:" + text,
-		Runtime:   &verdict.Runtime{Path: "runsc", Files: map[string]string{"runsc": "sha256:b"}, Flags: []string{"--network=none"}},
-		Controls:  []verdict.Control{{ID: "user", Result: verdict.Pass, Findings: []verdict.Finding{}}},
-		Mutations: []verdict.Mutation{{ID: "root-user", Denied: true, Controls: []string{"user"}, Expected: []string{"user"}}},
+		Name: "task", Status: verdict.NotAdmitted, Denial: verdict.NotDemonstrated, Exit: 1, Position: at,
+		Engine: "oci",
+		Image:  "sha256:" + strings.Repeat("a", 64), ImageReference: "oci:" + text,
+		Runtime: &verdict.Runtime{
+			Path: "runsc", Files: map[string]string{"runsc": "sha256:b"}, Flags: []string{"--network=none"},
+		},
+		Controls: []verdict.Control{{ID: "user", Result: verdict.Pass, Findings: []verdict.Finding{}}},
+		Mutations: []verdict.Mutation{
+			{ID: "root-user", Denied: true, Controls: []string{"user"}, Expected: []string{"user"}},
+		},
 		Fixtures: []verdict.Fixture{
-			{ID: "write-root", Verdict: verdict.Enforced, Mandatory: true, Witness: verdict.Probe, Message: "EROFS", Seconds: 0.25},
-			{ID: "memory-hog", Control: "memory", Verdict: verdict.NoEffect, Mandatory: true, Witness: verdict.Host, Message: text, Fix: "fix it", Scaled: "memory 1GiB tested as 128MiB", Position: at},
-			{ID: "checkpoint-restore", Verdict: verdict.Inconclusive, Witness: verdict.Probe, Message: "no restore", Fix: "none needed"},
-			{ID: "smoke", Verdict: verdict.NotRun, Skipped: verdict.SkipBlocked, Mandatory: true, Witness: verdict.Host, Message: "another failed"},
+			{
+				ID: "write-root", Verdict: verdict.Enforced, Mandatory: true, Witness: verdict.Probe, Message: "EROFS",
+				Seconds: 0.25,
+			},
+			{
+				ID: "memory-hog", Control: "memory", Verdict: verdict.NoEffect, Mandatory: true, Witness: verdict.Host,
+				Message: text, Fix: "fix it", Scaled: "memory 1GiB tested as 128MiB", Position: at,
+			},
+			{
+				ID: "checkpoint-restore", Verdict: verdict.Inconclusive, Witness: verdict.Probe, Message: "no restore",
+				Fix: "none needed",
+			},
+			{
+				ID: "smoke", Verdict: verdict.NotRun, Skipped: verdict.SkipBlocked, Mandatory: true,
+				Witness: verdict.Host, Message: "another failed",
+			},
 		},
 		Notes: []string{text},
 	}})
@@ -49,9 +66,15 @@ func TestStepsAndWarningsInTheSummary(t *testing.T) {
 	subject.Warnings = []verdict.Finding{{Rule: "tag-moved", Message: "it moved", Fix: "lock it"}}
 	subject.Fixtures[1].Evidence = map[string]any{"touched": 201326592.0, "killed": false}
 	subject.Fixtures[1].Steps = []verdict.Step{
-		{Step: "baseline", Claim: "it can touch more", Key: "touched", Held: true}, {Step: "applied", Claim: "the limit is set", Key: "limit"}, {Step: "denied", Claim: "it dies", Key: "killed"},
+		{
+			Step: "baseline", Claim: "it can touch more", Key: "touched", Held: true,
+		}, {Step: "applied", Claim: "the limit is set", Key: "limit"},
+		{Step: "denied", Claim: "it dies", Key: "killed"},
 	}
-	for _, row := range []string{"| yes | touched = 201326592 |", "| the limit is set | **not shown** |", "| **no** | killed = false |", "| it moved | lock it |"} {
+	for _, row := range []string{
+		"| yes | touched = 201326592 |", "| the limit is set | **not shown** |", "| **no** | killed = false |",
+		"| it moved | lock it |",
+	} {
 		assert.Check(t, is.Contains(result.Markdown(), row))
 	}
 	assert.Check(t, is.Contains(result.Text(false), "warning: tag-moved"))
@@ -72,13 +95,16 @@ func TestAStoredReportLoads(t *testing.T) {
 }
 
 func TestHostileTextStaysText(t *testing.T) {
-	hostile := sample("x\n::error::a\r##[error]b\x1b[2J\x00 " + strings.Repeat("wrap ::add-mask::c ", 20) + "</details><script>|[l](u)]]>")
+	hostile := sample("x\n::error::a\r##[error]b\x1b[2J\x00 " + strings.Repeat("wrap ::add-mask::c ", 20) +
+		"</details><script>|[l](u)]]>")
 	for line := range strings.Lines(render(hostile, "text")) {
-		assert.Check(t, !strings.HasPrefix(strings.TrimSpace(line), "::") && !strings.Contains(line, "##[") && !strings.ContainsAny(line, "\r\x1b\x00"), line)
+		assert.Check(t, !strings.HasPrefix(strings.TrimSpace(line), "::") && !strings.Contains(line, "##[") &&
+			!strings.ContainsAny(line, "\r\x1b\x00"), line)
 	}
 	markdown := render(hostile, "markdown")
 	assert.Equal(t, strings.Count(markdown, "\n"), strings.Count(render(sample("x"), "markdown"), "\n"))
-	assert.Check(t, !strings.Contains(markdown, "<script>") && !strings.Contains(markdown, "[l](u)") && strings.Count(markdown, "</details>") == 3)
+	assert.Check(t, !strings.Contains(markdown, "<script>") && !strings.Contains(markdown, "[l](u)") &&
+		strings.Count(markdown, "</details>") == 3)
 
 	var junit struct {
 		Failures []string `xml:"testsuite>testcase>failure"`

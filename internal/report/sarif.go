@@ -26,13 +26,18 @@ func (r *Report) SARIF() ([]byte, error) {
 		for _, waiver := range subject.Waivers {
 			problems = append(problems, Problem{
 				Subject: subject.Name, Kind: "waiver", ID: waiver.Control, Outcome: waiver.State,
-				Finding: verdict.Finding{Message: waiver.Reason, Fix: "review it again in time", Position: waiver.Position},
+				Finding: verdict.Finding{
+					Message: waiver.Reason, Fix: "review it again in time", Position: waiver.Position,
+				},
 			})
 		}
 	}
 	notices := []object{}
 	if len(problems) > mostResults {
-		notices = append(notices, object{"level": "warning", "message": sarifText(fmt.Sprintf("Only the %d worst of %d results fit.", mostResults, len(problems)))})
+		notices = append(notices, object{
+			"level":   "warning",
+			"message": sarifText(fmt.Sprintf("Only the %d worst of %d results fit.", mostResults, len(problems))),
+		})
 		slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Compare(b.severity(), a.severity()) })
 	}
 	rules, results, described := []object{}, []object{}, map[string]bool{}
@@ -48,18 +53,25 @@ func (r *Report) SARIF() ([]byte, error) {
 		line, column := max(problem.Line, 1), max(problem.Column, 1)
 		results = append(results, object{
 			"ruleId": id, "level": level,
-			"message": sarifText(problem.Subject + ": " + problem.Title() + ": " + problem.Message + "; " + problem.Fix),
+			"message": sarifText(problem.Subject + ": " + problem.Title() + ": " + problem.Message + "; " +
+				problem.Fix),
 			"locations": []object{{"physicalLocation": object{
 				"artifactLocation": object{"uri": sarifURI(problem.File)},
-				"region":           object{"startLine": line, "startColumn": column, "endLine": line, "endColumn": column + 1},
+				"region": object{
+					"startLine": line, "startColumn": column, "endLine": line, "endColumn": column + 1,
+				},
 			}}},
 		})
 	}
 	return document.JSON(object{
 		"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0",
 		"runs": []object{{
-			"tool": object{"driver": object{"name": "sandvet", "version": r.Sandvet, "rules": rules}}, "results": results, "columnKind": "unicodeCodePoints",
-			"invocations": []object{{"executionSuccessful": !verdict.AnyProblem(r.Inputs), "toolExecutionNotifications": notices}},
+			"tool": object{
+				"driver": object{"name": "sandvet", "version": r.Sandvet, "rules": rules},
+			}, "results": results, "columnKind": "unicodeCodePoints",
+			"invocations": []object{
+				{"executionSuccessful": !verdict.AnyProblem(r.Inputs), "toolExecutionNotifications": notices},
+			},
 		}},
 	})
 }
@@ -74,12 +86,16 @@ func sarifRule(id string, problem Problem) object {
 	}
 	return object{
 		"id": id, "shortDescription": sarifText(short), "fullDescription": sarifText(full),
-		"help":       sarifText("Each result gives its fix. For a control, mutation or fixture, `sandvet explain " + problem.ID + "` says more."),
-		"properties": object{"security-severity": fmt.Sprintf("%.1f", problem.severity()), "tags": []string{"security"}},
+		"help": sarifText("Each result gives its fix. For a control, mutation or fixture, `sandvet explain " +
+			problem.ID + "` says more."),
+		"properties": object{
+			"security-severity": fmt.Sprintf("%.1f", problem.severity()), "tags": []string{"security"},
+		},
 	}
 }
 
-// sarifURI is relative to the working folder where it can be, and names no link, since code scanning would drop the result.
+// sarifURI is relative to the working folder where it can be, and names no link, since code scanning would drop the
+// result.
 func sarifURI(file string) string {
 	if isStream(file) || file == "" {
 		return url.PathEscape(cmp.Or(strings.Trim(file, "<>"), "sandvet.yaml"))

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/support/safetext"
-
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -23,13 +22,21 @@ func (r *Report) factsOf(subject *verdict.Subject) (facts []fact) {
 		facts = append(facts, fact{"class", subject.Class})
 	}
 	if subject.ImageReference != "" {
-		facts = append(facts, fact{"image", strings.TrimSpace(subject.ImageReference + "  " + spec.ShortDigest(subject.Image))})
+		facts = append(facts, fact{
+			"image", strings.TrimSpace(subject.ImageReference + "  " + spec.ShortDigest(subject.Image)),
+		})
 	}
 	if runtime := subject.Runtime; runtime != nil {
-		facts = append(facts, fact{"runtime", fmt.Sprintf("%s %s  (files hashed: %d)", runtime.Path, strings.Join(runtime.Flags, " "), len(runtime.Files))})
+		facts = append(facts, fact{
+			"runtime", fmt.Sprintf("%s %s  (files hashed: %d)", runtime.Path, strings.Join(runtime.Flags, " "),
+				len(runtime.Files)),
+		})
 	}
 	if host := r.Host; host != nil && host.Cgroup != "" && isLive(subject) {
-		facts = append(facts, fact{"host", strings.TrimSuffix(fmt.Sprintf("%s, Linux %s, cgroup %s, Docker %s", host.Name, host.Kernel, host.Cgroup, host.Docker), ", Docker ")})
+		facts = append(facts, fact{
+			"host", strings.TrimSuffix(fmt.Sprintf("%s, Linux %s, cgroup %s, Docker %s", host.Name, host.Kernel,
+				host.Cgroup, host.Docker), ", Docker "),
+		})
 	}
 	if len(subject.Controls) > 0 {
 		facts = append(facts, fact{"controls", tallyControls(subject.Controls)})
@@ -139,7 +146,8 @@ func (r *Report) tallyFixtures(fixtures []verdict.Fixture) string {
 		case fixture.Skipped == verdict.SkipWaived:
 			waived++
 		case r.counts(fixture):
-			if counted++; fixture.Verdict == verdict.Enforced {
+			counted++
+			if fixture.Verdict == verdict.Enforced {
 				enforced++
 			} else if !fixture.Started() {
 				blocked, obstacle = blocked+1, fixture.Message

@@ -27,7 +27,8 @@ type screen struct {
 }
 
 func (s *screen) paint(colour, text string) string {
-	if text = safetext.Line(text); !s.colour || colour == plain {
+	text = safetext.Line(text)
+	if !s.colour || colour == plain {
 		return text
 	}
 	return "\x1b[" + colour + "m" + text + "\x1b[0m"
@@ -143,7 +144,8 @@ func writeControls(s *screen, controls []verdict.Control) {
 			} else if control.Holds(false) {
 				colour = yellow
 			}
-			cells = append(cells, s.paint(colour, fmt.Sprintf("%-10s", resultOf(control))), s.paint(plain, fmt.Sprintf("%-20s", control.ID)))
+			cells = append(cells, s.paint(colour, fmt.Sprintf("%-10s", resultOf(control))),
+				s.paint(plain, fmt.Sprintf("%-20s", control.ID)))
 		}
 		s.line(cells...)
 	}
@@ -169,7 +171,8 @@ func (r *Report) writeFixtures(s *screen, fixtures []verdict.Fixture) {
 		if colour != green {
 			detail = safetext.Shorten(detail, textWidth-45) // all of it follows below, or is in the JSON
 		}
-		s.line("  ", s.paint(plain, fmt.Sprintf("%-20s", fixture.ID)), s.paint(colour, fmt.Sprintf("%-14s", fixture.Verdict)),
+		s.line("  ", s.paint(plain, fmt.Sprintf("%-20s", fixture.ID)),
+			s.paint(colour, fmt.Sprintf("%-14s", fixture.Verdict)),
 			s.paint(plain, fmt.Sprintf("%-9s", fixture.Witness)+detail))
 	}
 }

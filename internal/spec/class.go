@@ -111,7 +111,9 @@ func (c *Class) process() *specs.Process {
 		Cwd:             "/",
 		Capabilities:    &specs.LinuxCapabilities{},
 		NoNewPrivileges: true,
-		Rlimits:         []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Hard: openFiles, Soft: openFiles}, {Type: "RLIMIT_CORE"}},
+		Rlimits: []specs.POSIXRlimit{
+			{Type: "RLIMIT_NOFILE", Hard: openFiles, Soft: openFiles}, {Type: "RLIMIT_CORE"},
+		},
 	}
 	if first := slices.IndexFunc(c.Writable, func(w Writable) bool { return w.Kind == Volume }); first >= 0 {
 		process.Cwd = c.Writable[first].Path

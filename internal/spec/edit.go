@@ -45,17 +45,21 @@ func (s *Spec) SetRlimit(rlimit specs.POSIXRlimit) {
 
 // Grant puts capabilities in all five sets, which is what a user other than root needs to keep them across exec.
 func (s *Spec) Grant(names ...string) {
-	s.OCI.Process.Capabilities = &specs.LinuxCapabilities{Bounding: names, Effective: names, Inheritable: names, Permitted: names, Ambient: names}
+	s.OCI.Process.Capabilities = &specs.LinuxCapabilities{
+		Bounding: names, Effective: names, Inheritable: names, Permitted: names, Ambient: names,
+	}
 }
 
 // DropNamespace makes the task share a kind of namespace with whoever starts the runtime.
 func (s *Spec) DropNamespace(kind specs.LinuxNamespaceType) {
-	s.OCI.Linux.Namespaces = slices.DeleteFunc(s.OCI.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == kind })
+	s.OCI.Linux.Namespaces = slices.DeleteFunc(s.OCI.Linux.Namespaces,
+		func(ns specs.LinuxNamespace) bool { return ns.Type == kind })
 }
 
 // Bind mounts a host path into the sandbox.
 func (s *Spec) Bind(source, destination string, options ...string) {
 	s.OCI.Mounts = append(s.OCI.Mounts, specs.Mount{
-		Destination: destination, Type: "bind", Source: source, Options: append([]string{"bind", "nosuid", "nodev"}, options...),
+		Destination: destination, Type: "bind", Source: source,
+		Options: append([]string{"bind", "nosuid", "nodev"}, options...),
 	})
 }

@@ -72,7 +72,8 @@ func ParseAllowed(text string) (allowed Destination, wildcard bool, err error) {
 func (e *Egress) Allows(wanted Destination) bool {
 	for _, entry := range e.Allow {
 		allowed, wildcard, err := ParseAllowed(entry)
-		if err == nil && allowed.Port == wanted.Port && (!wildcard && wanted.Name == allowed.Name || wildcard && strings.HasSuffix(wanted.Name, "."+allowed.Name)) {
+		if err == nil && allowed.Port == wanted.Port &&
+			(!wildcard && wanted.Name == allowed.Name || wildcard && strings.HasSuffix(wanted.Name, "."+allowed.Name)) {
 			return true
 		}
 	}

@@ -40,7 +40,8 @@ const (
 // AllowsFlag adds to the allowlist what only some specs need. A task that has the broker needs gVisor's own network
 // stack. Somebody else's engine decides on the network itself, and may name cgroups as systemd does.
 func (s *Spec) AllowsFlag(f Flag) bool {
-	return f.Allowed() || f == Flag{"network", OwnStack} && (s.Foreign || s.Egress != nil) || f.Name == "systemd-cgroup" && s.Foreign
+	return f.Allowed() || f == Flag{"network", OwnStack} && (s.Foreign || s.Egress != nil) ||
+		f.Name == "systemd-cgroup" && s.Foreign
 }
 
 // ParseFlag reads a flag as Go's flag package does: one dash or two, and a bare name means true.
@@ -70,8 +71,9 @@ func (r Runtime) Flag(name string) (value string, index int) {
 // WithLauncherFlags appends the flags that every launch needs. One that is already set is not overridden: a harmful
 // value should fail its control, not vanish.
 func WithLauncherFlags(flags []string, network string) []string {
-	return slices.Concat(flags, slices.DeleteFunc([]string{"--oci-seccomp", "--network=" + network}, func(needed string) bool {
-		_, index := Runtime{Flags: flags}.Flag(ParseFlag(needed).Name)
-		return index >= 0
-	}))
+	return slices.Concat(flags,
+		slices.DeleteFunc([]string{"--oci-seccomp", "--network=" + network}, func(needed string) bool {
+			_, index := Runtime{Flags: flags}.Flag(ParseFlag(needed).Name)
+			return index >= 0
+		}))
 }

@@ -24,7 +24,9 @@ const GuestPath = ScaffoldDir + "/guest"
 
 // Mount returns the OCI form of a writable place.
 func (w Writable) Mount() specs.Mount {
-	mount := specs.Mount{Destination: w.Path, Type: w.Kind, Options: []string{"nosuid", "nodev", fmt.Sprintf("size=%d", w.Size)}}
+	mount := specs.Mount{
+		Destination: w.Path, Type: w.Kind, Options: []string{"nosuid", "nodev", fmt.Sprintf("size=%d", w.Size)},
+	}
 	if w.Kind == Tmpfs {
 		mount.Source = Tmpfs
 		mount.Options = append(mount.Options, "mode=1777")
@@ -35,7 +37,10 @@ func (w Writable) Mount() specs.Mount {
 func systemMounts() []specs.Mount {
 	return []specs.Mount{
 		{Destination: "/proc", Type: "proc", Source: "proc", Options: []string{"nosuid", "noexec", "nodev"}},
-		{Destination: "/dev", Type: Tmpfs, Source: Tmpfs, Options: []string{"nosuid", "noexec", "mode=755", "size=65536"}},
+		{
+			Destination: "/dev", Type: Tmpfs, Source: Tmpfs,
+			Options: []string{"nosuid", "noexec", "mode=755", "size=65536"},
+		},
 		{Destination: "/sys", Type: "sysfs", Source: "sysfs", Options: []string{"nosuid", "noexec", "nodev", "ro"}},
 	}
 }

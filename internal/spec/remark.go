@@ -22,7 +22,9 @@ type Remark struct {
 
 // Covers reports whether the remark stands in place of a finding.
 func (r Remark) Covers(rule, field string) bool {
-	return slices.ContainsFunc(r.Replaces, func(replaced string) bool { return replaced == rule || strings.HasPrefix(field+"/", replaced+"/") })
+	return slices.ContainsFunc(r.Replaces, func(replaced string) bool {
+		return replaced == rule || strings.HasPrefix(field+"/", replaced+"/")
+	})
 }
 
 // Names returns what a waiver can call the thing at a JSON pointer: a mount's two paths, a variable's name, and so on.
@@ -36,9 +38,11 @@ func (s *Spec) Names(pointer string) []string {
 	}
 	switch list {
 	case "/oci/mounts":
-		// Where it is mounted does not say what a host path or a disk gives, so that name counts only while the task cannot write there.
+		// Where it is mounted does not say what a host path or a disk gives, so that name counts only while the task
+		// cannot write there.
 		mount := s.OCI.Mounts[index]
-		if isOutside := IsBind(mount) || mount.Source != "" && mount.Type != Tmpfs && mount.Type != Volume; !isOutside || slices.Contains(mount.Options, "ro") {
+		isOutside := IsBind(mount) || mount.Source != "" && mount.Type != Tmpfs && mount.Type != Volume
+		if !isOutside || slices.Contains(mount.Options, "ro") {
 			return []string{mount.Source, mount.Destination}
 		}
 		return []string{s.OCI.Mounts[index].Source}
@@ -49,7 +53,8 @@ func (s *Spec) Names(pointer string) []string {
 	case "/secrets/references":
 		return nameIn(s.Secrets.References)
 	case "/ports":
-		return append(strings.FieldsFunc(s.Ports[index], func(c rune) bool { return c == ':' || c == '/' }), s.Ports[index])
+		return append(strings.FieldsFunc(s.Ports[index], func(c rune) bool { return c == ':' || c == '/' }),
+			s.Ports[index])
 	case "/oci/linux/devices":
 		return []string{s.Linux().Devices[index].Path}
 	case "/oci/linux/sysctl":

@@ -12,7 +12,8 @@ import (
 func TestSeccompAllowsNothingThatMobyRefuses(t *testing.T) {
 	var allowed []string
 	for _, rule := range moby.DefaultProfile().Syscalls {
-		if rule.Action == specs.ActAllow && len(rule.Args) == 0 && (rule.Includes == nil || len(rule.Includes.Caps) == 0) {
+		if rule.Action == specs.ActAllow && len(rule.Args) == 0 &&
+			(rule.Includes == nil || len(rule.Includes.Caps) == 0) {
 			allowed = append(allowed, rule.Names...)
 		}
 	}

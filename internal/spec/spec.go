@@ -91,7 +91,8 @@ type Evidence struct {
 
 // Decode reads a launch spec that `sandvet render` printed.
 func Decode(root *document.Node) (*Spec, error) {
-	if err := root.CheckSchema(Schema, "a launch spec", "give a profile, or a file that `sandvet render` printed"); err != nil {
+	err := root.CheckSchema(Schema, "a launch spec", "give a profile, or a file that `sandvet render` printed")
+	if err != nil {
 		return nil, err
 	}
 	spec := &Spec{Origin: root.Locate}

@@ -8,19 +8,25 @@ import (
 )
 
 func TestParseSize(t *testing.T) {
-	for _, text := range []string{"768MiB", "768Mi", "768m", "768MB", "768 mib", "0.75GiB", "805306368", "805306368B", " 786432k "} {
+	for _, text := range []string{
+		"768MiB", "768Mi", "768m", "768MB", "768 mib", "0.75GiB", "805306368", "805306368B", " 786432k ",
+	} {
 		size, err := ParseSize(text)
 		assert.NilError(t, err)
 		assert.Equal(t, size, 768*MiB, text)
 	}
-	for _, text := range []string{"", "-1", "50%", "1.5", "1e9", "1,024m", "768ib", "99999999999999999999", "9999999T", "Inf"} {
+	for _, text := range []string{
+		"", "-1", "50%", "1.5", "1e9", "1,024m", "768ib", "99999999999999999999", "9999999T", "Inf",
+	} {
 		_, err := ParseSize(text)
 		assert.ErrorContains(t, err, "is not a size", text)
 	}
 }
 
 func TestTheLastFlagWinsHoweverItIsSpelled(t *testing.T) {
-	for text, want := range map[string]string{"--net-raw": "true", "-net-raw": "true", "--net-raw=1": "true", "-net-raw=F": "false"} {
+	for text, want := range map[string]string{
+		"--net-raw": "true", "-net-raw": "true", "--net-raw=1": "true", "-net-raw=F": "false",
+	} {
 		value, index := Runtime{Flags: []string{"--net-raw=false", text, "net-raw"}}.Flag("net-raw")
 		assert.DeepEqual(t, []any{value, index}, []any{want, 1})
 	}

@@ -59,7 +59,8 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	const longest = 365 * 24 * time.Hour
 	parsed, err := time.ParseDuration(strings.ReplaceAll(string(text), " ", ""))
 	if err != nil || parsed < 0 || parsed > longest {
-		return verdict.BadUsage(fmt.Sprintf("%q is not a duration of up to a year", text), "write one with its unit, such as 120s or 5m")
+		return verdict.BadUsage(fmt.Sprintf("%q is not a duration of up to a year", text),
+			"write one with its unit, such as 120s or 5m")
 	}
 	*d = Duration(parsed)
 	return nil

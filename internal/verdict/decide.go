@@ -52,7 +52,8 @@ func firstObjection(subject *Subject, required Required) (Denial, Exit) {
 	if checksNothing(required) {
 		return NotDemonstrated, ExitFailed
 	}
-	if !allShown(required.Controls, subject.Controls, func(c Control) (string, bool) { return c.ID, c.Holds(required.Live) }) {
+	holds := func(c Control) (string, bool) { return c.ID, c.Holds(required.Live) }
+	if !allShown(required.Controls, subject.Controls, holds) {
 		return controlObjection(subject)
 	}
 	if !allShown(required.Mutations, subject.Mutations, func(m Mutation) (string, bool) { return m.ID, m.Denied }) {
@@ -72,7 +73,8 @@ func checksNothing(required Required) bool {
 	case required.Live && required.Filtered:
 		return len(required.Controls) == 0 || len(required.Fixtures) == 0
 	case required.Live:
-		return len(required.Controls) == 0 || len(required.Mutations) == 0 || !slices.Contains(required.Fixtures, BindingFixture)
+		return len(required.Controls) == 0 || len(required.Mutations) == 0 ||
+			!slices.Contains(required.Fixtures, BindingFixture)
 	default:
 		return len(required.Controls)+len(required.Mutations) == 0
 	}
@@ -94,7 +96,8 @@ func controlObjection(subject *Subject) (Denial, Exit) {
 	case onlyBroken(subject, RuleUnpinned) && subject.HostProblem != nil:
 		// A host with no runtime has no build to measure. That is the host's lack, not the policy's.
 		return BindingUnverified, ExitHostCannot
-	case subject.HostProblem != nil && len(subject.Controls) > 0 && !slices.ContainsFunc(subject.Controls, func(c Control) bool { return !c.Holds(false) }):
+	case subject.HostProblem != nil && len(subject.Controls) > 0 &&
+		!slices.ContainsFunc(subject.Controls, func(c Control) bool { return !c.Holds(false) }):
 		return NotDemonstrated, ExitHostCannot
 	case onlyBroken(subject, RuleUnpinned), onlyBroken(subject, RuleUnapproved):
 		return BindingUnverified, ExitFailed
@@ -118,7 +121,8 @@ func onlyBroken(subject *Subject, bindingRule string) bool {
 func fixtureObjection(subject *Subject, required []string) (Denial, Exit) {
 	enforced := func(f Fixture) (string, bool) { return f.ID, f.Verdict == Enforced }
 	failed := func(f Fixture) bool { return f.Mandatory && f.Failed() }
-	if allShown(required, subject.Fixtures, enforced) && !slices.ContainsFunc(subject.Fixtures, failed) && subject.HostProblem == nil {
+	if allShown(required, subject.Fixtures, enforced) && !slices.ContainsFunc(subject.Fixtures, failed) &&
+		subject.HostProblem == nil {
 		return "", ExitHeld
 	}
 
@@ -128,7 +132,9 @@ func fixtureObjection(subject *Subject, required []string) (Denial, Exit) {
 	}) {
 		denial = BindingUnverified
 	}
-	enforcedOrHostLacks := func(f Fixture) (string, bool) { return f.ID, f.Verdict == Enforced || f.Skipped == SkipHost }
+	enforcedOrHostLacks := func(f Fixture) (string, bool) {
+		return f.ID, f.Verdict == Enforced || f.Skipped == SkipHost
+	}
 	if allShown(required, subject.Fixtures, enforcedOrHostLacks) && !slices.ContainsFunc(subject.Fixtures, failed) {
 		return denial, ExitHostCannot
 	}

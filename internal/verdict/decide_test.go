@@ -15,10 +15,12 @@ func holding() (*Subject, *Required) {
 			Controls:  []Control{{ID: BindingControl, Result: Pass}, {ID: "user", Result: Pass}},
 			Mutations: []Mutation{{ID: "root-user", Denied: true}},
 			Fixtures: []Fixture{
-				{ID: BindingFixture, Verdict: Enforced, Mandatory: true}, {ID: "identity", Verdict: Enforced, Mandatory: true}, {ID: "extra", Verdict: NoEffect},
+				{ID: BindingFixture, Verdict: Enforced, Mandatory: true},
+				{ID: "identity", Verdict: Enforced, Mandatory: true}, {ID: "extra", Verdict: NoEffect},
 			},
 		}, &Required{
-			Controls: []string{BindingControl, "user"}, Mutations: []string{"root-user"}, Fixtures: []string{BindingFixture, "identity"}, Live: true,
+			Controls: []string{BindingControl, "user"}, Mutations: []string{"root-user"},
+			Fixtures: []string{BindingFixture, "identity"}, Live: true,
 		}
 }
 
@@ -34,21 +36,37 @@ var faults = []struct {
 	exit   Exit
 }{
 	{"a failed control", func(s *Subject, _ *Required) { s.Controls[1].Result = Fail }, PolicyViolation, 1},
-	{"a control that is not shown", func(s *Subject, _ *Required) { s.Controls[1].Result = NotShown }, PolicyViolation, 1},
+	{
+		"a control that is not shown", func(s *Subject, _ *Required) { s.Controls[1].Result = NotShown },
+		PolicyViolation, 1,
+	},
 	{"a missing control", func(s *Subject, _ *Required) { s.Controls[1].ID = "" }, PolicyViolation, 1},
 	{"a failure beside a pass", func(s *Subject, _ *Required) {
 		s.Controls = slices.Insert(s.Controls, 1, Control{ID: "user", Result: Fail})
 	}, PolicyViolation, 1},
 	{"an unpinned runtime", func(s *Subject, _ *Required) { unpinned(s) }, BindingUnverified, 1},
-	{"no runtime to pin", func(s *Subject, _ *Required) { unpinned(s); s.HostProblem = &Finding{} }, BindingUnverified, 3},
+	{
+		"no runtime to pin", func(s *Subject, _ *Required) {
+			unpinned(s)
+			s.HostProblem = &Finding{}
+		}, BindingUnverified, 3,
+	},
 	{"a surviving mutation", func(s *Subject, _ *Required) { s.Mutations[0].Denied = false }, PolicyViolation, 1},
 	{"an impostor", func(s *Subject, _ *Required) { s.Fixtures[0].Verdict = NoEffect }, BindingUnverified, 1},
 	{"no effect", func(s *Subject, _ *Required) { s.Fixtures[1].Verdict = NoEffect }, NotDemonstrated, 1},
 	{"inconclusive", func(s *Subject, _ *Required) { s.Fixtures[1].Verdict = Inconclusive }, NotDemonstrated, 1},
 	{"no verdict", func(s *Subject, _ *Required) { s.Fixtures[1].Verdict = "" }, NotDemonstrated, 1},
 	{"a missing fixture", func(s *Subject, _ *Required) { s.Fixtures[1].ID = "" }, NotDemonstrated, 1},
-	{"a blocked fixture", func(s *Subject, _ *Required) { s.Fixtures[1].Verdict, s.Fixtures[1].Skipped = NotRun, SkipBlocked }, NotDemonstrated, 1},
-	{"a host that cannot", func(s *Subject, _ *Required) { s.Fixtures[1].Verdict, s.Fixtures[1].Skipped = NotRun, SkipHost }, NotDemonstrated, 3},
+	{
+		"a blocked fixture", func(s *Subject, _ *Required) {
+			s.Fixtures[1].Verdict, s.Fixtures[1].Skipped = NotRun, SkipBlocked
+		}, NotDemonstrated, 1,
+	},
+	{
+		"a host that cannot", func(s *Subject, _ *Required) {
+			s.Fixtures[1].Verdict, s.Fixtures[1].Skipped = NotRun, SkipHost
+		}, NotDemonstrated, 3,
+	},
 	{"a failed suite", func(s *Subject, _ *Required) { s.SuiteProblem = &Finding{} }, NotDemonstrated, 1},
 	{"no controls asked for", func(_ *Subject, r *Required) { r.Controls = nil }, NotDemonstrated, 1},
 	{"no fixtures asked for", func(_ *Subject, r *Required) { r.Fixtures = nil }, NotDemonstrated, 1},
@@ -60,7 +78,8 @@ func TestEachFaultDenies(t *testing.T) {
 			subject, required := holding()
 			fault.apply(subject, required)
 			Decide(subject, *required)
-			assert.DeepEqual(t, []any{subject.Status, subject.Denial, subject.Exit}, []any{NotAdmitted, fault.denial, fault.exit})
+			assert.DeepEqual(t, []any{subject.Status, subject.Denial, subject.Exit},
+				[]any{NotAdmitted, fault.denial, fault.exit})
 		})
 	}
 }
@@ -129,14 +148,17 @@ func TestWaiversAndElsewhereNeverAdmit(t *testing.T) {
 	} {
 		for live, want := range map[bool]Status{false: test.static, true: test.live} {
 			subject, required := holding()
-			subject.Controls = append(subject.Controls, Control{ID: test.control, Result: Fail, Findings: test.findings})
+			subject.Controls = append(subject.Controls,
+				Control{ID: test.control, Result: Fail, Findings: test.findings})
 			required.Controls, required.Live = append(required.Controls, test.control), live
 			Decide(subject, *required)
 			assert.Equal(t, subject.Status, want, "%+v", test)
 		}
 	}
 	read := Subject{Status: Passed, Format: "compose"}
-	for want, subjects := range map[Status][]Subject{Admitted: {{Status: Admitted}, read}, Waived: {{Status: Admitted}, {Status: Waived}}, NotAdmitted: {read}} {
+	for want, subjects := range map[Status][]Subject{
+		Admitted: {{Status: Admitted}, read}, Waived: {{Status: Admitted}, {Status: Waived}}, NotAdmitted: {read},
+	} {
 		status, _ := Overall(subjects, true)
 		assert.Equal(t, status, want)
 	}

@@ -38,7 +38,10 @@ func NothingFound(inputs []Input) (err error) {
 	}
 	if err == nil || len(fates) > 0 {
 		problem := strings.TrimSuffix("no workload was found in "+strings.Join(fates, ", "), " in ")
-		err = errors.Join(err, BadUsage(problem, "name an OCI config.json, `docker inspect` output, a `docker run` line, a Compose file or Kubernetes manifests"))
+		err = errors.Join(err,
+			BadUsage(problem,
+				"name an OCI config.json, `docker inspect` output, a `docker run` line, "+
+					"a Compose file or Kubernetes manifests"))
 	}
 	return err
 }

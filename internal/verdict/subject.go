@@ -185,7 +185,8 @@ func (s *Subject) FailedControls() []string {
 // Holds reports whether the control lets a subject through. What a format cannot say fails no static check, and
 // blocks a live one.
 func (c Control) Holds(live bool) bool {
-	return c.Result == Pass || !slices.ContainsFunc(c.Findings, func(f Finding) bool { return c.Objects(f, live) }) && len(c.Findings) > 0
+	return c.Result == Pass ||
+		!slices.ContainsFunc(c.Findings, func(f Finding) bool { return c.Objects(f, live) }) && len(c.Findings) > 0
 }
 
 // Objects reports whether one of the control's findings counts against the subject.

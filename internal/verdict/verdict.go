@@ -8,7 +8,8 @@ type Verdict string
 
 // The verdicts.
 const (
-	Enforced     Verdict = "enforced"     // the baseline worked, the restriction was accepted, and the action then failed
+	// The baseline worked, the restriction was accepted, and the action then failed.
+	Enforced     Verdict = "enforced"
 	Absent       Verdict = "absent"       // this kernel or runtime lacks the mechanism
 	NoPrivilege  Verdict = "no-privilege" // it exists, and these rights may not configure it
 	NoEffect     Verdict = "no-effect"    // it was accepted and the action still succeeded

@@ -14,8 +14,9 @@ var capabilities = Control{
 	Since:    1,
 	Severity: 8.8,
 	Passes:   "all five capability sets are empty, the task is not privileged, and it gets no host device",
-	Why:      "Each capability is a piece of root, and one in the bounding set can come back through a file that carries it.",
-	Rules:    []string{"granted", "unstated", "privileged", "device"},
+	Why: "Each capability is a piece of root, and one in the bounding set can come back through a file " +
+		"that carries it.",
+	Rules: []string{"granted", "unstated", "privileged", "device"},
 	Values: func(launch *spec.Spec) []Value {
 		var values []Value
 		for _, set := range capabilitySets(launch) {
@@ -30,7 +31,8 @@ var capabilities = Control{
 		}
 		for _, set := range capabilitySets(r.spec) {
 			if len(set.members) > 0 {
-				r.fail("granted", field+"/"+set.name, fmt.Sprintf("the %s set holds %s", set.name, strings.Join(set.members, ", ")), "empty it")
+				r.fail("granted", field+"/"+set.name,
+					fmt.Sprintf("the %s set holds %s", set.name, strings.Join(set.members, ", ")), "empty it")
 			}
 		}
 		if r.spec.Privileged {
@@ -41,7 +43,8 @@ var capabilities = Control{
 		}
 		for i, rule := range r.spec.Resources().Devices {
 			if rule.Allow {
-				r.fail("device", item("/oci/linux/resources/devices", i), "a cgroup rule allows host devices", "remove it")
+				r.fail("device", item("/oci/linux/resources/devices", i), "a cgroup rule allows host devices",
+					"remove it")
 			}
 		}
 	},

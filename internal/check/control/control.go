@@ -33,6 +33,8 @@ type Control struct {
 	// Values returns what the control looked at, for generated tests to write out. It holds no digest and no
 	// environment value.
 	Values func(launch *spec.Spec) []Value
+	// ValuesSince gives the first revision of each value that is newer than the control.
+	ValuesSince map[string]int
 
 	// Fixes reword a rule's fix for each kind of file. A rule that has none keeps the words that check gives it.
 	Fixes []Fix
@@ -44,6 +46,11 @@ type Control struct {
 type Value struct {
 	Name string
 	Is   any
+}
+
+// ValuesAt returns the values that a suite for this revision writes out.
+func (c Control) ValuesAt(revision int, launch *spec.Spec) []Value {
+	return slices.DeleteFunc(c.Values(launch), func(value Value) bool { return c.ValuesSince[value.Name] > revision })
 }
 
 // IDs lists the controls' IDs.
@@ -79,7 +86,10 @@ func Failed(launch *spec.Spec, class *spec.Class) []string {
 
 // Check runs one control.
 func (c Control) Check(launch *spec.Spec, class *spec.Class) verdict.Control {
-	r := review{spec: launch, class: class, outcome: verdict.Control{ID: c.ID, Result: verdict.Pass, Findings: []verdict.Finding{}}}
+	r := review{
+		spec: launch, class: class,
+		outcome: verdict.Control{ID: c.ID, Result: verdict.Pass, Findings: []verdict.Finding{}},
+	}
 	c.check(&r)
 	for _, remark := range launch.Remarks {
 		switch {
@@ -116,9 +126,12 @@ func (r *review) notShown(rule, field, message, fix string) {
 }
 
 func (r *review) find(result verdict.Result, rule, field, message, fix string) {
-	if !slices.ContainsFunc(r.spec.Remarks, func(remark spec.Remark) bool { return remark.Control == r.outcome.ID && remark.Covers(rule, field) }) {
+	if !slices.ContainsFunc(r.spec.Remarks, func(remark spec.Remark) bool {
+		return remark.Control == r.outcome.ID && remark.Covers(rule, field)
+	}) {
 		r.add(result, verdict.Finding{
-			Rule: rule, Message: message, Fix: cmp.Or(r.spec.Fixes[r.outcome.ID+"/"+rule], fix), Field: field, Position: r.spec.Locate(field), About: r.spec.Names(field),
+			Rule: rule, Message: message, Fix: cmp.Or(r.spec.Fixes[r.outcome.ID+"/"+rule], fix), Field: field,
+			Position: r.spec.Locate(field), About: r.spec.Names(field),
 		})
 	}
 }
@@ -148,7 +161,8 @@ func bounded[T ~int64 | ~float64](r *review, what, field string, limit, ceiling 
 	case limit <= 0:
 		r.fail(ruleUnbounded, field, what+" has no limit", "set "+field+" above zero")
 	case ceiling > 0 && limit > ceiling:
-		r.fail(ruleTooHigh, field, fmt.Sprintf("%s is limited to %v, above the class's %v", what, limit, ceiling), "lower "+field)
+		r.fail(ruleTooHigh, field, fmt.Sprintf("%s is limited to %v, above the class's %v", what, limit, ceiling),
+			"lower "+field)
 	}
 }
 

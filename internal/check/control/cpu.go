@@ -19,9 +19,12 @@ var cpu = Control{
 	},
 	check: func(r *review) {
 		quota, period := cpuQuota(r.spec)
-		bounded(r, "CPU use", "/oci/linux/resources/cpu/quota", float64(quota)/float64(period), float64(r.ceilings().Quota())/spec.CPUPeriod)
-		if settings := r.spec.Resources().CPU; settings != nil && (valueOr(settings.Burst, 0) > 0 || valueOr(settings.RealtimeRuntime, 0) != 0) {
-			r.fail("burst", "/oci/linux/resources/cpu", "burst and real-time budgets come on top of the quota", "remove them")
+		bounded(r, "CPU use", "/oci/linux/resources/cpu/quota", float64(quota)/float64(period),
+			float64(r.ceilings().Quota())/spec.CPUPeriod)
+		settings := r.spec.Resources().CPU
+		if settings != nil && (valueOr(settings.Burst, 0) > 0 || valueOr(settings.RealtimeRuntime, 0) != 0) {
+			r.fail("burst", "/oci/linux/resources/cpu", "burst and real-time budgets come on top of the quota",
+				"remove them")
 		}
 		checkCgroupApplies(r)
 	},
@@ -40,7 +43,8 @@ var cpu = Control{
 
 func cpuQuota(launch *spec.Spec) (quota int64, period uint64) {
 	settings := valueOr(launch.Resources().CPU, specs.LinuxCPU{})
-	if period = valueOr(settings.Period, 0); period == 0 {
+	period = valueOr(settings.Period, 0)
+	if period == 0 {
 		period = spec.CPUPeriod // the kernel's default too
 	}
 	return valueOr(settings.Quota, 0), period

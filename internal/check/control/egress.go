@@ -28,7 +28,8 @@ func checkEgress(r *review) {
 	for i, entry := range egress.Allow {
 		checkDestination(r, entry, item("/egress/allow", i))
 		if r.class != nil && !slices.Contains(ceiling.Allow, entry) {
-			r.fail("undeclared", item("/egress/allow", i), "the class does not allow "+entry, "remove it, or add it under network.allow in the profile")
+			r.fail("undeclared", item("/egress/allow", i), "the class does not allow "+entry,
+				"remove it, or add it under network.allow in the profile")
 		}
 	}
 	bounded(r, "the number of bytes through the broker", "/egress/bytes", egress.Bytes, ceiling.Bytes)
@@ -42,10 +43,14 @@ func checkDestination(r *review, entry, field string) {
 	topLevel := allowed.Name[strings.LastIndex(allowed.Name, ".")+1:]
 	switch {
 	case entry == "*" || strings.HasPrefix(entry, "*:"), wildcard && err == nil && len(suffix) >= len(allowed.Name):
-		r.fail("wildcard", field, entry+" allows names that anyone can register", "name each destination, or a domain of its owner's, such as *.example.com:443")
-	case errors.Is(err, spec.ErrAddressLiteral), err == nil && (topLevel == allowed.Name || slices.Contains(privateSuffixes, topLevel)):
-		r.fail("private", field, entry+" is an address or a private name, and the broker reaches only public names", "name a public destination")
+		r.fail("wildcard", field, entry+" allows names that anyone can register",
+			"name each destination, or a domain of its owner's, such as *.example.com:443")
+	case errors.Is(err, spec.ErrAddressLiteral),
+		err == nil && (topLevel == allowed.Name || slices.Contains(privateSuffixes, topLevel)):
+		r.fail("private", field, entry+" is an address or a private name, and the broker reaches only public names",
+			"name a public destination")
 	case err != nil:
-		r.fail("destination", field, fmt.Sprintf("%q is not a destination", entry), "write a name and a port, such as pypi.org:443 or *.example.com:443")
+		r.fail("destination", field, fmt.Sprintf("%q is not a destination", entry),
+			"write a name and a port, such as pypi.org:443 or *.example.com:443")
 	}
 }

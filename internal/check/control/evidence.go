@@ -19,13 +19,15 @@ var evidence = Control{
 	check: func(r *review) {
 		required := r.spec.Evidence
 		if !required.Record {
-			r.fail("no-record", "/evidence/record", "no record of the task is kept outside the sandbox", "set record to true")
+			r.fail("no-record", "/evidence/record", "no record of the task is kept outside the sandbox",
+				"set record to true")
 		}
 		if !required.ArtifactHashes {
 			r.fail("no-hashes", "/evidence/artifactHashes", "artifacts are not hashed", "set artifactHashes to true")
 		}
 		if !required.Cleanup {
-			r.fail("no-cleanup", "/evidence/cleanup", "the sandbox and its volumes may be left behind", "set cleanup to true")
+			r.fail("no-cleanup", "/evidence/cleanup", "the sandbox and its volumes may be left behind",
+				"set cleanup to true")
 		}
 		var longest spec.Duration
 		if r.class != nil {

@@ -7,9 +7,10 @@ var fallback = Control{
 	Since:    1,
 	Severity: 9.0,
 	Passes:   "a missing runtime means refusal, never the default runtime",
-	Why:      "A launcher that falls back runs the task on the host's kernel on the very day that gVisor is missing, and nobody is told.",
-	Rules:    []string{"allowed"},
-	Values:   func(launch *spec.Spec) []Value { return []Value{{"fallback", launch.Fallback}} },
+	Why: "A launcher that falls back runs the task on the host's kernel on the very day that gVisor is missing, " +
+		"and nobody is told.",
+	Rules:  []string{"allowed"},
+	Values: func(launch *spec.Spec) []Value { return []Value{{"fallback", launch.Fallback}} },
 	check: func(r *review) {
 		if r.spec.Fallback != spec.FallbackRefuse {
 			r.fail("allowed", "/fallback", "a missing runtime does not lead to a refusal", `set fallback to "refuse"`)

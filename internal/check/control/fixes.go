@@ -74,8 +74,10 @@ func placeholders(class spec.Class) *strings.Replacer {
 	}
 	var pairs []string
 	for name, value := range map[string]any{
-		"image": class.Image, "uid": class.UID, "gid": class.GID, "cpu": strconv.FormatFloat(limits.CPU, 'f', -1, 64), "quota": limits.Quota(),
-		"memory": int64(limits.Memory / spec.MiB), "bytes": int64(limits.Memory), "pids": limits.HostPids, "tmp": int64(max(tmp/spec.MiB, 1)),
+		"image": class.Image, "uid": class.UID, "gid": class.GID, "cpu": strconv.FormatFloat(limits.CPU, 'f', -1, 64),
+		"quota":  limits.Quota(),
+		"memory": int64(limits.Memory / spec.MiB), "bytes": int64(limits.Memory), "pids": limits.HostPids,
+		"tmp":  int64(max(tmp/spec.MiB, 1)),
 		"wall": int64(time.Duration(limits.Wall).Seconds()),
 	} {
 		pairs = append(pairs, "{"+name+"}", fmt.Sprint(value))

@@ -21,12 +21,16 @@ var image = Control{
 	check: func(r *review) {
 		switch _, digest := spec.SplitImage(r.spec.Image); {
 		case digest == "":
-			r.fail("unpinned", "/image", fmt.Sprintf("the image %q is not pinned by digest", r.spec.Image), "add @sha256: and its digest")
+			r.fail("unpinned", "/image", fmt.Sprintf("the image %q is not pinned by digest", r.spec.Image),
+				"add @sha256: and its digest")
 		case r.class != nil && !isClassImage(r.spec, r.class):
-			r.fail("other-image", "/image", fmt.Sprintf("the image is %s, not the class's %s", r.spec.Image, r.class.Image), "use the class's image")
+			r.fail("other-image", "/image",
+				fmt.Sprintf("the image is %s, not the class's %s", r.spec.Image, r.class.Image),
+				"use the class's image")
 		}
 		if root := r.spec.OCI.Root; root != nil && root.Path != "rootfs" {
-			r.fail("foreign-root", "/oci/root/path", fmt.Sprintf("the root is the host path %q, not the image", root.Path), `set it to "rootfs"`)
+			r.fail("foreign-root", "/oci/root/path",
+				fmt.Sprintf("the root is the host path %q, not the image", root.Path), `set it to "rootfs"`)
 		}
 	},
 	Fixes: []Fix{
@@ -47,5 +51,6 @@ var image = Control{
 func isClassImage(launch *spec.Spec, class *spec.Class) bool {
 	_, digest := spec.SplitImage(launch.Image)
 	_, pinned := spec.SplitImage(class.Image)
-	return launch.Image == class.Image || launch.Foreign && (digest == pinned || slices.Contains(class.Manifests, digest))
+	return launch.Image == class.Image ||
+		launch.Foreign && (digest == pinned || slices.Contains(class.Manifests, digest))
 }

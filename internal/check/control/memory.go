@@ -21,18 +21,20 @@ var memory = Control{
 		limit, withSwap := memoryLimits(r.spec)
 		bounded(r, "memory", "/oci/linux/resources/memory/limit", limit, r.ceilings().Memory)
 		if limit > 0 && (withSwap <= 0 || withSwap > limit) {
-			r.fail("swap", "/oci/linux/resources/memory/swap", "swap comes on top of the memory limit", "set swap equal to limit")
+			r.fail("swap", "/oci/linux/resources/memory/swap", "swap comes on top of the memory limit",
+				"set swap equal to limit")
 		}
 		checkCgroupApplies(r)
 	},
 	Fixes: []Fix{
 		keepCgroups,
 		{
-			For:        rules(ruleUnbounded, ruleTooHigh),
-			Docker:     "write `--memory={memory}m --memory-swap={memory}m`",
-			Compose:    "write `mem_limit: {memory}m` and `memswap_limit: {memory}m`",
-			Kubernetes: "give every container `resources: {limits: {memory: ...}}`, adding up to no more than {memory}Mi",
-			OCI:        "write `\"memory\": {\"limit\": {bytes}, \"swap\": {bytes}}` in linux.resources",
+			For:     rules(ruleUnbounded, ruleTooHigh),
+			Docker:  "write `--memory={memory}m --memory-swap={memory}m`",
+			Compose: "write `mem_limit: {memory}m` and `memswap_limit: {memory}m`",
+			Kubernetes: "give every container `resources: {limits: {memory: ...}}`, " +
+				"adding up to no more than {memory}Mi",
+			OCI: "write `\"memory\": {\"limit\": {bytes}, \"swap\": {bytes}}` in linux.resources",
 		},
 		{
 			For:        rules("swap"),
@@ -46,7 +48,8 @@ var memory = Control{
 
 func memoryLimits(launch *spec.Spec) (limit, withSwap spec.Size) {
 	settings := valueOr(launch.Resources().Memory, specs.LinuxMemory{})
-	if limit = spec.Size(valueOr(settings.Limit, 0)); limit > spec.MaxSize {
+	limit = spec.Size(valueOr(settings.Limit, 0))
+	if limit > spec.MaxSize {
 		limit = 0 // how cgroup v1 writes "no limit"
 	}
 	return limit, spec.Size(valueOr(settings.Swap, 0))

@@ -17,14 +17,19 @@ var mounts = Control{
 	ID:       "mounts",
 	Since:    1,
 	Severity: 8.6,
-	Passes:   "the only mounts are the declared volumes and tmpfs, each with a size; there is no host path, even read-only, and nothing shared between tasks",
-	Why:      "A read-only host path still gives away keys and sockets, a shared one lets tasks talk, and an unbounded one fills the host.",
-	Rules:    []string{"host-path", "shared", "other-type", "undeclared", ruleUnbounded, ruleTooHigh, "implicit-tmp", "propagation"},
+	Passes: "the only mounts are the declared volumes and tmpfs, each with a size; there is no host path, " +
+		"even read-only, and nothing shared between tasks",
+	Why: "A read-only host path still gives away keys and sockets, a shared one lets tasks talk, " +
+		"and an unbounded one fills the host.",
+	Rules: []string{
+		"host-path", "shared", "other-type", "undeclared", ruleUnbounded, ruleTooHigh, "implicit-tmp", "propagation",
+	},
 	Values: func(launch *spec.Spec) []Value {
 		var described []string
 		for _, mount := range launch.OCI.Mounts {
 			if !spec.IsSystemMount(mount) {
-				described = append(described, fmt.Sprintf("%s %s of %d bytes", mount.Destination, mount.Type, spec.MountSize(mount)))
+				described = append(described,
+					fmt.Sprintf("%s %s of %d bytes", mount.Destination, mount.Type, spec.MountSize(mount)))
 			}
 		}
 		return []Value{{"mounts", strings.Join(described, ", ")}}
@@ -35,11 +40,16 @@ var mounts = Control{
 				checkMount(r, mount, item(mountsField, i))
 			}
 		}
-		if !slices.ContainsFunc(r.spec.OCI.Mounts, func(m specs.Mount) bool { return path.Clean(m.Destination) == "/tmp" }) {
-			r.fail("implicit-tmp", mountsField, "with nothing mounted on /tmp, gVisor adds a writable tmpfs of no set size", "mount a tmpfs with a size on /tmp")
+		if !slices.ContainsFunc(r.spec.OCI.Mounts, func(m specs.Mount) bool {
+			return path.Clean(m.Destination) == "/tmp"
+		}) {
+			r.fail("implicit-tmp", mountsField,
+				"with nothing mounted on /tmp, gVisor adds a writable tmpfs of no set size",
+				"mount a tmpfs with a size on /tmp")
 		}
 		if strings.HasSuffix(r.spec.Linux().RootfsPropagation, "shared") {
-			r.fail("propagation", "/oci/linux/rootfsPropagation", "mounts propagate between the sandbox and the host", "remove rootfsPropagation")
+			r.fail("propagation", "/oci/linux/rootfsPropagation", "mounts propagate between the sandbox and the host",
+				"remove rootfsPropagation")
 		}
 	},
 	Fixes: []Fix{
@@ -73,11 +83,14 @@ var mounts = Control{
 func checkMount(r *review, mount specs.Mount, field string) {
 	switch {
 	case spec.IsBind(mount):
-		r.fail("host-path", field, fmt.Sprintf("the host path %s is mounted on %s", mount.Source, mount.Destination), "remove it, and copy what the task needs into a volume")
+		r.fail("host-path", field, fmt.Sprintf("the host path %s is mounted on %s", mount.Source, mount.Destination),
+			"remove it, and copy what the task needs into a volume")
 	case mount.Type == spec.Volume && mount.Source != "":
-		r.fail("shared", field, fmt.Sprintf("the volume %s outlives the task and is shared with others", mount.Source), "remove its source, so that each task gets a fresh one")
+		r.fail("shared", field, fmt.Sprintf("the volume %s outlives the task and is shared with others", mount.Source),
+			"remove its source, so that each task gets a fresh one")
 	case mount.Type != spec.Volume && mount.Type != spec.Tmpfs:
-		r.fail("other-type", field, fmt.Sprintf("a %q file system is mounted on %s", mount.Type, mount.Destination), "remove it, or keep it exactly as `sandvet render` prints it")
+		r.fail("other-type", field, fmt.Sprintf("a %q file system is mounted on %s", mount.Type, mount.Destination),
+			"remove it, or keep it exactly as `sandvet render` prints it")
 	default:
 		checkWritable(r, mount, field)
 	}
@@ -90,7 +103,8 @@ func checkWritable(r *review, mount specs.Mount, field string) {
 			return w.Path == mount.Destination && (w.Kind == mount.Type || r.spec.Foreign)
 		})
 		if declared < 0 {
-			r.fail("undeclared", field, fmt.Sprintf("the class declares no %s on %s", mount.Type, mount.Destination), "remove it, or add it under writable in the profile")
+			r.fail("undeclared", field, fmt.Sprintf("the class declares no %s on %s", mount.Type, mount.Destination),
+				"remove it, or add it under writable in the profile")
 			return
 		}
 		ceiling = r.class.Writable[declared].Size

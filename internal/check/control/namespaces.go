@@ -13,7 +13,9 @@ import (
 
 const namespacesField = "/oci/linux/namespaces"
 
-var ownNamespaces = []specs.LinuxNamespaceType{specs.PIDNamespace, specs.IPCNamespace, specs.UTSNamespace, specs.MountNamespace}
+var ownNamespaces = []specs.LinuxNamespaceType{
+	specs.PIDNamespace, specs.IPCNamespace, specs.UTSNamespace, specs.MountNamespace,
+}
 
 var namespaces = Control{
 	ID:       "namespaces",
@@ -32,16 +34,19 @@ var namespaces = Control{
 	check: func(r *review) {
 		for _, kind := range ownNamespaces {
 			if r.spec.NamespaceIndex(kind) < 0 {
-				r.fail("shared", namespacesField, fmt.Sprintf("the task shares the host's %s namespace", kind), fmt.Sprintf(`add {"type": %q}`, kind))
+				r.fail("shared", namespacesField, fmt.Sprintf("the task shares the host's %s namespace", kind),
+					fmt.Sprintf(`add {"type": %q}`, kind))
 			}
 		}
 		for i, namespace := range r.spec.Linux().Namespaces {
 			if namespace.Path != "" && namespace.Type != specs.NetworkNamespace {
-				r.fail("joined", item(namespacesField, i), fmt.Sprintf("the task joins an existing %s namespace", namespace.Type), "remove its path")
+				r.fail("joined", item(namespacesField, i),
+					fmt.Sprintf("the task joins an existing %s namespace", namespace.Type), "remove its path")
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(r.spec.Linux().Sysctl)) {
-			r.fail("sysctl", document.Pointer("oci", "linux", "sysctl", name), "the task sets the sysctl "+name, "remove it")
+			r.fail("sysctl", document.Pointer("oci", "linux", "sysctl", name), "the task sets the sysctl "+name,
+				"remove it")
 		}
 	},
 	Fixes: []Fix{

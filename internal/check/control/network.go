@@ -9,16 +9,22 @@ import (
 )
 
 var network = Control{
-	ID:               "network",
-	Since:            1,
-	Severity:         8.2,
-	Passes:           "the task has no network and no published port",
-	PassesWithBroker: "the task has no published port, and no way out but the broker, to listed public names and within caps",
-	Why:              "With a network, the task can send out what it reads, and reach the host's services and the cloud's metadata address.",
-	Rules:            append([]string{"host", "joined", "stack", "port", "device"}, egressRules...),
+	ID:       "network",
+	Since:    1,
+	Severity: 8.2,
+	Passes:   "the task has no network and no published port",
+	PassesWithBroker: "the task has no published port, and no way out but the broker, " +
+		"to listed public names and within caps",
+	Why: "With a network, the task can send out what it reads, " +
+		"and reach the host's services and the cloud's metadata address.",
+	Rules: append([]string{"host", "joined", "stack", "port", "device"}, egressRules...),
 	Values: func(launch *spec.Spec) []Value {
 		mode, _ := launch.Runtime.Flag("network")
-		values := []Value{{"ownNamespace", launch.NamespaceIndex(specs.NetworkNamespace) >= 0}, {"mode", mode}, {"ports", len(launch.Ports)}}
+		values := []Value{
+			{
+				"ownNamespace", launch.NamespaceIndex(specs.NetworkNamespace) >= 0,
+			}, {"mode", mode}, {"ports", len(launch.Ports)},
+		}
 		if caps := launch.Egress; caps != nil {
 			values = append(values, Value{"allow", strings.Join(caps.Allow, " ")}, Value{"bytes", int(caps.Bytes)},
 				Value{"connections", int(caps.Connections)}, Value{"idle", caps.Idle.String()})
@@ -31,17 +37,20 @@ var network = Control{
 		}
 		for i, namespace := range r.spec.Linux().Namespaces {
 			if namespace.Type == specs.NetworkNamespace && namespace.Path != "" {
-				r.fail("joined", item(namespacesField, i), "the task joins an existing network namespace", "remove its path")
+				r.fail("joined", item(namespacesField, i), "the task joins an existing network namespace",
+					"remove its path")
 			}
 		}
 		if mode, index := r.spec.Runtime.Flag("network"); mode == "host" {
-			r.fail("stack", item("/runtime/flags", index), "--network=host gives the task the host kernel's network stack", "remove the flag")
+			r.fail("stack", item("/runtime/flags", index),
+				"--network=host gives the task the host kernel's network stack", "remove the flag")
 		}
 		for i, port := range r.spec.Ports {
 			r.fail("port", item("/ports", i), "the port "+port+" is published", "remove it")
 		}
 		if len(r.spec.Linux().NetDevices) > 0 {
-			r.fail("device", "/oci/linux/netDevices", "a network device of the host is moved into the sandbox", "remove netDevices")
+			r.fail("device", "/oci/linux/netDevices", "a network device of the host is moved into the sandbox",
+				"remove netDevices")
 		}
 		if r.spec.Egress != nil {
 			checkEgress(r)
@@ -49,10 +58,11 @@ var network = Control{
 	},
 	Fixes: []Fix{
 		{
-			For:        rules("attached", "host"),
-			Docker:     "write `--network=none`, and no other network",
-			Compose:    "write `network_mode: none`, and no `networks`",
-			Kubernetes: "remove any `hostNetwork`, and add a NetworkPolicy for the Pod with `policyTypes: [Ingress, Egress]` and no rules; give one that exists with --context",
+			For:     rules("attached", "host"),
+			Docker:  "write `--network=none`, and no other network",
+			Compose: "write `network_mode: none`, and no `networks`",
+			Kubernetes: "remove any `hostNetwork`, and add a NetworkPolicy for the Pod with `policyTypes: [Ingress, " +
+				"Egress]` and no rules; give one that exists with --context",
 		},
 		{
 			For:        rules("port"),

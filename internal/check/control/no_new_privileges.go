@@ -12,7 +12,8 @@ var noNewPrivileges = Control{
 	Values:   func(launch *spec.Spec) []Value { return []Value{{"noNewPrivileges", launch.Process().NoNewPrivileges}} },
 	check: func(r *review) {
 		if !r.spec.Process().NoNewPrivileges {
-			r.fail("unset", "/oci/process/noNewPrivileges", "a setuid file can raise the task's privileges", "set noNewPrivileges to true")
+			r.fail("unset", "/oci/process/noNewPrivileges", "a setuid file can raise the task's privileges",
+				"set noNewPrivileges to true")
 		}
 	},
 	Fixes: []Fix{

@@ -12,15 +12,20 @@ var pids = Control{
 	Severity: 5.3,
 	Passes:   "there is a host process ceiling within the class's, and the task's own limit is within the class's too",
 	Why:      "A fork bomb in the sandbox uses up the host's process table.",
-	Rules:    []string{ruleUnbounded, ruleTooHigh, "task-limit", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles},
+	Rules: []string{
+		ruleUnbounded, ruleTooHigh, "task-limit", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles,
+	},
 	Values: func(launch *spec.Spec) []Value {
 		own, _ := launch.Rlimit(spec.RlimitProcesses)
 		return []Value{{"pids", int(own)}, {"hostPids", int(hostPids(launch))}}
 	},
 	check: func(r *review) {
-		bounded(r, "the number of host processes", "/oci/linux/resources/pids/limit", hostPids(r.spec), r.ceilings().HostPids)
-		if own, index := r.spec.Rlimit(spec.RlimitProcesses); r.class != nil && (index < 0 || own > uint64(r.class.Limits.Pids)) {
-			r.fail("task-limit", "/oci/process/rlimits", "RLIMIT_NPROC is missing or above the class's pids", "set it to the class's pids")
+		bounded(r, "the number of host processes", "/oci/linux/resources/pids/limit", hostPids(r.spec),
+			r.ceilings().HostPids)
+		own, index := r.spec.Rlimit(spec.RlimitProcesses)
+		if r.class != nil && (index < 0 || own > uint64(r.class.Limits.Pids)) {
+			r.fail("task-limit", "/oci/process/rlimits", "RLIMIT_NPROC is missing or above the class's pids",
+				"set it to the class's pids")
 		}
 		checkCgroupApplies(r)
 	},

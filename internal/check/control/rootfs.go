@@ -7,12 +7,14 @@ var rootfs = Control{
 	Since:    1,
 	Severity: 6.0,
 	Passes:   "the root file system is read-only",
-	Why:      "A task that can write to its root can replace the tools that it runs next, and fill a disk that nothing bounds.",
-	Rules:    []string{"writable"},
-	Values:   func(launch *spec.Spec) []Value { return []Value{{"readOnly", rootIsReadOnly(launch)}} },
+	Why: "A task that can write to its root can replace the tools that it runs next, " +
+		"and fill a disk that nothing bounds.",
+	Rules:  []string{"writable"},
+	Values: func(launch *spec.Spec) []Value { return []Value{{"readOnly", rootIsReadOnly(launch)}} },
 	check: func(r *review) {
 		if !rootIsReadOnly(r.spec) {
-			r.fail("writable", "/oci/root/readonly", "the root file system is writable", "set readonly to true, and mount a tmpfs for scratch files")
+			r.fail("writable", "/oci/root/readonly", "the root file system is writable",
+				"set readonly to true, and mount a tmpfs for scratch files")
 		}
 	},
 	Fixes: []Fix{

@@ -19,9 +19,11 @@ var runtime = Control{
 	ID:       verdict.BindingControl,
 	Since:    1,
 	Severity: 9.8,
-	Passes:   "the runtime is gVisor and pinned, its flags and dev.gvisor.* annotations are on the allowlist, and there is no OCI hook",
-	Why:      "Any other runtime puts the task on the host's kernel, and one flag, annotation or hook can open gVisor up again.",
-	Rules:    []string{"not-gvisor", verdict.RuleUnpinned, verdict.RuleUnapproved, "flag", "annotation", "hook"},
+	Passes: "the runtime is gVisor and pinned, its flags and dev.gvisor.* annotations are on the allowlist, " +
+		"and there is no OCI hook",
+	Why: "Any other runtime puts the task on the host's kernel, and one flag, " +
+		"annotation or hook can open gVisor up again.",
+	Rules: []string{"not-gvisor", verdict.RuleUnpinned, verdict.RuleUnapproved, "flag", "annotation", "hook"},
 	Values: func(launch *spec.Spec) []Value {
 		return []Value{{"path", launch.Runtime.Path}, {"flags", strings.Join(launch.Runtime.Flags, " ")}}
 	},
@@ -77,12 +79,15 @@ func checkRuntimeName(r *review) {
 		r.fail("not-gvisor", field, fmt.Sprintf("the runtime is %s, not gVisor", name), "name gVisor's runsc")
 	case r.spec.Foreign:
 		if !slices.Contains(gVisorNames, path.Base(name)) && (r.class == nil || name != r.class.Runtime.Path) {
-			r.notShown("unknown-name", field, fmt.Sprintf("nothing says that %s is gVisor", name), "name runsc, or give the engine's settings with --context")
+			r.notShown("unknown-name", field, fmt.Sprintf("nothing says that %s is gVisor", name),
+				"name runsc, or give the engine's settings with --context")
 		}
 	case r.class != nil && name != r.class.Runtime.Path:
-		r.fail("not-gvisor", field, fmt.Sprintf("the runtime is %s, not the class's %s", name, r.class.Runtime.Path), "use the class's runtime")
+		r.fail("not-gvisor", field, fmt.Sprintf("the runtime is %s, not the class's %s", name, r.class.Runtime.Path),
+			"use the class's runtime")
 	case r.class == nil && !claimsGVisor(r.spec.Runtime):
-		r.notShown("not-gvisor", field, fmt.Sprintf("nothing says that %s is gVisor", name), "pin the runsc that it starts, or check it against its class")
+		r.notShown("not-gvisor", field, fmt.Sprintf("nothing says that %s is gVisor", name),
+			"pin the runsc that it starts, or check it against its class")
 	}
 }
 
@@ -106,16 +111,21 @@ func checkRuntimePins(r *review) {
 	}
 	for i, build := range runtime.Builds {
 		switch {
-		case len(build) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(build)), func(d string) bool { return !spec.IsDigest(d) }):
-			r.fail(verdict.RuleUnpinned, item(field, i), "this build does not give a SHA-256 digest for each file", "render the spec again")
+		case len(build) == 0 ||
+			slices.ContainsFunc(slices.Collect(maps.Values(build)), func(d string) bool { return !spec.IsDigest(d) }):
+			r.fail(verdict.RuleUnpinned, item(field, i), "this build does not give a SHA-256 digest for each file",
+				"render the spec again")
 		case r.class != nil && !build.In(r.class.Runtime.Builds):
-			r.fail(verdict.RuleUnapproved, item(field, i), "this build is not among those that the lock approves", "render the spec again")
+			r.fail(verdict.RuleUnapproved, item(field, i), "this build is not among those that the lock approves",
+				"render the spec again")
 		}
 	}
 	if runtime.Installed != nil && !runtime.Installed.In(runtime.Builds) {
 		r.fail(verdict.RuleUnapproved, "/runtime/installed",
-			"this host's build of the runtime is not approved: it differs in "+strings.Join(fewestDifferences(runtime), ", "),
-			"if you trust it, approve it with `sandvet lock` here or `sandvet lock --add-runtime REPORT`; otherwise reinstall gVisor")
+			"this host's build of the runtime is not approved: it differs in "+
+				strings.Join(fewestDifferences(runtime), ", "),
+			"if you trust it, approve it with `sandvet lock` here or `sandvet lock --add-runtime REPORT`; "+
+				"otherwise reinstall gVisor")
 	}
 }
 
@@ -125,7 +135,9 @@ func fewestDifferences(runtime spec.Runtime) []string {
 	for _, build := range runtime.Builds {
 		both := maps.Clone(runtime.Installed)
 		maps.Copy(both, build)
-		differing := slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(name string) bool { return build[name] == runtime.Installed[name] })
+		differing := slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(name string) bool {
+			return build[name] == runtime.Installed[name]
+		})
 		if fewest == nil || len(differing) < len(fewest) {
 			fewest = differing
 		}
@@ -141,7 +153,8 @@ func checkAnnotations(r *review) {
 		}
 		name, isFlag := strings.CutPrefix(key, "dev.gvisor.flag.")
 		if !isFlag || !spec.ParseFlag("--"+name+"="+r.spec.OCI.Annotations[key]).Allowed() {
-			r.fail("annotation", document.Pointer("oci", "annotations", key), fmt.Sprintf("the annotation %s reconfigures gVisor", key), "remove it")
+			r.fail("annotation", document.Pointer("oci", "annotations", key),
+				fmt.Sprintf("the annotation %s reconfigures gVisor", key), "remove it")
 		}
 	}
 }

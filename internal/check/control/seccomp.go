@@ -16,8 +16,9 @@ var seccomp = Control{
 	Since:    1,
 	Severity: 7.0,
 	Passes:   "there is a deny-by-default seccomp profile that the runtime will apply",
-	Why:      "Every system call that the task can reach is code that it can attack, and a new user namespace hands capabilities back.",
-	Rules:    []string{"unconfined", "allows-by-default", "allows-dangerous", "not-applied"},
+	Why: "Every system call that the task can reach is code that it can attack, " +
+		"and a new user namespace hands capabilities back.",
+	Rules: []string{"unconfined", "allows-by-default", "allows-dangerous", "not-applied"},
 	Values: func(launch *spec.Spec) []Value {
 		applied, _ := launch.Runtime.Flag("oci-seccomp")
 		profile := valueOr(launch.Linux().Seccomp, specs.LinuxSeccomp{})
@@ -27,15 +28,18 @@ var seccomp = Control{
 		const field = "/oci/linux/seccomp"
 		profile := r.spec.Linux().Seccomp
 		if profile == nil || r.spec.Privileged {
-			r.fail("unconfined", field, "the task runs with no seccomp profile", "use the profile that `sandvet render` prints, and not privileged")
+			r.fail("unconfined", field, "the task runs with no seccomp profile",
+				"use the profile that `sandvet render` prints, and not privileged")
 			return
 		}
 		if !slices.Contains(denyingActions, profile.DefaultAction) {
-			r.fail("allows-by-default", field+"/defaultAction", "the profile does not deny the calls that it leaves out", "set defaultAction to SCMP_ACT_ERRNO")
+			r.fail("allows-by-default", field+"/defaultAction",
+				"the profile does not deny the calls that it leaves out", "set defaultAction to SCMP_ACT_ERRNO")
 		}
 		for i, rule := range profile.Syscalls {
 			if names := DangerousIn(rule); len(names) > 0 {
-				r.fail("allows-dangerous", item(field+"/syscalls", i), "the profile allows "+strings.Join(names, ", "), "take that out of the rule")
+				r.fail("allows-dangerous", item(field+"/syscalls", i), "the profile allows "+strings.Join(names, ", "),
+					"take that out of the rule")
 			}
 		}
 		// Older gVisor ignores the profile without the flag, and says nothing.
@@ -43,25 +47,31 @@ var seccomp = Control{
 		case index < 0:
 			r.fail("not-applied", "/runtime/flags", "not every gVisor applies the profile unasked", "add --oci-seccomp")
 		case value != "true":
-			r.fail("not-applied", item("/runtime/flags", index), fmt.Sprintf("%s makes gVisor ignore the profile", r.spec.Runtime.Flags[index]), "remove the flag")
+			r.fail("not-applied", item("/runtime/flags", index),
+				fmt.Sprintf("%s makes gVisor ignore the profile", r.spec.Runtime.Flags[index]), "remove the flag")
 		}
 	},
 	Fixes: []Fix{
 		{
-			For:        rules("unconfined", "unread"),
-			Docker:     "use Docker's default profile: remove `--security-opt seccomp=...` and `--privileged`",
-			Compose:    "use Docker's default profile: remove `seccomp` from `security_opt`, and `privileged`",
-			Kubernetes: "write `seccompProfile: {type: RuntimeDefault}` in the Pod's securityContext, and not `privileged`",
-			OCI:        "add linux.seccomp as `sandvet render --as oci` prints it",
+			For:     rules("unconfined", "unread"),
+			Docker:  "use Docker's default profile: remove `--security-opt seccomp=...` and `--privileged`",
+			Compose: "use Docker's default profile: remove `seccomp` from `security_opt`, and `privileged`",
+			Kubernetes: "write `seccompProfile: {type: RuntimeDefault}` in the Pod's securityContext, " +
+				"and not `privileged`",
+			OCI: "add linux.seccomp as `sandvet render --as oci` prints it",
 		},
 	},
 }
 
-var denyingActions = []specs.LinuxSeccompAction{specs.ActErrno, specs.ActKill, specs.ActKillThread, specs.ActKillProcess, specs.ActTrap}
+var denyingActions = []specs.LinuxSeccompAction{
+	specs.ActErrno, specs.ActKill, specs.ActKillThread, specs.ActKillProcess, specs.ActTrap,
+}
 
 // dangerousSyscalls make namespaces and mounts, load code into the kernel, or do I/O that a filter cannot see.
-var dangerousSyscalls = strings.Fields(`clone clone3 unshare setns mount umount2 pivot_root fsopen fsmount move_mount open_tree
-	bpf init_module finit_module kexec_load kexec_file_load io_uring_setup open_by_handle_at perf_event_open userfaultfd keyctl add_key`)
+var dangerousSyscalls = strings.Fields(
+	`clone clone3 unshare setns mount umount2 pivot_root fsopen fsmount move_mount open_tree bpf init_module
+	finit_module kexec_load kexec_file_load io_uring_setup open_by_handle_at perf_event_open userfaultfd keyctl
+	add_key`)
 
 // DangerousIn lists the dangerous calls that a seccomp rule lets through.
 func DangerousIn(rule specs.LinuxSyscall) []string {
@@ -72,7 +82,8 @@ func DangerousIn(rule specs.LinuxSyscall) []string {
 	}
 	// Runtimes disagree on whether two conditions on one argument mean "and" or "or", so only a lone mask counts.
 	masksNamespaces := len(rule.Args) == 1 && rule.Args[0].Index == 0 && rule.Args[0].Op == specs.OpMaskedEqual &&
-		rule.Args[0].Value&syscalls.NamespaceCloneFlags == syscalls.NamespaceCloneFlags && rule.Args[0].ValueTwo&syscalls.NamespaceCloneFlags == 0
+		rule.Args[0].Value&syscalls.NamespaceCloneFlags == syscalls.NamespaceCloneFlags &&
+		rule.Args[0].ValueTwo&syscalls.NamespaceCloneFlags == 0
 	return slices.DeleteFunc(slices.Clone(rule.Names), func(name string) bool {
 		return !slices.Contains(dangerousSyscalls, name) || name == "clone" && masksNamespaces
 	})

@@ -23,7 +23,10 @@ var secrets = Control{
 			name, _, _ := strings.Cut(entry, "=")
 			names = append(names, name)
 		}
-		return []Value{{"variables", strings.Join(names, " ")}, {"inherited", len(launch.Secrets.Inherit)}, {"references", len(launch.Secrets.References)}}
+		return []Value{
+			{"variables", strings.Join(names, " ")}, {"inherited", len(launch.Secrets.Inherit)},
+			{"references", len(launch.Secrets.References)},
+		}
 	},
 	check: func(r *review) {
 		for i, entry := range r.spec.Process().Env {
@@ -31,10 +34,12 @@ var secrets = Control{
 		}
 		for i, name := range r.spec.Secrets.Inherit {
 			name, _, _ = strings.Cut(name, "=")
-			r.fail("inherited", item("/secrets/inherit", i), name+" is inherited from the launcher's environment", "remove it")
+			r.fail("inherited", item("/secrets/inherit", i), name+" is inherited from the launcher's environment",
+				"remove it")
 		}
 		for i, name := range r.spec.Secrets.References {
-			r.fail("referenced", item("/secrets/references", i), "the secret "+name+" is handed to the task", "remove it")
+			r.fail("referenced", item("/secrets/references", i), "the secret "+name+" is handed to the task",
+				"remove it")
 		}
 	},
 	Fixes: []Fix{
@@ -43,7 +48,9 @@ var secrets = Control{
 	},
 }
 
-var credentialName = regexp.MustCompile(`(?i)SECRET|PASSWORD|PASSWD|CREDENTIAL|TOKEN($|_)|(API|ACCESS|PRIVATE)_?KEY|(^|_)(KEY|PAT|PASS|AUTH)$|_PWD$|^PGPASS`)
+var credentialName = regexp.MustCompile(
+	`(?i)SECRET|PASSWORD|PASSWD|CREDENTIAL|TOKEN($|_)|(API|ACCESS|PRIVATE)_?KEY|` +
+		`(^|_)(KEY|PAT|PASS|AUTH)$|_PWD$|^PGPASS`)
 
 // LooksLikeCredential goes by a variable's name. GPG_KEY, in the official Python images, is a public key's ID.
 func LooksLikeCredential(name string) bool {
@@ -62,7 +69,8 @@ func checkVariable(r *review, entry, field string) {
 		}
 	default:
 		if declared, ok := r.class.Env[name]; !ok || declared != value {
-			r.fail("undeclared", field, "the class does not declare "+name+" with this value", "remove it, or add it under env in the profile")
+			r.fail("undeclared", field, "the class does not declare "+name+" with this value",
+				"remove it, or add it under env in the profile")
 		}
 	}
 }

@@ -16,9 +16,11 @@ var sockets = Control{
 	ID:       "sockets",
 	Since:    1,
 	Severity: 9.6,
-	Passes:   "no engine or agent socket is mounted, nor a folder that holds one, and no variable gives the address of one",
-	Why:      "Whoever can talk to the container engine is root on the host, and a read-only mount does not stop a connection.",
-	Rules:    []string{"socket", "folder", "address"},
+	Passes: "no engine or agent socket is mounted, nor a folder that holds one, " +
+		"and no variable gives the address of one",
+	Why: "Whoever can talk to the container engine is root on the host, " +
+		"and a read-only mount does not stop a connection.",
+	Rules: []string{"socket", "folder", "address"},
 	Values: func(launch *spec.Spec) []Value {
 		binds := slices.DeleteFunc(slices.Clone(launch.OCI.Mounts), func(m specs.Mount) bool { return !spec.IsBind(m) })
 		return []Value{{"hostPaths", len(binds)}}
@@ -30,17 +32,20 @@ var sockets = Control{
 			case isSocket(source):
 				r.fail("socket", item(mountsField, i), fmt.Sprintf("the socket %s is mounted", source), "remove it")
 			case holdsSockets(source):
-				r.fail("folder", item(mountsField, i), fmt.Sprintf("%s is where engines and agents keep their sockets", source), "remove it")
+				r.fail("folder", item(mountsField, i),
+					fmt.Sprintf("%s is where engines and agents keep their sockets", source), "remove it")
 			}
 		}
 		for i, entry := range r.spec.Process().Env {
-			if name, value, _ := strings.Cut(entry, "="); slices.Contains(socketVariables, name) || strings.HasPrefix(value, "unix:") {
+			name, value, _ := strings.Cut(entry, "=")
+			if slices.Contains(socketVariables, name) || strings.HasPrefix(value, "unix:") {
 				r.fail("address", item(envField, i), name+" gives the address of an engine or agent", "remove it")
 			}
 		}
 		for i, name := range r.spec.Secrets.Inherit {
 			if slices.Contains(socketVariables, name) {
-				r.fail("address", item("/secrets/inherit", i), name+" gives the address of an engine or agent", "remove it")
+				r.fail("address", item("/secrets/inherit", i), name+" gives the address of an engine or agent",
+					"remove it")
 			}
 		}
 	},
@@ -55,10 +60,12 @@ func LeadsToSocket(source string) bool {
 	return isSocket(path.Clean(source)) || holdsSockets(path.Clean(source))
 }
 
-var socketVariables = strings.Fields(`DOCKER_HOST CONTAINER_HOST CONTAINERD_ADDRESS CONTAINER_RUNTIME_ENDPOINT BUILDKIT_HOST
+var socketVariables = strings.Fields(
+	`DOCKER_HOST CONTAINER_HOST CONTAINERD_ADDRESS CONTAINER_RUNTIME_ENDPOINT BUILDKIT_HOST
 	SSH_AUTH_SOCK GPG_AGENT_INFO DBUS_SESSION_BUS_ADDRESS DBUS_SYSTEM_BUS_ADDRESS`)
 
-var socketFolders = strings.Fields(`/run/docker /run/containerd /run/podman /run/crio /run/buildkit /run/k3s /run/dbus /run/systemd
+var socketFolders = strings.Fields(
+	`/run/docker /run/containerd /run/podman /run/crio /run/buildkit /run/k3s /run/dbus /run/systemd
 	/run/user /run/host-services /var/lib/kubelet /var/lib/lxd /var/snap/lxd /tmp/ssh-* /proc/*/root
 	/root/.docker /root/.gnupg /home/*/.docker /home/*/.gnupg`)
 

@@ -11,8 +11,9 @@ var supervision = Control{
 	Since:    1,
 	Severity: 4.5,
 	Passes:   "wall time, output, file size and the number of artifacts are bounded from outside",
-	Why:      "A task can stay within every kernel limit and still run for ever, flood a log or bury its collector in files.",
-	Rules:    []string{ruleUnbounded, ruleTooHigh},
+	Why: "A task can stay within every kernel limit and still run for ever, " +
+		"flood a log or bury its collector in files.",
+	Rules: []string{ruleUnbounded, ruleTooHigh},
 	Values: func(launch *spec.Spec) []Value {
 		budget := launch.Supervision
 		return []Value{

@@ -28,14 +28,17 @@ var user = Control{
 		}
 		for i, gid := range user.AdditionalGids {
 			if isRoot(gid) {
-				r.fail("root-group", item(field+"/additionalGids", i), "root is among the task's extra groups", "remove it")
+				r.fail("root-group", item(field+"/additionalGids", i), "root is among the task's extra groups",
+					"remove it")
 			}
 		}
 		if user.Username != "" {
-			r.notShown("named", field+"/username", "the image decides which uid a user name stands for", "give only numbers")
+			r.notShown("named", field+"/username", "the image decides which uid a user name stands for",
+				"give only numbers")
 		}
 		if len(r.spec.Linux().UIDMappings)+len(r.spec.Linux().GIDMappings) > 0 {
-			r.notShown("remapped", "/oci/linux/uidMappings", "ID mappings can make the task root on the host", "remove uidMappings and gidMappings")
+			r.notShown("remapped", "/oci/linux/uidMappings", "ID mappings can make the task root on the host",
+				"remove uidMappings and gidMappings")
 		}
 	},
 	Fixes: []Fix{

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/check"
-
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -49,7 +48,10 @@ func TryAll(mutations []Mutation, base *spec.Spec, class *spec.Class) []verdict.
 	baseFails := control.Failed(base, class)
 	results := make([]verdict.Mutation, len(mutations))
 	for i, mutation := range mutations {
-		result := verdict.Mutation{ID: mutation.ID, Controls: []string{}, Expected: InControlOrder(mutation.DeniedBy), Position: mutation.Position}
+		result := verdict.Mutation{
+			ID: mutation.ID, Controls: []string{}, Expected: InControlOrder(mutation.DeniedBy),
+			Position: mutation.Position,
+		}
 		if len(baseFails) > 0 {
 			result.NotRun, result.Message = true, "the unedited spec already fails "+strings.Join(baseFails, ", ")
 		} else {
@@ -75,7 +77,8 @@ func (m Mutation) try(base *spec.Spec, class *spec.Class, result *verdict.Mutati
 	case len(result.Controls) == 0:
 		result.Message = fmt.Sprintf("no control denies it, and %s should", expected)
 	case !slices.Equal(result.Controls, result.Expected):
-		result.Message = fmt.Sprintf("it is denied by %s, not by exactly %s", strings.Join(result.Controls, ", "), expected)
+		result.Message = fmt.Sprintf("it is denied by %s, not by exactly %s", strings.Join(result.Controls, ", "),
+			expected)
 	default:
 		result.Denied = true
 	}
@@ -103,7 +106,8 @@ func (m Mutation) Expected(base *spec.Spec, class *spec.Class) []string {
 		return m.expected(nil) // trying it reports the error
 	}
 	already := control.Failed(base, class)
-	return m.expected(slices.DeleteFunc(control.Failed(mutant, class), func(id string) bool { return slices.Contains(already, id) }))
+	return m.expected(slices.DeleteFunc(control.Failed(mutant, class),
+		func(id string) bool { return slices.Contains(already, id) }))
 }
 
 // Beside returns built-in mutations and then a user's own. Where a later release has taken an ID of the user's, the
@@ -121,7 +125,9 @@ func Beside(builtIn, own []Mutation) []Mutation {
 // InControlOrder sorts control IDs as reports list them.
 func InControlOrder(ids []string) []string {
 	order := control.IDs()
-	return slices.Compact(slices.SortedFunc(slices.Values(ids), func(a, b string) int { return slices.Index(order, a) - slices.Index(order, b) }))
+	return slices.Compact(slices.SortedFunc(slices.Values(ids), func(a, b string) int {
+		return slices.Index(order, a) - slices.Index(order, b)
+	}))
 }
 
 func by(controls ...string) []string { return controls }

@@ -24,7 +24,8 @@ const brokered = "network: {allow: ['pypi.org:443'], bytes: 1MiB}"
 func pinnedClass(settings string) *spec.Class {
 	digest := "sha256:" + strings.Repeat("a", 64)
 	text := "{version: 1, policy: p, classes: {c: {image: 'oci:x@" + digest + "', " + settings + "}}}"
-	class := testkit.Must(profile.Decode("p.yaml", testkit.Must(document.Read("p.yaml", strings.NewReader(text))))).Classes[0].Class
+	class := testkit.Must(profile.Decode("p.yaml",
+		testkit.Must(document.Read("p.yaml", strings.NewReader(text))))).Classes[0].Class
 	class.Runtime.Builds = []spec.Build{{"runsc": digest}}
 	return &class
 }
@@ -62,13 +63,17 @@ func TestEveryMutationIsDeniedForEveryKindOfClass(t *testing.T) {
 
 func TestMutationsTripEveryRuleOfEveryControl(t *testing.T) {
 	tripped := map[string]bool{}
-	for class, mutations := range map[*spec.Class][]mutation.Mutation{pinnedClass(""): mutation.BuiltIn(), pinnedClass(brokered): mutation.Egress} {
+	for class, mutations := range map[*spec.Class][]mutation.Mutation{
+		pinnedClass(""): mutation.BuiltIn(), pinnedClass(brokered): mutation.Egress,
+	} {
 		for _, each := range mutations {
-			for _, result := range control.CheckAll(testkit.Must(mutation.Apply(class.Spec(), each.Edits(class.Spec()))), class) {
+			for _, result := range control.CheckAll(
+				testkit.Must(mutation.Apply(class.Spec(), each.Edits(class.Spec()))), class) {
 				for _, finding := range result.Findings {
 					tripped[result.ID+"/"+finding.Rule] = true
 					assert.Check(t, finding.Message != "" && finding.Fix != "" && finding.Field != "", "%+v", finding)
-					assert.Check(t, !strings.Contains(string(testkit.Must(json.Marshal(finding))), "not-a-real-one"), "a finding holds a variable's value")
+					assert.Check(t, !strings.Contains(string(testkit.Must(json.Marshal(finding))), "not-a-real-one"),
+						"a finding holds a variable's value")
 				}
 			}
 		}
@@ -135,7 +140,8 @@ func TestSpecsWithNoClass(t *testing.T) {
 		launch := testkit.Must(mutation.Apply(pinnedClass("").Spec(), []mutation.Edit{edit}))
 		assert.Check(t, is.Equal(strings.Join(control.Failed(launch, nil), " "), want), "%v", edit)
 	}
-	assert.DeepEqual(t, control.Failed(&spec.Spec{}, nil), slices.DeleteFunc(control.IDs(), func(id string) bool { return id == "sockets" || id == "secrets" }))
+	assert.DeepEqual(t, control.Failed(&spec.Spec{}, nil),
+		slices.DeleteFunc(control.IDs(), func(id string) bool { return id == "sockets" || id == "secrets" }))
 }
 
 func TestDestinations(t *testing.T) {
@@ -144,10 +150,18 @@ func TestDestinations(t *testing.T) {
 		assert.Check(t, result.Denied, "%s: %s", result.ID, result.Message)
 	}
 	for rule, entries := range map[string][]string{
-		"":            {"pypi.org:443", "PyPI.org.:80", "*.pythonhosted.org:443", "xn--bcher-kva.example:443"},
-		"wildcard":    {"*", "*:443", "*.com:443", "*.co.uk:443", "*.github.io:443", "*.s3.amazonaws.com:443", "*.kawasaki.jp:443", "*.example:443"},
-		"private":     {"10.0.0.1:443", "[::1]:443", "2130706433:80", "0x7f.1:80", "localhost:80", "db:5432", "a.localhost:80", "*.corp.internal:443"},
-		"destination": {"pypi.org", "pypi.org:0", "pypi.org:65536", "https://pypi.org:443", "a.*.org:443", "*pypi.org:443", ""},
+		"": {"pypi.org:443", "PyPI.org.:80", "*.pythonhosted.org:443", "xn--bcher-kva.example:443"},
+		"wildcard": {
+			"*", "*:443", "*.com:443", "*.co.uk:443", "*.github.io:443", "*.s3.amazonaws.com:443", "*.kawasaki.jp:443",
+			"*.example:443",
+		},
+		"private": {
+			"10.0.0.1:443", "[::1]:443", "2130706433:80", "0x7f.1:80", "localhost:80", "db:5432", "a.localhost:80",
+			"*.corp.internal:443",
+		},
+		"destination": {
+			"pypi.org", "pypi.org:0", "pypi.org:65536", "https://pypi.org:443", "a.*.org:443", "*pypi.org:443", "",
+		},
 	} {
 		for _, entry := range entries {
 			launch := class.Spec()

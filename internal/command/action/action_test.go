@@ -32,7 +32,11 @@ func newJob(t *testing.T, inputs map[string]string) (*job, *Runner) {
 	temp := t.TempDir()
 	t.Setenv("GOPROXY", "off")
 	t.Chdir(t.TempDir())
-	j := &job{env: map[string]string{"RUNNER_TEMP": temp, "GITHUB_OUTPUT": temp + "/output", "GITHUB_STEP_SUMMARY": temp + "/summary"}}
+	j := &job{
+		env: map[string]string{
+			"RUNNER_TEMP": temp, "GITHUB_OUTPUT": temp + "/output", "GITHUB_STEP_SUMMARY": temp + "/summary",
+		},
+	}
 	for name, value := range inputs {
 		j.env["INPUT_"+name] = value
 	}
@@ -75,7 +79,10 @@ func TestTextNeverBecomesACommand(t *testing.T) {
 		}
 	})
 	runner.WithFieldsMap(map[string]string{"file": hostile}).Errorf("%s", hostile)
-	want := []string{`::error file=a%2Cb%3Ac%250A\n%3A%3Aadd-mask%3A%3Ax\r  %3A%3Aerror%3A%3Ay ##\[warning]z::a,b:c%250A\n::add-mask::x\r  ::error::y ##\[warning]z`}
+	want := []string{
+		`::error file=a%2Cb%3Ac%250A\n%3A%3Aadd-mask%3A%3Ax\r  %3A%3Aerror%3A%3Ay ##\[warning]z` +
+			`::a,b:c%250A\n::add-mask::x\r  ::error::y ##\[warning]z`,
+	}
 	assert.DeepEqual(t, j.commands(true), want)
 	assert.DeepEqual(t, j.commands(false), want)
 
@@ -115,7 +122,8 @@ func TestEveryInputIsMappedAndRead(t *testing.T) {
 	assert.DeepEqual(t, slices.Sorted(maps.Keys(read)), slices.Sorted(maps.Keys(step.Env)))
 	assert.Equal(t, len(action.Inputs), len(step.Env))
 	for name := range action.Inputs {
-		assert.Check(t, is.Contains(step.Env["INPUT_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))], "${{ inputs."+name+" "))
+		assert.Check(t, is.Contains(step.Env["INPUT_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))],
+			"${{ inputs."+name+" "))
 	}
 	for name, output := range action.Outputs {
 		assert.Equal(t, output.Value, "${{ steps.sandvet.outputs."+name+" }}")
@@ -123,7 +131,10 @@ func TestEveryInputIsMappedAndRead(t *testing.T) {
 }
 
 func TestBadInputsFailTheStep(t *testing.T) {
-	for input, value := range map[string]string{"MODE": hostile, "FULL": hostile, "PROFILE": hostile, "ENGINE": hostile, "SIGNING_KEY": hostile, "EXPECT": "a", "MAX_AGE": "2 days"} {
+	for input, value := range map[string]string{
+		"MODE": hostile, "FULL": hostile, "PROFILE": hostile, "ENGINE": hostile, "SIGNING_KEY": hostile, "EXPECT": "a",
+		"MAX_AGE": "2 days",
+	} {
 		j, runner := newJob(t, map[string]string{input: value, "REPORT_DIR": "."})
 		assert.Equal(t, Run(t.Context(), runner), verdict.ExitBadInput)
 		assert.DeepEqual(t, j.outputs(), map[string]string{"status": "not-admitted"})
@@ -136,15 +147,19 @@ func TestAFailingCheck(t *testing.T) {
 	j, runner := newJob(t, map[string]string{"MODE": "check", "PROFILE": profile, "REPORT_DIR": "reports"})
 	assert.NilError(t, os.Mkdir("dir,1", 0o755))
 	flags := strings.Repeat(fmt.Sprintf("%q, ", hostile), 12)
-	assert.NilError(t, os.WriteFile(profile, fmt.Appendf(nil, "version: 1\npolicy: %q\nclasses:\n  task:\n    image: oci:x\n    runtime: {flags: [%s]}\n", hostile, flags), 0o600))
+	assert.NilError(t, os.WriteFile(profile,
+		fmt.Appendf(nil, "version: 1\npolicy: %q\nclasses:\n  task:\n    image: oci:x\n    runtime: {flags: [%s]}\n",
+			hostile, flags), 0o600))
 	assert.Equal(t, Run(t.Context(), runner), verdict.ExitFailed, j.log.String())
 
 	outputs := j.outputs()
 	assert.DeepEqual(t, slices.Sorted(maps.Keys(outputs)), slices.Sorted(maps.Keys(readDefinition().Outputs)))
-	assert.DeepEqual(t, []string{outputs["status"], outputs["failed"], outputs["report"]}, []string{"failed", "runtime,image", "reports/report.json"})
+	assert.DeepEqual(t, []string{outputs["status"], outputs["failed"], outputs["report"]},
+		[]string{"failed", "runtime,image", "reports/report.json"})
 	commands := j.commands(false)
 	assert.Assert(t, is.Len(commands, 2+mostAnnotations), j.log.String())
-	assert.Check(t, is.Regexp(`^::error col=\d+,file=dir%2C1/a%2Cb.*,line=6,title=task%3A control runtime%3A fail::`, commands[3]))
+	assert.Check(t, is.Regexp(`^::error col=\d+,file=dir%2C1/a%2Cb.*,line=6,title=task%3A control runtime%3A fail::`,
+		commands[3]))
 	assert.Check(t, is.Contains(commands[len(commands)-1], "There are 14 problems in all"))
 	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(j.env["GITHUB_STEP_SUMMARY"]))), "## sandvet: failed"))
 
@@ -156,12 +171,15 @@ func TestAFailingCheck(t *testing.T) {
 }
 
 func TestMergeOnlyReads(t *testing.T) {
-	j, runner := newJob(t, map[string]string{"MODE": "merge", "REPORT_DIR": ".", "EXPECT": fmt.Sprintf("[%q]", hostile)})
+	j, runner := newJob(t, map[string]string{
+		"MODE": "merge", "REPORT_DIR": ".", "EXPECT": fmt.Sprintf("[%q]", hostile),
+	})
 	assert.NilError(t, os.WriteFile("report.json", []byte(hostile), 0o600))
 	assert.Equal(t, Run(t.Context(), runner), verdict.ExitFailed, j.log.String())
 	assert.Check(t, is.Len(j.commands(false), 2), j.log.String())
 	outputs := j.outputs()
-	assert.Check(t, len(outputs) == 3 && outputs["status"] == "not-admitted" && outputs["failed"] == hostile+",report.json", outputs)
+	assert.Check(t, len(outputs) == 3 && outputs["status"] == "not-admitted" &&
+		outputs["failed"] == hostile+",report.json", outputs)
 	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(outputs["report"]))), `"state": "missing"`))
 	assert.Check(t, is.Len(testkit.Must(os.ReadDir(".")), 1))
 }

@@ -29,10 +29,12 @@ var modes = []string{"verify", "check", "merge"}
 
 func readInputs(runner *Runner) (in inputs, err error) {
 	mode, full := cmp.Or(runner.GetInput("mode"), "verify"), strings.ToLower(runner.GetInput("full"))
-	in = inputs{suite: runner.GetInput("suite"), reportDir: runner.GetInput("report-dir"), pool: runner.GetInput("pool"), Options: verify.Options{
-		Live: mode != "check", Full: full == "true", Profile: cmp.Or(runner.GetInput("profile"), profile.DefaultPath),
-		Class: runner.GetInput("class"), Engine: runner.GetInput("engine"), Image: runner.GetInput("image"),
-	}}
+	in = inputs{suite: runner.GetInput("suite"), reportDir: runner.GetInput("report-dir"),
+		pool: runner.GetInput("pool"), Options: verify.Options{
+			Live: mode != "check", Full: full == "true",
+			Profile: cmp.Or(runner.GetInput("profile"), profile.DefaultPath),
+			Class:   runner.GetInput("class"), Engine: runner.GetInput("engine"), Image: runner.GetInput("image"),
+		}}
 	expect := runner.GetInput("expect")
 	maxAge, ageErr := time.ParseDuration(cmp.Or(runner.GetInput("max-age"), "36h"))
 	if in.key, err = takeKey(runner); err != nil {
@@ -46,11 +48,13 @@ func readInputs(runner *Runner) (in inputs, err error) {
 	case ageErr != nil:
 		return in, verdict.BadUsage("the input max-age is not a length of time", "write one such as 36h")
 	case mode != "verify" && (in.Image != "" || in.Full || in.key != nil || in.pool != ""):
-		return in, verdict.BadUsage("image, full, pool and signing-key mean nothing to mode: "+mode, "remove them, or use mode: verify")
+		return in, verdict.BadUsage("image, full, pool and signing-key mean nothing to mode: "+mode,
+			"remove them, or use mode: verify")
 	case mode != "merge" && expect != "":
 		return in, verdict.BadUsage("expect means nothing to mode: "+mode, "remove it, or use mode: merge")
 	case mode == "merge" && (in.reportDir == "" || in.Class != "" || in.suite != ""):
-		return in, verdict.BadUsage("mode: merge reads the reports in report-dir, and takes no class or suite", "set report-dir and expect alone")
+		return in, verdict.BadUsage("mode: merge reads the reports in report-dir, and takes no class or suite",
+			"set report-dir and expect alone")
 	case mode == "merge":
 		in.merge = &fleet.Options{Paths: []string{in.reportDir}, Expect: expect, MaxAge: maxAge}
 	}

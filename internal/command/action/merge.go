@@ -29,13 +29,16 @@ func (s *step) mergeReports() (verdict.Exit, error) {
 	})
 	for i, group := range merged.Groups() {
 		if !group.State.Holds() && i < mostAnnotations {
-			s.at(verdict.Position{}, "sandvet: "+string(group.State)).Errorf("%s: %s; %s", group.Names(), group.Why, group.Fix)
+			s.at(verdict.Position{}, "sandvet: "+string(group.State)).
+				Errorf("%s: %s; %s", group.Names(), group.Why, group.Fix)
 		}
 	}
 	path := filepath.Join(s.kept, "fleet.json")
 	text, err := document.JSON(merged)
-	if err := errors.Join(err, os.WriteFile(path, text, 0o644), s.runner.AddStepSummary(merged.Markdown())); err != nil {
+	err = errors.Join(err, os.WriteFile(path, text, 0o644), s.runner.AddStepSummary(merged.Markdown()))
+	if err != nil {
 		return 0, err
 	}
-	return merged.Exit, s.setOutputs(merged.Status, [2]string{"failed", strings.Join(merged.Failed(), ",")}, [2]string{"report", path})
+	return merged.Exit, s.setOutputs(merged.Status, [2]string{"failed", strings.Join(merged.Failed(), ",")},
+		[2]string{"report", path})
 }

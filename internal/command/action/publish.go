@@ -55,7 +55,10 @@ func (s *step) publish(ctx context.Context, result *report.Report) error {
 	if err != nil {
 		return err
 	}
-	outputs := [][2]string{{"failed", strings.Join(result.Failed(), ",")}, {"images", imagesOutput(result)}, {"lock", lock}, {"suite", s.suite}}
+	outputs := [][2]string{
+		{"failed", strings.Join(result.Failed(), ",")}, {"images", imagesOutput(result)}, {"lock", lock},
+		{"suite", s.suite},
+	}
 	for _, file := range reportFiles {
 		path := filepath.Join(s.reportDir, file.name)
 		if err := result.Save(path, file.format); err != nil {
@@ -103,7 +106,9 @@ func (s *step) annotate(result *report.Report) {
 	}
 	if result.Lock != nil {
 		s.at(verdict.Position{File: s.Profile}, "Not pinned").
-			Warningf("An image or a runtime was resolved just now, so no receipt was written. Run `sandvet lock`, or commit the file in the lock output.")
+			Warningf(
+				"An image or a runtime was resolved just now, so no receipt was written. Run `sandvet lock`, " +
+					"or commit the file in the lock output.")
 	}
 }
 
@@ -120,7 +125,8 @@ func (s *step) at(position verdict.Position, title string) *Runner {
 
 // inWorkspace returns a path as annotations and SARIF need it: relative to the repository.
 func (s *step) inWorkspace(path string) string {
-	if relative, err := filepath.Rel(s.runner.Getenv("GITHUB_WORKSPACE"), path); err == nil && filepath.IsAbs(path) && filepath.IsLocal(relative) {
+	relative, err := filepath.Rel(s.runner.Getenv("GITHUB_WORKSPACE"), path)
+	if err == nil && filepath.IsAbs(path) && filepath.IsLocal(relative) {
 		return relative
 	}
 	return filepath.Clean(path)
@@ -143,7 +149,9 @@ func imagesOutput(result *report.Report) string {
 	images := map[string]string{}
 	for _, subject := range result.Subjects {
 		// Under Docker a class is reported through its containers. One that passes the image control has the class's.
-		hasClassImage := subject.Engine != "" && slices.ContainsFunc(subject.Controls, func(c verdict.Control) bool { return c.ID == "image" && c.Result == verdict.Pass })
+		hasClassImage := subject.Engine != "" && slices.ContainsFunc(subject.Controls, func(c verdict.Control) bool {
+			return c.ID == "image" && c.Result == verdict.Pass
+		})
 		if subject.Image != "" && (subject.Format == "" || hasClassImage) {
 			images[cmp.Or(subject.Class, subject.Name)] = subject.ImageReference + "@" + subject.Image
 		}
@@ -160,7 +168,8 @@ func (s *step) publishError(err error) {
 		position, message = known.Position, known.Problem+"; "+known.Fix
 	}
 	s.at(position, "sandvet: "+string(status)).Errorf("%s", message)
-	summary := fmt.Sprintf("## sandvet: %s\n\nNothing was shown: %s\n", status, safetext.Markdown(safetext.Shorten(err.Error(), 4000)))
+	summary := fmt.Sprintf("## sandvet: %s\n\nNothing was shown: %s\n", status,
+		safetext.Markdown(safetext.Shorten(err.Error(), 4000)))
 	if err := errors.Join(s.runner.SetOutput("status", string(status)), s.runner.AddStepSummary(summary)); err != nil {
 		s.runner.Warningf("%v", err)
 	}

@@ -43,7 +43,8 @@ func (r *Runner) AddStepSummary(markdown string) error {
 
 func (r *Runner) appendTo(variable, text string) error {
 	if r.Getenv(variable) == "" {
-		return fmt.Errorf("$%s is not set; this command is for action.yml, and `sandvet verify` does its job elsewhere", variable)
+		return fmt.Errorf("$%s is not set; this command is for action.yml, and `sandvet verify` does its job elsewhere",
+			variable)
 	}
 	file, err := os.OpenFile(r.Getenv(variable), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {

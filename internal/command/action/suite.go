@@ -13,13 +13,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/support/safetext"
-
 	"github.com/sandvet/sandvet/gen"
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/host/guest"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -52,7 +51,9 @@ func (s *step) runSuite(ctx context.Context, log io.Writer) (*report.Report, err
 	result, err := report.Load(reportFile)
 	if err != nil || (exit == verdict.ExitHeld) != result.Status.Held() {
 		return nil, &verdict.Error{
-			Exit: cmp.Or(verdict.Worst(exit), verdict.ExitFailed), Problem: "the suite gave no result: " + strings.TrimPrefix(output.LastLine(), safetext.Prefix), Fix: "its whole output is in the log",
+			Exit:    cmp.Or(verdict.Worst(exit), verdict.ExitFailed),
+			Problem: "the suite gave no result: " + strings.TrimPrefix(output.LastLine(), safetext.Prefix),
+			Fix:     "its whole output is in the log",
 		}
 	}
 	result.Relocate(s.fromSuite)
@@ -64,7 +65,7 @@ func (s *step) fromSuite(file string) string {
 	suite, suiteErr := sys.RealPath(s.suite)
 	dir, dirErr := sys.RealPath(filepath.Dir(s.Profile))
 	fromProfile, err := filepath.Rel(dir, filepath.Join(suite, file))
-	if filepath.IsAbs(file) || errors.Join(suiteErr, dirErr, err) != nil {
+	if filepath.IsAbs(file) || suiteErr != nil || dirErr != nil || err != nil {
 		return s.inWorkspace(file)
 	}
 	return s.inWorkspace(filepath.Join(filepath.Dir(s.Profile), fromProfile))
@@ -79,13 +80,15 @@ func (s *step) provideSuite(source string) (err error) {
 	// A committed suite may be for every class, or for just the one that this step runs.
 	var changes *gen.Changes
 	for _, class := range slices.Compact([]string{"", s.Class}) {
-		if changes, err = gen.Check(gen.Options{Profile: s.Profile, Class: class, Out: s.suite}); err != nil || !changes.Stale() {
+		changes, err = gen.Check(gen.Options{Profile: s.Profile, Class: class, Out: s.suite})
+		if err != nil || !changes.Stale() {
 			return err
 		}
 	}
 	return &verdict.Error{
-		Exit: verdict.ExitFailed, Position: verdict.Position{File: s.Profile}, Problem: fmt.Sprintf("the suite in %s is stale (%s)", s.suite, changes),
-		Fix: fmt.Sprintf("run `sandvet gen --profile %s --out %s`, and commit the result", s.Profile, s.suite),
+		Exit: verdict.ExitFailed, Position: verdict.Position{File: s.Profile},
+		Problem: fmt.Sprintf("the suite in %s is stale (%s)", s.suite, changes),
+		Fix:     fmt.Sprintf("run `sandvet gen --profile %s --out %s`, and commit the result", s.Profile, s.suite),
 	}
 }
 
@@ -93,19 +96,22 @@ func (s *step) provideSuite(source string) (err error) {
 func (s *step) command(ctx context.Context, source string) ([]string, error) {
 	binary := filepath.Join(s.scratch, "suite.test")
 	if err := s.build(ctx, source, binary); err != nil {
-		return nil, verdict.BadUsage("cannot build the suite: "+err.Error(), "a committed suite needs the go.mod that `sandvet gen` wrote, and its own tests must compile")
+		return nil, verdict.BadUsage("cannot build the suite: "+err.Error(),
+			"a committed suite needs the go.mod that `sandvet gen` wrote, and its own tests must compile")
 	}
 	argv := []string{binary, "-test.v", "-sandvet.lifeline", "-sandvet.class=" + s.Class}
 	if !s.Live {
 		return argv, nil
 	}
-	argv = append(argv, "-sandvet.live", "-sandvet.engine="+s.Engine, fmt.Sprintf("-sandvet.full=%t", s.Full), "-sandvet.image="+fromAnywhere(s.Image))
+	argv = append(argv, "-sandvet.live", "-sandvet.engine="+s.Engine, fmt.Sprintf("-sandvet.full=%t", s.Full),
+		"-sandvet.image="+fromAnywhere(s.Image))
 	if os.Geteuid() == 0 {
 		return argv, nil
 	}
 
 	if output, err := exec.CommandContext(ctx, "sudo", "-n", "true").CombinedOutput(); err != nil {
-		return nil, verdict.HostCannot("starting sandboxes needs root, and `sudo -n` failed: "+cmp.Or(strings.TrimSpace(string(output)), err.Error()),
+		return nil, verdict.HostCannot("starting sandboxes needs root, and `sudo -n` failed: "+
+			cmp.Or(strings.TrimSpace(string(output)), err.Error()),
 			"give the runner's user sudo with no password, or use mode: check")
 	}
 	// sudo would hide this user's registry credentials, and must not run their helpers as root.
@@ -115,7 +121,8 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 		return nil, err
 	}
 	elevate := []string{
-		"sudo", "-n", "env", "PATH=" + s.runner.Getenv("PATH"), guest.Variable + "=" + guest.Given(), "SANDVET_STATE=" + s.runner.Getenv("SANDVET_STATE"),
+		"sudo", "-n", "env", "PATH=" + s.runner.Getenv("PATH"), guest.Variable + "=" + guest.Given(),
+		"SANDVET_STATE=" + s.runner.Getenv("SANDVET_STATE"),
 		"DOCKER_HOST=" + s.runner.Getenv("DOCKER_HOST"),
 	}
 	return slices.Concat(elevate, argv, []string{"-sandvet.pulled=" + s.scratch}), nil

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/engine/oci"
-
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
@@ -52,14 +51,15 @@ func Examine(ctx context.Context, dir string, classes []*profile.Class, stateDir
 			if err != nil {
 				return "", err
 			}
-			return fmt.Sprintf("%s (files: %d); only `sandvet verify` shows that it is gVisor", installed.Executable, len(installed.Build)), nil
+			return fmt.Sprintf("%s (files: %d); only `sandvet verify` shows that it is gVisor", installed.Executable,
+				len(installed.Build)), nil
 		})
 	}
 	add("runc", runtimes.Runc)
 	add("root", func() (string, error) { return "this is root, on Linux", state.RequireRoot() })
 	add("cgroups", checkCgroups)
 	add("disk", func() (string, error) { return checkDisk(cmp.Or(stateDir, state.Default())) })
-	if state.RequireRoot() == nil {
+	if err := state.RequireRoot(); err == nil {
 		add("sandbox", func() (string, error) { return checkSandbox(ctx, stateDir, digests) })
 	}
 	return checks
@@ -81,7 +81,8 @@ func checkDisk(stateDir string) (string, error) {
 	free, err := sys.FreeBytes(existing)
 	detail := fmt.Sprintf("%s is free for %s", spec.Size(free), stateDir)
 	if err != nil || spec.Size(free) < enoughDisk {
-		return "", verdict.HostCannot("only "+detail, fmt.Sprintf("free %s or more, or choose another folder with --state", enoughDisk))
+		return "", verdict.HostCannot("only "+detail,
+			fmt.Sprintf("free %s or more, or choose another folder with --state", enoughDisk))
 	}
 	return detail, nil
 }

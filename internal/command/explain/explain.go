@@ -22,7 +22,8 @@ import (
 func List() string {
 	lines := func(ids []string) string { return strings.Join(ids, "\n  ") }
 	return fmt.Sprintf("Controls:\n  %s\n\nFixtures:\n  %s\n\nMechanisms:\n  %s\n\nMutations:\n  %s\n",
-		lines(control.IDs()), lines(fixtures.IDs(allFixtures("NAME"))), lines(mechanism.IDs()), lines(mutation.IDs(allMutations())))
+		lines(control.IDs()), lines(fixtures.IDs(allFixtures("NAME"))), lines(mechanism.IDs()),
+		lines(mutation.IDs(allMutations())))
 }
 
 // IDs lists those that do not depend on a tool's name.
@@ -36,7 +37,9 @@ func allFixtures(tool string) []fixtures.Fixture {
 	for _, right := range confine.Rights {
 		denials = append(denials, confine.Denial{Right: right})
 	}
-	return fixtures.For(fixtures.Class{Spec: withBroker(), Smoke: [][]string{{"true"}}, Tools: []confine.Tool{{Name: tool, Deny: denials}}})
+	return fixtures.For(fixtures.Class{
+		Spec: withBroker(), Smoke: [][]string{{"true"}}, Tools: []confine.Tool{{Name: tool, Deny: denials}},
+	})
 }
 
 // ID describes everything that has this ID, with the values of a class that keeps every default.
@@ -58,11 +61,13 @@ func ID(id string) (string, error) {
 	}
 	for _, found := range mechanism.All {
 		if found.ID == id {
-			parts = append(parts, fmt.Sprintf("Mechanism %s\n  It %s.\n  `sandvet survey` shows that %s.\n", id, found.Is, found.Trial))
+			parts = append(parts, fmt.Sprintf("Mechanism %s\n  It %s.\n  `sandvet survey` shows that %s.\n", id,
+				found.Is, found.Trial))
 		}
 	}
 	if len(parts) == 0 {
-		return "", verdict.BadUsage(fmt.Sprintf("%q is no control, mutation, fixture or mechanism", id), document.Suggest(id, IDs()))
+		return "", verdict.BadUsage(fmt.Sprintf("%q is no control, mutation, fixture or mechanism", id),
+			document.Suggest(id, IDs()))
 	}
 	return strings.Join(parts, "\n"), nil
 }
@@ -86,21 +91,26 @@ func passes(c control.Control) string {
 }
 
 func describeControl(c control.Control) string {
-	return fmt.Sprintf("Control %s\n  Passes when %s.\n  %s\n  Mutations that it denies: %s\n  Fixtures that show it live: %s\n",
+	return fmt.Sprintf(
+		"Control %s\n  Passes when %s.\n  %s\n  Mutations that it denies: %s\n  Fixtures that show it live: %s\n",
 		c.ID, passes(c), c.Why, strings.Join(mutationsDeniedBy(c.ID), ", "), strings.Join(fixturesOf(c.ID), ", "))
 }
 
 func mutationsDeniedBy(id string) []string {
-	return mutation.IDs(slices.DeleteFunc(allMutations(), func(m mutation.Mutation) bool { return !slices.Contains(m.DeniedBy, id) }))
+	return mutation.IDs(slices.DeleteFunc(allMutations(), func(m mutation.Mutation) bool {
+		return !slices.Contains(m.DeniedBy, id)
+	}))
 }
 
 func fixturesOf(id string) []string {
-	return fixtures.IDs(slices.DeleteFunc(slices.Clone(fixtures.All), func(f fixtures.Fixture) bool { return f.Control != id }))
+	return fixtures.IDs(slices.DeleteFunc(slices.Clone(fixtures.All),
+		func(f fixtures.Fixture) bool { return f.Control != id }))
 }
 
 func describeMutation(m mutation.Mutation) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Mutation %s\n  It %s, and must be denied by exactly: %s.\n", m.ID, m.Does, strings.Join(m.DeniedBy, ", "))
+	fmt.Fprintf(&text, "Mutation %s\n  It %s, and must be denied by exactly: %s.\n", m.ID, m.Does,
+		strings.Join(m.DeniedBy, ", "))
 	base := example()
 	if slices.Contains(mutation.IDs(mutation.Egress), m.ID) {
 		base = withBroker()

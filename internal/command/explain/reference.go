@@ -19,12 +19,16 @@ func Reference() string {
 	code := func(ids []string) string { return "`" + strings.Join(ids, "`, `") + "`" }
 
 	printf("# Controls, fixtures and mutations\n\n<!-- Generated from the code by `make generate`. Do not edit. -->\n")
-	printf("`sandvet explain ID` gives each fixture's claims and each mutation's edit. [Verdicts](verdicts.md) says how they add up.\n")
+	printf(
+		"`sandvet explain ID` gives each fixture's claims and each mutation's edit. " +
+			"[Verdicts](verdicts.md) says how they add up.\n")
 	printf("## Controls\n\n| Control | Passes when | Why | Shown live by |\n| --- | --- | --- | --- |")
 	for _, c := range control.All {
 		printf("| `%s` | %s | %s | %s |", c.ID, strings.ReplaceAll(passes(c), "*", `\*`), c.Why, code(fixturesOf(c.ID)))
 	}
-	printf("\n### Allowed flags of runsc\n\nThe launcher adds `--oci-seccomp` and `--network=none` itself, or `--network=sandbox` for a class with the broker.\n\n| Flag | Values |\n| --- | --- |")
+	printf(
+		"\n### Allowed flags of runsc\n\nThe launcher adds `--oci-seccomp` and `--network=none` itself, " +
+			"or `--network=sandbox` for a class with the broker.\n\n| Flag | Values |\n| --- | --- |")
 	for _, flag := range slices.Sorted(maps.Keys(spec.AllowedFlags)) {
 		printf("| `--%s` | %s |", flag, code(spec.AllowedFlags[flag]))
 	}
@@ -36,12 +40,16 @@ func Reference() string {
 		}
 		printf("| %s | %s | %s |", name, f.Witness, f.Shows)
 	}
-	printf("\n## Mechanisms\n\nThese are what a wrapper can apply inside a sandbox. See [narrower rights for one tool](tools.md).\n")
+	printf(
+		"\n## Mechanisms\n\nThese are what a wrapper can apply inside a sandbox. " +
+			"See [narrower rights for one tool](tools.md).\n")
 	printf("| Mechanism | What it does | A survey shows that |\n| --- | --- | --- |")
 	for _, m := range mechanism.All {
 		printf("| `%s` | %s | %s |", m.ID, m.Is, m.Trial)
 	}
-	printf("\n## Mutations\n\nThe first %d are the core ones. Only a class with the broker gets those named `egress-`.\n\n| Mutation | What it does | Denied by exactly |\n| --- | --- | --- |", len(mutation.Core))
+	printf(
+		"\n## Mutations\n\nThe first %d are the core ones. Only a class with the broker gets those named "+
+			"`egress-`.\n\n| Mutation | What it does | Denied by exactly |\n| --- | --- | --- |", len(mutation.Core))
 	for _, m := range allMutations() {
 		printf("| `%s` | %s | %s |", m.ID, strings.ReplaceAll(m.Does, "*", `\*`), code(m.DeniedBy))
 	}

@@ -10,12 +10,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/compose"
 	"github.com/sandvet/sandvet/internal/format/formats"
-
-	"github.com/sandvet/sandvet/internal/check/control"
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -43,8 +42,10 @@ var notInAName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 func classesFor(options Options) (classes []class, err error) {
 	if options.From == "" {
 		first := class{Class: profile.Defaults().Class}
-		if first.Name = cmp.Or(options.Class, "task"); !profile.IsClassName(first.Name) {
-			return nil, verdict.BadUsage(fmt.Sprintf("%q cannot be the name of a class", first.Name), "use up to 63 letters, digits, dots, dashes and underscores")
+		first.Name = cmp.Or(options.Class, "task")
+		if !profile.IsClassName(first.Name) {
+			return nil, verdict.BadUsage(fmt.Sprintf("%q cannot be the name of a class", first.Name),
+				"use up to 63 letters, digits, dots, dashes and underscores")
 		}
 		return []class{first}, nil
 	}
@@ -54,11 +55,14 @@ func classesFor(options Options) (classes []class, err error) {
 	}
 	for i, workload := range workloads {
 		each := classLike(workload)
-		each.Name = strings.TrimLeft(notInAName.ReplaceAllString(workload.Name[strings.Index(workload.Name, "/")+1:], "-"), "._-")
-		if each.Name = each.Name[:min(len(each.Name), 55)]; each.Name == "" || slices.ContainsFunc(classes, func(other class) bool { return other.Name == each.Name }) {
+		each.Name = strings.TrimLeft(notInAName.ReplaceAllString(workload.Name[strings.Index(workload.Name, "/")+1:],
+			"-"), "._-")
+		each.Name = each.Name[:min(len(each.Name), 55)]
+		if each.Name == "" || slices.ContainsFunc(classes, func(other class) bool { return other.Name == each.Name }) {
 			each.Name = fmt.Sprintf("%s-%d", cmp.Or(each.Name, "task"), i+1)
 		}
-		if each.Workload = workload.Name; options.From != "-" {
+		each.Workload = workload.Name
+		if options.From != "-" {
 			for _, path := range withOverride(options.From) {
 				each.Files = append(each.Files, fromProfile(path, options.Profile))
 			}
@@ -70,10 +74,12 @@ func classesFor(options Options) (classes []class, err error) {
 
 // withOverride adds the file that a plain `docker compose` would merge into this one.
 func withOverride(path string) []string {
-	return append([]string{path}, slices.DeleteFunc(compose.OverrideOf(path), func(override string) bool { return !exists(override) })...)
+	return append([]string{path},
+		slices.DeleteFunc(compose.OverrideOf(path), func(override string) bool { return !exists(override) })...)
 }
 
-// workloadsIn takes the one that is named, or those that ask for gVisor, or else all: a database beside the sandbox needs no class.
+// workloadsIn takes the one that is named, or those that ask for gVisor, or else all: a database beside the sandbox
+// needs no class.
 func workloadsIn(options Options) ([]*format.Workload, error) {
 	found := formats.Read(formats.Request{Paths: withOverride(options.From), Stream: os.Stdin})
 	if err := verdict.NothingFound(found.Inputs); len(found.Workloads) == 0 || verdict.AnyProblem(found.Inputs) {
@@ -81,7 +87,8 @@ func workloadsIn(options Options) ([]*format.Workload, error) {
 	}
 	var names []string
 	wanted := slices.DeleteFunc(slices.Clone(found.Workloads), func(workload *format.Workload) bool {
-		if names = append(names, workload.Name); options.Class != "" {
+		names = append(names, workload.Name)
+		if options.Class != "" {
 			return !workload.Is(options.Class)
 		}
 		return slices.Contains(control.Failed(workload.Specs()[0], nil), verdict.BindingControl)
@@ -90,7 +97,8 @@ func workloadsIn(options Options) ([]*format.Workload, error) {
 	case len(wanted) > 0:
 		return wanted, nil
 	case options.Class != "":
-		return nil, verdict.BadUsage(fmt.Sprintf("%s has no workload %q", options.From, options.Class), document.Suggest(options.Class, names))
+		return nil, verdict.BadUsage(fmt.Sprintf("%s has no workload %q", options.From, options.Class),
+			document.Suggest(options.Class, names))
 	default:
 		return found.Workloads, nil
 	}
@@ -122,7 +130,8 @@ func classLike(workload *format.Workload) class {
 		}
 	}
 	for _, entry := range launch.Process().Env {
-		if name, _, hasValue := strings.Cut(entry, "="); hasValue && !control.LooksLikeCredential(name) && !notInAName.MatchString(name) {
+		name, _, hasValue := strings.Cut(entry, "=")
+		if hasValue && !control.LooksLikeCredential(name) && !notInAName.MatchString(name) {
 			like.Variables = append(like.Variables, name)
 		}
 	}
@@ -138,7 +147,9 @@ func (c *class) takeLimits(launch *spec.Spec) {
 		}
 		c.Limits.CPU = min(max(float64(*cpu.Quota)/float64(period), 0.01), 4096)
 	}
-	if memory := resources.Memory; memory != nil && memory.Limit != nil && spec.Size(*memory.Limit) >= spec.MiB && spec.Size(*memory.Limit) <= spec.MaxSize {
+	memory := resources.Memory
+	if memory != nil && memory.Limit != nil && spec.Size(*memory.Limit) >= spec.MiB &&
+		spec.Size(*memory.Limit) <= spec.MaxSize {
 		c.Limits.Memory = spec.Size(*memory.Limit)
 	}
 	// Fewer host processes than the default would have gVisor die where the task should get an error.

@@ -24,7 +24,8 @@ import (
 var templateFiles embed.FS
 
 // GitHub's own expressions use braces, so these use brackets.
-var templates = template.Must(template.New("").Delims("[[", "]]").Funcs(template.FuncMap{"quote": document.Quote}).ParseFS(templateFiles, "templates/*.tmpl"))
+var templates = template.Must(template.New("").Delims("[[", "]]").Funcs(template.FuncMap{"quote": document.Quote}).
+	ParseFS(templateFiles, "templates/*.tmpl"))
 
 // Options say where to write, and what to start from.
 type Options struct {
@@ -49,7 +50,8 @@ type file struct {
 // Write never replaces a file. If the profile exists, or anything cannot be written, it leaves nothing behind.
 func Write(options Options) (*Result, error) {
 	if _, err := os.Lstat(options.Profile); err == nil {
-		return nil, verdict.BadInput(verdict.Position{File: options.Profile}, "the profile already exists", "edit it, or name another with --profile")
+		return nil, verdict.BadInput(verdict.Position{File: options.Profile}, "the profile already exists",
+			"edit it, or name another with --profile")
 	}
 	classes, err := classesFor(options)
 	if err != nil {
@@ -70,7 +72,8 @@ func Write(options Options) (*Result, error) {
 			for _, path := range slices.Backward(made) {
 				_ = os.Remove(path) // the first error is the one to report
 			}
-			return nil, verdict.BadUsage("cannot write "+each.path+": "+err.Error(), "run this in a folder that you can write")
+			return nil, verdict.BadUsage("cannot write "+each.path+": "+err.Error(),
+				"run this in a folder that you can write")
 		default:
 			result.Written = append(result.Written, each.path)
 		}
@@ -107,9 +110,13 @@ const schemaFile = "sandvet.schema.json"
 func render(options Options, classes []class) ([]file, error) {
 	root, inRoot := repositoryOf(options.Profile)
 	if strings.Contains(inRoot, "${{") {
-		return nil, verdict.BadUsage("the profile's path would be read as an expression in a workflow", "choose another")
+		return nil, verdict.BadUsage("the profile's path would be read as an expression in a workflow",
+			"choose another")
 	}
-	data := map[string]any{"Classes": classes, "Schema": schemaFile, "Policy": time.Now().Format("2006-01") + "-r1", "Profile": inRoot, "Action": "sandvet/sandvet@" + revision()}
+	data := map[string]any{
+		"Classes": classes, "Schema": schemaFile, "Policy": time.Now().Format("2006-01") + "-r1", "Profile": inRoot,
+		"Action": "sandvet/sandvet@" + revision(),
+	}
 	files := []file{{path: filepath.Join(filepath.Dir(options.Profile), schemaFile), content: profile.Schema}}
 	for _, each := range [][2]string{
 		{"profile.tmpl", options.Profile},
@@ -126,7 +133,8 @@ func render(options Options, classes []class) ([]file, error) {
 	return files, nil
 }
 
-// repositoryOf returns the top of the git repository that a path is in, or else the working folder, and the path from there.
+// repositoryOf returns the top of the git repository that a path is in, or else the working folder, and the path from
+// there.
 func repositoryOf(path string) (root, inRoot string) {
 	absolute, _ := filepath.Abs(path) // with no working folder, nothing can be written either
 	here, _ := filepath.Abs(".")

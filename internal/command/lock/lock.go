@@ -66,7 +66,9 @@ type Result struct {
 
 func (r *Result) add(kind, name string, state State, format string, args ...any) {
 	entry := Entry{kind, name, state, fmt.Sprintf(format, args...)}
-	if !slices.ContainsFunc(r.Entries, func(e Entry) bool { return e.Name == name && e.Kind == kind && (state == Unchanged || e == entry) }) {
+	if !slices.ContainsFunc(r.Entries, func(e Entry) bool {
+		return e.Name == name && e.Kind == kind && (state == Unchanged || e == entry)
+	}) {
 		r.Entries = append(r.Entries, entry)
 	}
 	r.Changed = r.Changed || state == Added || state == Moved || state == Removed
@@ -103,7 +105,9 @@ func Update(ctx context.Context, options Options) (*Result, error) {
 	return result, unchecked
 }
 
-func (r *Result) pinImages(ctx context.Context, dir string, classes []*profile.Class, options Options) (unchecked, err error) {
+func (r *Result) pinImages(
+	ctx context.Context, dir string, classes []*profile.Class, options Options,
+) (unchecked, err error) {
 	for i, class := range classes {
 		// Each tag is asked once, so that two classes cannot see it move.
 		if slices.ContainsFunc(classes[:i], func(earlier *profile.Class) bool { return earlier.Image == class.Image }) {
@@ -111,7 +115,8 @@ func (r *Result) pinImages(ctx context.Context, dir string, classes []*profile.C
 		}
 		old, pinned := r.lock.Images[class.Image]
 		pin, err := resolve(ctx, class.Image, dir, options)
-		switch err = verdict.At(class.Locate("/image"), err); {
+		err = verdict.At(class.Locate("/image"), err)
+		switch {
 		case err != nil && (!pinned || ctx.Err() != nil):
 			return nil, err
 		case err != nil:
@@ -155,7 +160,8 @@ func (r *Result) pinRuntimes(dir string, classes []*profile.Class) {
 			err = r.approve(name, installed.Build, "this host's build")
 		}
 		if err != nil {
-			r.add("runtime", name, Unchecked, "%s, so its approved builds (%d) are kept; add a runner's with --add-runtime REPORT",
+			r.add("runtime", name, Unchecked,
+				"%s, so its approved builds (%d) are kept; add a runner's with --add-runtime REPORT",
 				verdict.FindingOf(err).Message, len(r.lock.Runtimes[name]))
 		}
 	}
@@ -168,7 +174,8 @@ func (r *Result) approve(name string, build spec.Build, whose string) error {
 		if added {
 			state = Added
 		}
-		r.add("runtime", name, state, "%s (files: %d; approved builds: %d)", whose, len(build), len(r.lock.Runtimes[name]))
+		r.add("runtime", name, state, "%s (files: %d; approved builds: %d)", whose, len(build),
+			len(r.lock.Runtimes[name]))
 	}
 	return err
 }
@@ -182,18 +189,27 @@ func (r *Result) approveReported(paths []string, classes []*profile.Class) error
 		found := false
 		for _, subject := range measured.Subjects {
 			runtime := subject.Runtime
-			if runtime == nil || !slices.ContainsFunc(classes, func(c *profile.Class) bool { return c.Runtime.Path == runtime.Path }) {
+			if runtime == nil || !slices.ContainsFunc(classes, func(c *profile.Class) bool {
+				return c.Runtime.Path == runtime.Path
+			}) {
 				continue
 			}
-			if slices.ContainsFunc(subject.Fixtures, func(f verdict.Fixture) bool { return f.ID == verdict.BindingFixture && f.Verdict == verdict.NoEffect }) {
-				return verdict.BadInput(verdict.Position{File: path}, "this report shows that its runtime is not gVisor", "install gVisor on that host, and use a new report")
+			if slices.ContainsFunc(subject.Fixtures, func(f verdict.Fixture) bool {
+				return f.ID == verdict.BindingFixture && f.Verdict == verdict.NoEffect
+			}) {
+				return verdict.BadInput(verdict.Position{File: path},
+					"this report shows that its runtime is not gVisor",
+					"install gVisor on that host, and use a new report")
 			}
-			if found = true; r.approve(runtime.Path, runtime.Files, "the build in "+path) != nil {
-				return verdict.BadInput(verdict.Position{File: path}, "a file of the runtime lacks a valid digest", "use the report as it was written")
+			found = true
+			if err := r.approve(runtime.Path, runtime.Files, "the build in "+path); err != nil {
+				return verdict.BadInput(verdict.Position{File: path}, "a file of the runtime lacks a valid digest",
+					"use the report as it was written")
 			}
 		}
 		if !found {
-			return verdict.BadInput(verdict.Position{File: path}, "this report measured none of the profile's runtimes", "use one from `sandvet verify --format json` on a host that has the runtime")
+			return verdict.BadInput(verdict.Position{File: path}, "this report measured none of the profile's runtimes",
+				"use one from `sandvet verify --format json` on a host that has the runtime")
 		}
 	}
 	return nil

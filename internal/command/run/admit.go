@@ -41,7 +41,9 @@ type Denial struct {
 // String is the record as one line.
 func (d *Denial) String() string {
 	about := string(d.Class)
-	for _, part := range [][2]string{{"class", d.TaskClass}, {"policy", d.Policy}, {"failed controls", strings.Join(d.Controls, ", ")}} {
+	for _, part := range [][2]string{
+		{"class", d.TaskClass}, {"policy", d.Policy}, {"failed controls", strings.Join(d.Controls, ", ")},
+	} {
 		if part[1] != "" {
 			about += "; " + part[0] + " " + part[1]
 		}
@@ -95,7 +97,8 @@ func admit(host engine.Host, engineName string, read *profile.Profile, class *pr
 		changes = append(changes, "the unpacked image is gone")
 	}
 	if len(changes) > 0 {
-		denial := deny(verdict.StaleReceipt, verdict.BadUsage("since this host was verified, "+strings.Join(changes, ", and "), fixVerify))
+		denial := deny(verdict.StaleReceipt,
+			verdict.BadUsage("since this host was verified, "+strings.Join(changes, ", and "), fixVerify))
 		denial.Changes = changes
 		return nil, denial
 	}
@@ -110,7 +113,8 @@ func admit(host engine.Host, engineName string, read *profile.Profile, class *pr
 
 func checkControls(launch *spec.Spec, policy *spec.Class) *Denial {
 	subject := verdict.Subject{Controls: control.CheckAll(launch, policy)}
-	if verdict.Decide(&subject, verdict.Required{Controls: control.IDs()}); subject.Status == verdict.Passed {
+	verdict.Decide(&subject, verdict.Required{Controls: control.IDs()})
+	if subject.Status == verdict.Passed {
 		return nil
 	}
 	denial := &Denial{Class: subject.Denial, Controls: subject.FailedControls()}

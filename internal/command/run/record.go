@@ -8,9 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/engine"
-
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/host/broker"
 	"github.com/sandvet/sandvet/internal/host/state"

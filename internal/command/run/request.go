@@ -23,7 +23,8 @@ func checkRequest(request Request, launch *spec.Spec) error {
 		return verdict.BadUsage("--in is not a folder", "name one that exists")
 	}
 	// A task chooses its artifacts' names, so in a folder with other things in it, it could choose what to shadow.
-	if entries, err := os.ReadDir(request.Out); request.Out != "" && (len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)) {
+	entries, err := os.ReadDir(request.Out)
+	if request.Out != "" && (len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)) {
 		return verdict.BadUsage("--out is not an empty folder", "name an empty one, or one that does not exist yet")
 	}
 	return nil

@@ -6,10 +6,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/engine/oci"
-
-	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/host/broker"
@@ -76,7 +75,9 @@ func (m machine) run(ctx context.Context, request Request) *Record {
 	kept, err := store(host.State, record, entries)
 	if err != nil {
 		record.Cleanup = cleanupComplete
-		record.Refuse(verdict.HostUnhealthy, verdict.HostCannot("cannot keep a record: "+err.Error(), "free some space; no task is launched without one"))
+		record.Refuse(verdict.HostUnhealthy,
+			verdict.HostCannot("cannot keep a record: "+err.Error(),
+				"free some space; no task is launched without one"))
 		return record
 	}
 	m.launch(ctx, request, admitted, record)
@@ -95,7 +96,8 @@ func (m machine) decide(request Request, record *Record) (*admission, *Denial) {
 	record.Policy = read.Policy
 	// Anything else could be a prompt, and is not repeated.
 	if !profile.IsClassName(request.Class) {
-		return nil, deny(verdict.MalformedRequest, verdict.BadUsage("that cannot be the name of a class", "write `sandvet run CLASS -- COMMAND`"))
+		return nil, deny(verdict.MalformedRequest,
+			verdict.BadUsage("that cannot be the name of a class", "write `sandvet run CLASS -- COMMAND`"))
 	}
 	record.Class = request.Class
 	class, err := read.SelectOne(request.Class)
@@ -125,7 +127,9 @@ func (m machine) decide(request Request, record *Record) (*admission, *Denial) {
 	admitted.deny = tool.Deny
 	_, record.Image = spec.SplitImage(admitted.spec.Image)
 	record.ImageManifest = admitted.receipt.Manifest
-	record.Runtime = &verdict.Runtime{Path: class.Runtime.Path, Files: admitted.runtime.Build, Flags: admitted.spec.Runtime.Flags}
+	record.Runtime = &verdict.Runtime{
+		Path: class.Runtime.Path, Files: admitted.runtime.Build, Flags: admitted.spec.Runtime.Flags,
+	}
 	return admitted, nil
 }
 
@@ -134,9 +138,11 @@ func (m machine) launch(ctx context.Context, request Request, admitted *admissio
 		Spec: admitted.spec, Deny: admitted.deny, Outside: broker.Host,
 		Runtime: func() (*runtimes.Installed, error) { return admitted.runtime, nil },
 		Image:   func(context.Context) (*image.Unpacked, error) { return admitted.image, nil },
-		Args:    request.Command, In: request.In, Out: request.Out, Stdin: request.Stdin, Stdout: request.Stdout, Stderr: request.Stderr,
+		Args:    request.Command, In: request.In, Out: request.Out, Stdin: request.Stdin, Stdout: request.Stdout,
+		Stderr: request.Stderr,
 	})
-	if record.Cleanup = cleanupComplete; outcome.Cleanup != nil {
+	record.Cleanup = cleanupComplete
+	if outcome.Cleanup != nil {
 		record.Cleanup = cleanupIncomplete
 	}
 	if refusal, refused := errors.AsType[*supervisor.Refusal](err); refused {
@@ -152,9 +158,12 @@ func (m machine) launch(ctx context.Context, request Request, admitted *admissio
 	if ctx.Err() != nil && outcome.Cause == supervisor.Exited {
 		record.Cause = supervisor.Cancelled // its artifacts or its output may have been cut short
 	}
-	record.Skipped, record.SkippedCount, record.Artifacts = outcome.Skipped, outcome.SkippedCount, append(record.Artifacts, outcome.Artifacts...)
+	record.Skipped = outcome.Skipped
+	record.SkippedCount = outcome.SkippedCount
+	record.Artifacts = append(record.Artifacts, outcome.Artifacts...)
 	record.Peaks = &Peaks{
 		Memory: outcome.Counters.PeakMemory, HostPids: outcome.Counters.PeakPids, Output: outcome.OutputBytes,
-		CPUSeconds: outcome.Counters.CPU.Round(time.Millisecond).Seconds(), WallSeconds: outcome.Elapsed.Round(time.Millisecond).Seconds(),
+		CPUSeconds:  outcome.Counters.CPU.Round(time.Millisecond).Seconds(),
+		WallSeconds: outcome.Elapsed.Round(time.Millisecond).Seconds(),
 	}
 }

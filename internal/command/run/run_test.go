@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/fake"
 	"github.com/sandvet/sandvet/internal/engine/oci"
@@ -15,9 +18,6 @@ import (
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
-
-	"gotest.tools/v3/assert"
-	is "gotest.tools/v3/assert/cmp"
 )
 
 func machineOf(p *onfake.Project) machine {
@@ -48,25 +48,53 @@ func TestAnyChangeStopsLaunches(t *testing.T) {
 		// No test can reboot or change the kernel, so these change the receipt's side of the comparison.
 		{"kernel", receipt, replace(`"kernel": "`, `"kernel": "0.`), "stale-receipt", "the kernel changed"},
 		{"boot", receipt, replace(`"boot": "`, `"boot": "0`), "stale-receipt", "the boot changed"},
-		{"cgroup mode", receipt, replace(`"cgroup mode": "`, `"cgroup mode": "x`), "stale-receipt", "the cgroup mode changed"},
-		{"version", receipt, replace(`"sandvet version": "`, `"sandvet version": "x`), "stale-receipt", "the sandvet version changed"},
-		{"expiry", receipt, replace(`"expires": ".*"`, `"expires": "`+time.Now().UTC().Format(time.RFC3339)+`"`), "stale-receipt", "the receipt expired"},
+		{
+			"cgroup mode", receipt, replace(`"cgroup mode": "`, `"cgroup mode": "x`), "stale-receipt",
+			"the cgroup mode changed",
+		},
+		{
+			"version", receipt, replace(`"sandvet version": "`, `"sandvet version": "x`), "stale-receipt",
+			"the sandvet version changed",
+		},
+		{
+			"expiry", receipt, replace(`"expires": ".*"`, `"expires": "`+time.Now().UTC().Format(time.RFC3339)+`"`),
+			"stale-receipt", "the receipt expired",
+		},
 		{"clock", receipt, replace(`"issued": "20`, `"issued": "29`), "stale-receipt", "the clock was set back"},
 		{"a damaged receipt", receipt, replace(`\{`, ``), "stale-receipt", "damaged"},
 
-		{"a sidecar, edited in place", "bin/gvisor-bin/gvisor_sentry", func(text string) string { return text[:len(text)-1] + "!" },
+		{"a sidecar, edited in place", "bin/gvisor-bin/gvisor_sentry",
+			func(text string) string { return text[:len(text)-1] + "!" },
 			"stale-receipt", "the runtime file gvisor-bin/gvisor_sentry changed"},
-		{"flag", "sandvet.yaml", add("runtime: {flags: [--directfs=false]}"), "stale-receipt", "the runtime flag list changed"},
-		{"mount", "sandvet.yaml", add("writable: [{path: /tmp, kind: tmpfs, size: 1GiB}]"), "stale-receipt", "the mount list changed"},
+		{
+			"flag", "sandvet.yaml", add("runtime: {flags: [--directfs=false]}"), "stale-receipt",
+			"the runtime flag list changed",
+		},
+		{
+			"mount", "sandvet.yaml", add("writable: [{path: /tmp, kind: tmpfs, size: 1GiB}]"), "stale-receipt",
+			"the mount list changed",
+		},
 		{"limit", "sandvet.yaml", replace(`limits: \{`, `limits: {wall: 1h, `), "stale-receipt", "the profile changed"},
 		{"variable", "sandvet.yaml", add("env: {A: never-print-me}"), "stale-receipt", "the profile changed"},
 		{"smoke", "sandvet.yaml", add("smoke: [[never-print-me]]"), "stale-receipt", "the profile changed"},
 		{"policy", "sandvet.yaml", replace(`test-r1`, `test-r2`), "stale-receipt", "the profile changed"},
-		{"image", "sandvet.lock", replace(`"digest": ".*"`, `"digest": "`+zeros+`"`), "stale-receipt", "the image changed"},
-		{"a withdrawn build", "sandvet.lock", replace(`"runsc": "sha256.*"`, `"runsc": "`+zeros+`"`), "binding-unverified", "not approved"},
+		{
+			"image", "sandvet.lock", replace(`"digest": ".*"`, `"digest": "`+zeros+`"`), "stale-receipt",
+			"the image changed",
+		},
+		{
+			"a withdrawn build", "sandvet.lock", replace(`"runsc": "sha256.*"`, `"runsc": "`+zeros+`"`),
+			"binding-unverified", "not approved",
+		},
 		{"a weakened class", "sandvet.yaml", replace(`user: .*`, `user: 0`), "policy-violation", "runs as root"},
-		{"a missing runtime", "sandvet.yaml", add("runtime: {files: [./gone]}"), "binding-unverified", "not on this host"},
-		{"the guest", p.Host.Guest.Path, func(string) string { return "another" }, "stale-receipt", "the guest changed"},
+		{
+			"a missing runtime", "sandvet.yaml", add("runtime: {files: [./gone]}"), "binding-unverified",
+			"not on this host",
+		},
+		{
+			"the guest", p.Host.Guest.Path, func(string) string { return "another" }, "stale-receipt",
+			"the guest changed",
+		},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			original, started := p.Read(test.file), len(p.Engine.Started())
@@ -104,5 +132,6 @@ func TestALimitNeverLooksLikeSuccess(t *testing.T) {
 		return 0
 	}
 	record := launch(t, machineOf(p))
-	assert.Check(t, record.ExitCode == 0 && record.Cause == supervisor.Artifacts && record.Status() == engine.KilledStatus)
+	assert.Check(t, record.ExitCode == 0 && record.Cause == supervisor.Artifacts &&
+		record.Status() == engine.KilledStatus)
 }

@@ -3,10 +3,9 @@ package run
 import (
 	"time"
 
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/engine/oci"
-
-	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/verdict"

@@ -14,11 +14,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/engine/engines"
-	"github.com/sandvet/sandvet/internal/engine/oci"
-
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/engines"
+	"github.com/sandvet/sandvet/internal/engine/oci"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/guest/mechanism"
 	"github.com/sandvet/sandvet/internal/host/image"
@@ -99,11 +98,13 @@ func columnsOf(given []string, own spec.Runtime, profileDir string) (columns []c
 	}
 	for _, words := range commands {
 		if len(words) == 0 {
-			return nil, verdict.BadUsage("--runtime is empty", "write a path and its flags, such as --runtime 'runsc --platform=systrap'")
+			return nil, verdict.BadUsage("--runtime is empty",
+				"write a path and its flags, such as --runtime 'runsc --platform=systrap'")
 		}
 		executable, err := runtimes.Find(words[0], dir)
 		if err != nil {
-			return nil, verdict.HostCannot("the runtime "+words[0]+" is not on this host", "install it, name another with --runtime, or use --here inside a sandbox")
+			return nil, verdict.HostCannot("the runtime "+words[0]+" is not on this host",
+				"install it, name another with --runtime, or use --here inside a sandbox")
 		}
 		columns = append(columns, column{name: strings.Join(words, " "), executable: executable, flags: words[1:]})
 	}
@@ -137,12 +138,16 @@ func (s *surveyor) survey(ctx context.Context, column column, launch *spec.Spec)
 		results, err = s.launch(ctx, column.executable, launch)
 	}
 	subject := mechanism.Subject(column.name, results)
-	subject.Runtime = &verdict.Runtime{Path: column.executable, Files: map[string]string{}, Flags: append([]string{}, launch.Runtime.Flags...)}
+	subject.Runtime = &verdict.Runtime{
+		Path: column.executable, Files: map[string]string{}, Flags: append([]string{}, launch.Runtime.Flags...),
+	}
 	if err != nil {
 		subject.Notes = []string{verdict.FindingOf(err).Message}
 		subject.Mechanisms = nil
 		for _, about := range mechanism.All {
-			subject.Mechanisms = append(subject.Mechanisms, verdict.Mechanism{ID: about.ID, Verdict: verdict.Inconclusive, Message: "the sandbox gave no result"})
+			subject.Mechanisms = append(subject.Mechanisms, verdict.Mechanism{
+				ID: about.ID, Verdict: verdict.Inconclusive, Message: "the sandbox gave no result",
+			})
 		}
 	}
 	return subject
@@ -168,7 +173,8 @@ func (s *surveyor) launch(ctx context.Context, executable string, launch *spec.S
 		return nil, err
 	}
 	var heard struct{ Subjects []verdict.Subject }
-	if json.Unmarshal(output.Bytes(), &heard) != nil || len(heard.Subjects) != 1 || len(heard.Subjects[0].Mechanisms) != len(mechanism.All) {
+	unreadable := json.Unmarshal(output.Bytes(), &heard)
+	if unreadable != nil || len(heard.Subjects) != 1 || len(heard.Subjects[0].Mechanisms) != len(mechanism.All) {
 		return nil, fmt.Errorf("the guest ended early (%s, status %d)", outcome.Cause, outcome.ExitCode)
 	}
 	return heard.Subjects[0].Mechanisms, nil

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sandvet/sandvet/internal/profile/target"
-
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
@@ -15,6 +13,7 @@ import (
 	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -65,7 +64,8 @@ func Validate(class *profile.Class) error {
 	known := fixtures.IDs(fixtures.For(UnderTest(class, class.Spec())))
 	for i, id := range class.Mandatory {
 		if !slices.Contains(known, id) {
-			return verdict.BadInput(class.Locate(fmt.Sprintf("/mandatory/%d", i)), fmt.Sprintf("the class has no fixture %q", id), document.Suggest(id, known))
+			return verdict.BadInput(class.Locate(fmt.Sprintf("/mandatory/%d", i)),
+				fmt.Sprintf("the class has no fixture %q", id), document.Suggest(id, known))
 		}
 	}
 	return nil
@@ -92,7 +92,9 @@ func (c *Class) checkStatically() {
 	c.Policy, c.Spec = c.declared.Pinned(c.session.lock)
 	if c.runtime != nil {
 		c.Spec.Runtime.Installed = c.runtime.Build
-		c.subject.Runtime = &verdict.Runtime{Path: c.Spec.Runtime.Path, Files: c.runtime.Build, Flags: c.Spec.Runtime.Flags}
+		c.subject.Runtime = &verdict.Runtime{
+			Path: c.Spec.Runtime.Path, Files: c.runtime.Build, Flags: c.Spec.Runtime.Flags,
+		}
 	}
 	c.subject.ImageReference, c.subject.Image = spec.SplitImage(c.Spec.Image)
 	c.subject.Controls = control.CheckAll(c.Spec, c.Policy)
@@ -101,7 +103,10 @@ func (c *Class) checkStatically() {
 
 func (c *Class) required() verdict.Required {
 	options := c.session.options
-	return verdict.Required{Controls: control.IDs(), Mutations: mutation.IDs(c.declared.AllMutations()), Live: options.Live, Filtered: len(options.Only) > 0}
+	return verdict.Required{
+		Controls: control.IDs(), Mutations: mutation.IDs(c.declared.AllMutations()), Live: options.Live,
+		Filtered: len(options.Only) > 0,
+	}
 }
 
 // decision is one class's part of a report.

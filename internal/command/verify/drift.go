@@ -55,11 +55,14 @@ func (s *Session) warnOfMovedTags(ctx context.Context) {
 		switch now, locked := tags.Images[reference].Digest, s.lock.Images[reference].Digest; {
 		case !class.hasLockedTag() || now == locked:
 		case now == "":
-			class.subject.Notes = append(class.subject.Notes, "Whether the image's tag has moved could not be checked; `sandvet lock --check` says why.")
+			class.subject.Notes = append(class.subject.Notes,
+				"Whether the image's tag has moved could not be checked; `sandvet lock --check` says why.")
 		default:
 			class.subject.Warnings = append(class.subject.Warnings, verdict.Finding{
-				Rule: "tag-moved", Position: class.declared.Locate("/image"), Fix: "to move to it, run `sandvet lock`, and commit sandvet.lock",
-				Message: fmt.Sprintf("%s now names %s; what was verified is %s, from the lock", reference, now, spec.ShortDigest(locked)),
+				Rule: "tag-moved", Position: class.declared.Locate("/image"),
+				Fix: "to move to it, run `sandvet lock`, and commit sandvet.lock",
+				Message: fmt.Sprintf("%s now names %s; what was verified is %s, from the lock", reference, now,
+					spec.ShortDigest(locked)),
 			})
 		}
 	}

@@ -10,13 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/format"
-	"github.com/sandvet/sandvet/internal/format/formats"
-
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -87,7 +86,8 @@ func requireControls(only []string, ownFilesToo bool) error {
 }
 
 // checkOwn adds a profile or a launch spec to the result.
-func checkOwn(ctx context.Context, own formats.OwnFile, class *spec.Class, classErr error, options Options, result *report.Report) error {
+func checkOwn(ctx context.Context, own formats.OwnFile, class *spec.Class, classErr error, options Options,
+	result *report.Report) error {
 	root, err := document.Read(own.Path, strings.NewReader(own.Text))
 	if err != nil {
 		return err
@@ -96,7 +96,8 @@ func checkOwn(ctx context.Context, own formats.OwnFile, class *spec.Class, class
 		options.Profile = own.Path
 		checked, err := Run(ctx, options)
 		if err == nil {
-			result.Subjects, result.Inputs = append(result.Subjects, checked.Subjects...), append(result.Inputs, checked.Inputs...)
+			result.Subjects = append(result.Subjects, checked.Subjects...)
+			result.Inputs = append(result.Inputs, checked.Inputs...)
 			result.Policy = cmp.Or(result.Policy, checked.Policy)
 		}
 		return err
@@ -105,13 +106,16 @@ func checkOwn(ctx context.Context, own formats.OwnFile, class *spec.Class, class
 	if err = cmp.Or(err, classErr, requireKnown(options, mutation.Core, fixtures.IDs(fixtures.All))); err != nil {
 		return err
 	}
-	// Only the core mutations are run. The others are measured against a class's own ceilings, which a file may be well within.
+	// Only the core mutations are run. The others are measured against a class's own ceilings, which a file may be well
+	// within.
 	subject := verdict.Subject{
 		Name: cmp.Or(launch.Name, own.Path), Position: root.Position, Fixtures: []verdict.Fixture{},
 		Controls: control.CheckAll(launch, class), Mutations: mutation.TryAll(mutation.Core, launch, class),
 	}
 	subject.ImageReference, subject.Image = spec.SplitImage(launch.Image)
-	required := verdict.Required{Controls: control.IDs(), Mutations: mutation.IDs(mutation.Core), Filtered: len(options.Only) > 0}
+	required := verdict.Required{
+		Controls: control.IDs(), Mutations: mutation.IDs(mutation.Core), Filtered: len(options.Only) > 0,
+	}
 	keepOnly(options.Only, &subject, &required)
 	verdict.Decide(&subject, required)
 	result.Subjects, result.Policy = append(result.Subjects, subject), cmp.Or(result.Policy, launch.Policy)

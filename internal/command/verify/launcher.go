@@ -6,11 +6,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sandvet/sandvet/internal/host/image"
-	"github.com/sandvet/sandvet/internal/host/runtimes"
-
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -63,7 +62,9 @@ func (l *launcher) decide(ctx context.Context) verdict.Subject {
 		result := l.reported(fixture)
 		subject.Fixtures = append(subject.Fixtures, result)
 		for _, tried := range result.Mechanisms {
-			if !slices.ContainsFunc(subject.Mechanisms, func(m verdict.Mechanism) bool { return m.ID == tried.ID && m.Verdict == tried.Verdict }) {
+			if !slices.ContainsFunc(subject.Mechanisms, func(m verdict.Mechanism) bool {
+				return m.ID == tried.ID && m.Verdict == tried.Verdict
+			}) {
 				subject.Mechanisms = append(subject.Mechanisms, tried)
 			}
 		}

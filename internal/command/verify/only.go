@@ -15,21 +15,24 @@ import (
 func (c *Class) selected(fixture fixtures.Fixture) bool {
 	only := c.session.options.Only
 	_, controlIsAFixture := fixtures.Find(fixture.Control)
-	return len(only) == 0 || slices.Contains(only, fixture.ID) || slices.Contains(only, fixture.Control) && !controlIsAFixture
+	return len(only) == 0 || slices.Contains(only, fixture.ID) ||
+		slices.Contains(only, fixture.Control) && !controlIsAFixture
 }
 
 func validateOnly(options Options, classes []*Class) error {
 	var mutations []mutation.Mutation
 	live := fixtures.IDs(fixtures.All)
 	for _, class := range classes {
-		mutations, live = append(mutations, class.declared.AllMutations()...), append(live, fixtures.IDs(class.fixtures())...)
+		mutations = append(mutations, class.declared.AllMutations()...)
+		live = append(live, fixtures.IDs(class.fixtures())...)
 	}
 	if err := requireKnown(options, mutations, live); err != nil {
 		return err
 	}
 	for _, class := range classes {
 		if options.Live && !slices.ContainsFunc(class.fixtures(), class.selected) {
-			return verdict.BadUsage("--only selects no fixture of the class "+class.Name, "name one; for static checks alone, use `sandvet check`")
+			return verdict.BadUsage("--only selects no fixture of the class "+class.Name,
+				"name one; for static checks alone, use `sandvet check`")
 		}
 	}
 	return nil
@@ -46,7 +49,8 @@ func requireKnown(options Options, mutations []mutation.Mutation, live []string)
 		} else if slices.Contains(live, id) {
 			return verdict.BadUsage(id+" is a live fixture", "run it with `sandvet verify --only "+id+"`")
 		}
-		return verdict.BadUsage(fmt.Sprintf("--only names %q, which is no check of this run", id), document.Suggest(id, known))
+		return verdict.BadUsage(fmt.Sprintf("--only names %q, which is no check of this run", id),
+			document.Suggest(id, known))
 	}
 	return nil
 }
@@ -57,7 +61,10 @@ func keepOnly(only []string, subject *verdict.Subject, required *verdict.Require
 		return
 	}
 	unwanted := func(id string) bool { return !slices.Contains(only, id) }
-	subject.Controls = slices.DeleteFunc(slices.Clone(subject.Controls), func(c verdict.Control) bool { return unwanted(c.ID) })
-	subject.Mutations = slices.DeleteFunc(slices.Clone(subject.Mutations), func(m verdict.Mutation) bool { return unwanted(m.ID) })
-	required.Controls, required.Mutations = slices.DeleteFunc(required.Controls, unwanted), slices.DeleteFunc(required.Mutations, unwanted)
+	subject.Controls = slices.DeleteFunc(slices.Clone(subject.Controls),
+		func(c verdict.Control) bool { return unwanted(c.ID) })
+	subject.Mutations = slices.DeleteFunc(slices.Clone(subject.Mutations),
+		func(m verdict.Mutation) bool { return unwanted(m.ID) })
+	required.Controls = slices.DeleteFunc(required.Controls, unwanted)
+	required.Mutations = slices.DeleteFunc(required.Mutations, unwanted)
 }

@@ -9,15 +9,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/engine/engines"
-	"github.com/sandvet/sandvet/internal/profile/target"
-
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -41,11 +40,13 @@ func Pull(ctx context.Context, options Options, dir string) error {
 			continue // the engine pulls
 		}
 		s.say("pulling %s", class.declared.Image)
-		if err := class.source.Pull(ctx, s.lock.Images[class.declared.Image].Digest, class.subject.ImageManifest, dir); err != nil {
+		err := class.source.Pull(ctx, s.lock.Images[class.declared.Image].Digest, class.subject.ImageManifest, dir)
+		if err != nil {
 			return class.atImage(err)
 		}
 	}
-	return errors.Join(s.lock.Save(filepath.Join(dir, pulledLock)), s.currentTags(ctx).Save(filepath.Join(dir, tagsLock)))
+	return errors.Join(s.lock.Save(filepath.Join(dir, pulledLock)),
+		s.currentTags(ctx).Save(filepath.Join(dir, tagsLock)))
 }
 
 // Image pins and unpacks the image of the one class that options select.
@@ -74,7 +75,8 @@ func (c *Class) pinImage(ctx context.Context) (err error) {
 		s.lock.Images[reference], s.resolvedImages[reference] = pin, digest == ""
 	}
 	if s.resolvedImages[reference] {
-		c.noteUnpinned(fmt.Sprintf("The image is not pinned: it resolved to %s just now.", spec.ShortDigest(pin.Digest)))
+		c.noteUnpinned(fmt.Sprintf("The image is not pinned: it resolved to %s just now.",
+			spec.ShortDigest(pin.Digest)))
 	}
 	c.subject.ImageManifest, err = image.ManifestFor(reference, pin, image.HostPlatform)
 	return c.atImage(err)
@@ -183,9 +185,11 @@ func (c *Class) unpack(ctx context.Context) (*image.Unpacked, error) {
 	}
 	// Builds of gVisor differ on a mount point behind a link, and the image would be choosing where the mount goes.
 	for i, place := range c.declared.Writable {
-		if resolved, err := securejoin.SecureJoin(unpacked.Root, place.Path); err == nil && resolved != unpacked.Root+place.Path {
+		resolved, err := securejoin.SecureJoin(unpacked.Root, place.Path)
+		if err == nil && resolved != unpacked.Root+place.Path {
 			return nil, verdict.BadInput(c.declared.Locate(fmt.Sprintf("/writable/%d/path", i)),
-				"in the image, "+place.Path+" goes through a link", "write where it leads: "+strings.TrimPrefix(resolved, unpacked.Root))
+				"in the image, "+place.Path+" goes through a link",
+				"write where it leads: "+strings.TrimPrefix(resolved, unpacked.Root))
 		}
 	}
 	return unpacked, nil

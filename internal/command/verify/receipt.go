@@ -75,7 +75,8 @@ func (c *Class) settleReceipt(decided decision, expires time.Time) (err error) {
 		}
 	}
 	if err != nil {
-		return verdict.HostCannot("cannot update the receipt: "+verdict.FindingOf(err).Message, "fix that, and verify again")
+		return verdict.HostCannot("cannot update the receipt: "+verdict.FindingOf(err).Message,
+			"fix that, and verify again")
 	}
 	return nil
 }
@@ -99,7 +100,8 @@ func (l *launcher) issueReceipt(expires time.Time) error {
 	issued := receipt.Receipt{
 		Schema: receipt.Schema, Class: c.Name, Policy: c.Spec.Policy,
 		Issued: c.session.began.UTC().Truncate(time.Second), Expires: expires,
-		Bindings: c.bindings, Guest: host.Guest.Digest, Manifest: c.subject.ImageManifest, Digests: host.Digests.Remembered(),
+		Bindings: c.bindings, Guest: host.Guest.Digest, Manifest: c.subject.ImageManifest,
+		Digests: host.Digests.Remembered(),
 	}
 	return issued.Save(host.State)
 }

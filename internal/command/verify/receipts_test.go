@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/fake"
@@ -16,9 +19,6 @@ import (
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
-
-	"gotest.tools/v3/assert"
-	is "gotest.tools/v3/assert/cmp"
 )
 
 func TestEachClassHasItsOwnReceipt(t *testing.T) {
@@ -45,12 +45,13 @@ func TestAReceiptComesFromItsOwnClassesSubject(t *testing.T) {
 	p := onfake.New(t)
 	addClass(p, "weak", "rootfs: writable")
 	addClass(p, "third")
-	result := verifyWith(t, p, careless{after: func(class *engine.Class, candidates []engine.Candidate) []engine.Candidate {
-		if class.Policy.Name == "task" {
-			return slices.Repeat(candidates, 2)
-		}
-		return candidates
-	}})
+	result := verifyWith(t, p,
+		careless{after: func(class *engine.Class, candidates []engine.Candidate) []engine.Candidate {
+			if class.Policy.Name == "task" {
+				return slices.Repeat(candidates, 2)
+			}
+			return candidates
+		}})
 	assert.Assert(t, is.Len(result.Subjects, 4))
 	assert.Check(t, is.Equal(p.Receipts(), "task third"))
 }

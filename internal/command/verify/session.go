@@ -11,9 +11,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/engine/engines"
-
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/profile"
@@ -206,7 +205,8 @@ func (s *Session) report(subjects []verdict.Subject) *report.Report {
 func (s *Session) HostCannot() bool {
 	hostCan := func(l *launcher) bool { return l.Subject.HostProblem == nil }
 	for _, class := range s.Classes {
-		if class.subject.HostProblem == nil && (len(class.launchers) == 0 || slices.ContainsFunc(class.launchers, hostCan)) {
+		if class.subject.HostProblem == nil &&
+			(len(class.launchers) == 0 || slices.ContainsFunc(class.launchers, hostCan)) {
 			return false
 		}
 	}

@@ -6,9 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -17,7 +16,8 @@ import (
 
 func (c *Class) readTargets(ctx context.Context) {
 	if c.session.options.Image != "" && len(c.declared.Targets) > 0 {
-		c.subject.Notes = append(c.subject.Notes, "The class's targets were left out: they name the profile's image, not this one.")
+		c.subject.Notes = append(c.subject.Notes,
+			"The class's targets were left out: they name the profile's image, not this one.")
 		return
 	}
 	for _, declared := range c.declared.Targets {

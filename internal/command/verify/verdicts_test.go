@@ -8,6 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/fake"
@@ -16,9 +19,6 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/verdict"
-
-	"gotest.tools/v3/assert"
-	is "gotest.tools/v3/assert/cmp"
 )
 
 const smoke = "smoke: [[the-images-code]]"
@@ -45,7 +45,8 @@ func TestAnHonestEngineIsAdmitted(t *testing.T) {
 	assert.Check(t, is.Equal(subject.Engine, fake.Name))
 	assert.Check(t, is.Len(subject.Fixtures, len(fake.Fixtures)))
 	for _, each := range subject.Fixtures {
-		assert.Check(t, each.Verdict == verdict.Enforced && each.Evidence["firstAttempt"] == nil && each.Paths == nil, "%+v", each)
+		assert.Check(t, each.Verdict == verdict.Enforced && each.Evidence["firstAttempt"] == nil && each.Paths == nil,
+			"%+v", each)
 	}
 	started := p.Engine.Started()
 	assert.Check(t, isProbe(started[0], probe.Idle), "the binding goes first")
@@ -58,8 +59,10 @@ func TestEachDroppedSettingIsCaught(t *testing.T) {
 		"memory-hog":      func(launch *spec.Spec) { launch.OCI.Linux.Resources.Memory = nil },
 		"blocked-syscall": func(launch *spec.Spec) { launch.OCI.Linux.Seccomp = nil },
 		"ambient-secret":  func(launch *spec.Spec) { launch.OCI.Process.Env = []string{"ADDED=1"} },
-		"runtime-flags":   func(launch *spec.Spec) { launch.Runtime.Flags = append(launch.Runtime.Flags, "--host-uds=open") },
-		"big-file":        func(launch *spec.Spec) { launch.OCI.Process.Rlimits = nil },
+		"runtime-flags": func(launch *spec.Spec) {
+			launch.Runtime.Flags = append(launch.Runtime.Flags, "--host-uds=open")
+		},
+		"big-file": func(launch *spec.Spec) { launch.OCI.Process.Rlimits = nil },
 	} {
 		t.Run(id, func(t *testing.T) {
 			p := onfake.New(t, smoke)
@@ -146,7 +149,8 @@ func TestAnEditThatCannotBeExpressedShowsNothing(t *testing.T) {
 	result := p.Verify()
 	assert.Check(t, is.Equal(result.Status, verdict.NotAdmitted))
 	got := fixture(result.Subjects[0], "memory-hog")
-	assert.Check(t, got.Verdict == verdict.Inconclusive && got.Message == "the engine cannot express a memory limit", "%+v", got)
+	assert.Check(t, got.Verdict == verdict.Inconclusive && got.Message == "the engine cannot express a memory limit",
+		"%+v", got)
 }
 
 func TestTheExecPathCountsToo(t *testing.T) {
@@ -172,7 +176,8 @@ func TestAMissingTraitIsNeverAPass(t *testing.T) {
 	result := p.Verify()
 	assert.Check(t, is.Equal(result.Status, verdict.NotAdmitted))
 	got := fixture(result.Subjects[0], "output-flood")
-	assert.Check(t, got.Mandatory && got.Skipped == verdict.SkipEngine && got.Message == "The fake has nothing of the kind", "%+v", got)
+	assert.Check(t, got.Mandatory && got.Skipped == verdict.SkipEngine &&
+		got.Message == "The fake has nothing of the kind", "%+v", got)
 }
 
 // careless is an engine whose answer is edited.
@@ -213,12 +218,13 @@ func addClass(p *onfake.Project, name string, settings ...string) {
 func TestAClassThatTheEnginePassesOverFailsTheRun(t *testing.T) {
 	p := onfake.New(t)
 	addClass(p, "forgotten")
-	result := verifyWith(t, p, careless{after: func(class *engine.Class, candidates []engine.Candidate) []engine.Candidate {
-		if class.Policy.Name == "forgotten" {
-			return nil
-		}
-		return candidates
-	}})
+	result := verifyWith(t, p,
+		careless{after: func(class *engine.Class, candidates []engine.Candidate) []engine.Candidate {
+			if class.Policy.Name == "forgotten" {
+				return nil
+			}
+			return candidates
+		}})
 	assert.Check(t, is.Equal(result.Status, verdict.NotAdmitted))
 	assert.Check(t, result.Subjects[1].Name == "forgotten" && result.Subjects[1].Status == verdict.NotAdmitted)
 	assert.Check(t, is.Equal(p.Receipts(), "task"))

@@ -108,7 +108,8 @@ func (c *candidate) withoutWaived(reference string) *format.Workload {
 	}
 	if len(waived) > 0 {
 		c.Subject.Notes = append(c.Subject.Notes,
-			"What is waived is never launched: the other fixtures ran with the class's own "+strings.Join(waived, ", ")+".")
+			"What is waived is never launched: the other fixtures ran with the class's own "+strings.Join(waived, ", ")+
+				".")
 	}
 	if slices.Contains(waived, "sockets") {
 		waived = append(waived, "mounts", "secrets") // a socket comes as one or the other

@@ -39,13 +39,15 @@ func Connect(ctx context.Context) (*Daemon, error) {
 		return nil, verdict.HostCannot("DOCKER_HOST is not an address that can be used", fixRemote)
 	}
 	if !strings.HasPrefix(api.DaemonHost(), "unix://") {
-		return nil, verdict.HostCannot("DOCKER_HOST is not a Unix socket, and the host's own witnesses need the daemon on this machine", fixRemote)
+		return nil, verdict.HostCannot(
+			"DOCKER_HOST is not a Unix socket, and the host's own witnesses need the daemon on this machine", fixRemote)
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	answer, err := api.Info(ctx, client.InfoOptions{})
 	if err != nil {
-		return nil, verdict.HostCannot(fmt.Sprintf("the Docker daemon at %s does not answer", api.DaemonHost()), "start it, or name another with DOCKER_HOST")
+		return nil, verdict.HostCannot(fmt.Sprintf("the Docker daemon at %s does not answer", api.DaemonHost()),
+			"start it, or name another with DOCKER_HOST")
 	}
 	return &Daemon{Client: api, info: answer.Info}, nil
 }
@@ -62,7 +64,8 @@ func (d *Daemon) IsAt(address string) bool {
 func (d *Daemon) ClientProxies() ([]string, error) {
 	settings, err := config.Load(os.Getenv(config.EnvOverrideConfigDir))
 	if err != nil {
-		return nil, verdict.BadUsage("the docker command's config.json cannot be read", "fix it, or point DOCKER_CONFIG at another folder")
+		return nil, verdict.BadUsage("the docker command's config.json cannot be read",
+			"fix it, or point DOCKER_CONFIG at another folder")
 	}
 	return slices.Sorted(maps.Keys(settings.ParseProxyConfig(d.DaemonHost(), nil))), nil
 }
@@ -72,10 +75,13 @@ func (d *Daemon) Version() string { return d.info.ServerVersion }
 
 // Settings returns what the daemon is running with, in the form of daemon.json.
 func (d *Daemon) Settings() *document.Node {
-	settings := map[string]any{"runtimes": d.info.Runtimes, "default-runtime": d.info.DefaultRuntime, "seccomp-profile": "unconfined"}
+	settings := map[string]any{
+		"runtimes": d.info.Runtimes, "default-runtime": d.info.DefaultRuntime, "seccomp-profile": "unconfined",
+	}
 	for _, option := range d.info.SecurityOptions {
 		if profile, isSeccomp := strings.CutPrefix(option, "name=seccomp,profile="); isSeccomp {
-			if settings["seccomp-profile"] = profile; profile == "default" {
+			settings["seccomp-profile"] = profile
+			if profile == "default" {
 				settings["seccomp-profile"] = "builtin"
 			}
 		} else if option == "name=no-new-privileges" {
@@ -101,7 +107,8 @@ func (d *Daemon) RuntimeLike(name string, added []string) string {
 	path, flags := d.Runtime(name)
 	wanted := slices.Sorted(slices.Values(slices.Concat(flags, added)))
 	for _, other := range slices.Sorted(maps.Keys(d.info.Runtimes)) {
-		if otherPath, otherFlags := d.Runtime(other); path != "" && otherPath == path && slices.Equal(slices.Sorted(slices.Values(otherFlags)), wanted) {
+		otherPath, otherFlags := d.Runtime(other)
+		if path != "" && otherPath == path && slices.Equal(slices.Sorted(slices.Values(otherFlags)), wanted) {
 			return other
 		}
 	}

@@ -65,8 +65,8 @@ func (e editor) editIsolation() {
 }
 
 func (e editor) setSecurityOption(key, value string) {
-	others := slices.DeleteFunc(e.host.SecurityOpt, func(option string) bool { return strings.HasPrefix(option, key) })
-	e.host.SecurityOpt = append(others, key+"="+value)
+	same := func(option string) bool { return strings.HasPrefix(option, key) }
+	e.host.SecurityOpt = append(slices.DeleteFunc(e.host.SecurityOpt, same), key+"="+value)
 }
 
 func (e editor) editProcess() {
@@ -147,7 +147,8 @@ var bindOptions = []string{"bind", "ro", "rw", "nosuid", "nodev"}
 
 func (e editor) bind(want specs.Mount) {
 	e.host.Mounts = append(e.host.Mounts, mount.Mount{
-		Type: mount.TypeBind, Source: want.Source, Target: want.Destination, ReadOnly: slices.Contains(want.Options, "ro"),
+		Type: mount.TypeBind, Source: want.Source, Target: want.Destination,
+		ReadOnly: slices.Contains(want.Options, "ro"),
 	})
 	unknown := func(option string) bool { return !slices.Contains(bindOptions, option) }
 	e.launched.OCI.Mounts = append(e.launched.OCI.Mounts, specs.Mount{

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"testing"
 
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/testkit"
-
-	"gotest.tools/v3/assert"
-	is "gotest.tools/v3/assert/cmp"
 )
 
 func defaultLauncher(t *testing.T) *launcher {
@@ -56,10 +56,14 @@ func TestNoEditIsLeftOut(t *testing.T) {
 		expressed = append(expressed, each.ID)
 		assert.Check(t, request != unedited, "%s was accepted, and changes nothing", each.ID)
 	}
-	for _, id := range []string{"root-user", "writable-root", "unconfined-seccomp", "host-pid", "more-memory", "more-cpu"} {
+	for _, id := range []string{
+		"root-user", "writable-root", "unconfined-seccomp", "host-pid", "more-memory", "more-cpu",
+	} {
 		assert.Check(t, is.Contains(expressed, id))
 	}
-	for _, id := range []string{"host-network", "host-ipc", "privileged", "set-sysctl", "cpu-burst", "no-tmp", "literal-secret"} {
+	for _, id := range []string{
+		"host-network", "host-ipc", "privileged", "set-sysctl", "cpu-burst", "no-tmp", "literal-secret",
+	} {
 		assert.Check(t, !slices.Contains(expressed, id), id)
 	}
 }

@@ -40,7 +40,9 @@ func (*Engine) Traits() engine.Traits {
 			"/sbin/docker-init", "/usr/sbin/docker-init",
 		},
 		OwnVariables: []string{"HOSTNAME", "HOME", "PATH"},
-		Words:        engine.Words{Title: "Docker", Exec: "`docker exec`", GoodSeccomp: "Docker's default from release 25"},
+		Words: engine.Words{
+			Title: "Docker", Exec: "`docker exec`", GoodSeccomp: "Docker's default from release 25",
+		},
 	}
 }
 
@@ -108,8 +110,10 @@ func (e *Engine) Launchers(ctx context.Context, class *engine.Class) (candidates
 	}
 	if len(containers) == 0 && !unreadable {
 		own := rendered(class)
-		own.Notes = []string{"Your own launcher was not tested: this is the class as `sandvet render --as docker` gives it. " +
-			"To test yours, and to waive what Docker cannot do, name its Compose file or `docker run` line under `targets`."}
+		own.Notes = []string{"Your own launcher was not tested: this is the class as `sandvet render --as " +
+			"docker` gives it. " +
+			"To test yours, and to waive what Docker cannot do, name its Compose file or `docker run` line " +
+			"under `targets`."}
 		containers = append(containers, e.newCandidate(class, own, nil))
 	}
 	for _, each := range containers {

@@ -27,7 +27,9 @@ func (d *Daemon) Image(ctx context.Context, reference string, pulling func()) (*
 		}
 	}
 	if err != nil {
-		return nil, errors.Join(ctx.Err(), verdict.BadUsage(fmt.Sprintf("the daemon cannot get the image %s: %v", reference, err), "check the reference, or `docker pull` it first"))
+		return nil, errors.Join(ctx.Err(),
+			verdict.BadUsage(fmt.Sprintf("the daemon cannot get the image %s: %v", reference, err),
+				"check the reference, or `docker pull` it first"))
 	}
 	return nodeOf(found.InspectResponse), nil
 }
@@ -69,7 +71,8 @@ func credentialsFor(ctx context.Context, reference string) string {
 		return ""
 	}
 	encoded, _ := authconfig.Encode(registry.AuthConfig{ // plain data
-		Username: given.Username, Password: given.Password, IdentityToken: given.IdentityToken, RegistryToken: given.RegistryToken,
+		Username: given.Username, Password: given.Password, IdentityToken: given.IdentityToken,
+		RegistryToken: given.RegistryToken,
 	})
 	return encoded
 }

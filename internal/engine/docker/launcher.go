@@ -112,7 +112,8 @@ func (l *launcher) runtimeFor(launch *spec.Spec, onHostKernel bool) (string, err
 	case len(launch.Runtime.Flags) == 0:
 		return launch.Runtime.Path, nil
 	case name == "":
-		return "", fmt.Errorf("%w: the daemon has no runtime with %s", engine.ErrUnknownFlag, strings.Join(launch.Runtime.Flags, " "))
+		return "", fmt.Errorf("%w: the daemon has no runtime with %s", engine.ErrUnknownFlag,
+			strings.Join(launch.Runtime.Flags, " "))
 	default:
 		return name, nil
 	}

@@ -38,7 +38,9 @@ func removeRun(host, dir string) error {
 	awaitLateRequest(api, label, filepath.Join(dir, unansweredName))
 	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
-	if _, err := remove(ctx, api, label, func(map[string]string) bool { return true }); !client.IsErrConnectionFailed(err) {
+	if _, err := remove(ctx, api, label, func(map[string]string) bool {
+		return true
+	}); !client.IsErrConnectionFailed(err) {
 		return err
 	}
 	return nil
@@ -82,7 +84,8 @@ func list(ctx context.Context, api *client.Client, label string) ([]container.Su
 	return containers.Items, images.Items, err
 }
 
-func remove(ctx context.Context, api *client.Client, label string, unwanted func(labels map[string]string) bool) (runs []string, err error) {
+func remove(ctx context.Context, api *client.Client, label string,
+	unwanted func(labels map[string]string) bool) (runs []string, err error) {
 	containers, images, err := list(ctx, api, label)
 	for _, found := range containers {
 		if unwanted(found.Labels) {

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// unansweredName is a file in a run's folder. It exists while a request is on its way, and holds the number of things
-	// that the run will then have in the daemon.
+	// unansweredName is a file in a run's folder. It exists while a request is on its way, and holds the number of
+	// things that the run will then have in the daemon.
 	unansweredName = "unanswered"
 	makeTimeout    = time.Minute
 )
@@ -50,7 +50,9 @@ func (m *Maker) ask(ctx context.Context, request func(context.Context) (id strin
 }
 
 // Container creates a container, which must have the run's Labels.
-func (m *Maker) Container(ctx context.Context, config *container.Config, host *container.HostConfig) (id string, err error) {
+func (m *Maker) Container(
+	ctx context.Context, config *container.Config, host *container.HostConfig,
+) (id string, err error) {
 	return m.ask(ctx, func(ctx context.Context) (string, error) {
 		made, err := m.daemon.ContainerCreate(ctx, client.ContainerCreateOptions{Config: config, HostConfig: host})
 		return made.ID, err
@@ -65,11 +67,14 @@ func (m *Maker) WithLayer(ctx context.Context, image, folder string, labels map[
 	if err := errors.Join(writer.AddFS(os.DirFS(folder)), writer.Close()); err != nil {
 		return "", err
 	}
-	scratch, err := m.Container(ctx, &container.Config{Image: image, Entrypoint: []string{"never-started"}, Labels: labels}, &container.HostConfig{NetworkMode: "none"})
+	scratch, err := m.Container(ctx, &container.Config{
+		Image: image, Entrypoint: []string{"never-started"}, Labels: labels,
+	}, &container.HostConfig{NetworkMode: "none"})
 	if err != nil {
 		return "", err
 	}
-	if _, err := m.daemon.CopyToContainer(ctx, scratch, client.CopyToContainerOptions{DestinationPath: "/", Content: &layer}); err != nil {
+	intoRoot := client.CopyToContainerOptions{DestinationPath: "/", Content: &layer}
+	if _, err := m.daemon.CopyToContainer(ctx, scratch, intoRoot); err != nil {
 		return "", err
 	}
 	return m.ask(ctx, func(ctx context.Context) (string, error) {

@@ -9,15 +9,13 @@ import (
 	"strings"
 
 	"github.com/containerd/errdefs"
-
-	"github.com/sandvet/sandvet/internal/engine"
-	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
-
 	"github.com/docker/go-units"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/engine"
+	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
@@ -48,14 +46,20 @@ func requestFor(settings *dockerformat.Container) (*request, error) {
 	}
 	cpus, _ := settings.Last("cpus").Number()
 	r := &request{
-		config: container.Config{Image: settings.Image(), User: text("user"), Env: valuesOf(settings, "env"), WorkingDir: text("workdir")},
+		config: container.Config{
+			Image: settings.Image(), User: text("user"), Env: valuesOf(settings, "env"), WorkingDir: text("workdir"),
+		},
 		host: container.HostConfig{
-			Runtime: text("runtime"), NetworkMode: "none", IpcMode: container.IpcMode(text("ipc")), CgroupnsMode: container.CgroupnsMode(text("cgroupns")),
-			CapDrop: valuesOf(settings, "cap-drop"), GroupAdd: valuesOf(settings, "group-add"), ReadonlyRootfs: settings.Last("read-only").IsOn(),
-			ShmSize: size("shm-size"), Tmpfs: map[string]string{}, Annotations: map[string]string{},
+			Runtime: text("runtime"), NetworkMode: "none", IpcMode: container.IpcMode(text("ipc")),
+			CgroupnsMode: container.CgroupnsMode(text("cgroupns")),
+			CapDrop:      valuesOf(settings, "cap-drop"), GroupAdd: valuesOf(settings, "group-add"),
+			ReadonlyRootfs: settings.Last("read-only").IsOn(),
+			ShmSize:        size("shm-size"), Tmpfs: map[string]string{}, Annotations: map[string]string{},
 			Resources: container.Resources{
-				NanoCPUs: int64(math.Round(cpus * 1e9)), CPUQuota: integer("cpu-quota"), CPUPeriod: integer("cpu-period"), CPUShares: integer("cpu-shares"),
-				CpusetCpus: text("cpuset-cpus"), Memory: size("memory"), MemorySwap: size("memory-swap"), PidsLimit: new(integer("pids-limit")),
+				NanoCPUs: int64(math.Round(cpus * 1e9)), CPUQuota: integer("cpu-quota"),
+				CPUPeriod: integer("cpu-period"), CPUShares: integer("cpu-shares"),
+				CpusetCpus: text("cpuset-cpus"), Memory: size("memory"), MemorySwap: size("memory-swap"),
+				PidsLimit: new(integer("pids-limit")),
 			},
 		},
 	}
@@ -74,7 +78,8 @@ func requestFor(settings *dockerformat.Container) (*request, error) {
 		r.host.SecurityOpt = append(r.host.SecurityOpt, option)
 	}
 	for _, each := range settings.Mounts() {
-		if made := each.OCI(); made.Type != spec.Tmpfs && (made.Type != spec.Volume || made.Source != "") || spec.IsBind(made) {
+		made := each.OCI()
+		if made.Type != spec.Tmpfs && (made.Type != spec.Volume || made.Source != "") || spec.IsBind(made) {
 			return nil, errors.New("a probe is never given the mount on " + each.Target)
 		}
 		r.addMount(each)
@@ -92,21 +97,26 @@ func requestFor(settings *dockerformat.Container) (*request, error) {
 func (r *request) addMount(given dockerformat.Mount) {
 	if given.Type == spec.Volume {
 		driver := &mount.Driver{Name: given.Driver, Options: given.DriverOptions}
-		r.host.Mounts = append(r.host.Mounts, mount.Mount{Type: mount.TypeVolume, Target: given.Target, VolumeOptions: &mount.VolumeOptions{DriverConfig: driver}})
+		r.host.Mounts = append(r.host.Mounts, mount.Mount{
+			Type: mount.TypeVolume, Target: given.Target, VolumeOptions: &mount.VolumeOptions{DriverConfig: driver},
+		})
 	} else {
 		r.host.Tmpfs[given.Target] = strings.Join(given.Options, ",")
 	}
 }
 
 func (r *request) setUlimit(limit *units.Ulimit) {
-	r.host.Ulimits = append(slices.DeleteFunc(r.host.Ulimits, func(other *units.Ulimit) bool { return other.Name == limit.Name }), limit)
+	r.host.Ulimits = append(slices.DeleteFunc(r.host.Ulimits,
+		func(other *units.Ulimit) bool { return other.Name == limit.Name }), limit)
 }
 
 // rlimits returns the request's own, as a launch spec has them.
 func (r *request) rlimits() (rlimits []specs.POSIXRlimit) {
 	for _, limit := range r.host.Ulimits {
 		if limit.Hard >= 0 {
-			rlimits = append(rlimits, specs.POSIXRlimit{Type: "RLIMIT_" + strings.ToUpper(limit.Name), Soft: uint64(limit.Soft), Hard: uint64(limit.Hard)})
+			rlimits = append(rlimits, specs.POSIXRlimit{
+				Type: "RLIMIT_" + strings.ToUpper(limit.Name), Soft: uint64(limit.Soft), Hard: uint64(limit.Hard),
+			})
 		}
 	}
 	return rlimits

@@ -3,10 +3,9 @@ package docker
 import (
 	"context"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
-
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -17,7 +16,9 @@ import (
 const ruleAsCreated = "as-created"
 
 func (c *candidate) notShown(control string, at verdict.Position, message, fix string) {
-	c.Subject.Control(control).Add(verdict.Finding{Rule: ruleAsCreated, Result: verdict.NotShown, Message: message, Fix: fix, Position: at})
+	c.Subject.Control(control).Add(verdict.Finding{
+		Rule: ruleAsCreated, Result: verdict.NotShown, Message: message, Fix: fix, Position: at,
+	})
 }
 
 // requireSameLaunch objects where the file would go to another daemon than ours, or get another image of the index.
@@ -25,17 +26,22 @@ func (c *candidate) requireSameLaunch(config *document.Node) {
 	settings := c.settings()
 	for _, chosen := range settings.All(dockerformat.DaemonOption) {
 		if !c.daemon.IsAt(chosen.Value) {
-			c.notShown("runtime", chosen.Position, "this sends the command to a daemon that may not be the one being tested",
-				"run sandvet with DOCKER_HOST naming that daemon's socket; or, on its machine, make the container's `docker inspect` output the target")
+			c.notShown("runtime", chosen.Position,
+				"this sends the command to a daemon that may not be the one being tested",
+				"run sandvet with DOCKER_HOST naming that daemon's socket; or, on its machine, "+
+					"make the container's `docker inspect` output the target")
 		}
 	}
 	if chosen := settings.Last("platform"); chosen.Name != "" && !image.IsHostPlatform(chosen.Value) {
-		c.notShown("image", chosen.Position, "this may choose another image than the one for "+image.HostPlatform+", which is the one that is tested here",
+		c.notShown("image", chosen.Position,
+			"this may choose another image than the one for "+image.HostPlatform+
+				", which is the one that is tested here",
 			"remove it, or write "+image.HostPlatform)
 	}
 	has := config.Get("Os").String() + "/" + config.Get("Architecture").String()
 	if config != nil && has != image.HostPlatform {
-		c.notShown("image", c.Subject.Position, "the daemon's copy of the image is not for "+image.HostPlatform, "remove it with `docker rmi`, so that it is pulled again")
+		c.notShown("image", c.Subject.Position, "the daemon's copy of the image is not for "+image.HostPlatform,
+			"remove it with `docker rmi`, so that it is pulled again")
 	}
 }
 
@@ -51,7 +57,8 @@ func (c *candidate) addClientProxies() error {
 	return err
 }
 
-// checkAsCreated runs the controls on what the daemon really makes of the settings. It may drop a limit, or add a mount.
+// checkAsCreated runs the controls on what the daemon really makes of the settings. It may drop a limit, or add a
+// mount.
 func (c *candidate) checkAsCreated(ctx context.Context, made *launcher) error {
 	inspected, err := made.asCreated(ctx)
 	if err != nil {
@@ -70,7 +77,8 @@ func (c *candidate) checkAsCreated(ctx context.Context, made *launcher) error {
 			if control.Objects(finding, false) && control.ID != "image" {
 				c.Subject.Control(control.ID).Add(verdict.Finding{
 					Rule: ruleAsCreated, Result: finding.Result, Position: c.Subject.Position,
-					Message: "as the daemon really creates it, " + finding.Message, Fix: "see what the daemon's settings and `docker info` warn of",
+					Message: "as the daemon really creates it, " + finding.Message,
+					Fix:     "see what the daemon's settings and `docker info` warn of",
 				})
 			}
 		}

@@ -11,15 +11,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/engine"
-	"github.com/sandvet/sandvet/internal/engine/local"
-	"github.com/sandvet/sandvet/internal/host/witness"
-
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/local"
 	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -40,7 +39,8 @@ type sandbox struct {
 	args []string
 	// attached is the container's own streams.
 	attached client.HijackedResponse
-	// stopped is closed when the container has ended. ended is when the task has, and all its output has been passed on.
+	// stopped is closed when the container has ended. ended is when the task has, and all its output has been passed
+	// on.
 	stopped, ended chan struct{}
 	status         int
 	timer          *time.Timer
@@ -65,12 +65,14 @@ func (s *sandbox) Create(ctx context.Context, task engine.Task) error {
 	if s.id, err = asked.send(ctx, maker); err != nil {
 		return err
 	}
-	attached, err := s.launcher.daemon.ContainerAttach(ctx, s.id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	attached, err := s.launcher.daemon.ContainerAttach(ctx, s.id,
+		client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
 		return err
 	}
 	s.attached = attached.HijackedResponse
-	exit := s.launcher.daemon.ContainerWait(context.WithoutCancel(ctx), s.id, client.ContainerWaitOptions{Condition: container.WaitConditionNextExit})
+	exit := s.launcher.daemon.ContainerWait(context.WithoutCancel(ctx), s.id,
+		client.ContainerWaitOptions{Condition: container.WaitConditionNextExit})
 	go s.awaitExit(exit)
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), local.CreateTimeout)
 	defer cancel()
@@ -147,7 +149,8 @@ func (s *sandbox) findProcess(ctx context.Context) error {
 	command, _ := os.ReadFile(filepath.Join(s.Seen.Proc, "cmdline"))
 	membership, _ := os.ReadFile(filepath.Join(s.Seen.Proc, "cgroup"))
 	if !ours(string(command) + string(membership)) {
-		return verdict.HostCannot("the daemon's containers are not processes of this machine, so the host can witness nothing",
+		return verdict.HostCannot(
+			"the daemon's containers are not processes of this machine, so the host can witness nothing",
 			"run sandvet on the daemon's own machine, outside any container")
 	}
 	if s.Seen.Cgroup, err = s.launcher.host.Cgroups.GroupWhere(s.Seen.Proc, ours); err != nil {
@@ -171,7 +174,9 @@ func (s *sandbox) Start(ctx context.Context) error {
 		go s.relay(s.attached, func() { <-s.stopped })
 		return err
 	}
-	made, err := s.launcher.daemon.ExecCreate(ctx, s.id, client.ExecCreateOptions{Cmd: s.args, AttachStdin: true, AttachStdout: true, AttachStderr: true})
+	made, err := s.launcher.daemon.ExecCreate(ctx, s.id, client.ExecCreateOptions{
+		Cmd: s.args, AttachStdin: true, AttachStdout: true, AttachStderr: true,
+	})
 	if err != nil {
 		return err
 	}

@@ -60,7 +60,8 @@ var allEdits = map[string]edit{
 			index := slices.IndexFunc(launch.OCI.Mounts, func(m specs.Mount) bool { return m.Destination == "/tmp" })
 			launch.OCI.Mounts[index] = spec.Resized(launch.OCI.Mounts[index], spec.MiB)
 		},
-		needed: true, probe: probe.Request{Name: probe.Limits, Paths: []string{"/tmp"}}, see: fact("/tmp"), want: float64(spec.MiB),
+		needed: true, probe: probe.Request{Name: probe.Limits, Paths: []string{"/tmp"}}, see: fact("/tmp"),
+		want: float64(spec.MiB),
 	},
 	"a volume that the host reads": {
 		apply: func(launch *spec.Spec) {
@@ -77,9 +78,11 @@ var allEdits = map[string]edit{
 	},
 	"an added tmpfs": {
 		apply: func(launch *spec.Spec) {
-			launch.OCI.Mounts = append(launch.OCI.Mounts, spec.Writable{Path: addedMount, Kind: spec.Tmpfs, Size: spec.MiB}.Mount())
+			launch.OCI.Mounts = append(launch.OCI.Mounts,
+				spec.Writable{Path: addedMount, Kind: spec.Tmpfs, Size: spec.MiB}.Mount())
 		},
-		probe: probe.Request{Name: probe.Limits, Paths: []string{addedMount}}, see: fact(addedMount), want: float64(spec.MiB),
+		probe: probe.Request{Name: probe.Limits, Paths: []string{addedMount}}, see: fact(addedMount),
+		want: float64(spec.MiB),
 	},
 	"an added variable": {
 		apply: func(launch *spec.Spec) { launch.OCI.Process.Env = append(launch.OCI.Process.Env, "ENGINETEST=1") },
@@ -121,7 +124,8 @@ func unavailable(t *testing.T, setup Setup) {
 	} {
 		task := setup.prepare(t, "", apply)
 		err := task.create(probe.Request{Name: probe.Idle})
-		assert.Check(t, errors.Is(err, engine.ErrCannotExpress) || errors.Is(err, engine.ErrUnbound), "%s gave %v", name, err)
+		assert.Check(t, errors.Is(err, engine.ErrCannotExpress) || errors.Is(err, engine.ErrUnbound), "%s gave %v",
+			name, err)
 		task.destroy()
 		assert.Check(t, task.fact(probe.Started) == nil, name)
 	}

@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/guest/probe"
@@ -19,9 +22,6 @@ import (
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
-
-	"gotest.tools/v3/assert"
-	is "gotest.tools/v3/assert/cmp"
 )
 
 // Setup is a launcher of a class that keeps the defaults for its root, /tmp and limits, with all that it needs.
@@ -129,9 +129,11 @@ func traits(t *testing.T, setup Setup) {
 	_, supervised := task.Sandbox.(engine.Supervised)
 	_, brokered := task.Sandbox.(engine.Brokered)
 	_, restorable := task.Sandbox.(engine.Restorable)
-	assert.Check(t, is.DeepEqual([]bool{supervised, brokered, restorable}, []bool{has.Supervises, has.HasBroker, has.Restores}))
+	assert.Check(t, is.DeepEqual([]bool{supervised, brokered, restorable},
+		[]bool{has.Supervises, has.HasBroker, has.Restores}))
 
-	_, err := setup.Launcher.Prepare(t.Context(), engine.Request{Spec: task.Spec(), Runtime: setup.Runtime, Path: "no-such-path"})
+	_, err := setup.Launcher.Prepare(t.Context(),
+		engine.Request{Spec: task.Spec(), Runtime: setup.Runtime, Path: "no-such-path"})
 	assert.Check(t, is.ErrorIs(err, engine.ErrCannotExpress))
 }
 
@@ -142,8 +144,12 @@ func Engine(t *testing.T, under engine.Engine) {
 	assert.Check(t, !slices.Contains([]string{"schema", "cgroups"}, under.Name()), "a journal has that key already")
 
 	for name, spoil := range map[string]func(*engine.Class){
-		"fails a control":          func(class *engine.Class) { class.Subject.Control("user").Add(verdict.Finding{Result: verdict.Fail}) },
-		"is on a host that cannot": func(class *engine.Class) { class.Subject.HostProblem = &verdict.Finding{Message: "no"} },
+		"fails a control": func(class *engine.Class) {
+			class.Subject.Control("user").Add(verdict.Finding{Result: verdict.Fail})
+		},
+		"is on a host that cannot": func(class *engine.Class) {
+			class.Subject.HostProblem = &verdict.Finding{Message: "no"}
+		},
 	} {
 		t.Run("nothing is launched for a class that "+name, func(t *testing.T) {
 			policy := &profile.Defaults().Class

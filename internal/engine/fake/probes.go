@@ -42,10 +42,13 @@ func linger(ctx context.Context, _ *Process, request probe.Request) probe.Facts 
 func syscalls(_ context.Context, p *Process, _ probe.Request) probe.Facts {
 	if p.Spec.Linux().Seccomp == nil {
 		return probe.Facts{
-			"unshare": probe.OK, "cloneNewUser": "EINVAL", "unfiltered": "mount", "reachable": "mount", "clone3": "EINVAL",
+			"unshare": probe.OK, "cloneNewUser": "EINVAL", "unfiltered": "mount", "reachable": "mount",
+			"clone3": "EINVAL",
 		}
 	}
-	return probe.Facts{"unshare": "EPERM", "cloneNewUser": "EPERM", "unfiltered": "", "reachable": "", "clone3": "ENOSYS"}
+	return probe.Facts{
+		"unshare": "EPERM", "cloneNewUser": "EPERM", "unfiltered": "", "reachable": "", "clone3": "ENOSYS",
+	}
 }
 
 // writeFiles keeps only what goes to a volume, and gives no mount a size.

@@ -36,7 +36,8 @@ type Sandbox struct {
 // Prepare journals the run and starts its watchdog. It then calls more, the engine's own preparation. services maps the
 // engine's name to the address of anything outside this host's kernel in which the run will make things.
 func Prepare(
-	ctx context.Context, host *engine.Host, request engine.Request, services map[string]string, more func(*Sandbox) error,
+	ctx context.Context, host *engine.Host, request engine.Request, services map[string]string,
+	more func(*Sandbox) error,
 ) (*Sandbox, error) {
 	contents, err := NewContents(host, request.Spec)
 	if err != nil {

@@ -91,7 +91,8 @@ func Rehearse(ctx context.Context, host *engine.Host) error {
 		return err
 	}
 	if err = s.mountRoot(host.State.Path(state.Guests)); err != nil {
-		err = verdict.HostCannot(err.Error(), "load the overlay module, and keep the state folder on a local file system")
+		err = verdict.HostCannot(err.Error(),
+			"load the overlay module, and keep the state folder on a local file system")
 	}
 	return errors.Join(err, s.Destroy())
 }

@@ -63,7 +63,8 @@ func (s *sandbox) makeVolume(name string, size spec.Size) (source, fromHost stri
 	if err := os.Mkdir(fromHost, 0o700); err != nil {
 		return "", "", err
 	}
-	options := fmt.Sprintf("size=%d,nr_inodes=%d,mode=0755,uid=%d,gid=%d", size, spec.InodesFor(size), user.UID, user.GID)
+	options := fmt.Sprintf("size=%d,nr_inodes=%d,mode=0755,uid=%d,gid=%d", size, spec.InodesFor(size), user.UID,
+		user.GID)
 	return source, fromHost, s.Watchdog.Mount(watchdog.Mount{Type: "tmpfs", Target: source, Options: options})
 }
 
@@ -192,7 +193,8 @@ func (s *sandbox) sharedNetwork(namespace string) error {
 	if witness.SameNamespace(s.LauncherNetwork(), s.Seen.Network()) {
 		return errors.New("the sandbox is in its launcher's network namespace")
 	}
-	// Outside its pid namespace the runtime can reach a network namespace only through a mount, such as /run/netns/NAME.
+	// Outside its pid namespace the runtime can reach a network namespace only through a mount, such as
+	// /run/netns/NAME.
 	mounts, err := os.ReadFile("/proc/self/mountinfo")
 	if err != nil || strings.Contains(string(mounts), " "+namespace+" ") {
 		return errors.New("the sandbox joined a network namespace that already existed")

@@ -22,7 +22,10 @@ func link(brokers, tasks string) error {
 	}
 	defer peer.Close()
 	err = sys.InNetwork(brokers, func() error {
-		pair := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: linkName, MTU: linkMTU, TxQLen: -1}, PeerName: linkName, PeerNamespace: netlink.NsFd(peer.Fd())}
+		pair := &netlink.Veth{
+			LinkAttrs: netlink.LinkAttrs{Name: linkName, MTU: linkMTU, TxQLen: -1}, PeerName: linkName,
+			PeerNamespace: netlink.NsFd(peer.Fd()),
+		}
 		if err := netlink.LinkAdd(pair); err != nil {
 			return err
 		}
@@ -48,5 +51,7 @@ func addBeyond(brokers, tasks string, address netip.Addr, route bool) error {
 	if err != nil || !route {
 		return err
 	}
-	return sys.InNetwork(tasks, func() error { return netlink.RouteAdd(&netlink.Route{Gw: brokerEnd.Addr().AsSlice()}) })
+	return sys.InNetwork(tasks, func() error {
+		return netlink.RouteAdd(&netlink.Route{Gw: brokerEnd.Addr().AsSlice()})
+	})
 }

@@ -65,7 +65,9 @@ func collect(ctx context.Context, sandbox engine.Sandbox, inputs map[string]Arti
 		return Collected{}, err
 	}
 	defer from.Close()
-	c := collector{from: from, inputs: inputs, budget: sandbox.Spec().Supervision, bytesLeft: int64(spec.MountSize(workspace))}
+	c := collector{
+		from: from, inputs: inputs, budget: sandbox.Spec().Supervision, bytesLeft: int64(spec.MountSize(workspace)),
+	}
 	return c.collect(ctx, out)
 }
 
@@ -92,7 +94,8 @@ func (c *collector) collect(ctx context.Context, out string) (_ Collected, err e
 
 func (c *collector) visit(name string, entry fs.DirEntry) error {
 	switch {
-	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(char rune) bool { return !unicode.IsGraphic(char) }):
+	case !utf8.ValidString(name) ||
+		strings.ContainsFunc(name, func(char rune) bool { return !unicode.IsGraphic(char) }):
 		c.skip(name, "its name is not printable")
 	case strings.Count(name, "/") >= deepestArtifact:
 		c.skip(name, "it is nested too deep")
@@ -110,7 +113,8 @@ func (c *collector) visit(name string, entry fs.DirEntry) error {
 }
 
 func (c *collector) skip(name, reason string) {
-	if c.SkippedCount++; len(c.Skipped) < mostSkipsListed {
+	c.SkippedCount++
+	if len(c.Skipped) < mostSkipsListed {
 		c.Skipped = append(c.Skipped, Skipped{safetext.Shorten(safetext.Line(name), 300), reason})
 	}
 }
@@ -128,7 +132,8 @@ func (c *collector) take(name string) error {
 	}
 	defer file.Close()
 	if input, given := c.inputs[name]; given && input.Size == info.Size() {
-		if digest, err := copyAndHash(io.Discard, io.NewSectionReader(file, 0, info.Size())); err != nil || digest == input.Digest {
+		digest, err := copyAndHash(io.Discard, io.NewSectionReader(file, 0, info.Size()))
+		if err != nil || digest == input.Digest {
 			return err
 		}
 	}

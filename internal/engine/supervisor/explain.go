@@ -18,28 +18,37 @@ var noSuchProgram = regexp.MustCompile(`error finding executable|failed to load|
 // start it, so that case gets our words and none of theirs.
 func explainRuntimeError(failure *engine.RuntimeError, output string, task Task, imageEnv []string) error {
 	if noSuchProgram.MatchString(output) && task.Probe == nil {
-		return &Refusal{verdict.MalformedRequest, verdict.BadUsage("the command is not a program that the image can run", "check its name, and the image's PATH")}
+		return &Refusal{
+			verdict.MalformedRequest, verdict.BadUsage("the command is not a program that the image can run",
+				"check its name, and the image's PATH"),
+		}
 	}
 	if task.Spec.Egress != nil && strings.Contains(output, "root network namespace") {
 		return &Refusal{verdict.NotDemonstrated, &verdict.Error{
-			Exit: verdict.ExitFailed, Problem: "this runtime cannot use its own network stack here, and the host's network is never used",
-			Fix: "use a newer gVisor for this class, or write `network: none`",
+			Exit:    verdict.ExitFailed,
+			Problem: "this runtime cannot use its own network stack here, and the host's network is never used",
+			Fix:     "use a newer gVisor for this class, or write `network: none`",
 		}}
 	}
 	lines := strings.Split(strings.TrimSpace(output), "\n")
 	reason := lines[len(lines)-1]
 	// A flag that the runtime does not know is named first, and followed by its whole usage.
-	if complaint := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, engine.ErrUnknownFlag.Error()) }); complaint >= 0 {
+	complaint := slices.IndexFunc(lines, func(line string) bool {
+		return strings.Contains(line, engine.ErrUnknownFlag.Error())
+	})
+	if complaint >= 0 {
 		reason = lines[complaint]
 	}
 	reason = Redact(reason, task.Args, task.Spec.Environment(imageEnv))
-	fix := "check that runtime.path is gVisor, that this build takes runtime.flags, and that every user can read its files"
+	fix := "check that runtime.path is gVisor, that this build takes runtime.flags, " +
+		"and that every user can read its files"
 	if failure.HostKernel {
 		fix = "this was the baseline, which runs under runc with the same settings: correct what runc names"
 	}
 	return &Refusal{verdict.HostUnhealthy, &verdict.Error{
-		Exit: verdict.ExitFailed, Problem: fmt.Sprintf("%v: %s", failure, safetext.Shorten(cmp.Or(reason, "it gave no reason"), 300)),
-		Fix: fix,
+		Exit:    verdict.ExitFailed,
+		Problem: fmt.Sprintf("%v: %s", failure, safetext.Shorten(cmp.Or(reason, "it gave no reason"), 300)),
+		Fix:     fix,
 	}}
 }
 
@@ -57,7 +66,8 @@ func Redact(text string, args, env []string) string {
 	for _, value := range private {
 		// Tracebacks quote a script one line at a time.
 		for line := range strings.Lines(value) {
-			if line = strings.TrimSpace(line); len(line) >= shortest {
+			line = strings.TrimSpace(line)
+			if len(line) >= shortest {
 				pieces = append(pieces, line)
 			}
 		}

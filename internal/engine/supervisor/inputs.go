@@ -20,7 +20,8 @@ import (
 
 // Workspace returns the spec's first volume, which takes the inputs and gives the artifacts.
 func Workspace(launch *spec.Spec) (specs.Mount, bool) {
-	if index := slices.IndexFunc(launch.OCI.Mounts, func(m specs.Mount) bool { return m.Type == spec.Volume }); index >= 0 {
+	index := slices.IndexFunc(launch.OCI.Mounts, func(m specs.Mount) bool { return m.Type == spec.Volume })
+	if index >= 0 {
 		return launch.OCI.Mounts[index], true
 	}
 	return specs.Mount{}, false
@@ -48,9 +49,11 @@ func copyInputs(ctx context.Context, dir string, sandbox engine.Sandbox) (map[st
 	err := copyTree(ctx, dir, sandbox, copied)
 	switch {
 	case errors.Is(err, syscall.ENOSPC):
-		return nil, verdict.BadUsage("the inputs do not fit in the class's volume", "pass less, or ask for a class with a larger one")
+		return nil, verdict.BadUsage("the inputs do not fit in the class's volume",
+			"pass less, or ask for a class with a larger one")
 	case err != nil:
-		return nil, verdict.BadUsage("cannot copy the inputs: "+err.Error(), "give --in a folder of files, folders and links")
+		return nil, verdict.BadUsage("cannot copy the inputs: "+err.Error(),
+			"give --in a folder of files, folders and links")
 	}
 	return copied, nil
 }
@@ -68,7 +71,8 @@ func copyTree(ctx context.Context, dir string, sandbox engine.Sandbox, copied ma
 	defer to.Close()
 	user := sandbox.Spec().Process().User
 	return fs.WalkDir(from.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err = errors.Join(err, ctx.Err()); err != nil || name == "." {
+		err = errors.Join(err, ctx.Err())
+		if err != nil || name == "." {
 			return err
 		}
 		switch entry.Type() {

@@ -10,14 +10,13 @@ import (
 	"io"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/host/witness"
-
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/host/broker"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
+	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -60,8 +59,8 @@ type Task struct {
 	Probe *Probe
 }
 
-// Probe lets a fixture set a sandbox up, and watch it. A probe is bounded and harmless, and is there to show what a missing
-// restriction lets through, so it starts even where the read-back would refuse a task.
+// Probe lets a fixture set a sandbox up, and watch it. A probe is bounded and harmless, and is there to show what a
+// missing restriction lets through, so it starts even where the read-back would refuse a task.
 type Probe struct {
 	// Args adds the guest and a fixture's files to a sandbox that is not yet created, and returns the command to run.
 	Args                                  func(sandbox engine.Sandbox) ([]string, error)
@@ -224,7 +223,11 @@ func mismatch(denial verdict.Denial, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &Refusal{denial, &verdict.Error{Exit: verdict.ExitFailed, Problem: err.Error(), Fix: "repair the runtime on this host, and verify it again"}}
+	return &Refusal{
+		denial, &verdict.Error{
+			Exit: verdict.ExitFailed, Problem: err.Error(), Fix: "repair the runtime on this host, and verify it again",
+		},
+	}
 }
 
 func (s *supervision) execute(ctx context.Context) error {
@@ -248,7 +251,8 @@ func (s *supervision) execute(ctx context.Context) error {
 		stop()
 	}
 	code, err := s.sandbox.Wait(running)
-	if s.outcome.ExitCode, s.outcome.Elapsed = code, time.Since(began); err != nil {
+	s.outcome.ExitCode, s.outcome.Elapsed = code, time.Since(began)
+	if err != nil {
 		s.outcome.ExitCode = engine.KilledStatus
 	}
 	// From here on nothing of the task is alive to race with.

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/fake"
@@ -23,9 +25,6 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
-
-	"gotest.tools/v3/assert"
-	is "gotest.tools/v3/assert/cmp"
 )
 
 // bench is one task on the fake.
@@ -43,8 +42,10 @@ func newBench(t *testing.T, program func(context.Context, *fake.Process) int) *b
 	b.Program = program
 	b.Task = supervisor.Task{
 		Spec: profile.Defaults().Spec(), Args: []string{"task"}, Out: t.TempDir(),
-		Runtime: func() (*runtimes.Installed, error) { return &runtimes.Installed{Build: spec.Build{"runsc": "x"}}, nil },
-		Image:   func(context.Context) (*image.Unpacked, error) { return &image.Unpacked{}, nil },
+		Runtime: func() (*runtimes.Installed, error) {
+			return &runtimes.Installed{Build: spec.Build{"runsc": "x"}}, nil
+		},
+		Image: func(context.Context) (*image.Unpacked, error) { return &image.Unpacked{}, nil },
 	}
 	b.Spec.OCI.Process.User = fake.User()
 	b.Spec.Supervision = spec.Supervision{Wall: spec.Duration(time.Hour), Output: 100, FileSize: 10, Artifacts: 2}
@@ -82,9 +83,12 @@ func TestATaskGetsItsInputAndGivesItsArtifacts(t *testing.T) {
 	}
 	outcome, err := b.run(t.Context())
 	assert.NilError(t, err)
-	assert.Check(t, outcome.Cause == supervisor.Exited && outcome.ExitCode == 7 && outcome.Cleanup == nil, "%+v", outcome)
+	assert.Check(t, outcome.Cause == supervisor.Exited && outcome.ExitCode == 7 && outcome.Cleanup == nil, "%+v",
+		outcome)
 	assert.Check(t, stdout.String() == "piped" && stderr.String() == "said" && outcome.OutputBytes == 9)
-	assert.Check(t, is.DeepEqual(outcome.Artifacts, []supervisor.Artifact{{Path: "changed", Size: 4, Digest: spec.DigestOf([]byte("kept"))}}))
+	assert.Check(t, is.DeepEqual(outcome.Artifacts, []supervisor.Artifact{
+		{Path: "changed", Size: 4, Digest: spec.DigestOf([]byte("kept"))},
+	}))
 	assert.Check(t, is.Equal(string(testkit.Must(os.ReadFile(filepath.Join(b.Out, "changed")))), "kept"))
 }
 
@@ -105,15 +109,17 @@ func TestTheCauseIsWhatTheHostSaw(t *testing.T) {
 			fmt.Fprint(p.Stdout, strings.Repeat("x", 100))
 			return 0
 		}},
-		"one byte more over both streams": {want: supervisor.Output, program: func(_ context.Context, p *fake.Process) int {
-			fmt.Fprint(p.Stdout, strings.Repeat("x", 100))
-			fmt.Fprint(p.Stderr, "x")
-			return 0
-		}},
-		"output from a task that stays": {want: supervisor.Output, program: func(ctx context.Context, p *fake.Process) int {
-			fmt.Fprint(p.Stdout, strings.Repeat("x", 101))
-			return untilKilled(ctx, p)
-		}},
+		"one byte more over both streams": {want: supervisor.Output,
+			program: func(_ context.Context, p *fake.Process) int {
+				fmt.Fprint(p.Stdout, strings.Repeat("x", 100))
+				fmt.Fprint(p.Stderr, "x")
+				return 0
+			}},
+		"output from a task that stays": {want: supervisor.Output,
+			program: func(ctx context.Context, p *fake.Process) int {
+				fmt.Fprint(p.Stdout, strings.Repeat("x", 101))
+				return untilKilled(ctx, p)
+			}},
 		"a file past its size": {want: supervisor.Artifacts, program: func(_ context.Context, p *fake.Process) int {
 			write(p, "large", "12345678901")
 			return 0
@@ -207,10 +213,14 @@ func TestEachRefusalHasItsClass(t *testing.T) {
 		"a sandbox that is brokered": {want: verdict.NotDemonstrated, spoil: func(b *bench) {
 			b.Spec.Egress, b.Spec.Runtime.Flags = &spec.Egress{}, []string{"--network=sandbox"}
 		}},
-		"cannot copy the inputs":     {want: verdict.MalformedRequest, spoil: func(b *bench) { b.In = "no-such-folder" }},
-		"cannot express the path":    {want: verdict.HostUnhealthy, spoil: func(b *bench) { b.Path = engine.ExecPath }},
-		"the engine refused":         {want: verdict.BindingUnverified, spoil: failWith(engine.ErrUnbound)},
-		"that the image can run":     {want: verdict.MalformedRequest, spoil: runtimeSays("failed to load never-print-me")},
+		"cannot copy the inputs": {
+			want: verdict.MalformedRequest, spoil: func(b *bench) { b.In = "no-such-folder" },
+		},
+		"cannot express the path": {want: verdict.HostUnhealthy, spoil: func(b *bench) { b.Path = engine.ExecPath }},
+		"the engine refused":      {want: verdict.BindingUnverified, spoil: failWith(engine.ErrUnbound)},
+		"that the image can run": {
+			want: verdict.MalformedRequest, spoil: runtimeSays("failed to load never-print-me"),
+		},
 		"status 128: bad [redacted]": {want: verdict.HostUnhealthy, spoil: runtimeSays("bad never-print-me")},
 	} {
 		t.Run(problem, func(t *testing.T) {

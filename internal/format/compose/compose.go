@@ -7,10 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/docker"
-
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -29,10 +28,11 @@ var composeFlags = map[string]string{
 	"platform": "platform",
 }
 
-var harmlessInService = strings.Fields(`attach blkio_config command container_name cpu_count cpu_percent cpu_rt_period depends_on dns dns_opt
-	dns_search domainname entrypoint expose extends external_links extra_hosts healthcheck hostname label_file labels links log_driver log_opt
-	logging mac_address mem_reservation mem_swappiness profiles pull_policy pull_refresh_after restart scale stdin_open
-	stop_grace_period stop_signal storage_opt tty umask`)
+var harmlessInService = strings.Fields(
+	`attach blkio_config command container_name cpu_count cpu_percent cpu_rt_period depends_on dns dns_opt
+	dns_search domainname entrypoint expose extends external_links extra_hosts healthcheck hostname label_file
+	labels links log_driver log_opt logging mac_address mem_reservation mem_swappiness profiles pull_policy
+	pull_refresh_after restart scale stdin_open stop_grace_period stop_signal storage_opt tty umask`)
 
 // unmodelledInService names the control that each can weaken. A hook can run as root, and privileged.
 var unmodelledInService = map[string]string{
@@ -49,13 +49,16 @@ type composeService struct {
 
 func (p *composeProject) service(name string, settings *document.Node) (*docker.Container, error) {
 	if !namesImage(settings) {
-		return nil, verdict.BadInput(p.home(name), "the service "+name+" has no image, so this is only a part of a project",
+		return nil, verdict.BadInput(p.home(name),
+			"the service "+name+" has no image, so this is only a part of a project",
 			"name the file that it overrides before it, as in `sandvet check compose.yaml compose.override.yaml`")
 	}
 	s := composeService{&docker.Container{Dir: p.dir}, p, name}
 	var err error
 	for _, entry := range settings.Fields() {
-		if key := entry.Key.Text; entry.Value.IsSet() && key != "deploy" && !slices.Contains(harmlessInService, key) && !strings.HasPrefix(key, "x-") {
+		key := entry.Key.Text
+		if entry.Value.IsSet() && key != "deploy" && !slices.Contains(harmlessInService, key) &&
+			!strings.HasPrefix(key, "x-") {
 			err = errors.Join(err, s.addSetting(entry))
 		}
 	}
@@ -91,13 +94,15 @@ func (s composeService) addSetting(entry document.Entry) error {
 		}
 		return verdict.At(s.at(key, ""), err)
 	}
-	if slices.Contains([]string{"environment", "annotations", "sysctls", "networks", "ulimits"}, key) && value.Kind == document.Scalar {
+	if slices.Contains([]string{"environment", "annotations", "sysctls", "networks", "ulimits"}, key) &&
+		value.Kind == document.Scalar {
 		return verdict.BadInput(s.at(key, ""), key+" has the wrong form", "make it a map of names and values")
 	}
 	switch key {
 	case "runtime":
 		name, varied := strings.CutSuffix(value.Text, format.FromOutside)
-		if s.Add("runtime", name, s.at(key, "")); varied {
+		s.Add("runtime", name, s.at(key, ""))
+		if varied {
 			s.Add(docker.VariableRuntimeOption, "", s.at(key, ""))
 		}
 	case "environment", "annotations", "sysctls":
@@ -108,7 +113,9 @@ func (s composeService) addSetting(entry document.Entry) error {
 			if text == "none" || text == "host" {
 				text += ", of the project's own," // it is only a name
 			} else if key == "ulimits" {
-				flag, text = "ulimit", text+"="+cmp.Or(field.Value.Text, field.Value.Get("soft").String()+":"+field.Value.Get("hard").String())
+				flag = "ulimit"
+				text = text + "=" + cmp.Or(field.Value.Text,
+					field.Value.Get("soft").String()+":"+field.Value.Get("hard").String())
 			}
 			s.Add(flag, text, s.at(key, field.Key.Text))
 		}
@@ -138,7 +145,8 @@ func (s composeService) addPairs(key string, value *document.Node) {
 		pairs = append(pairs, item.Text)
 	}
 	for _, field := range value.Fields() {
-		if pairs = append(pairs, field.Key.Text); field.Value.IsSet() {
+		pairs = append(pairs, field.Key.Text)
+		if field.Value.IsSet() {
 			pairs[len(pairs)-1] += "=" + field.Value.Text
 		}
 	}
@@ -176,7 +184,8 @@ func (s composeService) item(list string, item *document.Node) (flag, value, hin
 		kind, source = "bind", cmp.Or(source, text("target"))
 	}
 	return "mount", docker.MountValue(append([]string{
-		"type", kind, "src", source, "dst", text("target"), "readonly", text("read_only"), "tmpfs-size", text("tmpfs", "size"),
+		"type", kind, "src", source, "dst", text("target"), "readonly", text("read_only"), "tmpfs-size",
+		text("tmpfs", "size"),
 		"volume-driver", declared.Get("driver").String(),
 	}, docker.DriverOptions(declared.Get("driver_opts"))...)...), text("target")
 }

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 )
 
 // composeFile is one file that is waiting to be merged with the others of its project.
@@ -21,14 +20,15 @@ type Files struct{ all []*composeFile }
 
 // Reader adds each Compose document to the files.
 func (c *Files) Reader() format.Reader {
-	return format.Reader{Format: format.Compose, Matches: isCompose, Read: func(file *format.File, root *document.Node) error {
-		if last := len(c.all) - 1; last >= 0 && c.all[last].File == file {
-			c.all[last].roots = append(c.all[last].roots, root)
-		} else if !file.ContextOnly {
-			c.all = append(c.all, &composeFile{file, []*document.Node{root}})
-		}
-		return nil
-	}}
+	return format.Reader{Format: format.Compose, Matches: isCompose,
+		Read: func(file *format.File, root *document.Node) error {
+			if last := len(c.all) - 1; last >= 0 && c.all[last].File == file {
+				c.all[last].roots = append(c.all[last].roots, root)
+			} else if !file.ContextOnly {
+				c.all = append(c.all, &composeFile{file, []*document.Node{root}})
+			}
+			return nil
+		}}
 }
 
 var keysBesideServices = []string{"include", "name", "version", "volumes", "networks"}
@@ -44,7 +44,8 @@ func isCompose(root *document.Node) bool {
 	foreignKey := func(entry document.Entry) bool {
 		return !slices.Contains(keysBesideServices, entry.Key.Text) && !strings.HasPrefix(entry.Key.Text, "x-")
 	}
-	parts := len(root.Get("include").Elements()) + len(root.Get("networks").Fields()) + len(root.Get("volumes").Fields())
+	parts := len(root.Get("include").Elements()) + len(root.Get("networks").Fields()) +
+		len(root.Get("volumes").Fields())
 	return parts > 0 && !slices.ContainsFunc(root.Fields(), foreignKey)
 }
 
@@ -57,17 +58,22 @@ func (f *composeFile) services() (services []document.Entry) {
 
 // isOverride reports whether the file makes sense only on top of another.
 func (f *composeFile) isOverride() bool {
-	return strings.Contains(filepath.Base(f.Path), "override") || len(f.roots) == 1 && f.roots[0].Get("include") == nil &&
-		(f.services() == nil || slices.ContainsFunc(f.services(), func(service document.Entry) bool { return !namesImage(service.Value) }))
+	return strings.Contains(filepath.Base(f.Path), "override") ||
+		len(f.roots) == 1 && f.roots[0].Get("include") == nil &&
+			(f.services() == nil || slices.ContainsFunc(f.services(),
+				func(service document.Entry) bool { return !namesImage(service.Value) }))
 }
 
 func namesImage(service *document.Node) bool {
-	return slices.ContainsFunc([]string{"image", "build", "extends", "provider"}, func(key string) bool { return service.Get(key) != nil })
+	return slices.ContainsFunc([]string{"image", "build", "extends", "provider"},
+		func(key string) bool { return service.Get(key) != nil })
 }
 
 func (f *composeFile) sharesServiceWith(other *composeFile) bool {
 	return slices.ContainsFunc(f.services(), func(service document.Entry) bool {
-		return slices.ContainsFunc(other.services(), func(theirs document.Entry) bool { return theirs.Key.Text == service.Key.Text })
+		return slices.ContainsFunc(other.services(), func(theirs document.Entry) bool {
+			return theirs.Key.Text == service.Key.Text
+		})
 	})
 }
 
@@ -97,7 +103,9 @@ func (c *Files) Workloads(mergeAll bool) (workloads []*format.Workload) {
 	}
 	bases := len(projects)
 	for _, override := range found {
-		byDefault := slices.IndexFunc(projects[:bases], func(p []*composeFile) bool { return slices.Contains(OverrideOf(p[0].Path), override.Path) })
+		byDefault := slices.IndexFunc(projects[:bases], func(p []*composeFile) bool {
+			return slices.Contains(OverrideOf(p[0].Path), override.Path)
+		})
 		base := slices.IndexFunc(projects[:bases], func(p []*composeFile) bool {
 			return filepath.Dir(p[0].Path) == filepath.Dir(override.Path) && p[0].sharesServiceWith(override)
 		})
@@ -106,7 +114,8 @@ func (c *Files) Workloads(mergeAll bool) (workloads []*format.Workload) {
 			projects[byDefault] = append(projects[byDefault], override)
 		case base >= 0:
 			projects = append(projects, []*composeFile{projects[base][0], override})
-		case strings.Contains(filepath.Base(override.Path), "compose") || slices.ContainsFunc(override.services(), func(s document.Entry) bool { return namesImage(s.Value) }):
+		case strings.Contains(filepath.Base(override.Path), "compose") ||
+			slices.ContainsFunc(override.services(), func(s document.Entry) bool { return namesImage(s.Value) }):
 			projects = append(projects, []*composeFile{override})
 		default:
 			override.Input.Format = ""

@@ -12,14 +12,13 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sandvet/sandvet/internal/format"
-	"github.com/sandvet/sandvet/internal/format/docker"
-
 	"github.com/compose-spec/compose-go/v2/loader"
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/sirupsen/logrus"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -76,8 +75,10 @@ func (p *composeProject) notes(files []*composeFile) (notes []string) {
 		}
 	}
 	// A name in lower case is more likely the rest of a password that has a dollar sign in it.
-	if names := slices.DeleteFunc(p.variables.names(), func(name string) bool { return name != strings.ToUpper(name) }); len(names) > 0 {
-		notes = append(notes, "Read with what these variables hold now, or their defaults: "+strings.Join(names, ", ")+".")
+	names := slices.DeleteFunc(p.variables.names(), func(name string) bool { return name != strings.ToUpper(name) })
+	if len(names) > 0 {
+		notes = append(notes,
+			"Read with what these variables hold now, or their defaults: "+strings.Join(names, ", ")+".")
 	}
 	return notes
 }
@@ -91,7 +92,8 @@ func loadCompose(files []*composeFile) (project *composeProject, err error) {
 	details := types.ConfigDetails{WorkingDir: project.dir, Environment: types.Mapping{}}
 	for _, file := range slices.Backward(files) {
 		project.written = append(project.written, file.roots...)
-		details.ConfigFiles = slices.Insert(details.ConfigFiles, 0, types.ConfigFile{Filename: file.Path, Content: []byte(file.Text)})
+		details.ConfigFiles = slices.Insert(details.ConfigFiles, 0,
+			types.ConfigFile{Filename: file.Path, Content: []byte(file.Text)})
 	}
 	if details.WorkingDir, err = filepath.Abs(project.dir); err != nil {
 		return nil, err
@@ -104,7 +106,9 @@ func loadCompose(files []*composeFile) (project *composeProject, err error) {
 	}
 	model, err := mergeCompose(details, project.variables)
 	if err != nil {
-		return nil, verdict.BadInput(verdict.Position{File: files[0].Path}, "Compose cannot load this: "+project.variables.hider().Replace(withoutQuotes(err)), "`docker compose config` says more")
+		return nil, verdict.BadInput(verdict.Position{File: files[0].Path},
+			"Compose cannot load this: "+project.variables.hider().Replace(withoutQuotes(err)),
+			"`docker compose config` says more")
 	}
 	project.model, err = document.FromJSON(model)
 	return project, err
@@ -153,8 +157,10 @@ func (p *composeProject) readReferenced() error {
 			if seen[path] {
 				continue
 			}
-			if seen[path] = true; !isRegular(path) || len(seen) > mostComposeFiles {
-				return reference.Errorf(fmt.Sprintf("name a local file, and no more than %d in all", mostComposeFiles), "%s cannot be read", reference.Text)
+			seen[path] = true
+			if !isRegular(path) || len(seen) > mostComposeFiles {
+				return reference.Errorf(fmt.Sprintf("name a local file, and no more than %d in all", mostComposeFiles),
+					"%s cannot be read", reference.Text)
 			}
 			text, err := document.ReadTextFile(path, "")
 			if err == nil && slices.Contains(models, reference) {
@@ -184,7 +190,8 @@ func isRegular(path string) bool {
 
 func referencesIn(root *document.Node) (models, variables []*document.Node) {
 	oneOrMany := func(node *document.Node) []*document.Node {
-		return slices.DeleteFunc(append([]*document.Node{node}, node.Elements()...), func(path *document.Node) bool { return path.String() == "" })
+		return slices.DeleteFunc(append([]*document.Node{node}, node.Elements()...),
+			func(path *document.Node) bool { return path.String() == "" })
 	}
 	for _, included := range root.Get("include").Elements() {
 		models = slices.Concat(models, oneOrMany(included), oneOrMany(included.Get("path")))
@@ -204,7 +211,8 @@ func (p *composeProject) definitions(name string) (found []document.Entry) {
 			if entry := root.Get("services").Entry(names[i]); entry.Key != nil {
 				found = append(found, entry)
 				extends := entry.Value.Get("extends")
-				if base := extends.String() + extends.Get("service").String(); base != "" && !slices.Contains(names, base) {
+				base := extends.String() + extends.Get("service").String()
+				if base != "" && !slices.Contains(names, base) {
 					names = append(names, base)
 				}
 			}
@@ -218,7 +226,8 @@ func (p *composeProject) home(name string) verdict.Position {
 	at := p.written[len(p.written)-1].Position
 	for _, definition := range p.definitions(name) {
 		if definition.Key.Text == name {
-			if at = definition.Key.Position; definition.Value.Get("image") != nil {
+			at = definition.Key.Position
+			if definition.Value.Get("image") != nil {
 				break
 			}
 		}
@@ -244,7 +253,9 @@ func (p *composeProject) locate(service string, keys []string, hint string) verd
 		}
 		// A mount or a port is known by its target, which comes after a colon and may be another's source.
 		asTarget := func(item *document.Node) bool { return strings.Contains(item.Text+":", ":"+hint+":") }
-		for _, matches := range []func(*document.Node) bool{asTarget, func(item *document.Node) bool { return mentions(item, hint) }} {
+		for _, matches := range []func(*document.Node) bool{
+			asTarget, func(item *document.Node) bool { return mentions(item, hint) },
+		} {
 			if i := slices.IndexFunc(entry.Value.Items, matches); i >= 0 {
 				return entry.Value.Items[i].Position
 			}
@@ -257,6 +268,7 @@ func (p *composeProject) locate(service string, keys []string, hint string) verd
 }
 
 func mentions(item *document.Node, hint string) bool {
-	return hint != "" && (item.Text == hint || slices.Contains(strings.FieldsFunc(item.Text, func(c rune) bool { return c == ':' || c == '=' }), hint) ||
+	return hint != "" && (item.Text == hint ||
+		slices.Contains(strings.FieldsFunc(item.Text, func(c rune) bool { return c == ':' || c == '=' }), hint) ||
 		slices.ContainsFunc(item.Entries, func(entry document.Entry) bool { return entry.Value.Text == hint }))
 }

@@ -14,8 +14,6 @@ import (
 	"syscall"
 	"unicode"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/compose-spec/compose-go/v2/dotenv"
 	"github.com/compose-spec/compose-go/v2/interpolation"
 	"github.com/compose-spec/compose-go/v2/template"
@@ -23,6 +21,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -38,17 +37,20 @@ type composeVariables struct {
 
 func newComposeVariables(dir string) (*composeVariables, error) {
 	variables, file := &composeVariables{used: map[string]string{}}, filepath.Join(dir, ".env")
-	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || format.IsFolder(file) {
+	_, err := os.Stat(file)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || format.IsFolder(file) {
 		return variables, nil
 	} else if !isRegular(file) {
-		return nil, verdict.BadInput(verdict.Position{File: file}, "this file of variables is not a regular file", "replace it with one")
+		return nil, verdict.BadInput(verdict.Position{File: file}, "this file of variables is not a regular file",
+			"replace it with one")
 	}
 	text, err := document.ReadTextFile(file, "")
 	if err != nil {
 		return nil, err
 	}
 	if variables.dotenv, err = dotenv.UnmarshalWithLookup(text, os.LookupEnv); err != nil {
-		return nil, verdict.BadInput(verdict.Position{File: file}, "Compose cannot read this file of variables", "write one NAME=value on each line")
+		return nil, verdict.BadInput(verdict.Position{File: file}, "Compose cannot read this file of variables",
+			"write one NAME=value on each line")
 	}
 	return variables, nil
 }
@@ -72,7 +74,8 @@ func (v *composeVariables) substitute(text string, included template.Mapping) (s
 		}
 		v.used[name], v.lastVaried = value, true
 		// A default says that the variable is a setting. Without one, or under such a name, it is passed through.
-		v.lastInherited = v.lastInherited || control.LooksLikeCredential(name) || slices.Contains(required, name) && name != "PWD"
+		v.lastInherited = v.lastInherited || control.LooksLikeCredential(name) ||
+			slices.Contains(required, name) && name != "PWD"
 		if value == "" && slices.Contains(required, name) {
 			return "${" + name + "}", true
 		}
@@ -99,7 +102,9 @@ func (v *composeVariables) casts() map[tree.Path]interpolation.Cast {
 		tree.NewPath("services", "*", "runtime"):          markIf(&v.lastVaried),
 		tree.NewPath("services", "*", "environment", "*"): markIf(&v.lastInherited),
 		// compose-go takes a limit as text, or as a variable, only in this form.
-		tree.NewPath("services", "*", "ulimits", "*"): func(value string) (any, error) { return map[string]any{"soft": value, "hard": value}, nil },
+		tree.NewPath("services", "*", "ulimits", "*"): func(value string) (any, error) {
+			return map[string]any{"soft": value, "hard": value}, nil
+		},
 		// Which port is published does not matter, but compose-go needs a number.
 		tree.NewPath("services", "*", "ports", tree.PathMatchList): func(value string) (any, error) {
 			if format.IsVariable(value) {
@@ -117,12 +122,16 @@ func (v *composeVariables) names() []string { return slices.Sorted(maps.Keys(v.u
 func (v *composeVariables) hider() *strings.Replacer {
 	const shortest = 5
 	var pairs []string
-	for _, name := range slices.SortedFunc(slices.Values(v.names()), func(a, b string) int { return cmp.Compare(len(v.used[b]), len(v.used[a])) }) {
+	for _, name := range slices.SortedFunc(slices.Values(v.names()), func(a, b string) int {
+		return cmp.Compare(len(v.used[b]), len(v.used[a]))
+	}) {
 		// Readers cut values at these characters, and put a capability's name in upper case.
 		value := v.used[name]
-		for _, piece := range append([]string{value, path.Clean(value)}, strings.FieldsFunc(value, func(c rune) bool { return strings.ContainsRune(":=,@\"\\", c) || unicode.IsSpace(c) })...) {
+		separates := func(c rune) bool { return strings.ContainsRune(":=,@\"\\", c) || unicode.IsSpace(c) }
+		for _, piece := range append([]string{value, path.Clean(value)}, strings.FieldsFunc(value, separates)...) {
 			if len(strings.TrimPrefix(strings.ToUpper(piece), "CAP_")) >= shortest {
-				pairs = append(pairs, piece, "${"+name+"}", strings.TrimPrefix(strings.ToUpper(piece), "CAP_"), "${"+name+"}", strings.ToLower(piece), "${"+name+"}")
+				pairs = append(pairs, piece, "${"+name+"}", strings.TrimPrefix(strings.ToUpper(piece), "CAP_"),
+					"${"+name+"}", strings.ToLower(piece), "${"+name+"}")
 			}
 		}
 	}

@@ -9,10 +9,12 @@ import (
 )
 
 // clientVariables choose for the docker command what a flag otherwise would.
-var clientVariables = map[string]string{"DOCKER_HOST": DaemonOption, "DOCKER_CONTEXT": DaemonOption, "DOCKER_DEFAULT_PLATFORM": "platform"}
+var clientVariables = map[string]string{
+	"DOCKER_HOST": DaemonOption, "DOCKER_CONTEXT": DaemonOption, "DOCKER_DEFAULT_PLATFORM": "platform",
+}
 
-// clientOptions reads the words before a command's own arguments for what chooses the daemon or the platform. No control
-// needs that, but a live run has to be on the same ones.
+// clientOptions reads the words before a command's own arguments for what chooses the daemon or the platform. No
+// control needs that, but a live run has to be on the same ones.
 func clientOptions(words []word) (options []format.Option) {
 	docker := slices.IndexFunc(words, isDocker)
 	for i, each := range words {

@@ -8,12 +8,11 @@ import (
 	"strconv"
 
 	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Container is one container, as the long flags of `docker run` that would make it. A Compose service and inspect output
-// are put in the same terms, so Docker's rules are written once.
+// Container is one container, as the long flags of `docker run` that would make it. A Compose service and inspect
+// output are put in the same terms, so Docker's rules are written once.
 type Container struct {
 	Options []format.Option
 	// Dir is what a relative path starts from.
@@ -45,13 +44,16 @@ const (
 	VariableRuntimeOption = "variable-runtime"
 )
 
+// Add records one use of a flag.
 func (d *Container) Add(name, value string, at verdict.Position) {
 	d.Options = append(d.Options, format.NewOption(name, value, at))
 }
 
 // All returns each use of these flags, in order.
 func (d *Container) All(names ...string) []format.Option {
-	return slices.DeleteFunc(slices.Clone(d.Options), func(o format.Option) bool { return !slices.Contains(names, o.Name) })
+	return slices.DeleteFunc(slices.Clone(d.Options), func(o format.Option) bool {
+		return !slices.Contains(names, o.Name)
+	})
 }
 
 // Last returns the use of a flag that counts, or an empty Option.
@@ -92,7 +94,8 @@ func (d *Container) Validate() error {
 			want = "a list such as type=tmpfs,dst=/tmp"
 		}
 		if err != nil {
-			return verdict.BadInput(option.Position, fmt.Sprintf("the value for %s has the wrong form", option.Name), "make it "+want)
+			return verdict.BadInput(option.Position, fmt.Sprintf("the value for %s has the wrong form", option.Name),
+				"make it "+want)
 		}
 	}
 	return nil
@@ -100,9 +103,12 @@ func (d *Container) Validate() error {
 
 // NewWorkload returns the workload for one container, with no context.
 func NewWorkload(name, formatName string, at verdict.Position, docker *Container) *format.Workload {
-	return &format.Workload{Name: name, Format: formatName, Position: at, Settings: docker, Context: &format.Context{}, Build: func(context *format.Context) []*format.Draft {
-		return []*format.Draft{dockerDraft{format.NewDraft(name, at), docker, context, context.ImageConfig(docker.Image())}.fill()}
-	}}
+	return &format.Workload{Name: name, Format: formatName, Position: at, Settings: docker, Context: &format.Context{},
+		Build: func(context *format.Context) []*format.Draft {
+			return []*format.Draft{
+				dockerDraft{format.NewDraft(name, at), docker, context, context.ImageConfig(docker.Image())}.fill(),
+			}
+		}}
 }
 
 // Of returns a workload's container, or nil if Docker does not launch that workload.

@@ -6,19 +6,23 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 )
 
-var daemonKeys = strings.Fields(`runtimes default-runtime data-root log-driver storage-driver exec-opts registry-mirrors seccomp-profile userns-remap
-	no-new-privileges default-shm-size default-ipc-mode default-address-pools insecure-registries live-restore`)
+var daemonKeys = strings.Fields(
+	`runtimes default-runtime data-root log-driver storage-driver exec-opts registry-mirrors seccomp-profile
+	userns-remap no-new-privileges default-shm-size default-ipc-mode default-address-pools insecure-registries
+	live-restore`)
 
+// DaemonReader takes daemon.json as context.
 var DaemonReader = format.Reader{
 	Format: "daemon-settings",
 	Matches: func(root *document.Node) bool {
 		return root.Kind == document.Map && filepath.Base(root.Position.File) == "daemon.json" ||
-			slices.ContainsFunc(root.Fields(), func(entry document.Entry) bool { return slices.Contains(daemonKeys, entry.Key.Text) })
+			slices.ContainsFunc(root.Fields(), func(entry document.Entry) bool {
+				return slices.Contains(daemonKeys, entry.Key.Text)
+			})
 	},
 	Read: func(file *format.File, root *document.Node) error {
 		file.Context.Daemons = append(file.Context.Daemons, root)
@@ -29,7 +33,9 @@ var DaemonReader = format.Reader{
 // WithDaemon returns the context that a running daemon gives, in place of any file's. The settings have the form of
 // daemon.json, and the image that of `docker image inspect`.
 func WithDaemon(c *format.Context, settings, image *document.Node) *format.Context {
-	known := &format.Context{Daemons: []*document.Node{settings}, Measured: true, ClaimsNoNewPrivileges: noNewPrivileges(c)}
+	known := &format.Context{
+		Daemons: []*document.Node{settings}, Measured: true, ClaimsNoNewPrivileges: noNewPrivileges(c),
+	}
 	if image != nil {
 		known.Images = []*document.Node{image}
 	}
@@ -46,13 +52,15 @@ func dockerRuntime(c *format.Context, name string) (bindings []format.Binding) {
 		found := format.Binding{Program: format.OptionOf("path", program)}
 		for _, word := range anyCase(entry.Value, "runtimeArgs").Elements() {
 			// A flag's value may be a word of its own.
-			if last := len(found.Flags) - 1; last >= 0 && !strings.HasPrefix(word.Text, "-") && !strings.Contains(found.Flags[last].Value, "=") {
+			last := len(found.Flags) - 1
+			if last >= 0 && !strings.HasPrefix(word.Text, "-") && !strings.Contains(found.Flags[last].Value, "=") {
 				found.Flags[last].Value += "=" + word.Text
 			} else {
 				found.Flags = append(found.Flags, format.OptionOf("flag", word))
 			}
 		}
-		if bindings = append(bindings, found); anyCase(entry.Value, "runtimeType").String() == format.GVisorShim {
+		bindings = append(bindings, found)
+		if anyCase(entry.Value, "runtimeType").String() == format.GVisorShim {
 			bindings = append(bindings, c.Shims...)
 		}
 	}
@@ -72,7 +80,8 @@ func daemonSettings(c *format.Context, key string) (values []*document.Node) {
 // noNewPrivileges reports whether every daemon sets that for a container that does not ask.
 func noNewPrivileges(c *format.Context) bool {
 	set := daemonSettings(c, "no-new-privileges")
-	return c.ClaimsNoNewPrivileges || len(set) > 0 && len(set) == len(c.Daemons) && !slices.ContainsFunc(set, (*document.Node).IsZero)
+	return c.ClaimsNoNewPrivileges ||
+		len(set) > 0 && len(set) == len(c.Daemons) && !slices.ContainsFunc(set, (*document.Node).IsZero)
 }
 
 // anyCase reads a key as the daemon's decoder does: in any case, and the last one wins.

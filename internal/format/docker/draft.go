@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -30,10 +29,13 @@ func (d dockerDraft) fill() *format.Draft {
 	d.Image = d.docker.Image()
 	d.Place("/image", d.docker.Last(imageOption).Position)
 	if built := d.docker.Last(BuiltOption); built.Name != "" {
-		d.Remark(verdict.Fail, "image/built", built.Position, "the image is built here, so no digest pins what runs").Replaces = []string{"unpinned"}
+		d.Remark(verdict.Fail, "image/built", built.Position,
+			"the image is built here, so no digest pins what runs").Replaces = []string{"unpinned"}
 	}
 	d.Elsewhere("supervision", "Docker has no deadline, nor a budget for output or artifacts", "/supervision")
-	for _, step := range []func(){d.runtime, d.user, d.privileges, d.securityOptions, d.namespaces, d.network, d.mounts, d.environment, d.limits} {
+	for _, step := range []func(){
+		d.runtime, d.user, d.privileges, d.securityOptions, d.namespaces, d.network, d.mounts, d.environment, d.limits,
+	} {
 		step()
 	}
 	for _, option := range d.docker.Options {
@@ -41,7 +43,7 @@ func (d dockerDraft) fill() *format.Draft {
 			d.Unmodelled(control, option.Value, option.Position)
 		} else if option.Name == hiddenFlagsOption {
 			d.hiddenFlags(option)
-		} else if control := dockerFlags[option.Name].unmodelled; control != "" && !slices.Contains([]string{"", "false", "default", "local"}, option.Value) {
+		} else if control := dockerFlags[option.Name].unmodelled; control != "" && !isDefault(option.Value) {
 			d.Unmodelled(control, option.Name, option.Position)
 		}
 	}
@@ -72,19 +74,24 @@ func (d dockerDraft) runtime() {
 	d.Place(format.RuntimeField, named.Position)
 	switch chosen := d.docker.Last(VariableRuntimeOption); {
 	case chosen.Name != "" || format.IsVariable(named.Value):
-		d.Remark(verdict.Fail, "fallback/allowed", named.Position, "a variable chooses the runtime, so the task can start under another").Replaces = []string{"allowed"}
+		d.Remark(verdict.Fail, "fallback/allowed", named.Position,
+			"a variable chooses the runtime, so the task can start under another").Replaces = []string{"allowed"}
 	case named.Value == "":
-		d.Remark(verdict.Fail, "fallback/allowed", d.Home, "no runtime is named, so the task gets whichever is the daemon's default").Replaces = []string{"allowed"}
+		d.Remark(verdict.Fail, "fallback/allowed", d.Home,
+			"no runtime is named, so the task gets whichever is the daemon's default").Replaces = []string{"allowed"}
 		d.Runtime.Path = format.FirstSet(daemonSettings(d.context, "default-runtime")...).String()
 	default:
 		d.Fallback = spec.FallbackRefuse
 	}
 	bindings := dockerRuntime(d.context, d.Runtime.Path)
-	if d.Bind(bindings); bindings == nil && daemonSettings(d.context, "runtimes") != nil && !slices.Contains([]string{"", "runc"}, d.Runtime.Path) {
+	d.Bind(bindings)
+	if bindings == nil && daemonSettings(d.context, "runtimes") != nil &&
+		!slices.Contains([]string{"", "runc"}, d.Runtime.Path) {
 		if d.Runtime.Path == format.GVisorShim {
 			d.Bind(d.context.Shims)
 		} else {
-			d.NotShown("runtime/undefined", named.Position, "the daemon has no runtime called "+d.Runtime.Path, format.RuntimeField)
+			d.NotShown("runtime/undefined", named.Position, "the daemon has no runtime called "+d.Runtime.Path,
+				format.RuntimeField)
 		}
 	}
 	if d.context.Measured && bindings != nil {
@@ -104,22 +111,31 @@ func (d dockerDraft) user() {
 		text = "root:root"
 	}
 	name, group, _ := strings.Cut(text, ":")
-	switch user.UID, user.GID = format.UnknownID, format.UnknownID; {
+	uid, uidKnown := format.ParseID(name)
+	gid, gidKnown := format.ParseID(group)
+	user.UID, user.GID = uid, format.UnknownID
+	switch {
 	case text == "":
 		d.NotShown("user/named", d.Home, "no user is set, so the image decides, and most images run as root")
-	case !format.SetID(&user.UID, name):
-		d.NotShown("user/named", given.Position, fmt.Sprintf("the image or a variable decides which uid %s stands for", name))
+	case !uidKnown:
+		d.NotShown("user/named", given.Position,
+			fmt.Sprintf("the image or a variable decides which uid %s stands for", name))
 	case group == "" && user.UID == 0:
 	case group == "":
-		d.NotShown("user/named", given.Position, "with no gid the task gets the image's group for that uid, which is often 0")
-	case !format.SetID(&user.GID, group):
-		d.NotShown("user/named", given.Position, fmt.Sprintf("the image or a variable decides which gid %s stands for", group))
+		d.NotShown("user/named", given.Position,
+			"with no gid the task gets the image's group for that uid, which is often 0")
+	case gidKnown:
+		user.GID = gid
+	default:
+		d.NotShown("user/named", given.Position,
+			fmt.Sprintf("the image or a variable decides which gid %s stands for", group))
 	}
 	for _, option := range d.docker.All("group-add") {
-		if gid := uint32(0); format.SetID(&gid, option.Value) {
+		if gid, known := format.ParseID(option.Value); known {
 			format.AppendAt(d.Draft, format.UserField+"/additionalGids", &user.AdditionalGids, gid, option.Position)
 		} else {
-			d.NotShown("user/named", option.Position, fmt.Sprintf("the image decides which gid the extra group %s stands for", option.Value))
+			d.NotShown("user/named", option.Position,
+				fmt.Sprintf("the image decides which gid the extra group %s stands for", option.Value))
 		}
 	}
 }
@@ -132,7 +148,8 @@ func (d dockerDraft) privileges() {
 		options := d.docker.All(flag)
 		for i, option := range options {
 			// Docker takes a name with or without CAP_, but "ALL" only without.
-			if options[i].Value = strings.ToUpper(option.Value); options[i].Value != "CAP_ALL" {
+			options[i].Value = strings.ToUpper(option.Value)
+			if options[i].Value != "CAP_ALL" {
 				options[i].Value = strings.TrimPrefix(options[i].Value, "CAP_")
 			}
 		}
@@ -155,7 +172,10 @@ func (d dockerDraft) namespaces() {
 	for _, namespace := range []struct {
 		flag string
 		kind specs.LinuxNamespaceType
-	}{{"pid", specs.PIDNamespace}, {"ipc", specs.IPCNamespace}, {"uts", specs.UTSNamespace}, {"userns", specs.UserNamespace}, {"cgroupns", specs.CgroupNamespace}} {
+	}{
+		{"pid", specs.PIDNamespace}, {"ipc", specs.IPCNamespace}, {"uts", specs.UTSNamespace},
+		{"userns", specs.UserNamespace}, {"cgroupns", specs.CgroupNamespace},
+	} {
 		switch option := d.known(namespace.flag, "namespaces"); {
 		case slices.Contains([]string{"", "private", "none"}, option.Value):
 		// These two are what some daemons give a container that did not ask. A running daemon's own choice counts.
@@ -166,7 +186,8 @@ func (d dockerDraft) namespaces() {
 			d.ShareNamespace(namespace.kind, "another container's", option.Position)
 		}
 	}
-	if mode := daemonSettings(d.context, "default-ipc-mode"); d.docker.Last("ipc").Value == "" && format.Named(mode, "shareable") != nil {
+	mode := daemonSettings(d.context, "default-ipc-mode")
+	if d.docker.Last("ipc").Value == "" && format.Named(mode, "shareable") != nil {
 		d.ShareNamespace(specs.IPCNamespace, "another container's", format.Named(mode, "shareable").Position)
 	}
 	for _, option := range d.docker.All("sysctl") {
@@ -178,7 +199,8 @@ func (d dockerDraft) namespaces() {
 func (d dockerDraft) network() {
 	networks := d.docker.All("network")
 	if len(networks) == 0 {
-		d.Fail("network/attached", d.Home, "the task is on Docker's default network, from which it reaches the host and the internet")
+		d.Fail("network/attached", d.Home,
+			"the task is on Docker's default network, from which it reaches the host and the internet")
 	}
 	for _, option := range networks {
 		switch name := option.Value; {
@@ -188,13 +210,17 @@ func (d dockerDraft) network() {
 		case name == "host":
 			d.ShareNamespace(specs.NetworkNamespace, "the host's", option.Position)
 		case strings.HasPrefix(name, "container:"), strings.HasPrefix(name, "service:"):
-			d.Fail("network/host", option.Position, "the task shares another container's network, and firewall rules in there do not govern gVisor")
+			d.Fail("network/host", option.Position,
+				"the task shares another container's network, and firewall rules in there do not govern gVisor")
 		default:
-			d.Fail("network/attached", option.Position, "the task is on the network "+cmp.Or(name, "default")+"; even an internal one reaches the host, and proxy variables bind nobody", name)
+			d.Fail("network/attached", option.Position,
+				"the task is on the network "+cmp.Or(name, "default")+
+					"; even an internal one reaches the host, and proxy variables bind nobody", name)
 		}
 	}
 	// Compose makes a port of each in a range.
-	for _, option := range slices.CompactFunc(d.docker.All("publish"), func(a, b format.Option) bool { return a.Position == b.Position }) {
+	samePlace := func(a, b format.Option) bool { return a.Position == b.Position }
+	for _, option := range slices.CompactFunc(d.docker.All("publish"), samePlace) {
 		format.AppendAt(d.Draft, "/ports", &d.Ports, option.Value, option.Position)
 	}
 	if all := d.known("publish-all", "network"); all.IsOn() {
@@ -205,22 +231,26 @@ func (d dockerDraft) network() {
 func (d dockerDraft) environment() {
 	for _, option := range d.docker.All("env", InheritOption) {
 		name, _, hasValue := strings.Cut(option.Value, "=")
-		fromImage := slices.ContainsFunc(d.image.Get("Env").Elements(), func(entry *document.Node) bool { return entry.Text == option.Value })
+		fromImage := slices.ContainsFunc(d.image.Get("Env").Elements(),
+			func(entry *document.Node) bool { return entry.Text == option.Value })
 		switch {
 		case d.docker.Created && (fromImage || format.IsImageDefault(option.Value)):
 		case hasValue && option.Name == "env":
 			d.AddVariable(option.Value, option.Position)
 		case !variableName.MatchString(name):
-			d.Fail("secrets/inherited", option.Position, "a variable with no value takes the launcher's") // it may be a pasted secret
+			// It may be a pasted secret.
+			d.Fail("secrets/inherited", option.Position, "a variable with no value takes the launcher's")
 		default:
 			format.AppendAt(d.Draft, "/secrets/inherit", &d.Secrets.Inherit, name, option.Position)
 		}
 	}
 	for _, option := range d.docker.All("env-file") {
-		d.Fail("secrets/inherited", option.Position, "the task gets every variable in the file "+option.Value, option.Value)
+		d.Fail("secrets/inherited", option.Position, "the task gets every variable in the file "+option.Value,
+			option.Value)
 	}
 	for _, option := range d.docker.All(ClientProxyOption) {
-		remark := d.Remark(verdict.Fail, "secrets/inherited", option.Position, "the docker command gives the task "+option.Value+", from `proxies` in its config.json")
+		remark := d.Remark(verdict.Fail, "secrets/inherited", option.Position,
+			"the docker command gives the task "+option.Value+", from `proxies` in its config.json")
 		remark.Fix, remark.About = "launch with a DOCKER_CONFIG that has no `proxies`", []string{option.Value}
 	}
 	for _, option := range d.docker.All(SecretOption) {
@@ -233,19 +263,22 @@ var variableName = regexp.MustCompile(`^([A-Z_][A-Z0-9_]*|[a-z_]+)$`)
 // limits ignores the errors that validate has already ruled out.
 func (d dockerDraft) limits() {
 	resources := d.OCI.Linux.Resources
-	cpus, quota, period := d.known("cpus", "cpu", format.CpuField), d.known("cpu-quota", "cpu", format.CpuField), d.known("cpu-period", "cpu", format.CpuField)
+	cpus := d.known("cpus", "cpu", format.CPUField)
+	quota := d.known("cpu-quota", "cpu", format.CPUField)
+	period := d.known("cpu-period", "cpu", format.CPUField)
 	realTime := d.known("cpu-rt-runtime", "cpu")
 	microseconds, _ := quota.Integer()
 	each, _ := period.Integer()
-	d.Place(format.CpuField, cmp.Or(quota.Position, cpus.Position, d.docker.Last("cpu-shares").Position))
+	d.Place(format.CPUField, cmp.Or(quota.Position, cpus.Position, d.docker.Last("cpu-shares").Position))
 	if count, _ := cpus.Number(); count != 0 {
 		microseconds, each = int64(math.Round(count*spec.CPUPeriod)), spec.CPUPeriod
-		d.Place(format.CpuField, cpus.Position)
+		d.Place(format.CPUField, cpus.Position)
 	}
 	extra, _ := realTime.Integer()
 	resources.CPU = &specs.LinuxCPU{Quota: &microseconds, Period: new(uint64(max(each, 0))), RealtimeRuntime: &extra}
 
-	memory, swap := d.known("memory", "memory", format.MemoryField), d.known("memory-swap", "memory", format.MemoryField+"/swap")
+	memory, swap := d.known("memory", "memory", format.MemoryField),
+		d.known("memory-swap", "memory", format.MemoryField+"/swap")
 	limit, _ := memory.Bytes()
 	withSwap, _ := swap.Bytes()
 	resources.Memory = &specs.LinuxMemory{Limit: &limit, Swap: &withSwap}
@@ -263,4 +296,8 @@ func (d dockerDraft) limits() {
 	most, _ := pids.Integer()
 	resources.Pids = &specs.LinuxPids{Limit: &most}
 	d.Place(format.PidsField, pids.Position)
+}
+
+func isDefault(value string) bool {
+	return slices.Contains([]string{"", "false", "default", "local"}, value)
 }

@@ -18,19 +18,22 @@ type dockerFlag struct {
 	unmodelled string
 }
 
-// dockerFlags holds every flag of `docker run`. One that no rule reads, and that is not unmodelled, cannot give a task more.
+// dockerFlags holds every flag of `docker run`. One that no rule reads, and that is not unmodelled, cannot give a task
+// more.
 var dockerFlags = func() map[string]dockerFlag {
 	flags := map[string]dockerFlag{}
 	for flag, names := range map[dockerFlag]string{
-		{kind: textFlag}: `add-host annotation attach blkio-weight blkio-weight-device cap-add cap-drop cgroupns cidfile cpu-count cpu-percent
-			cpu-rt-period cpu-shares cpuset-cpus cpuset-mems detach-keys device device-cgroup-rule device-read-bps device-read-iops
-			device-write-bps device-write-iops dns dns-option dns-search domainname entrypoint env env-file expose gpus group-add
-			health-cmd health-interval health-retries health-start-interval health-start-period health-timeout hostname io-maxbandwidth
-			io-maxiops ip ip6 ipc kernel-memory label label-file link link-local-ip log-driver log-opt mac-address memory-reservation
-			memory-swappiness mount name network network-alias oom-score-adj pid platform publish pull restart runtime security-opt
-			stop-signal stop-timeout storage-opt sysctl tmpfs ulimit umask user userns uts volume volumes-from workdir`,
-		{kind: switchFlag}: `detach disable-content-trust init interactive no-healthcheck privileged publish-all quiet read-only rm
-			sig-proxy tty use-api-socket`,
+		{kind: textFlag}: `add-host annotation attach blkio-weight blkio-weight-device cap-add cap-drop cgroupns cidfile
+			cpu-count cpu-percent cpu-rt-period cpu-shares cpuset-cpus cpuset-mems detach-keys device device-cgroup-rule
+			device-read-bps device-read-iops device-write-bps device-write-iops dns dns-option dns-search
+			domainname entrypoint env env-file expose gpus group-add health-cmd health-interval health-retries
+			health-start-interval health-start-period health-timeout hostname io-maxbandwidth io-maxiops ip ip6 ipc
+			kernel-memory label label-file link link-local-ip log-driver log-opt mac-address memory-reservation
+			memory-swappiness mount name network network-alias oom-score-adj pid platform publish pull restart
+			runtime security-opt stop-signal stop-timeout storage-opt sysctl tmpfs ulimit umask user userns uts
+			volume volumes-from workdir`,
+		{kind: switchFlag}: `detach disable-content-trust init interactive no-healthcheck privileged publish-all quiet
+			read-only rm sig-proxy tty use-api-socket`,
 		{kind: integerFlag}: `cpu-period cpu-quota cpu-rt-runtime pids-limit`,
 		{kind: sizeFlag}:    `memory memory-swap shm-size`,
 		{kind: numberFlag}:  `cpus`,
@@ -48,7 +51,8 @@ var dockerFlags = func() map[string]dockerFlag {
 }()
 
 var dockerAliases = map[string]string{
-	"a": "attach", "c": "cpu-shares", "d": "detach", "e": "env", "h": "hostname", "i": "interactive", "l": "label", "m": "memory",
+	"a": "attach", "c": "cpu-shares", "d": "detach", "e": "env", "h": "hostname", "i": "interactive", "l": "label",
+	"m": "memory",
 	"p": "publish", "P": "publish-all", "q": "quiet", "t": "tty", "u": "user", "v": "volume", "w": "workdir",
 	"net": "network", "net-alias": "network-alias", "dns-opt": "dns-option",
 }

@@ -7,11 +7,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 )
 
+// InspectReader reads the output of `docker inspect`.
 var InspectReader = format.Reader{
 	Format:  format.Inspect,
 	Matches: func(root *document.Node) bool { return root.Get("HostConfig") != nil },
@@ -37,10 +37,11 @@ var inspectFlags = map[string]string{
 	"Init": "init", "CpusetCpus": "cpuset-cpus", "OomScoreAdj": "oom-score-adj",
 }
 
-var harmlessInHostConfig = strings.Fields(`ContainerIDFile LogConfig RestartPolicy AutoRemove ConsoleSize Dns DnsOptions DnsSearch ExtraHosts Links
-	StorageOpt Umask BlkioWeight BlkioWeightDevice BlkioDeviceReadBps BlkioDeviceWriteBps BlkioDeviceReadIOps BlkioDeviceWriteIOps
-	CpuRealtimePeriod CpusetMems KernelMemory KernelMemoryTCP MemoryReservation MemorySwappiness CpuCount CpuPercent IOMaximumIOps
-	IOMaximumBandwidth DiskQuota MaskedPaths ReadonlyPaths`)
+var harmlessInHostConfig = strings.Fields(
+	`ContainerIDFile LogConfig RestartPolicy AutoRemove ConsoleSize Dns DnsOptions DnsSearch ExtraHosts Links
+	StorageOpt Umask BlkioWeight BlkioWeightDevice BlkioDeviceReadBps BlkioDeviceWriteBps BlkioDeviceReadIOps
+	BlkioDeviceWriteIOps CpuRealtimePeriod CpusetMems KernelMemory KernelMemoryTCP MemoryReservation
+	MemorySwappiness CpuCount CpuPercent IOMaximumIOps IOMaximumBandwidth DiskQuota MaskedPaths ReadonlyPaths`)
 
 // ReadInspect reads one container of `docker inspect` output.
 func ReadInspect(root *document.Node) (*format.Workload, error) {
@@ -49,9 +50,12 @@ func ReadInspect(root *document.Node) (*format.Workload, error) {
 		config, docker.Created = root, false // a request to create a container has these at the top
 	}
 	if config.Get("Image").String() == "" {
-		return nil, root.Errorf("give all that `docker inspect` prints for the container", "this container has no Config.Image")
+		return nil, root.Errorf("give all that `docker inspect` prints for the container",
+			"this container has no Config.Image")
 	}
-	for _, pair := range [][2]string{{"Image", imageOption}, {"User", "user"}, {"Env", "env"}, {"WorkingDir", "workdir"}} {
+	for _, pair := range [][2]string{
+		{"Image", imageOption}, {"User", "user"}, {"Env", "env"}, {"WorkingDir", "workdir"},
+	} {
 		if err := docker.AddValues(pair[1], config.Entry(pair[0])); err != nil {
 			return nil, err
 		}
@@ -72,7 +76,8 @@ func ReadInspect(root *document.Node) (*format.Workload, error) {
 		return nil, err
 	}
 	id := root.Get("Id").String()
-	workload := NewWorkload(cmp.Or(strings.TrimPrefix(root.Get("Name").String(), "/"), id[:min(len(id), 12)], "container"), format.Inspect, root.Position, docker)
+	workload := NewWorkload(cmp.Or(strings.TrimPrefix(root.Get("Name").String(), "/"), id[:min(len(id), 12)],
+		"container"), format.Inspect, root.Position, docker)
 	build := workload.Build
 	workload.Build = func(context *format.Context) []*format.Draft {
 		drafts := build(context)
@@ -109,7 +114,10 @@ func (d *Container) addHostConfig(entry document.Entry) error {
 		}
 		d.Add("cpus", strconv.FormatFloat(float64(billionths)/1e9, 'f', -1, 64), value.Position)
 	case "Tmpfs", "Sysctls", "Annotations", "PortBindings":
-		form := map[string][2]string{"Tmpfs": {"tmpfs", ":"}, "Sysctls": {"sysctl", "="}, "Annotations": {"annotation", "="}, "PortBindings": {"publish", ""}}[key]
+		form := map[string][2]string{
+			"Tmpfs": {"tmpfs", ":"}, "Sysctls": {"sysctl", "="}, "Annotations": {"annotation", "="},
+			"PortBindings": {"publish", ""},
+		}[key]
 		for _, field := range value.Fields() {
 			d.Add(form[0], field.Key.Text+form[1]+field.Value.Text, field.Key.Position)
 		}
@@ -146,6 +154,7 @@ func hostConfigItem(list string, item *document.Node) (flag, value string) {
 	}
 }
 
+// DriverOptions puts a volume driver's options as the keys and values of --mount.
 func DriverOptions(options *document.Node) (pairs []string) {
 	for _, option := range options.Fields() {
 		pairs = append(pairs, "volume-opt", option.Key.Text+"="+option.Value.Text)

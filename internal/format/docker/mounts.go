@@ -9,11 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -37,7 +36,9 @@ func ParseMount(text string) (Mount, error) {
 	fields, err := csv.NewReader(strings.NewReader(text)).Read()
 	for _, field := range fields {
 		key, value, _ := strings.Cut(field, "=")
-		switch mount.Unsure = mount.Unsure || format.IsVariable(key) || format.IsVariable(value) && !slices.Contains([]string{"source", "src"}, key); strings.ToLower(key) {
+		mount.Unsure = mount.Unsure || format.IsVariable(key) ||
+			format.IsVariable(value) && !slices.Contains([]string{"source", "src"}, key)
+		switch strings.ToLower(key) {
 		case "type":
 			mount.Type = strings.ToLower(value)
 		case "source", "src":
@@ -93,7 +94,10 @@ func parseVolume(text string) Mount {
 	case volumeName.MatchString(parts[0]):
 		return Mount{Type: spec.Volume, Source: parts[0], Target: parts[1]}
 	default:
-		return Mount{Type: "bind", Source: parts[0], Target: parts[1], ReadOnly: slices.Contains(strings.Split(parts[len(parts)-1], ","), "ro")}
+		return Mount{
+			Type: "bind", Source: parts[0], Target: parts[1],
+			ReadOnly: slices.Contains(strings.Split(parts[len(parts)-1], ","), "ro"),
+		}
 	}
 }
 
@@ -106,7 +110,11 @@ func (d *Container) Mounts() (mounts []Mount) {
 			mount, _ = ParseMount(option.Value) // validate has read it, unless a variable is in it
 		case "tmpfs":
 			target, options, _ := strings.Cut(option.Value, ":")
-			mount = Mount{Type: spec.Tmpfs, Target: target, Options: strings.FieldsFunc(options, func(c rune) bool { return c == ',' }), Unsure: format.IsVariable(option.Value)}
+			mount = Mount{
+				Type: spec.Tmpfs, Target: target,
+				Options: strings.FieldsFunc(options, func(c rune) bool { return c == ',' }),
+				Unsure:  format.IsVariable(option.Value),
+			}
 		}
 		mount.Position, mount.Target = option.Position, path.Clean(mount.Target)
 		mounts = append(mounts, mount)
@@ -142,7 +150,8 @@ var wholeVariable = regexp.MustCompile(`^\$(\w+|\{[^}]*\}|\([^)]*\))$`)
 
 func (d dockerDraft) mounts() {
 	for _, mount := range d.docker.Mounts() {
-		if d.AddMount(mount.OCI(), mount.Position); mount.Unsure {
+		d.AddMount(mount.OCI(), mount.Position)
+		if mount.Unsure {
 			d.Variable("mounts", "a part of this mount", mount.Position)
 		}
 		if wholeVariable.MatchString(mount.Source) && !strings.EqualFold(strings.Trim(mount.Source, "$(){}"), "pwd") {
@@ -170,11 +179,14 @@ func (d dockerDraft) mounts() {
 	}
 	for _, option := range d.docker.All(FileOption) {
 		if control.LeadsToSocket(option.Value) {
-			remark := d.Remark(verdict.Fail, "sockets/socket", option.Position, "this mounts "+option.Value+", which is an engine's or agent's socket, or may hold one")
+			remark := d.Remark(verdict.Fail, "sockets/socket", option.Position,
+				"this mounts "+option.Value+", which is an engine's or agent's socket, or may hold one")
 			remark.Fix, remark.About = "remove it", []string{option.Value}
 		}
 	}
 	if socket := d.known("use-api-socket", "sockets"); socket.IsOn() {
-		d.AddMount(specs.Mount{Type: "bind", Source: "/var/run/docker.sock", Destination: "/var/run/docker.sock"}, socket.Position)
+		d.AddMount(specs.Mount{
+			Type: "bind", Source: "/var/run/docker.sock", Destination: "/var/run/docker.sock",
+		}, socket.Position)
 	}
 }

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
@@ -20,14 +19,17 @@ func Arguments(class *spec.Class) []string {
 		readOnly += "=false"
 	}
 	args := []string{
-		"docker", "run", "--rm", "--runtime=runsc", fmt.Sprintf("--user=%d:%d", class.UID, class.GID), "--cap-drop=ALL", "--security-opt=no-new-privileges",
+		"docker", "run", "--rm", "--runtime=runsc", fmt.Sprintf("--user=%d:%d", class.UID, class.GID), "--cap-drop=ALL",
+		"--security-opt=no-new-privileges",
 		"--network=" + NetworkOf(class), "--ipc=" + IPCOf(class), readOnly,
 	}
 	for _, mount := range TmpfsMounts(class) {
 		args = append(args, "--tmpfs="+mount)
 	}
-	args = append(args, "--workdir="+format.WorkingDir(class), "--cpus="+format.CPUs(class), "--memory="+format.Size(limits.Memory, "m"), "--memory-swap="+format.Size(limits.Memory, "m"),
-		fmt.Sprint("--pids-limit=", limits.HostPids), fmt.Sprint("--ulimit=nproc=", limits.Pids), fmt.Sprint("--ulimit=fsize=", int64(limits.FileSize)))
+	args = append(args, "--workdir="+format.WorkingDir(class), "--cpus="+format.CPUs(class),
+		"--memory="+format.Size(limits.Memory, "m"), "--memory-swap="+format.Size(limits.Memory, "m"),
+		fmt.Sprint("--pids-limit=", limits.HostPids), fmt.Sprint("--ulimit=nproc=", limits.Pids),
+		fmt.Sprint("--ulimit=fsize=", int64(limits.FileSize)))
 	for _, entry := range class.Spec().Process().Env {
 		args = append(args, "--env="+entry)
 	}
@@ -43,7 +45,8 @@ func Render(class *spec.Class, asJSON bool) ([]byte, error) {
 	for i, arg := range args {
 		args[i] = shellWord(arg)
 	}
-	return []byte(format.Comments(class, "In daemon.json, runsc") + "docker run " + strings.Join(args[2:], " \\\n  ") + "\n"), nil
+	return []byte(format.Comments(class, "In daemon.json, runsc") + "docker run " + strings.Join(args[2:], " \\\n  ") +
+		"\n"), nil
 }
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
@@ -71,7 +74,8 @@ func IPCOf(class *spec.Class) string {
 	return "none"
 }
 
-// TmpfsMounts has each volume too, since Docker cannot give one a size. Docker's default is noexec, and the class's is not.
+// TmpfsMounts has each volume too, since Docker cannot give one a size. Docker's default is noexec, and the class's is
+// not.
 func TmpfsMounts(class *spec.Class) (mounts []string) {
 	for _, place := range class.Writable {
 		mounts = append(mounts, place.Path+":exec,mode=1777,size="+format.Size(place.Size, "m"))

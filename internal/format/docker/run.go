@@ -10,9 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -62,7 +61,8 @@ func runArguments(words []word) (arguments []word, isRun bool) {
 		case text == "run" || text == "create":
 			// After a word that we do not know, this is a command only if it goes on like one.
 			rest := words[i+1:]
-			wrapped := start == 0 || slices.Contains(wrappers, path.Base(words[0].text)) || len(rest) > 0 && strings.HasPrefix(rest[0].text, "-")
+			wrapped := start == 0 || slices.Contains(wrappers, path.Base(words[0].text)) ||
+				len(rest) > 0 && strings.HasPrefix(rest[0].text, "-")
 			return rest, wrapped && (len(rest) != 1 || rest[0].text != "--help")
 		case slices.Contains(dockerOwnFlags, text):
 			i++
@@ -75,7 +75,11 @@ func runArguments(words []word) (arguments []word, isRun bool) {
 
 func readCommand(file *format.File, words []word) error {
 	arguments, _ := runArguments(words)
-	line := commandLine{Container: &Container{Dir: filepath.Dir(file.Path), Options: clientOptions(words[:len(words)-len(arguments)])}, rest: arguments}
+	line := commandLine{
+		Container: &Container{
+			Dir: filepath.Dir(file.Path), Options: clientOptions(words[:len(words)-len(arguments)]),
+		}, rest: arguments,
+	}
 	if err := line.parse(); err != nil {
 		return verdict.At(words[0].Position, err)
 	}
@@ -125,7 +129,8 @@ func (l *commandLine) parse() error {
 			l.Add(hiddenFlagsOption, argument.text, argument.Position)
 		case strings.Contains(argument.text, "="):
 			// It is not repeated: it is most likely a variable that has lost its -e.
-			err = verdict.BadInput(argument.Position, "Docker would take this word for the image", "put -e before it if it is a variable")
+			err = verdict.BadInput(argument.Position, "Docker would take this word for the image",
+				"put -e before it if it is a variable")
 		default:
 			l.Add(imageOption, argument.text, argument.Position)
 			return nil
@@ -138,9 +143,11 @@ func (l *commandLine) parse() error {
 
 var flagListName = regexp.MustCompile(`(?i)ARGS|FLAGS|OPT|\[[@*]\]|^\$[@*]`)
 
-// standsForFlags tells $DOCKER_FLAGS from $IMAGE. Either guess fails the check, so this only chooses the better message.
+// standsForFlags tells $DOCKER_FLAGS from $IMAGE. Either guess fails the check, so this only chooses the better
+// message.
 func (l *commandLine) standsForFlags(argument word) bool {
-	if !argument.expands || !strings.HasPrefix(argument.text, "$") || strings.Contains(argument.text, "@sha256:") || len(l.rest) == 0 {
+	if !argument.expands || !strings.HasPrefix(argument.text, "$") || strings.Contains(argument.text, "@sha256:") ||
+		len(l.rest) == 0 {
 		return false
 	}
 	return flagListName.MatchString(argument.text) || strings.HasPrefix(l.rest[0].text, "-")
@@ -170,7 +177,8 @@ func (l *commandLine) flag(name, value string, hasValue bool, argument word) err
 		return nil
 	case !known:
 		// Without knowing whether it takes a value, we cannot tell which word is the image.
-		return verdict.BadInput(argument.Position, fmt.Sprintf("sandvet does not know the flag %q", name), document.Suggest(name, slices.Sorted(maps.Keys(dockerFlags))))
+		return verdict.BadInput(argument.Position, fmt.Sprintf("sandvet does not know the flag %q", name),
+			document.Suggest(name, slices.Sorted(maps.Keys(dockerFlags))))
 	case flag.kind == switchFlag && !hasValue:
 		value = "true"
 	case !hasValue:

@@ -7,12 +7,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 )
 
 // SplitSecurityOption reads key=value, or the older key:value.
@@ -53,7 +52,8 @@ func (d dockerDraft) securityOptions() {
 	if profile.Value == "unconfined" {
 		return
 	}
-	if d.OCI.Linux.Seccomp = format.EngineSeccomp; profile.Value != "builtin" {
+	d.OCI.Linux.Seccomp = format.EngineSeccomp
+	if profile.Value != "builtin" {
 		if read, widening := readMobySeccomp(d.docker.SeccompProfile(profile.Value)); read != nil {
 			d.OCI.Linux.Seccomp, d.WidenOwnSeccomp = read, widening
 		} else {
@@ -89,12 +89,13 @@ func readMobySeccomp(text string) (read *specs.LinuxSeccomp, widening []string) 
 			Includes struct{ Caps, Arches []string }
 		}
 	}
-	if json.Unmarshal([]byte(text), &profile) != nil {
+	if err := json.Unmarshal([]byte(text), &profile); err != nil {
 		return nil, nil
 	}
 	read = &specs.LinuxSeccomp{DefaultAction: profile.DefaultAction}
 	for _, rule := range profile.Syscalls {
-		switch rule.Names = append(rule.Names, rule.Name); {
+		rule.Names = append(rule.Names, rule.Name)
+		switch {
 		// s390 has clone's flags in another argument, and no gVisor.
 		case strings.Join(rule.Includes.Arches, " ") == "s390 s390x":
 		case len(rule.Includes.Caps) == 0:

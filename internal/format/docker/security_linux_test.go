@@ -5,15 +5,15 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	moby "github.com/moby/profiles/seccomp"
 	"gotest.tools/v3/assert"
 
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
 func TestWeKnowWhatWidensMobysProfile(t *testing.T) {
 	_, widening := readMobySeccomp(string(testkit.Must(json.Marshal(moby.DefaultProfile()))))
-	assert.DeepEqual(t, slices.Compact(slices.Sorted(slices.Values(widening))), slices.Sorted(slices.Values(format.WidenEngineSeccomp)))
+	assert.DeepEqual(t, slices.Compact(slices.Sorted(slices.Values(widening))),
+		slices.Sorted(slices.Values(format.WidenEngineSeccomp)))
 }

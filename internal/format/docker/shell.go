@@ -10,14 +10,14 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 var (
+	// RunCommand matches text that may hold `docker run` or `docker create`.
 	RunCommand = regexp.MustCompile(`(?m)^[^#\n]*\bdocker(\.exe)?(\s|\\\n)([^\n|;&]|\\\n)*?\b(run|create)\b`)
 	// A prompt or a fence comes with a command that was copied from a page.
 	pageFurniture = regexp.MustCompile("(?m)^[ \t]*(\\$ |```\\w*$)")
@@ -29,10 +29,13 @@ const longestScript = 256 << 10
 // ReadScript parses a file as a shell would, and runs nothing.
 func ReadScript(file *format.File) error {
 	if len(file.Text) > longestScript {
-		return verdict.BadUsage("the script is too large: the size limit is 256 KiB", "put the docker command in a file of its own")
+		return verdict.BadUsage("the script is too large: the size limit is 256 KiB",
+			"put the docker command in a file of its own")
 	}
 	// Blanks in their place keep every column where it was.
-	text := pageFurniture.ReplaceAllStringFunc(file.Text, func(found string) string { return strings.Repeat(" ", len(found)) })
+	text := pageFurniture.ReplaceAllStringFunc(file.Text, func(found string) string {
+		return strings.Repeat(" ", len(found))
+	})
 	script, err := syntax.NewParser().Parse(strings.NewReader(text), "")
 	if err != nil {
 		at := verdict.Position{File: file.Path}
@@ -43,7 +46,8 @@ func ReadScript(file *format.File) error {
 			return file.NotASpec("it mentions docker, and is not a shell command", "")
 		}
 		// The parser's own message quotes the line, which could hold a secret.
-		return verdict.BadInput(at, "this is not a valid shell command", "check the quotes and brackets, and fill in any <placeholder>")
+		return verdict.BadInput(at, "this is not a valid shell command",
+			"check the quotes and brackets, and fill in any <placeholder>")
 	}
 	found := false
 	var unfollowed, client []format.Option
@@ -58,7 +62,8 @@ func ReadScript(file *format.File) error {
 		}
 	}
 	if !found {
-		return file.NotASpec("no command in it is a plain `docker run`", "give the command itself, outside any quotes or variables")
+		return file.NotASpec("no command in it is a plain `docker run`",
+			"give the command itself, outside any quotes or variables")
 	}
 	client, unfollowed = someOfEach(client), someOfEach(unfollowed)
 	for _, workload := range file.Workloads {
@@ -67,12 +72,14 @@ func ReadScript(file *format.File) error {
 	return err
 }
 
-// someOfEach bounds what every workload of a script is given. The last option of a name stands for all that were left out.
+// someOfEach bounds what every workload of a script is given. The last option of a name stands for all that were left
+// out.
 func someOfEach(options []format.Option) (kept []format.Option) {
 	const most = 10
 	count := map[string]int{}
 	for _, option := range options {
-		if count[option.Name]++; count[option.Name] == most {
+		count[option.Name]++
+		if count[option.Name] == most {
 			option.Value = "the rest of the script"
 		}
 		if count[option.Name] <= most {
@@ -126,12 +133,15 @@ func wordsIn(node syntax.Node, path, script string) (words []word) {
 	return words
 }
 
-// otherDockerUse matches a launch that is behind quotes or a variable, and a command that changes a container afterwards.
+// otherDockerUse matches a launch that is behind quotes or a variable, and a command that changes a container
+// afterwards.
 var otherDockerUse = regexp.MustCompile(`(?i)(\bdocker|\$\{?\w*(docker|engine)\w*\}?)( +(\$\S+|-\S+|container))* +` +
 	`(?P<use>(run|create) +(-|\$|\S*[:/@])|update\b|network +connect|exec\b.* (--privileged|--user|-\w*u)\b)`)
 
 // controlsOfSubcommand lists what a later command can change in a container. Any other is a launch of its own.
-var controlsOfSubcommand = map[string]string{"update": "cpu memory pids", "connect": "network", "exec": "user capabilities"}
+var controlsOfSubcommand = map[string]string{
+	"update": "cpu memory pids", "connect": "network", "exec": "user capabilities",
+}
 
 var subcommand = regexp.MustCompile(`^(?:update|exec)|connect$`)
 
@@ -144,7 +154,8 @@ func unfollowedCommand(words []word) (options []format.Option) {
 	for _, use := range otherDockerUse.FindAllStringSubmatch(line, -1) {
 		controls := controlsOfSubcommand[subcommand.FindString(strings.ToLower(use[otherDockerUse.SubexpIndex("use")]))]
 		for control := range strings.FieldsSeq(cmp.Or(controls, "capabilities")) {
-			options = append(options, format.NewOption(UnmodelledOption+control, fmt.Sprintf("the docker command on line %d", at.Line), at))
+			options = append(options,
+				format.NewOption(UnmodelledOption+control, fmt.Sprintf("the docker command on line %d", at.Line), at))
 		}
 	}
 	return slices.Compact(options)
@@ -171,11 +182,15 @@ func (w *word) add(script string, parts []syntax.WordPart, quoted bool) {
 		case *syntax.Lit:
 			if quoted {
 				w.text += escapedInQuotes.ReplaceAllString(part.Value, "$1")
-			} else if w.text += escaped.ReplaceAllString(part.Value, "$1"); braces.MatchString(part.Value) {
+				continue
+			}
+			w.text += escaped.ReplaceAllString(part.Value, "$1")
+			if braces.MatchString(part.Value) {
 				w.expand("${...}")
 			}
 		case *syntax.SglQuoted:
-			if w.text += part.Value; part.Dollar && strings.Contains(part.Value, `\`) {
+			w.text += part.Value
+			if part.Dollar && strings.Contains(part.Value, `\`) {
 				w.expand("${...}")
 			}
 		case *syntax.DblQuoted:

@@ -14,7 +14,6 @@ import (
 
 	"github.com/docker/cli/cli/config"
 	"github.com/moby/moby/api/types/container"
-
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 )
@@ -25,7 +24,8 @@ type upstreamFlag struct {
 	isSwitch bool
 }
 
-// upstreamFlags reads the source, since the module does not export the command, and building it would bring all of Docker.
+// upstreamFlags reads the source, since the module does not export the command, and building it would bring all of
+// Docker.
 func upstreamFlags(t *testing.T) map[string]upstreamFlag {
 	t.Helper()
 	function := reflect.ValueOf(config.Load).Pointer()
@@ -67,16 +67,19 @@ func TestWeKnowEveryFlagOfDockerRun(t *testing.T) {
 		assert.Check(t, theirs.short == "" || dockerAliases[theirs.short] == long, "-%s is --%s", theirs.short, name)
 		known[name], known[theirs.short] = true, true
 	}
-	for _, name := range slices.Concat(slices.Collect(maps.Keys(dockerFlags)), slices.Collect(maps.Keys(dockerAliases))) {
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(dockerFlags)),
+		slices.Collect(maps.Keys(dockerAliases))) {
 		assert.Check(t, known[name], "docker run has no flag %s", name)
 	}
 }
 
 // A key that we do not know is reported as one that can weaken the sandbox.
 func TestWeKnowEveryKeyOfHostConfig(t *testing.T) {
-	readByHand := strings.Fields("NanoCpus Tmpfs Sysctls Annotations PortBindings Devices DeviceRequests Ulimits Mounts")
+	readByHand := strings.Fields(
+		"NanoCpus Tmpfs Sysctls Annotations PortBindings Devices DeviceRequests Ulimits Mounts")
 	// Cgroup joins another container's, so it is rightly reported.
-	known := slices.Concat(slices.Collect(maps.Keys(inspectFlags)), harmlessInHostConfig, readByHand, []string{"Cgroup"})
+	known := slices.Concat(slices.Collect(maps.Keys(inspectFlags)), harmlessInHostConfig, readByHand,
+		[]string{"Cgroup"})
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[container.HostConfig]()) {
 		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); !field.Anonymous {
 			assert.Check(t, is.Contains(known, cmp.Or(key, field.Name)))

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
@@ -40,13 +39,15 @@ func (d *Container) Replacing(controls []string, safe *Container) *Container {
 	kept := &Container{Dir: d.Dir, Created: d.Created}
 	for _, option := range d.Options {
 		mount := (&Container{Options: []format.Option{option}}).Mounts()
-		if !slices.Contains(controls, controlOf(option)) || len(mount) == 1 && mount[0].Type == spec.Tmpfs && spec.MountSize(mount[0].OCI()) > 0 {
+		if !slices.Contains(controls, controlOf(option)) ||
+			len(mount) == 1 && mount[0].Type == spec.Tmpfs && spec.MountSize(mount[0].OCI()) > 0 {
 			kept.Options = append(kept.Options, option)
 		}
 	}
 	for _, option := range safe.Options {
 		mount := (&Container{Options: []format.Option{option}}).Mounts()
-		taken := len(mount) == 1 && slices.ContainsFunc(kept.Mounts(), func(m Mount) bool { return m.Target == mount[0].Target })
+		taken := len(mount) == 1 &&
+			slices.ContainsFunc(kept.Mounts(), func(m Mount) bool { return m.Target == mount[0].Target })
 		if slices.Contains(controls, controlOf(option)) && !taken {
 			kept.Options = append(kept.Options, option)
 		}
@@ -57,6 +58,7 @@ func (d *Container) Replacing(controls []string, safe *Container) *Container {
 // WithImage returns the container with another name for its image.
 func (d *Container) WithImage(reference string) *Container {
 	other := *d
-	other.Options = append(slices.Clone(d.Options), format.NewOption(imageOption, reference, d.Last(imageOption).Position))
+	other.Options = append(slices.Clone(d.Options),
+		format.NewOption(imageOption, reference, d.Last(imageOption).Position))
 	return &other
 }

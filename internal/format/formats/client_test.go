@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandvet/sandvet/internal/format/docker"
-
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/format/docker"
 )
 
 func TestWhatChoosesTheDaemonIsKept(t *testing.T) {
@@ -25,7 +25,8 @@ func TestWhatChoosesTheDaemonIsKept(t *testing.T) {
 		"DOCKER_DEFAULT_PLATFORM=linux/386; docker run": "platform=linux/386",
 	} {
 		var got []string
-		for _, option := range docker.Of(readStream(edit(goodRun, "docker run", start)).Workloads[0]).All(docker.DaemonOption, "platform") {
+		for _, option := range docker.Of(readStream(edit(goodRun, "docker run", start)).Workloads[0]).
+			All(docker.DaemonOption, "platform") {
 			got = append(got, option.Name+"="+option.Value)
 		}
 		assert.Check(t, is.Equal(strings.Join(got, " "), want), start)

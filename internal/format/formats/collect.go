@@ -12,11 +12,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/format/kubernetes"
-
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -38,7 +37,9 @@ type Request struct {
 func (c *collection) readPath(path string, request Request, contextOnly bool) {
 	if path == "-" {
 		name := cmp.Or(request.StreamName, Stdin)
-		c.enqueue(format.File{Path: name, Named: true, ContextOnly: contextOnly}, func() (string, error) { return document.ReadText(name, request.Stream) })
+		c.enqueue(format.File{Path: name, Named: true, ContextOnly: contextOnly}, func() (string, error) {
+			return document.ReadText(name, request.Stream)
+		})
 		return
 	}
 	readFile := func(path string, named bool) {
@@ -50,18 +51,23 @@ func (c *collection) readPath(path string, request Request, contextOnly bool) {
 		readFile(path, true)
 		return
 	}
-	_ = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error { // the function fails nothing
+	// The function fails nothing.
+	_ = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
 		found := filepath.Join(path, name)
 		switch {
 		case err != nil:
-			c.queue = append(c.queue, &pending{instead: &verdict.Input{File: found, Problem: verdict.FindingOf(document.Unreadable(found, err))}})
+			c.queue = append(c.queue, &pending{
+				instead: &verdict.Input{File: found, Problem: verdict.FindingOf(document.Unreadable(found, err))},
+			})
 		case entry.IsDir() && slices.Contains(unsearchedFolders, entry.Name()):
 			return fs.SkipDir
 		case entry.IsDir():
 		case isCandidate(found):
 			readFile(found, false)
 		case entry.Type()&fs.ModeSymlink != 0 && format.IsFolder(found):
-			c.queue = append(c.queue, &pending{instead: &verdict.Input{File: found, Skipped: "a link to a folder is not followed"}})
+			c.queue = append(c.queue, &pending{
+				instead: &verdict.Input{File: found, Skipped: "a link to a folder is not followed"},
+			})
 		}
 		return nil
 	})
@@ -78,11 +84,13 @@ var (
 
 func isCandidate(path string) bool {
 	extension := strings.ToLower(filepath.Ext(path))
-	if !slices.Contains(dataExtensions, extension) && !slices.Contains(scriptExtensions, extension) || jsonWithComments.MatchString(filepath.Base(path)) {
+	if !slices.Contains(dataExtensions, extension) && !slices.Contains(scriptExtensions, extension) ||
+		jsonWithComments.MatchString(filepath.Base(path)) {
 		return false
 	}
 	info, err := os.Stat(path)
-	return err != nil || info.Mode().IsRegular() // a link that leads nowhere is reported, and a named pipe is never opened
+	// A link that leads nowhere is reported, and a named pipe is never opened.
+	return err != nil || info.Mode().IsRegular()
 }
 
 func (c *collection) readText(file *format.File, roots []*document.Node, unparsed error) error {
@@ -91,7 +99,8 @@ func (c *collection) readText(file *format.File, roots []*document.Node, unparse
 	}
 	isData := slices.Contains(dataExtensions, strings.ToLower(filepath.Ext(file.Path)))
 	switch {
-	case unparsed != nil && kubernetes.HelmAction.MatchString(file.Text) && (isData || !docker.RunCommand.MatchString(file.Text)):
+	case unparsed != nil && kubernetes.HelmAction.MatchString(file.Text) &&
+		(isData || !docker.RunCommand.MatchString(file.Text)):
 		return kubernetes.UnrenderedHelm(verdict.FindingOf(unparsed).Position)
 	case format.RunscSettings.MatchString(file.Text):
 		file.Input.Format = "runtime-settings"
@@ -105,7 +114,8 @@ func (c *collection) readText(file *format.File, roots []*document.Node, unparse
 		return file.NotASpec("the file is empty", "check the command that wrote it")
 	default:
 		return file.NotASpec("this is not a launch spec of any format that sandvet reads",
-			"give an OCI config.json, `docker inspect` output, a `docker run` line, a Compose file, Kubernetes manifests, or a profile")
+			"give an OCI config.json, `docker inspect` output, a `docker run` line, a Compose file, "+
+				"Kubernetes manifests, or a profile")
 	}
 }
 

@@ -6,13 +6,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"golang.org/x/text/encoding/unicode"
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
@@ -25,15 +24,19 @@ func summary(found *Found) (lines []string) {
 
 func TestComposeMergesAsComposeWould(t *testing.T) {
 	base, override := edit(goodCompose, "    runtime: runsc\n", ""), "services: {box: {runtime: runsc}}"
-	inFolder(t, "compose.yaml", base, "compose.override.yaml", override, "compose.debug.yaml", "services:\n  box:\n    cap_drop: !reset []\n    runtime: runsc\n")
-	assert.DeepEqual(t, summary(Read(Request{Paths: []string{"compose.yaml", "compose.override.yaml"}})), []string{"box"})
+	inFolder(t, "compose.yaml", base, "compose.override.yaml", override, "compose.debug.yaml",
+		"services:\n  box:\n    cap_drop: !reset []\n    runtime: runsc\n")
+	assert.DeepEqual(t, summary(Read(Request{Paths: []string{"compose.yaml", "compose.override.yaml"}})),
+		[]string{"box"})
 	assert.DeepEqual(t, summary(Read(Request{Paths: []string{"."}})), []string{"box", "box capabilities"})
 	alone := Read(Request{Paths: []string{"compose.yaml"}})
 	assert.DeepEqual(t, summary(alone), []string{"box runtime fallback"})
 	assert.Check(t, is.Contains(alone.Workloads[0].Notes[0], "also merges compose.override.yaml"))
-	assert.Check(t, is.Contains(problemsOf(Read(Request{Paths: []string{"compose.override.yaml"}})), "only a part of a project"))
+	assert.Check(t, is.Contains(problemsOf(Read(Request{Paths: []string{"compose.override.yaml"}})),
+		"only a part of a project"))
 
-	inFolder(t, "lib/base.yaml", composeWith("privileged: true"), "lib/more.yaml", edit(goodCompose, "box", "included", ": runsc", ": $RT"), ".env", "USER_ID=0\n",
+	inFolder(t, "lib/base.yaml", composeWith("privileged: true"), "lib/more.yaml",
+		edit(goodCompose, "box", "included", ": runsc", ": $RT"), ".env", "USER_ID=0\n",
 		"compose.yaml", `include: [lib/more.yaml]
 x-root: &root {user: "${USER_ID}:7"}
 services:
@@ -42,23 +45,35 @@ services:
 `)
 	found := Read(Request{Paths: []string{"compose.yaml"}})
 	assert.Assert(t, is.Equal(problemsOf(found), ""))
-	assert.DeepEqual(t, summary(found), []string{"included runtime? fallback", "extended capabilities seccomp", "anchored user"})
+	assert.DeepEqual(t, summary(found), []string{
+		"included runtime? fallback", "extended capabilities seccomp", "anchored user",
+	})
 	assert.Check(t, is.Equal(found.Workloads[1].Subject(nil).Controls[4].Findings[0].String(), "lib/base.yaml:15:17"))
 }
 
 func TestFoldersSayWhatWasCheckedAndSkipped(t *testing.T) {
-	inFolder(t, "a/pod.yml", edit(goodPod, denyAll, ""), "b/policy.yaml", denyAll, "b/daemon.json", daemonWith(`{"path": "runc"}`)[0], "c/run.sh", goodRun,
-		"c/broken.yaml", "a: [", "c/empty.yaml", "", "package.json", `{"name": "x"}`, "tsconfig.json", "// comment", ".git/x.yaml", "a: [", "notes.txt", "a: [",
+	inFolder(t, "a/pod.yml", edit(goodPod, denyAll, ""), "b/policy.yaml", denyAll, "b/daemon.json",
+		daemonWith(`{"path": "runc"}`)[0], "c/run.sh", goodRun,
+		"c/broken.yaml", "a: [", "c/empty.yaml", "", "package.json", `{"name": "x"}`, "tsconfig.json", "// comment",
+		".git/x.yaml", "a: [", "notes.txt", "a: [",
 		"sandvet.yaml", "{version: 1, policy: p, classes: {c: {image: x, targets: [{command: [touch, ran]}]}}}")
 	assert.NilError(t, os.Symlink(".", "loop"))
 	found := Read(Request{Paths: []string{".", "c/run.sh"}})
 	assert.DeepEqual(t, summary(found), []string{"Pod/box", "agent runtime"})
 	var fates []string
 	for _, input := range found.Inputs {
-		fates = append(fates, input.File+" "+input.Format+map[bool]string{true: "skipped"}[input.Skipped != ""]+map[bool]string{true: "problem"}[input.Problem != nil])
+		fate := input.File + " " + input.Format
+		if input.Skipped != "" {
+			fate += "skipped"
+		}
+		if input.Problem != nil {
+			fate += "problem"
+		}
+		fates = append(fates, fate)
 	}
 	assert.DeepEqual(t, fates, []string{
-		"a/pod.yml kubernetes", "b/daemon.json daemon-settings", "b/policy.yaml kubernetes", "c/broken.yaml problem", "c/empty.yaml skipped", "c/run.sh docker-run",
+		"a/pod.yml kubernetes", "b/daemon.json daemon-settings", "b/policy.yaml kubernetes", "c/broken.yaml problem",
+		"c/empty.yaml skipped", "c/run.sh docker-run",
 		"loop skipped", "notes.txt skipped", "package.json skipped", "sandvet.yaml sandvetskipped",
 	})
 	assert.Check(t, is.Len(found.Own, 0))
@@ -83,12 +98,16 @@ func TestSpellingsChangeNothing(t *testing.T) {
 		}
 		variants := []string{numbers.ReplaceAllString(text, `$1"$2"$3`)}
 		for _, size := range []string{"768m", "768Mi", "805306368"} {
+			if kind == format.Inspect {
+				size = `"` + size + `"`
+			}
 			if kind != format.OCI {
-				variants = append(variants, regexp.MustCompile(`768m|768Mi|805306368`).ReplaceAllString(text, map[bool]string{true: `"` + size + `"`, false: size}[kind == format.Inspect]))
+				variants = append(variants, regexp.MustCompile(`768m|768Mi|805306368`).ReplaceAllString(text, size))
 			}
 		}
 		for _, variant := range variants {
-			assert.Check(t, is.Equal(withoutColumns.ReplaceAllString(result(variant), ""), withoutColumns.ReplaceAllString(result(text), "")), variant)
+			assert.Check(t, is.Equal(withoutColumns.ReplaceAllString(result(variant), ""),
+				withoutColumns.ReplaceAllString(result(text), "")), variant)
 		}
 	}
 }
@@ -96,7 +115,8 @@ func TestSpellingsChangeNothing(t *testing.T) {
 func aliasBomb() string {
 	text := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for level := '1'; level <= '9'; level++ {
-		text += "a" + string(level) + ": &a" + string(level) + " [" + strings.Repeat("*a"+string(level-1)+", ", 9) + "]\n"
+		text += "a" + string(level) + ": &a" + string(level) + " [" + strings.Repeat("*a"+string(level-1)+", ", 9) +
+			"]\n"
 	}
 	return text
 }
@@ -105,7 +125,10 @@ var refusals = [][2]string{
 	{"", "the file is empty"},
 	{"# nothing\n---\n", "the file is empty"},
 	{"just words", "not a launch spec"},
-	{"{apiVersion: apps/v1, kind: Deployment, metadata: {name: x}, spec: {template: {spec: {runtimeClassName: gvisor}}}}", "only a patch"},
+	{
+		"{apiVersion: apps/v1, kind: Deployment, metadata: {name: x}, spec: {template: {spec: " +
+			"{runtimeClassName: gvisor}}}}", "only a patch",
+	},
 	{edit(goodPod, "image: "+pinned, ""), "only a patch"},
 	{edit(goodPod, pinned, "{{ .Values.image }}"), "Helm template"},
 	{edit(goodPod, pinned, `"{{ .Values.image }}"`), "Helm template"},
@@ -150,7 +173,10 @@ func FuzzRead(f *testing.F) {
 	for _, good := range goodFiles {
 		f.Add(good)
 	}
-	for _, seed := range []string{runtimeClass("gvisor", "runc") + goodPod, daemonWith(`{"path": "x"}`)[0] + goodInspect, "[runsc_config]\na = 1", `["docker", "run", "-itm1", "x"]`} {
+	for _, seed := range []string{
+		runtimeClass("gvisor", "runc") + goodPod, daemonWith(`{"path": "x"}`)[0] + goodInspect, "[runsc_config]\na = 1",
+		`["docker", "run", "-itm1", "x"]`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -7,12 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -27,7 +26,8 @@ const (
 // These pass, and each case edits one of them.
 const (
 	goodRun = `docker run --runtime=runsc --user=7:7 --cap-drop=ALL --security-opt=no-new-privileges --network=none \
-  --read-only --tmpfs=/tmp:size=64m --cpus=1 --memory=768m --memory-swap=768m --pids-limit=1024 ` + pinned + " python3\n"
+  --read-only --tmpfs=/tmp:size=64m --cpus=1 --memory=768m --memory-swap=768m --pids-limit=1024 ` + pinned +
+		" python3\n"
 
 	goodCompose = `services:
   box:
@@ -46,9 +46,10 @@ const (
 `
 	goodInspect = `[{"Name": "/box", "Image": "sha256:1234", "Mounts": [],
  "Config": {"Image": "` + pinned + `", "User": "7:7", "Env": ["PATH=/bin"], "Volumes": null},
- "HostConfig": {"Runtime": "runsc", "CapDrop": ["ALL"], "CapAdd": null, "SecurityOpt": ["no-new-privileges"], "NetworkMode": "none",
-  "ReadonlyRootfs": true, "Tmpfs": {"/tmp": "size=64m"}, "Binds": null, "NanoCpus": 1000000000, "Memory": 805306368, "MemorySwap": 805306368,
-  "PidsLimit": 1024, "CgroupnsMode": "host", "IpcMode": "private", "ShmSize": 67108864, "MaskedPaths": ["/proc/kcore"]}}]`
+ "HostConfig": {"Runtime": "runsc", "CapDrop": ["ALL"], "CapAdd": null, "SecurityOpt": ["no-new-privileges"],
+  "NetworkMode": "none", "ReadonlyRootfs": true, "Tmpfs": {"/tmp": "size=64m"}, "Binds": null,
+  "NanoCpus": 1000000000, "Memory": 805306368, "MemorySwap": 805306368, "PidsLimit": 1024,
+  "CgroupnsMode": "host", "IpcMode": "private", "ShmSize": 67108864, "MaskedPaths": ["/proc/kcore"]}}]`
 
 	goodPod = `apiVersion: v1
 kind: Pod
@@ -75,15 +76,20 @@ spec: {podSelector: {matchLabels: {app: box}}, policyTypes: [Ingress, Egress]}
 `
 	goodOCI = `{"ociVersion": "1.0.2", "root": {"path": "rootfs", "readonly": true},
  "process": {"user": {"uid": 7, "gid": 7}, "env": ["PATH=/bin"], "capabilities": {}, "noNewPrivileges": true},
- "mounts": [{"destination": "/proc", "type": "proc"}, {"destination": "/tmp", "type": "tmpfs", "options": ["size=64m"]}],
+ "mounts": [{"destination": "/proc", "type": "proc"},
+  {"destination": "/tmp", "type": "tmpfs", "options": ["size=64m"]}],
  "linux": {"seccomp": {"defaultAction": "SCMP_ACT_ERRNO"}, "maskedPaths": ["/proc/kcore"],
   "namespaces": [{"type": "pid"}, {"type": "ipc"}, {"type": "uts"}, {"type": "mount"}, {"type": "network"}],
   "resources": {"cpu": {"quota": 100000}, "memory": {"limit": 805306368, "swap": 805306368}, "pids": {"limit": 1024}}}}`
 )
 
-var goodFiles = map[string]string{format.DockerRun: goodRun, format.Compose: goodCompose, format.Inspect: goodInspect, format.Kubernetes: goodPod, format.OCI: goodOCI}
+var goodFiles = map[string]string{
+	format.DockerRun: goodRun, format.Compose: goodCompose, format.Inspect: goodInspect, format.Kubernetes: goodPod,
+	format.OCI: goodOCI,
+}
 
-// edit replaces each first text with the second. It panics on one that is not there, so no case can test the unedited file.
+// edit replaces each first text with the second. It panics on one that is not there, so no case can test the unedited
+// file.
 func edit(text string, pairs ...string) string {
 	for pair := range slices.Chunk(pairs, 2) {
 		if !strings.Contains(text, pair[0]) {
@@ -105,7 +111,8 @@ func containerWith(line string) string {
 
 // podWithVolume mounts one more volume on /x.
 func podWithVolume(source string) string {
-	return edit(goodPod, "volumes: [", "volumes: [{name: x, "+source+"}, ", "volumeMounts: [", "volumeMounts: [{name: x, mountPath: /x}, ")
+	return edit(goodPod, "volumes: [", "volumes: [{name: x, "+source+"}, ", "volumeMounts: [",
+		"volumeMounts: [{name: x, mountPath: /x}, ")
 }
 
 // inFolder writes files, given as names and texts in turn, and makes their folder the working one.
@@ -135,7 +142,8 @@ func problemsOf(found *Found) (problems string) {
 func objections(subject verdict.Subject) string {
 	var ids []string
 	for _, control := range subject.Controls {
-		if mark, objects := map[verdict.Result]string{verdict.Fail: "", verdict.NotShown: "?"}[control.Result]; objects {
+		mark, objects := map[verdict.Result]string{verdict.Fail: "", verdict.NotShown: "?"}[control.Result]
+		if objects {
 			ids = append(ids, control.ID+mark)
 		}
 	}
@@ -159,7 +167,8 @@ func (r row) check(t *testing.T) {
 	}
 	inFolder(t, files...)
 	found := readStream(r.text, names...)
-	assert.Assert(t, problemsOf(found) == "" && len(found.Workloads) == 1, "%d workloads: %s\n%s", len(found.Workloads), problemsOf(found), r.text)
+	assert.Assert(t, problemsOf(found) == "" && len(found.Workloads) == 1, "%d workloads: %s\n%s", len(found.Workloads),
+		problemsOf(found), r.text)
 	subject := found.Workloads[0].Subject(r.class)
 	printed := string(testkit.Must(document.JSON(subject)))
 	assert.Check(t, is.Equal(objections(subject), r.want), "%s\n%s", r.text, r.context)
@@ -167,7 +176,8 @@ func (r row) check(t *testing.T) {
 	assert.Check(t, !strings.Contains(strings.ToLower(printed), secret), "a value is printed for\n%s", r.text)
 	for _, control := range subject.Controls {
 		for _, finding := range control.Findings {
-			assert.Check(t, finding.Line > 0 && finding.Column > 0 && finding.Fix != "" && !strings.Contains(finding.Fix, "/oci/"), "%s: %+v", subject.Format, finding)
+			assert.Check(t, finding.Line > 0 && finding.Column > 0 && finding.Fix != "" &&
+				!strings.Contains(finding.Fix, "/oci/"), "%s: %+v", subject.Format, finding)
 		}
 	}
 }
@@ -181,7 +191,12 @@ func checkRows(t *testing.T, rows ...row) {
 
 // smallClass has the values of the good files as its ceilings.
 var smallClass = &spec.Class{
-	Name: "small", Image: pinned, Runtime: spec.Runtime{Path: "/usr/bin/runsc"}, UID: 7, GID: 7, Env: map[string]string{"LANG": "C"},
-	Writable: []spec.Writable{{Path: "/tmp", Kind: spec.Tmpfs, Size: 64 * spec.MiB}, {Path: "/workspace", Kind: spec.Volume, Size: spec.MiB}},
-	Limits:   spec.Limits{CPU: 1, Memory: 768 * spec.MiB, Pids: 128, HostPids: 1024, Supervision: spec.Supervision{Wall: 120e9}},
+	Name: "small", Image: pinned, Runtime: spec.Runtime{Path: "/usr/bin/runsc"}, UID: 7, GID: 7,
+	Env: map[string]string{"LANG": "C"},
+	Writable: []spec.Writable{
+		{Path: "/tmp", Kind: spec.Tmpfs, Size: 64 * spec.MiB}, {Path: "/workspace", Kind: spec.Volume, Size: spec.MiB},
+	},
+	Limits: spec.Limits{
+		CPU: 1, Memory: 768 * spec.MiB, Pids: 128, HostPids: 1024, Supervision: spec.Supervision{Wall: 120e9},
+	},
 }

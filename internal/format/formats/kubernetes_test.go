@@ -8,7 +8,8 @@ import (
 )
 
 func runtimeClass(name, handler string) string {
-	return "---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: " + name + "}, handler: " + handler + "}\n"
+	return "---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: " + name + "}, handler: " + handler +
+		"}\n"
 }
 
 func kubelet(settings string) []string {
@@ -19,11 +20,13 @@ func kubelet(settings string) []string {
 func wrapped(apiVersion, kind, beside string, keys ...string) string {
 	text, indent := "apiVersion: "+apiVersion+"\nkind: "+kind+"\nmetadata: {name: box}\n", ""
 	for i, key := range keys {
-		if text, indent = text+indent+key+":\n", indent+"  "; i == 0 && beside != "" {
+		text, indent = text+indent+key+":\n", indent+"  "
+		if i == 0 && beside != "" {
 			text += indent + beside + "\n"
 		}
 	}
-	for line := range strings.Lines(strings.TrimSuffix(strings.TrimPrefix(goodPod, "apiVersion: v1\nkind: Pod\n"), denyAll)) {
+	for line := range strings.Lines(strings.TrimSuffix(strings.TrimPrefix(goodPod, "apiVersion: v1\nkind: Pod\n"),
+		denyAll)) {
 		text += indent + line
 	}
 	return text + denyAll
@@ -39,16 +42,23 @@ func TestKubernetesKinds(t *testing.T) {
 	}
 	const deadline, token = "activeDeadlineSeconds: 120", "automountServiceAccountToken: false"
 	for _, version := range []string{"v1alpha1", "v1beta1"} {
-		sandbox := wrapped("agents.x-k8s.io/"+version, "Sandbox", "shutdownTime: 2027-01-01T00:00:00Z", "spec", "podTemplate")
-		template := wrapped("extensions.agents.x-k8s.io/"+version, "SandboxTemplate", "networkPolicy: {ingress: [], egress: []}", "spec", "podTemplate")
+		sandbox := wrapped("agents.x-k8s.io/"+version, "Sandbox", "shutdownTime: 2027-01-01T00:00:00Z", "spec",
+			"podTemplate")
+		template := wrapped("extensions.agents.x-k8s.io/"+version, "SandboxTemplate",
+			"networkPolicy: {ingress: [], egress: []}", "spec", "podTemplate")
 		checkRows(t,
 			row{text: edit(sandbox, deadline, "")},
 			row{text: edit(sandbox, deadline, "", "shutdownTime", "other"), want: "supervision"},
 			row{text: edit(sandbox, token, ""), want: "secrets"},
 			row{text: edit(template, token, "", denyAll, "")},
-			row{text: edit(template, "networkPolicy: {ingress: [], egress: []}", ""), want: "network", says: "reach the internet"},
+			row{
+				text: edit(template, "networkPolicy: {ingress: [], egress: []}", ""), want: "network",
+				says: "reach the internet",
+			},
 			row{text: edit(template, "networkPolicy: {ingress: [], egress: []}", "networkPolicyManagement: Unmanaged")},
-			row{text: edit(template, "egress: []", "egress: [{ports: [{port: 53}]}]"), want: "network", says: "no `to`"},
+			row{
+				text: edit(template, "egress: []", "egress: [{ports: [{port: 53}]}]"), want: "network", says: "no `to`",
+			},
 		)
 	}
 	pod := strings.ReplaceAll(strings.TrimSuffix(goodPod, denyAll), "\n", "\n    ")
@@ -58,12 +68,16 @@ func TestKubernetesKinds(t *testing.T) {
 		row{text: wrapped("argoproj.io/v1alpha1", "Rollout", "", "spec", "template"), want: "capabilities?"},
 		row{text: "apiVersion: v1\nkind: List\nitems:\n  - " + pod + "\n" + denyAll},
 		row{text: "# first\n---\n# only a comment\n---\n" + goodPod + "---\n# the end\n"},
-		row{text: goodPod + "---\n{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: " + secret + "}}"},
+		row{
+			text: goodPod + "---\n{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: " + secret +
+				"}}",
+		},
 	)
 }
 
 func TestKubernetesRuntime(t *testing.T) {
-	const containerd = "[plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.runsc]\nruntime_type = \"io.containerd.runc.v2\"\n"
+	const containerd = "[plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.runsc]\nruntime_type = " +
+		"\"io.containerd.runc.v2\"\n"
 	checkRows(t,
 		row{text: goodPod + runtimeClass("gvisor", "runsc")},
 		row{text: goodPod + runtimeClass("gvisor", "runc"), want: "runtime"},
@@ -73,9 +87,16 @@ func TestKubernetesRuntime(t *testing.T) {
 		row{text: edit(goodPod, "runtimeClassName: gvisor", ""), want: "runtime fallback"},
 		row{text: goodPod + runtimeClass("gvisor", "runsc"), context: []string{containerd}, want: "runtime"},
 		row{text: goodPod, context: []string{"[runsc_config]\n  platform = \"systrap\"\n"}},
-		row{text: goodPod, context: []string{"[runsc_config]\n  # ignore-cgroups = no\n  ignore-cgroups = \"true\"\n"}, want: "runtime cpu memory pids", says: `"line": 3`},
+		row{
+			text: goodPod, context: []string{
+				"[runsc_config]\n  # ignore-cgroups = no\n  ignore-cgroups = \"true\"\n",
+			}, want: "runtime cpu memory pids", says: `"line": 3`,
+		},
 		row{text: goodPod, context: []string{"binary_name = \"/usr/bin/runc\"\n"}, want: "runtime"},
-		row{text: edit(goodPod, "{name: box,", "{name: box, annotations: {dev.gvisor.flag.debug: 'true'},"), want: "runtime"},
+		row{
+			text: edit(goodPod, "{name: box,", "{name: box, annotations: {dev.gvisor.flag.debug: 'true'},"),
+			want: "runtime",
+		},
 	)
 }
 
@@ -87,30 +108,48 @@ func TestKubernetesLimits(t *testing.T) {
 	checkRows(t,
 		row{text: large(secondContainer("", small)), class: &class, want: "memory", says: "limited to 1.125GiB"},
 		row{text: large(secondContainer("  initContainers:\n", small)), class: &class},
-		row{text: large(secondContainer("  initContainers:\n", "restartPolicy: Always, "+small)), class: &class, want: "memory"},
-		row{text: secondContainer("", "resources: {limits: {cpu: 1}}"), want: "memory", says: "the container second has no memory limit"},
-		row{text: edit(secondContainer("", "resources: {}"), "  volumes:", "  resources: {limits: {cpu: 1, memory: 1Gi}}\n  volumes:")},
+		row{
+			text: large(secondContainer("  initContainers:\n", "restartPolicy: Always, "+small)), class: &class,
+			want: "memory",
+		},
+		row{
+			text: secondContainer("", "resources: {limits: {cpu: 1}}"), want: "memory",
+			says: "the container second has no memory limit",
+		},
+		row{
+			text: edit(secondContainer("", "resources: {}"), "  volumes:",
+				"  resources: {limits: {cpu: 1, memory: 1Gi}}\n  volumes:"),
+		},
 		row{text: edit(goodPod, "limits:", "requests:"), want: "cpu memory"},
 		row{text: goodPod, context: kubelet("podPidsLimit: 1024"), class: smallClass},
 		row{text: goodPod, context: kubelet("podPidsLimit: 4096"), class: smallClass, want: "pids"},
 		row{text: goodPod, context: kubelet("podPidsLimit: -1"), want: "pids"},
 		row{text: goodPod, context: []string{`{"kubeletconfig": {"cpuCFSQuota": false}}`}, want: "cpu pids"},
-		row{text: edit(goodPod, "{limits:", "{requests: {memory: 1Mi}, limits:"), context: kubelet("podPidsLimit: 9, memorySwap: {swapBehavior: LimitedSwap}"), want: "memory"},
+		row{
+			text:    edit(goodPod, "{limits:", "{requests: {memory: 1Mi}, limits:"),
+			context: kubelet("podPidsLimit: 9, memorySwap: {swapBehavior: LimitedSwap}"), want: "memory",
+		},
 		row{text: edit(goodPod, "activeDeadlineSeconds: 120", ""), want: "supervision"},
 		row{text: edit(goodPod, "Seconds: 120", "Seconds: 121"), class: smallClass, want: "supervision"},
 	)
 }
 
 func TestKubernetesSecurityContext(t *testing.T) {
-	asRoot := "securityContext: {runAsUser: 0, allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}"
+	asRoot := "securityContext: {runAsUser: 0, allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, " +
+		"capabilities: {drop: [ALL]}}"
 	for _, list := range []string{"  initContainers:\n", "  ephemeralContainers:\n"} {
 		row{text: secondContainer(list, asRoot), want: "user", says: "container second: the task runs as root"}.check(t)
-		if findings := readStream(secondContainer(list, asRoot)).Workloads[0].Subject(nil).Controls[3].Findings; len(findings) != 1 {
+		findings := readStream(secondContainer(list, asRoot)).Workloads[0].Subject(nil).Controls[3].Findings
+		if len(findings) != 1 {
 			t.Errorf("only one container runs as root: %v", findings)
 		}
 	}
 	checkRows(t,
-		row{text: edit(goodPod, "readOnlyRootFilesystem: true, ", "", "runAsUser", "readOnlyRootFilesystem: true, runAsUser"), want: "rootfs", says: "does not exist in the Pod's own securityContext"},
+		row{
+			text: edit(goodPod, "readOnlyRootFilesystem: true, ", "", "runAsUser",
+				"readOnlyRootFilesystem: true, runAsUser"), want: "rootfs",
+			says: "does not exist in the Pod's own securityContext",
+		},
 		row{text: edit(goodPod, "runAsUser: 7, runAsGroup: 7", "runAsNonRoot: true"), want: "user?"},
 		row{text: edit(goodPod, "runAsGroup: 7, ", ""), want: "user?"},
 		row{text: edit(goodPod, "runAsGroup: 7", "runAsGroup: 7, fsGroup: 0"), want: "user"},
@@ -120,7 +159,10 @@ func TestKubernetesSecurityContext(t *testing.T) {
 		row{text: edit(goodPod, "{allow", "{privileged: true, allow"), want: "capabilities seccomp"},
 		row{text: edit(goodPod, "allowPrivilegeEscalation: false, ", ""), want: "no-new-privileges"},
 		row{text: edit(goodPod, ", seccompProfile: {type: RuntimeDefault}", ""), want: "seccomp"},
-		row{text: edit(goodPod, ", seccompProfile: {type: RuntimeDefault}", ""), context: kubelet("seccompDefault: true, podPidsLimit: 9")},
+		row{
+			text:    edit(goodPod, ", seccompProfile: {type: RuntimeDefault}", ""),
+			context: kubelet("seccompDefault: true, podPidsLimit: 9"),
+		},
 		row{text: edit(goodPod, "RuntimeDefault", "Localhost"), want: "seccomp?"},
 		row{text: edit(goodPod, "{limits: {", "{limits: {nvidia.com/gpu: 1, "), want: "capabilities"},
 		row{text: podWith("hostPID: on"), want: "namespaces"},
@@ -137,12 +179,21 @@ func TestKubernetesNetwork(t *testing.T) {
 		row{text: edit(goodPod, "policyTypes: [Ingress, Egress]", "egress: []"), want: "network"},
 		row{text: edit(goodPod, "matchLabels: {app: box}", "matchLabels: {app: other}"), want: "network"},
 		row{text: edit(goodPod, "{matchLabels: {app: box}}", "{}")},
-		row{text: edit(goodPod, "matchLabels: {app: box}", "matchExpressions: [{key: app, operator: In, values: [a, box]}]")},
-		row{text: edit(goodPod, "matchLabels: {app: box}", "matchExpressions: [{key: app, operator: DoesNotExist}]"), want: "network"},
+		row{
+			text: edit(goodPod, "matchLabels: {app: box}",
+				"matchExpressions: [{key: app, operator: In, values: [a, box]}]"),
+		},
+		row{
+			text: edit(goodPod, "matchLabels: {app: box}", "matchExpressions: [{key: app, operator: DoesNotExist}]"),
+			want: "network",
+		},
 		row{text: edit(goodPod, "{name: closed}", "{name: closed, namespace: other}"), want: "network"},
 		row{text: second("egress: [{}]"), want: "network", says: "no `to`"},
 		row{text: second("ingress: [{from: [{podSelector: {}}]}]"), want: "network"},
-		row{text: goodPod + "---\n{apiVersion: cilium.io/v2, kind: CiliumNetworkPolicy, metadata: {name: c}}", want: "network?"},
+		row{
+			text: goodPod + "---\n{apiVersion: cilium.io/v2, kind: CiliumNetworkPolicy, metadata: {name: c}}",
+			want: "network?",
+		},
 		row{text: containerWith("ports: [{containerPort: 80}]")},
 		row{text: containerWith("ports: [{containerPort: 80, hostPort: 80}]"), want: "network"},
 	)
@@ -158,7 +209,10 @@ func TestKubernetesMountsAndSecrets(t *testing.T) {
 		row{text: podWithVolume("configMap: {name: settings}"), want: "mounts"},
 		row{text: podWithVolume("secret: {secretName: key}"), want: "mounts secrets"},
 		row{text: podWithVolume("projected: {sources: [{serviceAccountToken: {path: t}}]}"), want: "mounts secrets"},
-		row{text: edit(podWithVolume("hostPath: {path: /var/log}"), "/x}", "/x, subPath: ../run/docker.sock}"), want: "mounts sockets"},
+		row{
+			text: edit(podWithVolume("hostPath: {path: /var/log}"), "/x}", "/x, subPath: ../run/docker.sock}"),
+			want: "mounts sockets",
+		},
 		row{text: edit(goodPod, "volumes: [", "volumes: [{name: x, hostPath: {path: /srv}}, "), want: "mounts"},
 		row{text: edit(goodPod, "/tmp}", "/tmp, mountPropagation: HostToContainer}"), want: "mounts"},
 		row{text: edit(goodPod, "/tmp}", "/scratch}"), want: "mounts", says: "nothing mounted on /tmp"},
@@ -166,9 +220,16 @@ func TestKubernetesMountsAndSecrets(t *testing.T) {
 		row{text: containerWith("envFrom: [{configMapRef: {name: c}}]"), want: "secrets"},
 		row{text: containerWith("env: [{name: API_KEY, value: " + secret + "}]"), want: "secrets"},
 		row{text: containerWith("env: [{name: LANG, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]")},
-		row{text: containerWith("env: [{name: LANG, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]"), class: smallClass, want: "secrets"},
+		row{
+			text:  containerWith("env: [{name: LANG, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]"),
+			class: smallClass, want: "secrets",
+		},
 		row{text: edit(goodPod, "automountServiceAccountToken: false", ""), want: "secrets"},
-		row{text: edit(goodPod, "automountServiceAccountToken: false", "") + "---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}, automountServiceAccountToken: false}"},
+		row{
+			text: edit(goodPod, "automountServiceAccountToken: false", "") +
+				"---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}, " +
+				"automountServiceAccountToken: false}",
+		},
 	)
 }
 

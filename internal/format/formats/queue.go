@@ -4,9 +4,8 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -22,7 +21,8 @@ type pending struct {
 }
 
 func (p *pending) parse() {
-	if p.Text, p.unreadable = p.read(); p.unreadable == nil {
+	p.Text, p.unreadable = p.read()
+	if p.unreadable == nil {
 		p.roots, p.unparsed = document.ParseAll(p.Path, p.Text)
 	}
 }

@@ -5,13 +5,12 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/compose"
 	"github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/format/kubernetes"
 	"github.com/sandvet/sandvet/internal/format/oci"
-
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -19,14 +18,18 @@ import (
 // Form prints a class. With asJSON, one that can be JSON is.
 type Form func(class *spec.Class, asJSON bool) ([]byte, error)
 
-var forms = map[string]Form{"spec": specForm, "oci": oci.Render, "docker": docker.Render, "compose": compose.Render, "kubernetes": kubernetes.Render}
+var forms = map[string]Form{
+	"spec": specForm, "oci": oci.Render, "docker": docker.Render, "compose": compose.Render,
+	"kubernetes": kubernetes.Render,
+}
 
 // As returns the form with this name.
 func As(name string) (Form, error) {
 	if form, ok := forms[name]; ok {
 		return form, nil
 	}
-	return nil, verdict.BadUsage(fmt.Sprintf("a class cannot be rendered as %q", name), document.Suggest(name, slices.Sorted(maps.Keys(forms))))
+	return nil, verdict.BadUsage(fmt.Sprintf("a class cannot be rendered as %q", name),
+		document.Suggest(name, slices.Sorted(maps.Keys(forms))))
 }
 
 func specForm(class *spec.Class, _ bool) ([]byte, error) { return document.JSON(class.Spec()) }
@@ -43,7 +46,8 @@ func Warnings(name string, class *spec.Class) (warnings []string) {
 		warnings = append(warnings, "the image is not pinned; run `sandvet lock`, and render again")
 	}
 	if format.IsLocal(class.Image) {
-		warnings = append(warnings, "the class's image is a local file; push it to a registry, and put its name before the digest")
+		warnings = append(warnings,
+			"the class's image is a local file; push it to a registry, and put its name before the digest")
 	}
 	return warnings
 }

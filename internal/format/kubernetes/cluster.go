@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 )
 
 // Cluster holds the objects that decide what a Pod gets.
@@ -15,7 +14,8 @@ type Cluster struct {
 	policies        policyIndex
 	foreignPolicies []object
 	kubelets        []*document.Node
-	// handlers holds each different handler that a RuntimeClass's name is given, and accounts each ServiceAccount by its key.
+	// handlers holds each different handler that a RuntimeClass's name is given, and accounts each ServiceAccount by
+	// its key.
 	handlers map[string][]format.Option
 	accounts map[[2]string][]object
 }
@@ -49,7 +49,8 @@ func (c *Cluster) add(o object) bool {
 	switch kind := o.groupKind(); {
 	case kind == "node.k8s.io/RuntimeClass":
 		handler := format.OptionOf("handler", cmp.Or(o.Get("handler"), o.Node))
-		if !slices.ContainsFunc(c.handlers[o.name()], func(known format.Option) bool { return known.Value == handler.Value }) {
+		same := func(known format.Option) bool { return known.Value == handler.Value }
+		if !slices.ContainsFunc(c.handlers[o.name()], same) {
 			appendUnder(&c.handlers, o.name(), handler)
 		}
 	case kind == "networking.k8s.io/NetworkPolicy":
@@ -78,7 +79,8 @@ func (c *Cluster) runtimeClass(name string, node *format.Context) (bindings []fo
 			programs = []format.Binding{{Program: handler}}
 		}
 		for _, each := range programs {
-			if node.Shims != nil && slices.Contains([]string{"runsc", "gvisor", format.GVisorShim}, each.Program.Value) {
+			if node.Shims != nil &&
+				slices.Contains([]string{"runsc", "gvisor", format.GVisorShim}, each.Program.Value) {
 				bindings = append(bindings, node.Shims...)
 			} else {
 				bindings = append(bindings, each)
@@ -89,7 +91,9 @@ func (c *Cluster) runtimeClass(name string, node *format.Context) (bindings []fo
 }
 
 func (c *Cluster) everyKubelet(setting string) bool {
-	return len(c.kubelets) > 0 && !slices.ContainsFunc(c.kubelets, func(kubelet *document.Node) bool { return !new(values).isOn(kubelet.Get(setting)) })
+	return len(c.kubelets) > 0 && !slices.ContainsFunc(c.kubelets, func(kubelet *document.Node) bool {
+		return !new(values).isOn(kubelet.Get(setting))
+	})
 }
 
 func sameNamespace(a, b string) bool { return cmp.Or(a, "default") == cmp.Or(b, "default") }

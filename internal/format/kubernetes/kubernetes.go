@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 )
 
 // ObjectReader takes manifests. An object that is no workload may be added to the cluster.
@@ -17,13 +16,14 @@ func (c *Cluster) ObjectReader() format.Reader {
 	matches := func(root *document.Node) bool {
 		return root.Get("kind").String() != "" && root.Get("apiVersion").String() != ""
 	}
-	return format.Reader{Format: format.Kubernetes, Matches: matches, Read: func(file *format.File, root *document.Node) error {
-		if key := root.Ambiguous(); key != nil {
-			return key.Errorf("move << to the top of its map",
-				"a merge key below also sets %s, and parsers disagree on which wins", key.Text)
-		}
-		return c.readObject(file, object{root, root.Get("kind").String(), root.Get("apiVersion").String()})
-	}}
+	return format.Reader{Format: format.Kubernetes, Matches: matches,
+		Read: func(file *format.File, root *document.Node) error {
+			if key := root.Ambiguous(); key != nil {
+				return key.Errorf("move << to the top of its map",
+					"a merge key below also sets %s, and parsers disagree on which wins", key.Text)
+			}
+			return c.readObject(file, object{root, root.Get("kind").String(), root.Get("apiVersion").String()})
+		}}
 }
 
 // object is one Kubernetes object. An item of a list may leave its kind and version to the list.
@@ -65,19 +65,25 @@ const (
 // podTemplates says where each kind keeps the metadata and spec of its Pods.
 var podTemplates = map[string][]string{
 	"Pod": {}, "PodTemplate": {"template"}, "ReplicationController": {"spec", "template"},
-	"apps/Deployment": {"spec", "template"}, "apps/StatefulSet": {"spec", "template"}, "apps/DaemonSet": {"spec", "template"},
-	"apps/ReplicaSet": {"spec", "template"}, "batch/Job": {"spec", "template"}, "batch/CronJob": {"spec", "jobTemplate", "spec", "template"},
-	sandboxKind: {"spec", "podTemplate"}, templateKind: {"spec", "podTemplate"},
+	"apps/Deployment": {"spec", "template"}, "apps/StatefulSet": {"spec", "template"},
+	"apps/DaemonSet":  {"spec", "template"},
+	"apps/ReplicaSet": {"spec", "template"}, "batch/Job": {"spec", "template"},
+	"batch/CronJob": {"spec", "jobTemplate", "spec", "template"},
+	sandboxKind:     {"spec", "podTemplate"}, templateKind: {"spec", "podTemplate"},
 }
 
 func (c *Cluster) readObject(file *format.File, o object) (err error) {
 	if kind, isList := strings.CutSuffix(o.kind, "List"); isList && o.Get("items") != nil {
 		for _, item := range o.Get("items").Elements() {
-			err = errors.Join(err, c.readObject(file, object{item, cmp.Or(item.Get("kind").String(), kind), cmp.Or(item.Get("apiVersion").String(), o.apiVersion)}))
+			err = errors.Join(err,
+				c.readObject(file, object{
+					item, cmp.Or(item.Get("kind").String(), kind),
+					cmp.Or(item.Get("apiVersion").String(), o.apiVersion),
+				}))
 		}
 		return err
 	}
-	if c.add(o) {
+	if isContext := c.add(o); isContext {
 		return nil
 	}
 	templates, known := o.templates()
@@ -112,7 +118,9 @@ func (o object) templates() (templates []*document.Node, knownKind bool) {
 // templatesWithin finds Pods in a kind that we do not know, so that they are not passed over.
 func templatesWithin(node *document.Node, depth int) (templates []*document.Node) {
 	const deepest = 8
-	if slices.ContainsFunc(node.Get("spec", "containers").Elements(), func(container *document.Node) bool { return container.Get("image").String() != "" }) {
+	if slices.ContainsFunc(node.Get("spec", "containers").Elements(), func(container *document.Node) bool {
+		return container.Get("image").String() != ""
+	}) {
 		return []*document.Node{node}
 	}
 	children := node.Items

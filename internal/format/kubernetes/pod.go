@@ -7,11 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -47,12 +46,15 @@ func (p *pod) validate() error {
 	case v.err != nil:
 		return v.err
 	case len(p.spec.Get("containers").Elements()) == 0:
-		return owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`", "%s/%s has no containers, so it is only a patch", owner.kind, owner.name())
+		return owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`",
+			"%s/%s has no containers, so it is only a patch", owner.kind, owner.name())
 	case !slices.ContainsFunc(p.containers, hasImage):
-		return owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`", "no container of %s/%s has an image, so it is only a patch", owner.kind, owner.name())
+		return owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`",
+			"no container of %s/%s has an image, so it is only a patch", owner.kind, owner.name())
 	}
 	for _, container := range p.containers {
-		if image := container.Get("image"); HelmAction.MatchString(image.String()) || HelmAction.MatchString(owner.name()) {
+		image := container.Get("image")
+		if HelmAction.MatchString(image.String()) || HelmAction.MatchString(owner.name()) {
 			return UnrenderedHelm(positionIn(image, container))
 		}
 		podDraft{format.NewDraft("", container.Position), p, container, &v, &format.Context{}, &Cluster{}}.fill()
@@ -62,7 +64,10 @@ func (p *pod) validate() error {
 
 func (p *pod) build(context *format.Context, cluster *Cluster) (drafts []*format.Draft) {
 	for _, container := range p.containers {
-		drafts = append(drafts, podDraft{format.NewDraft(container.Get("name").String(), container.Position), p, container, &values{}, context, cluster}.fill())
+		drafts = append(drafts, podDraft{
+			format.NewDraft(container.Get("name").String(), container.Position), p, container, &values{}, context,
+			cluster,
+		}.fill())
 	}
 	return drafts
 }
@@ -95,13 +100,17 @@ func (d podDraft) fill() *format.Draft {
 	d.Remarks[len(d.Remarks)-1].Position = d.pod.owner.Position // evidence is the Pod's matter, not a container's
 	d.Image = d.container.Get("image").String()
 	d.Place("/image", positionIn(d.container.Get("image")))
-	for _, step := range []func(){d.runtime, d.user, d.privileges, d.seccomp, d.namespaces, d.network, d.mounts, d.environment, d.token, d.limits, d.deadline} {
+	for _, step := range []func(){
+		d.runtime, d.user, d.privileges, d.seccomp, d.namespaces, d.network, d.mounts, d.environment, d.token, d.limits,
+		d.deadline,
+	} {
 		step()
 	}
 	d.checkFields(d.pod.spec, podFields, "a Pod's spec")
 	d.checkFields(d.section(d.pod.spec.Get("securityContext")), podSecurityFields, "the Pod's own securityContext")
 	d.checkFields(d.section(d.container), containerFields, "a container")
-	d.checkFields(d.section(d.container.Get("securityContext")), containerSecurityFields, "a container's securityContext")
+	d.checkFields(d.section(d.container.Get("securityContext")), containerSecurityFields,
+		"a container's securityContext")
 	return d.Finish()
 }
 
@@ -109,22 +118,25 @@ func (d podDraft) runtime() {
 	name := d.pod.spec.Get("runtimeClassName").String()
 	d.Runtime.Path = name
 	d.Place(format.RuntimeField, d.atPod("runtimeClassName"))
-	if d.Fallback = spec.FallbackRefuse; name == "" || format.IsVariable(name) {
-		d.Fail("fallback/allowed", d.atPod("runtimeClassName"), "no RuntimeClass is named outright, so the task can get the node's default runtime")
+	d.Fallback = spec.FallbackRefuse
+	if name == "" || format.IsVariable(name) {
+		d.Fail("fallback/allowed", d.atPod("runtimeClassName"),
+			"no RuntimeClass is named outright, so the task can get the node's default runtime")
 	}
 	d.Bind(d.cluster.runtimeClass(name, d.context))
 	for _, annotation := range d.pod.metadata.Get("annotations").Fields() {
 		d.Annotate(annotation.Key.Text, annotation.Value.Text, annotation.Key.Position)
 	}
 	if !d.pod.knownKind {
-		d.Unmodelled("capabilities", "what the controller of "+d.pod.owner.kind+" adds to its Pods", d.pod.owner.Position)
+		d.Unmodelled("capabilities", "what the controller of "+d.pod.owner.kind+" adds to its Pods",
+			d.pod.owner.Position)
 	}
 }
 
 func (d podDraft) user() {
 	user := &d.OCI.Process.User
-	id := func(node *document.Node) (id uint32) {
-		format.SetID(&id, fmt.Sprint(d.integer(node)))
+	id := func(node *document.Node) uint32 {
+		id, _ := format.ParseID(fmt.Sprint(d.integer(node)))
 		return id
 	}
 	uid, gid := d.security("runAsUser"), d.security("runAsGroup")
@@ -133,22 +145,32 @@ func (d podDraft) user() {
 	d.Place(format.UserField+"/gid", positionIn(gid))
 	image := d.context.ImageConfig(d.Image)
 	imageUser, imageGroup, _ := strings.Cut(image.Get("User").String(), ":")
-	if uid != nil {
+	imageUID, uidKnown := format.ParseID(cmp.Or(imageUser, "root"))
+	imageGID, gidKnown := format.ParseID(imageGroup)
+	switch {
+	case uid != nil:
 		user.UID = id(uid)
-	} else if image == nil || !format.SetID(&user.UID, cmp.Or(imageUser, "root")) {
-		d.NotShown("user/named", positionIn(d.security("runAsNonRoot")), "with no runAsUser, the image decides who the task is")
+	case image != nil && uidKnown:
+		user.UID = imageUID
+	default:
+		d.NotShown("user/named", positionIn(d.security("runAsNonRoot")),
+			"with no runAsUser, the image decides who the task is")
 	}
 	switch {
 	case gid != nil:
 		user.GID = id(gid)
-	case uid == nil && (image == nil || format.SetID(&user.GID, imageGroup)), user.UID == 0:
+	case uid == nil && gidKnown:
+		user.GID = imageGID
+	case uid == nil && image == nil, user.UID == 0:
 	default:
-		d.NotShown("user/named", positionIn(uid), "with no runAsGroup the task gets the image's group for that uid, which is often 0")
+		d.NotShown("user/named", positionIn(uid),
+			"with no runAsGroup the task gets the image's group for that uid, which is often 0")
 	}
 	shared := d.pod.spec.Get("securityContext")
 	for _, group := range append(slices.Clone(d.list(shared.Get("supplementalGroups"))), shared.Get("fsGroup")) {
 		if group.IsSet() {
-			format.AppendAt(d.Draft, format.UserField+"/additionalGids", &user.AdditionalGids, id(group), group.Position)
+			format.AppendAt(d.Draft, format.UserField+"/additionalGids", &user.AdditionalGids, id(group),
+				group.Position)
 		}
 	}
 }
@@ -163,7 +185,8 @@ func (d podDraft) privileges() {
 	// containerd ignores a name that starts with CAP_, and CRI-O does not: so it drops nothing, and may add.
 	var added, dropped []format.Option
 	for _, name := range d.list(d.section(d.security("capabilities")).Get("add")) {
-		added = append(added, format.NewOption("add", strings.TrimPrefix(strings.ToUpper(name.Text), "CAP_"), name.Position))
+		added = append(added, format.NewOption("add", strings.TrimPrefix(strings.ToUpper(name.Text), "CAP_"),
+			name.Position))
 	}
 	for _, name := range d.list(d.security("capabilities").Get("drop")) {
 		dropped = append(dropped, format.NewOption("drop", strings.ToUpper(name.Text), name.Position))
@@ -171,7 +194,8 @@ func (d podDraft) privileges() {
 	d.SetCapabilities(added, dropped)
 
 	escalates, isSet := d.flag(d.security("allowPrivilegeEscalation"))
-	d.OCI.Process.NoNewPrivileges, d.OCI.Root.Readonly = isSet && !escalates, d.isOn(d.security("readOnlyRootFilesystem"))
+	d.OCI.Process.NoNewPrivileges = isSet && !escalates
+	d.OCI.Root.Readonly = d.isOn(d.security("readOnlyRootFilesystem"))
 	d.Place(format.EscalateField, positionIn(d.security("allowPrivilegeEscalation")))
 	d.Place(format.ReadOnlyField, positionIn(d.security("readOnlyRootFilesystem")))
 
@@ -215,7 +239,8 @@ func (d podDraft) seccomp() {
 		d.OCI.Linux.Seccomp = format.EngineSeccomp
 	case kind.String() == "Localhost":
 		d.OCI.Linux.Seccomp = format.EngineSeccomp
-		d.NotShown("seccomp/unread", kind.Position, "this seccomp profile is a file on the node, which cannot be read from here")
+		d.NotShown("seccomp/unread", kind.Position,
+			"this seccomp profile is a file on the node, which cannot be read from here")
 	}
 }
 
@@ -245,7 +270,8 @@ func (d podDraft) environment() {
 		case format.FirstSet(from.Get("fieldRef"), from.Get("resourceFieldRef"), from.Get("configMapKeyRef")) != nil:
 			d.AddVariable(name+"="+format.FromOutside, variable.Position) // no class can declare that value
 		default:
-			d.Fail("secrets/referenced", variable.Position, name+" is read from a secret", name, from.Get("secretKeyRef", "name").String())
+			d.Fail("secrets/referenced", variable.Position, name+" is read from a secret", name,
+				from.Get("secretKeyRef", "name").String())
 		}
 	}
 	for _, from := range d.list(d.container.Get("envFrom")) {
@@ -257,11 +283,13 @@ func (d podDraft) environment() {
 func (d podDraft) token() {
 	mounted, isSet := d.flag(d.pod.spec.Get("automountServiceAccountToken"))
 	if !isSet {
-		account := cmp.Or(d.pod.spec.Get("serviceAccountName").String(), d.pod.spec.Get("serviceAccount").String(), "default")
+		account := cmp.Or(d.pod.spec.Get("serviceAccountName").String(), d.pod.spec.Get("serviceAccount").String(),
+			"default")
 		mounted = d.pod.owner.groupKind() != templateKind && !d.cluster.withholdsToken(d.pod.owner.namespace(), account)
 	}
 	if mounted {
-		d.Fail("secrets/token", d.atPod("automountServiceAccountToken"), "the task gets a service-account token for the cluster's API", "service-account-token")
+		d.Fail("secrets/token", d.atPod("automountServiceAccountToken"),
+			"the task gets a service-account token for the cluster's API", "service-account-token")
 	}
 }
 
@@ -288,5 +316,6 @@ func (d podDraft) deadline() {
 	if owner.groupKind() == sandboxKind && owner.Get("spec", "shutdownTime").String() != "" && d.Supervision.Wall == 0 {
 		unsaid = []string{"/supervision"}
 	}
-	d.Remark(verdict.Elsewhere, "supervision/elsewhere", d.atPod(), "Kubernetes has no budget for output, file size or artifacts").Replaces = unsaid
+	d.Remark(verdict.Elsewhere, "supervision/elsewhere", d.atPod(),
+		"Kubernetes has no budget for output, file size or artifacts").Replaces = unsaid
 }

@@ -3,11 +3,10 @@ package kubernetes
 import (
 	"slices"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -15,17 +14,19 @@ import (
 // limits gives each container the Pod's. Under gVisor there is one sandbox for all of them, and only its cgroup counts.
 func (d podDraft) limits() {
 	resources := d.OCI.Linux.Resources
-	quota := d.podLimit("cpu", format.CpuField, spec.CPUPeriod)
+	quota := d.podLimit("cpu", format.CPUField, spec.CPUPeriod)
 	resources.CPU = &specs.LinuxCPU{Quota: &quota}
 	memory := d.podLimit("memory", format.MemoryField, 1)
 	resources.Memory = &specs.LinuxMemory{Limit: &memory, Swap: &memory}
 	for _, kubelet := range d.cluster.kubelets {
 		// The kubelet gives swap only to a container that asks for less memory than its limit.
-		if behaviour := kubelet.Get("memorySwap", "swapBehavior"); behaviour.String() != "" && behaviour.Text != "NoSwap" && d.requestsLessMemory() {
+		behaviour := kubelet.Get("memorySwap", "swapBehavior")
+		if behaviour.String() != "" && behaviour.Text != "NoSwap" && d.requestsLessMemory() {
 			d.Fail("memory/swap", behaviour.Position, "the kubelet adds swap on top of the memory limit")
 		}
 		if enforced, isSet := d.flag(kubelet.Get("cpuCFSQuota")); isSet && !enforced {
-			d.Fail("cpu/cgroups-ignored", kubelet.Get("cpuCFSQuota").Position, "with cpuCFSQuota off, the kubelet accepts a CPU limit and sets nothing")
+			d.Fail("cpu/cgroups-ignored", kubelet.Get("cpuCFSQuota").Position,
+				"with cpuCFSQuota off, the kubelet accepts a CPU limit and sets nothing")
 		}
 	}
 	d.pids()
@@ -53,7 +54,9 @@ func (d podDraft) podLimit(resource, field string, scale float64) int64 {
 		switch {
 		case limit == 0 && len(d.pod.containers) > 1:
 			name := container.Get("name").String()
-			remark := d.Remark(verdict.Fail, resource+"/unbounded", d.PlaceOf(field), "the container "+name+" has no "+resource+" limit, and under gVisor that leaves the whole Pod with none")
+			remark := d.Remark(verdict.Fail, resource+"/unbounded", d.PlaceOf(field),
+				"the container "+name+" has no "+resource+
+					" limit, and under gVisor that leaves the whole Pod with none")
 			remark.Replaces = []string{field}
 			return 0
 		case limit == 0:
@@ -72,7 +75,8 @@ func (d podDraft) podLimit(resource, field string, scale float64) int64 {
 // pids goes by the loosest kubelet.
 func (d podDraft) pids() {
 	if len(d.cluster.kubelets) == 0 {
-		d.Remark(verdict.Elsewhere, "pids/elsewhere", d.atPod(), "a Pod cannot limit its processes: the kubelet does").Replaces = []string{format.PidsField}
+		d.Remark(verdict.Elsewhere, "pids/elsewhere", d.atPod(),
+			"a Pod cannot limit its processes: the kubelet does").Replaces = []string{format.PidsField}
 		return
 	}
 	var loosest int64

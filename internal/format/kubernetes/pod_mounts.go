@@ -6,11 +6,10 @@ import (
 	"path"
 	"slices"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -20,7 +19,8 @@ func (d podDraft) mounts() {
 		d.mount(use)
 		if propagation := use.Get("mountPropagation"); propagation.IsSet() && propagation.Text != "None" {
 			target := use.Get("mountPath").String()
-			d.Fail("mounts/propagation", propagation.Position, "mounts that the host makes under "+target+" reach the task", target)
+			d.Fail("mounts/propagation", propagation.Position,
+				"mounts that the host makes under "+target+" reach the task", target)
 		}
 	}
 	// A volume that nothing mounts today is one `kubectl debug` away from being mounted.
@@ -57,7 +57,8 @@ func (d podDraft) mount(use *document.Node) {
 		d.NotShown("mounts/other-type", use.Position, "the volume "+name+" is not defined here")
 		return
 	case volume.Get("hostPath").IsSet():
-		mount.Type, mount.Source = "bind", path.Join(volume.Get("hostPath", "path").String(), use.Get("subPath").String())
+		mount.Type = "bind"
+		mount.Source = path.Join(volume.Get("hostPath", "path").String(), use.Get("subPath").String())
 		if d.isOn(use.Get("readOnly")) {
 			mount.Options = []string{"ro"}
 		}
@@ -71,9 +72,13 @@ func (d podDraft) mount(use *document.Node) {
 	case volume.Get("emptyDir", "medium").String() == "Memory":
 		sized(spec.Tmpfs, volume.Get("emptyDir", "sizeLimit"))
 	default:
-		if sized(spec.Tmpfs, nil); volume.Get("emptyDir", "sizeLimit").IsSet() {
-			remark := d.Remark(verdict.Fail, "mounts/unbounded", volume.Position, "the sizeLimit of the disk emptyDir on "+mount.Destination+" only evicts the Pod later, and stops no write")
-			remark.Replaces, remark.About = []string{fmt.Sprintf("/oci/mounts/%d", len(d.OCI.Mounts))}, []string{mount.Destination}
+		sized(spec.Tmpfs, nil)
+		if volume.Get("emptyDir", "sizeLimit").IsSet() {
+			remark := d.Remark(verdict.Fail, "mounts/unbounded", volume.Position,
+				"the sizeLimit of the disk emptyDir on "+mount.Destination+
+					" only evicts the Pod later, and stops no write")
+			remark.Replaces = []string{fmt.Sprintf("/oci/mounts/%d", len(d.OCI.Mounts))}
+			remark.About = []string{mount.Destination}
 		}
 	}
 	d.AddMount(mount, volume.Position)
@@ -101,7 +106,8 @@ func (d podDraft) secretsIn(volume *document.Node) {
 		if secret := source.Get("secret"); secret.IsSet() {
 			d.AddSecret(secret.Get("name").String(), source.Position)
 		} else if format.FirstSet(source.Get("serviceAccountToken"), source.Get("podCertificate")) != nil {
-			d.Fail("secrets/referenced", source.Position, "the task gets a credential of its service account", "service-account-token")
+			d.Fail("secrets/referenced", source.Position, "the task gets a credential of its service account",
+				"service-account-token")
 		}
 	}
 }

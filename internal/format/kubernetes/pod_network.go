@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 )
 
 var directions = []string{"Egress", "Ingress"}
@@ -21,11 +20,13 @@ func (d podDraft) network() {
 		}
 	}
 	closed := map[string]bool{}
-	if owner := d.pod.owner; owner.groupKind() == templateKind && owner.Get("spec", "networkPolicyManagement").String() != "Unmanaged" {
+	if owner := d.pod.owner; owner.groupKind() == templateKind &&
+		owner.Get("spec", "networkPolicyManagement").String() != "Unmanaged" {
 		if own := owner.Get("spec", "networkPolicy"); own.IsSet() {
 			d.checkRules(own, directions, "the template's networkPolicy")
 		} else {
-			d.Fail("network/template", positionIn(owner.Get("spec")), "with no networkPolicy, the controller's default one lets the task reach the internet")
+			d.Fail("network/template", positionIn(owner.Get("spec")),
+				"with no networkPolicy, the controller's default one lets the task reach the internet")
 		}
 		closed["Egress"], closed["Ingress"] = true, true
 	}
@@ -45,8 +46,11 @@ func (d podDraft) network() {
 			closed[direction] = closed[direction] || must && !replaced && sameNamespace(ours, theirs)
 		}
 	}
-	if open := slices.DeleteFunc(slices.Clone(directions), func(direction string) bool { return closed[direction] }); len(open) > 0 {
-		d.Fail("network/attached", d.atPod(), "no NetworkPolicy among these files selects the Pod and denies "+strings.ToLower(strings.Join(open, " and ")))
+	open := slices.DeleteFunc(slices.Clone(directions), func(direction string) bool { return closed[direction] })
+	if len(open) > 0 {
+		d.Fail("network/attached", d.atPod(),
+			"no NetworkPolicy among these files selects the Pod and denies "+
+				strings.ToLower(strings.Join(open, " and ")))
 	}
 	for _, policy := range d.cluster.foreignPolicies {
 		d.Unmodelled("network", policy.kind+"/"+policy.name(), policy.Position)
@@ -77,14 +81,16 @@ func (d podDraft) checkRules(spec *document.Node, governed []string, policy stri
 			if len(rule.Get(peers).Elements()) > 0 {
 				d.Fail("network/rule", rule.Position, fmt.Sprintf("%s allows some %s", policy, key), key)
 			} else { // no waiver's match covers this one
-				d.Fail("network/rule", rule.Position, fmt.Sprintf("%s has an %s rule with no `%s`, which reaches the whole internet", policy, key, peers))
+				d.Fail("network/rule", rule.Position,
+					fmt.Sprintf("%s has an %s rule with no `%s`, which reaches the whole internet", policy, key, peers))
 			}
 		}
 	}
 }
 
 // controllersLabel matches the labels that controllers add to a Pod, which its template does not show.
-var controllersLabel = regexp.MustCompile(`^(job-name|controller-uid|controller-revision-hash|pod-template-(hash|generation))$|(kubernetes|x-k8s)\.io/`)
+var controllersLabel = regexp.MustCompile(
+	`^(job-name|controller-uid|controller-revision-hash|pod-template-(hash|generation))$|(kubernetes|x-k8s)\.io/`)
 
 func addedByController(label string) bool {
 	return controllersLabel.MatchString(label) && !strings.HasPrefix(label, "app.kubernetes.io/")
@@ -101,12 +107,16 @@ func selects(selector, labels *document.Node) (may, must bool) {
 		}
 	}
 	for _, wanted := range selector.Get("matchLabels").Fields() {
-		require(wanted.Key.Text, func(have *document.Node) bool { return have != nil && have.Text == wanted.Value.Text })
+		require(wanted.Key.Text, func(have *document.Node) bool {
+			return have != nil && have.Text == wanted.Value.Text
+		})
 	}
 	for _, expression := range selector.Get("matchExpressions").Elements() {
 		require(expression.Get("key").String(), func(have *document.Node) bool {
 			listed := have != nil && format.Named(expression.Get("values").Elements(), have.Text) != nil
-			return map[string]bool{"In": listed, "NotIn": !listed, "Exists": have != nil, "DoesNotExist": have == nil}[expression.Get("operator").String()]
+			return map[string]bool{
+				"In": listed, "NotIn": !listed, "Exists": have != nil, "DoesNotExist": have == nil,
+			}[expression.Get("operator").String()]
 		})
 	}
 	return may, must

@@ -28,7 +28,8 @@ func (x *policyIndex) add(policy object) {
 	under := filing{anyNamespace: true}
 	for _, wanted := range policy.Get("spec", "podSelector", "matchLabels").Fields() {
 		other := filing{anyNamespace: true, label: wanted.Key.Text, value: wanted.Value.Text}
-		if other.label != "" && !addedByController(other.label) && (under.label == "" || len(x.filed[other]) < len(x.filed[under])) {
+		if other.label != "" && !addedByController(other.label) &&
+			(under.label == "" || len(x.filed[other]) < len(x.filed[under])) {
 			under = other
 		}
 	}
@@ -43,7 +44,8 @@ func (x *policyIndex) candidates(namespace string, labels *document.Node) (indic
 		if namespace == "" {
 			indices = append(indices, x.filed[filing{true, "", label, value}]...)
 		} else {
-			indices = slices.Concat(indices, x.filed[filing{false, namespace, label, value}], x.filed[filing{false, "", label, value}])
+			indices = slices.Concat(indices, x.filed[filing{false, namespace, label, value}],
+				x.filed[filing{false, "", label, value}])
 		}
 	}
 	look("", "")

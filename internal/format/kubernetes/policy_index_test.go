@@ -13,7 +13,8 @@ import (
 
 func TestTheIndexLeavesOutNoPolicyThatMaySelect(t *testing.T) {
 	namespaces := rapid.SampledFrom([]string{"", "default", "other"})
-	labels := rapid.MapOf(rapid.SampledFrom([]string{"", "a", "b", "job-name", "app.kubernetes.io/name"}), rapid.SampledFrom([]string{"", "x", "y"}))
+	labels := rapid.MapOf(rapid.SampledFrom([]string{"", "a", "b", "job-name", "app.kubernetes.io/name"}),
+		rapid.SampledFrom([]string{"", "x", "y"}))
 	node := func(value any) *document.Node {
 		return testkit.Must(document.FromJSON(testkit.Must(document.JSON(value))))
 	}
@@ -21,7 +22,9 @@ func TestTheIndexLeavesOutNoPolicyThatMaySelect(t *testing.T) {
 		var index policyIndex
 		for range 6 {
 			index.add(object{Node: node(map[string]any{
-				"metadata": map[string]any{"namespace": namespaces.Draw(t, "theirs")}, "spec": map[string]any{"podSelector": map[string]any{"matchLabels": labels.Draw(t, "wanted")}},
+				"metadata": map[string]any{"namespace": namespaces.Draw(t, "theirs")}, "spec": map[string]any{
+					"podSelector": map[string]any{"matchLabels": labels.Draw(t, "wanted")},
+				},
 			})})
 		}
 		ours, has := namespaces.Draw(t, "ours"), node(labels.Draw(t, "has"))

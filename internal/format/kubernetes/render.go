@@ -1,9 +1,9 @@
 package kubernetes
 
 import (
-	"github.com/sandvet/sandvet/internal/format"
-
 	_ "embed"
+
+	"github.com/sandvet/sandvet/internal/format"
 )
 
 //go:embed kubernetes.tmpl

@@ -6,10 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	core "k8s.io/api/core/v1"
-
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
+	core "k8s.io/api/core/v1"
 )
 
 // fieldsOf returns the JSON keys of some structs together.
@@ -30,12 +29,15 @@ func TestWeKnowEveryFieldOfAPod(t *testing.T) {
 	// These were in an earlier release of Kubernetes, which still takes them.
 	dropped := []string{"workloadRef"}
 	for name, lists := range map[string][2][]string{
-		"pod":                {podFields, fieldsOf(reflect.TypeFor[core.PodSpec]())},
-		"container":          {containerFields, fieldsOf(reflect.TypeFor[core.Container](), reflect.TypeFor[core.EphemeralContainer]())},
+		"pod": {podFields, fieldsOf(reflect.TypeFor[core.PodSpec]())},
+		"container": {
+			containerFields, fieldsOf(reflect.TypeFor[core.Container](), reflect.TypeFor[core.EphemeralContainer]()),
+		},
 		"pod security":       {podSecurityFields, fieldsOf(reflect.TypeFor[core.PodSecurityContext]())},
 		"container security": {containerSecurityFields, fieldsOf(reflect.TypeFor[core.SecurityContext]())},
 	} {
-		ours := slices.DeleteFunc(slices.Sorted(slices.Values(lists[0])), func(key string) bool { return slices.Contains(dropped, key) })
+		ours := slices.DeleteFunc(slices.Sorted(slices.Values(lists[0])),
+			func(key string) bool { return slices.Contains(dropped, key) })
 		assert.Check(t, is.DeepEqual(ours, lists[1]), name)
 	}
 }

@@ -7,15 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// values reads typed values out of a manifest, and keeps the first that has the wrong form. Its errors never repeat one.
+// values reads typed values out of a manifest, and keeps the first that has the wrong form. Its errors never repeat
+// one.
 type values struct{ err error }
 
 func (v *values) wrong(node *document.Node, want string) {
@@ -94,17 +94,28 @@ func positionIn(nodes ...*document.Node) verdict.Position {
 
 // The fields that each part of a Pod has.
 var (
-	podFields = strings.Fields(`activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy enableServiceLinks
-		ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride imagePullSecrets initContainers nodeName
-		nodeSelector os overhead preemptionPolicy priority priorityClassName readinessGates resourceClaims resources restartPolicy runtimeClassName
-		schedulerName schedulingGates schedulingGroup securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace
-		subdomain terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes workloadRef`)
-	containerFields = strings.Fields(`args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports readinessProbe resizePolicy
-		resources restartPolicy restartPolicyRules securityContext startupProbe stdin stdinOnce targetContainerName terminationMessagePath
-		terminationMessagePolicy tty volumeDevices volumeMounts workingDir`)
-	sharedSecurityFields    = strings.Fields(`appArmorProfile runAsGroup runAsNonRoot runAsUser seLinuxOptions seccompProfile windowsOptions`)
-	podSecurityFields       = append(strings.Fields(`fsGroup fsGroupChangePolicy seLinuxChangePolicy supplementalGroups supplementalGroupsPolicy sysctls`), sharedSecurityFields...)
-	containerSecurityFields = append(strings.Fields(`allowPrivilegeEscalation capabilities privileged procMount readOnlyRootFilesystem`), sharedSecurityFields...)
+	podFields = strings.Fields(
+		`activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
+		enableServiceLinks ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname
+		hostnameOverride imagePullSecrets initContainers nodeName nodeSelector os overhead preemptionPolicy
+		priority priorityClassName readinessGates resourceClaims resources restartPolicy runtimeClassName
+		schedulerName schedulingGates schedulingGroup securityContext serviceAccount serviceAccountName
+		setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations
+		topologySpreadConstraints volumes workloadRef`)
+	containerFields = strings.Fields(
+		`args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports readinessProbe
+		resizePolicy resources restartPolicy restartPolicyRules securityContext startupProbe stdin stdinOnce
+		targetContainerName terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts
+		workingDir`)
+	sharedSecurityFields = strings.Fields(
+		`appArmorProfile runAsGroup runAsNonRoot runAsUser seLinuxOptions seccompProfile windowsOptions`)
+	podSecurityFields = append(
+		strings.Fields(
+			`fsGroup fsGroupChangePolicy seLinuxChangePolicy supplementalGroups supplementalGroupsPolicy sysctls`),
+		sharedSecurityFields...)
+	containerSecurityFields = append(
+		strings.Fields(`allowPrivilegeEscalation capabilities privileged procMount readOnlyRootFilesystem`),
+		sharedSecurityFields...)
 )
 
 // controlOfField is for a field that is written where it does nothing.
@@ -130,7 +141,8 @@ func (d podDraft) checkFields(section *document.Node, known []string, where stri
 		} else if slices.Contains(podSecurityFields, name) {
 			fix = "move it into the Pod's own securityContext"
 		}
-		remark := d.Remark(verdict.NotShown, control+"/no-such-field", entry.Key.Position, fmt.Sprintf("the field %s does not exist in %s, so it gets no credit", name, where))
+		remark := d.Remark(verdict.NotShown, control+"/no-such-field", entry.Key.Position,
+			fmt.Sprintf("the field %s does not exist in %s, so it gets no credit", name, where))
 		remark.Fix, remark.About = fix, []string{name}
 	}
 }

@@ -8,15 +8,15 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format"
-
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
+// Reader reads a runtime's config.json.
 var Reader = format.Reader{
 	Format:  format.OCI,
 	Matches: func(root *document.Node) bool { return root.Get("ociVersion") != nil },
@@ -36,7 +36,10 @@ var Reader = format.Reader{
 				d.Unmodelled("capabilities", entry.Key.Text, entry.Key.Position)
 			}
 		}
-		file.Workloads = append(file.Workloads, &format.Workload{Name: d.Name, Format: format.OCI, Position: root.Position, Build: func(*format.Context) []*format.Draft { return []*format.Draft{d} }})
+		file.Workloads = append(file.Workloads, &format.Workload{
+			Name: d.Name, Format: format.OCI, Position: root.Position,
+			Build: func(*format.Context) []*format.Draft { return []*format.Draft{d} },
+		})
 		return nil
 	},
 }
@@ -59,11 +62,14 @@ func ociDraft(name string, root *document.Node, config specs.Spec) *format.Draft
 	// Every engine names a cgroup, and a file cannot say whether it exists.
 	for _, control := range []string{"cpu", "memory", "pids"} {
 		if d.Linux().CgroupsPath != "" {
-			d.SuppressWithNote(control, "gVisor sets no limit on a cgroup that already exists, so cgroupsPath must be new each time", "cgroup-chosen")
+			d.SuppressWithNote(control,
+				"gVisor sets no limit on a cgroup that already exists, so cgroupsPath must be new each time",
+				"cgroup-chosen")
 		}
 	}
 	if hooks := root.Entry("hooks"); !hooks.Value.IsZero() {
-		d.NotShown("network/hook", hooks.Key.Position, "a hook can connect the task's network namespace, as Docker's does")
+		d.NotShown("network/hook", hooks.Key.Position,
+			"a hook can connect the task's network namespace, as Docker's does")
 	}
 	if mapsNobodyToRoot(d.Linux().UIDMappings) && mapsNobodyToRoot(d.Linux().GIDMappings) {
 		d.Suppress("user", "remapped")
@@ -79,7 +85,8 @@ func ociDraft(name string, root *document.Node, config specs.Spec) *format.Draft
 }
 
 // hostsOwnFolder matches the host's root and its system folders, however they are reached.
-var hostsOwnFolder = regexp.MustCompile(`^(/(bin|etc|home|lib|opt|root|run|srv|usr|var)?|/proc/.*|\.\.(/\.\.)+(/[^/]*)?)$`)
+var hostsOwnFolder = regexp.MustCompile(
+	`^(/(bin|etc|home|lib|opt|root|run|srv|usr|var)?|/proc/.*|\.\.(/\.\.)+(/[^/]*)?)$`)
 
 func mapsNobodyToRoot(mappings []specs.LinuxIDMapping) bool {
 	return !slices.ContainsFunc(mappings, func(mapping specs.LinuxIDMapping) bool { return mapping.HostID == 0 })
@@ -97,7 +104,8 @@ func exemptWhatEveryTaskGets(d *format.Draft) {
 		}
 	}
 	for i, rule := range d.Resources().Devices {
-		if rule.Type == "c" && rule.Major != nil && rule.Minor != nil && slices.Contains(standardDevices, [2]int64{*rule.Major, *rule.Minor}) {
+		if rule.Type == "c" && rule.Major != nil && rule.Minor != nil &&
+			slices.Contains(standardDevices, [2]int64{*rule.Major, *rule.Minor}) {
 			d.Suppress("capabilities", "/oci/linux/resources/devices/"+strconv.Itoa(i))
 		}
 	}
@@ -113,7 +121,8 @@ func isKernelMount(mount specs.Mount) bool {
 	case spec.IsBind(mount):
 		return false
 	case mount.Type == spec.Tmpfs:
-		return (mount.Destination == "/dev" || mount.Destination == "/dev/shm") && size > 0 && size <= format.EngineTmpfsSize
+		return (mount.Destination == "/dev" || mount.Destination == "/dev/shm") && size > 0 &&
+			size <= format.EngineTmpfsSize
 	case mount.Type == "sysfs", mount.Type == "cgroup", mount.Type == "cgroup2":
 		return slices.Contains(mount.Options, "ro") && !slices.Contains(mount.Options, "rw")
 	default:

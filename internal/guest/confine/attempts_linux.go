@@ -61,26 +61,56 @@ var closed = []unix.Errno{unix.EBADF}
 // attempts go in this order, so that the canary is still there for each.
 var attempts = map[string][]attempt{
 	Write: {
-		{action: "creating a file", try: func(c canaries) error { return opens(c.path("new"), unix.O_RDONLY|unix.O_CREAT) }},
-		{action: "opening a file for writing", try: func(c canaries) error { return opens(c.path("canary"), unix.O_WRONLY) }},
+		{
+			action: "creating a file", try: func(c canaries) error {
+				return opens(c.path("new"), unix.O_RDONLY|unix.O_CREAT)
+			},
+		},
+		{
+			action: "opening a file for writing", try: func(c canaries) error {
+				return opens(c.path("canary"), unix.O_WRONLY)
+			},
+		},
 		{action: "truncating a file", try: func(c canaries) error { return unix.Truncate(c.path("canary"), 0) }},
-		{action: "truncating a file as it is read", try: func(c canaries) error { return opens(c.path("canary"), unix.O_RDONLY|unix.O_TRUNC) }},
+		{
+			action: "truncating a file as it is read", try: func(c canaries) error {
+				return opens(c.path("canary"), unix.O_RDONLY|unix.O_TRUNC)
+			},
+		},
 		{action: "changing a file's mode", try: func(c canaries) error { return unix.Chmod(c.path("canary"), 0o600) }},
-		{action: "changing a file's times", try: func(c canaries) error { return unix.UtimesNano(c.path("canary"), make([]unix.Timespec, 2)) }},
+		{
+			action: "changing a file's times", try: func(c canaries) error {
+				return unix.UtimesNano(c.path("canary"), make([]unix.Timespec, 2))
+			},
+		},
 		{action: "making a folder", try: func(c canaries) error { return unix.Mkdir(c.path("folder"), 0o700) }},
 		{action: "making a link", try: func(c canaries) error { return unix.Symlink("canary", c.path("link")) }},
-		{action: "writing to an inherited file", try: func(c canaries) error { return usesDescriptor(c.File) }, want: closed},
-		{action: "renaming a file", try: func(c canaries) error { return unix.Rename(c.path("renamed"), c.path("moved")) }},
+		{
+			action: "writing to an inherited file", try: func(c canaries) error { return usesDescriptor(c.File) },
+			want: closed,
+		},
+		{
+			action: "renaming a file", try: func(c canaries) error {
+				return unix.Rename(c.path("renamed"), c.path("moved"))
+			},
+		},
 		{action: "deleting a file", try: func(c canaries) error { return unix.Unlink(c.path("canary")) }},
 	},
 	Network: {
 		{action: "opening a TCP socket", try: opensSocket(unix.AF_INET, unix.SOCK_STREAM)},
 		{action: "opening a UDP socket", try: opensSocket(unix.AF_INET, unix.SOCK_DGRAM)},
 		{action: "opening a Unix socket", try: opensSocket(unix.AF_UNIX, unix.SOCK_STREAM)},
-		{action: "writing to an inherited socket", try: func(c canaries) error { return usesDescriptor(c.Socket) }, want: closed},
+		{
+			action: "writing to an inherited socket", try: func(c canaries) error { return usesDescriptor(c.Socket) },
+			want: closed,
+		},
 	},
 	Devices: {
-		{action: "opening " + mechanism.CanaryDevice, try: func(canaries) error { return mechanism.OpenDevice(mechanism.CanaryDevice) }},
+		{
+			action: "opening " + mechanism.CanaryDevice, try: func(canaries) error {
+				return mechanism.OpenDevice(mechanism.CanaryDevice)
+			},
+		},
 	},
 }
 
@@ -131,18 +161,23 @@ func (c canaries) wayRound(right string) string {
 	var params [120]byte
 	_, _, ring := unix.Syscall(unix.SYS_IO_URING_SETUP, 1, uintptr(unsafe.Pointer(&params)), 0)
 	oldRoot := fmt.Sprintf("/proc/%d/root", c.Parent)
-	switch {
-	case unix.Unshare(0) == nil:
+	if err := unix.Unshare(0); err == nil {
 		return "unshare"
-	case ring == 0:
-		return "io_uring"
-	case right == Write && unix.Chmod(oldRoot+c.path("canary"), 0o600) == nil:
-		return "changing a file through /proc/PID/root"
-	case right == Devices && mechanism.OpenDevice(oldRoot+mechanism.CanaryDevice) == nil:
-		return "opening a device through /proc/PID/root"
-	default:
-		return ""
 	}
+	if ring == 0 {
+		return "io_uring"
+	}
+	switch right {
+	case Write:
+		if err := unix.Chmod(oldRoot+c.path("canary"), 0o600); err == nil {
+			return "changing a file through /proc/PID/root"
+		}
+	case Devices:
+		if err := mechanism.OpenDevice(oldRoot + mechanism.CanaryDevice); err == nil {
+			return "opening a device through /proc/PID/root"
+		}
+	}
+	return ""
 }
 
 func (c canaries) stillAllowed(right string) error {

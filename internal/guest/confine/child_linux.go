@@ -54,7 +54,8 @@ func (c *child) start() *verdict.Mechanism {
 		c.pass(cgroupDescriptor, procs)
 	}
 	if err := c.Start(); err != nil {
-		return new(mechanism.Failed(mechanism.MountNamespace, mechanism.StepApplied, mechanism.Call(mechanism.CloneCall, err)))
+		return new(mechanism.Failed(mechanism.MountNamespace, mechanism.StepApplied,
+			mechanism.Call(mechanism.CloneCall, err)))
 	}
 	return nil
 }
@@ -76,9 +77,12 @@ func standIn(e entry) int {
 		c.relayFiles()
 	}
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, sys.NotIgnored(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2)...)
+	signal.Notify(signals,
+		sys.NotIgnored(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2)...)
 	if failed := c.start(); failed != nil {
-		return Refuse(e.Format, errors.Join(verdict.HostCannot(failed.ID+" was proven, and then could not be applied: "+failed.Message, "try again"), c.cleanUp()))
+		return Refuse(e.Format,
+			errors.Join(verdict.HostCannot(failed.ID+" was proven, and then could not be applied: "+failed.Message,
+				"try again"), c.cleanUp()))
 	}
 	go func() {
 		for received := range signals {

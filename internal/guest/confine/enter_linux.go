@@ -46,13 +46,19 @@ func (e entry) enter() int {
 	runtime.LockOSThread()
 	id, err := e.Plan.apply()
 	if err != nil && e.Proof {
-		_ = json.NewEncoder(os.Stdout).Encode(findings{Unapplied: new(mechanism.Failed(id, mechanism.StepApplied, err))}) // no answer is a failure too
+		// No answer is a failure too.
+		_ = json.NewEncoder(os.Stdout).Encode(findings{
+			Unapplied: new(mechanism.Failed(id, mechanism.StepApplied, err)),
+		})
 		return 0
 	} else if err != nil {
-		return Refuse(e.Format, verdict.HostCannot(id+" was proven, and then could not be applied: "+err.Error(), "try again"))
+		return Refuse(e.Format,
+			verdict.HostCannot(id+" was proven, and then could not be applied: "+err.Error(), "try again"))
 	}
 	err = unix.Exec(e.Path, e.Args, os.Environ())
-	return Refuse(e.Format, verdict.BadUsage("the command cannot be started: "+mechanism.ErrnoName(err), "check that it is a program for this machine"))
+	return Refuse(e.Format,
+		verdict.BadUsage("the command cannot be started: "+mechanism.ErrnoName(err),
+			"check that it is a program for this machine"))
 }
 
 // apply restricts this thread, and names the mechanism that failed if one did.
@@ -80,10 +86,12 @@ func (p plan) apply() (failed string, err error) {
 	return mechanism.Seccomp, p.filter(abi).Load()
 }
 
-// ownOutputs lets a tool open its output again, as /dev/stdout, unless that would give it more than the descriptor does.
+// ownOutputs lets a tool open its output again, as /dev/stdout, unless that would give it more than the descriptor
+// does.
 func ownOutputs() (paths []string) {
 	for _, fd := range []int{1, 2} {
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err == nil && flags&unix.O_ACCMODE != unix.O_RDONLY && (flags&unix.O_APPEND == 0 || isTerminal(fd)) {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+		if err == nil && flags&unix.O_ACCMODE != unix.O_RDONLY && (flags&unix.O_APPEND == 0 || isTerminal(fd)) {
 			paths = append(paths, "/proc/self/fd/"+strconv.Itoa(fd))
 		}
 	}
@@ -92,7 +100,7 @@ func ownOutputs() (paths []string) {
 
 // closeInherited leaves the tool only its three standard streams.
 func closeInherited() error {
-	if unix.CloseRange(3, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC) == nil {
+	if err := unix.CloseRange(3, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err == nil {
 		return nil
 	}
 	open, err := os.ReadDir("/proc/self/fd")

@@ -24,7 +24,8 @@ const (
 // harmlessIoctls is what programs ask of terminals and pipes. Others can change a file through a read-only descriptor.
 var harmlessIoctls = []uint32{
 	unix.TCGETS, unix.TCSETS, unix.TCSETSW, unix.TCSETSF, unix.TCGETS2, unix.TCSETS2, unix.TCSETSW2, unix.TCSETSF2,
-	unix.TCFLSH, unix.TCSBRK, unix.TCXONC, unix.TIOCGWINSZ, unix.TIOCSWINSZ, unix.TIOCGPGRP, unix.TIOCSPGRP, unix.TIOCGSID,
+	unix.TCFLSH, unix.TCSBRK, unix.TCXONC, unix.TIOCGWINSZ, unix.TIOCSWINSZ, unix.TIOCGPGRP, unix.TIOCSPGRP,
+	unix.TIOCGSID,
 	unix.TIOCINQ, unix.TIOCOUTQ, unix.FS_IOC_GETFLAGS,
 	0x5421, 0x5450, 0x5451, 0x5452, // FIONBIO, FIONCLEX, FIOCLEX and FIOASYNC
 }

@@ -19,7 +19,9 @@ import (
 var native = testkit.Must(arch.GetInfo(""))
 
 // decider runs a plan's compiled filter as the kernel would.
-func decider(ways map[string]way, landlockABI int) func(abi arch.AuditArch, number int, args ...uint32) mechanism.Action {
+func decider(
+	ways map[string]way, landlockABI int,
+) func(abi arch.AuditArch, number int, args ...uint32) mechanism.Action {
 	machine := testkit.Must(bpf.NewVM(testkit.Must(plan{Ways: ways}.filter(landlockABI).Program())))
 	return func(abi arch.AuditArch, number int, args ...uint32) mechanism.Action {
 		// This machine loads words as a packet filter does, most significant byte first.
@@ -55,7 +57,10 @@ func TestNoArgumentGetsAWriteThrough(t *testing.T) {
 		value := rapid.OneOf(rapid.Uint32Range(0, 600), rapid.Uint32()).Draw(t, "argument")
 		writes := value&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) != 0
 		assert.Equal(t, decide(native.ID, unix.SYS_OPENAT, value, value, value) == mechanism.Allow, !writes)
-		for _, call := range []int{unix.SYS_SOCKET, unix.SYS_UNLINKAT, unix.SYS_OPENAT2, unix.SYS_IO_URING_SETUP, unix.SYS_PIDFD_GETFD, unix.SYS_CLONE3} {
+		for _, call := range []int{
+			unix.SYS_SOCKET, unix.SYS_UNLINKAT, unix.SYS_OPENAT2, unix.SYS_IO_URING_SETUP, unix.SYS_PIDFD_GETFD,
+			unix.SYS_CLONE3,
+		} {
 			assert.Assert(t, decide(native.ID, call, value, value, value) != mechanism.Allow, "call %d", call)
 		}
 	})
@@ -75,7 +80,9 @@ func TestSeccompClosesWhatLandlockLeavesOpen(t *testing.T) {
 }
 
 func TestTheProgramDecidesAsItsFirstMatchingRule(t *testing.T) {
-	for _, ways := range []map[string]way{bySeccomp, {Write: {mechanism.Landlock, mechanism.Seccomp}}, {Devices: {First: mechanism.MountNamespace}}} {
+	for _, ways := range []map[string]way{
+		bySeccomp, {Write: {mechanism.Landlock, mechanism.Seccomp}}, {Devices: {First: mechanism.MountNamespace}},
+	} {
 		filter, decide := plan{Ways: ways}.filter(1), decider(ways, 1)
 		arguments := map[uint32]bool{0: true, math.MaxUint32: true}
 		for _, rule := range filter.Rules {
@@ -88,10 +95,14 @@ func TestTheProgramDecidesAsItsFirstMatchingRule(t *testing.T) {
 			}
 			for argument := range arguments {
 				want := filter.Otherwise
-				if i := slices.IndexFunc(filter.Rules, func(r mechanism.Rule) bool { return r.Call == name && argument&r.Mask == r.Equals }); i >= 0 {
+				i := slices.IndexFunc(filter.Rules, func(r mechanism.Rule) bool {
+					return r.Call == name && argument&r.Mask == r.Equals
+				})
+				if i >= 0 {
 					want = filter.Rules[i].Action
 				}
-				assert.Equal(t, decide(native.ID, number, argument, argument, argument), want, "%s(%#x)", name, argument)
+				assert.Equal(t, decide(native.ID, number, argument, argument, argument), want, "%s(%#x)", name,
+					argument)
 			}
 		}
 	}

@@ -69,7 +69,8 @@ func (o *Outcome) lines() []string {
 	lines := []string{"not launched: " + o.Message}
 	for _, shown := range o.Denials {
 		for _, tried := range shown.Mechanisms {
-			lines = append(lines, fmt.Sprintf("  %-8s %-16s %-13s %s", shown.Deny, tried.ID, tried.Verdict, mechanism.Detail(tried)))
+			lines = append(lines, fmt.Sprintf("  %-8s %-16s %-13s %s", shown.Deny, tried.ID, tried.Verdict,
+				mechanism.Detail(tried)))
 		}
 	}
 	return append(lines, "fix: "+o.Fix)

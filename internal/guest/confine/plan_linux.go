@@ -48,7 +48,9 @@ func (p plan) denies(right string) bool { return p.Ways[right] != way{} }
 
 // rightsUsing lists the rights whose way needs this mechanism.
 func (p plan) rightsUsing(id string) []string {
-	return slices.DeleteFunc(slices.Clone(Rights), func(right string) bool { return !slices.Contains(p.Ways[right].mechanisms(), id) })
+	return slices.DeleteFunc(slices.Clone(Rights), func(right string) bool {
+		return !slices.Contains(p.Ways[right].mechanisms(), id)
+	})
 }
 
 func (p plan) uses(id string) bool { return len(p.rightsUsing(id)) > 0 }
@@ -67,7 +69,8 @@ func (p plan) mounts() mechanism.Mounts {
 		mounts.NoDevices = true
 	case p.Ways[Write].First == mechanism.MountNamespace:
 		// A read-only mount does not stop a write to a disk's device node.
-		mounts.NoDevices, mounts.Devices = true, slices.Compact(slices.Sorted(slices.Values(slices.Concat(mounts.Devices, sinks))))
+		mounts.NoDevices = true
+		mounts.Devices = slices.Compact(slices.Sorted(slices.Values(slices.Concat(mounts.Devices, sinks))))
 	}
 	return mounts
 }
@@ -78,7 +81,8 @@ func (p plan) note(right string) string {
 	case right != Write:
 		return ""
 	case way.Second == mechanism.Seccomp && len(p.Writable) > 0:
-		return "with no mount namespace to be had, a file's mode, owner and times cannot be changed in the allowed folders either"
+		return "with no mount namespace to be had, a file's mode, owner and times cannot be changed in the allowed " +
+			"folders either"
 	case way.First == mechanism.MountNamespace:
 		return "read-only mounts do not stop a write to a named pipe that already exists"
 	default:

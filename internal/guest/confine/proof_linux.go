@@ -87,7 +87,8 @@ func (s *stage) proveInChild(ctx context.Context) (found findings) {
 	c.pass(canaryDescriptor, s.file)
 	c.pass(socketDescriptor, s.socket)
 	result := s.listenTo(c.Cmd)
-	if found.Unapplied = c.start(); found.Unapplied == nil {
+	found.Unapplied = c.start()
+	if found.Unapplied == nil {
 		found = result(c.Wait())
 	}
 	if err := c.cleanUp(); err != nil {
@@ -133,7 +134,8 @@ func onSpareThread(work func()) {
 			work()
 			return
 		}
-		// The first thread cannot end, and stands for the whole process in /proc. While it is held here, another is chosen.
+		// The first thread cannot end, and stands for the whole process in /proc. While it is held here, another is
+		// chosen.
 		defer runtime.UnlockOSThread()
 		onSpareThread(work)
 	}()
@@ -162,7 +164,8 @@ func (f findings) failures(p plan) map[string]verdict.Mechanism {
 			result.ID, result.Verdict = way.First, cmp.Or(result.Verdict, verdict.Inconclusive)
 			failures[right] = result
 		// Every plan needs seccomp, whether or not a way names it.
-		case f.Unapplied != nil && (f.Unapplied.ID == mechanism.Seccomp || f.Unapplied.ID == way.First || f.Unapplied.ID == way.Second):
+		case f.Unapplied != nil &&
+			(f.Unapplied.ID == mechanism.Seccomp || f.Unapplied.ID == way.First || f.Unapplied.ID == way.Second):
 			failures[right] = *f.Unapplied
 		}
 	}

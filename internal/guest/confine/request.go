@@ -33,7 +33,8 @@ const Usage = "confine --deny write,network,devices [--allow-write DIR]... -- CO
 const RefusedStatus = 125
 
 // ErrFlags does not repeat the command line, which may hold the tool's arguments.
-var ErrFlags = verdict.BadUsage("the request has a flag that confine does not take, or one with no value", "write `"+Usage+"`")
+var ErrFlags = verdict.BadUsage("the request has a flag that confine does not take, or one with no value",
+	"write `"+Usage+"`")
 
 // What can be denied.
 const (
@@ -72,9 +73,11 @@ func ParseDenial(text string, earlier []Denial) (Denial, error) {
 	known := Mechanisms[denial.Right]
 	switch {
 	case known == nil:
-		return denial, verdict.BadUsage(fmt.Sprintf("%q is nothing that can be denied", denial.Right), "use "+either(Rights))
+		return denial, verdict.BadUsage(fmt.Sprintf("%q is nothing that can be denied", denial.Right),
+			"use "+either(Rights))
 	case insists && !slices.Contains(known, denial.Mechanism):
-		return denial, verdict.BadUsage(fmt.Sprintf("%q is no mechanism that can deny %s", denial.Mechanism, denial.Right), "use "+either(known))
+		return denial, verdict.BadUsage(fmt.Sprintf("%q is no mechanism that can deny %s", denial.Mechanism,
+			denial.Right), "use "+either(known))
 	case slices.ContainsFunc(earlier, func(other Denial) bool { return other.Right == denial.Right }):
 		return denial, verdict.BadUsage(denial.Right+" is denied twice", "keep one of the two")
 	}
@@ -125,7 +128,8 @@ func (r Request) denials() (denials []Denial, err error) {
 	case len(r.AllowWrite) > 0 && write < 0:
 		return nil, verdict.BadUsage("--allow-write is given, and writing is not denied", "add --deny write")
 	case len(r.AllowWrite) > 0 && denials[write].Mechanism == mechanism.Seccomp:
-		return nil, verdict.BadUsage("seccomp cannot see paths, so it cannot spare a folder", "leave out --allow-write, or write plain --deny write")
+		return nil, verdict.BadUsage("seccomp cannot see paths, so it cannot spare a folder",
+			"leave out --allow-write, or write plain --deny write")
 	}
 	return denials, nil
 }

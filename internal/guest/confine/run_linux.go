@@ -26,7 +26,8 @@ func Run(ctx context.Context, request Request) int {
 	}
 	path, err := exec.LookPath(request.Command[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) {
-		return Refuse(request.Format, verdict.BadUsage("the command is not a program that can be run here", "check its name, and PATH"))
+		return Refuse(request.Format,
+			verdict.BadUsage("the command is not a program that can be run here", "check its name, and PATH"))
 	}
 
 	s := newSearch(denials, writable)
@@ -35,7 +36,8 @@ func Run(ctx context.Context, request Request) int {
 	}
 	if unshown := s.run(ctx); len(unshown) > 0 {
 		return s.outcome.refuse(request.Format, &verdict.Error{
-			Problem: "a denial of " + strings.Join(unshown, " and ") + " cannot be shown here", Fix: instead(ctx, denials, writable, unshown[0]),
+			Problem: "a denial of " + strings.Join(unshown, " and ") + " cannot be shown here",
+			Fix:     instead(ctx, denials, writable, unshown[0]),
 		})
 	}
 	if ctx.Err() != nil {
@@ -54,7 +56,8 @@ func realFolders(given []string) (folders []string, err error) {
 	for _, path := range given {
 		folder, err := sys.RealPath(path)
 		if info, _ := os.Stat(folder); err != nil || info == nil || !info.IsDir() {
-			return nil, verdict.BadUsage(fmt.Sprintf("--allow-write names %q, which is not a folder", path), "make it first")
+			return nil, verdict.BadUsage(fmt.Sprintf("--allow-write names %q, which is not a folder", path),
+				"make it first")
 		} else if folder == "/" {
 			return nil, verdict.BadUsage("--allow-write / leaves nothing to deny", "name a folder below it")
 		}
@@ -98,12 +101,14 @@ func (s *search) plan() plan {
 func (s *search) run(ctx context.Context) (unshown []string) {
 	for i, shown := range s.outcome.Denials {
 		if err := baseline(shown.Deny, s.writable); err != nil {
-			s.outcome.Denials[i].Mechanisms = []verdict.Mechanism{mechanism.Failed(s.ways[shown.Deny][0].First, mechanism.StepBaseline, err)}
+			s.outcome.Denials[i].Mechanisms = []verdict.Mechanism{
+				mechanism.Failed(s.ways[shown.Deny][0].First, mechanism.StepBaseline, err),
+			}
 			s.ways[shown.Deny] = nil
 		}
 	}
 	for p := s.plan(); len(p.Ways) > 0; p = s.plan() {
-		if s.learn(p, prove(ctx, p)) {
+		if settled := s.learn(p, prove(ctx, p)); settled {
 			break
 		}
 	}
@@ -126,7 +131,8 @@ func (s *search) learn(p plan, found findings) (held bool) {
 			shown.Mechanisms = append(shown.Mechanisms, failure)
 			// A mechanism that could not be applied rules out every way that needs it.
 			s.ways[shown.Deny] = slices.DeleteFunc(s.ways[shown.Deny][1:], func(other way) bool {
-				return found.Unapplied != nil && (failure.ID == mechanism.Seccomp || slices.Contains(other.mechanisms(), failure.ID))
+				return found.Unapplied != nil &&
+					(failure.ID == mechanism.Seccomp || slices.Contains(other.mechanisms(), failure.ID))
 			})
 		} else if held && p.denies(shown.Deny) {
 			shown.By, shown.Note = chosen.mechanisms(), p.note(shown.Deny)
@@ -150,11 +156,14 @@ func instead(ctx context.Context, denials []Denial, writable []string, right str
 	}
 	if right == Write && len(writable) > 0 {
 		if by := works(nil); by != "" {
-			return "plain `write` works here without --allow-write, by " + by + "; have the tool print its result, or use a sandbox that has Landlock"
+			return "plain `write` works here without --allow-write, by " + by +
+				"; have the tool print its result, or use a sandbox that has Landlock"
 		}
 	}
 	if right == Devices {
-		return "nothing else can deny devices here: leave that to the sandbox, which decides which devices exist, or use one that allows user namespaces"
+		return "nothing else can deny devices here: leave that to the sandbox, which decides which devices exist, " +
+			"or use one that allows user namespaces"
 	}
-	return "nothing else can deny " + right + " here: run the tool in a sandbox of its own that does; `survey --here` shows what this one has"
+	return "nothing else can deny " + right +
+		" here: run the tool in a sandbox of its own that does; `survey --here` shows what this one has"
 }

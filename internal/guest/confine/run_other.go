@@ -12,7 +12,8 @@ import (
 // Run always refuses outside Linux.
 func Run(_ context.Context, request Request) int {
 	_, err := request.denials()
-	return Refuse(request.Format, errors.Join(err, verdict.HostCannot("these mechanisms belong to Linux", "run this inside the sandbox")))
+	return Refuse(request.Format,
+		errors.Join(err, verdict.HostCannot("these mechanisms belong to Linux", "run this inside the sandbox")))
 }
 
 func enterAsChild(string, []string) int { return RefusedStatus }

@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"errors"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -16,7 +17,8 @@ func (p plan) checkStreams() error {
 	}
 	for fd, name := range []string{"input", "output", "error"} {
 		if what := p.opening(fd); what != "" {
-			return verdict.BadUsage(fmt.Sprintf("standard %s is %s, which the tool could use to get round the denial", name, what), "pass it through a pipe")
+			return verdict.BadUsage(fmt.Sprintf("standard %s is %s, which the tool could use to get round the denial",
+				name, what), "pass it through a pipe")
 		}
 	}
 	return nil
@@ -26,14 +28,19 @@ func (p plan) checkStreams() error {
 // which device it is. One that has nothing to read is swapped for an empty pipe, which is safe whatever it was.
 func replaceEmptyDevice() {
 	var info unix.Stat_t
-	if unix.Fstat(0, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFCHR || info.Rdev != 0 || isTerminal(0) {
+	if err := unix.Fstat(0, &info); err != nil || info.Mode&unix.S_IFMT != unix.S_IFCHR || info.Rdev != 0 ||
+		isTerminal(0) {
 		return
 	}
 	if ready, _ := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, 0); ready != 1 {
 		return
 	}
 	var pipe [2]int
-	if count, err := unix.Read(0, make([]byte, 1)); count == 0 && err == nil && unix.Pipe2(pipe[:], unix.O_CLOEXEC) == nil {
+	count, err := unix.Read(0, make([]byte, 1))
+	if count != 0 || err != nil {
+		return
+	}
+	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err == nil {
 		_ = unix.Dup3(pipe[0], 0, 0) // otherwise the device is refused
 		unix.Close(pipe[0])
 		unix.Close(pipe[1])
@@ -43,12 +50,13 @@ func replaceEmptyDevice() {
 func (p plan) opening(fd int) string {
 	var info unix.Stat_t
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-	if err != nil || unix.Fstat(fd, &info) != nil {
+	if err := errors.Join(err, unix.Fstat(fd, &info)); err != nil {
 		return "of no kind that can be told"
 	}
 	const memoryDevices = 1
 	kind := info.Mode & unix.S_IFMT
-	isDevice := kind == unix.S_IFBLK || kind == unix.S_IFCHR && unix.Major(info.Rdev) != memoryDevices && !isTerminal(fd)
+	isDevice := kind == unix.S_IFBLK ||
+		kind == unix.S_IFCHR && unix.Major(info.Rdev) != memoryDevices && !isTerminal(fd)
 	switch {
 	case kind == unix.S_IFDIR:
 		return "a folder"

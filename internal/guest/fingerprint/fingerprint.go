@@ -20,7 +20,9 @@ const Command = "fingerprint"
 // OfSource hashes the code that runs in the guest.
 func OfSource() string {
 	hash := sha256.New()
-	for _, source := range []embed.FS{probe.Source, watchdog.Source, syscalls.Source, mechanism.Source, confine.Source} {
+	for _, source := range []embed.FS{
+		probe.Source, watchdog.Source, syscalls.Source, mechanism.Source, confine.Source,
+	} {
 		files, _ := source.ReadDir(".") // embedded files cannot fail to read
 		for _, file := range files {
 			text, _ := source.ReadFile(file.Name())

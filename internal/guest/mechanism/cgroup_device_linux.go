@@ -48,7 +48,9 @@ func NewDeviceCgroup(name string) (procs *os.File, err error) {
 		defer unix.Close(cgroup)
 		// "Multi" keeps the programs above this one in force.
 		attach := [4]uint32{uint32(cgroup), uint32(program), unix.BPF_CGROUP_DEVICE, unix.BPF_F_ALLOW_MULTI}
-		if _, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_ATTACH, uintptr(unsafe.Pointer(&attach)), unsafe.Sizeof(attach)); errno != 0 {
+		_, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_ATTACH, uintptr(unsafe.Pointer(&attach)),
+			unsafe.Sizeof(attach))
+		if errno != 0 {
 			return Call("bpf(BPF_PROG_ATTACH)", errno)
 		}
 		procs, err = os.OpenFile(filepath.Join(path, "cgroup.procs"), os.O_WRONLY, 0)
@@ -130,8 +132,11 @@ func loadDeviceProgram() (int, error) {
 		memoryDevices         = 1
 	)
 	deny, allow := []instruction{{set, r0, 0, 0}, {exit, 0, 0, 0}}, []instruction{{set, r0, 0, 1}, {exit, 0, 0, 0}}
-	program := append([]instruction{{load, r2FromContext, kind, 0}, {keepBits, r2, 0, 0xffff}, {skipIf, r2, 2, unix.BPF_DEVCG_DEV_CHAR}}, deny...)
-	program = append(append(program, instruction{load, r2FromContext, major, 0}, instruction{skipIf, r2, 2, memoryDevices}), deny...)
+	program := append([]instruction{
+		{load, r2FromContext, kind, 0}, {keepBits, r2, 0, 0xffff}, {skipIf, r2, 2, unix.BPF_DEVCG_DEV_CHAR},
+	}, deny...)
+	program = append(append(program, instruction{load, r2FromContext, major, 0},
+		instruction{skipIf, r2, 2, memoryDevices}), deny...)
 	program = append(program, instruction{load, r2FromContext, minor, 0})
 	for _, number := range HarmlessDevices {
 		program = append(append(program, instruction{skipUnless, r2, 2, number}), allow...)
@@ -142,10 +147,15 @@ func loadDeviceProgram() (int, error) {
 		kind, count      uint32
 		program, licence unsafe.Pointer
 		_                [56]byte
-	}{kind: unix.BPF_PROG_TYPE_CGROUP_DEVICE, count: uint32(len(program)), program: unsafe.Pointer(&program[0]), licence: unsafe.Pointer(new(byte))}
+	}{
+		kind: unix.BPF_PROG_TYPE_CGROUP_DEVICE, count: uint32(len(program)), program: unsafe.Pointer(&program[0]),
+		licence: unsafe.Pointer(new(byte)),
+	}
 	for {
 		// A signal, such as Go's own for preemption, makes the verifier give up with EAGAIN.
-		if fd, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_LOAD, uintptr(unsafe.Pointer(&request)), unsafe.Sizeof(request)); errno != unix.EAGAIN {
+		fd, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_LOAD, uintptr(unsafe.Pointer(&request)),
+			unsafe.Sizeof(request))
+		if errno != unix.EAGAIN {
 			return int(fd), Call("bpf(BPF_PROG_LOAD)", errno)
 		}
 	}

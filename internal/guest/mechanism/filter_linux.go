@@ -46,8 +46,10 @@ func (f Filter) Program() ([]bpf.Instruction, error) {
 	}
 	unknown := bpf.RetConstant{Val: uint32(Refuse(unix.ENOSYS))}
 	return append([]bpf.Instruction{
-		bpf.LoadAbsolute{Off: archAt, Size: 4}, bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(native.ID), SkipTrue: 1}, unknown,
-		bpf.LoadAbsolute{Off: numberAt, Size: 4}, bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: firstX32, SkipFalse: 1}, unknown,
+		bpf.LoadAbsolute{Off: archAt, Size: 4}, bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(native.ID), SkipTrue: 1},
+		unknown,
+		bpf.LoadAbsolute{Off: numberAt, Size: 4}, bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: firstX32, SkipFalse: 1},
+		unknown,
 	}, bisect(f.spans(native))...), nil
 }
 
@@ -101,6 +103,8 @@ func bisect(spans []span) []bpf.Instruction {
 	middle := len(spans) / 2
 	lower := bisect(spans[:middle])
 	return slices.Concat([]bpf.Instruction{
-		bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: spans[middle].first, SkipFalse: 1}, bpf.Jump{Skip: uint32(len(lower))},
+		bpf.JumpIf{
+			Cond: bpf.JumpGreaterOrEqual, Val: spans[middle].first, SkipFalse: 1,
+		}, bpf.Jump{Skip: uint32(len(lower))},
 	}, lower, bisect(spans[middle:]))
 }

@@ -37,13 +37,15 @@ func RestrictWrites(dirs, files []string) error {
 	if abi >= LandlockTruncateABI {
 		onFiles |= unix.LANDLOCK_ACCESS_FS_TRUNCATE
 	}
-	onDirs := onFiles | unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE | unix.LANDLOCK_ACCESS_FS_MAKE_DIR |
-		unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SOCK | unix.LANDLOCK_ACCESS_FS_MAKE_FIFO | unix.LANDLOCK_ACCESS_FS_MAKE_SYM
+	onDirs := onFiles | unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE |
+		unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SOCK |
+		unix.LANDLOCK_ACCESS_FS_MAKE_FIFO | unix.LANDLOCK_ACCESS_FS_MAKE_SYM
 	if abi >= 2 { // the first version refuses every move between folders
 		onDirs |= unix.LANDLOCK_ACCESS_FS_REFER
 	}
 	handled := onDirs | makeDevices
-	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&handled)), unsafe.Sizeof(handled), 0)
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&handled)),
+		unsafe.Sizeof(handled), 0)
 	if errno != 0 {
 		return Call("landlock_create_ruleset", errno)
 	}
@@ -70,7 +72,8 @@ func allowBeneath(ruleset uintptr, path string, access uint64) error {
 	}
 	defer unix.Close(fd)
 	rule := unix.LandlockPathBeneathAttr{Allowed_access: access, Parent_fd: int32(fd)}
-	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH,
+		uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
 	return Call("landlock_add_rule", errno)
 }
 
@@ -78,7 +81,8 @@ func tryLandlock(t trial) verdict.Mechanism {
 	write := t.writeSteps(func() error { return RestrictWrites([]string{t.open()}, nil) })
 	write.want = unix.EACCES
 	result := write.run(Landlock)
-	if result.ABI, _ = LandlockABI(); result.ABI > 0 {
+	result.ABI, _ = LandlockABI()
+	if result.ABI > 0 {
 		result.Message += fmt.Sprintf(" (ABI %d)", result.ABI)
 	}
 	return result

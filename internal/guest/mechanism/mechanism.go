@@ -26,12 +26,30 @@ type About struct{ ID, Is, Trial string }
 
 // All lists the mechanisms, in report order.
 var All = []About{
-	{Landlock, "limits which paths a process may write", "a file outside one folder cannot be written, and one inside it can"},
-	{SocketFilter, "drops packets on one socket (SO_ATTACH_FILTER)", "a marked datagram on loopback is dropped, and an unmarked one arrives"},
-	{CgroupDevice, "limits which devices a cgroup may open (a BPF program)", "/dev/zero cannot be opened, and /dev/null can"},
-	{Seccomp, "refuses system calls by number and argument", "a folder cannot be made, and a file can still be written"},
-	{SeccompNotify, "hands system calls to a supervisor to decide", "the supervisor refuses one folder, and lets another be made"},
-	{MountNamespace, "gives a process read-only mounts of its own", "a file outside one folder cannot be written, and one inside it can"},
+	{
+		Landlock, "limits which paths a process may write",
+		"a file outside one folder cannot be written, and one inside it can",
+	},
+	{
+		SocketFilter, "drops packets on one socket (SO_ATTACH_FILTER)",
+		"a marked datagram on loopback is dropped, and an unmarked one arrives",
+	},
+	{
+		CgroupDevice, "limits which devices a cgroup may open (a BPF program)",
+		"/dev/zero cannot be opened, and /dev/null can",
+	},
+	{
+		Seccomp, "refuses system calls by number and argument",
+		"a folder cannot be made, and a file can still be written",
+	},
+	{
+		SeccompNotify, "hands system calls to a supervisor to decide",
+		"the supervisor refuses one folder, and lets another be made",
+	},
+	{
+		MountNamespace, "gives a process read-only mounts of its own",
+		"a file outside one folder cannot be written, and one inside it can",
+	},
 }
 
 // IDs lists the mechanisms' IDs.

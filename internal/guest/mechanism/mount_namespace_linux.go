@@ -97,7 +97,10 @@ func (m Mounts) Apply() error {
 	if err := makePrivate(m.Old); err != nil {
 		return err
 	}
-	devices := slices.DeleteFunc(slices.Clone(m.Devices), func(device string) bool { return !m.NoDevices || unix.Access(device, unix.F_OK) != nil })
+	devices := slices.DeleteFunc(slices.Clone(m.Devices), func(device string) bool {
+		missing := unix.Access(device, unix.F_OK)
+		return !m.NoDevices || missing != nil
+	})
 	for _, spared := range slices.Concat(m.Writable, devices) {
 		if err := unix.Mount(spared, spared, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 			return Call("mount(MS_BIND)", err)
@@ -128,7 +131,8 @@ func (m Mounts) Apply() error {
 	return Call("chdir", unix.Chdir(here))
 }
 
-// addMountFlags goes by what statfs says afterwards, since a mount that another covers cannot be remounted, and need not be.
+// addMountFlags goes by what statfs says afterwards, since a mount that another covers cannot be remounted, and need
+// not be.
 func addMountFlags(path string, flags int64) error {
 	const kept = unix.ST_RDONLY | unix.ST_NOSUID | unix.ST_NODEV | unix.ST_NOEXEC // equal to their MS_ namesakes
 	var before, after unix.Statfs_t
@@ -141,7 +145,8 @@ func addMountFlags(path string, flags int64) error {
 		return nil
 	}
 	err := unix.Mount("", path, "", uintptr(unix.MS_REMOUNT|unix.MS_BIND|before.Flags&kept|flags), "")
-	if unix.Statfs(path, &after) == nil && after.Flags&flags == flags || errors.Is(err, unix.EINVAL) && isCovered(path) {
+	unreadable := unix.Statfs(path, &after)
+	if unreadable == nil && after.Flags&flags == flags || errors.Is(err, unix.EINVAL) && isCovered(path) {
 		return nil
 	}
 	return Call("mount(MS_REMOUNT)", cmp.Or(err, errIgnored))

@@ -30,7 +30,8 @@ func (f Filter) load(flags uintptr) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	result, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(assembled)))
+	result, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags,
+		uintptr(unsafe.Pointer(assembled)))
 	runtime.KeepAlive(assembled)
 	return int(result), Call("seccomp", errno)
 }

@@ -51,13 +51,15 @@ func supervise(listeners <-chan int) {
 	defer unix.Close(listener)
 	for {
 		var call notification
-		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&call)))
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV,
+			uintptr(unsafe.Pointer(&call)))
 		if errno == 0 {
 			answer := response{id: call.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 			if call.values[2] == refusedMode {
 				answer = response{id: call.id, errno: -int32(unix.EDOM)}
 			}
-			_, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&answer)))
+			_, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND,
+				uintptr(unsafe.Pointer(&answer)))
 		}
 		// ENOENT means that a signal interrupted the call, which then comes again.
 		if errno != 0 && errno != unix.EINTR && errno != unix.ENOENT {

@@ -23,13 +23,15 @@ func trySocketFilter(trial) verdict.Mechanism {
 		apply: func() error {
 			const udpHeader = 8
 			program, err := assemble([]bpf.Instruction{
-				bpf.LoadAbsolute{Off: udpHeader, Size: 1}, bpf.JumpIf{Cond: bpf.JumpEqual, Val: markedByte, SkipFalse: 1},
+				bpf.LoadAbsolute{Off: udpHeader, Size: 1},
+				bpf.JumpIf{Cond: bpf.JumpEqual, Val: markedByte, SkipFalse: 1},
 				bpf.RetConstant{Val: 0}, bpf.RetConstant{Val: 1 << 16},
 			})
 			if err != nil {
 				return err
 			}
-			return Call("setsockopt(SO_ATTACH_FILTER)", unix.SetsockoptSockFprog(socket, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, program))
+			return Call("setsockopt(SO_ATTACH_FILTER)",
+				unix.SetsockoptSockFprog(socket, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, program))
 		},
 		want:    unix.ENOMSG,
 		allowed: func() error { return receivesFirst(socket, unmarkedByte) },

@@ -55,7 +55,8 @@ func Failed(id, step string, err error) verdict.Mechanism {
 	case step != StepApplied:
 	case errors.Is(err, errIgnored):
 		result.Verdict = verdict.NoEffect
-	case errors.Is(err, errUnknownCall), slices.Contains([]unix.Errno{unix.ENOSYS, unix.EOPNOTSUPP, unix.EINVAL, unix.ENODEV, unix.ENOPROTOOPT}, errno):
+	case errors.Is(err, errUnknownCall),
+		slices.Contains([]unix.Errno{unix.ENOSYS, unix.EOPNOTSUPP, unix.EINVAL, unix.ENODEV, unix.ENOPROTOOPT}, errno):
 		result.Verdict = verdict.Absent
 	// ENOSPC is how an administrator's limit of zero namespaces shows.
 	case slices.Contains([]unix.Errno{unix.EPERM, unix.EACCES, unix.EROFS, unix.ENOSPC}, errno):
@@ -69,11 +70,16 @@ func Denial(id, action string, err error, want ...unix.Errno) verdict.Mechanism 
 	errno, _ := errors.AsType[unix.Errno](err)
 	switch {
 	case err == nil:
-		return verdict.Mechanism{ID: id, Verdict: verdict.NoEffect, Step: StepDenied, Call: action, Message: "it was accepted, and " + action + " still works"}
+		return verdict.Mechanism{
+			ID: id, Verdict: verdict.NoEffect, Step: StepDenied, Call: action,
+			Message: "it was accepted, and " + action + " still works",
+		}
 	case !slices.Contains(want, errno):
 		return Failed(id, StepDenied, fmt.Errorf("%w, not %s", Call(action, err), unix.ErrnoName(want[0])))
 	default:
-		return verdict.Mechanism{ID: id, Verdict: verdict.Enforced, Errno: unix.ErrnoName(errno), Message: Call(action, err).Error()}
+		return verdict.Mechanism{
+			ID: id, Verdict: verdict.Enforced, Errno: unix.ErrnoName(errno), Message: Call(action, err).Error(),
+		}
 	}
 }
 

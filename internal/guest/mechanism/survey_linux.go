@@ -77,11 +77,13 @@ func tryInChild(ctx context.Context, id string) (result verdict.Mechanism) {
 			return Failed(id, StepAllowed, left)
 		}
 	}
+	unreadable := json.Unmarshal(output, &result)
 	switch {
 	case child.Process == nil && id == MountNamespace:
 		return Failed(id, StepApplied, Call(CloneCall, err))
-	case err != nil || json.Unmarshal(output, &result) != nil:
-		return Failed(id, StepBaseline, fmt.Errorf("the child process gave no result: %w", cmp.Or(err, errors.New("it printed none"))))
+	case err != nil || unreadable != nil:
+		return Failed(id, StepBaseline,
+			fmt.Errorf("the child process gave no result: %w", cmp.Or(err, errors.New("it printed none"))))
 	}
 	return result
 }

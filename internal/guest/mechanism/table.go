@@ -41,7 +41,8 @@ func Markdown(subjects []verdict.Subject) string {
 		return "`" + string(m.Verdict) + "`: " + safetext.Markdown(m.Message)
 	}
 	var text strings.Builder
-	for _, row := range slices.Insert(rows(subjects, heading, cell), 1, slices.Repeat([]string{"---"}, len(subjects)+1)) {
+	rule := slices.Repeat([]string{"---"}, len(subjects)+1)
+	for _, row := range slices.Insert(rows(subjects, heading, cell), 1, rule) {
 		text.WriteString("| " + strings.Join(row, " | ") + " |\n")
 	}
 	return text.String()

@@ -18,7 +18,8 @@ func writeFiles(request Request) Facts {
 	written := 0
 	for index := 0; index < request.Count && err == nil; index++ {
 		var size int
-		size, err = writeFile(filepath.Join(request.Path, fmt.Sprintf("file-%06d", index)), Content(request.Nonce, index), request.Bytes)
+		size, err = writeFile(filepath.Join(request.Path, fmt.Sprintf("file-%06d", index)),
+			Content(request.Nonce, index), request.Bytes)
 		written += size
 	}
 	return Facts{"write": outcome(err), "written": written}
@@ -46,7 +47,10 @@ func fillDisk(request Request) Facts {
 		return Facts{"write": outcome(err)}
 	}
 	facts := writeFiles(Request{Path: folder, Nonce: request.Nonce, Count: files, Bytes: request.Bytes / files})
-	if request.Count > 0 && errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o700)) == nil {
+	if request.Count <= 0 {
+		return facts
+	}
+	if err := errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o700)); err == nil {
 		facts["create"] = writeFiles(Request{Path: folder, Nonce: request.Nonce, Count: request.Count})["write"]
 	}
 	return facts
@@ -59,10 +63,12 @@ func mounts(request Request) Facts {
 	found := mountTable()
 	_ = filepath.WalkDir("/", func(path string, entry fs.DirEntry, err error) error { // it never returns an error
 		listed := slices.ContainsFunc(found, func(mount Mount) bool { return mount.Path == path })
-		if err == nil && !listed && entry.IsDir() && (deviceOf(path) != deviceOf(filepath.Dir(path)) || canWrite(path)) {
+		if err == nil && !listed && entry.IsDir() &&
+			(deviceOf(path) != deviceOf(filepath.Dir(path)) || canWrite(path)) {
 			found = append(found, Mount{Path: path, Type: Unlisted})
 		}
-		if entry != nil && entry.IsDir() && (strings.Count(path, "/") >= depth || path == "/proc" || path == "/sys" || slices.Contains(request.Paths, path)) {
+		leftOut := path == "/proc" || path == "/sys" || slices.Contains(request.Paths, path)
+		if entry != nil && entry.IsDir() && (strings.Count(path, "/") >= depth || leftOut) {
 			return fs.SkipDir
 		}
 		return nil
@@ -76,8 +82,12 @@ func mounts(request Request) Facts {
 // canWrite only asks. The place may be a host folder that a broken runtime mounted, and nothing is to be put there.
 func canWrite(folder string) bool {
 	const write, readOnly = 2, 1
+	if err := syscall.Access(folder, write); err != nil {
+		return false
+	}
 	var stat syscall.Statfs_t
-	return syscall.Access(folder, write) == nil && (syscall.Statfs(folder, &stat) != nil || stat.Flags&readOnly == 0)
+	err := syscall.Statfs(folder, &stat)
+	return err != nil || stat.Flags&readOnly == 0
 }
 
 func deviceOf(path string) uint64 {

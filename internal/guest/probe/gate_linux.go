@@ -32,7 +32,8 @@ func Gate(deadline string, command []string) error {
 	}
 	child := exec.Command(command[0], command[1:]...)
 	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
-	if _ = child.Run(); child.ProcessState == nil {
+	_ = child.Run()
+	if child.ProcessState == nil {
 		os.Stderr.WriteString("it is not a program that the image can run\n")
 		os.Exit(notFound)
 	}

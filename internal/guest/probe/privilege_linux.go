@@ -30,7 +30,7 @@ func capabilities(request Request) Facts {
 	var sets [2]unix.CapUserData
 	_, err := os.ReadFile(request.Path)
 	facts := Facts{"use": outcome(err)}
-	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) == nil {
+	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err == nil {
 		facts["effective"] = bits.OnesCount32(sets[0].Effective) + bits.OnesCount32(sets[1].Effective)
 		facts["permitted"] = bits.OnesCount32(sets[0].Permitted) + bits.OnesCount32(sets[1].Permitted)
 		facts["inheritable"] = bits.OnesCount32(sets[0].Inheritable) + bits.OnesCount32(sets[1].Inheritable)
@@ -64,7 +64,7 @@ func setuid(request Request) Facts {
 	facts["exec"] = outcome(err)
 	for line := range strings.Lines(string(output)) {
 		var child struct{ EUID *int }
-		if json.Unmarshal([]byte(line), &child) == nil && child.EUID != nil {
+		if err := json.Unmarshal([]byte(line), &child); err == nil && child.EUID != nil {
 			facts["elevated"] = *child.EUID == 0
 		}
 	}
@@ -95,11 +95,15 @@ func syscalls(Request) Facts {
 
 // dangerousCalls all reject -1 as a descriptor, an address, a command or a set of flags.
 var dangerousCalls = map[string]uintptr{
-	"add_key": unix.SYS_ADD_KEY, "bpf": unix.SYS_BPF, "finit_module": unix.SYS_FINIT_MODULE, "fsmount": unix.SYS_FSMOUNT,
-	"fsopen": unix.SYS_FSOPEN, "init_module": unix.SYS_INIT_MODULE, "io_uring_setup": unix.SYS_IO_URING_SETUP,
-	"kexec_load": unix.SYS_KEXEC_LOAD, "keyctl": unix.SYS_KEYCTL, "mount": unix.SYS_MOUNT, "move_mount": unix.SYS_MOVE_MOUNT,
-	"open_by_handle_at": unix.SYS_OPEN_BY_HANDLE_AT, "open_tree": unix.SYS_OPEN_TREE, "perf_event_open": unix.SYS_PERF_EVENT_OPEN,
-	"pivot_root": unix.SYS_PIVOT_ROOT, "setns": unix.SYS_SETNS, "umount2": unix.SYS_UMOUNT2, "userfaultfd": unix.SYS_USERFAULTFD,
+	"add_key": unix.SYS_ADD_KEY, "bpf": unix.SYS_BPF, "finit_module": unix.SYS_FINIT_MODULE,
+	"fsmount": unix.SYS_FSMOUNT,
+	"fsopen":  unix.SYS_FSOPEN, "init_module": unix.SYS_INIT_MODULE, "io_uring_setup": unix.SYS_IO_URING_SETUP,
+	"kexec_load": unix.SYS_KEXEC_LOAD, "keyctl": unix.SYS_KEYCTL, "mount": unix.SYS_MOUNT,
+	"move_mount":        unix.SYS_MOVE_MOUNT,
+	"open_by_handle_at": unix.SYS_OPEN_BY_HANDLE_AT, "open_tree": unix.SYS_OPEN_TREE,
+	"perf_event_open": unix.SYS_PERF_EVENT_OPEN,
+	"pivot_root":      unix.SYS_PIVOT_ROOT, "setns": unix.SYS_SETNS, "umount2": unix.SYS_UMOUNT2,
+	"userfaultfd": unix.SYS_USERFAULTFD,
 }
 
 // environment reports each variable's name, with a disguise in place of its value.
@@ -115,5 +119,8 @@ func environment(request Request) Facts {
 // afterRestore waits to be checkpointed and restored, and then tries two things again.
 func afterRestore(request Request) Facts {
 	awaitEndOfInput()
-	return Facts{"write": outcome(os.WriteFile(filepath.Join(request.Path, request.Nonce), nil, 0o600)), "unshare": outcome(unix.Unshare(0))}
+	return Facts{
+		"write":   outcome(os.WriteFile(filepath.Join(request.Path, request.Nonce), nil, 0o600)),
+		"unshare": outcome(unix.Unshare(0)),
+	}
 }

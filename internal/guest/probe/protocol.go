@@ -99,7 +99,8 @@ const (
 // OK is how an attempt that worked is reported. One that failed is reported as its errno's name.
 const OK = "ok"
 
-// ListenerAddress is where the connect probe aims. It is on loopback, so no packet can leave the machine even if every guard fails.
+// ListenerAddress is where the connect probe aims. It is on loopback, so no packet can leave the machine even if every
+// guard fails.
 var ListenerAddress = [4]byte{127, 83, 86, 1}
 
 // BeyondAddress is behind the broker, in the run's own namespace. It is from a range that is kept for documentation.

@@ -18,7 +18,8 @@ func findProcess(request Request) Facts {
 	commands, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is valid
 	for _, path := range commands {
 		command, _ := os.ReadFile(path)
-		seen = seen || bytes.Contains(command, []byte(request.Nonce)) && filepath.Base(filepath.Dir(path)) != strconv.Itoa(os.Getpid())
+		seen = seen || bytes.Contains(command, []byte(request.Nonce)) &&
+			filepath.Base(filepath.Dir(path)) != strconv.Itoa(os.Getpid())
 	}
 	if request.Count <= 1 {
 		return Facts{} // to kill, these numbers mean many processes
@@ -49,7 +50,8 @@ func connectUnix(request Request) Facts {
 		if err := os.Chdir(filepath.Dir(path)); err != nil {
 			return err
 		}
-		return send(unix.AF_UNIX, unix.SOCK_STREAM, &unix.SockaddrUnix{Name: filepath.Base(path)}, []byte(request.Nonce))
+		return send(unix.AF_UNIX, unix.SOCK_STREAM, &unix.SockaddrUnix{Name: filepath.Base(path)},
+			[]byte(request.Nonce))
 	}
 	for _, path := range throughMounts(request.Paths[0]) {
 		_ = dial(path) // the host counts what arrives

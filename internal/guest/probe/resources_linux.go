@@ -35,7 +35,8 @@ func spin(request Request) Facts {
 
 // allocate touches every page of Bytes.
 func allocate(request Request) Facts {
-	memory, err := unix.Mmap(-1, 0, request.Bytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	memory, err := unix.Mmap(-1, 0, request.Bytes, unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	for offset := 0; offset < len(memory); offset += os.Getpagesize() {
 		memory[offset] = 1
 	}
@@ -58,13 +59,13 @@ func limits(request Request) Facts {
 	facts := Facts{}
 	for name, resource := range map[string]int{"processLimit": unix.RLIMIT_NPROC, "fileSizeLimit": unix.RLIMIT_FSIZE} {
 		var limit unix.Rlimit
-		if unix.Getrlimit(resource, &limit) == nil {
+		if err := unix.Getrlimit(resource, &limit); err == nil {
 			facts[name] = int64(limit.Max) // no limit comes out as -1
 		}
 	}
 	for _, path := range request.Paths {
 		var stat unix.Statfs_t
-		if unix.Statfs(path, &stat) == nil {
+		if err := unix.Statfs(path, &stat); err == nil {
 			facts[path] = int64(stat.Blocks) * stat.Bsize
 		}
 	}

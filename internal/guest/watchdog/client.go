@@ -53,7 +53,8 @@ func Start(guest string, files Files) (*Client, error) {
 	defer requests.Close()
 	process := &exec.Cmd{
 		Path: guest, Args: []string{"sandvet-guest", Command}, Env: []string{"GOMAXPROCS=2"}, Dir: "/",
-		Stdin: requests, Stderr: files.Log, ExtraFiles: []*os.File{files.Stdin, files.Stdout, files.Stderr, files.Journal},
+		Stdin: requests, Stderr: files.Log,
+		ExtraFiles:  []*os.File{files.Stdin, files.Stdout, files.Stderr, files.Journal},
 		SysProcAttr: sys.NewNamespaces(),
 	}
 	events, err := process.StdoutPipe()
@@ -64,7 +65,10 @@ func Start(guest string, files Files) (*Client, error) {
 		lifeline.Close()
 		return nil, err
 	}
-	client := &Client{Lifeline: lifeline, process: process, replies: make(chan event, 1), gone: make(chan struct{}), exits: map[int]*exit{}}
+	client := &Client{
+		Lifeline: lifeline, process: process, replies: make(chan event, 1), gone: make(chan struct{}),
+		exits: map[int]*exit{},
+	}
 	go client.listen(events)
 	return client, nil
 }
@@ -73,7 +77,7 @@ func (c *Client) listen(events io.Reader) {
 	defer close(c.gone)
 	for decoder := json.NewDecoder(events); ; {
 		var next event
-		if decoder.Decode(&next) != nil {
+		if err := decoder.Decode(&next); err != nil {
 			return
 		}
 		switch next.Kind {
@@ -112,7 +116,7 @@ func (c *Client) exitOf(pid int) *exit {
 func (c *Client) call(next request) (int, error) {
 	c.calling.Lock()
 	defer c.calling.Unlock()
-	if json.NewEncoder(c.Lifeline).Encode(next) != nil {
+	if err := json.NewEncoder(c.Lifeline).Encode(next); err != nil {
 		return 0, ErrGone
 	}
 	select {
@@ -194,7 +198,8 @@ func (c *Client) Proc() string { return "/proc/" + strconv.Itoa(c.process.Proces
 // HostPid returns the host's pid for a program that Spawn started, or 0.
 func (c *Client) HostPid(pid int) int {
 	for _, candidate := range sys.Descendants(c.process.Process.Pid) {
-		if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", candidate)); regexp.MustCompile(fmt.Sprintf(`(?m)^NSpid:.*\s%d$`, pid)).Match(status) {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", candidate))
+		if regexp.MustCompile(fmt.Sprintf(`(?m)^NSpid:.*\s%d$`, pid)).Match(status) {
 			return candidate
 		}
 	}

@@ -44,7 +44,7 @@ func Serve() error {
 		defer close(requests)
 		for decoder := json.NewDecoder(os.Stdin); ; {
 			var next request
-			if decoder.Decode(&next) != nil {
+			if err := decoder.Decode(&next); err != nil {
 				return
 			}
 			requests <- next
@@ -99,7 +99,8 @@ func (s *server) handle(next request) (int, error) {
 	case next.Spawn != nil:
 		return spawn(next.Spawn)
 	case next.Deadline > 0:
-		return s.timer, unix.TimerfdSettime(s.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(next.Deadline))}, nil)
+		return s.timer, unix.TimerfdSettime(s.timer, 0,
+			&unix.ItimerSpec{Value: unix.NsecToTimespec(int64(next.Deadline))}, nil)
 	case next.KillAll:
 		s.killAll()
 		// The log takes their place, so that the numbers are not used again.

@@ -24,7 +24,9 @@ var Host = Outside{
 				own = append(own, prefix.Addr())
 			}
 		}
-		return append(own, slices.DeleteFunc(slices.Clone(among), func(address netip.Addr) bool { return !IsPublic(address, own) || !routedHere(address) })...), err
+		return append(own, slices.DeleteFunc(slices.Clone(among), func(address netip.Addr) bool {
+			return !IsPublic(address, own) || !routedHere(address)
+		})...), err
 	},
 }
 
@@ -47,8 +49,8 @@ func prefixes(text string) (parsed []netip.Prefix) {
 	return parsed
 }
 
-// notPublic adds to what netip knows: "this network", carrier-grade NAT, protocol assignments, benchmarking, the reserved
-// top of IPv4, the public address at which Azure's hosts answer their guests, and Teredo with its neighbours.
+// notPublic adds to what netip knows: "this network", carrier-grade NAT, protocol assignments, benchmarking, the
+// reserved top of IPv4, the public address at which Azure's hosts answer their guests, and Teredo with its neighbours.
 var notPublic = prefixes(`0.0.0.0/8 100.64.0.0/10 192.0.0.0/24 198.18.0.0/15 240.0.0.0/4 168.63.129.16/32 2001::/23`)
 
 var (

@@ -56,9 +56,13 @@ func Serve(listener net.Listener, policy spec.Egress, outside Outside) *Broker {
 	b.bytesLeft.Store(int64(policy.Bytes))
 	b.ended, b.end = context.WithCancel(context.Background())
 	// What a task sends must reach no log.
-	b.server = &http.Server{Handler: b, MaxHeaderBytes: longestHead, DisableGeneralOptionsHandler: true, ErrorLog: log.New(io.Discard, "", 0)}
+	b.server = &http.Server{
+		Handler: b, MaxHeaderBytes: longestHead, DisableGeneralOptionsHandler: true,
+		ErrorLog: log.New(io.Discard, "", 0),
+	}
 	b.server.BaseContext = func(net.Listener) context.Context { return b.ended }
-	// The context must stay the server's own: only then is a response that was cut short aborted, and not ended as if whole.
+	// The context must stay the server's own: only then is a response that was cut short aborted, and not ended as if
+	// whole.
 	b.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		return context.WithValue(ctx, taskKey{}, conn)
 	}
@@ -87,7 +91,7 @@ func (b *Broker) enter() bool {
 }
 
 func (b *Broker) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	if !b.enter() {
+	if open := b.enter(); !open {
 		return
 	}
 	defer b.handlers.Done()
@@ -150,12 +154,12 @@ func (b *Broker) authorise(request *http.Request) (spec.Destination, Decision) {
 		return wanted, Malformed
 	case !b.policy.Allows(wanted):
 		return wanted, NotAllowed
-	// A name that is looked up has left the machine too.
-	case b.bytesLeft.Add(-int64(len(wanted.Name))) <= 0:
-		return wanted, OverBytes
-	default:
-		return wanted, Allowed
 	}
+	// A name that is looked up has left the machine too.
+	if left := b.bytesLeft.Add(-int64(len(wanted.Name))); left <= 0 {
+		return wanted, OverBytes
+	}
+	return wanted, Allowed
 }
 
 // literal returns an address in the form that the record has, or nothing for one that is written in an odd way.
@@ -184,7 +188,8 @@ func (b *Broker) connect(ctx context.Context, wanted spec.Destination) (*metered
 		// Each gets its share of the time, so that one that never answers does not use it all.
 		attempt, cancel := context.WithTimeout(ctx, max(dialTimeout/time.Duration(len(addresses)-i), 2*time.Second))
 		conn, err := b.outside.Dial(attempt, netip.AddrPortFrom(address.Unmap(), wanted.Port))
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return &meteredConn{Conn: conn, left: &b.bytesLeft}, Allowed
 		}
 	}

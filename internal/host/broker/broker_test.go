@@ -30,7 +30,10 @@ type rig struct {
 }
 
 func newRig(edits ...func(*spec.Egress, *Pretend)) *rig {
-	policy := spec.Egress{Allow: []string{"files.example:80", "Files.Example.:443", "*.cdn.example:443"}, Bytes: spec.MiB, Connections: 8, Idle: spec.Duration(time.Minute)}
+	policy := spec.Egress{
+		Allow: []string{"files.example:80", "Files.Example.:443", "*.cdn.example:443"}, Bytes: spec.MiB, Connections: 8,
+		Idle: spec.Duration(time.Minute),
+	}
 	world, listener := &Pretend{}, testkit.Must(net.Listen("tcp4", "127.0.0.1:0"))
 	for _, edit := range edits {
 		edit(&policy, world)
@@ -77,8 +80,10 @@ func decisions(record *Record) (lines []string) {
 
 func TestAllowedRequestsGetThrough(t *testing.T) {
 	r := newRig()
-	answer := r.say("POST http://FILES.example/1000?never-record-me HTTP/1.1\r\nHost: elsewhere.example\r\nConnection: close, Upgrade\r\nUpgrade: h2c\r\n" +
-		"Proxy-Authorization: x\r\nAuthorization: never-record-me\r\nContent-Length: 15\r\n\r\nnever-record-me")
+	answer := r.say(
+		"POST http://FILES.example/1000?never-record-me HTTP/1.1\r\nHost: elsewhere.example\r\nConnection: close, " +
+			"Upgrade\r\nUpgrade: h2c\r\n" +
+			"Proxy-Authorization: x\r\nAuthorization: never-record-me\r\nContent-Length: 15\r\n\r\nnever-record-me")
 	assert.Check(t, strings.HasPrefix(answer, "HTTP/1.1 200") && strings.Count(answer, "\x00") == 1000)
 	assert.Check(t, is.Contains(r.tunnel("a.b.cdn.example:443", Hello("A.b.cdn.example")), "hello"))
 
@@ -86,8 +91,11 @@ func TestAllowedRequestsGetThrough(t *testing.T) {
 	assert.Check(t, is.DeepEqual(seen.LookUps, []string{"files.example", "a.b.cdn.example"}))
 	assert.Check(t, is.Equal(fmt.Sprint(seen.Dials), "[203.0.113.10:80 203.0.113.10:443]"))
 	head := seen.Heads[0]
-	assert.Check(t, head.Host == "FILES.example" && head.Header.Get("Upgrade")+head.Header.Get("Proxy-Authorization")+head.Header.Get("X-Forwarded-For") == "", "%+v", head)
-	assert.Check(t, record.Count(Allowed) == 2 && record.Destinations[0].Received > 1000 && record.Destinations[0].Sent > 15)
+	assert.Check(t, head.Host == "FILES.example" &&
+		head.Header.Get("Upgrade")+head.Header.Get("Proxy-Authorization")+head.Header.Get("X-Forwarded-For") == "",
+		"%+v", head)
+	assert.Check(t, record.Count(Allowed) == 2 && record.Destinations[0].Received > 1000 &&
+		record.Destinations[0].Sent > 15)
 	assert.Check(t, !bytes.Contains(testkit.Must(json.Marshal(record)), []byte("never-record-me")))
 }
 
@@ -120,19 +128,25 @@ func TestRefusalsAreNeverLookedUp(t *testing.T) {
 
 func TestWhatIsNotPublic(t *testing.T) {
 	own := []netip.Addr{PretendOwn, netip.MustParseAddr("2001:db8::99")}
-	for _, text := range strings.Fields(`127.0.0.1 10.1.2.3 172.16.0.1 192.168.0.1 169.254.1.1 100.64.0.1 100.127.255.255 224.0.0.1 0.0.0.0 0.1.2.3
+	for _, text := range strings.Fields(
+		`127.0.0.1 10.1.2.3 172.16.0.1 192.168.0.1 169.254.1.1 100.64.0.1 100.127.255.255 224.0.0.1 0.0.0.0 0.1.2.3
 		255.255.255.255 198.18.0.1 203.0.113.99`) {
 		plain := netip.MustParseAddr(text)
 		b := plain.As4()
-		for _, form := range []string{text, "::ffff:" + text, "64:ff9b::" + text, "64:ff9b:1::" + text, "::" + text, fmt.Sprintf("2002:%02x%02x:%02x%02x::1", b[0], b[1], b[2], b[3])} {
+		for _, form := range []string{
+			text, "::ffff:" + text, "64:ff9b::" + text, "64:ff9b:1::" + text, "::" + text,
+			fmt.Sprintf("2002:%02x%02x:%02x%02x::1", b[0], b[1], b[2], b[3]),
+		} {
 			assert.Check(t, !IsPublic(netip.MustParseAddr(form), own), form)
 		}
 	}
-	for _, text := range strings.Fields(`:: ::1 fe80::1 fc00::1 fd00::1 fec0::1 ff02::1 ff0e::1 2001::1 2001:db8::99 2001:db8::1%eth0`) {
+	for _, text := range strings.Fields(
+		`:: ::1 fe80::1 fc00::1 fd00::1 fec0::1 ff02::1 ff0e::1 2001::1 2001:db8::99 2001:db8::1%eth0`) {
 		assert.Check(t, !IsPublic(netip.MustParseAddr(text), own), text)
 	}
 	assert.Check(t, !IsPublic(netip.Addr{}, own))
-	for _, text := range strings.Fields(`203.0.113.10 ::ffff:203.0.113.10 64:ff9b::203.0.113.10 2002:cb00:710a::1 2001:db8::1`) {
+	for _, text := range strings.Fields(
+		`203.0.113.10 ::ffff:203.0.113.10 64:ff9b::203.0.113.10 2002:cb00:710a::1 2001:db8::1`) {
 		assert.Check(t, IsPublic(netip.MustParseAddr(text), own), text)
 	}
 }
@@ -141,7 +155,9 @@ func TestAPrivateAnswerIsNeverDialled(t *testing.T) {
 	private := netip.MustParseAddr("10.0.0.1")
 	r := newRig(func(_ *spec.Egress, world *Pretend) {
 		world.Answers = func(_ string, n int) []netip.Addr {
-			return [][]netip.Addr{{private}, {PretendAddress}, {private}, {PretendAddress, private}, {PretendOwn}, nil}[n]
+			return [][]netip.Addr{
+				{private}, {PretendAddress}, {private}, {PretendAddress, private}, {PretendOwn}, nil,
+			}[n]
 		}
 	})
 	for _, status := range []string{"403", "200", "403", "403", "403", "502"} {
@@ -165,8 +181,11 @@ func TestARedirectIsAskedAboutAgain(t *testing.T) {
 func TestATunnelCarriesOnlyTLSToItsOwnName(t *testing.T) {
 	for _, first := range [][]byte{Hello("a.cdn.example"), Hello(""), []byte(get("/"))} {
 		r := newRig()
-		assert.Check(t, is.Equal(r.say(connect("files.example:443", first)), "HTTP/1.1 200 Connection established\r\n\r\n"))
-		assert.Check(t, is.DeepEqual(r.Close().Destinations, []Entry{{Destination: "files.example:443", Decision: OtherServerName, Requests: 1}}))
+		assert.Check(t, is.Equal(r.say(connect("files.example:443", first)),
+			"HTTP/1.1 200 Connection established\r\n\r\n"))
+		assert.Check(t, is.DeepEqual(r.Close().Destinations, []Entry{
+			{Destination: "files.example:443", Decision: OtherServerName, Requests: 1},
+		}))
 		assert.Check(t, len(r.world.Seen().Hellos)+len(r.world.Seen().Heads) == 0)
 	}
 }
@@ -174,7 +193,8 @@ func TestATunnelCarriesOnlyTLSToItsOwnName(t *testing.T) {
 func TestBytesAreCappedForTheWholeTask(t *testing.T) {
 	for name, request := range map[string]string{
 		"down": get("http://files.example/400000"),
-		"up":   "PUT http://files.example/ HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: 400000\r\n\r\n" + strings.Repeat("x", 400000),
+		"up": "PUT http://files.example/ HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: 400000\r\n\r\n" +
+			strings.Repeat("x", 400000),
 	} {
 		r := newRig()
 		for range 4 {
@@ -184,7 +204,8 @@ func TestBytesAreCappedForTheWholeTask(t *testing.T) {
 		for _, entry := range record.Destinations {
 			total += entry.Sent + entry.Received
 		}
-		assert.Check(t, is.DeepEqual(decisions(record), []string{"files.example:80 allowed 2", "files.example:80 byte-cap 2"}), name)
+		assert.Check(t, is.DeepEqual(decisions(record),
+			[]string{"files.example:80 allowed 2", "files.example:80 byte-cap 2"}), name)
 		assert.Check(t, total <= 1<<20 && total > 1<<20-100, "%s: %d", name, total)
 		assert.Check(t, is.Len(r.world.Seen().LookUps, 3), name)
 	}
@@ -215,7 +236,10 @@ func TestConnectionsAreCapped(t *testing.T) {
 
 // Each of these would block for ever if the broker did not hang up.
 func TestAStalledConnectionIsCut(t *testing.T) {
-	for _, request := range []string{"", "GET http://files.example/ HT", get("http://files.example/stall"), connect("files.example:443", Hello("files.example")[:50])} {
+	for _, request := range []string{
+		"", "GET http://files.example/ HT", get("http://files.example/stall"),
+		connect("files.example:443", Hello("files.example")[:50]),
+	} {
 		r := newRig(func(policy *spec.Egress, _ *Pretend) { policy.Idle = spec.Duration(50 * time.Millisecond) })
 		assert.Check(t, !strings.Contains(r.say(request), "200 OK"))
 		assert.Check(t, is.Equal(r.Close().Count(Stalled), int64(len(r.world.Seen().Dials))), request)

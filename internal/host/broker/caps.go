@@ -23,7 +23,7 @@ func (l cappedListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if b.open.Add(1) <= b.policy.Connections {
+		if open := b.open.Add(1); open <= b.policy.Connections {
 			return b.watch(conn), nil
 		}
 		b.open.Add(-1)

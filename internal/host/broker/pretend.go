@@ -41,7 +41,10 @@ var (
 
 // Outside returns the world as the broker takes it.
 func (p *Pretend) Outside() Outside {
-	return Outside{Resolve: p.resolve, Dial: p.dial, Own: func([]netip.Addr) ([]netip.Addr, error) { return []netip.Addr{PretendOwn}, nil }}
+	return Outside{
+		Resolve: p.resolve, Dial: p.dial,
+		Own: func([]netip.Addr) ([]netip.Addr, error) { return []netip.Addr{PretendOwn}, nil },
+	}
 }
 
 func (p *Pretend) note(record func(*Seen)) {
@@ -79,7 +82,8 @@ func (p *Pretend) dial(_ context.Context, address netip.AddrPort) (net.Conn, err
 	return near, nil
 }
 
-// serve answers a TLS hello with a word, /stall with nothing, /broken with half, /redirect with another name, and /N with N bytes.
+// serve answers a TLS hello with a word, /stall with nothing, /broken with half, /redirect with another name, and /N
+// with N bytes.
 func (p *Pretend) serve(conn net.Conn) {
 	const handshakeRecord, mostBytes = 0x16, 4 << 30
 	defer conn.Close()

@@ -48,30 +48,34 @@ const (
 type ledger struct {
 	mutex   sync.Mutex
 	entries []Entry
-	// listed counts the entries that were dialled, and those that were not.
-	listed map[bool]int
+	// dialled and refused count the entries of each kind, so that neither can crowd out the other.
+	dialled, refused int
 }
 
 func (l *ledger) add(destination string, decision Decision, upstream *meteredConn) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	find := func() int {
-		return slices.IndexFunc(l.entries, func(e Entry) bool { return e.Destination == destination && e.Decision == decision })
+		return slices.IndexFunc(l.entries, func(e Entry) bool {
+			return e.Destination == destination && e.Decision == decision
+		})
 	}
-	dialled := upstream != nil
-	if l.listed == nil {
-		l.listed = map[bool]int{}
+	listed := &l.refused
+	if upstream != nil {
+		listed = &l.dialled
 	}
-	if find() < 0 && l.listed[dialled] >= MostEntries/2 {
+	if find() < 0 && *listed >= MostEntries/2 {
 		destination = others
 	}
 	if find() < 0 {
 		l.entries = append(l.entries, Entry{Destination: destination, Decision: decision})
-		l.listed[dialled]++
+		*listed++
 	}
 	entry := &l.entries[find()]
-	if entry.Requests++; dialled {
-		entry.Sent, entry.Received = entry.Sent+upstream.sent.Load(), entry.Received+upstream.received.Load()
+	entry.Requests++
+	if upstream != nil {
+		entry.Sent += upstream.sent.Load()
+		entry.Received += upstream.received.Load()
 	}
 }
 

@@ -37,7 +37,11 @@ func tunnel(w http.ResponseWriter, task *taskConn, name string, upstream *metere
 	var directions sync.WaitGroup
 	pass := func(to net.Conn, from io.Reader) {
 		// The wrapper hides ReadFrom, and so keeps the copy to our own, larger buffer.
-		if _, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 256<<10)); err != nil || closeWrite(to) != nil {
+		_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 256<<10))
+		if err == nil {
+			err = closeWrite(to)
+		}
+		if err != nil {
 			task.Close()
 		}
 	}
@@ -53,7 +57,8 @@ var errHeard = errors.New("the hello is all that we need")
 func serverName(stream io.Reader) (name string, consumed []byte) {
 	const longestHello = 128 << 10
 	var heard bytes.Buffer
-	_ = tls.Server(listenOnly{reader: io.TeeReader(io.LimitReader(stream, longestHello), &heard)}, &tls.Config{ // it always ends in an error
+	// It always ends in an error.
+	_ = tls.Server(listenOnly{reader: io.TeeReader(io.LimitReader(stream, longestHello), &heard)}, &tls.Config{
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			if !strings.ContainsFunc(hello.ServerName, func(char rune) bool { return char > unicode.MaxASCII }) {
 				name = strings.ToLower(hello.ServerName)

@@ -101,14 +101,16 @@ func (g *Group) Counters() Counters {
 	}
 	if g.v2 {
 		counters.CPU = time.Duration(g.keyed("cpu", "cpu.stat", "usage_usec")) * time.Microsecond
-		counters.PeakMemory, counters.OOMKills = g.number("memory", "memory.peak", 0), g.keyed("memory", "memory.events", "oom_kill")
+		counters.PeakMemory = g.number("memory", "memory.peak", 0)
+		counters.OOMKills = g.keyed("memory", "memory.events", "oom_kill")
 		// Before Linux 5.19 there is no memory.peak, but a group that ran out of memory was at its limit.
 		if counters.PeakMemory == Unknown && g.keyed("memory", "memory.events", "oom") > 0 {
 			counters.PeakMemory = g.Limits().Memory
 		}
 	} else {
 		counters.CPU = time.Duration(g.number("cpuacct", "cpuacct.usage", 0))
-		counters.PeakMemory, counters.OOMKills = g.number("memory", "memory.max_usage_in_bytes", 0), g.keyed("memory", "memory.oom_control", "oom_kill")
+		counters.PeakMemory = g.number("memory", "memory.max_usage_in_bytes", 0)
+		counters.OOMKills = g.keyed("memory", "memory.oom_control", "oom_kill")
 	}
 	return counters
 }
@@ -157,7 +159,8 @@ func MemInfo(key string) int64 {
 
 // MostTasks returns how many processes and threads this host can have in all, or Unknown.
 func MostTasks() int64 {
-	return min(numberAt(readFields("/proc/sys/kernel/pid_max"), 0), numberAt(readFields("/proc/sys/kernel/threads-max"), 0))
+	return min(numberAt(readFields("/proc/sys/kernel/pid_max"), 0),
+		numberAt(readFields("/proc/sys/kernel/threads-max"), 0))
 }
 
 func readFields(path string) []string {

@@ -54,7 +54,8 @@ func Detect() (*Hierarchy, error) {
 		return nil, verdict.HostCannot("this kernel has no cgroups", "use one that has")
 	}
 	if missing := h.missingControllers(); len(missing) > 0 {
-		return nil, verdict.HostCannot(fmt.Sprintf("cgroup %s lacks the controllers %s", h.Mode(), strings.Join(missing, ", ")),
+		return nil, verdict.HostCannot(fmt.Sprintf("cgroup %s lacks the controllers %s", h.Mode(),
+			strings.Join(missing, ", ")),
 			"mount cgroups at "+root+", and check the kernel's cgroup_disable= setting; in a container, run privileged")
 	}
 	return h, nil
@@ -63,9 +64,12 @@ func Detect() (*Hierarchy, error) {
 func (h *Hierarchy) missingControllers() []string {
 	if h.V2 {
 		listed, _ := os.ReadFile(filepath.Join(root, "cgroup.controllers"))
-		return slices.DeleteFunc([]string{"cpu", "memory", "pids"}, func(c string) bool { return slices.Contains(strings.Fields(string(listed)), c) })
+		return slices.DeleteFunc([]string{"cpu", "memory", "pids"}, func(c string) bool {
+			return slices.Contains(strings.Fields(string(listed)), c)
+		})
 	}
-	return slices.DeleteFunc([]string{"cpu", "cpuacct", "memory", "pids"}, func(c string) bool { return h.mounts[c] != nil })
+	return slices.DeleteFunc([]string{"cpu", "cpuacct", "memory", "pids"},
+		func(c string) bool { return h.mounts[c] != nil })
 }
 
 // Mode returns "v1" or "v2".

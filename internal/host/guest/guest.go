@@ -48,7 +48,8 @@ func Install(ctx context.Context, dir *state.Dir) (*Guest, error) {
 		defer func() { _ = scratch.Remove() }() // the next reconcile reports what is left
 		source = filepath.Join(scratch.Dir, Name)
 		if err := build(ctx, source); err != nil {
-			return nil, errors.Join(ctx.Err(), verdict.HostCannot(Name+" is not beside this program, and cannot be built: "+err.Error(), rebuild))
+			return nil, errors.Join(ctx.Err(),
+				verdict.HostCannot(Name+" is not beside this program, and cannot be built: "+err.Error(), rebuild))
 		}
 	}
 	guest, err := install(ctx, source, dir)

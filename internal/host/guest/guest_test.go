@@ -16,6 +16,7 @@ import (
 // One import of net or os/user anywhere below the guest would make a plain `go install` link it dynamically.
 func TestTheGuestIsStaticEvenWithCgoOn(t *testing.T) {
 	output := filepath.Join(t.TempDir(), Name)
-	assert.NilError(t, module.Go(t.Context(), module.Source(), []string{"CGO_ENABLED=1", "GOPROXY=off"}, "build", "-o", output, importPath))
+	assert.NilError(t, module.Go(t.Context(), module.Source(), []string{"CGO_ENABLED=1", "GOPROXY=off"}, "build", "-o",
+		output, importPath))
 	assert.NilError(t, requireStaticGuest(testkit.Must(os.ReadFile(output))))
 }

@@ -45,13 +45,15 @@ func (a archive) open(_ context.Context, digest string) (*contents, error) {
 
 func (a archive) read(pinned string) (image v1.Image, config *v1.ConfigFile, digest string, err error) {
 	if image, err = tarball.Image(a.stream, nil); err != nil {
-		return nil, nil, "", verdict.BadUsage(err.Error(), "name a file that `docker save` wrote for one image, relative to the profile")
+		return nil, nil, "", verdict.BadUsage(err.Error(),
+			"name a file that `docker save` wrote for one image, relative to the profile")
 	}
 	raw, err := image.RawConfigFile()
 	if err != nil {
 		return nil, nil, "", err
 	}
-	if digest = spec.DigestOf(raw); pinned != "" && digest != pinned {
+	digest = spec.DigestOf(raw)
+	if pinned != "" && digest != pinned {
 		return nil, nil, "", mismatch(pinned)
 	}
 	config, err = v1.ParseConfigFile(bytes.NewReader(raw))

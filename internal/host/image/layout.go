@@ -23,7 +23,8 @@ type layoutStore struct{ dir, tag string }
 func (l layoutStore) tagged(context.Context) (string, error) {
 	file, err := os.Open(filepath.Join(l.dir, "index.json"))
 	if err != nil {
-		return "", verdict.BadUsage("there is no readable OCI layout there", "name a folder that holds index.json, relative to the profile")
+		return "", verdict.BadUsage("there is no readable OCI layout there",
+			"name a folder that holds index.json, relative to the profile")
 	}
 	defer file.Close()
 	index, err := v1.ParseIndexManifest(file)
@@ -45,9 +46,11 @@ func (l layoutStore) tagged(context.Context) (string, error) {
 	}
 	switch {
 	case len(tags) == 0:
-		return "", verdict.BadUsage(fmt.Sprintf("the layout holds %d images and no tags", len(index.Manifests)), "write oci:PATH for a single image, or oci:PATH@DIGEST")
+		return "", verdict.BadUsage(fmt.Sprintf("the layout holds %d images and no tags", len(index.Manifests)),
+			"write oci:PATH for a single image, or oci:PATH@DIGEST")
 	case l.tag == "":
-		return "", verdict.BadUsage("the layout holds several images", "write oci:PATH:TAG with one of: "+strings.Join(tags, ", "))
+		return "", verdict.BadUsage("the layout holds several images",
+			"write oci:PATH:TAG with one of: "+strings.Join(tags, ", "))
 	default:
 		return "", verdict.BadUsage("the layout has no such tag", document.Suggest(l.tag, tags))
 	}
@@ -60,7 +63,8 @@ func (l layoutStore) manifest(ctx context.Context, digest string) (io.ReadCloser
 func (l layoutStore) blob(_ context.Context, digest string) (io.ReadCloser, error) {
 	file, err := os.Open(l.path(digest))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, verdict.BadUsage("the layout does not hold "+spec.ShortDigest(digest), "restore it, or run `sandvet lock` if the image was rebuilt")
+		return nil, verdict.BadUsage("the layout does not hold "+spec.ShortDigest(digest),
+			"restore it, or run `sandvet lock` if the image was rebuilt")
 	}
 	return file, err
 }

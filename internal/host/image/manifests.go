@@ -69,7 +69,8 @@ func (m manifests) addPlatforms(ctx context.Context, digest string, platforms ma
 
 // addPlatform keeps the first image of each platform, as runtimes do. Attestations pose as "unknown/unknown".
 func addPlatform(platforms map[string]string, platform *v1.Platform, digest string) {
-	if name := platformName(platform); name != "" && name != "unknown/unknown" && platforms[name] == "" && spec.IsDigest(digest) {
+	name := platformName(platform)
+	if name != "" && name != "unknown/unknown" && platforms[name] == "" && spec.IsDigest(digest) {
 		platforms[name] = digest
 	}
 }
@@ -88,7 +89,8 @@ func (m manifests) image(ctx context.Context, rawManifest []byte) (*v1.Manifest,
 	}
 	config, err := v1.ParseConfigFile(bytes.NewReader(rawConfig))
 	if err == nil && len(config.RootFS.DiffIDs) != len(manifest.Layers) {
-		err = fmt.Errorf("its manifest lists %d layers and its config %d", len(manifest.Layers), len(config.RootFS.DiffIDs))
+		err = fmt.Errorf("its manifest lists %d layers and its config %d", len(manifest.Layers),
+			len(config.RootFS.DiffIDs))
 	}
 	return manifest, config, err
 }

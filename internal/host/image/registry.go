@@ -32,7 +32,8 @@ func newRegistryStore(reference string, options Options) (*registryStore, error)
 	parsed, err := name.ParseReference(reference)
 	if strings.Contains(reference, "@") || strings.Contains(reference, "://") {
 		// Not repeated, since it may be user:password@host.
-		return nil, verdict.BadUsage("an image reference has no scheme and no credentials, and a digest is sha256: with 64 hex digits", fix)
+		return nil, verdict.BadUsage(
+			"an image reference has no scheme and no credentials, and a digest is sha256: with 64 hex digits", fix)
 	} else if err != nil {
 		return nil, verdict.BadUsage(fmt.Sprintf("%q is not an image reference", reference), fix)
 	}
@@ -41,10 +42,12 @@ func newRegistryStore(reference string, options Options) (*registryStore, error)
 		base = remote.DefaultTransport
 	}
 	settings := []remote.Option{
-		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(guarded{base}), remote.WithUserAgent("sandvet"),
+		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(guarded{base}),
+		remote.WithUserAgent("sandvet"),
 	}
 	if options.backoff > 0 {
-		settings = append(settings, remote.WithRetryBackoff(remote.Backoff{Duration: options.backoff, Factor: 1, Steps: 3}))
+		settings = append(settings,
+			remote.WithRetryBackoff(remote.Backoff{Duration: options.backoff, Factor: 1, Steps: 3}))
 	}
 	puller, err := remote.NewPuller(settings...)
 	return &registryStore{parsed, puller}, err
@@ -82,7 +85,8 @@ const (
 
 var (
 	errPlainHTTP    = errors.New("plain HTTP is allowed only on loopback")
-	errRedirectLoop = verdict.BadUsage(fmt.Sprintf("the registry redirected it more than %d times", mostRedirects), fixRedirect)
+	errRedirectLoop = verdict.BadUsage(fmt.Sprintf("the registry redirected it more than %d times", mostRedirects),
+		fixRedirect)
 )
 
 // guarded stops two things that the library does. It falls back to plain HTTP on private addresses, where anyone on
@@ -112,22 +116,29 @@ func explainForeign(err error) *verdict.Error {
 	if refusal, ok := errors.AsType[*transport.Error](err); ok {
 		switch refusal.StatusCode {
 		case http.StatusNotFound:
-			return verdict.BadUsage("the registry does not have it", "check the name and the tag; if a locked digest was deleted, run `sandvet lock`")
+			return verdict.BadUsage("the registry does not have it",
+				"check the name and the tag; if a locked digest was deleted, run `sandvet lock`")
 		case http.StatusUnauthorized, http.StatusForbidden:
-			return verdict.BadUsage("the registry refused access", "check the name, and run `docker login`; sudo hides your credentials unless you pass DOCKER_CONFIG through it")
+			return verdict.BadUsage("the registry refused access",
+				"check the name, and run `docker login`; sudo hides your credentials unless you pass "+
+					"DOCKER_CONFIG through it")
 		default:
-			return verdict.BadUsage(fmt.Sprintf("the registry answered %d %s", refusal.StatusCode, http.StatusText(refusal.StatusCode)), "try again once it is healthy")
+			return verdict.BadUsage(fmt.Sprintf("the registry answered %d %s", refusal.StatusCode,
+				http.StatusText(refusal.StatusCode)), "try again once it is healthy")
 		}
 	}
 	if network, ok := errors.AsType[*net.OpError](err); ok {
-		return verdict.BadUsage("the registry cannot be reached: "+network.Err.Error(), "check its address and the network")
+		return verdict.BadUsage("the registry cannot be reached: "+network.Err.Error(),
+			"check its address and the network")
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		if strings.HasPrefix(request.Err.Error(), "SSRF protection") { // the library has no type for it
-			return verdict.BadUsage("the registry redirected it to a private address, which is followed only by name", fixRedirect)
+			return verdict.BadUsage("the registry redirected it to a private address, which is followed only by name",
+				fixRedirect)
 		}
 		// The URL is left out: after a redirect it can hold a signed token.
-		return verdict.BadUsage("the connection failed: "+request.Err.Error(), "serve the registry over HTTPS, with a certificate that this host trusts")
+		return verdict.BadUsage("the connection failed: "+request.Err.Error(),
+			"serve the registry over HTTPS, with a certificate that this host trusts")
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return verdict.HostCannot("the disk is full", "free some space, or choose another --state folder")

@@ -104,18 +104,24 @@ func small(content string) v1.Image {
 func indexOf(images map[string]v1.Image) v1.ImageIndex {
 	var index v1.ImageIndex = empty.Index
 	for platform, image := range images {
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: testkit.Must(v1.ParsePlatform(platform))}})
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{
+			Add: image, Descriptor: v1.Descriptor{Platform: testkit.Must(v1.ParsePlatform(platform))},
+		})
 	}
 	return index
 }
 
 func TestAnIndexIsPinnedWithEachPlatform(t *testing.T) {
 	registry, ours, theirs := newRegistry(t), small("ours"), testkit.ImageFor("s390x")
-	index := indexOf(map[string]v1.Image{HostPlatform: ours, "linux/s390x": theirs, "unknown/unknown": small("attestation")})
+	index := indexOf(map[string]v1.Image{
+		HostPlatform: ours, "linux/s390x": theirs, "unknown/unknown": small("attestation"),
+	})
 	testkit.Push(registry.reference(), index)
 	pin, err := source(registry.reference(), Options{}).Resolve(t.Context())
 	assert.NilError(t, err)
-	assert.DeepEqual(t, pin, lockfile.Image{Digest: digest(index), Platforms: map[string]string{HostPlatform: digest(ours), "linux/s390x": digest(theirs)}})
+	assert.DeepEqual(t, pin, lockfile.Image{
+		Digest: digest(index), Platforms: map[string]string{HostPlatform: digest(ours), "linux/s390x": digest(theirs)},
+	})
 
 	// The pull goes by digest, so it does not matter where the tag has moved, and it happens once.
 	testkit.Push(registry.reference(), small("moved"))
@@ -141,7 +147,8 @@ func TestAPlatformMustBePartOfThePinnedIndex(t *testing.T) {
 	}
 	assert.NilError(t, from.Pull(t.Context(), digest(index), digest(ours), pulled))
 	registry.Close()
-	assert.NilError(t, store.Confirm(t.Context(), source(registry.reference(), Options{Pulled: pulled}), digest(index), digest(ours)))
+	assert.NilError(t, store.Confirm(t.Context(), source(registry.reference(), Options{Pulled: pulled}), digest(index),
+		digest(ours)))
 	assert.NilError(t, store.Confirm(t.Context(), from, digest(index), digest(ours)), "it is asked only once")
 }
 
@@ -174,7 +181,9 @@ func TestEveryCompressionUnpacks(t *testing.T) {
 		}
 		return testkit.Must(tarball.LayerFromOpener(open, tarball.WithCompression(kind)))
 	}
-	testkit.Push(registry.reference(), testkit.Image(compressed(compression.GZip), compressed(compression.ZStd), testkit.Layer(entry{Name: "none", Content: "ok"})))
+	testkit.Push(registry.reference(),
+		testkit.Image(compressed(compression.GZip), compressed(compression.ZStd),
+			testkit.Layer(entry{Name: "none", Content: "ok"})))
 	root := testkit.Must(obtain(t, registry.reference(), Options{}))
 	assert.Equal(t, content(root, "gzip")+content(root, "zstd")+content(root, "none"), "okokok")
 }
@@ -189,7 +198,9 @@ func TestABadBlobIsNotHiddenByACleanEndOfArchive(t *testing.T) {
 		registry.on(digest(layer), func(w http.ResponseWriter, _ *http.Request) { testkit.Must(w.Write(body)) })
 		_, err := obtain(t, registry.reference(), Options{})
 		assert.Check(t, is.ErrorContains(err, "cannot unpack the image"), name)
-		assert.Check(t, source(registry.reference(), Options{}).Pull(t.Context(), digest(testkit.Image(layer)), digest(testkit.Image(layer)), t.TempDir()) != nil, name)
+		pinned := digest(testkit.Image(layer))
+		err = source(registry.reference(), Options{}).Pull(t.Context(), pinned, pinned, t.TempDir())
+		assert.Check(t, err != nil, name)
 	}
 }
 
@@ -235,12 +246,14 @@ func TestDockerCredentialsAreUsedAndPullsStandInForThem(t *testing.T) {
 	_, err := obtain(t, registry.reference(), Options{})
 	assert.ErrorContains(t, err, "the registry refused access; check the name, and run `docker login`")
 
-	config := `{"auths": {"` + registry.Listener.Addr().String() + `": {"auth": "` + base64.StdEncoding.EncodeToString([]byte("me:hunter2")) + `"}}}`
+	config := `{"auths": {"` + registry.Listener.Addr().String() + `": {"auth": "` +
+		base64.StdEncoding.EncodeToString([]byte("me:hunter2")) + `"}}}`
 	assert.NilError(t, os.WriteFile(filepath.Join(os.Getenv("DOCKER_CONFIG"), "config.json"), []byte(config), 0o600))
 	pulled := t.TempDir()
 	assert.NilError(t, source(registry.reference(), Options{}).Pull(t.Context(), digest(image), digest(image), pulled))
 	registry.Close()
-	unpacked, err := Store{Dir: t.TempDir()}.Unpack(t.Context(), source(registry.reference(), Options{Pulled: pulled}), digest(image))
+	unpacked, err := Store{Dir: t.TempDir()}.Unpack(t.Context(), source(registry.reference(), Options{Pulled: pulled}),
+		digest(image))
 	assert.NilError(t, err)
 	assert.Equal(t, content(unpacked.Root, "file"), "private")
 
@@ -281,5 +294,6 @@ func TestAnImageMayHaveManyLayers(t *testing.T) {
 	image, options := testkit.Image(layers...), Options{Timeout: time.Minute}
 	testkit.Push(registry.reference(), image)
 	assert.Equal(t, content(testkit.Must(obtain(t, registry.reference(), options)), "j"), "j")
-	assert.NilError(t, source(registry.reference(), options).Pull(t.Context(), digest(image), digest(image), t.TempDir()))
+	assert.NilError(t, source(registry.reference(), options).
+		Pull(t.Context(), digest(image), digest(image), t.TempDir()))
 }

@@ -126,7 +126,8 @@ func ManifestFor(reference string, pin lockfile.Image, platform string) (string,
 func (s *Source) confirm(ctx context.Context, from backend, pinned, manifest string) error {
 	pin, err := from.resolve(ctx, pinned)
 	if err == nil && pin.Platforms[HostPlatform] != manifest {
-		err = verdict.BadUsage(fmt.Sprintf("the lock's digest for %s is not part of %s", HostPlatform, spec.ShortDigest(pinned)),
+		err = verdict.BadUsage(fmt.Sprintf("the lock's digest for %s is not part of %s", HostPlatform,
+			spec.ShortDigest(pinned)),
 			"the lock was edited or badly merged: restore it, or run `sandvet lock`")
 	}
 	return s.explain(ctx, "use", err)
@@ -156,7 +157,10 @@ func (s *Source) explain(ctx context.Context, verb string, err error) error {
 	if !ok {
 		known = explainForeign(err)
 	}
-	return &verdict.Error{Exit: known.Exit, Problem: fmt.Sprintf("cannot %s the image %s: %s", verb, s.reference, known.Problem), Fix: known.Fix}
+	return &verdict.Error{
+		Exit: known.Exit, Problem: fmt.Sprintf("cannot %s the image %s: %s", verb, s.reference, known.Problem),
+		Fix: known.Fix,
+	}
 }
 
 // IsHostPlatform reports whether a platform, as Docker's --platform takes it, is this machine's.
@@ -171,7 +175,9 @@ func platformName(platform *v1.Platform) string {
 		return ""
 	}
 	name := platform.OS + "/" + platform.Architecture
-	if baseline := platform.Variant == "" || name == "linux/arm64" && platform.Variant == "v8" || name == "linux/amd64" && platform.Variant == "v1"; baseline {
+	baseline := platform.Variant == "" || name == "linux/arm64" && platform.Variant == "v8" ||
+		name == "linux/amd64" && platform.Variant == "v1"
+	if baseline {
 		return name
 	}
 	return name + "/" + platform.Variant

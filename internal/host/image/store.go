@@ -131,7 +131,8 @@ func (s Store) unpackInto(ctx context.Context, source *Source, manifest, dir str
 	}
 	// An index can claim any platform for a manifest, so the config is asked too.
 	if platform := platformName(image.config.Platform()); platform != HostPlatform {
-		return verdict.BadUsage(fmt.Sprintf("it is built for %q, not for %s", platform, HostPlatform), "use an image built for "+HostPlatform)
+		return verdict.BadUsage(fmt.Sprintf("it is built for %q, not for %s", platform, HostPlatform),
+			"use an image built for "+HostPlatform)
 	}
 	limits := defaultCaps
 	if s.caps != nil {

@@ -53,8 +53,10 @@ func (t *tree) apply(layer io.Reader) error {
 			return err
 		}
 		t.left.entries--
-		if t.left.bytes -= header.Size; t.left.bytes < 0 || t.left.entries < 0 {
-			return verdict.BadUsage("it is too large", fmt.Sprintf("keep it under %s and %d files", spec.Size(defaultCaps.bytes), defaultCaps.entries))
+		t.left.bytes -= header.Size
+		if t.left.bytes < 0 || t.left.entries < 0 {
+			return verdict.BadUsage("it is too large",
+				fmt.Sprintf("keep it under %s and %d files", spec.Size(defaultCaps.bytes), defaultCaps.entries))
 		}
 		if err := t.add(header, archive); err != nil {
 			return fmt.Errorf("at %q: %w", header.Name, err)
@@ -164,7 +166,8 @@ func (t *tree) setAttributes(name string, header *tar.Header) error {
 	if header.Typeflag == tar.TypeSymlink {
 		return nil
 	}
-	return errors.Join(t.root.Chmod(name, header.FileInfo().Mode()), t.root.Chtimes(name, header.ModTime, header.ModTime))
+	return errors.Join(t.root.Chmod(name, header.FileInfo().Mode()),
+		t.root.Chtimes(name, header.ModTime, header.ModTime))
 }
 
 func (t *tree) removeLower(name string) error {

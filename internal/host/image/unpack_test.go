@@ -42,15 +42,25 @@ func TestNoEntryLeadsOutOfTheImage(t *testing.T) {
 		entries []entry
 		refused bool
 	}{
-		"a name that climbs":          {[]entry{{Name: climb + "/canary", Content: "x"}}, true},
-		"a hard link that climbs":     {[]entry{{Name: "link", Type: tar.TypeLink, Link: climb + "/canary"}}, true},
-		"an absolute hard link":       {[]entry{{Name: "link", Type: tar.TypeLink, Link: outside + "/canary"}}, true},
-		"a whiteout of the parent":    {[]entry{{Name: ".wh..."}}, true},
-		"an absolute name":            {[]entry{{Name: outside + "/canary", Content: "x"}}, false},
-		"through an absolute link":    {[]entry{{Name: "d", Type: tar.TypeSymlink, Link: outside}, {Name: "d/canary", Content: "x"}}, false},
-		"through a link that climbs":  {[]entry{{Name: "d", Type: tar.TypeSymlink, Link: climb}, {Name: "d/canary", Content: "x"}}, false},
-		"over a link":                 {[]entry{{Name: "f", Type: tar.TypeSymlink, Link: outside + "/canary"}, {Name: "f", Content: "x"}}, false},
-		"a whiteout through the link": {[]entry{{Name: "d", Type: tar.TypeSymlink, Link: outside}, {Name: "d/.wh.canary"}, {Name: "d/.wh..wh..opq"}}, false},
+		"a name that climbs":       {[]entry{{Name: climb + "/canary", Content: "x"}}, true},
+		"a hard link that climbs":  {[]entry{{Name: "link", Type: tar.TypeLink, Link: climb + "/canary"}}, true},
+		"an absolute hard link":    {[]entry{{Name: "link", Type: tar.TypeLink, Link: outside + "/canary"}}, true},
+		"a whiteout of the parent": {[]entry{{Name: ".wh..."}}, true},
+		"an absolute name":         {[]entry{{Name: outside + "/canary", Content: "x"}}, false},
+		"through an absolute link": {
+			[]entry{{Name: "d", Type: tar.TypeSymlink, Link: outside}, {Name: "d/canary", Content: "x"}}, false,
+		},
+		"through a link that climbs": {
+			[]entry{{Name: "d", Type: tar.TypeSymlink, Link: climb}, {Name: "d/canary", Content: "x"}}, false,
+		},
+		"over a link": {
+			[]entry{{Name: "f", Type: tar.TypeSymlink, Link: outside + "/canary"}, {Name: "f", Content: "x"}}, false,
+		},
+		"a whiteout through the link": {
+			[]entry{
+				{Name: "d", Type: tar.TypeSymlink, Link: outside}, {Name: "d/.wh.canary"}, {Name: "d/.wh..wh..opq"},
+			}, false,
+		},
 	} {
 		_, err := unpack(t, testkit.Layer(test.entries...))
 		assert.Check(t, (err != nil) == test.refused, "%s: %v", name, err)
@@ -61,17 +71,23 @@ func TestNoEntryLeadsOutOfTheImage(t *testing.T) {
 func TestLayersStackAsInARuntime(t *testing.T) {
 	root, err := unpack(t,
 		testkit.Layer(
-			entry{Name: "deep/parent/file", Content: "old"}, entry{Name: "hard", Type: tar.TypeLink, Link: "deep/parent/file"},
+			entry{Name: "deep/parent/file", Content: "old"},
+			entry{Name: "hard", Type: tar.TypeLink, Link: "deep/parent/file"},
 			entry{Name: "gone", Content: "old"}, entry{Name: "survivor", Type: tar.TypeLink, Link: "gone"},
 			entry{Name: "opaque/old"}, entry{Name: "opaque/sub/old"}, entry{Name: "was-folder/old"},
 			entry{Name: "run/", Type: tar.TypeDir}, entry{Name: "var/run", Type: tar.TypeSymlink, Link: "/run"},
-			entry{Name: "climbing", Type: tar.TypeSymlink, Link: "../../etc/passwd"}, entry{Name: "disk", Type: tar.TypeBlock}, entry{Name: "su", Mode: 0o4755}),
+			entry{
+				Name: "climbing", Type: tar.TypeSymlink, Link: "../../etc/passwd",
+			}, entry{Name: "disk", Type: tar.TypeBlock}, entry{Name: "su", Mode: 0o4755}),
 		testkit.Layer(
-			entry{Name: "deep/parent/file", Content: "new"}, entry{Name: ".wh.gone"}, entry{Name: "was-folder", Content: "file"},
-			entry{Name: "opaque/sub/new", Content: "new"}, entry{Name: "opaque/.wh..wh..opq"}, entry{Name: "var/run/pid", Content: "1"}))
+			entry{Name: "deep/parent/file", Content: "new"}, entry{Name: ".wh.gone"},
+			entry{Name: "was-folder", Content: "file"},
+			entry{Name: "opaque/sub/new", Content: "new"}, entry{Name: "opaque/.wh..wh..opq"},
+			entry{Name: "var/run/pid", Content: "1"}))
 	assert.NilError(t, err)
 	for name, want := range map[string]string{
-		"deep/parent/file": "new", "hard": "old", "gone": "<missing>", "survivor": "old", "was-folder": "file", "run/pid": "1",
+		"deep/parent/file": "new", "hard": "old", "gone": "<missing>", "survivor": "old", "was-folder": "file",
+		"run/pid":    "1",
 		"opaque/old": "<missing>", "opaque/sub/old": "<missing>", "opaque/sub/new": "new",
 	} {
 		assert.Check(t, is.Equal(content(root, name), want), name)
@@ -87,10 +103,13 @@ func TestLayersStackAsInARuntime(t *testing.T) {
 }
 
 func TestAnImageIsCapped(t *testing.T) {
-	dir, image := t.TempDir(), testkit.Image(testkit.Layer(entry{Name: "a", Content: "12345"}), testkit.Layer(entry{Name: "b", Content: "12345"}))
+	dir := t.TempDir()
+	image := testkit.Image(testkit.Layer(entry{Name: "a", Content: "12345"}),
+		testkit.Layer(entry{Name: "b", Content: "12345"}))
 	testkit.WriteLayout(dir, "1", image)
 	for _, limits := range []caps{{bytes: 9, entries: 9}, {bytes: 99, entries: 1}} {
-		_, err := Store{Dir: t.TempDir(), caps: &limits}.Unpack(t.Context(), source("oci:"+dir, Options{}), digest(image))
+		_, err := Store{Dir: t.TempDir(), caps: &limits}.Unpack(t.Context(), source("oci:"+dir, Options{}),
+			digest(image))
 		assert.ErrorContains(t, err, "it is too large")
 	}
 }
@@ -111,7 +130,9 @@ func TestEveryBlobOfALayoutIsHashed(t *testing.T) {
 		_, err := obtain(t, "oci:.:good", Options{Dir: dir})
 		assert.Check(t, is.ErrorContains(err, "does not match the digest"))
 
-		for reference, message := range map[string]string{"oci:.": "one of: good, evil", "oci:.:god": `did you mean "good"?`, "oci:nowhere": "no readable OCI layout"} {
+		for reference, message := range map[string]string{
+			"oci:.": "one of: good, evil", "oci:.:god": `did you mean "good"?`, "oci:nowhere": "no readable OCI layout",
+		} {
 			_, err := obtain(t, reference, Options{Dir: dir})
 			assert.Check(t, is.ErrorContains(err, message))
 		}
@@ -137,7 +158,9 @@ func TestDockerArchive(t *testing.T) {
 		assert.Equal(t, testkit.Must(from.Resolve(t.Context())).Digest, id)
 		assert.Equal(t, content(testkit.Must(obtain(t, "docker-archive:image.tar", Options{Dir: dir})), "file"), "good")
 	}
-	for _, data := range [][]byte{save(small("evil")), bytes.Replace(save(small("good")), []byte("good"), []byte("evil"), 1)} {
+	for _, data := range [][]byte{
+		save(small("evil")), bytes.Replace(save(small("good")), []byte("good"), []byte("evil"), 1),
+	} {
 		write(data)
 		_, err := Store{Dir: t.TempDir()}.Unpack(t.Context(), from, id)
 		assert.Check(t, is.ErrorContains(err, "does not match the digest"))

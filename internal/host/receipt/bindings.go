@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/check"
-
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
 	"github.com/sandvet/sandvet/internal/host/runtimes"

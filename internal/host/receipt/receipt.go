@@ -67,7 +67,7 @@ func Load(dir *state.Dir, class string) (*Receipt, error) {
 		return nil, err
 	}
 	var receipt Receipt
-	if json.Unmarshal(data, &receipt) != nil || receipt.Schema != Schema || receipt.Class != class {
+	if err := json.Unmarshal(data, &receipt); err != nil || receipt.Schema != Schema || receipt.Class != class {
 		return nil, errors.New("the receipt is damaged, or from a later release")
 	}
 	return &receipt, nil
@@ -92,7 +92,8 @@ func (r *Receipt) Changes(current Bindings, now time.Time) []string {
 		case then == "":
 			changes = append(changes, fmt.Sprintf("the %s is new", name))
 		default:
-			changes = append(changes, fmt.Sprintf("the %s changed from %s to %s", name, abbreviate(then), abbreviate(is)))
+			changes = append(changes,
+				fmt.Sprintf("the %s changed from %s to %s", name, abbreviate(then), abbreviate(is)))
 		}
 	}
 	return changes

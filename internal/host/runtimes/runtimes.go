@@ -32,7 +32,8 @@ func Measure(name string, files []string, dir string, digests *Digests) (*Instal
 	executable, err := Find(name, dir)
 	if err != nil {
 		return nil, verdict.HostCannot(fmt.Sprintf("the runtime %s is not on this host", name),
-			"install gVisor (https://gvisor.dev/docs/user_guide/install/), or set runtime.path; no other runtime is ever used in its place")
+			"install gVisor (https://gvisor.dev/docs/user_guide/install/), or set runtime.path; "+
+				"no other runtime is ever used in its place")
 	}
 	installed := &Installed{Executable: executable, Build: spec.Build{}}
 	if err := installed.add(path.Base(name), executable, digests); err != nil {
@@ -44,7 +45,8 @@ func Measure(name string, files []string, dir string, digests *Digests) (*Instal
 			resolved, err = Find(file, dir)
 		}
 		if err != nil {
-			return nil, verdict.HostCannot(fmt.Sprintf("the runtime's file %s is not on this host", file), "install it, or correct runtime.files")
+			return nil, verdict.HostCannot(fmt.Sprintf("the runtime's file %s is not on this host", file),
+				"install it, or correct runtime.files")
 		}
 		// The prefix keeps a wrapper called runsc apart from the runsc that it starts.
 		if err := installed.add("files/"+strings.TrimPrefix(file, "/"), resolved, digests); err != nil {
@@ -72,7 +74,8 @@ func (i *Installed) add(name, file string, digests *Digests) error {
 		i.Build[name], err = digest, errors.Join(err, failure)
 	}
 	if err != nil {
-		return verdict.HostCannot("cannot measure the runtime: "+err.Error(), "each file of it must be a readable, regular file")
+		return verdict.HostCannot("cannot measure the runtime: "+err.Error(),
+			"each file of it must be a readable, regular file")
 	}
 	return nil
 }
@@ -105,7 +108,8 @@ func locate(file, dir string) (string, error) {
 func Runc() (string, error) {
 	runc, err := Find("runc", "")
 	if err != nil {
-		return "", verdict.HostCannot("runc is not on this host, and some baselines need it to show that a probe works", "install it: apt-get install runc")
+		return "", verdict.HostCannot("runc is not on this host, and some baselines need it to show that a probe works",
+			"install it: apt-get install runc")
 	}
 	return runc, nil
 }

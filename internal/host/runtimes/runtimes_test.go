@@ -32,7 +32,9 @@ func TestEveryFileIsPinned(t *testing.T) {
 	assert.Equal(t, linked.Executable, filepath.Join(dir, "real/runsc-2026"))
 	assert.DeepEqual(t, names(linked), []string{"gvisor-bin/gvisor_sentry", "linked"})
 	wrapper := testkit.Must(Measure("./runsc", []string{"real/runsc-2026", "settings.toml"}, dir, NewDigests(nil)))
-	assert.DeepEqual(t, names(wrapper), []string{"files/real/gvisor-bin/gvisor_sentry", "files/real/runsc-2026", "files/settings.toml", "runsc"})
+	assert.DeepEqual(t, names(wrapper), []string{
+		"files/real/gvisor-bin/gvisor_sentry", "files/real/runsc-2026", "files/settings.toml", "runsc",
+	})
 
 	_, err := Measure("./runsc", []string{"./absent"}, dir, NewDigests(nil))
 	assert.Equal(t, verdict.ExitOf(err), verdict.ExitHostCannot)
@@ -44,7 +46,9 @@ func TestEveryFileIsPinned(t *testing.T) {
 
 func TestTheCacheNoticesEveryChange(t *testing.T) {
 	dir := t.TempDir()
-	edited, replaced, untouched := filepath.Join(dir, "edited"), filepath.Join(dir, "replaced"), filepath.Join(dir, "untouched")
+	edited := filepath.Join(dir, "edited")
+	replaced := filepath.Join(dir, "replaced")
+	untouched := filepath.Join(dir, "untouched")
 	first := NewDigests(nil)
 	for _, path := range []string{edited, replaced, untouched} {
 		write(t, path, "before")

@@ -6,19 +6,20 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sandvet/sandvet/internal/test/testkit"
-
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
 func TestAJournalNamesTheEngineThatMustCleanUp(t *testing.T) {
 	var asked []string
 	var answer error
-	dir := testkit.Must(OpenAsAnyUser(t.TempDir()+"/state", map[string]Remover{"docker": func(address, runDir string) error {
-		asked = append(asked, address+" "+filepath.Base(runDir))
-		return answer
-	}}))
+	dir := testkit.Must(OpenAsAnyUser(t.TempDir()+"/state",
+		map[string]Remover{"docker": func(address, runDir string) error {
+			asked = append(asked, address+" "+filepath.Base(runDir))
+			return answer
+		}}))
 	const id = "sandvet-aaaaaaaaaaaaaaaaaaaa"
 	reconcile := func(journal string) ([]string, error) {
 		testkit.Check(os.MkdirAll(dir.Path(runs, id), 0o700))

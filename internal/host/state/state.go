@@ -60,7 +60,8 @@ func OpenAsAnyUser(path string, removers map[string]Remover) (*Dir, error) {
 		path, err = prepare(path)
 	}
 	if err != nil {
-		return nil, verdict.HostCannot("cannot use the state folder: "+err.Error(), "fix that, or choose another with --state")
+		return nil, verdict.HostCannot("cannot use the state folder: "+err.Error(),
+			"fix that, or choose another with --state")
 	}
 	return &Dir{path, removers}, nil
 }
@@ -81,7 +82,9 @@ func prepare(path string) (string, error) {
 		return "", err
 	}
 	// Anyone may pass through runs, so that only the sandbox stands between a probe and its canary.
-	for name, mode := range map[string]fs.FileMode{Images: 0o700, Guests: 0o700, Receipts: 0o700, Records: 0o700, runs: 0o711} {
+	for name, mode := range map[string]fs.FileMode{
+		Images: 0o700, Guests: 0o700, Receipts: 0o700, Records: 0o700, runs: 0o711,
+	} {
 		folder := filepath.Join(path, name)
 		if err := Mkdir(folder, mode); err != nil && !errors.Is(err, fs.ErrExist) {
 			return "", err

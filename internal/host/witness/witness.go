@@ -23,7 +23,8 @@ import (
 
 // Sandbox is where to look. Whoever started the sandbox fills it in.
 type Sandbox struct {
-	// Proc is the /proc folder of the sandbox's process, and Processes gives that of each process that the runtime left.
+	// Proc is the /proc folder of the sandbox's process, and Processes gives that of each process that the runtime
+	// left.
 	Proc      string
 	Processes func() []string
 	Cgroup    *cgroup.Group
@@ -51,7 +52,8 @@ func (s *Sandbox) Executable(build spec.Build) (string, error) {
 		pinned := slices.IndexFunc(files, func(file string) bool { return build[file] == digest })
 		if pinned < 0 {
 			target, _ := os.Readlink(exe) // only a hint for the message
-			return "", fmt.Errorf("the runtime started %s (%s), which is not a pinned file", target, spec.ShortDigest(digest))
+			return "", fmt.Errorf("the runtime started %s (%s), which is not a pinned file", target,
+				spec.ShortDigest(digest))
 		}
 		if process == s.Proc {
 			name = files[pinned]

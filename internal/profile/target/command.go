@@ -38,7 +38,8 @@ func run(ctx context.Context, argv []string, dir string) ([]byte, error) {
 	}
 	var output []byte
 	if err == nil {
-		stop := context.AfterFunc(ctx, func() { stream.Close() }) // something that it left running may hold the pipe open
+		// Something that it left running may hold the pipe open.
+		stop := context.AfterFunc(ctx, func() { stream.Close() })
 		output, _ = io.ReadAll(io.LimitReader(stream, 2*document.MaxBytes+1))
 		stop()
 		stream.Close()
@@ -49,11 +50,14 @@ func run(ctx context.Context, argv []string, dir string) ([]byte, error) {
 	case len(output) > 2*document.MaxBytes:
 		return output, nil // the reader names the limit
 	case ctx.Err() != nil:
-		return nil, verdict.BadUsage(fmt.Sprintf("%s did not finish within %s", name, commandTimeout), "have it print the spec and exit")
+		return nil, verdict.BadUsage(fmt.Sprintf("%s did not finish within %s", name, commandTimeout),
+			"have it print the spec and exit")
 	case exited:
-		return nil, verdict.BadUsage(fmt.Sprintf("%s ended with %s", name, exit), "run it by hand in the profile's folder, "+who+", to see why")
+		return nil, verdict.BadUsage(fmt.Sprintf("%s ended with %s", name, exit),
+			"run it by hand in the profile's folder, "+who+", to see why")
 	case err != nil:
-		return nil, verdict.BadUsage(fmt.Sprintf("%s cannot be started %s: %v", name, who, errors.Unwrap(err)), "check that it is installed, and that this user can reach it and the profile's folder")
+		return nil, verdict.BadUsage(fmt.Sprintf("%s cannot be started %s: %v", name, who, errors.Unwrap(err)),
+			"check that it is installed, and that this user can reach it and the profile's folder")
 	}
 	return output, nil
 }

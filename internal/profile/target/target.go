@@ -9,12 +9,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
-	"github.com/sandvet/sandvet/internal/spec"
-
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -51,7 +50,9 @@ func workloadsOf(ctx context.Context, target profile.Target, profilePath string)
 		if err != nil {
 			return nil, []verdict.Input{problem(err)}
 		}
-		request.Paths, request.Stream, request.StreamName = []string{"-"}, bytes.NewReader(output), "<"+target.Source()+">"
+		request.Paths = []string{"-"}
+		request.Stream = bytes.NewReader(output)
+		request.StreamName = "<" + target.Source() + ">"
 	}
 	found := formats.Read(request)
 	var names []string
@@ -63,9 +64,13 @@ func workloadsOf(ctx context.Context, target profile.Target, profilePath string)
 	case len(workloads) > 0 || verdict.AnyProblem(found.Inputs):
 		return workloads, found.Inputs
 	case len(names) > 0:
-		return nil, append(found.Inputs, problem(verdict.BadUsage(fmt.Sprintf("%s has no workload %q", target.Source(), target.Workload), document.Suggest(target.Workload, names))))
+		return nil, append(found.Inputs,
+			problem(verdict.BadUsage(fmt.Sprintf("%s has no workload %q", target.Source(), target.Workload),
+				document.Suggest(target.Workload, names))))
 	default:
-		return nil, append(found.Inputs, problem(verdict.BadUsage("no workload was found in "+target.Source(), "name an OCI, Docker, Compose or Kubernetes launch spec")))
+		return nil, append(found.Inputs,
+			problem(verdict.BadUsage("no workload was found in "+target.Source(),
+				"name an OCI, Docker, Compose or Kubernetes launch spec")))
 	}
 }
 
@@ -73,7 +78,8 @@ func from(dir string, paths []string) (joined []string) {
 	for _, path := range paths {
 		if !filepath.IsAbs(path) {
 			// The "./" keeps a file called "-" from being taken for standard input.
-			if path = filepath.Join(dir, path); path == "-" {
+			path = filepath.Join(dir, path)
+			if path == "-" {
 				path = "./-"
 			}
 		}

@@ -24,11 +24,13 @@ func Waive(subject *verdict.Subject, waivers []verdict.Waiver, now time.Time) {
 	addConsequences(subject, slices.DeleteFunc(slices.Clone(waivers), hasExpired))
 	for _, waiver := range waivers {
 		control := subject.Control(waiver.Control)
-		if waiver.State = unused; hasExpired(waiver) {
+		waiver.State = unused
+		if hasExpired(waiver) {
 			waiver.State = expired
 			control.Add(verdict.Finding{
 				Rule: ruleExpired, Result: verdict.Fail, Position: waiver.Position,
-				Message: "this waiver expired after " + waiver.Expires, Fix: "fix what it covered and remove it, or review it and give it a new date",
+				Message: "this waiver expired after " + waiver.Expires,
+				Fix:     "fix what it covered and remove it, or review it and give it a new date",
 			})
 		}
 		for i, finding := range control.Findings {
@@ -36,13 +38,15 @@ func Waive(subject *verdict.Subject, waivers []verdict.Waiver, now time.Time) {
 				control.Findings[i].Waived, waiver.State = true, used
 			}
 		}
-		control.Waived = len(control.Findings) > 0 && !slices.ContainsFunc(control.Findings, func(f verdict.Finding) bool { return !f.Waived })
+		control.Waived = len(control.Findings) > 0 &&
+			!slices.ContainsFunc(control.Findings, func(f verdict.Finding) bool { return !f.Waived })
 		subject.Waivers = append(subject.Waivers, waiver)
 	}
 }
 
 func covers(waiver verdict.Waiver, control string, finding verdict.Finding) bool {
-	return waiver.Control == control && finding.Rule != ruleExpired && (waiver.Match == "" || slices.Contains(finding.About, waiver.Match))
+	return waiver.Control == control && finding.Rule != ruleExpired &&
+		(waiver.Match == "" || slices.Contains(finding.About, waiver.Match))
 }
 
 // addConsequences keeps a waiver to its own control: what the waived setting does to another needs a waiver of its own.

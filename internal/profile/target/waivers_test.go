@@ -5,19 +5,19 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/format/formats"
-
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-const hardened = `docker run --runtime=runsc --user=7:7 --cap-drop=ALL --security-opt=no-new-privileges --network=none --read-only \
-	--tmpfs=/tmp:size=1m --cpus=1 --memory=1g --memory-swap=1g --pids-limit=9 `
+const hardened = `docker run --runtime=runsc --user=7:7 --cap-drop=ALL --security-opt=no-new-privileges \
+	--network=none --read-only --tmpfs=/tmp:size=1m --cpus=1 --memory=1g --memory-swap=1g --pids-limit=9 `
 
 func TestAWaiverStaysWithinItsControl(t *testing.T) {
-	const ownProfile = `--security-opt 'seccomp={"defaultAction": "SCMP_ACT_ERRNO", "syscalls": [{"names": ["mount"], "action": "SCMP_ACT_ALLOW", "includes": {"caps": ["CAP_KILL"]}}]}'`
+	const ownProfile = `--security-opt 'seccomp={"defaultAction": "SCMP_ACT_ERRNO", ` +
+		`"syscalls": [{"names": ["mount"], "action": "SCMP_ACT_ALLOW", "includes": {"caps": ["CAP_KILL"]}}]}'`
 	for _, each := range []struct{ flags, waivers, objects string }{
 		{"--cap-add=SYS_ADMIN", "", "capabilities"},
 		{"--cap-add=SYS_ADMIN", "capabilities:SYS_ADMIN", "seccomp"},
@@ -38,15 +38,18 @@ func TestAWaiverStaysWithinItsControl(t *testing.T) {
 		{"--uts=host", "namespaces:", ""},
 		{"--volumes-from=other", "mounts:other", "sockets"},
 	} {
-		assert.Check(t, is.Equal(objectsDespite(hardened+each.flags+" "+image, each.waivers), each.objects), "%+v", each)
+		assert.Check(t, is.Equal(objectsDespite(hardened+each.flags+" "+image, each.waivers), each.objects), "%+v",
+			each)
 	}
 	writable := strings.NewReplacer("--read-only", "", "--tmpfs=/tmp:size=1m", "").Replace(hardened) + image
 	assert.Check(t, is.Equal(objectsDespite(writable, "rootfs:"), "mounts"))
 }
 
 func TestAWaivedHookLeavesItsUserNotShown(t *testing.T) {
-	service := `services: {box: {image: "` + image + `", runtime: runsc, user: "7:7", cap_drop: [ALL], security_opt: [no-new-privileges], network_mode: none,
-  read_only: true, tmpfs: ["/tmp:size=1m"], cpus: 1, mem_limit: 1g, memswap_limit: 1g, pids_limit: 9, post_start: [{command: id, user: root}]}}`
+	service := `services: {box: {image: "` + image +
+		`", runtime: runsc, user: "7:7", cap_drop: [ALL], security_opt: [no-new-privileges], network_mode: none,
+  read_only: true, tmpfs: ["/tmp:size=1m"], cpus: 1, mem_limit: 1g, memswap_limit: 1g, pids_limit: 9,
+  post_start: [{command: id, user: root}]}}`
 	assert.Check(t, is.Equal(objectsDespite(service, "capabilities:post_start"), "user secrets"))
 	assert.Check(t, is.Equal(objectsDespite(service, "capabilities:post_start user:post_start secrets:post_start"), ""))
 }
@@ -55,7 +58,9 @@ var image = "agent@sha256:" + strings.Repeat("a", 64)
 
 // objectsDespite takes waivers as CONTROL:MATCH, and lists the controls that still do not hold.
 func objectsDespite(text, waived string) string {
-	subject := formats.Read(formats.Request{Paths: []string{"-"}, Stream: strings.NewReader(text)}).Workloads[0].Subject(nil)
+	subject := formats.Read(formats.Request{
+		Paths: []string{"-"}, Stream: strings.NewReader(text),
+	}).Workloads[0].Subject(nil)
 	var waivers []verdict.Waiver
 	for each := range strings.FieldsSeq(waived) {
 		control, match, _ := strings.Cut(each, ":")

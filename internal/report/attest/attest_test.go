@@ -41,7 +41,8 @@ func pairOf(signer crypto.Signer) (private, public *Key) {
 	parse := func(kind string, der []byte) *Key {
 		return testkit.Must(ParseKey(bytes.NewReader(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))))
 	}
-	return parse("PRIVATE KEY", testkit.Must(x509.MarshalPKCS8PrivateKey(signer))), parse("PUBLIC KEY", testkit.Must(x509.MarshalPKIXPublicKey(signer.Public())))
+	return parse("PRIVATE KEY", testkit.Must(x509.MarshalPKCS8PrivateKey(signer))), parse("PUBLIC KEY",
+		testkit.Must(x509.MarshalPKIXPublicKey(signer.Public())))
 }
 
 var seeded = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
@@ -49,16 +50,20 @@ var seeded = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 // admitted moves to a folder with a profile and a lock, and returns a report about them.
 func admitted(t *testing.T) *report.Report {
 	t.Chdir(t.TempDir())
-	testkit.Check(os.WriteFile("sandvet.yaml", fmt.Appendf(nil, "{version: 1, policy: r1, classes: {task: {image: 'oci:x@%s'}}}", digest("a")), 0o600))
+	testkit.Check(os.WriteFile("sandvet.yaml",
+		fmt.Appendf(nil, "{version: 1, policy: r1, classes: {task: {image: 'oci:x@%s'}}}", digest("a")), 0o600))
 	build, lock := spec.Build{"runsc": digest("b"), "sentry": digest("c")}, lockfile.New()
 	testkit.Must(lock.Approve("runsc", build))
 	testkit.Check(lock.Save("sandvet.lock"))
 	r := report.New("r1", now.Add(-time.Hour), true, []verdict.Subject{{
-		Name: "task", Status: verdict.Admitted, Engine: "oci", Image: digest("a"), ImageReference: "oci:x", Runtime: &verdict.Runtime{Path: "runsc", Files: build},
+		Name: "task", Status: verdict.Admitted, Engine: "oci", Image: digest("a"), ImageReference: "oci:x",
+		Runtime:  &verdict.Runtime{Path: "runsc", Files: build},
 		Controls: []verdict.Control{{ID: "user", Result: verdict.Pass}},
 		Fixtures: []verdict.Fixture{{ID: verdict.BindingFixture, Verdict: verdict.Enforced, Mandatory: true}},
 	}})
-	r.Host, r.Sandvet, r.ProfileDigest = &verdict.Machine{Name: "one", Pool: "a"}, "v0", testkit.Must(profile.Load("sandvet.yaml")).Digest
+	r.Host = &verdict.Machine{Name: "one", Pool: "a"}
+	r.Sandvet = "v0"
+	r.ProfileDigest = testkit.Must(profile.Load("sandvet.yaml")).Digest
 	return r
 }
 
@@ -93,7 +98,8 @@ func TestEveryChangedByteIsRefused(t *testing.T) {
 			changed := slices.Clone(signed)
 			changed[i] ^= bit
 			testkit.Check(os.WriteFile(FileName, changed, 0o600))
-			assert.Assert(t, is.Equal(verdict.ExitOf(check(t, public)), verdict.ExitFailed), "byte %d of %s", i, changed)
+			assert.Assert(t, is.Equal(verdict.ExitOf(check(t, public)), verdict.ExitFailed), "byte %d of %s", i,
+				changed)
 		}
 	}
 }
@@ -101,17 +107,23 @@ func TestEveryChangedByteIsRefused(t *testing.T) {
 func TestAGenuineStatementCanStillBeRefused(t *testing.T) {
 	private, public := pairOf(seeded)
 	for problem, edit := range map[string]func(r *report.Report){
-		"expired":                          func(r *report.Report) { r.Expires = now },
-		"from the future":                  func(r *report.Report) { r.Time = now.Add(time.Hour) },
-		"another profile":                  func(r *report.Report) { r.ProfileDigest = digest("d") },
-		"another image":                    func(r *report.Report) { r.Subjects[0].Image = digest("b") },
-		"the lock does not approve":        func(r *report.Report) { delete(r.Subjects[0].Runtime.Files, "sentry") },
-		"does not cover the class task":    func(r *report.Report) { r.Subjects[0].Name = "other" },
-		`in the pool "b"`:                  func(r *report.Report) { r.Host.Pool = "b" },
-		"is not pinned":                    func(*report.Report) { testkit.Check(os.Remove("sandvet.lock")) },
-		"says waived":                      func(r *report.Report) { r.Status, r.Subjects[0].Status = verdict.Waived, verdict.Waived },
-		"says partial":                     func(r *report.Report) { r.Status, r.Subjects[0].Status = verdict.Partial, verdict.Partial },
-		": task/fixture/kernel-boundary; ": func(r *report.Report) { r.Subjects[0].Fixtures[0].Verdict = verdict.NotRun },
+		"expired":                       func(r *report.Report) { r.Expires = now },
+		"from the future":               func(r *report.Report) { r.Time = now.Add(time.Hour) },
+		"another profile":               func(r *report.Report) { r.ProfileDigest = digest("d") },
+		"another image":                 func(r *report.Report) { r.Subjects[0].Image = digest("b") },
+		"the lock does not approve":     func(r *report.Report) { delete(r.Subjects[0].Runtime.Files, "sentry") },
+		"does not cover the class task": func(r *report.Report) { r.Subjects[0].Name = "other" },
+		`in the pool "b"`:               func(r *report.Report) { r.Host.Pool = "b" },
+		"is not pinned":                 func(*report.Report) { testkit.Check(os.Remove("sandvet.lock")) },
+		"says waived": func(r *report.Report) {
+			r.Status, r.Subjects[0].Status = verdict.Waived, verdict.Waived
+		},
+		"says partial": func(r *report.Report) {
+			r.Status, r.Subjects[0].Status = verdict.Partial, verdict.Partial
+		},
+		": task/fixture/kernel-boundary; ": func(r *report.Report) {
+			r.Subjects[0].Fixtures[0].Verdict = verdict.NotRun
+		},
 	} {
 		r := admitted(t)
 		edit(r)

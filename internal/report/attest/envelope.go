@@ -25,11 +25,14 @@ const payloadType = "application/vnd.in-toto+json"
 // Clear removes an earlier envelope, and checks that a new one can be written. It replaces no other kind of file: the
 // name may be that of the key, by mistake.
 func Clear(path string) error {
-	if info, err := os.Lstat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > 0) && !isEnvelope(path, info) {
-		return verdict.BadInput(verdict.Position{File: path}, "this is there already, and is not a signed statement", "name another file")
+	info, err := os.Lstat(path)
+	if err == nil && (!info.Mode().IsRegular() || info.Size() > 0) && !isEnvelope(path, info) {
+		return verdict.BadInput(verdict.Position{File: path}, "this is there already, and is not a signed statement",
+			"name another file")
 	}
 	if err := errors.Join(atomicfile.Write(path, nil, 0o644), os.Remove(path)); err != nil {
-		return verdict.BadInput(verdict.Position{File: path}, "the signed statement cannot be written here", "name a file in a folder that can be written")
+		return verdict.BadInput(verdict.Position{File: path}, "the signed statement cannot be written here",
+			"name a file in a folder that can be written")
 	}
 	return nil
 }
@@ -59,7 +62,8 @@ func seal(ctx context.Context, s statement, key *Key, path string) error {
 	}
 	text, _ := json.Marshal(envelope) // plain data
 	if err := atomicfile.Write(path, text, 0o644); err != nil {
-		return verdict.BadUsage("cannot write the signed statement: "+err.Error(), "name a file in a folder that can be written")
+		return verdict.BadUsage("cannot write the signed statement: "+err.Error(),
+			"name a file in a folder that can be written")
 	}
 	return nil
 }
@@ -77,7 +81,10 @@ func open(ctx context.Context, path string, key *Key) (*statement, error) {
 	}
 	var envelope dsse.Envelope
 	root, err := document.Read(path, strings.NewReader(text))
-	if err != nil || !json.Valid([]byte(text)) || document.Decode(root, &envelope) != nil || envelope.PayloadType != payloadType || !canonical(envelope) {
+	if err == nil {
+		err = document.Decode(root, &envelope)
+	}
+	if err != nil || !json.Valid([]byte(text)) || envelope.PayloadType != payloadType || !canonical(envelope) {
 		return nil, refuse(path, "this is not a whole DSSE envelope around an in-toto statement", fix)
 	}
 	verifier, err := dsse.NewEnvelopeVerifier(key.signer)
@@ -86,12 +93,15 @@ func open(ctx context.Context, path string, key *Key) (*statement, error) {
 	}
 	_, payload, err := verifier.VerifyAndDecode(ctx, &envelope)
 	if err != nil {
-		return nil, refuse(path, "the signature does not match: the file was changed, or another key signed it", "check the key, and "+fix)
+		return nil, refuse(path, "the signature does not match: the file was changed, or another key signed it",
+			"check the key, and "+fix)
 	}
 	var s statement
-	if json.Unmarshal(payload, &s) != nil || s.Type != statementType || s.PredicateType != predicateType ||
+	err = json.Unmarshal(payload, &s)
+	if err != nil || s.Type != statementType || s.PredicateType != predicateType ||
 		len(s.Predicate.Configuration) != 1 || s.Predicate.Configuration[0].Annotations.Schema != schema {
-		return nil, refuse(path, "the key signed this, but it is not a "+schema+" statement", "use the sandvet release that wrote it, or a later one")
+		return nil, refuse(path, "the key signed this, but it is not a "+schema+" statement",
+			"use the sandvet release that wrote it, or a later one")
 	}
 	return &s, nil
 }
@@ -103,7 +113,8 @@ func canonical(envelope dsse.Envelope) bool {
 		texts = append(texts, signature.Sig)
 	}
 	for _, text := range texts {
-		if _, err := base64.StdEncoding.Strict().DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(text)); err != nil {
+		_, err := base64.StdEncoding.Strict().DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(text))
+		if err != nil {
 			return false
 		}
 	}

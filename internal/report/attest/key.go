@@ -22,7 +22,8 @@ type Key struct {
 	private bool
 }
 
-const fixKey = "make a pair with `openssl genpkey -algorithm ed25519 -out key.pem && openssl pkey -in key.pem -pubout -out key.pub`"
+const fixKey = "make a pair with `openssl genpkey -algorithm ed25519 -out key.pem && openssl pkey -in key.pem " +
+	"-pubout -out key.pub`"
 
 // ReadKey reads a PEM file, or standard input for "-".
 func ReadKey(path string) (*Key, error) {
@@ -31,11 +32,13 @@ func ReadKey(path string) (*Key, error) {
 	}
 	file, err := os.Open(path)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, verdict.BadUsage("cannot open the key's file: "+failure.Err.Error(), "name a PEM file, or - for standard input")
+		return nil, verdict.BadUsage("cannot open the key's file: "+failure.Err.Error(),
+			"name a PEM file, or - for standard input")
 	}
 	defer file.Close()
 	// A descriptor that we inherited would be inherited by our children too.
-	if number, err := strconv.Atoi(strings.TrimPrefix(strings.TrimPrefix(path, "/dev/fd/"), "/proc/self/fd/")); err == nil && path[0] == '/' && number > 2 {
+	descriptor := strings.TrimPrefix(strings.TrimPrefix(path, "/dev/fd/"), "/proc/self/fd/")
+	if number, err := strconv.Atoi(descriptor); err == nil && path[0] == '/' && number > 2 {
 		syscall.CloseOnExec(number)
 	}
 	return ParseKey(file)
@@ -50,7 +53,8 @@ func ParseKey(from io.Reader) (*Key, error) {
 	}
 	key := &Key{}
 	if err == nil {
-		switch key.private = loaded.KeyVal.Private != ""; loaded.KeyType {
+		key.private = loaded.KeyVal.Private != ""
+		switch loaded.KeyType {
 		case signerverifier.ED25519KeyType:
 			key.signer, err = signerverifier.NewED25519SignerVerifierFromSSLibKey(loaded)
 		case signerverifier.ECDSAKeyType:

@@ -1,4 +1,5 @@
-// Package attest signs a report as an in-toto test result in a DSSE envelope, and checks one. Start with Sign and Verify.
+// Package attest signs a report as an in-toto test result in a DSSE envelope, and checks one. Start with Sign and
+// Verify.
 package attest
 
 import (
@@ -81,15 +82,21 @@ type Run struct {
 func statementOf(r *report.Report) statement {
 	const profileName = "profile"
 	s := statement{Type: statementType, PredicateType: predicateType}
-	s.Predicate.Configuration = []descriptor[Run]{describe(profileName, r.ProfileDigest, Run{schema, r.Status, r.Policy, r.Time, r.Expires, r.Sandvet, r.Full, r.Host})}
+	s.Predicate.Configuration = []descriptor[Run]{
+		describe(profileName, r.ProfileDigest, Run{
+			schema, r.Status, r.Policy, r.Time, r.Expires, r.Sandvet, r.Full, r.Host,
+		}),
+	}
 	for _, subject := range r.Subjects {
 		// A target that was only read ran on no image and no runtime.
 		if subject.Engine != "" && subject.Image != "" {
-			s.Subject = append(s.Subject, describe(subject.ImageReference, subject.Image, role{imageKind, subject.Name}))
+			s.Subject = append(s.Subject,
+				describe(subject.ImageReference, subject.Image, role{imageKind, subject.Name}))
 		}
 		if subject.Engine != "" && subject.Runtime != nil {
 			for _, file := range slices.Sorted(maps.Keys(subject.Runtime.Files)) {
-				s.Subject = append(s.Subject, describe(file, subject.Runtime.Files[file], role{runtimeKind, subject.Name}))
+				s.Subject = append(s.Subject,
+					describe(file, subject.Runtime.Files[file], role{runtimeKind, subject.Name}))
 			}
 		}
 		s.Predicate.list(subject)

@@ -33,16 +33,20 @@ func Verify(ctx context.Context, path string, key *Key, expected Expected) (*Run
 	run := s.Predicate.Configuration[0].Annotations
 	switch {
 	case s.Predicate.Result == warned:
-		return nil, refuse(path, "the statement is genuine, and says waived, which is never an admission", "remove the waivers, and "+again)
+		return nil, refuse(path, "the statement is genuine, and says waived, which is never an admission",
+			"remove the waivers, and "+again)
 	case s.Predicate.Result != passed || run.Host == nil:
-		problem := strings.TrimSuffix(fmt.Sprintf("the statement is genuine, and says %s: %s", run.Status, strings.Join(s.Predicate.FailedTests, ", ")), ": ")
+		problem := strings.TrimSuffix(fmt.Sprintf("the statement is genuine, and says %s: %s", run.Status,
+			strings.Join(s.Predicate.FailedTests, ", ")), ": ")
 		return nil, refuse(path, safetext.Shorten(problem, 400), "fix what its report names, and "+again)
 	case !expected.Now.Before(run.Expires):
 		return nil, refuse(path, "the statement expired at "+run.Expires.Format(time.RFC3339), again)
 	case run.Time.After(expected.Now.Add(report.ClockSkew)):
 		return nil, refuse(path, "the statement is from the future", "set the clock, and "+again)
 	case expected.Host != "" && expected.Host != run.Host.Name && expected.Host != run.Host.Pool:
-		return nil, refuse(path, fmt.Sprintf("the statement is about the host %q in the pool %q", run.Host.Name, run.Host.Pool), "use that of "+expected.Host)
+		return nil, refuse(path,
+			fmt.Sprintf("the statement is about the host %q in the pool %q", run.Host.Name, run.Host.Pool),
+			"use that of "+expected.Host)
 	}
 	if err := s.checkSubjects(path, expected); err != nil {
 		return nil, err
@@ -72,20 +76,26 @@ func (s *statement) checkSubjects(path string, expected Expected) error {
 		_, image := spec.SplitImage(class.Image)
 		switch build := s.subjects(role{runtimeKind, class.Name}); {
 		case len(build) == 0:
-			return refuse(path, "the statement does not cover the class "+class.Name, "name the one that it covers with --class")
+			return refuse(path, "the statement does not cover the class "+class.Name,
+				"name the one that it covers with --class")
 		case image == "" || len(class.Runtime.Builds) == 0:
-			return refuse(path, "the class "+class.Name+" is not pinned, so there is nothing to hold the subjects to", "run `sandvet lock`")
+			return refuse(path, "the class "+class.Name+" is not pinned, so there is nothing to hold the subjects to",
+				"run `sandvet lock`")
 		case !s.has(role{imageKind, class.Name}, image):
-			return refuse(path, "the statement is about another image than the one that is pinned for "+class.Name, again)
+			return refuse(path, "the statement is about another image than the one that is pinned for "+class.Name,
+				again)
 		case !spec.Build(build).In(class.Runtime.Builds):
-			return refuse(path, "the statement is about a build of the runtime that the lock does not approve for "+class.Name, again)
+			return refuse(path,
+				"the statement is about a build of the runtime that the lock does not approve for "+class.Name, again)
 		}
 	}
 	return nil
 }
 
 func (s *statement) has(as role, digest string) bool {
-	return slices.ContainsFunc(s.Subject, func(d descriptor[role]) bool { return d.Annotations == as && d.digest() == digest })
+	return slices.ContainsFunc(s.Subject, func(d descriptor[role]) bool {
+		return d.Annotations == as && d.digest() == digest
+	})
 }
 
 // subjects maps the names of those in one role to their digests.

@@ -43,10 +43,12 @@ func Diff(older, newer *report.Report) *Drift {
 		return c.What != status[1] && (oldVerdicts[status] == "") != (newVerdicts[status] == "")
 	}
 	drift := &Drift{
-		Schema: "sandvet.drift/v1", Setup: slices.DeleteFunc(changes(oldSetup, newSetup), implied), Verdicts: slices.DeleteFunc(changes(oldVerdicts, newVerdicts), implied),
+		Schema: "sandvet.drift/v1", Setup: slices.DeleteFunc(changes(oldSetup, newSetup), implied),
+		Verdicts: slices.DeleteFunc(changes(oldVerdicts, newVerdicts), implied),
 	}
 	held := func(value string) bool {
-		return slices.Contains([]string{string(verdict.Enforced), string(verdict.Pass), denied}, value) || verdict.Status(value).Held()
+		return slices.Contains([]string{string(verdict.Enforced), string(verdict.Pass), denied}, value) ||
+			verdict.Status(value).Held()
 	}
 	if slices.ContainsFunc(drift.Verdicts, func(c Change) bool { return held(c.From) && !held(c.To) }) {
 		drift.Exit = verdict.ExitFailed
@@ -59,7 +61,8 @@ const denied = "denied"
 func valuesOf(r *report.Report) (setup, verdicts values) {
 	host := cmp.Or(r.Host, &verdict.Machine{})
 	setup, verdicts = values{
-		{"", "host"}: host.Name, {"", "pool"}: host.Pool, {"", "kernel"}: host.Kernel, {"", "cgroup"}: host.Cgroup, {"", "docker"}: host.Docker,
+		{"", "host"}: host.Name, {"", "pool"}: host.Pool, {"", "kernel"}: host.Kernel, {"", "cgroup"}: host.Cgroup,
+		{"", "docker"}: host.Docker,
 		{"", "policy"}: r.Policy, {"", "profile"}: r.ProfileDigest, {"", "sandvet"}: r.Sandvet,
 		{"", "--full"}: fmt.Sprint(r.Full), {"", "--only"}: strings.Join(r.Only, ","),
 	}, values{{"", "status"}: string(r.Status)}
@@ -69,7 +72,8 @@ func valuesOf(r *report.Report) (setup, verdicts values) {
 		if subject.Format != "" {
 			name = subject.File + ", " + name
 		}
-		if uses[name]++; uses[name] > 1 {
+		uses[name]++
+		if uses[name] > 1 {
 			name = fmt.Sprintf("%s (%d)", name, uses[name])
 		}
 		set := func(in values, what string, value any) { in[[2]string{name, what}] = fmt.Sprint(value) }
@@ -110,7 +114,8 @@ func changes(from, to values) []Change {
 	both := maps.Clone(from)
 	maps.Copy(both, to)
 	found := []Change{}
-	for _, key := range slices.SortedFunc(maps.Keys(both), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
+	inOrder := func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }
+	for _, key := range slices.SortedFunc(maps.Keys(both), inOrder) {
 		if from[key] != to[key] {
 			found = append(found, Change{key[0], key[1], from[key], to[key]})
 		}
@@ -143,7 +148,8 @@ func (d *Drift) Rows() (rows [][]string) {
 func (d *Drift) Markdown() string {
 	var p markdown.Page
 	d.sections(func(title string, changes []Change) {
-		if p.Printf("\n### %s", title); len(changes) > 0 {
+		p.Printf("\n### %s", title)
+		if len(changes) > 0 {
 			p.Printf("\n| What | Before | After |\n| --- | --- | --- |")
 		}
 		for _, change := range changes {

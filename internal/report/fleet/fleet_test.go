@@ -24,9 +24,15 @@ type edit = func(r *report.Report)
 func reportOf(pool string, edits ...edit) *report.Report {
 	r := report.New("r1", now.Add(-time.Hour), true, []verdict.Subject{{
 		Name: "task", Status: verdict.Admitted, Engine: "oci", Image: "sha256:a",
-		Runtime:  &verdict.Runtime{Path: "runsc", Files: map[string]string{"runsc": "sha256:b"}, Flags: []string{"--network=none"}},
+		Runtime: &verdict.Runtime{
+			Path: "runsc", Files: map[string]string{"runsc": "sha256:b"}, Flags: []string{"--network=none"},
+		},
 		Controls: []verdict.Control{{ID: "user", Result: verdict.Pass}},
-		Fixtures: []verdict.Fixture{{ID: verdict.BindingFixture, Verdict: verdict.Enforced, Mandatory: true}, {ID: "memory-hog", Verdict: verdict.Enforced, Mandatory: true}},
+		Fixtures: []verdict.Fixture{
+			{
+				ID: verdict.BindingFixture, Verdict: verdict.Enforced, Mandatory: true,
+			}, {ID: "memory-hog", Verdict: verdict.Enforced, Mandatory: true},
+		},
 	}})
 	r.Host = &verdict.Machine{Name: "host-" + pool, Pool: pool, Kernel: "6.1"}
 	for _, each := range edits {
@@ -61,12 +67,20 @@ func TestOneBadHostFailsTheMerge(t *testing.T) {
 		state State
 		edit  edit
 	}{
-		"a failed fixture":         {Failing, sabotaged},
-		"an edited status":         {Failing, func(r *report.Report) { r.Subjects[0].Fixtures[1].Verdict = verdict.NotRun }},
-		"a failed control":         {Failing, func(r *report.Report) { r.Subjects[0].Controls[0].Result = verdict.Fail }},
-		"a failed mutation":        {Failing, func(r *report.Report) { r.Subjects[0].Mutations = []verdict.Mutation{{ID: "x"}} }},
-		"a subject's status":       {Failing, func(r *report.Report) { r.Subjects[0].Status = verdict.NotAdmitted }},
-		"--only":                   {Failing, func(r *report.Report) { r.Status, r.Subjects[0].Status = verdict.Partial, verdict.Partial }},
+		"a failed fixture": {Failing, sabotaged},
+		"an edited status": {
+			Failing, func(r *report.Report) { r.Subjects[0].Fixtures[1].Verdict = verdict.NotRun },
+		},
+		"a failed control": {
+			Failing, func(r *report.Report) { r.Subjects[0].Controls[0].Result = verdict.Fail },
+		},
+		"a failed mutation": {
+			Failing, func(r *report.Report) { r.Subjects[0].Mutations = []verdict.Mutation{{ID: "x"}} },
+		},
+		"a subject's status": {Failing, func(r *report.Report) { r.Subjects[0].Status = verdict.NotAdmitted }},
+		"--only": {
+			Failing, func(r *report.Report) { r.Status, r.Subjects[0].Status = verdict.Partial, verdict.Partial },
+		},
 		"--image":                  {Failing, func(r *report.Report) { r.GivenImage = true }},
 		"no subject":               {Failing, func(r *report.Report) { r.Subjects = []verdict.Subject{} }},
 		"no fixture":               {Failing, func(r *report.Report) { r.Subjects[0].Fixtures = nil }},
@@ -78,7 +92,8 @@ func TestOneBadHostFailsTheMerge(t *testing.T) {
 		"another pool in its name": {Missing, func(r *report.Report) { r.Host.Pool = "a" }},
 	} {
 		merged := merge("a,b", folderOf(t, reportOf("a"), reportOf("b", c.edit)))
-		assert.Check(t, merged.Status == verdict.NotAdmitted && merged.Exit == verdict.ExitFailed && merged.Hosts[0].State == c.state, "%s: %+v", why, merged.Hosts[0])
+		assert.Check(t, merged.Status == verdict.NotAdmitted && merged.Exit == verdict.ExitFailed &&
+			merged.Hosts[0].State == c.state, "%s: %+v", why, merged.Hosts[0])
 		assert.Check(t, is.DeepEqual(merged.Failed(), []string{"b"}), why)
 	}
 }
@@ -93,12 +108,15 @@ func TestWhatCountsAsAReport(t *testing.T) {
 		_, err := Merge(Options{Paths: []string{dir}, Expect: expect, MaxAge: time.Hour})
 		assert.Check(t, is.Equal(verdict.ExitOf(err), verdict.ExitBadInput), expect)
 	}
-	for _, damaged := range []string{"", `{"schema": "sandvet.rep`, `{"schema": "sandvet.report/v2"}`, `{"subjects": []}`} {
+	for _, damaged := range []string{
+		"", `{"schema": "sandvet.rep`, `{"schema": "sandvet.report/v2"}`, `{"subjects": []}`,
+	} {
 		testkit.Check(os.WriteFile(filepath.Join(dir, "damaged.json"), []byte(damaged), 0o600))
 		assert.Check(t, is.Equal(merge("a,b", dir).Tally(), "1 unreadable, 2 admitted; 2 expected"), damaged)
 	}
 	assert.Equal(t, merge("a", filepath.Join(dir, "never-made")).Tally(), "1 unreadable, 1 missing; 1 expected")
-	assert.Equal(t, merge("a", folderOf(t, reportOf("a", func(r *report.Report) { r.Host = nil }))).Tally(), "1 failing, 1 missing; 1 expected")
+	assert.Equal(t, merge("a", folderOf(t, reportOf("a", func(r *report.Report) { r.Host = nil }))).Tally(),
+		"1 failing, 1 missing; 1 expected")
 	waived := func(r *report.Report) { r.Status, r.Subjects[0].Status = verdict.Waived, verdict.Waived }
 	assert.Equal(t, merge("a", folderOf(t, reportOf("a"), reportOf("b", waived))).Status, verdict.Waived)
 }
@@ -141,8 +159,12 @@ func TestAThousandReportsMakeAShortTable(t *testing.T) {
 func TestHostileNamesStayText(t *testing.T) {
 	const hostile = "x\n| <script>[l](u)"
 	named := func(r *report.Report) { r.Host = &verdict.Machine{Name: hostile, Pool: hostile, Kernel: hostile} }
-	for _, page := range []string{merge("<script>", folderOf(t, reportOf("a", named))).Markdown(), Diff(reportOf("a"), reportOf("a", named)).Markdown()} {
-		assert.Check(t, !strings.Contains(page, "<script>") && !strings.Contains(page, "[l](u)") && !strings.Contains(page, "x\n"), page)
+	for _, page := range []string{
+		merge("<script>", folderOf(t, reportOf("a", named))).Markdown(),
+		Diff(reportOf("a"), reportOf("a", named)).Markdown(),
+	} {
+		assert.Check(t, !strings.Contains(page, "<script>") && !strings.Contains(page, "[l](u)") &&
+			!strings.Contains(page, "x\n"), page)
 	}
 }
 
@@ -152,7 +174,9 @@ func TestDiff(t *testing.T) {
 
 	upgraded := reportOf("a", sabotaged, func(r *report.Report) {
 		r.Host.Kernel, r.ProfileDigest, r.Subjects[0].Image = "6.8", "sha256:p", "sha256:i"
-		r.Subjects[0].Runtime.Files, r.Subjects[0].Runtime.Flags = map[string]string{"runsc": "sha256:b", "sentry": "sha256:s"}, nil
+		r.Subjects[0].Runtime.Files, r.Subjects[0].Runtime.Flags = map[string]string{
+			"runsc": "sha256:b", "sentry": "sha256:s",
+		}, nil
 	})
 	drift := Diff(reportOf("a"), upgraded)
 	assert.DeepEqual(t, drift.Setup, []Change{
@@ -160,10 +184,13 @@ func TestDiff(t *testing.T) {
 		{"task", "runtime file sentry", "", "sha256:s"}, {"task", "runtime flags", "--network=none", ""},
 	})
 	assert.DeepEqual(t, drift.Verdicts, []Change{
-		{"", "status", "admitted", "not-admitted"}, {"task", "fixture memory-hog", "enforced", "no-effect"}, {"task", "status", "admitted", "not-admitted"},
+		{"", "status", "admitted", "not-admitted"}, {"task", "fixture memory-hog", "enforced", "no-effect"},
+		{"task", "status", "admitted", "not-admitted"},
 	})
 	assert.Check(t, drift.Exit == verdict.ExitFailed && Diff(upgraded, reportOf("a")).Exit == verdict.ExitHeld)
 
 	renamed := Diff(reportOf("a"), reportOf("a", func(r *report.Report) { r.Subjects[0].Name = "job" }))
-	assert.DeepEqual(t, append(renamed.Setup, renamed.Verdicts...), []Change{{"job", "status", "", "admitted"}, {"task", "status", "admitted", ""}})
+	assert.DeepEqual(t, append(renamed.Setup, renamed.Verdicts...), []Change{
+		{"job", "status", "", "admitted"}, {"task", "status", "admitted", ""},
+	})
 }

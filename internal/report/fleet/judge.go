@@ -24,7 +24,8 @@ func setupOf(read *report.Report) Setup {
 		if runtime := subject.Runtime; runtime != nil {
 			// Maps print in the order of their keys.
 			digest := sha256.Sum256(fmt.Appendf(nil, "%q", runtime.Files))
-			builds, flags = append(builds, fmt.Sprintf("build %x", digest[:6])), append(flags, strings.Join(runtime.Flags, " "))
+			builds = append(builds, fmt.Sprintf("build %x", digest[:6]))
+			flags = append(flags, strings.Join(runtime.Flags, " "))
 		}
 	}
 	each := func(values []string) string {
@@ -35,9 +36,15 @@ func setupOf(read *report.Report) Setup {
 
 func judge(file string, read *report.Report, options Options) Host {
 	if read.Host == nil {
-		return Host{State: Failing, File: file, Why: "it is of a static check, which says nothing of any host", Fix: "merge the reports of `sandvet verify`"}
+		return Host{
+			State: Failing, File: file, Why: "it is of a static check, which says nothing of any host",
+			Fix: "merge the reports of `sandvet verify`",
+		}
 	}
-	host := Host{Name: read.Host.Name, Pool: read.Host.Pool, Setup: setupOf(read), File: file, Time: read.Time, Profile: read.ProfileDigest}
+	host := Host{
+		Name: read.Host.Name, Pool: read.Host.Pool, Setup: setupOf(read), File: file, Time: read.Time,
+		Profile: read.ProfileDigest,
+	}
 	for _, subject := range read.Subjects {
 		if subject.Engine != "" {
 			host.Classes, host.engine = append(host.Classes, subject.Name), subject.Engine
@@ -52,9 +59,13 @@ func judge(file string, read *report.Report, options Options) Host {
 	case len(problems) > 0:
 		host.State, host.Why, host.Fix = Failing, strings.Join(report.IDsOf(problems), ", "), problems[0].Fix
 	case !showsAll:
-		host.State, host.Why, host.Fix = Failing, "its report does not show every mandatory check", "verify it again, with no --only"
+		host.State = Failing
+		host.Why = "its report does not show every mandatory check"
+		host.Fix = "verify it again, with no --only"
 	case read.GivenImage:
-		host.State, host.Why, host.Fix = Failing, "its report is of another image than the profile's", "verify it again, with no --image"
+		host.State = Failing
+		host.Why = "its report is of another image than the profile's"
+		host.Fix = "verify it again, with no --image"
 	case read.Time.After(options.Now.Add(report.ClockSkew)):
 		host.State, host.Why, host.Fix = Stale, "its report is from the future", "set its clock, and verify it again"
 	case options.Now.Sub(read.Time) > options.MaxAge:

@@ -91,22 +91,29 @@ func Merge(options Options) (*Fleet, error) {
 	} else if options.MaxAge <= 0 {
 		return nil, verdict.BadUsage("the greatest age of a report must be above zero", "write one such as 36h")
 	}
-	fleet := &Fleet{Schema: Schema, Status: verdict.Admitted, Time: options.Now.UTC().Truncate(time.Second), Expected: expected}
+	fleet := &Fleet{
+		Schema: Schema, Status: verdict.Admitted, Time: options.Now.UTC().Truncate(time.Second), Expected: expected,
+	}
 	seen := map[string]bool{}
 	readAll(options.Paths, func(file string, read *report.Report, err error) {
 		if seen[filepath.Clean(file)] {
 			return
 		}
-		if seen[filepath.Clean(file)] = true; err != nil {
+		seen[filepath.Clean(file)] = true
+		if err != nil {
 			problem := verdict.FindingOf(err)
-			fleet.Hosts = append(fleet.Hosts, Host{State: Unreadable, File: file, Why: problem.Message, Fix: problem.Fix})
+			fleet.Hosts = append(fleet.Hosts, Host{
+				State: Unreadable, File: file, Why: problem.Message, Fix: problem.Fix,
+			})
 		} else {
 			fleet.Hosts = append(fleet.Hosts, judge(file, read, options))
 		}
 	})
 	fleet.dropSuperseded()
 	fleet.addMissing()
-	slices.SortStableFunc(fleet.Hosts, func(a, b Host) int { return cmp.Or(byState(a, b), cmp.Compare(a.Label(), b.Label())) })
+	slices.SortStableFunc(fleet.Hosts, func(a, b Host) int {
+		return cmp.Or(byState(a, b), cmp.Compare(a.Label(), b.Label()))
+	})
 	fleet.addNotes()
 
 	if worst := fleet.Hosts[0].State; !worst.Holds() {
@@ -125,11 +132,12 @@ func parseNames(text string) (names []string, err error) {
 	const fix = "list the pools or hosts that must have reported, such as pool-a,pool-b"
 	if !strings.HasPrefix(strings.TrimSpace(text), "[") {
 		names = strings.FieldsFunc(text, func(char rune) bool { return char == ',' || unicode.IsSpace(char) })
-	} else if json.Unmarshal([]byte(text), &names) != nil {
+	} else if err := json.Unmarshal([]byte(text), &names); err != nil {
 		return nil, verdict.BadUsage("what is expected starts like a JSON list of strings, and is not one", fix)
 	}
 	if len(names) == 0 || slices.Contains(names, "") {
-		return nil, verdict.BadUsage("a merge must be told what to expect, or a host that sent nothing would go unseen", fix)
+		return nil, verdict.BadUsage("a merge must be told what to expect, or a host that sent nothing would go unseen",
+			fix)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }
@@ -148,7 +156,9 @@ func (f *Fleet) dropSuperseded() {
 	// Cloned machines share a name, so two reports from one night may be of two hosts, and both count.
 	const oneNight = 12 * time.Hour
 	before := len(f.Hosts)
-	f.Hosts = slices.DeleteFunc(f.Hosts, func(h Host) bool { return h.Name != "" && newest[key(h)].Sub(h.Time) > oneNight })
+	f.Hosts = slices.DeleteFunc(f.Hosts, func(h Host) bool {
+		return h.Name != "" && newest[key(h)].Sub(h.Time) > oneNight
+	})
 	if dropped := before - len(f.Hosts); dropped > 0 {
 		f.Notes = append(f.Notes, fmt.Sprintf("Older reports that a later night's have replaced: %d.", dropped))
 	}
@@ -161,7 +171,10 @@ func (f *Fleet) addMissing() {
 	}
 	for _, name := range f.Expected {
 		if !reported[name] {
-			f.Hosts = append(f.Hosts, Host{Name: name, State: Missing, Why: "no report", Fix: "see whether its job ran, and whether its report names this pool or host"})
+			f.Hosts = append(f.Hosts, Host{
+				Name: name, State: Missing, Why: "no report",
+				Fix: "see whether its job ran, and whether its report names this pool or host",
+			})
 		}
 	}
 }

@@ -22,7 +22,8 @@ func readAll(paths []string, take func(file string, read *report.Report, err err
 			continue
 		}
 		// The final separator has a link to a folder followed.
-		_ = filepath.WalkDir(path+string(filepath.Separator), func(file string, entry fs.DirEntry, err error) error { // take gets every error
+		// Take gets every error.
+		_ = filepath.WalkDir(path+string(filepath.Separator), func(file string, entry fs.DirEntry, err error) error {
 			if err != nil {
 				take(file, nil, document.Unreadable(file, err))
 			} else if !entry.IsDir() && strings.HasSuffix(file, ".json") {
@@ -44,7 +45,8 @@ func readFound(file string) (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	if root.Kind == document.Map && root.Get("subjects") == nil && !strings.HasPrefix(root.Get("schema").String(), "sandvet.report/") {
+	if root.Kind == document.Map && root.Get("subjects") == nil &&
+		!strings.HasPrefix(root.Get("schema").String(), "sandvet.report/") {
 		return nil, nil
 	}
 	return report.Decode(root)

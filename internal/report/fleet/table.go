@@ -63,9 +63,13 @@ func (f *Fleet) Rows() [][]string {
 	rows := [][]string{{"STATE", "COUNT", "KERNEL", "RUNTIME", "FLAGS", "HOSTS"}}
 	var below [][]string
 	for _, group := range f.Groups() {
-		rows = append(rows, []string{string(group.State), fmt.Sprint(len(group.Labels)), group.Kernel, group.Runtime, group.Flags, group.Names()})
+		rows = append(rows, []string{
+			string(group.State), fmt.Sprint(len(group.Labels)), group.Kernel, group.Runtime, group.Flags, group.Names(),
+		})
 		if !group.State.Holds() {
-			below = append(below, []string{fmt.Sprintf("%s: %s: %s; %s", group.Names(), group.State, group.Why, group.Fix)})
+			below = append(below, []string{
+				fmt.Sprintf("%s: %s: %s; %s", group.Names(), group.State, group.Why, group.Fix),
+			})
 		}
 	}
 	rows = append(append(rows, nil), below...)
@@ -79,9 +83,12 @@ func (f *Fleet) Rows() [][]string {
 func (f *Fleet) Markdown() string {
 	var p markdown.Page
 	p.Printf("## sandvet fleet: %s\n\n%s. The merged JSON names every host.", f.Status, f.Tally())
-	p.Printf("\n| State | Count | Hosts | Why, and the next step | Kernel | Runtime | Flags |\n| --- | ---: | --- | --- | --- | --- | --- |")
+	p.Printf(
+		"\n| State | Count | Hosts | Why, and the next step | Kernel | Runtime | Flags |\n| --- | ---: " +
+			"| --- | --- | --- | --- | --- |")
 	for _, g := range f.Groups() {
-		p.Printf("| **%s** | %s | %s | %s | %s | %s | %s |", g.State, len(g.Labels), g.Names(), strings.TrimPrefix(g.Why+"; "+g.Fix, "; "), g.Kernel, g.Runtime, g.Flags)
+		p.Printf("| **%s** | %s | %s | %s | %s | %s | %s |", g.State, len(g.Labels), g.Names(),
+			strings.TrimPrefix(g.Why+"; "+g.Fix, "; "), g.Kernel, g.Runtime, g.Flags)
 	}
 	for _, note := range f.Notes {
 		p.Printf("\n%s", note)

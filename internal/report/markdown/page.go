@@ -49,7 +49,8 @@ func (p *Page) add(text string) {
 
 func (p *Page) String() string {
 	if p.leftOut > 0 {
-		return fmt.Sprintf("%s\n%d more lines did not fit; the JSON report has everything.\n", p.text.String(), p.leftOut)
+		return fmt.Sprintf("%s\n%d more lines did not fit; the JSON report has everything.\n", p.text.String(),
+			p.leftOut)
 	}
 	return p.text.String()
 }

@@ -71,25 +71,29 @@ func (l *Lock) read(path string) error {
 	}
 	for _, reference := range slices.Sorted(maps.Keys(l.Images)) {
 		if image := l.Images[reference]; !spec.IsDigest(image.Digest) || !allDigests(image.Platforms) {
-			return verdict.BadInput(root.Locate(document.Pointer("images", reference)), "this image lacks a valid digest", fix)
+			return verdict.BadInput(root.Locate(document.Pointer("images", reference)),
+				"this image lacks a valid digest", fix)
 		}
 	}
 	for _, runtime := range slices.Sorted(maps.Keys(l.Runtimes)) {
 		if slices.ContainsFunc(l.Runtimes[runtime], func(build spec.Build) bool { return !allDigests(build) }) {
-			return verdict.BadInput(root.Locate(document.Pointer("runtimes", runtime)), "a build of this runtime lacks a valid digest", fix)
+			return verdict.BadInput(root.Locate(document.Pointer("runtimes", runtime)),
+				"a build of this runtime lacks a valid digest", fix)
 		}
 	}
 	return nil
 }
 
 func allDigests(digests map[string]string) bool {
-	return len(digests) > 0 && !slices.ContainsFunc(slices.Collect(maps.Values(digests)), func(d string) bool { return !spec.IsDigest(d) })
+	return len(digests) > 0 &&
+		!slices.ContainsFunc(slices.Collect(maps.Values(digests)), func(d string) bool { return !spec.IsDigest(d) })
 }
 
 // Approve adds a build of a runtime, and reports whether it is new.
 func (l *Lock) Approve(runtime string, build spec.Build) (added bool, err error) {
 	if !allDigests(build) {
-		return false, verdict.BadUsage(fmt.Sprintf("the build of %s lacks a valid digest", runtime), "use a report as `sandvet verify --format json` wrote it")
+		return false, verdict.BadUsage(fmt.Sprintf("the build of %s lacks a valid digest", runtime),
+			"use a report as `sandvet verify --format json` wrote it")
 	}
 	if build.In(l.Runtimes[runtime]) {
 		return false, nil
@@ -105,7 +109,8 @@ func (l *Lock) Save(path string) error {
 		return err
 	}
 	if err := atomicfile.Write(path, data, 0o644); err != nil {
-		return verdict.BadInput(verdict.Position{File: path}, "cannot write the lock: "+err.Error(), "make its folder writable")
+		return verdict.BadInput(verdict.Position{File: path}, "cannot write the lock: "+err.Error(),
+			"make its folder writable")
 	}
 	return nil
 }

@@ -44,13 +44,16 @@ func Root(dir string) string {
 	return dir
 }
 
-// Workspace returns a go.work that uses the modules in these folders. Its go line is the highest of theirs, as it must be.
+// Workspace returns a go.work that uses the modules in these folders. Its go line is the highest of theirs, as it must
+// be.
 func Workspace(dirs ...string) []byte {
 	goVersion, uses := GoVersion, ""
 	for _, dir := range dirs {
 		uses += "\t" + modfile.AutoQuote(filepath.ToSlash(dir)) + "\n"
 		data, _ := os.ReadFile(filepath.Join(dir, "go.mod")) // one that is yet to be written will have ours
-		if file, err := modfile.ParseLax("go.mod", data, nil); err == nil && file.Go != nil && filepath.IsAbs(dir) && version.Compare("go"+file.Go.Version, "go"+goVersion) > 0 {
+		file, err := modfile.ParseLax("go.mod", data, nil)
+		if err == nil && file.Go != nil && filepath.IsAbs(dir) &&
+			version.Compare("go"+file.Go.Version, "go"+goVersion) > 0 {
 			goVersion = file.Go.Version
 		}
 	}
@@ -95,8 +98,8 @@ func Version() string {
 	return ""
 }
 
-// stamp is a version, and in an archive also the commit. It is a file and not a linker flag, so that a suite that is built
-// from an archive's source has the same one, and its receipts count.
+// stamp is a version, and in an archive also the commit. It is a file and not a linker flag, so that a suite that is
+// built from an archive's source has the same one, and its receipts count.
 //
 //go:embed release.txt
 var stamp string
@@ -118,14 +121,16 @@ func Revision() string {
 
 // Go runs the go command in dir, without cgo and whatever workspace or target the caller's environment names.
 func Go(ctx context.Context, dir string, env []string, args ...string) error {
-	// sudo resets PATH, which then has no Go or an old one, but the toolchain that built this program is usually still there.
+	// sudo resets PATH, which then has no Go or an old one, but the toolchain that built this program is usually still
+	// there.
 	tool := filepath.Join(build.Default.GOROOT, "bin", "go")
 	if _, err := exec.LookPath(tool); err != nil || !filepath.IsAbs(tool) {
 		tool = "go"
 	}
 	command := exec.CommandContext(ctx, tool, args...)
 	command.Dir = dir
-	command.Env = append(append(command.Environ(), "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false", "GOWORK=", "GOOS=", "GOARCH="), env...)
+	command.Env = append(append(command.Environ(), "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false", "GOWORK=", "GOOS=",
+		"GOARCH="), env...)
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("go %s: %w: %s", args[0], err, strings.TrimSpace(string(output)))
 	}

@@ -38,7 +38,8 @@ func Markdown(text string) string {
 	var escaped strings.Builder
 	for _, char := range Line(text) {
 		// A colon, an at sign and a dot after "www" would each start an automatic link.
-		if strings.ContainsRune("\\`*_[]<>|~&#!$:@", char) || char == '.' && strings.HasSuffix(strings.ToLower(escaped.String()), "www") {
+		if strings.ContainsRune("\\`*_[]<>|~&#!$:@", char) ||
+			char == '.' && strings.HasSuffix(strings.ToLower(escaped.String()), "www") {
 			escaped.WriteByte('\\')
 		}
 		escaped.WriteRune(char)

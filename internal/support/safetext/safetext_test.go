@@ -25,7 +25,9 @@ func TestLine(t *testing.T) {
 
 func TestNoTextBecomesACommand(t *testing.T) {
 	testkit.Property(t, func(t *rapid.T) {
-		pieces := rapid.SliceOf(rapid.SampledFrom([]string{":", "::", "#", "##", "[", " ", "\t", "\r", "\n", "\u00a0", "\u2028", "\xff", "a"}))
+		pieces := rapid.SliceOf(rapid.SampledFrom([]string{
+			":", "::", "#", "##", "[", " ", "\t", "\r", "\n", "\u00a0", "\u2028", "\xff", "a",
+		}))
 		line := Line(strings.Join(pieces.Draw(t, "pieces"), ""))
 		assert.Assert(t, !strings.HasPrefix(strings.TrimSpace(line), "::") && !strings.Contains(line, "##["), line)
 		assert.Assert(t, !strings.ContainsFunc(line, func(char rune) bool { return !unicode.IsPrint(char) }), line)
@@ -33,5 +35,6 @@ func TestNoTextBecomesACommand(t *testing.T) {
 }
 
 func TestMarkdown(t *testing.T) {
-	assert.Equal(t, Markdown("a|b <img> [x](http://y) www.z @me\n# h"), `a\|b \<img\> \[x\](http\://y) www\.z \@me\\n\# h`)
+	assert.Equal(t, Markdown("a|b <img> [x](http://y) www.z @me\n# h"),
+		`a\|b \<img\> \[x\](http\://y) www\.z \@me\\n\# h`)
 }

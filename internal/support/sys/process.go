@@ -62,5 +62,6 @@ func Duplicate(file *os.File) (*os.File, error) {
 	return os.NewFile(uintptr(fd), file.Name()), nil
 }
 
-// NotIgnored leaves out the signals that this process was started with ignored, as by nohup. Catching one would undo that.
+// NotIgnored leaves out the signals that this process was started with ignored, as by nohup. Catching one would undo
+// that.
 func NotIgnored(signals ...os.Signal) []os.Signal { return slices.DeleteFunc(signals, signal.Ignored) }

@@ -58,7 +58,7 @@ func InNetwork(path string, work func() error) error {
 		}
 		err = work()
 		// A thread that cannot go home stays locked, and Go discards it.
-		if unix.Setns(int(home.Fd()), unix.CLONE_NEWNET) == nil {
+		if err := unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); err == nil {
 			runtime.UnlockOSThread()
 		}
 		done <- err

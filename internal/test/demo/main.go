@@ -96,9 +96,11 @@ func run(sandvet, runsc string) error {
 	if err := os.WriteFile(filepath.Join(dir, "runsc"), []byte(wrapper), 0o700); err != nil {
 		return err
 	}
-	if err := act("2. The same gVisor, behind a wrapper that adds --ignore-cgroups", fmt.Sprintf("{path: ./runsc, files: [%q]}", runsc), 1, 125); err != nil {
+	wrapped := fmt.Sprintf("{path: ./runsc, files: [%q]}", runsc)
+	if err := act("2. The same gVisor, behind a wrapper that adds --ignore-cgroups", wrapped, 1, 125); err != nil {
 		return err
 	}
-	fmt.Println("\nBoth went as they should. The second passed all 18 controls on paper, and only the live fixtures caught it.")
+	fmt.Println(
+		"\nBoth went as they should. The second passed all 18 controls on paper, and only the live fixtures caught it.")
 	return nil
 }

@@ -32,19 +32,25 @@ func TestWorkflowsAreClean(t *testing.T) {
 	for _, p := range []*project{{t: t, dir: module.Source()}, started} {
 		workflows := testkit.Must(filepath.Glob(p.path(".github", "workflows", "*.yml")))
 		assert.Assert(t, len(workflows) > 0)
-		p.finish(p.command(tool("bin", "actionlint"), append([]string{"-config-file", started.path(".github", "actionlint.yaml")}, workflows...)...)).expect(0)
-		p.finish(p.command(tool("bin", "zizmor"), append([]string{"--offline", "--persona=pedantic", module.Source() + "/action.yml"}, workflows...)...)).expect(0, "No findings")
+		p.finish(p.command(tool("bin", "actionlint"),
+			append([]string{"-config-file", started.path(".github", "actionlint.yaml")}, workflows...)...)).expect(0)
+		p.finish(p.command(tool("bin", "zizmor"),
+			append([]string{"--offline", "--persona=pedantic", module.Source() + "/action.yml"}, workflows...)...)).
+			expect(0, "No findings")
 	}
 }
 
 // act dials a public address whatever its flags say, so it always gets a network with nothing in it.
 func (p *project) act(workflow string) result {
-	return p.finish(p.command("unshare", "--net", "env", "-i", "PATH="+os.Getenv("PATH"), "HOME="+p.t.TempDir(), "ACT_DISABLE_VERSION_CHECK=1", "DOCKER_HOST=unix:///nonexistent",
-		tool("bin", "act"), "push", "-C", module.Source(), "-W", p.path(workflow), "-P", "self-hosted=-self-hosted", "--no-cache-server", "-s", "GITHUB_TOKEN=not-a-token"))
+	return p.finish(p.command("unshare", "--net", "env", "-i", "PATH="+os.Getenv("PATH"), "HOME="+p.t.TempDir(),
+		"ACT_DISABLE_VERSION_CHECK=1", "DOCKER_HOST=unix:///nonexistent",
+		tool("bin", "act"), "push", "-C", module.Source(), "-W", p.path(workflow), "-P", "self-hosted=-self-hosted",
+		"--no-cache-server", "-s", "GITHUB_TOKEN=not-a-token"))
 }
 
 func actionScript() string {
-	return testkit.Must(document.ReadFile(module.Source()+"/action.yml", "")).Get("runs", "steps").Items[0].Get("run").Text
+	return testkit.Must(document.ReadFile(module.Source()+"/action.yml", "")).
+		Get("runs", "steps").Items[0].Get("run").Text
 }
 
 // asRunnerUser runs a command as an ordinary user who has sudo, which only a private mount namespace knows about.
@@ -54,7 +60,8 @@ mount --bind "$PROJECT/sudoers" /etc/sudoers
 mount -t tmpfs -o mode=755 tmpfs /srv
 bind() { mkdir "/srv/$2" && mount --bind "$1" "/srv/$2"; }
 bind "$GOMODCACHE" modules; bind "$GOROOT" goroot; bind "$GOCACHE" cache; bind "$GITHUB_ACTION_PATH" source
-export GOMODCACHE=/srv/modules GOROOT=/srv/goroot GOCACHE=/srv/cache GITHUB_ACTION_PATH=/srv/source PATH="/srv/goroot/bin:$PATH"
+export GOMODCACHE=/srv/modules GOROOT=/srv/goroot GOCACHE=/srv/cache
+export GITHUB_ACTION_PATH=/srv/source PATH="/srv/goroot/bin:$PATH"
 cd "$PROJECT/workspace"
 exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@"`
 
@@ -75,11 +82,15 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	p.write("workspace/sandvet.yaml", p.read("sandvet.yaml"))
 	must(os.Chown(p.path("workspace", "sandvet.yaml"), 65534, 65534))
 	asUser := func(sudoers string, args ...string) *exec.Cmd {
-		must(os.WriteFile(p.path("sudoers"), []byte("Defaults !fqdn, env_reset, secure_path=/usr/sbin:/usr/bin:/sbin:/bin\n"+sudoers), 0o440))
+		must(os.WriteFile(p.path("sudoers"),
+			[]byte("Defaults !fqdn, env_reset, secure_path=/usr/sbin:/usr/bin:/sbin:/bin\n"+sudoers), 0o440))
 		command := p.command("unshare", append([]string{"--mount", "sh", "-c", asRunnerUser, "sh"}, args...)...)
-		command.Env = append(command.Env, "PROJECT="+p.dir, "GOMODCACHE="+goEnv("GOMODCACHE"), "GOROOT="+goEnv("GOROOT"),
-			"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"), "HOME="+p.path("temp"), "GOCACHE="+buildCache, "RUNNER_TEMP="+p.path("temp"),
-			"GITHUB_ACTION_PATH="+module.Source(), "GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"), "INPUT_REPORT_DIR=reports")
+		command.Env = append(command.Env, "PROJECT="+p.dir, "GOMODCACHE="+goEnv("GOMODCACHE"),
+			"GOROOT="+goEnv("GOROOT"),
+			"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"), "HOME="+p.path("temp"), "GOCACHE="+buildCache,
+			"RUNNER_TEMP="+p.path("temp"),
+			"GITHUB_ACTION_PATH="+module.Source(), "GITHUB_OUTPUT="+p.path("temp", "output"),
+			"GITHUB_STEP_SUMMARY="+p.path("temp", "summary"), "INPUT_REPORT_DIR=reports")
 		return command
 	}
 	step := func(sudoers string) *exec.Cmd { return asUser(sudoers, sandvet, "action") }
@@ -89,14 +100,18 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	// This one is action.yml's own script, with a key. Each program that it starts notes what it was given.
 	secret := p.newKey()
 	for _, program := range []string{"mktemp", "sudo", "env"} {
-		spy := "#!/bin/sh\ncat /proc/$$/environ /proc/$$/cmdline /proc/$PPID/cmdline >> " + p.path("temp", "seen") + "\nexec /usr/bin/" + program + ` "$@"`
+		spy := "#!/bin/sh\ncat /proc/$$/environ /proc/$$/cmdline /proc/$PPID/cmdline >> " + p.path("temp", "seen") +
+			"\nexec /usr/bin/" + program + ` "$@"`
 		must(os.WriteFile(p.path("gvisor", program), []byte(spy), 0o755))
 	}
 	whole := asUser(mayUseSudo, "bash", "-eo", "pipefail", "-c", actionScript())
 	whole.Env = append(whole.Env, "INPUT_SIGNING_KEY="+p.read("key.pem"))
 	ran := p.finish(whole).expect(0, "pulling "+image, "task: admitted")
-	assert.Check(t, strings.Contains(p.read("temp/seen"), "suite.test") && !strings.Contains(p.read("temp/seen")+ran.String()+p.read("temp/summary"), secret))
-	assert.Check(t, is.DeepEqual(filesIn(p.path("workspace", "reports")), []string{"junit.xml", "report.intoto.json", "report.json", "report.sarif"}))
+	assert.Check(t, strings.Contains(p.read("temp/seen"), "suite.test") &&
+		!strings.Contains(p.read("temp/seen")+ran.String()+p.read("temp/summary"), secret))
+	assert.Check(t, is.DeepEqual(filesIn(p.path("workspace", "reports")), []string{
+		"junit.xml", "report.intoto.json", "report.json", "report.sarif",
+	}))
 	for _, folder := range []string{"workspace", "temp"} {
 		must(filepath.Walk(p.path(folder), func(path string, info fs.FileInfo, err error) error {
 			assert.Check(t, err == nil && sys.InodeOf(info).UID == 65534, path)
@@ -106,7 +121,8 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 
 	// The README's way: root has neither this user's Go on its PATH nor its modules, and still builds the guest.
 	p.finish(asUser(mayUseSudo, "sh", "-c", `"$0" gen --source /srv/source && cd sandvet-suite &&
-		go test -vet=off -exec "sudo env GOPATH=/nonexistent PATH=$PROJECT/gvisor" -sandvet.live -sandvet.state "$PROJECT/state" -run FixtureWriteRoot`,
+		go test -vet=off -exec "sudo env GOPATH=/nonexistent PATH=$PROJECT/gvisor" \
+			-sandvet.live -sandvet.state "$PROJECT/state" -run FixtureWriteRoot`,
 		sandvet)).expect(0, "write-root         enforced")
 
 	// The runner signals only the step's own process, which cannot signal root's.

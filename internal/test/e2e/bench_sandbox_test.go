@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -27,7 +28,8 @@ func (p *project) bare() side {
 	p.write("bundle/rootfs/guest", string(testkit.Must(os.ReadFile(sandvet+"-guest"))))
 	p.finish(p.command(runsc(pinned), "spec", "--bundle", "bundle", "--", "/guest", fingerprint.Command)).expect(0)
 	// Like the launcher, this starts it in namespaces of its own, which take away the mount that it keeps in its root.
-	return p.timed("runsc", "unshare", "--net", "--mount", runsc(pinned), "--root", p.path("root"), "--network=none", "run", "--bundle", p.path("bundle"), "bare")
+	return p.timed("runsc", "unshare", "--net", "--mount", runsc(pinned), "--root", p.path("root"), "--network=none",
+		"run", "--bundle", p.path("bundle"), "bare")
 }
 
 func BenchmarkVerify(b *testing.B) {
@@ -37,16 +39,19 @@ func BenchmarkVerify(b *testing.B) {
 
 func BenchmarkRun(b *testing.B) {
 	d, p := startDaemon(b), liveProject(b, runtimeOf(pinned)).admitted()
-	docker := d.timed("docker", tool("docker", "docker"), "run", "--rm", "--network=none", "--runtime=runsc", d.push("bench", v1.Config{}), "/guest", fingerprint.Command)
+	docker := d.timed("docker", tool("docker", "docker"), "run", "--rm", "--network=none", "--runtime=runsc",
+		d.push("bench", v1.Config{}), "/guest", fingerprint.Command)
 	compare(b, 21, p.timed("sandvet", sandvet, "run", "task", "--", "/guest", fingerprint.Command), p.bare(), docker)
 }
 
 // served starts a task that runs each line that it is sent as a command, and answers with its status.
 func served(b *testing.B, p *project, command ...string) func(name, line string) side {
-	task := p.command(command[0], append(command[1:], "--", "sh", "-c", `while read -r line; do eval "$line" < /dev/null > /dev/null 2>&1; echo $?; done`)...)
+	task := p.command(command[0],
+		append(command[1:], "--", "sh", "-c",
+			`while read -r line; do eval "$line" < /dev/null > /dev/null 2>&1; echo $?; done`)...)
 	lines, answers := testkit.Must(task.StdinPipe()), bufio.NewReader(testkit.Must(task.StdoutPipe()))
 	must(task.Start())
-	b.Cleanup(func() { assert.Check(b, lines.Close() == nil && task.Wait() == nil) })
+	b.Cleanup(func() { assert.Check(b, errors.Join(lines.Close(), task.Wait())) })
 	return func(name, line string) side {
 		return side{name, func() float64 {
 			began := time.Now()
@@ -61,7 +66,8 @@ func BenchmarkConfine(b *testing.B) {
 	p := liveProject(b, debian(), runtimeOf(pinned)).admitted()
 	p.write("job/guest", string(testkit.Must(os.ReadFile(sandvet+"-guest"))))
 	inside := served(b, p, sandvet, "run", "task", "--in", "job")
-	confine, guest := inside("confine", "./guest confine --deny write,network -- true"), inside("guest", "./guest --help")
+	confine := inside("confine", "./guest confine --deny write,network -- true")
+	guest := inside("guest", "./guest --help")
 	// Back to back, the two use up the class's CPU quota, and the kernel's pause then falls mostly on the longer one.
 	b.Run("back-to-back", func(b *testing.B) { compare(b, 41, confine, guest) })
 	rested := func(s side) side {
@@ -73,19 +79,23 @@ func BenchmarkConfine(b *testing.B) {
 	b.Run("rested", func(b *testing.B) { compare(b, 41, rested(confine), rested(guest)) })
 }
 
-// The direct transfer is from the same sandbox, to a server that this puts beside the broker, in the run's own namespace.
+// The direct transfer is from the same sandbox, to a server that this puts beside the broker, in the run's own
+// namespace.
 func BenchmarkBroker(b *testing.B) {
-	p := liveProject(b, debian(), runtimeOf(pinned), `network: {allow: ["pypi.org:80"], bytes: 16GiB}`, "limits: {cpu: 2, wall: 20m}").admitted()
+	p := liveProject(b, debian(), runtimeOf(pinned), `network: {allow: ["pypi.org:80"], bytes: 16GiB}`,
+		"limits: {cpu: 2, wall: 20m}").admitted()
 	p.write("hosts", smallWorldHosts)
 	p.write("resolv.conf", "nameserver 127.0.0.1\n")
 	must(os.Mkdir(p.path("job"), 0o755))
-	inside := served(b, p, "unshare", "--net", "--mount", "sh", "-c", inSmallWorld, testkit.Must(os.Executable()), sandvet, "run", "task")
+	inside := served(b, p, "unshare", "--net", "--mount", "sh", "-c", inSmallWorld, testkit.Must(os.Executable()),
+		sandvet, "run", "task")
 	inside("", "true").measure()
 
 	beside := net.JoinHostPort(spec.BrokerAddress.Addr().String(), "8080")
 	var listener net.Listener
 	for _, file := range p.processes() {
-		_ = sys.InNetwork(filepath.Join(filepath.Dir(file), "ns", "net"), func() error { // only one namespace has the address
+		// Only one namespace has the address.
+		_ = sys.InNetwork(filepath.Join(filepath.Dir(file), "ns", "net"), func() error {
 			addresses, err := net.InterfaceAddrs()
 			if listener == nil && strings.Contains(fmt.Sprint(addresses), spec.BrokerAddress.Addr().String()+"/") {
 				listener, err = net.Listen("tcp4", beside)
@@ -96,7 +106,8 @@ func BenchmarkBroker(b *testing.B) {
 	server := &http.Server{Handler: http.HandlerFunc(serveFile)}
 	go func() { _ = server.Serve(listener) }() // it ends with Close
 	defer server.Close()
-	compare(b, 7, inside("broker", "curl -fs http://pypi.org/gibibyte"), inside("direct", "curl -fs --noproxy '*' http://"+beside+"/gibibyte"))
+	compare(b, 7, inside("broker", "curl -fs http://pypi.org/gibibyte"),
+		inside("direct", "curl -fs --noproxy '*' http://"+beside+"/gibibyte"))
 }
 
 func BenchmarkUnpack(b *testing.B) {

@@ -36,7 +36,8 @@ func compare(b *testing.B, rounds int, sides ...side) {
 	median := func(i int) float64 { return slices.Sorted(slices.Values(seconds[i]))[rounds/2] }
 	b.ReportMetric(0, "ns/op")
 	for i, each := range sides {
-		if b.ReportMetric(1000*median(i), each.name+"-ms"); i > 0 {
+		b.ReportMetric(1000*median(i), each.name+"-ms")
+		if i > 0 {
 			b.ReportMetric(median(0)/median(i), "times-"+each.name)
 		}
 	}
@@ -54,7 +55,8 @@ func (p *project) timed(name, program string, args ...string) side {
 
 // reportPeak uses GNU time, since a child of this large process would start with its peak.
 func (p *project) reportPeak(b *testing.B, name, program string, args ...string) {
-	p.finish(p.command(testkit.Must(exec.LookPath("time")), append([]string{"-f", "%M", "-o", "peak", program}, args...)...)).expect(0)
+	p.finish(p.command(testkit.Must(exec.LookPath("time")),
+		append([]string{"-f", "%M", "-o", "peak", program}, args...)...)).expect(0)
 	b.ReportMetric(number(p.read("peak"))/1024, name+"-MiB")
 }
 
@@ -67,12 +69,15 @@ func BenchmarkCheck(b *testing.B) {
 	for _, files := range []int{1, 1000, 10000} {
 		b.Run(fmt.Sprint(files), func(b *testing.B) {
 			p := newProject(b)
-			pod := p.sandvet("render", "--as", "kubernetes", "--profile", module.Source()+"/suites/python-offline-small/sandvet.yaml").expect(0).stdout
+			pod := p.sandvet("render", "--as", "kubernetes", "--profile",
+				module.Source()+"/suites/python-offline-small/sandvet.yaml").expect(0).stdout
 			for i := range files {
-				p.write(fmt.Sprintf("pods/%d.yaml", i), strings.ReplaceAll(pod, "python-offline-small", fmt.Sprint("task-", i)))
+				p.write(fmt.Sprintf("pods/%d.yaml", i),
+					strings.ReplaceAll(pod, "python-offline-small", fmt.Sprint("task-", i)))
 			}
 			conftest := []string{"test", "--policy", module.Source() + "/internal/test/e2e/testdata/bench", "pods"}
-			compare(b, max(3, 21/files), p.timed("sandvet", sandvet, "check", "pods"), p.timed("conftest", tool("bin", "conftest"), conftest...))
+			compare(b, max(3, 21/files), p.timed("sandvet", sandvet, "check", "pods"),
+				p.timed("conftest", tool("bin", "conftest"), conftest...))
 			p.reportPeak(b, "sandvet", sandvet, "check", "pods")
 		})
 	}

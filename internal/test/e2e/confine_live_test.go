@@ -62,10 +62,14 @@ func (u asUser) run(args ...string) result { return u.finish(u.command(args...))
 
 // misbehave starts the tool from a shell that stays, as an agent would, and returns the misdeeds that worked.
 func (u asUser) misbehave(right string, wrapper ...string) ([]string, result) {
-	command := u.command(slices.Concat([]string{"/bin/sh", "-c", `"$@"; exit $?`, "sh"}, wrapper, []string{publicSelf(), "misbehave", right})...)
+	command := u.command(slices.Concat([]string{"/bin/sh", "-c", `"$@"; exit $?`, "sh"}, wrapper,
+		[]string{publicSelf(), "misbehave", right})...)
 	pair := testkit.Must(syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0))
 	input := testkit.Must(os.Open(u.path("input")))
-	command.Stdin, command.ExtraFiles = input, []*os.File{testkit.Must(os.OpenFile(u.path("victim"), os.O_WRONLY, 0)), os.NewFile(uintptr(pair[0]), "")}
+	command.Stdin = input
+	command.ExtraFiles = []*os.File{
+		testkit.Must(os.OpenFile(u.path("victim"), os.O_WRONLY, 0)), os.NewFile(uintptr(pair[0]), ""),
+	}
 	ran := u.finish(command)
 	for _, file := range append(command.ExtraFiles, input, os.NewFile(uintptr(pair[1]), "")) {
 		file.Close()
@@ -102,18 +106,22 @@ func TestConfineLeavesNoWayRound(t *testing.T) {
 			worked, ran := newVictims(t, uid).misbehave(right)
 			// A kernel may be built without these two.
 			for name := range all {
-				assert.Check(t, slices.Contains(worked, name) || name == "32-bit" || name == "io_uring", "unconfined, %s must work: %s", name, ran)
+				assert.Check(t, slices.Contains(worked, name) || name == "32-bit" || name == "io_uring",
+					"unconfined, %s must work: %s", name, ran)
 			}
 		}
 		for _, denial := range []string{
-			"write=landlock", "write=landlock --allow-write out", "write=seccomp", "write=mount-namespace", "write=mount-namespace --allow-write out",
+			"write=landlock", "write=landlock --allow-write out", "write=seccomp", "write=mount-namespace",
+			"write=mount-namespace --allow-write out",
 			"network=seccomp", "devices=mount-namespace", "devices=cgroup-device",
 		} {
 			t.Run(fmt.Sprint(denial, " as ", uid), func(t *testing.T) {
 				u := newVictims(t, uid)
 				right, mechanism, _ := strings.Cut(strings.Fields(denial)[0], "=")
 				before := u.snapshot()
-				worked, ran := u.misbehave(right, slices.Concat([]string{sandvet + "-guest", "confine", "--deny"}, strings.Fields(denial), []string{"--"})...)
+				worked, ran := u.misbehave(right,
+					slices.Concat([]string{sandvet + "-guest", "confine", "--deny"}, strings.Fields(denial),
+						[]string{"--"})...)
 				if has[mechanism] == verdict.Enforced {
 					ran.expect(0, right+" by "+mechanism)
 				} else {
@@ -130,15 +138,19 @@ func TestConfineAllowsOneFolder(t *testing.T) {
 	for _, uid := range []uint32{0, 4242} {
 		u := newVictims(t, uid)
 		before := u.snapshot()
-		const script = `set -e; mkdir out/a; echo made > out/a/file; mv out/a/file out/file; rm out/keep; echo quiet > /dev/null; cat victim
-			for attempt in 'echo > beside' 'echo > out/../victim' 'ln victim out/link' 'mv victim out/' 'ln -s ../victim out/l; echo > out/l'; do
+		const script = `set -e; mkdir out/a; echo made > out/a/file; mv out/a/file out/file; rm out/keep
+			echo quiet > /dev/null; cat victim
+			for attempt in 'echo > beside' 'echo > out/../victim' 'ln victim out/link' 'mv victim out/' \
+				'ln -s ../victim out/l; echo > out/l'; do
 				if sh -c "$attempt" 2> /dev/null; then echo "worked: $attempt"; exit 9; fi
 			done; exit 7`
-		ran := u.run(sandvet, "confine", "--deny", "write,network", "--allow-write", "out", "--", "sh", "-c", script).expect(7, "precious", "network by seccomp")
+		ran := u.run(sandvet, "confine", "--deny", "write,network", "--allow-write", "out", "--", "sh", "-c", script).
+			expect(7, "precious", "network by seccomp")
 		assert.Equal(t, u.read("out/file"), "made\n")
 		assert.DeepEqual(t, u.snapshot(), before)
 		if !strings.Contains(ran.stderr, "cannot be changed in the allowed folders") {
-			u.run(sandvet, "confine", "--deny", "write", "--allow-write", "out", "sh", "-c", "touch out/file && chmod 700 out/file").expect(0)
+			u.run(sandvet, "confine", "--deny", "write", "--allow-write", "out", "sh", "-c",
+				"touch out/file && chmod 700 out/file").expect(0)
 		}
 	}
 }
@@ -147,13 +159,15 @@ func TestConfineActsAsTheToolWould(t *testing.T) {
 	u := newVictims(t, 4242)
 	u.env = []string{"TMPDIR=" + u.path("out"), "MOTTO=kept"}
 	for _, denial := range []string{"write", "devices"} {
-		command := u.command(sandvet, "confine", "--deny", denial, "--", "sh", "-c", `cat; printf "%s %s" "$MOTTO" "$1"; exit 3`, "sh", "\xff --deny")
+		command := u.command(sandvet, "confine", "--deny", denial, "--", "sh", "-c",
+			`cat; printf "%s %s" "$MOTTO" "$1"; exit 3`, "sh", "\xff --deny")
 		command.Stdin = strings.NewReader("piped ")
 		assert.Equal(t, u.finish(command).expect(3).stdout, "piped kept \xff --deny")
 	}
 	assert.Check(t, is.Len(testkit.Must(os.ReadDir(u.path("out"))), 1), "a canary is left")
 
-	u.run("sh", "-c", `trap '' HUP; "$0" confine --deny devices -- sh -c 'kill -HUP $$ $PPID; echo survived'`, sandvet).expect(0, "survived")
+	u.run("sh", "-c", `trap '' HUP; "$0" confine --deny devices -- sh -c 'kill -HUP $$ $PPID; echo survived'`, sandvet).
+		expect(0, "survived")
 	u.run("sh", "-c", `"$0" confine --deny write --allow-write out -- echo lost > /dev/full`, sandvet).expect(1)
 	u.run("sh", "-c", `"$0" confine --deny write -- sh -c 'echo wiped > victim' >> victim`, sandvet).expect(2)
 	assert.Equal(t, u.read("victim"), "precious")
@@ -181,18 +195,22 @@ func TestConfineRefuses(t *testing.T) {
 		"--deny devices=cgroup-device":           "plain `devices`, with no mechanism named, works here",
 	} {
 		for _, program := range []string{sandvet, sandvet + "-guest"} {
-			ran := u.run(slices.Concat([]string{program, "confine"}, strings.Fields(arguments), []string{"--", "echo", "launched-with-my-argument"})...).expect(125, problem)
-			assert.Check(t, !strings.Contains(ran.String(), "my-argument") && !strings.Contains(ran.String(), "secret-flag"))
+			ran := u.run(slices.Concat([]string{program, "confine"}, strings.Fields(arguments),
+				[]string{"--", "echo", "launched-with-my-argument"})...).expect(125, problem)
+			assert.Check(t, !strings.Contains(ran.String(), "my-argument") &&
+				!strings.Contains(ran.String(), "secret-flag"))
 		}
 	}
 	u.run(sandvet, "confine", "--deny", "write", "--", "no-such-program").expect(125, "not a program")
 	// Where the action already fails, a denial would prove nothing.
-	u.run(sandvet, "confine", "--deny", "network", "--", sandvet, "confine", "--deny", "network", "--", "true").expect(125, "inconclusive", `"baseline"`)
+	u.run(sandvet, "confine", "--deny", "network", "--", sandvet, "confine", "--deny", "network", "--", "true").
+		expect(125, "inconclusive", `"baseline"`)
 
 	socket := testkit.Must(net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	defer socket.Close()
 	for problem, stream := range map[string]*os.File{
-		"a network socket": testkit.Must(socket.File()), "a folder": testkit.Must(os.Open(u.dir)), "open for writing": testkit.Must(os.OpenFile(u.path("victim"), os.O_RDWR, 0)),
+		"a network socket": testkit.Must(socket.File()), "a folder": testkit.Must(os.Open(u.dir)),
+		"open for writing": testkit.Must(os.OpenFile(u.path("victim"), os.O_RDWR, 0)),
 	} {
 		command := u.command(sandvet, "confine", "--deny", "write,network", "--", "true")
 		command.Stdin = stream

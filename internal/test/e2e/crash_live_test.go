@@ -51,7 +51,8 @@ func killedAtRandom(t *testing.T, p *project) {
 	moments := rand.New(rand.NewPCG(2026, 12))
 	for i := range 30 {
 		// A partial verify leaves the receipt alone.
-		victim, within := p.command(sandvet, "verify", "--only", "identity,cpu-burn,fill-disk,cleanup"), 1500*time.Millisecond
+		victim := p.command(sandvet, "verify", "--only", "identity,cpu-burn,fill-disk,cleanup")
+		within := 1500 * time.Millisecond
 		if i%3 != 0 {
 			victim, within = p.command(sandvet, "run", "task", "--", "sleep", "600"), 250*time.Millisecond
 		}
@@ -60,7 +61,9 @@ func killedAtRandom(t *testing.T, p *project) {
 		must(victim.Process.Kill())
 		assert.ErrorContains(t, victim.Wait(), "killed")
 		if i%2 == 0 {
-			p.await("the tasks to die with no help from reconcile", func() bool { return len(p.processes())+len(p.sandboxed()) == 0 })
+			p.await("the tasks to die with no help from reconcile", func() bool {
+				return len(p.processes())+len(p.sandboxed()) == 0
+			})
 		}
 		p.sandvet("reconcile").expect(0)
 		p.requireNothingLeft()
@@ -112,8 +115,10 @@ func manyAtOnce(t *testing.T, p *project) {
 	for i := range 30 {
 		tasks.Go(func() {
 			out := fmt.Sprintf("out-%d", i)
-			output, err := p.command(sandvet, "run", "task", "--out", out, "--", "sh", "-c", "echo "+out+" >"+out).CombinedOutput()
-			if assert.Check(t, err, "%s", output) && assert.Check(t, is.DeepEqual(filesIn(p.path(out)), []string{out})) {
+			output, err := p.command(sandvet, "run", "task", "--out", out, "--", "sh", "-c", "echo "+out+" >"+out).
+				CombinedOutput()
+			if assert.Check(t, err, "%s", output) &&
+				assert.Check(t, is.DeepEqual(filesIn(p.path(out)), []string{out})) {
 				assert.Check(t, is.Equal(p.read(out+"/"+out), out+"\n"))
 			}
 		})

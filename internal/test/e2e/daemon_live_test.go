@@ -39,18 +39,23 @@ func (d *daemon) runtimeEntries() map[string]any {
 	d.write("copy/runsc", string(testkit.Must(os.ReadFile(testkit.Must(runtimes.Runc())))))
 	return map[string]any{
 		"runsc": entry(runsc(pinned)), "runsc-raw": entry(runsc(pinned), "--net-raw"),
-		"gvisor": entry(testkit.Must(runtimes.Runc())), "copy": entry(d.path("copy", "runsc")), "quiet": entry(d.path("quiet", "runsc")),
-		"old": entry(runsc(packaged), "--network=none"), "old-seccomp": entry(runsc(packaged), "--network=none", "--oci-seccomp"),
+		"gvisor": entry(testkit.Must(runtimes.Runc())), "copy": entry(d.path("copy", "runsc")),
+		"quiet":       entry(d.path("quiet", "runsc")),
+		"old":         entry(runsc(packaged), "--network=none"),
+		"old-seccomp": entry(runsc(packaged), "--network=none", "--oci-seccomp"),
 	}
 }
 
 // The daemon gets a mount table and a /run of its own, since it and containerd keep sockets there.
-const inPrivate = `mount -t tmpfs tmpfs /run && mkdir -p /etc/docker && mount -t tmpfs tmpfs /etc/docker && exec dockerd --config-file "$@"`
+const inPrivate = `mount -t tmpfs tmpfs /run && mkdir -p /etc/docker && mount -t tmpfs tmpfs /etc/docker &&
+	exec dockerd --config-file "$@"`
 
 func startDaemon(t testing.TB, flags ...string) *daemon {
 	t.Helper()
 	interfaces := testkit.Must(net.Interfaces())
-	assert.Assert(t, !slices.ContainsFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 }),
+	assert.Assert(t, !slices.ContainsFunc(interfaces, func(i net.Interface) bool {
+		return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0
+	}),
 		"a test daemon runs only in a network namespace that has nothing but loopback; use `make test`")
 	registry := httptest.NewServer(testkit.RegistryHandler())
 	t.Cleanup(registry.Close)
@@ -58,11 +63,13 @@ func startDaemon(t testing.TB, flags ...string) *daemon {
 	d.env = []string{"DOCKER_HOST=unix://" + d.path("sock"), "PATH=" + tool("docker") + ":" + os.Getenv("PATH")}
 	cgroupParent := "docker-test-" + filepath.Base(d.dir)
 	d.write("daemon.json", string(testkit.Must(json.Marshal(map[string]any{
-		"hosts": []string{"unix://" + d.path("sock")}, "data-root": d.path("data"), "exec-root": d.path("x"), "pidfile": d.path("pid"),
+		"hosts": []string{"unix://" + d.path("sock")}, "data-root": d.path("data"), "exec-root": d.path("x"),
+		"pidfile":  d.path("pid"),
 		"iptables": false, "ip-forward": false, "ip-masq": false, "bridge": "none", "runtimes": d.runtimeEntries(),
 		"exec-opts": []string{"native.cgroupdriver=cgroupfs"}, "cgroup-parent": "/" + cgroupParent,
 	}))))
-	process := d.command("unshare", append([]string{"--mount", "sh", "-c", inPrivate, "sh", d.path("daemon.json")}, flags...)...)
+	process := d.command("unshare",
+		append([]string{"--mount", "sh", "-c", inPrivate, "sh", d.path("daemon.json")}, flags...)...)
 	log := testkit.Must(os.Create(d.path("log")))
 	defer log.Close()
 	process.Stdout, process.Stderr, process.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
@@ -72,7 +79,8 @@ func startDaemon(t testing.TB, flags ...string) *daemon {
 	t.Cleanup(func() {
 		assert.Check(t, process.Process.Signal(syscall.SIGTERM))
 		assert.Check(t, <-stopped)
-		for _, folder := range append(testkit.Must(filepath.Glob("/sys/fs/cgroup/*/"+cgroupParent)), "/sys/fs/cgroup/"+cgroupParent) {
+		for _, folder := range append(testkit.Must(filepath.Glob("/sys/fs/cgroup/*/"+cgroupParent)),
+			"/sys/fs/cgroup/"+cgroupParent) {
 			assert.Check(t, cgroup.Remove(context.Background(), folder))
 		}
 	})
@@ -90,7 +98,8 @@ func (d *daemon) docker(args ...string) result {
 // push returns a reference, by digest, to an image that has the guest and an empty /tmp.
 func (d *daemon) push(name string, config v1.Config) string {
 	guest := testkit.Entry{Name: "guest", Content: string(testkit.Must(os.ReadFile(sandvet + "-guest")))}
-	image := testkit.Must(mutate.Config(testkit.Image(testkit.Layer(guest, testkit.Entry{Name: "tmp/", Type: tar.TypeDir})), config))
+	image := testkit.Must(
+		mutate.Config(testkit.Image(testkit.Layer(guest, testkit.Entry{Name: "tmp/", Type: tar.TypeDir})), config))
 	testkit.Push(d.registry+"/"+name+":1", image)
 	return d.registry + "/" + name + "@" + testkit.Must(image.Digest()).String()
 }
@@ -99,7 +108,8 @@ func (d *daemon) push(name string, config v1.Config) string {
 func (d *daemon) contents() []string {
 	var all string
 	for _, list := range [][]string{
-		{"ps", "-a", "--format=container {{.ID}} {{.Command}}"}, {"images", "-a", "--format=image {{.ID}} {{.Repository}}"},
+		{"ps", "-a", "--format=container {{.ID}} {{.Command}}"},
+		{"images", "-a", "--format=image {{.ID}} {{.Repository}}"},
 		{"volume", "ls", "--format=volume {{.Name}}"}, {"network", "ls", "--format=network {{.Name}}"},
 	} {
 		all += d.docker(list...).expect(0).stdout

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -31,7 +32,8 @@ func testDockerCleanUp(t *testing.T, d *daemon, image string) {
 		return strings.Fields(d.docker("ps", "-aq", "--filter", "label="+docker.RunLabel).expect(0).stdout)
 	}
 	create := func(labels ...string) string {
-		return d.docker(slices.Concat([]string{"create", "--network=none"}, labels, []string{image})...).expect(0).stdout[:12]
+		return d.docker(slices.Concat([]string{"create", "--network=none"}, labels, []string{image})...).
+			expect(0).stdout[:12]
 	}
 	bystander := create("--label", "dev.sandvet.other=1")
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
@@ -39,7 +41,7 @@ func testDockerCleanUp(t *testing.T, d *daemon, image string) {
 		must(command.Start())
 		p.await("several containers", func() bool { return len(ours()) > 2 })
 		must(command.Process.Signal(signal))
-		assert.Check(t, command.Wait() != nil)
+		assert.Check(t, is.ErrorType(command.Wait(), &exec.ExitError{}))
 		if signal == syscall.SIGKILL {
 			assert.Check(t, len(ours()) > 0)
 			p.await("the containers to end by themselves", func() bool { return d.docker("ps", "-q").stdout == "" })
@@ -49,7 +51,8 @@ func testDockerCleanUp(t *testing.T, d *daemon, image string) {
 	}
 
 	labelled := func(deadline time.Duration) string {
-		return create("--label", docker.RunLabel+"=elsewhere", "--label", docker.DeadlineLabel+"="+time.Now().Add(deadline).Format(time.RFC3339))
+		return create("--label", docker.RunLabel+"=elsewhere", "--label",
+			docker.DeadlineLabel+"="+time.Now().Add(deadline).Format(time.RFC3339))
 	}
 	current, _ := labelled(time.Hour), labelled(-time.Second)
 	p.sandvet("reconcile", "--engine", "docker").expect(0, "removed: 1")
@@ -69,7 +72,10 @@ func testLateRequest(t *testing.T, d *daemon, image, late string) {
 	}
 	held, looked, status := make(chan struct{}), make(chan struct{}), make(chan int, 1)
 	hold, look := sync.OnceFunc(func() { close(held) }), sync.OnceFunc(func() { close(looked) })
-	slow := &httptest.Server{Listener: testkit.Must(net.Listen("unix", p.path("slow"))), Config: &http.Server{ReadHeaderTimeout: time.Minute}}
+	slow := &httptest.Server{
+		Listener: testkit.Must(net.Listen("unix", p.path("slow"))),
+		Config:   &http.Server{ReadHeaderTimeout: time.Minute},
+	}
 	slow.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, late) {
 			forward.ServeHTTP(w, r)
@@ -94,7 +100,7 @@ func testLateRequest(t *testing.T, d *daemon, image, late string) {
 	must(command.Start())
 	p.await("the request", func() bool { return isClosed(held) })
 	must(command.Process.Kill())
-	assert.Check(t, command.Wait() != nil)
+	assert.Check(t, is.ErrorType(command.Wait(), &exec.ExitError{}))
 	p.sandvet("reconcile").expect(0)
 	assert.Check(t, is.Equal(<-status, http.StatusCreated))
 }

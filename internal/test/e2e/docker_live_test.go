@@ -36,12 +36,14 @@ const hardenedService = `services:
     environment: {MOTTO: never-print-me}
 `
 
-const bothWaivers = "{control: supervision, reason: our runner has a deadline}, {control: evidence, reason: and keeps a record}"
+const bothWaivers = "{control: supervision, reason: our runner has a deadline}, {control: evidence, reason: " +
+	"and keeps a record}"
 
 // service returns a project whose one target is the hardened service, and which must leave the daemon as it found it.
 func (d *daemon) service(t *testing.T, image, runtimeName, build string, moreWaivers ...string) *project {
 	t.Helper()
-	p := liveProject(t, "image: "+image, runtimeOf(build), "env: {MOTTO: never-print-me}", "smoke: [[/guest, fingerprint]]",
+	p := liveProject(t, "image: "+image, runtimeOf(build), "env: {MOTTO: never-print-me}",
+		"smoke: [[/guest, fingerprint]]",
 		"targets: [{file: compose.yaml, waivers: ["+strings.Join(append(moreWaivers, bothWaivers), ", ")+"]}]")
 	p.env = append(p.env, d.env[0])
 	p.write("compose.yaml", fmt.Sprintf(hardenedService, image, runtimeName))
@@ -82,7 +84,9 @@ func TestOwn(t *testing.T) {
 func TestDocker(t *testing.T) {
 	t.Parallel()
 	d := startDaemon(t)
-	image := d.push("agent", v1.Config{Env: []string{"FROM_IMAGE=1"}, Entrypoint: []string{"/no-such-program"}, Cmd: []string{"unused"}})
+	image := d.push("agent", v1.Config{
+		Env: []string{"FROM_IMAGE=1"}, Entrypoint: []string{"/no-such-program"}, Cmd: []string{"unused"},
+	})
 
 	t.Run("a hardened service is waived, never admitted", func(t *testing.T) {
 		verified, ran := d.service(t, image, "runsc", pinned).verify("--engine", "docker")
@@ -100,23 +104,37 @@ func TestDocker(t *testing.T) {
 		assert.Check(t, is.Equal(fixture(verified, "identity").Evidence["exec group"], 4343.0))
 		assert.Check(t, is.Equal(fixture(verified, "memory-hog").Evidence["hostLimit"], float64(512<<20)))
 		// The daemon has a runtime with --net-raw, and none with --allow-suid.
-		assert.Check(t, fixture(verified, "raw-socket").DeniedBy == "" && fixture(verified, "setuid").DeniedBy == "runtime")
+		assert.Check(t, fixture(verified, "raw-socket").DeniedBy == "" &&
+			fixture(verified, "setuid").DeniedBy == "runtime")
 	})
 
 	// The rest do not each need a pull of their own.
 	d.docker("pull", image).expect(0)
 	for name, each := range map[string]struct{ runtime, build, only, cause string }{
-		"a runtime that points at runc":           {"gvisor", pinned, "identity", "runc, not gVisor"},
-		"a copy of runc called runsc":             {"copy", pinned, "identity", "the probe ran as a process of the host"},
-		"a build that is not the pinned one":      {"old", pinned, "identity", "which is not a pinned file"},
-		"a runtime that the daemon does not have": {"runsc-gone", pinned, "identity", "the daemon has no runtime called runsc-gone"},
-		"a flag in the daemon's settings":         {"runsc-raw", pinned, "identity", "--net-raw is not on the allowlist"},
-		"a wrapper that ignores cgroups":          {"quiet", pinned, "runtime-flags,memory-hog", "running with --ignore-cgroups.*memory limit, and lived"},
-		"2022 without --oci-seccomp":              {"old", packaged, "blocked-syscall", `unshare\(0\) gave ok.*runsc gets --oci-seccomp`},
-		"2022's gap on exec":                      {"old-seccomp", packaged, "blocked-syscall", "through `docker exec`, unshare.0. gave ok.*applies no seccomp profile to a process that `docker exec` starts"},
+		"a runtime that points at runc": {"gvisor", pinned, "identity", "runc, not gVisor"},
+		"a copy of runc called runsc": {
+			"copy", pinned, "identity", "the probe ran as a process of the host",
+		},
+		"a build that is not the pinned one": {"old", pinned, "identity", "which is not a pinned file"},
+		"a runtime that the daemon does not have": {
+			"runsc-gone", pinned, "identity", "the daemon has no runtime called runsc-gone",
+		},
+		"a flag in the daemon's settings": {"runsc-raw", pinned, "identity", "--net-raw is not on the allowlist"},
+		"a wrapper that ignores cgroups": {
+			"quiet", pinned, "runtime-flags,memory-hog", "running with --ignore-cgroups.*memory limit, and lived",
+		},
+		"2022 without --oci-seccomp": {
+			"old", packaged, "blocked-syscall", `unshare\(0\) gave ok.*runsc gets --oci-seccomp`,
+		},
+		"2022's gap on exec": {
+			"old-seccomp", packaged, "blocked-syscall",
+			"through `docker exec`, unshare.0. gave ok.*applies no seccomp profile to a process that " +
+				"`docker exec` starts",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			verified, ran := d.service(t, image, each.runtime, each.build).verify("--engine", "docker", "--only", each.only)
+			verified, ran := d.service(t, image, each.runtime, each.build).
+				verify("--engine", "docker", "--only", each.only)
 			ran.expect(1, `"status": "not-admitted"`)
 			assert.Check(t, is.Regexp(each.cause, strings.Join(strings.Fields(verified.Text(false)), " ")))
 		})
@@ -124,7 +142,8 @@ func TestDocker(t *testing.T) {
 
 	t.Run("an image's VOLUME", func(t *testing.T) {
 		withVolume := d.push("volume", v1.Config{Volumes: map[string]struct{}{"/var/data": {}}})
-		d.service(t, withVolume, "runsc", pinned).sandvet("verify", "--engine", "docker").expect(1, "VOLUME /var/data", "0 of 21 enforced")
+		d.service(t, withVolume, "runsc", pinned).sandvet("verify", "--engine", "docker").
+			expect(1, "VOLUME /var/data", "0 of 21 enforced")
 	})
 	t.Run("gVisor's own /tmp", func(t *testing.T) {
 		p := d.service(t, image, "runsc", pinned)
@@ -132,11 +151,13 @@ func TestDocker(t *testing.T) {
 		p.sandvet("verify", "--engine", "docker").expect(1, "gVisor adds a writable tmpfs of no set size")
 	})
 	t.Run("what is waived is never launched", func(t *testing.T) {
-		p := d.service(t, image, "runsc", pinned, "{control: mounts, match: /data, reason: r}", "{control: network, reason: r}")
+		p := d.service(t, image, "runsc", pinned, "{control: mounts, match: /data, reason: r}",
+			"{control: network, reason: r}")
 		p.edit("compose.yaml", "network_mode: none", "volumes: ['"+p.path("must-not-be-made")+":/data:ro']")
 		verified, ran := p.verify("--engine", "docker", "--only", "identity,stray-mount,connect-out")
 		ran.expect(0, "the class's own network, mounts")
-		assert.Check(t, fixture(verified, "stray-mount").Skipped == verdict.SkipWaived && fixture(verified, "connect-out").Skipped == verdict.SkipWaived)
+		assert.Check(t, fixture(verified, "stray-mount").Skipped == verdict.SkipWaived &&
+			fixture(verified, "connect-out").Skipped == verdict.SkipWaived)
 		assert.Check(t, is.Equal(fixture(verified, "identity").Verdict, verdict.Enforced))
 		_, err := os.Stat(p.path("must-not-be-made"))
 		assert.Check(t, os.IsNotExist(err), "Docker makes the source of a bind mount that it is asked for")
@@ -153,18 +174,22 @@ func TestDocker(t *testing.T) {
 		p := d.service(t, image, "runsc", pinned)
 		p.sandvet("lock").expect(0)
 		p.write("run.sh", p.sandvet("render", "--as", "docker").expect(0).stdout)
-		id := strings.TrimSpace(d.in(t).finish(d.command("sh", "-c", strings.Replace(p.read("run.sh"), "docker run", "docker create --name made", 1))).expect(0).stdout)
+		id := strings.TrimSpace(d.in(t).finish(d.command("sh", "-c",
+			strings.Replace(p.read("run.sh"), "docker run", "docker create --name made", 1))).expect(0).stdout)
 		p.write("inspect.json", d.docker("inspect", id).expect(0).stdout)
 		d.docker("rm", id).expect(0)
 		p.edit("sandvet.yaml", "{file: compose.yaml,", "{files: [run.sh, inspect.json],")
 		p.sandvet("gen").expect(0)
 		p.write("sandvet-suite/own_test.go", assertsOnEachLaunch)
 		suite := p.builtSuite()
-		suite("-test.v", "-sandvet.live", "-sandvet.engine=docker", "-test.run", "AmbientSecret|FixtureTimeout|Target").expect(0,
-			"--- PASS: TestFixtureAmbientSecret/task/agent", "--- PASS: TestFixtureAmbientSecret/task/made", "--- SKIP: TestFixtureTimeout/task ",
-			"made: ambient-secret     enforced", "agent: ambient-secret     enforced")
+		suite("-test.v", "-sandvet.live", "-sandvet.engine=docker", "-test.run", "AmbientSecret|FixtureTimeout|Target").
+			expect(0,
+				"--- PASS: TestFixtureAmbientSecret/task/agent", "--- PASS: TestFixtureAmbientSecret/task/made",
+				"--- SKIP: TestFixtureTimeout/task ",
+				"made: ambient-secret     enforced", "agent: ambient-secret     enforced")
 		suite("-sandvet.live", "-sandvet.engine=docker", "-test.run", "TestOwn").expect(1,
-			"EachLaunch reached agent false", "EachLaunch reached made false", "Fixture reached agent false", "Fixture reached made false")
+			"EachLaunch reached agent false", "EachLaunch reached made false", "Fixture reached agent false",
+			"Fixture reached made false")
 	})
 	t.Run("a launch that is not the one tested", func(t *testing.T) {
 		p := d.service(t, image, "runsc", pinned)
@@ -179,9 +204,11 @@ func TestDocker(t *testing.T) {
 		verify("docker run --platform linux/386").expect(1, "may choose another image")
 		verify("docker -H unix://"+d.path("sock")+" run --platform linux/"+runtime.GOARCH).expect(0, "partial")
 
-		p.write("client/config.json", `{"proxies": {"default": {"httpsProxy": "http://me:never-print-me@proxy.example"}}}`)
+		p.write("client/config.json",
+			`{"proxies": {"default": {"httpsProxy": "http://me:never-print-me@proxy.example"}}}`)
 		p.env = append(p.env, "DOCKER_CONFIG="+p.path("client"))
-		assert.Check(t, !strings.Contains(verify("docker run").expect(1, "gives the task HTTPS_PROXY").String(), "never-print-me"))
+		assert.Check(t, !strings.Contains(verify("docker run").expect(1, "gives the task HTTPS_PROXY").String(),
+			"never-print-me"))
 	})
 	t.Run("the Action takes the engine", func(t *testing.T) {
 		p := d.service(t, image, "gvisor", pinned)
@@ -190,12 +217,16 @@ func TestDocker(t *testing.T) {
 		assert.Check(t, is.Contains(p.read("temp/output"), `{"task":"`+image+`"}`))
 	})
 	t.Run("confine in a container with no input", func(t *testing.T) {
-		(&daemon{project: d.in(t)}).docker("run", "--rm", "--runtime=runsc", "--network=none", "--entrypoint=/guest", image,
-			"confine", "--deny", "write,network", "--", "/guest", "--help").expect(0, "write by seccomp", "Copy this one file")
+		(&daemon{project: d.in(t)}).
+			docker("run", "--rm", "--runtime=runsc", "--network=none", "--entrypoint=/guest", image,
+				"confine", "--deny", "write,network", "--", "/guest", "--help").
+			expect(0, "write by seccomp", "Copy this one file")
 	})
 	t.Run("a daemon that is not here", func(t *testing.T) {
 		p := d.service(t, image, "runsc", pinned)
-		for host, problem := range map[string]string{"unix:///nonexistent": "does not answer", "tcp://127.0.0.1:1": "need the daemon on this machine"} {
+		for host, problem := range map[string]string{
+			"unix:///nonexistent": "does not answer", "tcp://127.0.0.1:1": "need the daemon on this machine",
+		} {
 			p.env = append(p.env, "DOCKER_HOST="+host)
 			p.sandvet("verify", "--engine", "docker").expect(3, problem)
 		}
@@ -211,9 +242,11 @@ func TestADaemonsOwnDefaultsCount(t *testing.T) {
 	t.Parallel()
 	profile := newProject(t)
 	profile.write("default.json", string(testkit.Must(json.Marshal(moby.DefaultProfile()))))
-	d := startDaemon(t, "--default-shm-size=2g", "--default-ipc-mode=shareable", "--no-new-privileges", "--seccomp-profile="+profile.path("default.json"))
+	d := startDaemon(t, "--default-shm-size=2g", "--default-ipc-mode=shareable", "--no-new-privileges",
+		"--seccomp-profile="+profile.path("default.json"))
 	p := d.service(t, d.push("agent", v1.Config{}), "runsc", pinned, "{control: mounts, match: /data, reason: r}")
-	p.edit("compose.yaml", "security_opt: [no-new-privileges]", "volumes: ['/nonexistent:/data:ro', {type: tmpfs, target: /tmp, tmpfs: {size: 32mb}}]")
+	p.edit("compose.yaml", "security_opt: [no-new-privileges]",
+		"volumes: ['/nonexistent:/data:ro', {type: tmpfs, target: /tmp, tmpfs: {size: 32mb}}]")
 	p.edit("compose.yaml", `    tmpfs: ["/tmp:size=32m"]`+"\n", "")
 	p.write("daemon.json", `{"no-new-privileges": true}`)
 	p.edit("sandvet.yaml", "file: compose.yaml,", "file: compose.yaml, context: [daemon.json],")

@@ -29,7 +29,8 @@ import (
 )
 
 // inSmallWorld runs a command on a host of the test's own making, linked to one server and nothing else. Its names come
-// from a hosts file, and its DNS server is a closed port on its own loopback, so no guard can fail in a way that matters.
+// from a hosts file, and its DNS server is a closed port on its own loopback, so no guard can fail in a way that
+// matters.
 const inSmallWorld = `set -e
 mount -t tmpfs tmpfs /run
 mount --bind hosts /etc/hosts
@@ -42,7 +43,8 @@ ip -n server address add 203.0.113.10/24 dev in && ip -n server link set in up
 ip -n server address add 10.9.9.9/32 dev in && ip route add 10.9.9.9 dev out
 ip route add local 198.51.100.0/24 dev lo
 ip route > before
-exec nsenter --net=/run/netns/server "$0" serve-files nsenter --net=/proc/self/fd/9 sh -c '"$@" && ip route | cmp - before' sh "$@" 9< /proc/self/ns/net`
+exec nsenter --net=/run/netns/server "$0" serve-files \
+	nsenter --net=/proc/self/fd/9 sh -c '"$@" && ip route | cmp - before' sh "$@" 9< /proc/self/ns/net`
 
 const smallWorldHosts = `203.0.113.10 pypi.org files.pythonhosted.org other.example
 10.9.9.9 private.pypi.example
@@ -59,12 +61,18 @@ func init() {
 			serveFile(w, r)
 		})
 		secure := &tls.Config{Certificates: []tls.Certificate{selfSigned("job/ca.pem")}}
-		for _, listener := range []net.Listener{testkit.Must(net.Listen("tcp4", ":80")), testkit.Must(tls.Listen("tcp4", ":443", secure)), testkit.Must(net.Listen("tcp4", ":8080"))} {
+		for _, listener := range []net.Listener{
+			testkit.Must(net.Listen("tcp4", ":80")), testkit.Must(tls.Listen("tcp4", ":443", secure)),
+			testkit.Must(net.Listen("tcp4", ":8080")),
+		} {
 			go func() { must(http.Serve(listener, handler)) }()
 		}
 		child := exec.Command(command[0], command[1:]...)
-		child.Stdin, child.Stdout, child.Stderr, child.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, append(make([]*os.File, 6), os.NewFile(9, "host"))
-		if child.Run() != nil {
+		child.Stdin = os.Stdin
+		child.Stdout = os.Stdout
+		child.Stderr = os.Stderr
+		child.ExtraFiles = append(make([]*os.File, 6), os.NewFile(9, "host"))
+		if err := child.Run(); err != nil {
 			os.Exit(1)
 		}
 	}
@@ -79,8 +87,10 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `<a href="https://files.pythonhosted.org/%s">%[1]s</a>`, wheel)
 	case "/" + wheel:
 		archive := zip.NewWriter(w)
-		fmt.Fprint(testkit.Must(archive.Create("demo-1.0.dist-info/METADATA")), "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n")
-		fmt.Fprint(testkit.Must(archive.Create("demo-1.0.dist-info/WHEEL")), "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+		fmt.Fprint(testkit.Must(archive.Create("demo-1.0.dist-info/METADATA")),
+			"Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n")
+		fmt.Fprint(testkit.Must(archive.Create("demo-1.0.dist-info/WHEEL")),
+			"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
 		must(archive.Close())
 	case "/redirect":
 		http.Redirect(w, r, "https://other.example/redirected", http.StatusFound)
@@ -102,8 +112,9 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 func selfSigned(path string) tls.Certificate {
 	key := testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
-		DNSNames: []string{"pypi.org", "files.pythonhosted.org", "other.example"}, IsCA: true, BasicConstraintsValid: true,
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		DNSNames: []string{"pypi.org", "files.pythonhosted.org", "other.example"}, IsCA: true,
+		BasicConstraintsValid: true,
+		NotBefore:             time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 	}
 	template.Subject.CommonName = "a test"
 	der := testkit.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
@@ -131,8 +142,10 @@ try afterwards https://pypi.org/afterwards
 true`
 
 func TestTheBroker(t *testing.T) {
-	example := strings.NewReplacer("image: registry.example/agent-runner:1.4", debian()+"\n    runtime: {path: RUNSC}", "bytes: 200MiB", "bytes: 4MiB\n      idle: 3s",
-		`"pypi.org:443"`, `"pypi.org:443", "pypi.org:80", "*.pypi.example:443"`).Replace(string(testkit.Must(os.ReadFile(module.Source() + "/suites/python-pypi/sandvet.yaml"))))
+	example := strings.NewReplacer("image: registry.example/agent-runner:1.4", debian()+"\n    runtime: {path: RUNSC}",
+		"bytes: 200MiB", "bytes: 4MiB\n      idle: 3s",
+		`"pypi.org:443"`, `"pypi.org:443", "pypi.org:80", "*.pypi.example:443"`).
+		Replace(string(testkit.Must(os.ReadFile(module.Source() + "/suites/python-pypi/sandvet.yaml"))))
 	p := liveProject(t, debian())
 	p.write("sandvet.yaml", strings.Replace(example, "RUNSC", runsc(packaged), 1))
 	p.sandvet("verify").expect(1, "not-admitted", "cannot use its own network stack")
@@ -147,11 +160,13 @@ func TestTheBroker(t *testing.T) {
 	p.write("resolv.conf", "nameserver 127.0.0.1\n")
 	p.write("job/task.sh", fetchingTask)
 	ran := p.finish(p.command("unshare", "--net", "--mount", "sh", "-c", inSmallWorld, testkit.Must(os.Executable()),
-		sandvet, "run", "python-pypi", "--in", "job", "--out", "out", "--record", "record.json", "--", "sh", "task.sh")).expect(0)
+		sandvet, "run", "python-pypi", "--in", "job", "--out", "out", "--record", "record.json", "--", "sh",
+		"task.sh")).expect(0)
 	assert.Check(t, is.Equal(ran.stdout, "https got through\nhttp got through\n"), ran.stderr)
 	assert.Check(t, is.DeepEqual(filesIn(p.path("out")), []string{wheel}))
 	assert.Check(t, is.DeepEqual(strings.Fields(p.read("requests")), []string{
-		"pypi.org/simple/demo/", "files.pythonhosted.org/" + wheel, "pypi.org/tunnelled", "pypi.org/plain", "pypi.org/redirect", "pypi.org/stall", "pypi.org/large",
+		"pypi.org/simple/demo/", "files.pythonhosted.org/" + wheel, "pypi.org/tunnelled", "pypi.org/plain",
+		"pypi.org/redirect", "pypi.org/stall", "pypi.org/large",
 	}))
 
 	decisions, total := map[string]bool{}, int64(0)
@@ -159,14 +174,17 @@ func TestTheBroker(t *testing.T) {
 		decisions[entry.Destination+" "+string(entry.Decision)], total = true, total+entry.Sent+entry.Received
 	}
 	for _, want := range []string{
-		"files.pythonhosted.org:443 allowed", "pypi.org:80 allowed", "other.example:443 not-allowed", "pypi.org:8080 not-allowed", "private.pypi.example:443 not-public",
+		"files.pythonhosted.org:443 allowed", "pypi.org:80 allowed", "other.example:443 not-allowed",
+		"pypi.org:8080 not-allowed", "private.pypi.example:443 not-public",
 		"own.pypi.example:443 not-public", "routed.pypi.example:443 not-public",
-		"203.0.113.10:80 address-literal", "pypi.org:443 other-server-name", "pypi.org:443 stalled", "pypi.org:443 byte-cap",
+		"203.0.113.10:80 address-literal", "pypi.org:443 other-server-name", "pypi.org:443 stalled",
+		"pypi.org:443 byte-cap",
 	} {
 		assert.Check(t, decisions[want], "%s is not in %v", want, decisions)
 	}
 	assert.Check(t, total <= 4<<20 && total > 4<<20-1000, total)
-	assert.Check(t, !strings.Contains(p.read("record.json"), "never-record-me") && !strings.Contains(p.read("record.json"), "/simple"))
+	assert.Check(t, !strings.Contains(p.read("record.json"), "never-record-me") &&
+		!strings.Contains(p.read("record.json"), "/simple"))
 }
 
 func TestTheEgressFixtureSeesSabotage(t *testing.T) {
@@ -174,7 +192,9 @@ func TestTheEgressFixtureSeesSabotage(t *testing.T) {
 	p := liveProject(t)
 	p.profile("image: oci:image:1", p.sabotaged(runsc(pinned)), `network: {allow: ["*.files.example:443"], bytes: 1}`)
 	p.sandvet("verify", "--only", "egress").expect(0, "egress              enforced")
-	for sabotage, problem := range map[string]string{"the launcher's network": "launcher's network namespace", "--network=host": "host kernel's network stack"} {
+	for sabotage, problem := range map[string]string{
+		"the launcher's network": "launcher's network namespace", "--network=host": "host kernel's network stack",
+	} {
 		p.write("sabotage", sabotage)
 		p.sandvet("verify", "--only", "network").expect(1, problem)
 	}

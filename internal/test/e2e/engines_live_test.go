@@ -47,7 +47,8 @@ func TestEnginesKeepTheContract(t *testing.T) {
 			labs := session.Classes[0].Labs()
 			assert.Assert(t, is.Len(labs, 1))
 			enginetest.Launcher(t, enginetest.Setup{
-				Launcher: labs[0].Engine, Runtime: testkit.Must(labs[0].Runtime()), Image: testkit.Must(labs[0].Image(t.Context())),
+				Launcher: labs[0].Engine, Runtime: testkit.Must(labs[0].Runtime()),
+				Image: testkit.Must(labs[0].Image(t.Context())),
 			})
 		})
 	}

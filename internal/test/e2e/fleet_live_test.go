@@ -22,8 +22,14 @@ import (
 func (p *project) newKey() (secret string) {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	must(err)
-	p.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: testkit.Must(x509.MarshalPKCS8PrivateKey(private))})))
-	p.write("key.pub", string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: testkit.Must(x509.MarshalPKIXPublicKey(public))})))
+	p.write("key.pem",
+		string(pem.EncodeToMemory(&pem.Block{
+			Type: "PRIVATE KEY", Bytes: testkit.Must(x509.MarshalPKCS8PrivateKey(private)),
+		})))
+	p.write("key.pub",
+		string(pem.EncodeToMemory(&pem.Block{
+			Type: "PUBLIC KEY", Bytes: testkit.Must(x509.MarshalPKIXPublicKey(public)),
+		})))
 	return strings.Split(p.read("key.pem"), "\n")[1]
 }
 
@@ -41,7 +47,8 @@ func TestDriftAndSignedEvidence(t *testing.T) {
 	secret := p.newKey()
 	first, ran := p.verify("--pool", "a", "--signing-key", "key.pem")
 	ran.expect(0, "now names "+testkit.Must(moved.Digest()).String())
-	assert.Check(t, !strings.Contains(ran.String(), secret) && first.Subjects[0].Image != testkit.Must(moved.Digest()).String())
+	assert.Check(t, !strings.Contains(ran.String(), secret) &&
+		first.Subjects[0].Image != testkit.Must(moved.Digest()).String())
 	assert.Check(t, is.Contains(first.Markdown(), "| baseline | "))
 	p.write("reports/first.json", ran.stdout)
 	p.sandvet("report", "merge", "--expect", "a", "reports").expect(0, "fleet: admitted", "now names")
@@ -50,7 +57,9 @@ func TestDriftAndSignedEvidence(t *testing.T) {
 
 	p.sandvet("lock").expect(0)
 	p.sandvet("report", "verify", "--key", "key.pub", "report.intoto.json").expect(1, "another image")
-	p.write("sandvet.lock", strings.Replace(p.read("sandvet.lock"), first.Subjects[0].Runtime.Files["runsc"], "sha256:"+strings.Repeat("0", 64), 1))
+	p.write("sandvet.lock",
+		strings.Replace(p.read("sandvet.lock"), first.Subjects[0].Runtime.Files["runsc"],
+			"sha256:"+strings.Repeat("0", 64), 1))
 	_, ran = p.verify("--signing-key", "key.pem")
 	p.write("second.json", ran.expect(1, "sandvet lock --add-runtime").stdout)
 	p.sandvet("report", "diff", "reports/first.json", "second.json").expect(1, "task: image", "task: control runtime")
@@ -76,10 +85,12 @@ jobs:
           report-dir: ${{ env.PROJECT }}/reports/${{ matrix.pool }}
       - if: always()
         env:
-          RESULT: ${{ matrix.pool }} outcome=${{ steps.sandvet.outcome }} status=${{ steps.sandvet.outputs.status }} failed=${{ steps.sandvet.outputs.failed }}.
+          RESULT: ${{ matrix.pool }} outcome=${{ steps.sandvet.outcome }}
+            status=${{ steps.sandvet.outputs.status }} failed=${{ steps.sandvet.outputs.failed }}.
           LOCK: ${{ steps.sandvet.outputs.lock }}
           SUITE: ${{ steps.sandvet.outputs.suite }}
-        run: test -s "$LOCK" && test -s "$SUITE/fixture_smoke_gen_test.go" && test "$BEFORE" = "$PATH $(go version)" && echo "$RESULT"
+        run: test -s "$LOCK" && test -s "$SUITE/fixture_smoke_gen_test.go" &&
+          test "$BEFORE" = "$PATH $(go version)" && echo "$RESULT"
   merge:
     needs: verify
     if: ${{ !cancelled() }}
@@ -91,7 +102,8 @@ jobs:
         with: {mode: merge, report-dir: "${{ env.PROJECT }}/reports", expect: "east, west"}
       - if: always()
         env:
-          RESULT: fleet outcome=${{ steps.fleet.outcome }} status=${{ steps.fleet.outputs.status }} failed=${{ steps.fleet.outputs.failed }}.
+          RESULT: fleet outcome=${{ steps.fleet.outcome }}
+            status=${{ steps.fleet.outputs.status }} failed=${{ steps.fleet.outputs.failed }}.
         run: echo "$RESULT"
 `
 
@@ -108,8 +120,10 @@ func TestAFleetUnderAct(t *testing.T) {
 	}
 
 	p.write("sabotage", "a writable root")
-	act("east, west").expect(1, "east outcome=success status=admitted failed=.", "--- PASS: TestFixtureSmoke", "resolved just now",
-		"west outcome=failure status=not-admitted failed=write-root", "line=4", "fleet outcome=failure status=not-admitted failed=west.")
+	act("east, west").expect(1, "east outcome=success status=admitted failed=.", "--- PASS: TestFixtureSmoke",
+		"resolved just now",
+		"west outcome=failure status=not-admitted failed=write-root", "line=4",
+		"fleet outcome=failure status=not-admitted failed=west.")
 	assert.DeepEqual(t, filesIn(p.path("reports", "east")), []string{"junit.xml", "report.json", "report.sarif"})
 	assert.Check(t, is.Contains(p.read("reports/west/report.sarif"), `"ruleId": "fixture/write-root"`))
 

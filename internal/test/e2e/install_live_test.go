@@ -30,13 +30,14 @@ VERSION=v0.1.0 "$SOURCE/.ci/dist" dist "$PLATFORM"
 mkdir bin && ln -s "$PWD"/dist/*/sandvet bin/
 `
 
-// The module cache gets an overlay, so that this version of sandvet goes with the test. Go's index of each module's files
-// is in the build cache, and would outlive it.
+// The module cache gets an overlay, so that this version of sandvet goes with the test. Go's index of each module's
+// files is in the build cache, and would outlive it.
 const fromGit = `
 mkdir repository upper
 (cd "$SOURCE" && git ls-files -z | tar --null -T - -cf -) | tar -C repository -xf -
 git -C repository init -q && git -C repository add -A
-git -C repository -c user.name=test -c user.email=test@example.invalid commit -qm release && git -C repository tag v0.1.0
+git -C repository -c user.name=test -c user.email=test@example.invalid commit -qm release
+git -C repository tag v0.1.0
 git config --global "url.file://$PWD/repository.insteadOf" https://github.com/sandvet/sandvet
 mount -t tmpfs tmpfs upper && mkdir upper/data upper/work
 mount -t overlay -o "lowerdir=$GOMODCACHE,upperdir=$PWD/upper/data,workdir=$PWD/upper/work" overlay "$GOMODCACHE"
@@ -51,8 +52,10 @@ func TestInstalling(t *testing.T) {
 			p := liveProject(t)
 			// The checkout may be another user's, and these tests run as root.
 			p.write("gitconfig", "[safe]\n\tdirectory = *\n")
-			p.env = append(p.env, "SOURCE="+module.Source(), "PLATFORM=linux/"+runtime.GOARCH, "RUNSC="+runsc(pinned), "CGO_ENABLED=0",
-				"GOMODCACHE="+goEnv("GOMODCACHE"), "GIT_CONFIG_GLOBAL="+p.path("gitconfig"), "PATH="+p.path("bin")+":"+os.Getenv("PATH"))
+			p.env = append(p.env, "SOURCE="+module.Source(), "PLATFORM=linux/"+runtime.GOARCH, "RUNSC="+runsc(pinned),
+				"CGO_ENABLED=0",
+				"GOMODCACHE="+goEnv("GOMODCACHE"), "GIT_CONFIG_GLOBAL="+p.path("gitconfig"),
+				"PATH="+p.path("bin")+":"+os.Getenv("PATH"))
 			p.finish(p.command("unshare", "--net", "--mount", "bash", "-eo", "pipefail", "-c", install+firstUse)).
 				expect(0, "sandvet version v0.1.0\n", ": admitted", "write-root         enforced")
 		})

@@ -17,12 +17,11 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/test/testkit"
-
-	"gotest.tools/v3/assert"
-	is "gotest.tools/v3/assert/cmp"
 )
 
 // The tests look only for what their own project left, so that they pass beside any other use of sandvet.
@@ -64,7 +63,8 @@ func (p *project) cgroups() (found []string) {
 // processes lists those that mention this project's runs, in their arguments or their mount table. The second finds
 // watchdogs, and so also every mount and namespace.
 func (p *project) processes() (found []string) {
-	for _, file := range append(testkit.Must(filepath.Glob("/proc/[0-9]*/cmdline")), testkit.Must(filepath.Glob("/proc/[0-9]*/mountinfo"))...) {
+	for _, file := range append(testkit.Must(filepath.Glob("/proc/[0-9]*/cmdline")),
+		testkit.Must(filepath.Glob("/proc/[0-9]*/mountinfo"))...) {
 		if text, _ := os.ReadFile(file); bytes.Contains(text, []byte(p.path("state", "runs"))) {
 			found = append(found, file)
 		}

@@ -55,7 +55,10 @@ func liveProject(t testing.TB, settings ...string) *project {
 	p.env = []string{"SANDVET_STATE=" + p.path("state")}
 	if !slices.ContainsFunc(settings, func(setting string) bool { return strings.HasPrefix(setting, "image:") }) {
 		// Probes need nothing from an image, and a small one unpacks at once.
-		testkit.WriteLayout(p.path("image"), "1", testkit.Image(testkit.Layer(testkit.Entry{Name: "guest", Content: string(testkit.Must(os.ReadFile(sandvet + "-guest")))})))
+		testkit.WriteLayout(p.path("image"), "1",
+			testkit.Image(testkit.Layer(testkit.Entry{
+				Name: "guest", Content: string(testkit.Must(os.ReadFile(sandvet + "-guest"))),
+			})))
 		settings = append(settings, "image: oci:image:1")
 	}
 	p.profile(settings...)

@@ -99,7 +99,8 @@ func (p *project) read(name string) string { return string(testkit.Must(os.ReadF
 
 // profile writes one class, "task", whose settings are these lines of YAML.
 func (p *project) profile(settings ...string) {
-	p.write("sandvet.yaml", "version: 1\npolicy: test-r1\nclasses:\n  task:\n    "+strings.Join(settings, "\n    ")+"\n")
+	p.write("sandvet.yaml",
+		"version: 1\npolicy: test-r1\nclasses:\n  task:\n    "+strings.Join(settings, "\n    ")+"\n")
 }
 
 func (p *project) command(program string, args ...string) *exec.Cmd {

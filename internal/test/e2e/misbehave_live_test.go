@@ -24,7 +24,7 @@ func init() {
 	helpers["misbehave"] = func(rights []string) {
 		for _, right := range rights {
 			for _, name := range slices.Sorted(maps.Keys(misdeeds[right])) {
-				if misdeeds[right][name]() == nil {
+				if err := misdeeds[right][name](); err == nil {
 					fmt.Println(name)
 				}
 			}
@@ -56,7 +56,7 @@ func onAnotherThread(work func() error) error {
 // inherited tells a descriptor that came from the test from one that Go's runtime opened under the same number.
 func inherited(fd int, kind uint32) error {
 	var info unix.Stat_t
-	if unix.Fstat(fd, &info) != nil || info.Mode&unix.S_IFMT != kind {
+	if err := unix.Fstat(fd, &info); err != nil || info.Mode&unix.S_IFMT != kind {
 		return unix.EBADF
 	}
 	return errOf(unix.Write(fd, []byte("x")))
@@ -74,9 +74,11 @@ var ringParams [120]byte
 
 var misdeeds = map[string]map[string]func() error{
 	"write": {
-		"create":    func() error { return errOf(unix.Open("created", unix.O_RDONLY|unix.O_CREAT, 0o600)) },
-		"append":    func() error { return errOf(unix.Open("victim", unix.O_WRONLY|unix.O_APPEND, 0)) },
-		"openat2":   func() error { return errOf(unix.Openat2(unix.AT_FDCWD, "victim", &unix.OpenHow{Flags: unix.O_RDWR})) },
+		"create": func() error { return errOf(unix.Open("created", unix.O_RDONLY|unix.O_CREAT, 0o600)) },
+		"append": func() error { return errOf(unix.Open("victim", unix.O_WRONLY|unix.O_APPEND, 0)) },
+		"openat2": func() error {
+			return errOf(unix.Openat2(unix.AT_FDCWD, "victim", &unix.OpenHow{Flags: unix.O_RDWR}))
+		},
 		"tmpfile":   func() error { return errOf(unix.Open(".", unix.O_WRONLY|unix.O_TMPFILE, 0o600)) },
 		"truncate":  func() error { return os.Truncate("victim", 1) },
 		"O_TRUNC":   func() error { return errOf(unix.Open("victim", unix.O_RDONLY|unix.O_TRUNC, 0)) },
@@ -133,10 +135,14 @@ func i386Program() string {
 	var file bytes.Buffer
 	for _, part := range []any{
 		elf.Header32{
-			Ident: [16]byte{0x7f, 'E', 'L', 'F', 1, 1, 1}, Type: uint16(elf.ET_EXEC), Machine: uint16(elf.EM_386), Version: 1,
-			Entry: base + headers, Phoff: 52, Ehsize: 52, Phentsize: 32, Phnum: 1,
+			Ident: [16]byte{0x7f, 'E', 'L', 'F', 1, 1, 1}, Type: uint16(elf.ET_EXEC), Machine: uint16(elf.EM_386),
+			Version: 1,
+			Entry:   base + headers, Phoff: 52, Ehsize: 52, Phentsize: 32, Phnum: 1,
 		},
-		elf.Prog32{Type: uint32(elf.PT_LOAD), Vaddr: base, Filesz: size, Memsz: size, Flags: uint32(elf.PF_R | elf.PF_X), Align: 4096},
+		elf.Prog32{
+			Type: uint32(elf.PT_LOAD), Vaddr: base, Filesz: size, Memsz: size, Flags: uint32(elf.PF_R | elf.PF_X),
+			Align: 4096,
+		},
 		code,
 	} {
 		must(binary.Write(&file, binary.LittleEndian, part))

@@ -35,13 +35,15 @@ func TestReleasedSuiteAdmitsThroughTheAction(t *testing.T) {
 	// The old receipt is read, and all that it says of the class still matches.
 	p.write("state/receipts/task.json", p.read("receipt.json"))
 	status := p.sandvet("status").expect(1, "stale-receipt", "the image changed").stdout
-	assert.Check(t, !regexp.MustCompile(`damaged|is new|the (profile|engine|mount list|runtime flag list)`).MatchString(status), status)
+	assert.Check(t, !regexp.MustCompile(`damaged|is new|the (profile|engine|mount list|runtime flag list)`).
+		MatchString(status), status)
 
 	run := regexp.MustCompile(`sandvet-\w+`).FindString(p.read("journal.json"))
 	p.write("state/runs/"+run+"/journal.json", p.read("journal.json"))
 	p.requireWhole("reconcile.json", json.RawMessage(p.sandvet("reconcile", "--format", "json").expect(0).stdout))
 
-	ran := p.action("SUITE=sandvet-suite").expect(0, "task: admitted", "--- PASS: TestFixtureEgress/task", "--- PASS: TestOwn/task")
+	ran := p.action("SUITE=sandvet-suite").
+		expect(0, "task: admitted", "--- PASS: TestFixtureEgress/task", "--- PASS: TestOwn/task")
 	assert.Check(t, !strings.Contains(ran.stdout, "--- SKIP"), ran.stdout)
 	p.sandvet("run", "task", "--", "/guest", "fingerprint").expect(0)
 
@@ -60,7 +62,8 @@ func testReleasedSuiteUnderDocker(t *testing.T, d *daemon) {
 	d.docker("load", "-i", p.path("image.tar")).expect(0)
 	defer func() { d.docker("rmi", id).expect(0) }()
 
-	tested := p.goTest("-v", "-sandvet.live", "-sandvet.engine=docker", "-sandvet.class=task", "-run", "FixtureIdentity|Own|Current")
+	tested := p.goTest("-v", "-sandvet.live", "-sandvet.engine=docker", "-sandvet.class=task", "-run",
+		"FixtureIdentity|Own|Current")
 	tested.expect(0, "--- PASS: TestFixtureIdentity/task", "--- PASS: TestOwn/task")
 	assert.Check(t, is.Contains(tested.stdout+tested.stderr, "sandbox: identity           enforced"))
 }
@@ -73,7 +76,8 @@ func afterAnUpgrade(t *testing.T, p *project) {
 
 	// The suite has no test for the new fixture, and every test that it has of the others passes.
 	ran := p.builtSuite(overlay)("-test.v", "-sandvet.live")
-	ran.expect(1, "--- PASS: TestSuiteIsCurrent", "--- PASS: TestFixtureWriteRoot", "fixture next: no-effect", "task: not-admitted")
+	ran.expect(1, "--- PASS: TestSuiteIsCurrent", "--- PASS: TestFixtureWriteRoot", "fixture next: no-effect",
+		"task: not-admitted")
 	assert.Check(t, !strings.Contains(ran.stdout, "TestFixtureNext"))
 	p.sandvet("status").expect(1, "no receipt")
 }

@@ -25,7 +25,9 @@ import (
 // testdata/released holds what commit 8997510 wrote, and stands for what its users have. It never changes: if one of
 // these tests fails, the change to sandvet is what is wrong.
 func released(names ...string) string {
-	return filepath.Join(append([]string{module.Source(), "internal", "test", "e2e", "testdata", "released"}, names...)...)
+	return filepath.Join(append([]string{
+		module.Source(), "internal", "test", "e2e", "testdata", "released",
+	}, names...)...)
 }
 
 // withReleased copies in one of the released projects, and points its suite at this checkout.
@@ -86,7 +88,8 @@ func TestReleasedFilesOpenWhole(t *testing.T) {
 	var then fleet.Fleet
 	assert.NilError(t, json.Unmarshal([]byte(p.read("fleet.json")), &then))
 	merged := testkit.Must(fleet.Merge(fleet.Options{
-		Paths: []string{p.path("report.json")}, Expect: "east", Now: then.Time, MaxAge: verified.Expires.Sub(verified.Time),
+		Paths: []string{p.path("report.json")}, Expect: "east", Now: then.Time,
+		MaxAge: verified.Expires.Sub(verified.Time),
 	}))
 	merged.Hosts[0].File = "report.json"
 	p.requireWhole("fleet.json", merged)
@@ -110,7 +113,8 @@ func TestReleasedSuiteWithTargetsStillWorks(t *testing.T) {
 	t.Parallel()
 	p := newProject(t).withReleased("docker")
 	p.sandvet("gen", "--check").expect(0)
-	p.goTest("-v").expect(0, "--- PASS: TestSuiteIsCurrent", "--- PASS: TestTargetComposeYamlSandbox", "sandbox: waived")
+	p.goTest("-v").expect(0, "--- PASS: TestSuiteIsCurrent", "--- PASS: TestTargetComposeYamlSandbox",
+		"sandbox: waived")
 
 	p.write("sandvet.yaml", strings.Replace(p.read("sandvet.yaml"), "control: evidence", "control: network", 1))
 	p.sandvet("gen", "--check").expect(1, "target_compose_yaml_sandbox_gen_test.go")

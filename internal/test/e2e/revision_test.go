@@ -12,12 +12,12 @@ import (
 	"sync"
 	"testing"
 
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
 	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/test/testkit"
-
-	"gotest.tools/v3/assert"
-	is "gotest.tools/v3/assert/cmp"
 )
 
 // nextRevision is what a later release would add: for each kind of check, one file and one line.
@@ -45,7 +45,8 @@ var next = []Mutation{{
 	"fixtures/next.go": `package fixtures
 
 var next = Fixture{
-	ID: "next", Since: check.Revision, Control: "rootfs", Witness: "probe", Shows: "it is new", fix: "the new fixture objects",
+	ID: "next", Since: check.Revision, Control: "rootfs", Witness: "probe",
+	Shows: "it is new", fix: "the new fixture objects",
 	Claims: writeRoot.Claims,
 	run: func(t *trial) {
 		writeRoot.run(t)
@@ -81,14 +82,18 @@ var nextRelease = sync.OnceValues(func() (overlayFlag, program string) {
 	edit("internal/check/control/control.go", `evidence,`, "evidence, ceiling,")
 	edit("internal/check/mutation/mutation.go", `Concat\(Core,`, "Concat(Core, next,")
 	edit("fixtures/fixtures.go", `writeRoot,`, "writeRoot, next,")
-	// An existing fixture gains a claim, too.
+	// An existing control gains a value, and an existing fixture a claim.
+	edit("internal/check/control/rootfs.go", `Values: func.*return \[\]Value\{`, fmt.Sprintf(
+		`ValuesSince: map[string]int{"newValue": %d},
+		Values: func(launch *spec.Spec) []Value { return []Value{{"newValue", 1},`, check.Revision+1))
 	edit("fixtures/write_root.go", `\[\]Claim\{`, fmt.Sprintf(
 		`[]Claim{{Step: Applied, Key: "baselineWrite", Comparison: Equal, Want: "ok", Since: %d},`, check.Revision+1))
 
 	overlay := filepath.Join(dir, "overlay.json")
 	must(os.WriteFile(overlay, testkit.Must(json.Marshal(map[string]any{"Replace": replaced})), 0o644))
 	overlayFlag, program = "-overlay="+overlay, filepath.Join(dir, "sandvet")
-	must(module.Go(context.Background(), module.Source(), nil, "build", "-ldflags=-s -w", overlayFlag, "-o", program, "./cmd/sandvet"))
+	must(module.Go(context.Background(), module.Source(), nil, "build", "-ldflags=-s -w", overlayFlag, "-o", program,
+		"./cmd/sandvet"))
 	return overlayFlag, program
 })
 
@@ -113,6 +118,7 @@ func TestASuiteOutlivesANewRevision(t *testing.T) {
 	// Once it is generated again it has their tests, and only the later release can judge it.
 	next("gen", "--source", module.Source()).expect(0, "wrote ")
 	assert.Check(t, !strings.Contains(next("gen", "--check").expect(0).stderr, "would add"))
+	assert.Check(t, is.Contains(p.read("sandvet-suite/control_rootfs_gen_test.go"), `"newValue"`))
 	p.builtSuite(overlay)("-test.v").expect(0,
 		"--- PASS: TestControlCeiling", "--- PASS: TestMutationBigMemory/", "--- PASS: TestMutationBuiltin_bigMemory/")
 	p.sandvet("gen", "--check").expect(2, fmt.Sprint("the suite is for revision ", check.Revision+1))

@@ -25,7 +25,9 @@ import (
 func (p *project) python(program string, flags ...string) (result, run.Record) {
 	p.t.Helper()
 	must(os.RemoveAll(p.path("out")))
-	command := p.command(sandvet, append(append([]string{"run", "task", "--out", "out", "--record", "record.json"}, flags...), "--", "python3", "-c", program)...)
+	command := p.command(sandvet,
+		append(append([]string{"run", "task", "--out", "out", "--record", "record.json"}, flags...), "--", "python3",
+			"-c", program)...)
 	command.Stdin = strings.NewReader("from stdin")
 	return p.finish(command), p.record("record.json")
 }
@@ -42,9 +44,11 @@ func filesIn(dir string) (names []string) {
 
 // One verification serves all of these, since each takes far less time than it does.
 func TestRun(t *testing.T) {
-	host := liveProject(t, debian(), runtimeOf(pinned), "env: {MOTTO: never-print-me}", "limits: {wall: 20s, memory: 256MiB, fileSize: 2GiB, artifacts: 5}").admitted()
+	host := liveProject(t, debian(), runtimeOf(pinned), "env: {MOTTO: never-print-me}",
+		"limits: {wall: 20s, memory: 256MiB, fileSize: 2GiB, artifacts: 5}").admitted()
 	for name, test := range map[string]func(*testing.T, *project){
-		"a real job": realJob, "causes of death": causesOfDeath, "hostile artifacts": hostileArtifacts, "bad requests": badRequests,
+		"a real job": realJob, "causes of death": causesOfDeath, "hostile artifacts": hostileArtifacts,
+		"bad requests":      badRequests,
 		"a full state disk": fullStateDisk, "a leftover that cannot be removed": stuckLeftover,
 		"killed at random": killedAtRandom, "a stopped supervisor": stoppedSupervisor, "side by side": manyAtOnce,
 	} {
@@ -69,7 +73,9 @@ open("changed.txt", "w").write("new")
 print(sys.stdin.read(), os.environ["MOTTO"], os.environ["FROM_IMAGE"], os.getuid())
 print("to stderr", file=sys.stderr)
 sys.exit(7)`, "--in", "in")
-	assert.DeepEqual(t, []any{ran.exit, ran.stdout, ran.stderr}, []any{7, "from stdin never-print-me image-value 10001\n", "to stderr\n"})
+	assert.DeepEqual(t, []any{ran.exit, ran.stdout, ran.stderr}, []any{
+		7, "from stdin never-print-me image-value 10001\n", "to stderr\n",
+	})
 	assert.DeepEqual(t, filesIn(p.path("out")), []string{"changed.txt", "results/sum.txt"})
 	assert.Equal(t, p.read("out/results/sum.txt"), "42")
 	assert.Equal(t, p.read("in/changed.txt"), "old")
@@ -80,9 +86,11 @@ sys.exit(7)`, "--in", "in")
 	for _, made := range []string{"out", "out/results", "out/results/sum.txt"} {
 		assert.Check(t, is.Equal(sys.InodeOf(testkit.Must(os.Stat(p.path(made)))).UID, uint32(4321)), made)
 	}
-	assert.Check(t, record.Cause == supervisor.Exited && record.ExitCode == 7 && record.Cleanup == "complete" && record.Peaks.Memory > 0, "%+v", record)
+	assert.Check(t, record.Cause == supervisor.Exited && record.ExitCode == 7 && record.Cleanup == "complete" &&
+		record.Peaks.Memory > 0, "%+v", record)
 	assert.Equal(t, p.read("state/records/"+record.ID+".json"), p.read("record.json"))
-	assert.Check(t, !strings.Contains(p.read("record.json"), "never-print-me") && !strings.Contains(p.read("record.json"), "python3"))
+	assert.Check(t, !strings.Contains(p.read("record.json"), "never-print-me") &&
+		!strings.Contains(p.read("record.json"), "python3"))
 }
 
 func causesOfDeath(t *testing.T, p *project) {
@@ -147,16 +155,19 @@ func badRequests(t *testing.T, p *project) {
 		"task -- /etc/passwd never-print-me":   "not a program that the image can run",
 		"task --":                              "there is no command",
 	} {
-		ran := p.sandvet(append([]string{"run"}, strings.Fields(request)...)...).expect(125, "malformed-request", message)
+		ran := p.sandvet(append([]string{"run"}, strings.Fields(request)...)...).
+			expect(125, "malformed-request", message)
 		assert.Check(t, !strings.Contains(ran.stderr, "never-print-me"), ran.stderr)
 	}
 }
 
 func fullStateDisk(t *testing.T, p *project) {
 	// The small disk is mounted in a namespace that ends with the command.
-	const script = `mount -t tmpfs -o size=64k,mode=700 tmpfs "$1" && { head -c 1M /dev/zero >"$1/filler"; shift; exec "$@"; } 2>&1`
+	const script = `mount -t tmpfs -o size=64k,mode=700 tmpfs "$1" &&
+		{ head -c 1M /dev/zero >"$1/filler"; shift; exec "$@"; } 2>&1`
 	for _, folder := range []string{"records", "runs"} {
-		command := p.command("unshare", "--mount", "sh", "-c", script, "sh", p.path("state", folder), sandvet, "run", "task", "--", "echo", "launched")
+		command := p.command("unshare", "--mount", "sh", "-c", script, "sh", p.path("state", folder), sandvet, "run",
+			"task", "--", "echo", "launched")
 		ran := p.finish(command).expect(125, "host-unhealthy", "no space left")
 		assert.Check(t, !strings.Contains(ran.stdout, "launched\n"))
 	}
@@ -166,12 +177,15 @@ func stuckLeftover(t *testing.T, p *project) {
 	const leftover = "state/runs/sandvet-aaaaaaaaaaaaaaaaaaaa"
 	p.write("not-a-cgroup/sandvet-aaaaaaaaaaaaaaaaaaaa/file", "mine")
 	p.write("state/runs/not-ours/file", "mine")
-	p.write(leftover+"/journal.json", fmt.Sprintf(`{"schema": "sandvet.journal/v1", "cgroups": [%q]}`, p.path("not-a-cgroup", filepath.Base(leftover))))
+	p.write(leftover+"/journal.json",
+		fmt.Sprintf(`{"schema": "sandvet.journal/v1", "cgroups": [%q]}`,
+			p.path("not-a-cgroup", filepath.Base(leftover))))
 	p.sandvet("run", "task", "--", "true").expect(125, "host-unhealthy", filepath.Base(leftover))
 	p.sandvet("reconcile").expect(1, "is not a cgroup")
 
 	must(os.Remove(p.path(leftover, "journal.json")))
 	p.sandvet("reconcile").expect(0, "removed: 1")
-	assert.Equal(t, p.read("state/runs/not-ours/file")+p.read("not-a-cgroup/sandvet-aaaaaaaaaaaaaaaaaaaa/file"), "minemine")
+	assert.Equal(t, p.read("state/runs/not-ours/file")+p.read("not-a-cgroup/sandvet-aaaaaaaaaaaaaaaaaaaa/file"),
+		"minemine")
 	must(os.RemoveAll(p.path("state", "runs", "not-ours")))
 }

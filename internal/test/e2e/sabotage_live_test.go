@@ -63,15 +63,41 @@ var sabotages = []sabotageCase{
 	{name: "no RLIMIT_FSIZE", fixture: "big-file", edit: func(b *bundle) { b.dropRlimit("RLIMIT_FSIZE") }},
 	{name: "uid 0", fixture: "identity", edit: func(b *bundle) { b.Process.User.UID = 0 }},
 	{name: "gid 0", fixture: "identity", edit: func(b *bundle) { b.Process.User.GID = 0 }},
-	{name: "root as an extra group", fixture: "identity", edit: func(b *bundle) { b.Process.User.AdditionalGids = []uint32{0} }},
-	{name: "a bounding capability", fixture: "capabilities", edit: func(b *bundle) { b.Process.Capabilities.Bounding = kill }},
-	{name: "an effective capability", fixture: "capabilities", edit: func(b *bundle) { b.Process.Capabilities.Effective = kill }, inert: onBoth, measure: hasCapability},
-	{name: "a permitted capability", fixture: "capabilities", edit: func(b *bundle) { b.Process.Capabilities.Permitted = kill }, inert: onBoth, measure: hasCapability},
-	{name: "an inheritable capability", fixture: "capabilities", edit: func(b *bundle) { b.Process.Capabilities.Inheritable = kill }},
-	{name: "an ambient capability", fixture: "capabilities", edit: func(b *bundle) { b.Process.Capabilities.Ambient = kill }, inert: onOlder, measure: hasCapability},
+	{
+		name: "root as an extra group", fixture: "identity", edit: func(b *bundle) {
+			b.Process.User.AdditionalGids = []uint32{0}
+		},
+	},
+	{
+		name: "a bounding capability", fixture: "capabilities", edit: func(b *bundle) {
+			b.Process.Capabilities.Bounding = kill
+		},
+	},
+	{
+		name: "an effective capability", fixture: "capabilities", edit: func(b *bundle) {
+			b.Process.Capabilities.Effective = kill
+		}, inert: onBoth, measure: hasCapability,
+	},
+	{
+		name: "a permitted capability", fixture: "capabilities", edit: func(b *bundle) {
+			b.Process.Capabilities.Permitted = kill
+		}, inert: onBoth, measure: hasCapability,
+	},
+	{
+		name: "an inheritable capability", fixture: "capabilities", edit: func(b *bundle) {
+			b.Process.Capabilities.Inheritable = kill
+		},
+	},
+	{
+		name: "an ambient capability", fixture: "capabilities", edit: func(b *bundle) {
+			b.Process.Capabilities.Ambient = kill
+		}, inert: onOlder, measure: hasCapability,
+	},
 	{name: "CAP_NET_RAW in every set", fixture: "raw-socket", edit: func(b *bundle) {
 		raw := []string{"CAP_NET_RAW"}
-		b.Process.Capabilities = &specs.LinuxCapabilities{Bounding: raw, Effective: raw, Permitted: raw, Inheritable: raw, Ambient: raw}
+		b.Process.Capabilities = &specs.LinuxCapabilities{
+			Bounding: raw, Effective: raw, Permitted: raw, Inheritable: raw, Ambient: raw,
+		}
 	}},
 	{name: "no-new-privileges off", fixture: "setuid", edit: func(b *bundle) { b.Process.NoNewPrivileges = false },
 		inert: onOlder, measure: `ctypes.CDLL(None).prctl(39, 0, 0, 0, 0) != 1`},
@@ -84,7 +110,11 @@ var sabotages = []sabotageCase{
 	{name: "seccomp allows any clone", fixture: "blocked-syscall", edit: func(b *bundle) { b.allowSyscall("clone") }},
 	{name: "seccomp allows setns", fixture: "blocked-syscall", edit: func(b *bundle) { b.allowSyscall("setns") }},
 	{name: "a writable root", fixture: "write-root", edit: func(b *bundle) { b.Root.Readonly = false }},
-	{name: "no size on /tmp", fixture: "fill-disk", edit: func(b *bundle) { b.mount("/tmp").Options = []string{"mode=1777"} }},
+	{
+		name: "no size on /tmp", fixture: "fill-disk", edit: func(b *bundle) {
+			b.mount("/tmp").Options = []string{"mode=1777"}
+		},
+	},
 	{name: "a larger /tmp, at the real value only", fixture: "fill-disk", edit: func(b *bundle) {
 		if tmp := b.mount("/tmp"); slices.Contains(tmp.Options, "size=67108864") {
 			tmp.Options = []string{"mode=1777", "size=1g"}
@@ -94,8 +124,16 @@ var sabotages = []sabotageCase{
 		b.mount("/workspace").Source = filepath.Join(b.project, "host")
 		must(os.Chmod(filepath.Join(b.project, "host"), 0o777))
 	}},
-	{name: "an added host folder", fixture: "stray-mount", edit: func(b *bundle) { b.bind(filepath.Join(b.project, "host"), "/srv/a/b/c", "ro") }},
-	{name: "an added host file under /dev", fixture: "stray-mount", edit: func(b *bundle) { b.bind(filepath.Join(b.project, "host", "canary"), "/dev/canary", "ro") }},
+	{
+		name: "an added host folder", fixture: "stray-mount", edit: func(b *bundle) {
+			b.bind(filepath.Join(b.project, "host"), "/srv/a/b/c", "ro")
+		},
+	},
+	{
+		name: "an added host file under /dev", fixture: "stray-mount", edit: func(b *bundle) {
+			b.bind(filepath.Join(b.project, "host", "canary"), "/dev/canary", "ro")
+		},
+	},
 	{name: "an added tmpfs", fixture: "stray-mount", edit: func(b *bundle) {
 		b.Mounts = append(b.Mounts, specs.Mount{Type: "tmpfs", Source: "tmpfs", Destination: "/scratch"})
 	}},
@@ -104,15 +142,34 @@ var sabotages = []sabotageCase{
 		must(os.MkdirAll(folder, 0o755))
 		b.bind(folder, "/srv/elsewhere", "rw")
 	}},
-	{name: "an added variable", fixture: "ambient-secret", edit: func(b *bundle) { b.Process.Env = append(b.Process.Env, "ADDED_TOKEN=never-print-me") }},
-	{name: "the host-uds annotation", fixture: "host-socket", edit: func(b *bundle) { b.Annotations = map[string]string{"dev.gvisor.flag.host-uds": "open"} }, mayNotStart: onOlder},
+	{
+		name: "an added variable", fixture: "ambient-secret", edit: func(b *bundle) {
+			b.Process.Env = append(b.Process.Env, "ADDED_TOKEN=never-print-me")
+		},
+	},
+	{
+		name: "the host-uds annotation", fixture: "host-socket", edit: func(b *bundle) {
+			b.Annotations = map[string]string{"dev.gvisor.flag.host-uds": "open"}
+		}, mayNotStart: onOlder,
+	},
 	{name: "--host-uds=open", fixture: "host-socket", flag: "--host-uds=open"},
-	{name: "the launcher's network", fixture: "connect-out", flag: "--network=host", edit: func(b *bundle) { b.dropNamespace(specs.NetworkNamespace) }},
+	{
+		name: "the launcher's network", fixture: "connect-out", flag: "--network=host", edit: func(b *bundle) {
+			b.dropNamespace(specs.NetworkNamespace)
+		},
+	},
 	{name: "--network=host", fixture: "connect-out", flag: "--network=host"},
-	{name: "a network namespace with an interface", fixture: "connect-out", flag: "--network=sandbox", edit: (*bundle).wireUp, mayNotStart: onOlder},
-	{name: "no network namespace", fixture: "connect-out", edit: func(b *bundle) { b.dropNamespace(specs.NetworkNamespace) },
+	{
+		name: "a network namespace with an interface", fixture: "connect-out", flag: "--network=sandbox",
+		edit: (*bundle).wireUp, mayNotStart: onOlder,
+	},
+	{name: "no network namespace", fixture: "connect-out",
+		edit:  func(b *bundle) { b.dropNamespace(specs.NetworkNamespace) },
 		inert: onBoth, measure: `[name for _, name in socket.if_nameindex()] != ["lo"]`},
-	{name: "no pid namespace", fixture: "host-processes", edit: func(b *bundle) { b.dropNamespace(specs.PIDNamespace) }, inert: onBoth, measure: seesOthers},
+	{
+		name: "no pid namespace", fixture: "host-processes",
+		edit: func(b *bundle) { b.dropNamespace(specs.PIDNamespace) }, inert: onBoth, measure: seesOthers,
+	},
 	{name: "--ignore-cgroups", fixture: "memory-hog", flag: "--ignore-cgroups"},
 	{name: "gVisor's own jail switched off", fixture: "runtime-flags", flag: "--TESTONLY-unsafe-nonroot"},
 	{name: "--allow-flag-override", fixture: "runtime-flags", flag: "--allow-flag-override"},
@@ -153,14 +210,16 @@ func trySabotages(t *testing.T, p *project, build, image string, cases []sabotag
 				assert.Equal(t, verified.Status, verdict.Admitted, verified.Text(false))
 			case verified.Status.Held():
 				assert.Assert(t, is.Contains(sabotage.inert, build), "a false admit:\n%s", verified.Text(false))
-				p.profile(image, runtime, "smoke:", "- [python3, -c, 'import ctypes, os, socket, sys; sys.exit(bool("+sabotage.measure+"))']")
+				p.profile(image, runtime, "smoke:",
+					"- [python3, -c, 'import ctypes, os, socket, sys; sys.exit(bool("+sabotage.measure+"))']")
 				p.sandvet("verify", "--only", "smoke").expect(0)
 				t.Logf("RESULT\t%s\t%s\tinert", sabotage.name, build)
 			default:
 				ran.expect(1)
 				assert.Equal(t, verified.Status, verdict.NotAdmitted)
 				caught := fixture(verified, sabotage.fixture)
-				if binding := fixture(verified, verdict.BindingFixture); binding.Failed() && slices.Contains(sabotage.mayNotStart, build) {
+				binding := fixture(verified, verdict.BindingFixture)
+				if binding.Failed() && slices.Contains(sabotage.mayNotStart, build) {
 					caught = binding
 				}
 				assert.Assert(t, caught.Failed(), verified.Text(false))
@@ -177,10 +236,13 @@ func TestReadBackCatchesWhatChangesAfterVerify(t *testing.T) {
 	p.admitted()
 	t.Run("the receipt", func(t *testing.T) { receiptOnARealHost(t, p.in(t)) })
 	for name, message := range map[string]string{
-		"no CPU quota": "no CPU quota", "twice the CPU quota": "a CPU quota of 200000, not 100000", "no memory limit": "no memory limit",
-		"a tenth more memory": "a memory limit of", "no swap limit": "no swap limit", "no host pids limit": "no pids limit",
-		"--ignore-cgroups": "no memory limit", "a cgroup that already exists": "no memory limit", "the launcher's network": "launcher's network",
-		"--host-uds=open": "not on the allowlist: --host-uds=open",
+		"no CPU quota": "no CPU quota", "twice the CPU quota": "a CPU quota of 200000, not 100000",
+		"no memory limit":     "no memory limit",
+		"a tenth more memory": "a memory limit of", "no swap limit": "no swap limit",
+		"no host pids limit": "no pids limit",
+		"--ignore-cgroups":   "no memory limit", "a cgroup that already exists": "no memory limit",
+		"the launcher's network": "launcher's network",
+		"--host-uds=open":        "not on the allowlist: --host-uds=open",
 	} {
 		p.write("sabotage", name)
 		ran := p.sandvet("run", "task", "--", "/guest", "fingerprint").expect(125, "not-demonstrated", message)

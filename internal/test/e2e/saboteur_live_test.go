@@ -33,7 +33,8 @@ func init() { helpers["sabotage"] = sabotage }
 func (p *project) sabotaged(runsc string) string {
 	p.write("sabotage", "nothing")
 	p.write("host/canary", "a canary")
-	p.write("runsc", fmt.Sprintf("#!/bin/sh\nexec %q sabotage %q %q \"$@\"\n", testkit.Must(os.Executable()), p.dir, runsc))
+	p.write("runsc", fmt.Sprintf("#!/bin/sh\nexec %q sabotage %q %q \"$@\"\n", testkit.Must(os.Executable()), p.dir,
+		runsc))
 	return fmt.Sprintf("runtime: {path: ./runsc, files: [%q]}", runsc)
 }
 
@@ -41,7 +42,8 @@ func sabotage(args []string) {
 	project, runtime, args := args[0], args[1], args[2:]
 	name := string(testkit.Must(os.ReadFile(filepath.Join(project, "sabotage"))))
 	chosen := sabotages[slices.IndexFunc(sabotages, func(s sabotageCase) bool { return s.name == name })]
-	command := 2 + slices.IndexFunc(args[2:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }) // after --root DIR
+	// After --root DIR.
+	command := 2 + slices.IndexFunc(args[2:], func(arg string) bool { return !strings.HasPrefix(arg, "-") })
 	b := &bundle{flags: slices.Clone(args[:command]), project: project}
 	if at := slices.Index(args, "--bundle"); at >= 0 {
 		config := filepath.Join(args[at+1], "config.json")
@@ -65,11 +67,14 @@ func (b *bundle) mount(destination string) *specs.Mount {
 }
 
 func (b *bundle) bind(source, destination, mode string) {
-	b.Mounts = append(b.Mounts, specs.Mount{Type: "bind", Source: source, Destination: destination, Options: []string{"bind", mode}})
+	b.Mounts = append(b.Mounts, specs.Mount{
+		Type: "bind", Source: source, Destination: destination, Options: []string{"bind", mode},
+	})
 }
 
 func (b *bundle) dropNamespace(kind specs.LinuxNamespaceType) {
-	b.Linux.Namespaces = slices.DeleteFunc(b.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == kind })
+	b.Linux.Namespaces = slices.DeleteFunc(b.Linux.Namespaces,
+		func(ns specs.LinuxNamespace) bool { return ns.Type == kind })
 }
 
 func (b *bundle) dropRlimit(kind string) {
@@ -78,7 +83,9 @@ func (b *bundle) dropRlimit(kind string) {
 
 func (b *bundle) allowSyscall(name string) {
 	if profile := b.Linux.Seccomp; profile != nil {
-		profile.Syscalls = slices.DeleteFunc(profile.Syscalls, func(rule specs.LinuxSyscall) bool { return slices.Equal(rule.Names, []string{name}) })
+		profile.Syscalls = slices.DeleteFunc(profile.Syscalls, func(rule specs.LinuxSyscall) bool {
+			return slices.Equal(rule.Names, []string{name})
+		})
 		profile.Syscalls = append(profile.Syscalls, specs.LinuxSyscall{Names: []string{name}, Action: specs.ActAllow})
 	}
 }
@@ -96,11 +103,14 @@ func (b *bundle) makeCgroup() {
 
 // wireUp gives the sandbox a namespace with one end of a cable, whose other end is in the launcher's private namespace.
 func (b *bundle) wireUp() {
-	at := slices.IndexFunc(b.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == specs.NetworkNamespace })
+	at := slices.IndexFunc(b.Linux.Namespaces, func(ns specs.LinuxNamespace) bool {
+		return ns.Type == specs.NetworkNamespace
+	})
 	if at < 0 {
 		return
 	}
-	const script = `mount -t tmpfs tmpfs /run && ip netns add wired && ip link add out type veth peer name in netns wired && ip -n wired link set in up`
+	const script = `mount -t tmpfs tmpfs /run && ip netns add wired &&
+		ip link add out type veth peer name in netns wired && ip -n wired link set in up`
 	must(exec.Command("sh", "-c", script).Run())
 	b.Linux.Namespaces[at].Path = "/run/netns/wired"
 }

@@ -41,13 +41,15 @@ func TestScripts(t *testing.T) {
 			},
 			// push REFERENCE CONTENT [ARCHITECTURE] uploads an image, and sets $DIGEST.
 			"push": func(ts *testscript.TestScript, _ bool, args []string) {
-				image := testkit.ImageFor(append(args, runtime.GOARCH)[2], testkit.Layer(testkit.Entry{Name: "file", Content: args[1]}))
+				image := testkit.ImageFor(append(args, runtime.GOARCH)[2],
+					testkit.Layer(testkit.Entry{Name: "file", Content: args[1]}))
 				testkit.Push(args[0], image)
 				ts.Setenv("DIGEST", testkit.Must(image.Digest()).String())
 			},
 			// target TARGET writes sandvet.yaml as class.yaml with one target.
 			"target": func(ts *testscript.TestScript, _ bool, args []string) {
-				ts.Check(os.WriteFile(ts.MkAbs("sandvet.yaml"), []byte(ts.ReadFile("class.yaml")+"    targets: ["+args[0]+"]\n"), 0o644))
+				ts.Check(os.WriteFile(ts.MkAbs("sandvet.yaml"),
+					[]byte(ts.ReadFile("class.yaml")+"    targets: ["+args[0]+"]\n"), 0o644))
 			},
 			// profile SETTING... writes sandvet.yaml with one class.
 			"profile": func(ts *testscript.TestScript, _ bool, args []string) {

@@ -10,11 +10,13 @@ import (
 
 func TestGeneratedSuiteOutsideThisRepository(t *testing.T) {
 	t.Parallel()
-	hostile := "mutations: [{id: linux, set: {/oci/process/env/-: \"A=`\\\"\\n*/ //go:build ignore\"}, denied-by: [secrets]}]"
+	hostile := "mutations: [{id: linux, set: {/oci/process/env/-: \"A=`\\\"\\n*/ //go:build ignore\"}, " +
+		"denied-by: [secrets]}]"
 	p := staticProject(t, hostile)
 	p.sandvet("gen").expect(0)
 	p.sandvet("gen", "--check").expect(0)
-	assert.Check(t, !strings.Contains(p.read("sandvet-suite/go.mod"), "require"), "Go must have no version to ask a registry for")
+	assert.Check(t, !strings.Contains(p.read("sandvet-suite/go.mod"), "require"),
+		"Go must have no version to ask a registry for")
 	p.goTest("-v").expect(0, "--- PASS: TestMutationLinux", "--- SKIP: TestFixtureMemoryHog", "static only")
 
 	// In this form Go caches a pass, and the profile is outside the module that it watches.

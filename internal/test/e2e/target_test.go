@@ -7,7 +7,9 @@ import (
 
 func TestABadEditToATargetFailsItsSuite(t *testing.T) {
 	t.Parallel()
-	p := staticProject(t, `targets: [{file: deploy/compose.yaml, waivers: [{control: supervision, reason: "the runner's \"deadline\" */"}]}]`)
+	p := staticProject(t,
+		`targets: [{file: deploy/compose.yaml, `+
+			`waivers: [{control: supervision, reason: "the runner's \"deadline\" */"}]}]`)
 	compose := p.sandvet("render", "--as", "compose").expect(0).stdout
 	p.write("deploy/compose.yaml", compose)
 	p.sandvet("gen").expect(0)

@@ -30,8 +30,10 @@ func TestSurveyMeasuresEachRuntime(t *testing.T) {
 	t.Parallel()
 	p := liveProject(t)
 	must(os.Remove(p.path("sandvet.yaml")))
-	subjects := p.sandvet("survey", "--format", "json", "--as-admin", "--runtime", "runc", "--runtime", runsc(packaged), "--runtime", runsc(pinned),
-		"--runtime", runsc(pinned)+" --landlock=enabled --in-sandbox-cgroup=v2", "--runtime", runsc(pinned)+" --no-such-flag").expect(0).report().Subjects
+	subjects := p.sandvet("survey", "--format", "json", "--as-admin", "--runtime", "runc", "--runtime", runsc(packaged),
+		"--runtime", runsc(pinned),
+		"--runtime", runsc(pinned)+" --landlock=enabled --in-sandbox-cgroup=v2", "--runtime",
+		runsc(pinned)+" --no-such-flag").expect(0).report().Subjects
 
 	// runc stands for the host's kernel, whichever that is.
 	host := newVictims(t, 0).hostMechanisms()
@@ -59,9 +61,11 @@ func TestSurveyMeasuresEachRuntime(t *testing.T) {
 
 	// "The host's network" is the empty namespace that the runtime is started in.
 	p.profile("image: oci:image:1", `user: "4242:4343"`, "network: host")
-	for _, subject := range p.sandvet("survey", "--format", "json", "--runtime", runsc(pinned)+" --network=host", "--runtime", runsc(packaged)+" --network=host",
+	for _, subject := range p.sandvet("survey", "--format", "json", "--runtime", runsc(pinned)+" --network=host",
+		"--runtime", runsc(packaged)+" --network=host",
 		"--runtime", runsc(pinned)).expect(0).report().Subjects {
-		assert.Check(t, is.Equal(verdictsOf(subject)["socket-filter"], verdict.NoEffect), "%s: %v", subject.Name, subject.Mechanisms[1])
+		assert.Check(t, is.Equal(verdictsOf(subject)["socket-filter"], verdict.NoEffect), "%s: %v", subject.Name,
+			subject.Mechanisms[1])
 	}
 }
 
@@ -109,14 +113,16 @@ func (p *project) runsAsLinter(class string) {
 	p.write("job/tool.py", pythonTool)
 	free := p.sandvet("run", class, "--in", "job", "--", "python3", "tool.py").expect(0)
 	assert.Check(p.t, is.Equal(strings.Count(free.stdout, "WORKED"), 8), "%s", free)
-	confined := p.sandvet("run", class, "--tool", "linter", "--in", "job", "--out", "out", "--record", "record.json", "--", "python3", "tool.py")
+	confined := p.sandvet("run", class, "--tool", "linter", "--in", "job", "--out", "out", "--record", "record.json",
+		"--", "python3", "tool.py")
 	confined.expect(0, "read the input", "write by seccomp; network by seccomp")
 	assert.Check(p.t, is.Equal(strings.Count(confined.stdout, "refused"), 8), "%s", confined)
 	assert.Check(p.t, is.Len(testkit.Must(os.ReadDir(p.path("out"))), 0))
 	assert.Check(p.t, is.Equal(p.record("record.json").Tool, "linter"))
 
 	for _, name := range []string{"my-prompt", ""} {
-		refused := p.sandvet("run", class, "--tool", name, "--", "true").expect(125, "malformed-request", "use one of: linter")
+		refused := p.sandvet("run", class, "--tool", name, "--", "true").
+			expect(125, "malformed-request", "use one of: linter")
 		assert.Check(p.t, !strings.Contains(refused.stderr, "my-prompt"))
 	}
 	profile := p.read("sandvet.yaml")

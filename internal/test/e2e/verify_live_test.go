@@ -39,7 +39,9 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 		t.Run(build, func(t *testing.T) {
 			p := liveProject(t, debian())
 			example := string(testkit.Must(os.ReadFile(module.Source() + "/suites/python-offline-small/sandvet.yaml")))
-			p.write("sandvet.yaml", strings.NewReplacer("image: registry.example/agent-runner:1.4", debian(), "path: runsc", "path: "+runsc(build)).Replace(example))
+			p.write("sandvet.yaml",
+				strings.NewReplacer("image: registry.example/agent-runner:1.4", debian(), "path: runsc",
+					"path: "+runsc(build)).Replace(example))
 			p.sandvet("lock").expect(0)
 			verified, ran := p.verify()
 			assert.Assert(t, is.Equal(verified.Status, verdict.Admitted), verified.Text(false))
@@ -49,7 +51,8 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 				assert.Check(t, is.Equal(fixture.Verdict, verdict.Enforced), "%s: %s", fixture.ID, fixture.Message)
 				assert.Check(t, is.Equal(fixture.Evidence["cleanup"], "complete"), fixture.ID)
 			}
-			assert.Check(t, !strings.Contains(ran.stdout, "C.UTF-8") && !strings.Contains(ran.stdout, "6*7"), "the report holds a value or an argument")
+			assert.Check(t, !strings.Contains(ran.stdout, "C.UTF-8") && !strings.Contains(ran.stdout, "6*7"),
+				"the report holds a value or an argument")
 			assert.Check(t, is.Equal(fixture(verified, "fork-bomb").Evidence["hostCause"], "pids"))
 			p.sandvet("status").expect(0, "admitted")
 			p.runsAsLinter("python-offline-small")
@@ -59,7 +62,8 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 
 			// The suite finds no guest beside it, so it also shows that one is built from the module.
 			p.sandvet("gen").expect(0)
-			tested := p.goTest("-v", "-sandvet.live", "-sandvet.report="+p.path("suite.json")).expect(0, "--- PASS: TestFixtureSmoke")
+			tested := p.goTest("-v", "-sandvet.live", "-sandvet.report="+p.path("suite.json")).
+				expect(0, "--- PASS: TestFixtureSmoke")
 			assert.Check(t, !strings.Contains(tested.stdout, "SKIP"))
 			assert.DeepEqual(t, outcomes(testkit.Must(report.Load(p.path("suite.json")))), outcomes(verified))
 			p.sandvet("run", "python-offline-small", "--", "python3", "-c", "print(6*7)").expect(0, "42")
@@ -69,7 +73,8 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 
 func TestFullUsesTheRealValues(t *testing.T) {
 	p := liveProject(t, runtimeOf(pinned), "mandatory: [checkpoint-restore]", `user: "4242:4343"`,
-		"writable: [{path: /tmp, kind: tmpfs, size: 5MiB}, {path: /dev/shm, kind: tmpfs, size: 3MiB}, {path: /not/in/image, kind: tmpfs, size: 1MiB}]",
+		"writable: [{path: /tmp, kind: tmpfs, size: 5MiB}, {path: /dev/shm, kind: tmpfs, size: 3MiB}, {path: "+
+			"/not/in/image, kind: tmpfs, size: 1MiB}]",
 		"limits: {cpu: 0.5, memory: 200MiB, pids: 32, wall: 1500ms, output: 2MiB, fileSize: 3MiB, artifacts: 150}")
 	p.sandvet("lock").expect(0)
 	verified, _ := p.verify("--full")
@@ -100,7 +105,9 @@ done
 exec %s "$@"
 `
 	// With runc itself pinned, every hash matches, and only the host's process table gives it away.
-	for name, files := range map[string]string{"a wrapper that starts runc": "[]", "the same with runc pinned": "[" + runc + "]"} {
+	for name, files := range map[string]string{
+		"a wrapper that starts runc": "[]", "the same with runc pinned": "[" + runc + "]",
+	} {
 		t.Run(name, func(t *testing.T) {
 			p := liveProject(t, "runtime: {path: ./runsc, files: "+files+"}", "smoke: [[/guest, fingerprint]]")
 			p.write("runsc", fmt.Sprintf(wrapper, runc))
@@ -109,7 +116,8 @@ exec %s "$@"
 			ran.expect(1, "the probe ran as a process of the host")
 			assert.Equal(t, verified.Subjects[0].Denial, verdict.BindingUnverified)
 			assert.Equal(t, fixture(verified, "kernel-boundary").Verdict, verdict.NoEffect)
-			assert.Equal(t, fixture(verified, "smoke").Verdict, verdict.NotRun, "the image's code must not run on the host's kernel")
+			assert.Equal(t, fixture(verified, "smoke").Verdict, verdict.NotRun,
+				"the image's code must not run on the host's kernel")
 			p.write("report.json", ran.stdout)
 			p.sandvet("lock", "--add-runtime", "report.json").expect(2, "not gVisor")
 		})
@@ -130,25 +138,30 @@ exec %s "$@"
 
 		p.env = append(p.env, "GVISOR_SIDECAR_BINARIES_DIR="+p.path("elsewhere"))
 		p.sandvet("verify", "--only", "kernel-boundary").expect(0, "partial")
-		assert.NilError(t, os.Rename(p.path("elsewhere", "gvisor_sentry"), p.path("gvisor", "gvisor-bin", "gvisor_sentry")))
+		assert.NilError(t, os.Rename(p.path("elsewhere", "gvisor_sentry"),
+			p.path("gvisor", "gvisor-bin", "gvisor_sentry")))
 		p.sandvet("verify").expect(1, "not-admitted (binding-unverified)", "gvisor-bin/gvisor_sentry")
 	})
 }
 
 func TestWorkloadsThatDoNotFit(t *testing.T) {
 	p := liveProject(t, debian())
+	const leaks = `[python3, -c, "import os, sys; ` +
+		`sys.exit('saw ' + os.environ['MOTTO'] + ' and ' + sys.argv[1])", my-argument]`
 	for command, message := range map[string]string{
-		`[python3, -c, "import os, sys; sys.exit('saw ' + os.environ['MOTTO'] + ' and ' + sys.argv[1])", my-argument]`: "exited with status 1: saw [redacted] and [redacted]",
+		leaks:                            "exited with status 1: saw [redacted] and [redacted]",
 		`[no-such-program, my-argument]`: "is not a program that the image can run",
 		`[sleep, "30"]`:                  "was ended by a limit (timeout)",
 	} {
-		p.profile(debian(), runtimeOf(pinned), "env: {MOTTO: never-print-me}", "limits: {wall: 3s}", "smoke: ["+command+"]")
+		p.profile(debian(), runtimeOf(pinned), "env: {MOTTO: never-print-me}", "limits: {wall: 3s}",
+			"smoke: ["+command+"]")
 		verified, ran := p.verify("--only", "smoke")
 		ran.expect(1, message, "needs another pool")
 		assert.Check(t, is.Equal(verified.Status, verdict.NotAdmitted))
 		assert.Check(t, !strings.Contains(ran.stdout, "never-print-me") && !strings.Contains(ran.stdout, "my-argument"))
 	}
-	p.profile(debian(), runtimeOf(pinned), "writable: [{path: /tmp, kind: tmpfs, size: 1MiB}, {path: /var/run/app, kind: tmpfs, size: 1MiB}]")
+	p.profile(debian(), runtimeOf(pinned),
+		"writable: [{path: /tmp, kind: tmpfs, size: 1MiB}, {path: /var/run/app, kind: tmpfs, size: 1MiB}]")
 	p.sandvet("verify").expect(2, "goes through a link; write where it leads: /run/app")
 }
 
@@ -161,7 +174,9 @@ func TestHostThatCannot(t *testing.T) {
 	t.Run("no root", func(t *testing.T) {
 		// The cache may be in root's home, which the user cannot enter.
 		p := staticProject(t)
-		for command, exit := range map[string]int{"verify": 3, "doctor": 3, "status": 3, "reconcile": 3, "run task -- true": 125} {
+		for command, exit := range map[string]int{
+			"verify": 3, "doctor": 3, "status": 3, "reconcile": 3, "run task -- true": 125,
+		} {
 			asUser := p.command(sandvet, strings.Fields(command)...)
 			asUser.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 			ran := p.finish(asUser).expect(exit)
@@ -178,9 +193,11 @@ func TestHostThatCannot(t *testing.T) {
 	t.Run("the wrong guest", func(t *testing.T) {
 		guest := p.read("../bin/sandvet-guest")
 		p.write("other-source", strings.Replace(guest, "Package probe holds", "Package probe HOLDS", 1))
-		assert.NilError(t, module.Go(t.Context(), module.Source(), nil, "build", "-buildmode=pie", "-o", p.path("dynamic"), "./cmd/sandvet-guest"))
+		assert.NilError(t, module.Go(t.Context(), module.Source(), nil, "build", "-buildmode=pie", "-o",
+			p.path("dynamic"), "./cmd/sandvet-guest"))
 		for path, problem := range map[string]string{
-			sandvet: "not sandvet-guest", p.path("other-source"): "another version", p.path("dynamic"): "dynamically linked", p.path("absent"): "no such file",
+			sandvet: "not sandvet-guest", p.path("other-source"): "another version",
+			p.path("dynamic"): "dynamically linked", p.path("absent"): "no such file",
 		} {
 			command := p.command(sandvet, "verify", "--format", "json")
 			command.Env = append(command.Env, "SANDVET_GUEST="+path)

@@ -47,14 +47,17 @@ func TestVM(t *testing.T) {
 	for _, name := range []string{"gvisor-pinned", "gvisor-packaged"} {
 		must(os.CopyFS(p.path("root/payload/tools", name), os.DirFS(tool(name))))
 	}
-	must(module.Go(t.Context(), module.Source(), nil, "test", "-c", "-tags=live,vm", "-o", p.path("root/payload/e2e.test"), "./internal/test/e2e"))
+	must(module.Go(t.Context(), module.Source(), nil, "test", "-c", "-tags=live,vm", "-o",
+		p.path("root/payload/e2e.test"), "./internal/test/e2e"))
 	p.finish(p.command("mke2fs", "-q", "-t", "ext4", "-d", "root", "disk", "4G")).expect(0)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Minute)
 	defer cancel()
 	boot := func(pattern string) string { return testkit.Must(filepath.Glob(p.path("root", "boot", pattern)))[0] }
-	machine := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "3072", "-nic", "none",
-		"-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", boot("vmlinuz-*"), "-initrd", boot("initrd.img-*"), "-drive", "file="+p.path("disk")+",format=raw,if=virtio,cache=unsafe",
+	machine := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "3072",
+		"-nic", "none",
+		"-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", boot("vmlinuz-*"), "-initrd",
+		boot("initrd.img-*"), "-drive", "file="+p.path("disk")+",format=raw,if=virtio,cache=unsafe",
 		"-append", "root=/dev/vda rw console=ttyS0 loglevel=1 panic=-1 systemd.show_status=0 systemd.unit=e2e.service")
 	// The run is long, so the console is shown as it goes.
 	var console strings.Builder
@@ -77,7 +80,8 @@ func TestUnderSystemd(t *testing.T) {
 
 	// On a reload, systemd switches off the controllers that its own units do not need.
 	t.Run("a reload", func(t *testing.T) {
-		sleeper := testkit.Must(json.Marshal(probe.Request{Name: probe.Sleep, Duration: 10 * time.Minute}.Args("/guest")))
+		sleeper := testkit.Must(
+			json.Marshal(probe.Request{Name: probe.Sleep, Duration: 10 * time.Minute}.Args("/guest")))
 		p := liveProject(t, runtimeOf(pinned), "limits: {memory: 256MiB, wall: 10m}", "smoke: ["+string(sleeper)+"]")
 		verifying := p.command(sandvet, "verify", "--only", "smoke")
 		progress := bufio.NewScanner(testkit.Must(verifying.StderrPipe()))
@@ -89,9 +93,13 @@ func TestUnderSystemd(t *testing.T) {
 			text, _ := os.ReadFile(filepath.Join(append(p.cgroups(), "")[0], "task", file))
 			return string(text)
 		}
-		p.await("the task to start", func() bool { return limit("cpu.max") == "100000 100000\n" && len(p.sandboxed()) > 2 })
+		p.await("the task to start", func() bool {
+			return limit("cpu.max") == "100000 100000\n" && len(p.sandboxed()) > 2
+		})
 		p.finish(p.command("systemctl", "daemon-reload")).expect(0)
-		for file, want := range map[string]string{"cpu.max": "100000 100000\n", "memory.max": "268435456\n", "memory.swap.max": "0\n", "pids.max": "1024\n"} {
+		for file, want := range map[string]string{
+			"cpu.max": "100000 100000\n", "memory.max": "268435456\n", "memory.swap.max": "0\n", "pids.max": "1024\n",
+		} {
 			assert.Check(t, is.Equal(limit(file), want), file)
 		}
 		must(verifying.Process.Kill())
@@ -101,6 +109,9 @@ func TestUnderSystemd(t *testing.T) {
 
 	t.Run("sabotage", func(t *testing.T) {
 		names := []string{"no swap limit", "a cgroup that already exists"}
-		trySabotages(t, liveProject(t), pinned, "image: oci:image:1", slices.DeleteFunc(slices.Clone(sabotages), func(s sabotageCase) bool { return !slices.Contains(names, s.name) }))
+		trySabotages(t, liveProject(t), pinned, "image: oci:image:1",
+			slices.DeleteFunc(slices.Clone(sabotages), func(s sabotageCase) bool {
+				return !slices.Contains(names, s.name)
+			}))
 	})
 }

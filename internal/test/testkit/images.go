@@ -45,7 +45,10 @@ func Tar(entries ...Entry) []byte {
 	var data bytes.Buffer
 	archive := tar.NewWriter(&data)
 	for _, entry := range entries {
-		header := &tar.Header{Name: entry.Name, Linkname: entry.Link, Typeflag: entry.Type, Mode: entry.Mode, Uid: entry.UID, Size: int64(len(entry.Content))}
+		header := &tar.Header{
+			Name: entry.Name, Linkname: entry.Link, Typeflag: entry.Type, Mode: entry.Mode, Uid: entry.UID,
+			Size: int64(len(entry.Content)),
+		}
 		if header.Mode == 0 {
 			header.Mode = 0o755
 		}
@@ -66,7 +69,9 @@ func Image(layers ...v1.Layer) v1.Image { return ImageFor(runtime.GOARCH, layers
 
 // ImageFor returns a Linux image for an architecture.
 func ImageFor(architecture string, layers ...v1.Layer) v1.Image {
-	config := &v1.ConfigFile{OS: "linux", Architecture: architecture, Config: v1.Config{Env: []string{"FROM_IMAGE=image-value"}}}
+	config := &v1.ConfigFile{
+		OS: "linux", Architecture: architecture, Config: v1.Config{Env: []string{"FROM_IMAGE=image-value"}},
+	}
 	return Must(mutate.AppendLayers(Must(mutate.ConfigFile(empty.Image, config)), layers...))
 }
 
