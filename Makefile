@@ -17,14 +17,15 @@ demo: build ## one verification that passes, and one that must fail
 	CGO_ENABLED=0 go build -o bin/demo ./internal/test/demo
 	$(SUDO) bin/demo "$(CURDIR)/bin/sandvet" "$(RUNSC)"
 
+# Live tests spend part of their time waiting, so one more runs than there are cores.
 test: lint live-tools ## everything, live tests included; uses sudo
 	go test $(EXAMPLES)
-	.ci/live -tags live -timeout 60m $(PACKAGES)
+	.ci/live -tags live -vet=off -parallel $$(($$(nproc) + 1)) -timeout 60m $(PACKAGES)
 
-quick: ## what needs no root and no runtime
+quick: ## what needs no root and no runtime, and builds no suite
 	go mod download
 	go vet -tags live,soak,vm,bench ./...
-	DOCKER_HOST=unix:///nonexistent go test ./...
+	DOCKER_HOST=unix:///nonexistent go test -vet=off ./...
 
 lint:
 	.ci/setup linters

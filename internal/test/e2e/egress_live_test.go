@@ -142,6 +142,7 @@ try afterwards https://pypi.org/afterwards
 true`
 
 func TestTheBroker(t *testing.T) {
+	t.Parallel()
 	example := strings.NewReplacer("image: registry.example/agent-runner:1.4", debian()+"\n    runtime: {path: RUNSC}",
 		"bytes: 200MiB", "bytes: 4MiB\n      idle: 3s",
 		`"pypi.org:443"`, `"pypi.org:443", "pypi.org:80", "*.pypi.example:443"`).

@@ -24,10 +24,12 @@ eval "$(sed -n 's/.*run .\(go get .*\). in .*/\1/p' ../../said)"
 go test -vet=off -sandvet.live -run 'Control|FixtureWriteRoot'
 `
 
+// It is unpacked at a fixed path, which only the test sees, so that Go's build cache is of use the next time.
 const fromArchive = `
 VERSION=v0.1.0 "$SOURCE/.ci/dist" dist "$PLATFORM"
-(cd dist && sha256sum --check SHA256SUMS && tar -xf ./*.tar.gz)
-mkdir bin && ln -s "$PWD"/dist/*/sandvet bin/
+mkdir unpacked && mount --bind unpacked /srv
+(cd dist && sha256sum --check SHA256SUMS && tar -C /srv -xf ./*.tar.gz)
+mkdir bin && ln -s /srv/*/sandvet bin/
 `
 
 // The module cache gets an overlay, so that this version of sandvet goes with the test. Go's index of each module's

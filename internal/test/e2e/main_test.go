@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,10 +46,19 @@ func runTests(m *testing.M) int {
 	bin := os.Getenv("SANDVET_E2E_BIN") // the virtual machine has no Go
 	if bin == "" {
 		bin = filepath.Join(shared, "bin")
-		must(module.Go(context.Background(), module.Source(), nil, "build", "-o", bin+"/", "./cmd/..."))
+		must(module.Go(context.Background(), module.Source(), nil, "build", "-ldflags=-s -w", "-o", bin+"/",
+			"./cmd/..."))
 	}
 	sandvet = filepath.Join(bin, "sandvet")
 	return m.Run()
+}
+
+// Go caches a pass until a file changes that the tests opened, and it does not see what the go command opened for them.
+func TestACachedPassDependsOnTheSource(t *testing.T) {
+	for _, folder := range []string{"cmd", "fixtures", "gen", "internal", "suites"} {
+		assert.NilError(t, filepath.Walk(filepath.Join(module.Source(), folder),
+			func(_ string, _ fs.FileInfo, err error) error { return err }))
+	}
 }
 
 // resetEnvironment keeps every test from finding a real engine, a real credential, or this machine's own state.
@@ -147,48 +157,4 @@ func (r result) report() *report.Report {
 	var parsed report.Report
 	assert.NilError(r.t, json.Unmarshal([]byte(r.stdout), &parsed), "%s", r)
 	return &parsed
-}
-
-// staticProject has an image and a stand-in for the runtime, which static commands hash and never start.
-func staticProject(t *testing.T, settings ...string) *project {
-	t.Helper()
-	p := newProject(t)
-	testkit.WriteLayout(p.path("image"), "1", testkit.Image(testkit.Layer(testkit.Entry{Name: "one"})))
-	p.write("runsc", "#!/bin/sh\nexit 1\n")
-	p.profile(append([]string{"image: oci:image:1", "runtime: {path: ./runsc}"}, settings...)...)
-	p.sandvet("lock").expect(0)
-	return p
-}
-
-func (p *project) goTest(args ...string) result {
-	p.t.Helper()
-	return p.inSuite("go", append([]string{"test", "-vet=off"}, args...)...)
-}
-
-// builtSuite links the suite once, for a test that runs it again with no change to its files.
-func (p *project) builtSuite(buildFlags ...string) func(args ...string) result {
-	p.t.Helper()
-	p.goTest(append([]string{"-c", "-ldflags=-s -w", "-o", p.path("suite.test")}, buildFlags...)...).expect(0)
-	return func(args ...string) result { return p.inSuite(p.path("suite.test"), args...) }
-}
-
-func (p *project) inSuite(program string, args ...string) result {
-	p.t.Helper()
-	command := p.command(program, args...)
-	command.Dir = p.path("sandvet-suite")
-	command.Env = append(command.Env, "PWD="+command.Dir, "GOWORK=", "CGO_ENABLED=0")
-	return p.finish(command)
-}
-
-// action runs the Action's own program as a runner would, with inputs such as "MODE=check".
-func (p *project) action(inputs ...string) result {
-	p.t.Helper()
-	must(os.MkdirAll(p.path("temp"), 0o755))
-	command := p.command(sandvet, "action")
-	command.Env = append(command.Env, "GITHUB_ACTION_PATH="+module.Source(), "RUNNER_TEMP="+p.path("temp"),
-		"GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"))
-	for _, input := range inputs {
-		command.Env = append(command.Env, "INPUT_"+input)
-	}
-	return p.finish(command)
 }

@@ -1,3 +1,5 @@
+//go:build slow || live
+
 package e2e
 
 import (

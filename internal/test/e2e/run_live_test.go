@@ -46,17 +46,23 @@ func filesIn(dir string) (names []string) {
 func TestRun(t *testing.T) {
 	host := liveProject(t, debian(), runtimeOf(pinned), "env: {MOTTO: never-print-me}",
 		"limits: {wall: 20s, memory: 256MiB, fileSize: 2GiB, artifacts: 5}").admitted()
-	for name, test := range map[string]func(*testing.T, *project){
-		"a real job": realJob, "causes of death": causesOfDeath, "hostile artifacts": hostileArtifacts,
-		"bad requests":      badRequests,
-		"a full state disk": fullStateDisk, "a leftover that cannot be removed": stuckLeftover,
-		"killed at random": killedAtRandom, "a stopped supervisor": stoppedSupervisor, "side by side": manyAtOnce,
-	} {
+	try := func(name string, test func(*testing.T, *project)) {
 		t.Run(name, func(t *testing.T) {
 			p := host.in(t)
 			test(t, p)
 			p.requireNothingLeft()
 		})
+	}
+	// This one would starve other tests' baselines, so it goes before they start.
+	try("side by side", manyAtOnce)
+	t.Parallel()
+	for name, test := range map[string]func(*testing.T, *project){
+		"a real job": realJob, "causes of death": causesOfDeath, "hostile artifacts": hostileArtifacts,
+		"bad requests":      badRequests,
+		"a full state disk": fullStateDisk, "a leftover that cannot be removed": stuckLeftover,
+		"killed at random": killedAtRandom, "a stopped supervisor": stoppedSupervisor,
+	} {
+		try(name, test)
 	}
 }
 

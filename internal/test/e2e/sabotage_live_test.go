@@ -182,11 +182,26 @@ var wholeVerifications = false
 
 func TestSabotage(t *testing.T) {
 	t.Parallel()
+	var onDebian, others []sabotageCase
+	for _, each := range sabotages {
+		if each.measure != "" || each.fixture == "" {
+			onDebian = append(onDebian, each)
+		} else {
+			others = append(others, each)
+		}
+	}
 	for _, build := range builds {
-		t.Run(build, func(t *testing.T) {
+		// In parts, so that they can be spread over the cores. Only a measurement needs an image with Python.
+		t.Run(build+" on Debian", func(t *testing.T) {
 			t.Parallel()
-			trySabotages(t, liveProject(t, debian()), build, debian(), sabotages)
+			trySabotages(t, liveProject(t, debian()), build, debian(), onDebian)
 		})
+		for part := range slices.Chunk(others, len(others)/3+1) {
+			t.Run(build, func(t *testing.T) {
+				t.Parallel()
+				trySabotages(t, liveProject(t), build, "image: oci:image:1", part)
+			})
+		}
 	}
 }
 

@@ -1,3 +1,5 @@
+//go:build slow || live
+
 package e2e
 
 import (
@@ -35,11 +37,12 @@ func TestGeneratedSuiteOutsideThisRepository(t *testing.T) {
 	// A higher ceiling passes every control, so only the suite's literals can notice it.
 	p.write("sandvet.yaml", strong)
 	p.sandvet("gen").expect(0)
+	suite := p.builtSuite()
 	p.write("sandvet.yaml", strong+"    limits: {memory: 8GiB}\n")
-	p.goTest().expect(1, "--- FAIL: TestControlMemory", "the generated suite failed")
+	suite().expect(1, "--- FAIL: TestControlMemory", "the generated suite failed")
 
 	// With -sandvet.live, a host that cannot run the fixtures is no pass.
 	p.write("sandvet.yaml", strong)
 	assert.NilError(t, os.Remove(p.path("runsc")))
-	p.goTest("-sandvet.live").expect(1, "is not on this host", "exit status 3")
+	suite("-sandvet.live").expect(3, "is not on this host")
 }

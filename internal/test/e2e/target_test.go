@@ -1,3 +1,5 @@
+//go:build slow || live
+
 package e2e
 
 import (
@@ -13,8 +15,9 @@ func TestABadEditToATargetFailsItsSuite(t *testing.T) {
 	compose := p.sandvet("render", "--as", "compose").expect(0).stdout
 	p.write("deploy/compose.yaml", compose)
 	p.sandvet("gen").expect(0)
-	p.goTest("-v").expect(0, "--- PASS: TestTargetDeployComposeYaml", "task: waived")
+	suite := p.builtSuite()
+	suite("-test.v").expect(0, "--- PASS: TestTargetDeployComposeYaml", "task: waived")
 
 	p.write("deploy/compose.yaml", strings.Replace(compose, "pids_limit: 1024", "pids_limit: 2048", 1))
-	p.goTest().expect(1, "--- FAIL: TestTargetDeployComposeYaml", "compose.yaml:21:17", "write `pids_limit: 1024`")
+	suite().expect(1, "--- FAIL: TestTargetDeployComposeYaml", "compose.yaml:21:17", "write `pids_limit: 1024`")
 }

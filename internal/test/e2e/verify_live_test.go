@@ -145,6 +145,7 @@ exec %s "$@"
 }
 
 func TestWorkloadsThatDoNotFit(t *testing.T) {
+	t.Parallel()
 	p := liveProject(t, debian())
 	const leaks = `[python3, -c, "import os, sys; ` +
 		`sys.exit('saw ' + os.environ['MOTTO'] + ' and ' + sys.argv[1])", my-argument]`

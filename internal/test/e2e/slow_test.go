@@ -1,0 +1,57 @@
+//go:build slow || live
+
+package e2e
+
+import (
+	"os"
+	"testing"
+
+	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+)
+
+// A test is slow if it has the go command build a suite or a program, which takes seconds each time.
+
+// staticProject has an image and a stand-in for the runtime, which static commands hash and never start.
+func staticProject(t *testing.T, settings ...string) *project {
+	t.Helper()
+	p := newProject(t)
+	testkit.WriteLayout(p.path("image"), "1", testkit.Image(testkit.Layer(testkit.Entry{Name: "one"})))
+	p.write("runsc", "#!/bin/sh\nexit 1\n")
+	p.profile(append([]string{"image: oci:image:1", "runtime: {path: ./runsc}"}, settings...)...)
+	p.sandvet("lock").expect(0)
+	return p
+}
+
+func (p *project) goTest(args ...string) result {
+	p.t.Helper()
+	return p.inSuite("go", append([]string{"test", "-vet=off"}, args...)...)
+}
+
+// builtSuite links the suite once, for a test that runs it again with no change to its files.
+func (p *project) builtSuite(buildFlags ...string) func(args ...string) result {
+	p.t.Helper()
+	p.goTest(append([]string{"-c", "-ldflags=-s -w", "-o", p.path("suite.test")}, buildFlags...)...).expect(0)
+	return func(args ...string) result { return p.inSuite(p.path("suite.test"), args...) }
+}
+
+func (p *project) inSuite(program string, args ...string) result {
+	p.t.Helper()
+	command := p.command(program, args...)
+	command.Dir = p.path("sandvet-suite")
+	command.Env = append(command.Env, "PWD="+command.Dir, "GOWORK=", "CGO_ENABLED=0")
+	return p.finish(command)
+}
+
+// action runs the Action's own program as a runner would, with inputs such as "MODE=check".
+func (p *project) action(inputs ...string) result {
+	p.t.Helper()
+	must(os.MkdirAll(p.path("temp"), 0o755))
+	command := p.command(sandvet, "action")
+	command.Env = append(command.Env, "GITHUB_ACTION_PATH="+module.Source(), "RUNNER_TEMP="+p.path("temp"),
+		"GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"))
+	for _, input := range inputs {
+		command.Env = append(command.Env, "INPUT_"+input)
+	}
+	return p.finish(command)
+}
