@@ -142,7 +142,8 @@ func (s *step) build(ctx context.Context, source, binary string) error {
 			return err
 		}
 	}
-	return module.Go(ctx, suite, []string{"GOWORK=" + workspace}, "test", "-c", "-vet=off", "-o", binary, ".")
+	env := []string{"GOWORK=" + workspace}
+	return module.Go(ctx, suite, env, "test", "-c", "-vet=off", "-ldflags=-w", "-o", binary, ".")
 }
 
 // fromAnywhere makes the path in a local image's reference absolute, since the suite runs in its own folder.

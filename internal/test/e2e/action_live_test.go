@@ -26,6 +26,7 @@ func goEnv(name string) string {
 }
 
 func TestWorkflowsAreClean(t *testing.T) {
+	t.Parallel()
 	started := newProject(t)
 	started.sandvet("init").expect(0)
 	started.write(".github/actionlint.yaml", "self-hosted-runner: {labels: [gvisor]}\n")

@@ -71,7 +71,7 @@ const fleetWorkflow = `on: push
 env: {GOCACHE: %q, GOMODCACHE: %q, GOPROXY: "off", GOTOOLCHAIN: local, PROJECT: %q}
 jobs:
   verify:
-    strategy: {fail-fast: false, max-parallel: 1, matrix: {pool: [%s]}}
+    strategy: {fail-fast: false, max-parallel: 1, matrix: {pool: [east, west]}}
     runs-on: self-hosted
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1
@@ -105,6 +105,15 @@ jobs:
           RESULT: fleet outcome=${{ steps.fleet.outcome }}
             status=${{ steps.fleet.outputs.status }} failed=${{ steps.fleet.outputs.failed }}.
         run: echo "$RESULT"
+      - id: east
+        if: always()
+        uses: ./
+        with: {mode: merge, report-dir: "${{ env.PROJECT }}/reports/east", expect: east}
+      - if: always()
+        env:
+          RESULT: east alone outcome=${{ steps.east.outcome }}
+            status=${{ steps.east.outputs.status }} failed=${{ steps.east.outputs.failed }}.
+        run: echo "$RESULT"
 `
 
 func TestAFleetUnderAct(t *testing.T) {
@@ -114,19 +123,21 @@ func TestAFleetUnderAct(t *testing.T) {
 	p.write("west.yaml", p.read("sandvet.yaml"))
 	p.profile(debian(), runtimeOf(pinned), threads)
 	p.write("east.yaml", p.read("sandvet.yaml"))
-	act := func(pools string) result {
-		p.write("workflow.yml", fmt.Sprintf(fleetWorkflow, goEnv("GOCACHE"), goEnv("GOMODCACHE"), p.dir, pools))
-		return p.act("workflow.yml")
-	}
+	p.write("workflow.yml", fmt.Sprintf(fleetWorkflow, goEnv("GOCACHE"), goEnv("GOMODCACHE"), p.dir))
 
 	p.write("sabotage", "a writable root")
-	act("east, west").expect(1, "east outcome=success status=admitted failed=.", "--- PASS: TestFixtureSmoke",
+	p.act("workflow.yml").expect(1,
+		"east outcome=success status=admitted failed=.", "--- PASS: TestFixtureSmoke",
 		"resolved just now",
 		"west outcome=failure status=not-admitted failed=write-root", "line=4",
-		"fleet outcome=failure status=not-admitted failed=west.")
+		"fleet outcome=failure status=not-admitted failed=west.",
+		"east alone outcome=success status=admitted failed=.")
 	assert.DeepEqual(t, filesIn(p.path("reports", "east")), []string{"junit.xml", "report.json", "report.sarif"})
 	assert.Check(t, is.Contains(p.read("reports/west/report.sarif"), `"ruleId": "fixture/write-root"`))
 
+	// Once west is repaired, its new report and east's old one make a whole fleet.
 	p.write("sabotage", "nothing")
-	act("west").expect(0, "fleet outcome=success status=admitted failed=.")
+	_, ran := p.verify("--profile", "west.yaml", "--pool", "west")
+	p.write("reports/west/report.json", ran.expect(0).stdout)
+	p.action("MODE=merge", "REPORT_DIR=reports", "EXPECT=east, west").expect(0, "fleet: admitted")
 }

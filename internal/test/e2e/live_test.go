@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,7 +44,10 @@ func runsc(build string) string { return tool("gvisor-"+build, "runsc") }
 
 var debian = sync.OnceValue(func() string {
 	dir := filepath.Join(shared, "debian")
-	root := testkit.Must(os.ReadFile(tool("debian-python-pip", "rootfs.tar")))
+	// Every project unpacks it, and no test reads a manual or runs Perl.
+	trim := exec.Command("sh", "-c", `tar --delete ./usr/share/doc ./usr/share/man ./usr/share/locale \
+		./usr/share/perl ./var/lib/dpkg < "$0"`, tool("debian-python-pip", "rootfs.tar"))
+	root := testkit.Must(trim.Output())
 	testkit.WriteLayout(dir, "1", testkit.Image(static.NewLayer(root, types.OCIUncompressedLayer)))
 	return "image: oci:" + dir + ":1"
 })

@@ -28,13 +28,28 @@ type bundle struct {
 
 func init() { helpers["sabotage"] = sabotage }
 
+// wrapper starts the test's binary, which is slow to start, only for a call that has something to change.
+const wrapper = `#!/bin/sh
+read -r name < %[2]q/sabotage
+case "$name:$*" in
+nothing:*) ;;
+*" --bundle "*|%[4]s) exec %[1]q sabotage %[2]q %[3]q "$@" ;;
+esac
+exec %[3]q "$@"
+`
+
 // sabotaged returns a project whose runtime is a wrapper. It does whatever the file "sabotage" names at the time, so a
 // test can turn it bad without changing a pinned file.
 func (p *project) sabotaged(runsc string) string {
 	p.write("sabotage", "nothing")
 	p.write("host/canary", "a canary")
-	p.write("runsc", fmt.Sprintf("#!/bin/sh\nexec %q sabotage %q %q \"$@\"\n", testkit.Must(os.Executable()), p.dir,
-		runsc))
+	var withFlags []string
+	for _, each := range sabotages {
+		if each.flag != "" {
+			withFlags = append(withFlags, fmt.Sprintf("%q:*", each.name))
+		}
+	}
+	p.write("runsc", fmt.Sprintf(wrapper, testkit.Must(os.Executable()), p.dir, runsc, strings.Join(withFlags, "|")))
 	return fmt.Sprintf("runtime: {path: ./runsc, files: [%q]}", runsc)
 }
 

@@ -72,6 +72,7 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 }
 
 func TestFullUsesTheRealValues(t *testing.T) {
+	t.Parallel()
 	p := liveProject(t, runtimeOf(pinned), "mandatory: [checkpoint-restore]", `user: "4242:4343"`,
 		"writable: [{path: /tmp, kind: tmpfs, size: 5MiB}, {path: /dev/shm, kind: tmpfs, size: 3MiB}, {path: "+
 			"/not/in/image, kind: tmpfs, size: 1MiB}]",
