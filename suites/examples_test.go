@@ -2,6 +2,7 @@ package suites_test
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 
 	"gotest.tools/v3/assert"
@@ -33,7 +34,10 @@ func TestExamplesAreCurrent(t *testing.T) {
 		if golden.FlagUpdate() {
 			testkit.Must(gen.Write(gen.Options{Profile: profile}))
 		}
-		changes := testkit.Must(gen.Check(gen.Options{Profile: profile}))
+		// Check would let wording differ, and Write does not, so that runs on a copy.
+		copied := t.TempDir()
+		assert.NilError(t, os.CopyFS(copied, os.DirFS(filepath.Dir(profile))))
+		changes := testkit.Must(gen.Write(gen.Options{Profile: filepath.Join(copied, "sandvet.yaml")}))
 		assert.Check(t, !changes.Stale(), "%s; run `make generate`", changes)
 	}
 	assert.Equal(t, string(testkit.Must(os.ReadFile(exampleSpec))), string(rendered), "run `make generate`")

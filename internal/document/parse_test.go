@@ -30,4 +30,7 @@ func TestOurOwnFilesHaveTheSameLimitOnNesting(t *testing.T) {
 		_, err := Read("x", strings.NewReader(text))
 		assert.ErrorContains(t, err, "limit of 100 levels")
 	}
+	// Text that never closes has two faults, and the parser comes to this one first.
+	_, err := Read("x", strings.NewReader(strings.Repeat("{a: ", 101)))
+	assert.ErrorContains(t, err, "not valid YAML or JSON")
 }

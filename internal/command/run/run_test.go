@@ -15,6 +15,7 @@ import (
 	"github.com/sandvet/sandvet/internal/engine/fake"
 	"github.com/sandvet/sandvet/internal/engine/oci"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
+	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -27,6 +28,13 @@ func machineOf(p *onfake.Project) machine {
 func launch(t *testing.T, on machine) *Record {
 	t.Helper()
 	return on.run(t.Context(), Request{Profile: "sandvet.yaml", Class: "task", Command: []string{"task"}})
+}
+
+// status has no guest at hand, as Status has none.
+func status(p *onfake.Project) Standing {
+	read := testkit.Must(profile.Load("sandvet.yaml"))
+	host := engine.Host{State: p.Host.State, Cgroups: p.Host.Cgroups}
+	return standingOf(host, fake.Name, read, testkit.Must(read.SelectOne("task")))
 }
 
 func TestAnyChangeStopsLaunches(t *testing.T) {
@@ -99,13 +107,18 @@ func TestAnyChangeStopsLaunches(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			original, started := p.Read(test.file), len(p.Engine.Started())
 			p.Write(test.file, test.change(original))
-			refused := launch(t, machineOf(p))
+			refused, standing := launch(t, machineOf(p)), status(p)
 			p.Write(test.file, original)
 
 			assert.Assert(t, refused.Status() == RefusedStatus && len(p.Engine.Started()) == started)
 			assert.Check(t, is.Equal(string(refused.Denial.Class), test.denial))
 			assert.Check(t, is.Contains(refused.Denial.String(), test.named))
-			assert.Check(t, !strings.Contains(p.Read("state/records/"+refused.ID+".json"), "never-print-me"))
+			assert.Assert(t, is.Equal(standing.Status, verdict.NotAdmitted))
+			assert.Check(t, is.Contains(standing.Denial.String(), test.named))
+			shown := refused.Denial.String() + standing.Denial.String() + p.Read("state/records/"+refused.ID+".json")
+			assert.Check(t, !strings.Contains(shown, "never-print-me"))
+
+			assert.Check(t, is.Equal(status(p).Status, verdict.Admitted))
 			assert.Check(t, is.Equal(launch(t, machineOf(p)).Status(), 0))
 		})
 	}

@@ -38,12 +38,16 @@ func Status(profilePath, className, stateDir string) ([]Standing, error) {
 	}
 	standings := make([]Standing, len(classes))
 	for i, class := range classes {
-		if admitted, denial := admit(host, oci.Name, read, class); denial != nil {
-			denial.TaskClass, denial.Policy = class.Name, read.Policy
-			standings[i] = Standing{Name: class.Name, Status: verdict.NotAdmitted, Denial: denial}
-		} else {
-			standings[i] = Standing{Name: class.Name, Status: verdict.Admitted, Expires: admitted.receipt.Expires}
-		}
+		standings[i] = standingOf(host, oci.Name, read, class)
 	}
 	return standings, nil
+}
+
+func standingOf(host engine.Host, engineName string, read *profile.Profile, class *profile.Class) Standing {
+	admitted, denial := admit(host, engineName, read, class)
+	if denial != nil {
+		denial.TaskClass, denial.Policy = class.Name, read.Policy
+		return Standing{Name: class.Name, Status: verdict.NotAdmitted, Denial: denial}
+	}
+	return Standing{Name: class.Name, Status: verdict.Admitted, Expires: admitted.receipt.Expires}
 }

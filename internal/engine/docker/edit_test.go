@@ -2,7 +2,6 @@ package docker
 
 import (
 	"encoding/json"
-	"slices"
 	"testing"
 
 	"gotest.tools/v3/assert"
@@ -37,12 +36,10 @@ func TestNoEditIsLeftOut(t *testing.T) {
 	unedited, err := l.sent(l.base)
 	assert.NilError(t, err)
 
-	var expressed []string
+	var expressed, refused []string
 	for _, each := range mutation.BuiltIn() {
 		asked, err := mutation.Apply(l.base, each.Edits(l.base))
-		if err != nil {
-			continue // it edits what only the class's own spec has
-		}
+		assert.NilError(t, err, each.ID)
 		// These two are the sandbox's business, and are in no request.
 		asked.Runtime.Path, asked.Runtime.Flags, asked.Supervision = l.base.Runtime.Path, nil, l.base.Supervision
 		if asked.Equal(l.base) {
@@ -51,6 +48,7 @@ func TestNoEditIsLeftOut(t *testing.T) {
 		request, err := l.sent(asked)
 		if err != nil {
 			assert.Check(t, is.ErrorIs(err, engine.ErrCannotExpress), each.ID)
+			refused = append(refused, each.ID)
 			continue
 		}
 		expressed = append(expressed, each.ID)
@@ -64,7 +62,7 @@ func TestNoEditIsLeftOut(t *testing.T) {
 	for _, id := range []string{
 		"host-network", "host-ipc", "privileged", "set-sysctl", "cpu-burst", "no-tmp", "literal-secret",
 	} {
-		assert.Check(t, !slices.Contains(expressed, id), id)
+		assert.Check(t, is.Contains(refused, id))
 	}
 }
 

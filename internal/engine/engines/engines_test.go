@@ -42,7 +42,7 @@ func TestNamingAnEngine(t *testing.T) {
 func TestNoFixtureNamesAnEngine(t *testing.T) {
 	// OCI is also the name of a section of the spec, and of a kind of image.
 	otherUses := regexp.MustCompile(`\.OCI\b|"oci:layout"|--oci-seccomp`)
-	names := regexp.MustCompile(`(?i)\b(` + strings.Join(Names(), "|") + `|fake|daemon|kubernetes|foreign)\b`)
+	names := regexp.MustCompile(`(?i)\b(` + strings.Join(Names(), "|") + `|fake|daemon|foreign)\b|docker|kubernetes`)
 	files := testkit.Must(filepath.Glob(filepath.Join(module.Source(), "fixtures", "*.go")))
 	assert.Assert(t, len(files) > 0)
 	for _, file := range files {

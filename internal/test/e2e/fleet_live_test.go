@@ -126,9 +126,12 @@ func TestAFleetUnderAct(t *testing.T) {
 	p.write("workflow.yml", fmt.Sprintf(fleetWorkflow, goEnv("GOCACHE"), goEnv("GOMODCACHE"), p.dir))
 
 	p.write("sabotage", "a writable root")
+	// The Action has to replace what an earlier run left.
+	_, ran := p.verify("--profile", "west.yaml", "--pool", "east", "--only", "write-root")
+	p.write("reports/east/report.json", ran.expect(1).stdout)
 	p.act("workflow.yml").expect(1,
 		"east outcome=success status=admitted failed=.", "--- PASS: TestFixtureSmoke",
-		"resolved just now",
+		"resolved just now", "Job succeeded",
 		"west outcome=failure status=not-admitted failed=write-root", "line=4",
 		"fleet outcome=failure status=not-admitted failed=west.",
 		"east alone outcome=success status=admitted failed=.")
@@ -137,7 +140,7 @@ func TestAFleetUnderAct(t *testing.T) {
 
 	// Once west is repaired, its new report and east's old one make a whole fleet.
 	p.write("sabotage", "nothing")
-	_, ran := p.verify("--profile", "west.yaml", "--pool", "west")
+	_, ran = p.verify("--profile", "west.yaml", "--pool", "west")
 	p.write("reports/west/report.json", ran.expect(0).stdout)
 	p.action("MODE=merge", "REPORT_DIR=reports", "EXPECT=east, west").expect(0, "fleet: admitted")
 }

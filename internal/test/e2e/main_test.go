@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -54,12 +55,13 @@ func runTests(m *testing.M) int {
 }
 
 // Go caches a pass until a file changes that the tests opened, and it does not see what the go command opened for them.
-func TestACachedPassDependsOnTheSource(t *testing.T) {
+// It only starts to look after TestMain has built the programs, so the first project does this.
+var dependOnSource = sync.OnceFunc(func() {
 	for _, folder := range []string{"cmd", "fixtures", "gen", "internal", "suites"} {
-		assert.NilError(t, filepath.Walk(filepath.Join(module.Source(), folder),
+		must(filepath.Walk(filepath.Join(module.Source(), folder),
 			func(_ string, _ fs.FileInfo, err error) error { return err }))
 	}
-}
+})
 
 // resetEnvironment keeps every test from finding a real engine, a real credential, or this machine's own state.
 func resetEnvironment() {
@@ -82,6 +84,7 @@ type project struct {
 
 func newProject(t testing.TB) *project {
 	t.Helper()
+	dependOnSource()
 	dir := testkit.Must(os.MkdirTemp(shared, "project-"))
 	must(os.Chmod(dir, 0o755))
 	t.Cleanup(func() { assert.Check(t, os.RemoveAll(dir)) })

@@ -138,7 +138,7 @@ exec %s "$@"
 		p.sandvet("lock").expect(0)
 
 		p.env = append(p.env, "GVISOR_SIDECAR_BINARIES_DIR="+p.path("elsewhere"))
-		p.sandvet("verify", "--only", "kernel-boundary").expect(0, "partial")
+		p.sandvet("verify", "--only", "kernel-boundary").expect(0, "partial", "sandvet: task: kernel-boundary")
 		assert.NilError(t, os.Rename(p.path("elsewhere", "gvisor_sentry"),
 			p.path("gvisor", "gvisor-bin", "gvisor_sentry")))
 		p.sandvet("verify").expect(1, "not-admitted (binding-unverified)", "gvisor-bin/gvisor_sentry")

@@ -2,7 +2,6 @@ package lint
 
 import (
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
@@ -48,20 +46,5 @@ func TestDepguardHasThePagesOrder(t *testing.T) {
 			folder := regexp.MustCompile(`sandvet/sandvet/(?:internal/)?(\w+)`).FindStringSubmatch(each.Text)[1]
 			assert.Check(t, is.Contains(order[:i+1], folder), "%s may import it", layer)
 		}
-	}
-}
-
-func TestNoFixtureNamesAnEngine(t *testing.T) {
-	// "oci" is also part of a field's name and of a flag's, so there only the whole string counts.
-	names := `"oci"`
-	for _, name := range engines.Names() {
-		if name != "oci" {
-			names += "|" + name
-		}
-	}
-	files := testkit.Must(filepath.Glob(root + "/fixtures/*.go"))
-	assert.Assert(t, len(files) > 0)
-	for _, file := range files {
-		assert.Check(t, is.Equal(regexp.MustCompile("(?i)"+names).FindString(read(file)), ""), file)
 	}
 }
