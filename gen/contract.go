@@ -5,11 +5,11 @@ import (
 	"cmp"
 	"fmt"
 	"go/ast"
+	"go/build/constraint"
 	"go/parser"
 	"go/printer"
 	"go/token"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,8 +54,16 @@ func sameContract(a, b []byte) bool {
 	return firstErr == nil && secondErr == nil && first == second
 }
 
-// directive matches the comments that the go command obeys. One of them can take a whole file out of the build.
-var directive = regexp.MustCompile(`(?m)^\s*//(go:|line |\s*\+build).*`)
+// directives returns the comments that the go command obeys. One of them can take a whole file out of the build.
+func directives(source []byte) (found []string) {
+	for line := range strings.Lines(string(source)) {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "//go:") || strings.HasPrefix(line, "//line ") || constraint.IsPlusBuild(line) {
+			found = append(found, line)
+		}
+	}
+	return found
+}
 
 // contractOf returns all of a file's code, less its comments, its failure messages, its layout, and the order of checks
 // that stand together. So an edit that skips or weakens a test always shows.
@@ -80,7 +88,7 @@ func contractOf(source []byte) (string, error) {
 	for _, block := range blocks {
 		sortChecks(block.List)
 	}
-	return fmt.Sprintf("%q\n%s", directive.FindAll(source, -1), sourceOf(file)), nil
+	return fmt.Sprintf("%q\n%s", directives(source), sourceOf(file)), nil
 }
 
 // messageAt gives, for each function that takes a message, the index of its first argument.

@@ -154,6 +154,7 @@ func TestOnlyTheContractCanBeStale(t *testing.T) {
 		"another package":           {`"gotest.tools/v3/assert"`, `assert "example.invalid/agreeable"`},
 		"a build constraint":        {"package suite_test", "//go:build never\n\npackage suite_test"},
 		"an old build constraint":   {"package suite_test", "// +build never\n\npackage suite_test"},
+		"one with an unusual space": {"package suite_test", "//\u00a0+build never\n\npackage suite_test"},
 		"what is not Go":            {"func Test", "fnuc Test"},
 	} {
 		assert.Check(t, is.DeepEqual(edited(pairs...).Changed, []string{name}), what)

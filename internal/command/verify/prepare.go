@@ -172,6 +172,10 @@ func (s *Session) openHost(ctx context.Context) (_ *engine.Host, err error) {
 }
 
 func (c *Class) unpack(ctx context.Context) (*image.Unpacked, error) {
+	// No fixture starts without runc, so its lack is reported before a download that may take minutes.
+	if _, err := runtimes.Runc(); err != nil {
+		return nil, err
+	}
 	store := image.Store{Dir: c.session.host.State.Path(state.Images)}
 	if err := store.Confirm(ctx, c.source, c.subject.Image, c.subject.ImageManifest); err != nil {
 		return nil, c.atImage(err)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -184,6 +185,14 @@ func TestHostThatCannot(t *testing.T) {
 			ran := p.finish(asUser).expect(exit)
 			assert.Check(t, is.Equal(strings.Count(ran.stdout+ran.stderr, "needs root"), 1), "%s", ran)
 		}
+	})
+
+	t.Run("no runc", func(t *testing.T) {
+		// Only a private mount namespace loses it.
+		const hide = `for runc in $(PATH="$PATH:$0" which -a runc); do mount --bind /dev/null "$runc"; done; exec "$@"`
+		ran := p.finish(p.command("unshare", "--mount", "sh", "-c", hide, spec.SystemPath, sandvet, "verify"))
+		ran.expect(3, "runc is not on this host", "apt-get install runc")
+		assert.Check(t, !strings.Contains(ran.stderr, "unpacking"), "it fetched an image that it cannot use")
 	})
 
 	t.Run("a state folder that others can write", func(t *testing.T) {
