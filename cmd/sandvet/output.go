@@ -25,7 +25,7 @@ func (s *sharedFlags) register(root *cobra.Command) {
 	flags.StringVar(&s.profile, "profile", profile.DefaultPath, "the profile `file`")
 	flags.StringVar(&s.class, "class", "", "work on the class with this `name` alone")
 	flags.StringVar(&s.format, "format", "text",
-		"text or json; for check and verify also sarif, junit or markdown; for report also markdown")
+		"text or json; for check, audit and verify also sarif, junit or markdown; for report also markdown")
 	flags.StringVar(&s.state, "state", state.Default(),
 		"the `folder` for images, receipts and records; also $SANDVET_STATE")
 }

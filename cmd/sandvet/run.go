@@ -86,6 +86,9 @@ func withRecord(shared *sharedFlags, path string, launch func() *run.Record) err
 		say(denial.String())
 	case record.Error != "":
 		say(record.Error)
+	case record.Cause == supervisor.Changed:
+		say(fmt.Sprintf("the task was ended, since its sandbox changed: %s; find what did that, and verify again "+
+			"(record %s)", record.Change, record.ID))
 	case record.Cause != supervisor.Exited:
 		say(fmt.Sprintf("the task was ended (cause: %s; record %s)", record.Cause, record.ID))
 	case record.SkippedCount > 0:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/running"
 	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -38,6 +39,8 @@ type Engine interface {
 	// Sweep removes what any run made in the engine and is past its deadline, and returns those runs' IDs. It needs no
 	// Connect either.
 	Sweep(ctx context.Context) ([]string, error)
+	// Running lists the containers that the engine says it is running. It needs no Connect, and changes nothing.
+	Running(ctx context.Context) ([]running.Container, error)
 	Close()
 }
 
@@ -108,6 +111,9 @@ func (NoService) RemoveRun(string, string) error { return nil }
 
 // Sweep has nothing to remove.
 func (NoService) Sweep(context.Context) ([]string, error) { return nil, nil }
+
+// Running knows of nothing that the host does not show.
+func (NoService) Running(context.Context) ([]running.Container, error) { return nil, nil }
 
 // Close has nothing to give back.
 func (NoService) Close() {}

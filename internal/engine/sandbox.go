@@ -12,6 +12,7 @@ import (
 	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
@@ -71,6 +72,8 @@ type Canary struct {
 
 // Witness looks at a sandbox from the host. It asks neither the task nor the runtime, and changes nothing.
 type Witness interface {
+	// Differences reads all that the sandbox has, and holds that to a launch spec.
+	Differences(ctx context.Context, asked witness.Question) witness.Answer
 	// Executable returns the name of the pinned file that the sandbox's process is running. It is an error if that
 	// process, or any other of the sandbox, runs a file outside the build.
 	Executable(build spec.Build) (string, error)

@@ -19,6 +19,8 @@ const (
 	Inspect    = "docker-inspect"
 	Compose    = "compose"
 	Kubernetes = "kubernetes"
+	// Running is no file: it is a container that the witness read from the host.
+	Running = "running"
 	// Own is a profile or one of sandvet's launch specs, which the caller reads.
 	Own = "sandvet"
 )

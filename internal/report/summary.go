@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -15,7 +16,7 @@ type fact struct{ label, text string }
 
 // factsOf returns what was checked and how many held, for the renderers that people read.
 func (r *Report) factsOf(subject *verdict.Subject) (facts []fact) {
-	if subject.Format != "" {
+	if subject.Format != "" && subject.Format != format.Running {
 		facts = append(facts, fact{"from", fmt.Sprintf("%s (%s)", subject.Position, subject.Format)})
 	}
 	if subject.Class != "" {
@@ -32,7 +33,7 @@ func (r *Report) factsOf(subject *verdict.Subject) (facts []fact) {
 				len(runtime.Files)),
 		})
 	}
-	if host := r.Host; host != nil && host.Cgroup != "" && isLive(subject) {
+	if host := r.Host; host != nil && host.Cgroup != "" && (isLive(subject) || subject.Format == format.Running) {
 		facts = append(facts, fact{
 			"host", strings.TrimSuffix(fmt.Sprintf("%s, Linux %s, cgroup %s, Docker %s", host.Name, host.Kernel,
 				host.Cgroup, host.Docker), ", Docker "),
@@ -205,6 +206,9 @@ func meaning(subject *verdict.Subject) string {
 	case verdict.Partial:
 		return "all that ran held, but --only never admits"
 	case verdict.Passed:
+		if subject.Format == format.Running {
+			return "it has what the controls ask for; `sandvet verify` shows whether that bites"
+		}
 		return "static only; `sandvet verify` shows what a host really enforces"
 	case verdict.Failed:
 		return shortfall(subject)

@@ -158,7 +158,7 @@ func (m machine) launch(ctx context.Context, request Request, admitted *admissio
 	if ctx.Err() != nil && outcome.Cause == supervisor.Exited {
 		record.Cause = supervisor.Cancelled // its artifacts or its output may have been cut short
 	}
-	record.Skipped = outcome.Skipped
+	record.Change, record.Skipped = outcome.Change, outcome.Skipped
 	record.SkippedCount = outcome.SkippedCount
 	record.Artifacts = append(record.Artifacts, outcome.Artifacts...)
 	record.Peaks = &Peaks{

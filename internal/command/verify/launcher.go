@@ -92,30 +92,44 @@ func (l *launcher) parallelism() int {
 // image's own code goes last, and only if nothing has failed.
 func (l *launcher) run(ctx context.Context, wanted []fixtures.Fixture) {
 	binding, _ := fixtures.Find(verdict.BindingFixture)
-	l.runOne(ctx, binding)
-	var workers sync.WaitGroup
-	slots := make(chan struct{}, l.parallelism())
+	l.runOne(ctx, binding, nil)
+	var workers, watcher sync.WaitGroup
+	var last []fixtures.Fixture
+	slots, others := make(chan struct{}, l.parallelism()), make(chan struct{})
+	// This one mostly waits, so it takes no slot.
+	if at := slices.Index(fixtures.IDs(wanted), fixtures.AsDeclaredID); at >= 0 {
+		watcher.Go(func() { l.runOne(ctx, wanted[at], others) })
+	}
 	for _, fixture := range wanted {
-		if fixture.ID == fixtures.SmokeID {
-			workers.Wait()
+		switch fixture.ID {
+		case fixtures.AsDeclaredID:
+		case fixtures.SmokeID:
+			last = append(last, fixture)
+		default:
+			slots <- struct{}{}
+			workers.Go(func() {
+				l.runOne(ctx, fixture, nil)
+				<-slots
+			})
 		}
-		slots <- struct{}{}
-		workers.Go(func() {
-			l.runOne(ctx, fixture)
-			<-slots
-		})
 	}
 	workers.Wait()
+	close(others)
+	watcher.Wait()
+	for _, fixture := range last {
+		l.runOne(ctx, fixture, nil)
+	}
 }
 
-func (l *launcher) runOne(ctx context.Context, fixture fixtures.Fixture) {
+// runOne needs others only for the fixture that waits for them.
+func (l *launcher) runOne(ctx context.Context, fixture fixtures.Fixture, others <-chan struct{}) {
 	if _, done := l.result(fixture.ID); done {
 		return
 	}
 	result := fixture.Blank()
 	result.Skipped, result.Message = l.obstacle(ctx, fixture)
 	if result.Skipped == "" {
-		result = l.lab.Run(ctx, fixture)
+		result = l.lab.RunBeside(ctx, fixture, others)
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()

@@ -60,6 +60,9 @@ func (c *candidate) setUp(ctx context.Context) error {
 	c.Workload.Context = dockerformat.WithDaemon(c.Workload.Context, c.daemon.Settings(), config)
 	c.judge()
 	c.requireSameLaunch(config)
+	if err := c.auditRunning(ctx); err != nil {
+		return c.KeepHostProblem(err)
+	}
 
 	name := c.settings().Last("runtime").Value
 	path, flags := c.daemon.Runtime(name)

@@ -20,7 +20,7 @@ const Name = "docker"
 
 // Engine launches each target that is a Docker container.
 type Engine struct {
-	// daemon is nil until Connect has worked.
+	// daemon is nil until Connect or Running has worked.
 	daemon *Daemon
 }
 

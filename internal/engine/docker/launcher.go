@@ -27,7 +27,8 @@ type launcher struct {
 	daemon   *Daemon
 	settings *dockerformat.Container
 	// base is the spec that says the same as settings.
-	base *spec.Spec
+	base  *spec.Spec
+	class *spec.Class
 }
 
 // newLauncher takes a workload that passes every control that Docker has a field for.
@@ -43,7 +44,7 @@ func newLauncher(host *engine.Host, daemon *Daemon, workload *format.Workload, c
 	base.OCI.Process.Rlimits = asked.rlimits()
 	cpu := base.Resources().CPU
 	base.SetQuota(witness.QuotaOf(cgroup.Limits{Quota: *cpu.Quota, Period: int64(cmp.Or(*cpu.Period, spec.CPUPeriod))}))
-	return &launcher{host: host, daemon: daemon, settings: settings, base: base.Clone()}, nil
+	return &launcher{host: host, daemon: daemon, settings: settings, base: base.Clone(), class: class}, nil
 }
 
 func (l *launcher) Host() *engine.Host { return l.host }

@@ -36,7 +36,9 @@ type sandbox struct {
 
 	id   string
 	pid  int
-	args []string
+	task engine.Task
+	// sent is what the daemon was asked for.
+	sent *request
 	// attached is the container's own streams.
 	attached client.HijackedResponse
 	// stopped is closed when the container has ended. ended is when the task has, and all its output has been passed
@@ -50,18 +52,19 @@ type sandbox struct {
 func (s *sandbox) prepare(base *local.Sandbox, streams engine.Streams) (err error) {
 	s.Sandbox = base
 	s.stopped, s.ended = make(chan struct{}), make(chan struct{})
-	s.Seen.Processes, s.Seen.SharedNetwork = s.processes, s.sharedNetwork
+	s.Seen.Processes, s.Seen.SharedNetwork, s.Seen.Compare = s.processes, s.Seen.InHostsNetwork, s.compare
 	s.streams, err = local.Duplicate(streams)
 	return errors.Join(err, s.KeepOnDisk())
 }
 
 func (s *sandbox) Create(ctx context.Context, task engine.Task) error {
-	s.args = task.Args
+	s.task = task
 	maker := s.launcher.daemon.MakerFor(s.Run().Dir)
 	asked, err := s.request(ctx, maker)
 	if err != nil {
 		return err
 	}
+	s.sent = asked
 	if s.id, err = asked.send(ctx, maker); err != nil {
 		return err
 	}
@@ -112,7 +115,7 @@ func (s *sandbox) request(ctx context.Context, maker *Maker) (*request, error) {
 	}
 	config.Entrypoint = []string{spec.GuestPath, probe.GateCommand, lifetime.String()}
 	if s.path == engine.StartPath {
-		config.Cmd = s.args
+		config.Cmd = s.task.Args
 	}
 	// A health check would be the image's own code, and a log would keep what a smoke command prints.
 	config.Healthcheck, asked.host.LogConfig.Type = &container.HealthConfig{Test: []string{"NONE"}}, "none"
@@ -175,7 +178,7 @@ func (s *sandbox) Start(ctx context.Context) error {
 		return err
 	}
 	made, err := s.launcher.daemon.ExecCreate(ctx, s.id, client.ExecCreateOptions{
-		Cmd: s.args, AttachStdin: true, AttachStdout: true, AttachStderr: true,
+		Cmd: s.task.Args, AttachStdin: true, AttachStdout: true, AttachStderr: true,
 	})
 	if err != nil {
 		return err
@@ -264,22 +267,9 @@ func (s *sandbox) processes() []string {
 	if shim <= 1 {
 		return nil
 	}
-	var folders []string
-	for _, pid := range sys.Descendants(shim) {
-		folders = append(folders, fmt.Sprint("/proc/", pid))
-	}
-	return folders
+	return witness.ReadTable().UnderShim(fmt.Sprint("/proc/", shim), s.id)
 }
 
 // LauncherNetwork is the namespace that Docker made for the container: with the host's network stack, that is where a
 // task's packets go. The daemon's own is never used.
 func (s *sandbox) LauncherNetwork() string { return s.Seen.Proc + "/ns/net" }
-
-func (s *sandbox) sharedNetwork(string) error {
-	for _, outside := range []string{"/proc/self/ns/net", fmt.Sprintf("/proc/%d/ns/net", sys.ParentOf(s.pid))} {
-		if witness.SameNamespace(outside, s.LauncherNetwork()) {
-			return errors.New("the sandbox is in the host's network namespace")
-		}
-	}
-	return nil
-}

@@ -61,13 +61,21 @@ func life(t *testing.T, setup Setup, path engine.Path) {
 	assert.Check(t, witness.LimitMismatch(seen.Limits(), task.Spec(), false))
 	assert.Check(t, seen.NetworkMismatch())
 	flags, err := seen.Flags()
-	assert.Check(t, errors.Join(err, witness.FlagMismatch(flags, task.Spec())))
+	unlisted, hidden := witness.UnlistedFlags(flags, task.Spec())
+	assert.Check(t, is.Len(unlisted, 0))
+	assert.Check(t, errors.Join(err, hidden))
+	asked := witness.Question{Launch: task.Spec(), Build: setup.Runtime.Build}
+	assert.Check(t, is.Equal(seen.Differences(t.Context(), asked).Problem(), ""))
 	assert.Check(t, task.fact(probe.Started) == nil, "the task ran before Start")
 
 	assert.NilError(t, task.Start(t.Context()))
 	task.await(probe.Finished)
 	assert.Check(t, seen.Alive(), "the task ended before its input did")
 	assert.Check(t, witness.LimitMismatch(seen.Limits(), task.Spec(), true))
+	asked.Started = true
+	assert.Check(t, is.Equal(seen.Differences(t.Context(), asked).Problem(), ""))
+	asked.Build = spec.Build{"other": spec.DigestOf(nil)}
+	assert.Check(t, seen.Differences(t.Context(), asked).Unpinned)
 	assert.Check(t, is.Equal(seen.HostProcesses(task.nonce), 0), "the task is a process of the host")
 	assert.Check(t, task.input.Close())
 	assert.Check(t, is.Equal(task.wait(), 0))

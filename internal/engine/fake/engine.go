@@ -34,8 +34,8 @@ type Engine struct {
 	Tamper func(launch *spec.Spec, path engine.Path)
 	// Impostor makes every task a process of the host.
 	Impostor bool
-	// FailCreate and FailDestroy, if set, are asked about each sandbox.
-	FailCreate, FailDestroy func(args []string) error
+	// FailCreate, FailRead and FailDestroy, if set, are asked about each sandbox.
+	FailCreate, FailRead, FailDestroy func(args []string) error
 	// Program plays each command that is not a probe, and returns its exit status. With none, that is 0.
 	Program func(ctx context.Context, process *Process) int
 

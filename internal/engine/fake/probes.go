@@ -16,7 +16,7 @@ import (
 // Fixtures lists those whose probes the fake can all play.
 var Fixtures = []string{
 	"kernel-boundary", "runtime-flags", "blocked-syscall", "write-root", "ambient-secret", "memory-hog",
-	"output-flood", "big-file", "many-artifacts", "artifact-hash", "smoke",
+	"output-flood", "big-file", "many-artifacts", "artifact-hash", "as-declared", "smoke",
 }
 
 // probes return nil for a task that is killed.

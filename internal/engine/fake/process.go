@@ -24,7 +24,7 @@ type Process struct {
 	Args, Env []string
 	engine.Streams
 
-	peakMemory, oomKills atomic.Int64
+	peakMemory, oomKills, addedMemory atomic.Int64
 }
 
 // HostPath returns where a path in a volume is on the host, or "" for any other path.
@@ -58,17 +58,20 @@ func (p *Process) mountOf(inside string) specs.Mount {
 func (p *Process) limits() cgroup.Limits {
 	const none = cgroup.Unknown
 	limits, has := cgroup.Limits{Quota: none, Period: none, Memory: none, Swap: none, Pids: none}, p.Spec.Resources()
-	if has.CPU != nil {
-		limits.Quota, limits.Period = *has.CPU.Quota, int64(*has.CPU.Period)
+	if cpu := has.CPU; cpu != nil && cpu.Quota != nil && cpu.Period != nil {
+		limits.Quota, limits.Period = *cpu.Quota, int64(*cpu.Period)
 	}
-	if has.Memory != nil {
-		limits.Memory, limits.Swap = *has.Memory.Limit, *has.Memory.Swap-*has.Memory.Limit
+	if memory := has.Memory; memory != nil && memory.Limit != nil && memory.Swap != nil {
+		limits.Memory, limits.Swap = *memory.Limit+p.addedMemory.Load(), *memory.Swap-*memory.Limit
 	}
-	if has.Pids != nil {
+	if has.Pids != nil && has.Pids.Limit != nil {
 		limits.Pids = *has.Pids.Limit
 	}
 	return limits
 }
+
+// RaiseMemory plays something on the host that changes the limit while the task runs.
+func (p *Process) RaiseMemory(by int64) { p.addedMemory.Add(by) }
 
 func (p *Process) rlimit(kind string) int64 {
 	if limit, index := p.Spec.Rlimit(kind); index >= 0 {

@@ -4,27 +4,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/local"
 	"github.com/sandvet/sandvet/internal/guest/probe"
-	"github.com/sandvet/sandvet/internal/host/cgroup"
-	"github.com/sandvet/sandvet/internal/spec"
 )
 
 type sandbox struct {
 	*local.Contents
 	launcher *launcher
 	request  engine.Request
-	// process is set by Create.
+	// task and process are set by Create.
+	task    engine.Task
 	process *Process
 
 	kill     context.CancelFunc
@@ -70,6 +65,7 @@ func (s *sandbox) Create(_ context.Context, task engine.Task) error {
 	if err := s.BindVolumes(has.OCI.Mounts, "/"); err != nil {
 		return err
 	}
+	s.task = task
 	if fake.Tamper != nil && !s.request.Runtime.HostKernel {
 		fake.Tamper(has, s.request.Path)
 	}
@@ -129,52 +125,4 @@ func (s *sandbox) TimeLeft() (time.Duration, error) { return time.Until(s.deadli
 func (s *sandbox) Lifelines() []*os.File            { return []*os.File{s.Run().Lock} }
 func (*sandbox) HasMounts() bool                    { return false }
 func (*sandbox) LauncherNetwork() string            { return "" }
-func (s *sandbox) Witness() engine.Witness          { return witness{s} }
-
-// witness reads the spec that the sandbox has, after any tampering.
-type witness struct{ *sandbox }
-
-func (w witness) Executable(build spec.Build) (string, error) {
-	if installed := w.request.Runtime.Build; len(installed) > 0 && installed.In([]spec.Build{build}) {
-		return slices.Min(slices.Collect(maps.Keys(build))), nil
-	}
-	return "", errors.New("the runtime started a program which is not a pinned file")
-}
-
-func (w witness) Flags() ([]string, error) {
-	return append([]string{"--root=" + w.Run().Dir}, w.process.Spec.Runtime.Flags...), nil
-}
-
-func (w witness) Limits() cgroup.Limits { return w.process.limits() }
-
-func (w witness) Counters() cgroup.Counters {
-	return cgroup.Counters{PeakMemory: w.process.peakMemory.Load(), OOMKills: w.process.oomKills.Load()}
-}
-
-func (w witness) Alive() bool {
-	select {
-	case <-w.ended:
-		return false
-	default:
-		return true
-	}
-}
-
-func (w witness) HostProcesses(text string) int {
-	onHost := w.request.Runtime.HostKernel || w.launcher.engine.Impostor
-	if onHost && w.Alive() && strings.Contains(strings.Join(w.process.Args, " "), text) {
-		return 1
-	}
-	return 0
-}
-
-func (w witness) NetworkMismatch() error {
-	if w.process.Spec.NamespaceIndex(specs.NetworkNamespace) < 0 {
-		return errors.New("the sandbox is in its launcher's network namespace")
-	}
-	return nil
-}
-
-func (witness) CPU() time.Duration { return 0 }
-func (witness) Network() string    { return "" }
-func (witness) UDPSockets() int    { return -1 }
+func (s *sandbox) Witness() engine.Witness          { return seen{s} }

@@ -111,6 +111,13 @@ func (c *Contents) BindVolumes(mounts []specs.Mount, prefix string) error {
 	return nil
 }
 
+// Config returns the OCI config for a task, with each volume made and bound.
+func (c *Contents) Config(launch *spec.Spec, task engine.Task) (specs.Spec, error) {
+	config := launch.Clone().OCI
+	config.Process.Args, config.Process.Env = task.Args, launch.Environment(task.Env)
+	return config, c.BindVolumes(config.Mounts, "/")
+}
+
 // AsBundle returns a spec as a bundle and a runtime's command line can say it. The image and the runtime come as
 // files, so their names in base choose nothing, and cannot be edited.
 func AsBundle(base, asked *spec.Spec) *spec.Spec {

@@ -31,6 +31,8 @@ type Sandbox struct {
 	Watchdog *watchdog.Client
 	// Seen is for the engine to fill in, as Create finds the sandbox's process.
 	Seen witness.Sandbox
+	// Canaries are the pids, in the watchdog's namespace, of what StartCanary started.
+	Canaries []int
 }
 
 // Prepare journals the run and starts its watchdog. It then calls more, the engine's own preparation. services maps the
@@ -94,6 +96,7 @@ func (s *Sandbox) Log() string {
 // watchdog's namespace.
 func (s *Sandbox) StartCanary(request probe.Request, uid uint32) (engine.Canary, error) {
 	pid, err := s.Watchdog.Spawn(watchdog.Program{Argv: request.Args("/proc/self/exe"), UID: uid})
+	s.Canaries = append(s.Canaries, pid)
 	wait := func(ctx context.Context) (int, error) { return s.Watchdog.Wait(ctx, pid) }
 	return engine.Canary{Pid: pid, Wait: wait}, err
 }

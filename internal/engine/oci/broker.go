@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 
+	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
@@ -16,7 +17,7 @@ var (
 	taskEnd   = netip.PrefixFrom(brokerEnd.Addr().Next(), 30)
 )
 
-const linkName = "broker0"
+const linkName = witness.BrokerLink
 
 // LinkToBroker joins the sandbox's network namespace to the launcher's with a veth pair. Neither namespace has another
 // interface, so the host's own network is untouched.

@@ -74,6 +74,9 @@ func (l *launcher) prepare(ctx context.Context, request engine.Request) (*sandbo
 		return nil, engine.CannotExpress("the path " + string(request.Path))
 	}
 	s := &sandbox{launcher: l, runtime: request.Runtime}
+	if err := s.noteStreams(request.Streams); err != nil {
+		return nil, err
+	}
 	_, err := local.Prepare(ctx, l.host, request, nil, s.prepare)
 	return s, err
 }

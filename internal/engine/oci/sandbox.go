@@ -2,7 +2,6 @@ package oci
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -30,6 +29,9 @@ type sandbox struct {
 	runtime  *runtimes.Installed
 	// pid is that of the sandbox's process, in the watchdog's namespace.
 	pid int
+	// task and declared are set by Create.
+	task     engine.Task
+	declared witness.Declared
 }
 
 // scratch returns a path in the run's private tmpfs, as the watchdog and the runtime see it.
@@ -40,7 +42,7 @@ func (s *sandbox) scratch(names ...string) string {
 func (s *sandbox) prepare(base *local.Sandbox) error {
 	s.Sandbox = base
 	s.Upper, s.MakeVolume = s.Watchdog.Path(s.scratch("upper")), s.makeVolume
-	s.Seen.Processes, s.Seen.SharedNetwork = s.processes, s.sharedNetwork
+	s.Seen.Processes, s.Seen.SharedNetwork, s.Seen.Compare = s.processes, s.sharedNetwork, s.compare
 	if err := os.Mkdir(s.scratch(), 0o700); err != nil {
 		return err
 	}
@@ -72,25 +74,13 @@ func (s *sandbox) Create(ctx context.Context, task engine.Task) error {
 	if err := engine.RequireExpressed(local.AsBundle(s.launcher.base, s.Spec()), s.Spec()); err != nil {
 		return err
 	}
-	if err := s.writeBundle(task); errors.Is(err, engine.ErrCannotExpress) {
+	s.task = task
+	if err := s.writeBundle(); errors.Is(err, engine.ErrCannotExpress) {
 		return err
 	} else if err != nil {
 		return local.CannotPrepare(err.Error())
 	}
 	return s.bringUp(ctx, "create")
-}
-
-func (s *sandbox) writeBundle(task engine.Task) error {
-	config := s.Spec().Clone().OCI
-	config.Process.Args = task.Args
-	config.Process.Env = s.Spec().Environment(task.Env)
-	config.Linux.CgroupsPath = s.launcher.host.Cgroups.Path(s.Run().ID)
-	if err := s.BindVolumes(config.Mounts, "/"); err != nil {
-		return err
-	}
-	data, err := json.Marshal(config)
-	file := s.Watchdog.Path(s.scratch("bundle", "config.json"))
-	return errors.Join(err, s.mountRoot(task.Root), os.WriteFile(file, data, 0o600))
 }
 
 // mountRoot lays the run's own overlay on an image. Runtimes write into the root that they are given, and the image
@@ -180,10 +170,16 @@ func (s *sandbox) command(ctx context.Context, taskStreams bool, command string,
 	return err
 }
 
-// processes returns everything in the watchdog's namespace but itself.
+// processes returns everything in the watchdog's namespace but itself and our canaries.
 func (s *sandbox) processes() []string {
-	folders, _ := filepath.Glob(s.Watchdog.Path("/proc/[0-9]*")) // the pattern is valid
-	return slices.DeleteFunc(folders, func(folder string) bool { return filepath.Base(folder) == "1" })
+	entries, _ := os.ReadDir(s.Watchdog.Path("/proc")) // with the watchdog gone, there are none
+	var folders []string
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 && !slices.Contains(s.Canaries, pid) {
+			folders = append(folders, s.Watchdog.Path("/proc/"+entry.Name()))
+		}
+	}
+	return folders
 }
 
 // LauncherNetwork is the private namespace that the runtime is started in. To the runtime, that is the host's network.

@@ -3,7 +3,6 @@
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +33,8 @@ const (
 	Artifacts Cause = "artifacts"
 	Cancelled Cause = "cancelled"
 	Refused   Cause = "refused"
+	// Changed means that the sandbox stopped being as it was declared.
+	Changed Cause = "changed"
 )
 
 // Task is one command in one sandbox.
@@ -65,6 +66,9 @@ type Probe struct {
 	// Args adds the guest and a fixture's files to a sandbox that is not yet created, and returns the command to run.
 	Args                                  func(sandbox engine.Sandbox) ([]string, error)
 	BeforeStart, WhileRunning, AfterDeath Hook
+	// Saw, if set, is given what the read-back finds. Watched has the sandbox read while it runs too, as a task's is.
+	Saw     func(answer witness.Answer)
+	Watched bool
 }
 
 // Hook is one step of a fixture, and may be nil. An error ends the run.
@@ -88,6 +92,8 @@ type Outcome struct {
 	Collected
 	// Egress is nil for a task that had no broker.
 	Egress *broker.Record
+	// Change says how, if the cause is Changed.
+	Change string
 	// Cleanup is nil when nothing was left behind.
 	Cleanup error
 }
@@ -125,11 +131,11 @@ func Run(ctx context.Context, launcher engine.Launcher, task Task) (*Outcome, er
 		return outcome, &Refusal{verdict.HostUnhealthy, err}
 	}
 
-	run := supervision{Task: task, sandbox: sandbox, streams: streams, outcome: outcome}
+	run := supervision{Task: task, sandbox: sandbox, streams: streams, outcome: outcome, runtime: runtime}
 	if task.Probe != nil {
 		run.hooks = *task.Probe
 	}
-	if err = run.create(ctx, runtime, unpacked); err == nil {
+	if err = run.create(ctx, unpacked); err == nil {
 		err = run.execute(ctx)
 	}
 	if run.broker != nil {
@@ -152,13 +158,14 @@ type supervision struct {
 	Task
 	hooks   Probe
 	sandbox engine.Sandbox
+	runtime *runtimes.Installed
 	streams *streams
 	inputs  map[string]Artifact
 	broker  *broker.Broker
 	outcome *Outcome
 }
 
-func (s *supervision) create(ctx context.Context, runtime *runtimes.Installed, unpacked *image.Unpacked) (err error) {
+func (s *supervision) create(ctx context.Context, unpacked *image.Unpacked) (err error) {
 	if s.inputs, err = copyInputs(ctx, s.In, s.sandbox); err != nil {
 		return &Refusal{verdict.MalformedRequest, err}
 	}
@@ -182,10 +189,10 @@ func (s *supervision) create(ctx context.Context, runtime *runtimes.Installed, u
 	if err := s.startBroker(); err != nil {
 		return mismatch(verdict.NotDemonstrated, err)
 	}
-	if s.Probe != nil {
-		return s.hooks.BeforeStart.call(ctx, s.sandbox)
+	if err := refusalFor(s.readBack(ctx, false)); err != nil {
+		return err
 	}
-	return readBack(s.sandbox, runtime.Build)
+	return s.hooks.BeforeStart.call(ctx, s.sandbox)
 }
 
 // startBroker never links a baseline that is on the host's network stack.
@@ -205,31 +212,6 @@ func (s *supervision) startBroker() error {
 	return err
 }
 
-// readBack is the last look before untrusted code runs. It catches what changed since the host was verified.
-func readBack(sandbox engine.Sandbox, build spec.Build) error {
-	seen := sandbox.Witness()
-	if _, err := seen.Executable(build); err != nil {
-		return mismatch(verdict.BindingUnverified, err)
-	}
-	flags, flagsErr := seen.Flags()
-	return mismatch(verdict.NotDemonstrated, cmp.Or(
-		witness.LimitMismatch(seen.Limits(), sandbox.Spec(), false),
-		seen.NetworkMismatch(),
-		flagsErr,
-		witness.FlagMismatch(flags, sandbox.Spec())))
-}
-
-func mismatch(denial verdict.Denial, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &Refusal{
-		denial, &verdict.Error{
-			Exit: verdict.ExitFailed, Problem: err.Error(), Fix: "repair the runtime on this host, and verify it again",
-		},
-	}
-}
-
 func (s *supervision) execute(ctx context.Context) error {
 	began := time.Now()
 	// If the start command was killed, the task may well have run: that is a death, not a refusal.
@@ -237,14 +219,15 @@ func (s *supervision) execute(ctx context.Context) error {
 		return &Refusal{verdict.HostUnhealthy, err}
 	}
 	// A task that is refused here has run for a moment, but it has had no input, and nothing that it did is kept.
-	if s.Probe == nil && ctx.Err() == nil && !s.diedOfLimit() {
-		if err := witness.LimitMismatch(s.sandbox.Witness().Limits(), s.sandbox.Spec(), true); err != nil {
-			return mismatch(verdict.NotDemonstrated, err)
+	if ctx.Err() == nil && !s.diedOfLimit() {
+		if err := refusalFor(s.readBack(ctx, true)); err != nil {
+			return err
 		}
 	}
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	s.streams.connect(s.Stdin, s.Stdout, s.Stderr, stop)
+	endWatch := s.watch(ctx, stop)
 
 	failure := s.hooks.WhileRunning.call(running, s.sandbox)
 	if failure != nil {
@@ -255,11 +238,12 @@ func (s *supervision) execute(ctx context.Context) error {
 	if err != nil {
 		s.outcome.ExitCode = engine.KilledStatus
 	}
+	s.outcome.Change = endWatch()
 	// From here on nothing of the task is alive to race with.
 	lost := s.sandbox.Kill()
 	s.outcome.Counters = s.sandbox.Witness().Counters()
 	s.outcome.Cause = s.cause(err != nil)
-	if failure != nil || lost != nil || ctx.Err() != nil {
+	if failure != nil || lost != nil || ctx.Err() != nil || s.outcome.Cause == Changed {
 		return errors.Join(failure, lost)
 	}
 
@@ -281,6 +265,8 @@ func (s *supervision) diedOfLimit() bool {
 func (s *supervision) cause(interrupted bool) Cause {
 	failed := s.outcome.ExitCode != 0
 	switch {
+	case s.outcome.Change != "":
+		return Changed
 	case failed && s.sandbox.Expired():
 		return Timeout
 	case s.streams.overflowed():

@@ -19,6 +19,8 @@ type Container struct {
 	Dir string
 	// Created is true for a container that exists, whose settings already hold its image's and the daemon's.
 	Created bool
+	// ID is set for one that was read from inspect output.
+	ID string
 }
 
 // These settings have no flag.

@@ -76,6 +76,7 @@ func ReadInspect(root *document.Node) (*format.Workload, error) {
 		return nil, err
 	}
 	id := root.Get("Id").String()
+	docker.ID = id
 	workload := NewWorkload(cmp.Or(strings.TrimPrefix(root.Get("Name").String(), "/"), id[:min(len(id), 12)],
 		"container"), format.Inspect, root.Position, docker)
 	build := workload.Build

@@ -52,11 +52,8 @@ func ociDraft(name string, root *document.Node, config specs.Spec) *format.Draft
 	d.Elsewhere("fallback", "an OCI spec does not say what happens when its runtime is missing", "/fallback")
 	d.Elsewhere("supervision", "an OCI spec has no deadline, nor a budget for output or artifacts", "/supervision")
 	d.Elsewhere("image", "an OCI spec names a folder, not an image", "/image")
-	if config.Root != nil && !hostsOwnFolder.MatchString(filepath.Clean(config.Root.Path)) {
+	if config.Root != nil && !IsHostsOwnFolder(config.Root.Path) {
 		d.Suppress("image", "foreign-root")
-	}
-	if config.Root == nil || !config.Root.Readonly {
-		d.Suppress("mounts", "implicit-tmp")
 	}
 	d.SuppressWithNote("seccomp", "older gVisor applies the profile only if it runs with --oci-seccomp", "not-applied")
 	// Every engine names a cgroup, and a file cannot say whether it exists.
@@ -66,6 +63,15 @@ func ociDraft(name string, root *document.Node, config specs.Spec) *format.Draft
 				"gVisor sets no limit on a cgroup that already exists, so cgroupsPath must be new each time",
 				"cgroup-chosen")
 		}
+	}
+	Remark(d, root)
+	return d
+}
+
+// Remark adds what holds for any OCI config, in a file or in a running sandbox. root is the draft's, as a document.
+func Remark(d *format.Draft, root *document.Node) {
+	if d.OCI.Root == nil || !d.OCI.Root.Readonly {
+		d.Suppress("mounts", "implicit-tmp")
 	}
 	if hooks := root.Entry("hooks"); !hooks.Value.IsZero() {
 		d.NotShown("network/hook", hooks.Key.Position,
@@ -81,12 +87,14 @@ func ociDraft(name string, root *document.Node, config specs.Spec) *format.Draft
 		d.CheckAnnotation(annotation.Key.Text, annotation.Value.Text, annotation.Key.Position)
 	}
 	exemptWhatEveryTaskGets(d)
-	return d
 }
 
 // hostsOwnFolder matches the host's root and its system folders, however they are reached.
 var hostsOwnFolder = regexp.MustCompile(
 	`^(/(bin|etc|home|lib|opt|root|run|srv|usr|var)?|/proc/.*|\.\.(/\.\.)+(/[^/]*)?)$`)
+
+// IsHostsOwnFolder reports whether a root path cannot be that of an image.
+func IsHostsOwnFolder(path string) bool { return hostsOwnFolder.MatchString(filepath.Clean(path)) }
 
 func mapsNobodyToRoot(mappings []specs.LinuxIDMapping) bool {
 	return !slices.ContainsFunc(mappings, func(mapping specs.LinuxIDMapping) bool { return mapping.HostID == 0 })

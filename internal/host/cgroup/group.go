@@ -17,6 +17,8 @@ type Group struct {
 	v2 bool
 	// folders lacks each controller for which the process is somewhere else.
 	folders map[string]string
+	// paths has the same cgroups, as /proc/PID/cgroup names them.
+	paths map[string]string
 	// lastRead is nil until Remember. It maps a path to the fields that were last read there.
 	lastRead *sync.Map
 }
@@ -24,6 +26,8 @@ type Group struct {
 // Limits are what the kernel holds the group to.
 type Limits struct {
 	Quota, Period int64
+	// Burst is the CPU time that may be saved up, and spent on top of Quota.
+	Burst int64
 	// Swap is what may be used on top of Memory.
 	Memory, Swap int64
 	Pids         int64
@@ -43,24 +47,43 @@ func (h *Hierarchy) GroupOf(process, id string) (*Group, error) {
 	return h.GroupWhere(process, func(path string) bool { return strings.HasSuffix(path, h.Path(id)) })
 }
 
-// GroupWhere is GroupOf for a sandbox whose cgroup somebody else named.
+// GroupWhere is GroupOf for a sandbox whose cgroup somebody else named. It takes the nearest one around the process
+// that is the sandbox's own.
 func (h *Hierarchy) GroupWhere(process string, isOwn func(path string) bool) (*Group, error) {
 	cgroups, err := membership(process)
 	if err != nil {
 		return nil, err
 	}
-	group := &Group{v2: h.V2, folders: map[string]string{}}
+	group := &Group{v2: h.V2, folders: map[string]string{}, paths: map[string]string{}}
 	for _, controller := range []string{"cpu", "cpuacct", "memory", "pids"} {
 		key := controller
 		if h.V2 {
 			key = unified
 		}
-		if mount := h.mounts[key]; mount != nil && isOwn(cgroups[key]) {
-			group.folders[controller] = folderOf(mount, cgroups[key])
+		own := cgroups[key]
+		for len(own) > 1 && !isOwn(own) {
+			own = filepath.Dir(own)
+		}
+		if mount := h.mounts[key]; mount != nil && len(own) > 1 {
+			group.folders[controller], group.paths[key] = folderOf(mount, own), own
 		}
 	}
 	return group, nil
 }
+
+// Holds reports whether a process, given its /proc folder, is within each of the group's limits.
+func (g *Group) Holds(process string) bool {
+	cgroups, _ := membership(process) // one that cannot be read is in none
+	for key, own := range g.paths {
+		if !strings.HasPrefix(cgroups[key]+"/", own+"/") {
+			return false
+		}
+	}
+	return true
+}
+
+// Name tells one group from another. It is empty for a process that has no cgroup of its own.
+func (g *Group) Name() string { return g.folders["memory"] }
 
 // Limits reads the limits back.
 func (g *Group) Limits() Limits {
@@ -68,10 +91,12 @@ func (g *Group) Limits() Limits {
 	if g.v2 {
 		limits.Quota, limits.Period = g.number("cpu", "cpu.max", 0), g.number("cpu", "cpu.max", 1)
 		limits.Memory, limits.Swap = g.number("memory", "memory.max", 0), g.swap("memory.swap.max", 0)
+		limits.Burst = max(g.number("cpu", "cpu.max.burst", 0), 0)
 	} else {
 		limits.Quota, limits.Period = g.number("cpu", "cpu.cfs_quota_us", 0), g.number("cpu", "cpu.cfs_period_us", 0)
 		limits.Memory = g.number("memory", "memory.limit_in_bytes", 0)
 		limits.Swap = g.swap("memory.memsw.limit_in_bytes", limits.Memory)
+		limits.Burst = max(g.number("cpu", "cpu.cfs_burst_us", 0), 0)
 	}
 	return limits
 }
@@ -130,6 +155,9 @@ func (g *Group) fields(controller, file string) []string {
 	fields, _ = last.([]string)
 	return fields
 }
+
+// Remembers reports whether Remember was called, so that the engine may be taking the group apart.
+func (g *Group) Remembers() bool { return g.lastRead != nil }
 
 // Remember reads everything now, and has later reads fall back on that once the cgroup is gone. An old counter is too
 // low, which can cost a fixture its evidence and never gives it any.

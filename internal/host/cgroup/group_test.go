@@ -28,16 +28,16 @@ func groupWith(t *testing.T, v2 bool, memberOf string, files map[string]string) 
 	return group
 }
 
-var none = Limits{Unknown, Unknown, Unknown, Unknown, Unknown}
+var none = Limits{Quota: Unknown, Period: Unknown, Memory: Unknown, Swap: Unknown, Pids: Unknown}
 
 func TestV2(t *testing.T) {
 	files := map[string]string{
 		"cpu.max": "50000 100000", "memory.max": "4096", "memory.swap.max": "0", "pids.max": "9", "pids.current": "3",
-		"pids.events": "max 2",
-		"cpu.stat":    "usage_usec 7\nnr_throttled 5", "memory.events": "max 9\noom 1\noom_kill 4",
+		"pids.events": "max 2", "cpu.max.burst": "7",
+		"cpu.stat": "usage_usec 7\nnr_throttled 5", "memory.events": "max 9\noom 1\noom_kill 4",
 	}
 	group := groupWith(t, true, "/run/task", files)
-	assert.Equal(t, group.Limits(), Limits{Quota: 50000, Period: 100000, Memory: 4096, Swap: 0, Pids: 9})
+	assert.Equal(t, group.Limits(), Limits{Quota: 50000, Period: 100000, Burst: 7, Memory: 4096, Swap: 0, Pids: 9})
 	assert.Equal(t, group.Counters(), Counters{
 		CPU: 7 * time.Microsecond, ThrottledPeriods: 5, PeakMemory: 4096, OOMKills: 4, Pids: 3, PeakPids: Unknown,
 		RefusedByPids: 2,

@@ -77,11 +77,13 @@ func (s Store) Find(manifest string) (*Unpacked, error) {
 
 func (s Store) intact(manifest string) bool {
 	unpacked, err := s.Find(manifest)
-	if err != nil {
-		return false
-	}
-	stamp, err := stampOf(unpacked.Root)
-	return err == nil && stamp == unpacked.Stamp
+	return err == nil && unpacked.Intact()
+}
+
+// Intact reports whether nothing under Root has changed since it was unpacked.
+func (u *Unpacked) Intact() bool {
+	stamp, err := stampOf(u.Root)
+	return err == nil && stamp == u.Stamp
 }
 
 func stampOf(root string) (string, error) {

@@ -14,25 +14,42 @@ import (
 // Network returns the path of the sandbox's network namespace.
 func (s *Sandbox) Network() string { return filepath.Join(s.Proc, "ns", "net") }
 
+var errNetworkUnread = errors.New("the sandbox's network namespace cannot be read")
+
 // NetworkMismatch says why that is not an empty one of its own, or returns nil. It sends nothing.
 func (s *Sandbox) NetworkMismatch() error {
 	namespace, err := os.Readlink(s.Network())
 	if err != nil {
-		return fmt.Errorf("the sandbox's network namespace cannot be read: %w", err)
+		return fmt.Errorf("%w: %w", errNetworkUnread, err)
 	}
 	if err := s.SharedNetwork(namespace); err != nil {
 		return err
 	}
-	return sys.InNetwork(s.Network(), func() error {
-		interfaces, err := net.Interfaces()
-		for _, device := range interfaces {
-			// Tunnel drivers put a device that is down in every namespace.
-			if device.Flags&net.FlagLoopback == 0 && device.Flags&net.FlagUp != 0 && device.Name != s.Link {
-				return errors.New("the sandbox's network namespace has the interface " + device.Name)
-			}
-		}
+	var interfaces []net.Interface
+	err = sys.InNetwork(s.Network(), func() (err error) {
+		interfaces, err = net.Interfaces()
 		return err
 	})
+	if err != nil {
+		return fmt.Errorf("%w: %w", errNetworkUnread, err)
+	}
+	for _, device := range interfaces {
+		// Tunnel drivers put a device that is down in every namespace.
+		if device.Flags&net.FlagLoopback == 0 && device.Flags&net.FlagUp != 0 && device.Name != s.Link {
+			return errors.New("the sandbox's network namespace has the interface " + device.Name)
+		}
+	}
+	return nil
+}
+
+// InHostsNetwork is SharedNetwork for a sandbox whose parent, such as an engine's shim, is in the host's network.
+func (s *Sandbox) InHostsNetwork(string) error {
+	for _, outside := range []string{"/proc/self", processAt(s.Proc).parentFolder()} {
+		if SameNamespace(outside+"/ns/net", s.Network()) {
+			return errors.New("the sandbox is in the host's network namespace")
+		}
+	}
+	return nil
 }
 
 // UDPSockets counts those that the host's kernel has in the sandbox's network namespace, or returns -1.

@@ -1,18 +1,14 @@
-// Package witness reads from the host what a sandbox really has, whoever started it, and holds that against a launch
-// spec. It writes nothing. Start with Sandbox.
+// Package witness reads from the host what a sandbox really has, whoever started it. It writes nothing.
+//
+// A Sandbox says where to look, and Table.Sandboxes returns one for each that is running. Sandbox.Read gives a Reading
+// of one container. That is then held field by field to what sandvet Declared or, where somebody else wrote the bundle,
+// to the controls with Reading.Judge.
 package witness
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
-	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/sandvet/sandvet/internal/host/cgroup"
@@ -34,54 +30,12 @@ type Sandbox struct {
 	SharedNetwork func(namespace string) error
 	// Link names the one interface that may be up there beside loopback, if any.
 	Link string
-}
+	// Compare is the engine's own part of Differences.
+	Compare func(reading *Reading, launch *spec.Spec) []string
 
-// Executable returns the name of the pinned file that the sandbox's process is running. It is an error if that
-// process, or any other that the runtime left, such as its gofer, runs a file outside the build.
-func (s *Sandbox) Executable(build spec.Build) (string, error) {
-	var name string
-	for _, process := range s.Processes() {
-		exe := filepath.Join(process, "exe")
-		digest, err := s.Digests.Of(exe)
-		if process != s.Proc && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH)) {
-			continue // a helper that has finished
-		} else if err != nil {
-			return "", fmt.Errorf("the sandbox's executable cannot be read: %w", err)
-		}
-		files := slices.Sorted(maps.Keys(build))
-		pinned := slices.IndexFunc(files, func(file string) bool { return build[file] == digest })
-		if pinned < 0 {
-			target, _ := os.Readlink(exe) // only a hint for the message
-			return "", fmt.Errorf("the runtime started %s (%s), which is not a pinned file", target,
-				spec.ShortDigest(digest))
-		}
-		if process == s.Proc {
-			name = files[pinned]
-		}
-	}
-	if name == "" {
-		return "", errors.New("the sandbox's process is gone")
-	}
-	return name, nil
-}
-
-// Flags returns the flags that the sandbox and its gofer are really running with, whoever added them. runsc hands each
-// its whole configuration as flags, before the name of a subcommand.
-func (s *Sandbox) Flags() ([]string, error) {
-	var flags []string
-	for _, process := range s.Processes() {
-		command, err := os.ReadFile(filepath.Join(process, "cmdline"))
-		if process == s.Proc && (err != nil || !bytes.Contains(command, []byte("\x00--root="))) {
-			return nil, errors.New("the sandbox's command line does not show its flags")
-		}
-		for _, argument := range strings.Split(string(command), "\x00")[1:] {
-			if spec.ParseFlag(argument).Name == "" {
-				break
-			}
-			flags = append(flags, argument)
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(flags))), nil
+	// These are set for a sandbox that was found in a Table.
+	table *Table
+	id    string
 }
 
 // Limits returns what the kernel holds the sandbox to.
@@ -97,13 +51,16 @@ func (s *Sandbox) CPU() time.Duration {
 	}
 	var used time.Duration
 	for _, process := range s.Processes() {
-		used += sys.CPUOf(process)
+		used += sys.ProcessAt(process).CPU
 	}
 	return used
 }
 
 // Alive reports whether any of its processes is left.
 func (s *Sandbox) Alive() bool { return len(s.Processes()) > 0 }
+
+// Ended reports whether the sandbox's own process has gone, or is on its way out.
+func (s *Sandbox) Ended() bool { return sys.ProcessAt(s.Proc).Gone }
 
 // HostProcesses counts the host's processes that have this text in their arguments.
 func (*Sandbox) HostProcesses(text string) (count int) {

@@ -12,26 +12,38 @@ import (
 	"time"
 )
 
-// ParentOf returns the pid of a process's parent, or 0 if the process is gone.
-func ParentOf(pid int) int {
-	const ppid = 1
-	return statField(fmt.Sprint("/proc/", pid), ppid)
+// Process is what the kernel says of one.
+type Process struct {
+	Parent int
+	CPU    time.Duration
+	// Gone is also true of one that has begun to exit, since it is losing its cgroups, namespaces and files.
+	Gone bool
+	// RealTime says that it is scheduled outside any CPU quota.
+	RealTime bool
 }
 
-// CPUOf returns the time that the process with this /proc folder has used, or 0 if it is gone.
-func CPUOf(process string) time.Duration {
-	const tick, utime, stime = 10 * time.Millisecond, 11, 12
-	return time.Duration(statField(process, utime)+statField(process, stime)) * tick
-}
-
-// statField counts from after the process's name, which may hold anything.
-func statField(process string, index int) (number int) {
-	stat, _ := os.ReadFile(process + "/stat")
-	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > index {
-		number, _ = strconv.Atoi(fields[index])
+// ProcessAt reads the process that has this /proc folder.
+func ProcessAt(folder string) Process {
+	// These count from after the process's name, which may hold anything.
+	const parent, flags, userTime, systemTime, policy = 1, 6, 11, 12, 38
+	const tick, exiting, fifo, roundRobin, deadline = 10 * time.Millisecond, 0x4, 1, 2, 6
+	stat, _ := os.ReadFile(folder + "/stat")
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= policy {
+		return Process{Gone: true}
 	}
-	return number
+	number := func(index int) int {
+		value, _ := strconv.Atoi(fields[index])
+		return value
+	}
+	return Process{
+		Parent: number(parent), CPU: time.Duration(number(userTime)+number(systemTime)) * tick,
+		Gone: number(flags)&exiting != 0, RealTime: slices.Contains([]int{fifo, roundRobin, deadline}, number(policy)),
+	}
 }
+
+// ParentOf returns the pid of a process's parent, or 0 if the process is gone.
+func ParentOf(pid int) int { return ProcessAt(fmt.Sprint("/proc/", pid)).Parent }
 
 // Descendants lists every process below one.
 func Descendants(pid int) []int {

@@ -3,43 +3,11 @@ package witness
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/spec"
-	"github.com/sandvet/sandvet/internal/support/safetext"
 )
-
-// plumbingFlags say only where the runtime keeps its own state and errors.
-var plumbingFlags = []string{"root", "log", "log-format"}
-
-// UnlistedFlags returns those of a sandbox's flags that are off the spec's allowlist.
-func UnlistedFlags(flags []string, launch *spec.Spec) (unlisted []string, err error) {
-	showsNetwork := false
-	for _, argument := range flags {
-		flag := spec.ParseFlag(argument)
-		showsNetwork = showsNetwork || flag.Name == "network"
-		isPlumbing := slices.Contains(plumbingFlags, flag.Name) || strings.HasSuffix(flag.Name, "-fd")
-		if !launch.AllowsFlag(flag) && !isPlumbing {
-			unlisted = append(unlisted, safetext.Shorten(argument, 60))
-		}
-	}
-	// gVisor's default is a network, and a default is not on the command line.
-	if !showsNetwork && !launch.AllowsFlag(spec.Flag{Name: "network", Value: spec.OwnStack}) {
-		err = errors.New("the sandbox's command line does not show its network mode")
-	}
-	return unlisted, err
-}
-
-// FlagMismatch is UnlistedFlags as an error.
-func FlagMismatch(flags []string, launch *spec.Spec) error {
-	unlisted, err := UnlistedFlags(flags, launch)
-	if len(unlisted) > 0 {
-		return errors.New("gVisor is running with flags that are not on the allowlist: " + strings.Join(unlisted, " "))
-	}
-	return err
-}
 
 // LimitMismatch names each limit that the kernel does not hold the sandbox to, or returns nil.
 //
@@ -50,12 +18,19 @@ func LimitMismatch(have cgroup.Limits, launch *spec.Spec, started bool) error {
 	if !started {
 		have.Quota, have.Period = *want.CPU.Quota, spec.CPUPeriod
 	}
+	// The same share of a longer period lets a task have every core for a while. A user's own file may ask for that.
+	period := have.Period
+	if launch.Foreign || period == cgroup.Unknown {
+		period = spec.CPUPeriod
+	}
 	var wrong []string
 	for _, limit := range []struct {
 		name       string
 		have, want int64
 	}{
 		{"CPU quota", QuotaOf(have), *want.CPU.Quota},
+		{"CPU period", period, spec.CPUPeriod},
+		{"CPU burst", have.Burst, 0},
 		{"memory limit", have.Memory, *want.Memory.Limit},
 		{"swap limit", have.Swap, 0},
 		{"pids limit", have.Pids, *want.Pids.Limit},

@@ -1,0 +1,136 @@
+package docker
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/host/witness"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// compare cannot be field by field, since the daemon wrote the bundle. It holds the sandbox to the controls, with the
+// container's own settings as the ceilings, and then looks for each setting that is no control's business.
+func (s *sandbox) compare(reading *witness.Reading, launch *spec.Spec) (found []string) {
+	// A baseline fails a control on purpose.
+	if !reading.HasConfig() || reading.Unread != nil || !s.launcher.isUnedited(launch) {
+		return nil
+	}
+	class := s.launcher.ceilings()
+	known := witness.Known{Image: class.Image, ImageEnv: s.task.Env, AppliesSeccomp: true}
+	for _, control := range reading.Judge(class, known).Controls {
+		for _, finding := range control.Findings {
+			// Differences has held the programs to this host's own build.
+			if control.Objects(finding, false) && finding.Rule != verdict.RuleUnapproved {
+				found = append(found, finding.Message)
+			}
+		}
+	}
+	return slices.Concat(found, s.processDifferences(reading.Config.Process), s.launcher.lostSettings(reading.Config))
+}
+
+// isUnedited overlooks the guest and the budgets, which every probe has.
+func (l *launcher) isUnedited(launch *spec.Spec) bool {
+	plain := launch.Clone()
+	plain.Supervision = l.base.Supervision
+	plain.OCI.Mounts = slices.DeleteFunc(plain.OCI.Mounts, func(m specs.Mount) bool {
+		return m.Destination == spec.GuestPath
+	})
+	return plain.Equal(l.base)
+}
+
+// ceilings returns the class that allows just what the container asks for.
+func (l *launcher) ceilings() *spec.Class {
+	class, asked := *l.class, l.base.Resources()
+	class.Limits.CPU = float64(*asked.CPU.Quota) / spec.CPUPeriod
+	class.Limits.Memory, class.Limits.HostPids = spec.Size(*asked.Memory.Limit), *asked.Pids.Limit
+	class.Writable, class.Env = nil, map[string]string{}
+	for _, mount := range l.base.OCI.Mounts {
+		// The kernel gives a volume whole pages.
+		const page = 64 * spec.KiB
+		size := (spec.MountSize(mount) + page - 1) / page * page
+		class.Writable = append(class.Writable, spec.Writable{Path: mount.Destination, Kind: mount.Type, Size: size})
+	}
+	for _, entry := range l.base.Process().Env {
+		name, value, _ := strings.Cut(entry, "=")
+		class.Env[name] = value
+	}
+	return &class
+}
+
+func (s *sandbox) processDifferences(has *specs.Process) (found []string) {
+	want, sent := s.launcher.base.Process(), s.sent.config
+	if has.User.UID != want.User.UID || has.User.GID != want.User.GID {
+		found = append(found, fmt.Sprintf("the task runs as %d:%d, not %d:%d", has.User.UID, has.User.GID,
+			want.User.UID, want.User.GID))
+	}
+	for _, group := range has.User.AdditionalGids {
+		if group != want.User.GID && !slices.Contains(want.User.AdditionalGids, group) {
+			found = append(found, fmt.Sprint("the task is also in the group ", group))
+		}
+	}
+	// With --init, the daemon puts its own program and "--" first.
+	command, args := slices.Concat(sent.Entrypoint, sent.Cmd), has.Args
+	if len(args) > 2 && strings.HasSuffix(args[0], "/docker-init") && args[1] == "--" {
+		args = args[2:]
+	}
+	if !slices.Equal(args, command) {
+		found = append(found, "the task's command is not the one that was asked for")
+	}
+	for _, limit := range want.Rlimits {
+		if slices.ContainsFunc(has.Rlimits, func(other specs.POSIXRlimit) bool {
+			return other.Type == limit.Type && other != limit
+		}) || !slices.Contains(has.Rlimits, limit) {
+			found = append(found, limit.Type+" is not the one that was asked for")
+		}
+	}
+	return append(found, variableDifferences(slices.Concat(s.task.Env, sent.Env), has.Env)...)
+}
+
+// variableDifferences leaves one that was added to the secrets control.
+func variableDifferences(want, has []string) (found []string) {
+	seen := map[string]bool{}
+	for _, entry := range slices.Backward(want) {
+		name, _, hasValue := strings.Cut(entry, "=")
+		if hasValue && !seen[name] && !slices.Contains(has, entry) {
+			found = append(found, "the variable "+name+" is missing, or has another value")
+		}
+		seen[name] = true
+	}
+	return found
+}
+
+func (l *launcher) lostSettings(has specs.Spec) (found []string) {
+	for _, want := range l.base.OCI.Mounts {
+		at := slices.IndexFunc(has.Mounts, func(m specs.Mount) bool { return m.Destination == want.Destination })
+		if at < 0 {
+			found = append(found, "nothing is mounted on "+want.Destination)
+		} else if slices.Contains(want.Options, "noexec") && want.Type == spec.Tmpfs &&
+			(!slices.Contains(has.Mounts[at].Options, "noexec") || slices.Contains(has.Mounts[at].Options, "exec")) {
+			found = append(found, want.Destination+" has lost its noexec")
+		}
+	}
+	// The daemon's built-in profile is not to be had from it, so that one is held only to the control.
+	if own := l.base.Linux().Seccomp; own != nil && len(own.Syscalls) > 0 {
+		listed := allowedCalls(own)
+		for _, name := range allowedCalls(has.Linux.Seccomp) {
+			if !slices.Contains(listed, name) {
+				found = append(found, "the seccomp profile also allows "+name)
+			}
+		}
+	}
+	return found
+}
+
+func allowedCalls(profile *specs.LinuxSeccomp) (names []string) {
+	for _, rule := range cmp.Or(profile, &specs.LinuxSeccomp{}).Syscalls {
+		if rule.Action == specs.ActAllow || rule.Action == specs.ActLog {
+			names = append(names, rule.Names...)
+		}
+	}
+	return names
+}

@@ -1,0 +1,77 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/host/witness"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// readBack holds all that the sandbox has to what was asked for. It catches what changed since the host was verified.
+// A probe is never stopped by it, so the answer for one is always empty.
+func (s *supervision) readBack(ctx context.Context, started bool) witness.Answer {
+	if s.Probe != nil && (s.hooks.Saw == nil || s.runtime.HostKernel || started && !s.hooks.Watched) {
+		return witness.Answer{}
+	}
+	answer := s.sandbox.Witness().Differences(ctx,
+		witness.Question{Launch: s.sandbox.Spec(), Build: s.runtime.Build, Started: started})
+	if started && ctx.Err() != nil {
+		answer.Unread = nil // we stopped reading, and the task is being ended anyway
+	}
+	if s.Probe != nil {
+		s.hooks.Saw(answer)
+		return witness.Answer{}
+	}
+	return answer
+}
+
+func refusalFor(answer witness.Answer) error {
+	switch problem := answer.Problem(); {
+	case problem == "":
+		return nil
+	case answer.Unpinned:
+		return mismatch(verdict.BindingUnverified, errors.New(problem))
+	default:
+		return mismatch(verdict.NotDemonstrated, errors.New(problem))
+	}
+}
+
+func mismatch(denial verdict.Denial, err error) error {
+	return &Refusal{
+		denial, &verdict.Error{
+			Exit: verdict.ExitFailed, Problem: err.Error(), Fix: "repair the runtime on this host, and verify it again",
+		},
+	}
+}
+
+const watchInterval = 500 * time.Millisecond
+
+// watch reads the sandbox again for as long as it runs, and calls end at the first change. What it returns stops the
+// watch, and says what changed.
+func (s *supervision) watch(ctx context.Context, end func()) (stop func() string) {
+	over, change := make(chan struct{}), make(chan string)
+	go func() {
+		var problem string
+		for last, pause := false, watchInterval; problem == "" && !last; {
+			select {
+			case <-time.After(pause):
+			case <-over:
+				last = true // a limit may have been raised just before the task used it, and ended
+			}
+			began := time.Now()
+			problem = s.readBack(ctx, true).Problem()
+			// A task with many processes takes longer to read, and must not make its supervisor spin.
+			pause = min(max(watchInterval, 20*time.Since(began)), 10*watchInterval)
+		}
+		if problem != "" {
+			end()
+		}
+		change <- problem
+	}()
+	return func() string {
+		close(over)
+		return <-change
+	}
+}

@@ -1,0 +1,164 @@
+package witness
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
+)
+
+// runsc gives its two main processes these names.
+const sandboxName, goferName = "runsc-sandbox", "runsc-gofer"
+
+// process is one of the host's, as it was when it was read.
+type process struct {
+	sys.Process
+	folder string
+	// args is empty while the process is in exec, and for the ones that stand for the task's own.
+	args []string
+}
+
+func processAt(folder string) process {
+	found := process{Process: sys.ProcessAt(folder), folder: folder}
+	if command, _ := os.ReadFile(folder + "/cmdline"); len(command) > 0 && command[0] != 0 {
+		found.args = strings.Split(strings.TrimRight(string(command), "\x00"), "\x00")
+	}
+	return found
+}
+
+func (s *Sandbox) processes() (found []process) {
+	for _, folder := range s.Processes() {
+		if each := processAt(folder); !each.Gone {
+			found = append(found, each)
+		}
+	}
+	return found
+}
+
+func (p process) isNamed(name string) bool { return len(p.args) > 0 && p.args[0] == name }
+
+func (p process) parentFolder() string {
+	return filepath.Join(filepath.Dir(p.folder), strconv.Itoa(p.Parent))
+}
+
+// hasPid takes a pid from any namespace that the process is in, since runsc records those of its own.
+func (p process) hasPid(pid int) bool {
+	status, _ := os.ReadFile(p.folder + "/status")
+	_, pids, _ := strings.Cut(string(status), "\nNSpid:")
+	pids, _, _ = strings.Cut(pids, "\n")
+	return slices.Contains(strings.Fields(pids), strconv.Itoa(pid))
+}
+
+// option returns the value of --name=VALUE or --name VALUE.
+func (p process) option(name string) string {
+	for i, argument := range p.args {
+		if value, found := strings.CutPrefix(argument, "--"+name+"="); found {
+			return value
+		} else if argument == "--"+name && i+1 < len(p.args) {
+			return p.args[i+1]
+		}
+	}
+	return ""
+}
+
+// program is a file that a process of the sandbox runs.
+type program struct{ process, digest string }
+
+func (s *Sandbox) programs(processes []process) (programs []program, err error) {
+	for _, each := range processes {
+		digest, err := s.Digests.Of(each.folder + "/exe")
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
+			continue // it has just finished
+		} else if err != nil {
+			return programs, fmt.Errorf("the sandbox's executable cannot be read: %w", err)
+		}
+		programs = append(programs, program{each.folder, digest})
+	}
+	return programs, nil
+}
+
+// ErrUnpinned means that a process of the sandbox was seen to run a file that is not part of the build.
+var ErrUnpinned = errors.New("not a pinned file")
+
+func (p program) path() string {
+	target, _ := os.Readlink(p.process + "/exe") // only ever a label
+	return target
+}
+
+// nameIn returns what a build calls the program.
+func (p program) nameIn(build spec.Build) (string, error) {
+	for _, name := range slices.Sorted(maps.Keys(build)) {
+		if build[name] == p.digest {
+			return name, nil
+		}
+	}
+	return "", fmt.Errorf("the runtime started %s (%s), which is %w", p.path(), spec.ShortDigest(p.digest), ErrUnpinned)
+}
+
+var errGone = errors.New("the sandbox's process is gone")
+
+// Executable returns the name of the pinned file that the sandbox's process is running. It is an error if that
+// process, or any other that the runtime left, such as its gofer, runs a file outside the build.
+func (s *Sandbox) Executable(build spec.Build) (own string, err error) {
+	programs, unread := s.programs(s.processes())
+	for _, each := range programs {
+		name, err := each.nameIn(build)
+		if err != nil {
+			return "", err
+		} else if each.process == s.Proc {
+			own = name
+		}
+	}
+	if unread == nil && own == "" {
+		return "", errGone
+	}
+	return own, unread
+}
+
+// Lapse is something that no spec could have asked for, and the control that it defeats.
+type Lapse struct{ Control, Rule, Message string }
+
+// lapsesOf looks at where each process really is.
+func (s *Sandbox) lapsesOf(processes []process) (lapses []Lapse) {
+	for _, each := range processes {
+		var found []Lapse
+		name := "a process of the sandbox"
+		if each.isNamed(goferName) {
+			name = "the gofer"
+		}
+		if each.RealTime {
+			found = append(found, Lapse{"cpu", "real-time", name + " has a real-time priority, which no quota holds"})
+		}
+		if !s.Cgroup.Holds(each.folder) {
+			found = append(found, Lapse{"memory", "outside", name + " is outside the cgroup that has the limits"})
+		}
+		if each.folder == s.Proc || each.isNamed(goferName) {
+			found = append(found, sharedNamespaces(each, name)...)
+		}
+		// One that is exiting is already out of its cgroup and its namespaces.
+		if len(found) > 0 && !sys.ProcessAt(each.folder).Gone {
+			lapses = append(lapses, found...)
+		}
+	}
+	return lapses
+}
+
+// sharedNamespaces leaves out the pid namespace: older gVisor stays in the host's, and gives the task its own.
+func sharedNamespaces(p process, name string) (lapses []Lapse) {
+	for _, kind := range []string{"mnt", "ipc", "uts"} {
+		own := p.folder + "/ns/" + kind
+		if SameNamespace(own, p.parentFolder()+"/ns/"+kind) || SameNamespace(own, "/proc/self/ns/"+kind) {
+			lapses = append(lapses, Lapse{"namespaces", "unjailed", name + " is in the host's " + kind + " namespace"})
+		}
+	}
+	return lapses
+}

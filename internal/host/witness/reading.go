@@ -1,0 +1,81 @@
+package witness
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/host/cgroup"
+)
+
+// Reading is what one container of a sandbox really has.
+type Reading struct {
+	Record
+	// Config is the spec that runsc read. Unknown names the fields of it that we have no place for.
+	Config  specs.Spec
+	Unknown []string
+	Flags   []string
+	Limits  cgroup.Limits
+	// Served maps "/" and each bind's destination to what the gofer has there.
+	Served map[string]Source
+	Lapses []Lapse
+	// Network is what NetworkMismatch says.
+	Network error
+	// Unread is nil only if the reading is whole. What it does not have is then empty.
+	Unread error
+
+	sandbox       process
+	gofer, cgroup string
+	brokered      bool
+	programs      []program
+	overlay       Files
+	mountPoints   []string
+}
+
+// HasConfig reports whether runsc's record was read.
+func (r *Reading) HasConfig() bool { return r.Config.Process != nil }
+
+// Read reads the container that the sandbox was made for.
+func (s *Sandbox) Read() *Reading { return s.read(firstRecord) }
+
+func (s *Sandbox) read(recordOf func(sandbox process) (Record, error)) *Reading {
+	r := &Reading{Limits: s.Limits(), sandbox: processAt(s.Proc), cgroup: s.Cgroup.Name()}
+	if r.sandbox.Gone || len(r.sandbox.args) == 0 {
+		r.Unread = errGone
+		return r
+	}
+	processes := s.processes()
+	r.programs, r.Unread = s.programs(processes)
+	if r.sandbox.option("root") == "" {
+		r.Lapses = []Lapse{{"runtime", "host-process", errNoFlags.Error()}}
+		return r
+	}
+	r.Flags, r.Lapses = flagsOf(append(processes, r.sandbox)), s.lapsesOf(processes)
+	if r.Network = s.NetworkMismatch(); errors.Is(r.Network, errNetworkUnread) {
+		r.Network, r.Unread = nil, r.Network
+	}
+
+	err := r.readConfig(recordOf)
+	if err == nil {
+		err = r.readServed(processes)
+	}
+	if err == nil {
+		err = r.readOverlay()
+	}
+	r.Unread = errors.Join(r.Unread, err)
+	return r
+}
+
+func (r *Reading) readConfig(recordOf func(sandbox process) (Record, error)) (err error) {
+	if r.Record, err = recordOf(r.sandbox); err != nil {
+		return err
+	}
+	config, unknown, err := decodeConfig(r.Spec)
+	if err != nil {
+		return fmt.Errorf("runsc's record of the sandbox cannot be read: %w", err)
+	}
+	undoRunsc(&config, r.Bundle)
+	r.Config, r.Unknown = config, unknown
+	return nil
+}
