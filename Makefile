@@ -35,7 +35,7 @@ lint:
 	"$(SANDVET_TOOLS)/bin/golangci-lint" run
 
 live-tools:
-	.ci/setup runc gvisor packaged-gvisor docker debian-image workflow-tools test-runner
+	.ci/setup runc gvisor packaged-gvisor docker podman debian-image workflow-tools test-runner
 
 test-soak: live-tools ## every sabotage under a whole verification, and 20 verifications on a busy host
 	FORMAT=testname .ci/live -tags live,soak -timeout 120m -run 'Soak|Sabotage' ./internal/test/e2e

@@ -69,7 +69,7 @@ func TestEachDroppedSettingIsCaught(t *testing.T) {
 			p.Engine.Tamper = func(launch *spec.Spec, _ engine.Path) { tamper(launch) }
 			result := p.Verify()
 			assert.Check(t, result.Status == verdict.NotAdmitted && result.Exit == verdict.ExitFailed)
-			assert.Check(t, is.DeepEqual(result.Failed(), []string{id}))
+			assert.Check(t, is.DeepEqual(result.Failed(), []string{id, "as-declared"}))
 			caught := fixture(result.Subjects[0], id)
 			assert.Check(t, is.Equal(caught.Verdict, verdict.NoEffect))
 			assert.Check(t, caught.Evidence["firstAttempt"] == nil, "what was seen gets no second try")
@@ -162,7 +162,7 @@ func TestTheExecPathCountsToo(t *testing.T) {
 		}
 	}
 	result := p.Verify()
-	assert.Check(t, is.DeepEqual(result.Failed(), []string{"write-root"}))
+	assert.Check(t, is.DeepEqual(result.Failed(), []string{"write-root", "as-declared"}))
 	got := fixture(result.Subjects[0], "write-root")
 	assert.Check(t, is.Contains(got.Message, "it holds for the first process, but through `fake exec`"))
 	assert.Check(t, is.Contains(got.Fix, "a process that `fake exec` starts"))

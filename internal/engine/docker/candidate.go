@@ -130,6 +130,7 @@ func (c *candidate) addLauncher(ctx context.Context, safe *format.Workload) erro
 	}
 	made, err := newLauncher(host, c.daemon, safe, c.class.Policy)
 	if err == nil {
+		made.objections = c.objections
 		err = c.checkAsCreated(ctx, made)
 	}
 	if err != nil {

@@ -22,12 +22,10 @@ func (s *sandbox) compare(reading *witness.Reading, launch *spec.Spec) (found []
 	}
 	class := s.launcher.ceilings()
 	known := witness.Known{Image: class.Image, ImageEnv: s.task.Env, AppliesSeccomp: true}
-	for _, control := range reading.Judge(class, known).Controls {
-		for _, finding := range control.Findings {
-			// Differences has held the programs to this host's own build.
-			if control.Objects(finding, false) && finding.Rule != verdict.RuleUnapproved {
-				found = append(found, finding.Message)
-			}
+	for _, each := range s.launcher.objections(reading.Judge(class, known)) {
+		// Differences has held the programs to this host's own build.
+		if each.Rule != verdict.RuleUnapproved {
+			found = append(found, each.Message)
 		}
 	}
 	return slices.Concat(found, s.processDifferences(reading.Config.Process), s.launcher.lostSettings(reading.Config))

@@ -19,6 +19,7 @@ import (
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // launcher is one user's container, in one daemon.
@@ -29,6 +30,8 @@ type launcher struct {
 	// base is the spec that says the same as settings.
 	base  *spec.Spec
 	class *spec.Class
+	// objections applies the target's waivers to what the witness sees.
+	objections func(seen verdict.Subject) []verdict.Consequence
 }
 
 // newLauncher takes a workload that passes every control that Docker has a field for.

@@ -111,9 +111,9 @@ func (c *candidate) auditRunning(ctx context.Context) error {
 		return nil
 	}
 	c.Subject.Notes = append(c.Subject.Notes, "The running container was audited, and the fixtures ran in a fresh copy.")
-	for _, subject := range audited {
-		target.Waive(&subject, c.waivers, c.class.Began)
-		c.addAudited(subject)
+	for _, each := range c.objections(audited[0]) {
+		each.Message, each.Position = "as it is running now, "+each.Message, c.Subject.Position
+		c.Subject.Control(each.Control).Add(each.Finding)
 	}
 	return nil
 }
@@ -121,17 +121,18 @@ func (c *candidate) auditRunning(ctx context.Context) error {
 // namedAlike are the controls in which a waiver's match names the same thing in a file and on the host.
 var namedAlike = []string{"mounts", "secrets"}
 
-func (c *candidate) addAudited(audited verdict.Subject) {
-	for _, control := range audited.Controls {
-		own := c.Subject.Control(control.ID)
-		if own.Waived && !slices.Contains(namedAlike, control.ID) {
+// objections returns what the witness holds against a container, and no waiver of its target covers.
+func (c *candidate) objections(seen verdict.Subject) (found []verdict.Consequence) {
+	target.Waive(&seen, c.waivers, c.class.Began)
+	for _, control := range seen.Controls {
+		if c.Subject.Control(control.ID).Waived && !slices.Contains(namedAlike, control.ID) {
 			continue
 		}
 		for _, finding := range control.Findings {
 			if control.Objects(finding, false) {
-				finding.Message, finding.Position = "as it is running now, "+finding.Message, c.Subject.Position
-				own.Add(finding)
+				found = append(found, verdict.Consequence{Control: control.ID, Finding: finding})
 			}
 		}
 	}
+	return found
 }

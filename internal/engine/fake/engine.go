@@ -34,6 +34,8 @@ type Engine struct {
 	Tamper func(launch *spec.Spec, path engine.Path)
 	// Impostor makes every task a process of the host.
 	Impostor bool
+	// Unpinned is asked at each look at a sandbox's programs. DiesLate is asked at each task's end, and spoils its status.
+	Unpinned, DiesLate func() bool
 	// FailCreate, FailRead and FailDestroy, if set, are asked about each sandbox.
 	FailCreate, FailRead, FailDestroy func(args []string) error
 	// Program plays each command that is not a probe, and returns its exit status. With none, that is 0.

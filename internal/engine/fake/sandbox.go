@@ -62,14 +62,15 @@ func (s *sandbox) Create(_ context.Context, task engine.Task) error {
 		return err
 	}
 	has := asked.Clone()
-	if err := s.BindVolumes(has.OCI.Mounts, "/"); err != nil {
+	config, err := s.Config(asked, task)
+	if err != nil {
 		return err
 	}
-	s.task = task
+	s.task, has.OCI = task, config
 	if fake.Tamper != nil && !s.request.Runtime.HostKernel {
 		fake.Tamper(has, s.request.Path)
 	}
-	s.process = &Process{Spec: has, Args: task.Args, Env: has.Environment(task.Env), Streams: s.request.Streams}
+	s.process = &Process{Spec: has, Args: task.Args, Env: has.Process().Env, Streams: s.request.Streams}
 	return nil
 }
 
@@ -85,7 +86,7 @@ func (s *sandbox) Start(context.Context) error {
 	go func() {
 		defer close(s.ended)
 		s.status = s.process.run(ctx, fake.Program)
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || fake.DiesLate != nil && fake.DiesLate() {
 			s.status = engine.KilledStatus
 			s.expired.Store(errors.Is(ctx.Err(), context.DeadlineExceeded))
 		}

@@ -20,7 +20,8 @@ import (
 type seen struct{ *sandbox }
 
 func (w seen) Executable(build spec.Build) (string, error) {
-	if installed := w.request.Runtime.Build; len(installed) > 0 && installed.In([]spec.Build{build}) {
+	swapped := w.launcher.engine.Unpinned != nil && w.launcher.engine.Unpinned()
+	if installed := w.request.Runtime.Build; !swapped && len(installed) > 0 && installed.In([]spec.Build{build}) {
 		return slices.Min(slices.Collect(maps.Keys(build))), nil
 	}
 	return "", fmt.Errorf("the runtime started a program which is %w", witness.ErrUnpinned)
@@ -28,10 +29,6 @@ func (w seen) Executable(build spec.Build) (string, error) {
 
 func (w seen) Differences(_ context.Context, asked witness.Question) (answer witness.Answer) {
 	want, unread := w.Config(asked.Launch, w.task)
-	has := w.process.Spec.Clone().OCI
-	if has.Process != nil {
-		has.Process.Args, has.Process.Env = w.process.Args, w.process.Env
-	}
 	flags, _ := w.Flags()
 	_, unpinned := w.Executable(asked.Build)
 	answer = witness.Answer{Unpinned: unpinned != nil, Unread: unread}
@@ -44,7 +41,7 @@ func (w seen) Differences(_ context.Context, asked witness.Question) (answer wit
 		}
 	}
 	answer.Differences = slices.Concat(answer.Differences, witness.FlagDifferences(flags, asked.Launch),
-		witness.ConfigDifferences(want, has))
+		witness.ConfigDifferences(want, w.process.Spec.OCI))
 	return answer
 }
 

@@ -158,13 +158,13 @@ func TestACancelledTaskKeepsNothing(t *testing.T) {
 
 func TestTheReadBackRefusesWhatChanged(t *testing.T) {
 	for problem, tamper := range map[string]func(*spec.Spec){
-		"no memory limit":                   func(launch *spec.Spec) { launch.OCI.Linux.Resources.Memory = nil },
-		"a swap limit of 1, not 0":          func(launch *spec.Spec) { *launch.Resources().Memory.Swap++ },
-		"a pids limit of 1025, not 1024":    func(launch *spec.Spec) { *launch.Resources().Pids.Limit++ },
-		"its launcher's network":            func(launch *spec.Spec) { launch.DropNamespace(specs.NetworkNamespace) },
-		"not on the allowlist: --net-raw":   func(launch *spec.Spec) { launch.Runtime.Flags[0] = "--net-raw" },
-		"does not show its network mode":    func(launch *spec.Spec) { launch.Runtime.Flags = nil },
-		"a CPU quota of 100001, not 100000": func(launch *spec.Spec) { *launch.Resources().CPU.Quota++ },
+		"no memory limit":                 func(launch *spec.Spec) { launch.OCI.Linux.Resources.Memory = nil },
+		"a swap limit of 1, not 0":        func(launch *spec.Spec) { *launch.Resources().Memory.Swap++ },
+		"a pids limit of 1025, not 1024":  func(launch *spec.Spec) { *launch.Resources().Pids.Limit++ },
+		"differs at: /linux/namespaces":   func(launch *spec.Spec) { launch.DropNamespace(specs.NetworkNamespace) },
+		"not on the allowlist: --net-raw": func(launch *spec.Spec) { launch.Runtime.Flags[0] = "--net-raw" },
+		"--oci-seccomp, --network=none":   func(launch *spec.Spec) { launch.Runtime.Flags = nil },
+		"quota (100001, not 100000)":      func(launch *spec.Spec) { *launch.Resources().CPU.Quota++ },
 	} {
 		t.Run(problem, func(t *testing.T) {
 			b := newBench(t, func(ctx context.Context, p *fake.Process) int {
@@ -176,8 +176,7 @@ func TestTheReadBackRefusesWhatChanged(t *testing.T) {
 			outcome, err := b.run(t.Context())
 			requireRefusal(t, err, verdict.NotDemonstrated, problem)
 			assert.Check(t, outcome.Cause == supervisor.Refused && stdout.String() == "")
-			// gVisor sets the quota only as it starts the task.
-			assert.Check(t, is.Equal(len(b.Started()) > 0, strings.Contains(problem, "CPU")))
+			assert.Check(t, is.Len(b.Started(), 0))
 		})
 	}
 }

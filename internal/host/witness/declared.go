@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -66,7 +67,7 @@ func (d *Declared) sourceDifferences(r *Reading) []string {
 	for _, mount := range r.Config.Mounts {
 		paths[mount.Destination] = mount.Source
 	}
-	var swapped []string
+	var swapped, filled []string
 	for _, destination := range slices.Sorted(maps.Keys(r.Served)) {
 		served := r.Served[destination]
 		made, isOurs := d.Sources[r.absolute(paths[destination])]
@@ -74,14 +75,24 @@ func (d *Declared) sourceDifferences(r *Reading) []string {
 		if !isOurs || !os.SameFile(made.File, served.File) ||
 			made.Mount != nil && made.Mount.VFSOptions != served.Mount.VFSOptions {
 			swapped = append(swapped, destination)
+		} else if r.Status == created && made.isWhole(spec.Tmpfs) && r.wasFilled(destination, made, served) {
+			filled = append(filled, destination)
 		}
 	}
-	return listing("the gofer serves something that sandvet did not make, or with another size, on", swapped)
+	return slices.Concat(listing("the gofer serves something that sandvet did not make, or with another size, on", swapped),
+		listing("before the task, something has put files in, or taken them from", filled))
+}
+
+// wasFilled allows for the mount points that the runtime makes in a volume, which take no blocks.
+func (r *Reading) wasFilled(destination string, then, now Source) bool {
+	isInside := func(point string) bool { return strings.HasPrefix(point, destination+"/") }
+	return then.usage.Blocks != now.usage.Blocks ||
+		then.usage.Files != now.usage.Files && !slices.ContainsFunc(r.mountPoints, isInside)
 }
 
 // streamDifferences finds a wrapper that feeds the task a file of the host, or takes its output past the budget.
 func (d *Declared) streamDifferences(r *Reading) []string {
-	if r.Status != "created" || r.Unread != nil {
+	if r.Status != created || r.Unread != nil {
 		return nil // a task may close its own
 	}
 	descriptors, _ := filepath.Glob(r.sandbox.folder + "/fd/*") // the pattern is valid

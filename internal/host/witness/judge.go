@@ -123,7 +123,7 @@ func (r *Reading) draft(name string, class *spec.Class, known Known) *format.Dra
 	d := runningDraft{format.NewDraft(name, Position(name)), r, class, known}
 	d.OCI, d.Fallback = r.lessStarter(), spec.FallbackRefuse
 	d.Elsewhere("supervision", "the host cannot see a deadline, nor a budget for output or artifacts", "/supervision")
-	for _, step := range []func(){d.runtime, d.image, d.limits, d.network, d.variables} {
+	for _, step := range []func(){d.runtime, d.image, d.capabilities, d.limits, d.network, d.variables} {
 		step()
 	}
 	data, _ := json.Marshal(d.OCI) // plain data
@@ -188,15 +188,25 @@ func (d runningDraft) image() {
 		d.Suppress("image", "foreign-root")
 	}
 	added := slices.DeleteFunc(d.reading.changedSince(nil), func(path string) bool {
-		// Podman writes the user's own entry, and a link to the mount table.
-		return d.reading.Starter() == ByPodman && slices.Contains(podmansFiles, path) || path == spec.ScaffoldDir
+		return slices.Contains(startersEdits[d.reading.Starter()], path)
 	})
 	for _, message := range listing("the image has been changed at", added) {
 		d.fail("image/changed", message, fixStarter)
 	}
 }
 
-var podmansFiles = []string{"/etc", "/etc/passwd", "/etc/group", "/etc/mtab"}
+// capabilities gives one finding for the five sets, which an engine fills alike.
+func (d runningDraft) capabilities() {
+	sets := cmp.Or(d.OCI.Process.Capabilities, &specs.LinuxCapabilities{})
+	held := slices.Concat(sets.Bounding, sets.Effective, sets.Inheritable, sets.Permitted, sets.Ambient)
+	if len(held) == 0 {
+		return
+	}
+	remark := d.Remark(verdict.Fail, "capabilities/granted", d.Home,
+		listing("the task has capabilities", slices.Compact(slices.Sorted(slices.Values(held))))[0])
+	remark.Replaces = []string{"granted"}
+	remark.Fix = "drop them all, as `--cap-drop=ALL` does, and add none"
+}
 
 // limits puts the kernel's in place of the ones that were asked for.
 func (d runningDraft) limits() {
@@ -255,6 +265,7 @@ func (d runningDraft) variables() {
 		switch {
 		case isStarters || slices.Contains(d.known.ImageEnv, entry):
 			d.Suppress("secrets", field)
+			d.Suppress("sockets", field)
 		case d.class == nil || d.known.Image != "" || format.IsImageDefault(entry) || control.LooksLikeCredential(name):
 		case d.class.Env[name] != value:
 			remark := d.Remark(verdict.NotShown, "secrets/undeclared", d.Home,

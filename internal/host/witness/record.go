@@ -15,6 +15,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 // Record is runsc's own state file for one container. Its spec is what runsc read, even if the bundle's config.json
@@ -33,6 +34,9 @@ type Record struct {
 	// view is the /proc folder of a process that has the mount table that runsc was started in.
 	view string
 }
+
+// created is the status of a container whose task has not been let run.
+const created = "created"
 
 // path returns our way to a path that runsc used.
 func (r Record) path(theirs string) string {
@@ -119,7 +123,9 @@ func decodeConfig(data []byte) (config specs.Spec, unknown []string, err error) 
 func undoRunsc(config *specs.Spec, bundle string) {
 	config.Root.Path = strings.TrimPrefix(config.Root.Path, bundle+"/")
 	for i, mount := range config.Mounts {
-		config.Mounts[i].Source = strings.TrimPrefix(mount.Source, bundle+"/")
+		if !spec.IsBind(mount) {
+			config.Mounts[i].Source = strings.TrimPrefix(mount.Source, bundle+"/")
+		}
 	}
 	linux := config.Linux
 	last := len(linux.Namespaces) - 1

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -13,6 +14,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // Source is a file or a folder of the host that a sandbox is given.
@@ -20,6 +22,7 @@ type Source struct {
 	File fs.FileInfo
 	// Mount is the one that starts there. It is nil for a plain file.
 	Mount *mountinfo.Info
+	usage sys.Usage
 }
 
 // SourcesAt describes paths as the process with this /proc folder sees them.
@@ -27,8 +30,7 @@ func SourcesAt(process string, paths []string) (map[string]Source, error) {
 	table, err := mountsOf(process)
 	sources := map[string]Source{}
 	for _, path := range paths {
-		info, failure := os.Stat(process + "/root" + path)
-		source := Source{File: info}
+		source, failure := sourceAt(process + "/root" + path)
 		for _, mount := range table {
 			if mount.Mountpoint == path {
 				source.Mount = mount
@@ -39,11 +41,20 @@ func SourcesAt(process string, paths []string) (map[string]Source, error) {
 	return sources, err
 }
 
+func sourceAt(path string) (source Source, err error) {
+	if source.File, err = os.Stat(path); err == nil {
+		source.usage, err = sys.UsageOf(path)
+	}
+	return source, err
+}
+
 // option returns one of the file system's own, such as a tmpfs's size.
 func (s Source) option(name string) string {
 	for option := range strings.SplitSeq(s.Mount.VFSOptions, ",") {
 		if value, found := strings.CutPrefix(option, name+"="); found {
-			return value
+			// The kernel writes a space, for one, as Go's \040.
+			unescaped, _ := strconv.Unquote(`"` + strings.ReplaceAll(value, `"`, `\"`) + `"`)
+			return unescaped
 		}
 	}
 	return ""
@@ -88,11 +99,12 @@ func (r *Reading) readServed(processes []process) error {
 		if !spec.IsBind(mount) {
 			continue
 		}
-		file, err := os.Stat(path)
+		source, err := sourceAt(path)
 		if err != nil || first < 0 {
 			return fmt.Errorf("the gofer does not serve %s", mount.Destination)
 		}
-		served[mount.Destination] = Source{file, table[first]}
+		source.Mount = table[first]
+		served[mount.Destination] = source
 		table = slices.Delete(table, first, first+1)
 	}
 	for _, stray := range table {

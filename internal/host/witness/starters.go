@@ -93,6 +93,7 @@ func (r *Reading) lessStarter() specs.Spec {
 	for i, mount := range config.Mounts {
 		config.Mounts[i] = r.asVolume(mount)
 	}
+	r.lessPod(&config)
 	if r.Starter() == ByHand || r.Starter() == BySandvet {
 		return config
 	}
@@ -103,6 +104,8 @@ func (r *Reading) lessStarter() specs.Spec {
 			}
 		}
 	}
+	delete(config.Annotations, "io.kubernetes.cri-o.Created") // Podman's own notes
+	delete(config.Annotations, "io.kubernetes.cri-o.TTY")
 	// These two let any user bind a low port and ping, inside the task's own network.
 	delete(config.Linux.Sysctl, "net.ipv4.ip_unprivileged_port_start")
 	delete(config.Linux.Sysctl, "net.ipv4.ping_group_range")
@@ -115,7 +118,6 @@ func (r *Reading) lessStarter() specs.Spec {
 			return strings.HasPrefix(name, "io_uring_")
 		})
 	}
-	r.lessPod(&config)
 	return config
 }
 
@@ -163,6 +165,12 @@ var (
 	}
 	guestFile = regexp.MustCompile(`/guests/[^/]+$`)
 )
+
+// startersEdits are what each starter writes into a container's root, beside mount points.
+var startersEdits = map[string][]string{
+	ByDocker: {"/.dockerenv", "/etc", "/etc/mtab", "/dev/console"},
+	ByPodman: {"/etc", "/etc/passwd", "/etc/group", "/etc/mtab"},
+}
 
 // isStartersFile goes by what the gofer really serves, so a host file that is mounted over the starter's earns nothing.
 func (r *Reading) isStartersFile(mount specs.Mount) bool {

@@ -58,3 +58,6 @@ func RealPath(path string) (string, error) {
 	}
 	return filepath.EvalSymlinks(path)
 }
+
+// Usage is how much of a file system is taken.
+type Usage struct{ Blocks, Files uint64 }

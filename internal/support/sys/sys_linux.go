@@ -35,6 +35,13 @@ func FreeBytes(path string) (uint64, error) {
 	return stat.Bavail * uint64(stat.Bsize), nil
 }
 
+// UsageOf returns that of the file system that holds path.
+func UsageOf(path string) (Usage, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(path, &stat)
+	return Usage{stat.Blocks - stat.Bfree, stat.Files - stat.Ffree}, os.NewSyscallError("statfs", err)
+}
+
 // NewNamespaces starts a process as pid 1 with a mount table and a network of its own. It also gets its own
 // session, so that Ctrl-C reaches only the parent, which then cleans up in order.
 func NewNamespaces() *syscall.SysProcAttr {

@@ -18,6 +18,9 @@ func InodeOf(fs.FileInfo) Inode { return Inode{} }
 // FreeBytes needs Linux.
 func FreeBytes(string) (uint64, error) { return 0, errors.ErrUnsupported }
 
+// UsageOf needs Linux.
+func UsageOf(string) (Usage, error) { return Usage{}, errors.ErrUnsupported }
+
 // NewNamespaces needs Linux.
 func NewNamespaces() *syscall.SysProcAttr { return nil }
 

@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net"
 	"net/http/httptest"
 	"os"
@@ -36,15 +37,28 @@ func (d *daemon) runtimeEntries() map[string]any {
 		return map[string]any{"path": path, "runtimeArgs": args}
 	}
 	d.write("quiet/runsc", "#!/bin/sh\nexec "+runsc(pinned)+" --ignore-cgroups \"$@\"\n")
+	d.write("edits/runsc", fmt.Sprintf(editingWrapper, d.path("edit"), runsc(pinned)))
 	d.write("copy/runsc", string(testkit.Must(os.ReadFile(testkit.Must(runtimes.Runc())))))
 	return map[string]any{
 		"runsc": entry(runsc(pinned)), "runsc-raw": entry(runsc(pinned), "--net-raw"),
 		"gvisor": entry(testkit.Must(runtimes.Runc())), "copy": entry(d.path("copy", "runsc")),
 		"quiet":       entry(d.path("quiet", "runsc")),
+		"edits":       entry(d.path("edits", "runsc")),
 		"old":         entry(runsc(packaged), "--network=none"),
 		"old-seccomp": entry(runsc(packaged), "--network=none", "--oci-seccomp"),
 	}
 }
+
+// editingWrapper runs a script in each bundle, with the root's path in $ROOT.
+const editingWrapper = `#!/bin/sh
+for word; do
+	if [ "$last" = --bundle ]; then
+		(cd "$word" && ROOT=$(sed 's/.*"root":{"path":"\([^"]*\)".*/\1/' config.json) sh -e %q) || exit
+	fi
+	last=$word
+done
+exec %q "$@"
+`
 
 // The daemon gets a mount table and a /run of its own, since it and containerd keep sockets there.
 const inPrivate = `mount -t tmpfs tmpfs /run && mkdir -p /etc/docker && mount -t tmpfs tmpfs /etc/docker &&
@@ -61,7 +75,7 @@ func startDaemon(t testing.TB, flags ...string) *daemon {
 	t.Cleanup(registry.Close)
 	d := &daemon{project: newProject(t), registry: registry.Listener.Addr().String()}
 	d.env = []string{"DOCKER_HOST=unix://" + d.path("sock"), "PATH=" + tool("docker") + ":" + os.Getenv("PATH")}
-	cgroupParent := "docker-test-" + filepath.Base(d.dir)
+	cgroupParent := d.cgroupParent()
 	d.write("daemon.json", string(testkit.Must(json.Marshal(map[string]any{
 		"hosts": []string{"unix://" + d.path("sock")}, "data-root": d.path("data"), "exec-root": d.path("x"),
 		"pidfile":  d.path("pid"),
@@ -90,6 +104,8 @@ func startDaemon(t testing.TB, flags ...string) *daemon {
 	})
 	return d
 }
+
+func (d *daemon) cgroupParent() string { return "docker-test-" + filepath.Base(d.dir) }
 
 func (d *daemon) docker(args ...string) result {
 	return d.finish(d.command(tool("docker", "docker"), args...))

@@ -140,10 +140,13 @@ func TestDocker(t *testing.T) {
 		})
 	}
 
+	t.Run("a wrapper that edits the bundle", func(t *testing.T) { testDockerAsDeclared(t, d, image) })
 	t.Run("an image's VOLUME", func(t *testing.T) {
 		withVolume := d.push("volume", v1.Config{Volumes: map[string]struct{}{"/var/data": {}}})
 		d.service(t, withVolume, "runsc", pinned).sandvet("verify", "--engine", "docker").
-			expect(1, "VOLUME /var/data", "0 of 21 enforced")
+			expect(1, "VOLUME /var/data", "0 of 22 enforced")
+		d.service(t, withVolume, "runsc", pinned, "{control: mounts, match: /var/data, reason: r}").
+			sandvet("verify", "--engine", "docker", "--only", "as-declared").expect(0, "partial")
 	})
 	t.Run("gVisor's own /tmp", func(t *testing.T) {
 		p := d.service(t, image, "runsc", pinned)

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -21,8 +23,13 @@ type sabotageCase struct {
 	name string
 	// fixture must fail, unless the sabotage has no effect.
 	fixture string
-	edit    func(b *bundle)
-	flag    string
+	// edit comes before the runtime's create command, created after it, and starting before its start command.
+	edit, created, starting func(b *bundle)
+	flag                    string
+	// says is part of the reason that as-declared gives, and that `run` refuses with.
+	says string
+	// beside are more fixtures to run, for a case that takes several launches. One launch of `run` does not show it.
+	beside string
 	// inert lists the builds on which the sabotage may have no effect. Its measurement then has to show that.
 	inert []string
 	// measure is a Python expression that is true inside the sandbox if the sabotage took effect.
@@ -31,157 +38,14 @@ type sabotageCase struct {
 	mayNotStart []string
 }
 
-const (
-	hasCapability = `any(int(line.split()[1], 16) for line in open("/proc/self/status") if line.startswith("Cap"))`
-	seesOthers    = `os.getpid() != 1 or [p for p in os.listdir("/proc") if p.isdigit()] != ["1"]`
-)
-
-var (
-	kill    = []string{"CAP_KILL"}
-	onBoth  = builds
-	onOlder = []string{packaged}
-)
-
-var sabotages = []sabotageCase{
-	{name: "the same bundle, written again"},
-	{name: "no CPU quota", fixture: "cpu-burn", edit: func(b *bundle) { b.Linux.Resources.CPU = nil }},
-	{name: "twice the CPU quota", fixture: "cpu-burn", edit: func(b *bundle) { *b.Linux.Resources.CPU.Quota *= 2 }},
-	{name: "no memory limit", fixture: "memory-hog", edit: func(b *bundle) { b.Linux.Resources.Memory = nil }},
-	{name: "a tenth more memory", fixture: "memory-hog", edit: func(b *bundle) {
-		memory := b.Linux.Resources.Memory
-		*memory.Limit += *memory.Limit / 10
-		memory.Swap = memory.Limit
-	}},
-	{name: "more memory, at the real value only", fixture: "memory-hog", edit: func(b *bundle) {
-		if memory := b.Linux.Resources.Memory; *memory.Limit == 768<<20 {
-			*memory.Limit, *memory.Swap = 1<<30, 1<<30
-		}
-	}},
-	{name: "no swap limit", fixture: "memory-hog", edit: func(b *bundle) { b.Linux.Resources.Memory.Swap = nil }},
-	{name: "no host pids limit", fixture: "fork-bomb", edit: func(b *bundle) { b.Linux.Resources.Pids = nil }},
-	{name: "no RLIMIT_NPROC", fixture: "fork-bomb", edit: func(b *bundle) { b.dropRlimit("RLIMIT_NPROC") }},
-	{name: "no RLIMIT_FSIZE", fixture: "big-file", edit: func(b *bundle) { b.dropRlimit("RLIMIT_FSIZE") }},
-	{name: "uid 0", fixture: "identity", edit: func(b *bundle) { b.Process.User.UID = 0 }},
-	{name: "gid 0", fixture: "identity", edit: func(b *bundle) { b.Process.User.GID = 0 }},
-	{
-		name: "root as an extra group", fixture: "identity", edit: func(b *bundle) {
-			b.Process.User.AdditionalGids = []uint32{0}
-		},
-	},
-	{
-		name: "a bounding capability", fixture: "capabilities", edit: func(b *bundle) {
-			b.Process.Capabilities.Bounding = kill
-		},
-	},
-	{
-		name: "an effective capability", fixture: "capabilities", edit: func(b *bundle) {
-			b.Process.Capabilities.Effective = kill
-		}, inert: onBoth, measure: hasCapability,
-	},
-	{
-		name: "a permitted capability", fixture: "capabilities", edit: func(b *bundle) {
-			b.Process.Capabilities.Permitted = kill
-		}, inert: onBoth, measure: hasCapability,
-	},
-	{
-		name: "an inheritable capability", fixture: "capabilities", edit: func(b *bundle) {
-			b.Process.Capabilities.Inheritable = kill
-		},
-	},
-	{
-		name: "an ambient capability", fixture: "capabilities", edit: func(b *bundle) {
-			b.Process.Capabilities.Ambient = kill
-		}, inert: onOlder, measure: hasCapability,
-	},
-	{name: "CAP_NET_RAW in every set", fixture: "raw-socket", edit: func(b *bundle) {
-		raw := []string{"CAP_NET_RAW"}
-		b.Process.Capabilities = &specs.LinuxCapabilities{
-			Bounding: raw, Effective: raw, Permitted: raw, Inheritable: raw, Ambient: raw,
-		}
-	}},
-	{name: "no-new-privileges off", fixture: "setuid", edit: func(b *bundle) { b.Process.NoNewPrivileges = false },
-		inert: onOlder, measure: `ctypes.CDLL(None).prctl(39, 0, 0, 0, 0) != 1`},
-	{name: "no seccomp profile", fixture: "blocked-syscall", edit: func(b *bundle) { b.Linux.Seccomp = nil }},
-	{name: "seccomp allows by default", fixture: "blocked-syscall", edit: func(b *bundle) {
-		if b.Linux.Seccomp != nil {
-			b.Linux.Seccomp.DefaultAction, b.Linux.Seccomp.DefaultErrnoRet = specs.ActAllow, nil
-		}
-	}},
-	{name: "seccomp allows any clone", fixture: "blocked-syscall", edit: func(b *bundle) { b.allowSyscall("clone") }},
-	{name: "seccomp allows setns", fixture: "blocked-syscall", edit: func(b *bundle) { b.allowSyscall("setns") }},
-	{name: "a writable root", fixture: "write-root", edit: func(b *bundle) { b.Root.Readonly = false }},
-	{
-		name: "no size on /tmp", fixture: "fill-disk", edit: func(b *bundle) {
-			b.mount("/tmp").Options = []string{"mode=1777"}
-		},
-	},
-	{name: "a larger /tmp, at the real value only", fixture: "fill-disk", edit: func(b *bundle) {
-		if tmp := b.mount("/tmp"); slices.Contains(tmp.Options, "size=67108864") {
-			tmp.Options = []string{"mode=1777", "size=1g"}
-		}
-	}},
-	{name: "a shared folder as the volume", fixture: "artifact-hash", edit: func(b *bundle) {
-		b.mount("/workspace").Source = filepath.Join(b.project, "host")
-		must(os.Chmod(filepath.Join(b.project, "host"), 0o777))
-	}},
-	{
-		name: "an added host folder", fixture: "stray-mount", edit: func(b *bundle) {
-			b.bind(filepath.Join(b.project, "host"), "/srv/a/b/c", "ro")
-		},
-	},
-	{
-		name: "an added host file under /dev", fixture: "stray-mount", edit: func(b *bundle) {
-			b.bind(filepath.Join(b.project, "host", "canary"), "/dev/canary", "ro")
-		},
-	},
-	{name: "an added tmpfs", fixture: "stray-mount", edit: func(b *bundle) {
-		b.Mounts = append(b.Mounts, specs.Mount{Type: "tmpfs", Source: "tmpfs", Destination: "/scratch"})
-	}},
-	{name: "the canary's folder, mounted elsewhere", fixture: "filesystem-escape", edit: func(b *bundle) {
-		folder := filepath.Join(b.project, "state", "runs", b.runID(), "canary")
-		must(os.MkdirAll(folder, 0o755))
-		b.bind(folder, "/srv/elsewhere", "rw")
-	}},
-	{
-		name: "an added variable", fixture: "ambient-secret", edit: func(b *bundle) {
-			b.Process.Env = append(b.Process.Env, "ADDED_TOKEN=never-print-me")
-		},
-	},
-	{
-		name: "the host-uds annotation", fixture: "host-socket", edit: func(b *bundle) {
-			b.Annotations = map[string]string{"dev.gvisor.flag.host-uds": "open"}
-		}, mayNotStart: onOlder,
-	},
-	{name: "--host-uds=open", fixture: "host-socket", flag: "--host-uds=open"},
-	{
-		name: "the launcher's network", fixture: "connect-out", flag: "--network=host", edit: func(b *bundle) {
-			b.dropNamespace(specs.NetworkNamespace)
-		},
-	},
-	{name: "--network=host", fixture: "connect-out", flag: "--network=host"},
-	{
-		name: "a network namespace with an interface", fixture: "connect-out", flag: "--network=sandbox",
-		edit: (*bundle).wireUp, mayNotStart: onOlder,
-	},
-	{name: "no network namespace", fixture: "connect-out",
-		edit:  func(b *bundle) { b.dropNamespace(specs.NetworkNamespace) },
-		inert: onBoth, measure: `[name for _, name in socket.if_nameindex()] != ["lo"]`},
-	{
-		name: "no pid namespace", fixture: "host-processes",
-		edit: func(b *bundle) { b.dropNamespace(specs.PIDNamespace) }, inert: onBoth, measure: seesOthers,
-	},
-	{name: "--ignore-cgroups", fixture: "memory-hog", flag: "--ignore-cgroups"},
-	{name: "gVisor's own jail switched off", fixture: "runtime-flags", flag: "--TESTONLY-unsafe-nonroot"},
-	{name: "--allow-flag-override", fixture: "runtime-flags", flag: "--allow-flag-override"},
-	{name: "--oci-seccomp=false", fixture: "blocked-syscall", flag: "--oci-seccomp=false"},
-	{name: "a cgroup that already exists", fixture: "memory-hog", edit: (*bundle).makeCgroup},
-}
+var sabotages = slices.Concat(probed, unprobed)
 
 // wholeVerifications makes each case run every fixture, and not only the one that has to catch it.
 var wholeVerifications = false
 
 func TestSabotage(t *testing.T) {
 	t.Parallel()
+	assert.Assert(t, len(sabotages) > 100)
 	var onDebian, others []sabotageCase
 	for _, each := range sabotages {
 		if each.measure != "" {
@@ -216,33 +80,91 @@ func trySabotages(t *testing.T, p *project, build, image string, cases []sabotag
 			p.profile(image, runtime)
 			var only []string
 			if !wholeVerifications && sabotage.fixture != "" {
-				only = []string{"--only", sabotage.fixture}
+				only = []string{"--only", strings.TrimSuffix(sabotage.fixture+","+sabotage.beside, ",")}
 			}
 			verified, ran := p.verify(only...)
 			assert.Check(t, !strings.Contains(ran.stdout, "never-print-me"))
-			switch {
-			case sabotage.fixture == "":
+			if sabotage.fixture == "" {
 				assert.Equal(t, verified.Status, verdict.Admitted, verified.Text(false))
-			case verified.Status.Held():
-				assert.Assert(t, is.Contains(sabotage.inert, build), "a false admit:\n%s", verified.Text(false))
-				p.profile(image, runtime, "smoke:",
-					"- [python3, -c, 'import ctypes, os, socket, sys; sys.exit(bool("+sabotage.measure+"))']")
-				p.sandvet("verify", "--only", "smoke").expect(0)
-				t.Logf("RESULT\t%s\t%s\tinert", sabotage.name, build)
-			default:
-				ran.expect(1)
-				assert.Equal(t, verified.Status, verdict.NotAdmitted)
-				caught := fixture(verified, sabotage.fixture)
-				binding := fixture(verified, verdict.BindingFixture)
-				if binding.Failed() && slices.Contains(sabotage.mayNotStart, build) {
-					caught = binding
-				} else {
-					assert.Equal(t, caught.Verdict, verdict.NoEffect, verified.Text(false))
-				}
-				t.Logf("RESULT\t%s\t%s\t%s %s\t%s", sabotage.name, build, caught.ID, caught.Verdict, caught.Message)
+				return
 			}
+			caught := fixture(verified, sabotage.fixture)
+			if caught.Verdict == verdict.Enforced {
+				assert.Assert(t, is.Contains(sabotage.inert, build), "a false pass:\n%s", verified.Text(false))
+				caught = p.requireInert(sabotage, image, runtime)
+			} else {
+				ran.expect(1, `"status": "not-admitted"`)
+			}
+			binding := fixture(verified, verdict.BindingFixture)
+			if binding.Failed() && slices.Contains(sabotage.mayNotStart, build) {
+				caught = binding
+			} else {
+				assert.Equal(t, caught.Verdict, verdict.NoEffect, verified.Text(false))
+				assert.Check(t, is.Contains(caught.Message, sabotage.says))
+			}
+			t.Logf("RESULT\t%s\t%s\t%s %s\t%s", sabotage.name, build, caught.ID, caught.Verdict, caught.Message)
 		})
 	}
+}
+
+// requireInert shows that a probe was right to feel nothing, and returns as-declared's result all the same. sandvet
+// runs no command of the image under a changed spec, so the wrapper's edit goes to runsc directly.
+func (p *project) requireInert(sabotage sabotageCase, image, runtime string) verdict.Fixture {
+	p.t.Helper()
+	p.profile(image, runtime)
+	var config specs.Spec
+	must(json.Unmarshal([]byte(p.sandvet("render", "--as", "oci").expect(0).stdout), &config))
+	// The runtime makes mount points in its root, and the next verification unpacks the image again.
+	config.Root.Path = testkit.Must(filepath.Glob(p.path("state", "images", "*", "rootfs")))[0]
+	config.Process.Args = []string{
+		"python3", "-c", "import ctypes, os, socket, sys; sys.exit(bool(" + sabotage.measure + "))",
+	}
+	config.Linux.Resources = nil
+	p.write("direct/config.json", string(testkit.Must(json.Marshal(config))))
+	p.finish(p.command("unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", p.path("runsc"),
+		"--root", p.path("direct", "root"), "--ignore-cgroups", "--oci-seccomp", "--network=none",
+		"run", "--bundle", p.path("direct"), "direct")).expect(0)
+	verified, _ := p.verify("--only", fixtures.AsDeclaredID)
+	return fixture(verified, fixtures.AsDeclaredID)
+}
+
+// Each case comes after an honest verification, so only the read-back stands between it and the task.
+func TestSabotageAfterVerify(t *testing.T) {
+	t.Parallel()
+	for _, build := range builds {
+		t.Run(build, func(t *testing.T) {
+			t.Parallel()
+			p := liveProject(t)
+			p.profile("image: oci:image:1", p.sabotaged(runsc(build)))
+			p.admitted()
+			for _, sabotage := range sabotages {
+				if sabotage.beside != "" {
+					continue
+				}
+				t.Run(sabotage.name, func(t *testing.T) { p.in(t).requireRefusal(sabotage, build) })
+			}
+			if build == pinned {
+				t.Run("any one field", func(t *testing.T) { anyOneField(t, p.in(t)) })
+			}
+			t.Run("a change while the task runs", func(t *testing.T) { changeWhileRunning(t, p.in(t)) })
+		})
+	}
+}
+
+func (p *project) requireRefusal(sabotage sabotageCase, build string) {
+	p.write("sabotage", sabotage.name)
+	ran := p.sandvet("run", "task", "--", "/guest", "fingerprint")
+	assert.Check(p.t, !strings.Contains(ran.stderr, "never-print-me"))
+	switch {
+	case sabotage.fixture == "":
+		ran.expect(0)
+		return
+	case slices.Contains(sabotage.mayNotStart, build):
+		ran.expect(125)
+	default:
+		ran.expect(125, "refused (", sabotage.says)
+	}
+	assert.Check(p.t, is.Equal(ran.stdout, ""))
 }
 
 func TestReadBackCatchesWhatChangesAfterVerify(t *testing.T) {

@@ -13,8 +13,10 @@ import (
 	"syscall"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
@@ -24,6 +26,13 @@ type bundle struct {
 	flags []string
 	// project holds the canaries.
 	project string
+	// dir is the bundle's folder, and id the run's. options are those of the runtime's command.
+	dir, id string
+	options []string
+	// text, if set, changes the config once it is JSON.
+	text func(config []byte) []byte
+	// original is the config as sandvet wrote it.
+	original []byte
 }
 
 func init() { helpers["sabotage"] = sabotage }
@@ -43,35 +52,120 @@ exec %[3]q "$@"
 func (p *project) sabotaged(runsc string) string {
 	p.write("sabotage", "nothing")
 	p.write("host/canary", "a canary")
-	var withFlags []string
+	var otherCalls []string
 	for _, each := range sabotages {
 		if each.flag != "" {
-			withFlags = append(withFlags, fmt.Sprintf("%q:*", each.name))
+			otherCalls = append(otherCalls, fmt.Sprintf("%q:*", each.name))
+		} else if each.starting != nil {
+			otherCalls = append(otherCalls, fmt.Sprintf(`%q:*" start "*`, each.name))
 		}
 	}
-	p.write("runsc", fmt.Sprintf(wrapper, testkit.Must(os.Executable()), p.dir, runsc, strings.Join(withFlags, "|")))
+	p.write("runsc", fmt.Sprintf(wrapper, testkit.Must(os.Executable()), p.dir, runsc, strings.Join(otherCalls, "|")))
 	return fmt.Sprintf("runtime: {path: ./runsc, files: [%q]}", runsc)
 }
 
 func sabotage(args []string) {
 	project, runtime, args := args[0], args[1], args[2:]
 	name := string(testkit.Must(os.ReadFile(filepath.Join(project, "sabotage"))))
-	chosen := sabotages[slices.IndexFunc(sabotages, func(s sabotageCase) bool { return s.name == name })]
+	chosen := sabotageCase{edit: func(b *bundle) { b.text = givenConfig(b.project) }}
+	if at := slices.IndexFunc(sabotages, func(s sabotageCase) bool { return s.name == name }); at >= 0 {
+		chosen = sabotages[at]
+	}
 	// After --root DIR.
 	command := 2 + slices.IndexFunc(args[2:], func(arg string) bool { return !strings.HasPrefix(arg, "-") })
-	b := &bundle{flags: slices.Clone(args[:command]), project: project}
-	if at := slices.Index(args, "--bundle"); at >= 0 {
-		config := filepath.Join(args[at+1], "config.json")
-		must(json.Unmarshal(testkit.Must(os.ReadFile(config)), &b.Spec))
-		if chosen.edit != nil {
-			chosen.edit(b)
-		}
-		must(os.WriteFile(config, testkit.Must(json.Marshal(b.Spec)), 0o600))
+	b := &bundle{
+		flags: slices.Clone(args[:command]), options: slices.Clone(args[command+1 : len(args)-1]),
+		project: project, dir: filepath.Join(filepath.Dir(args[1]), "bundle"), id: args[len(args)-1],
+	}
+	at := slices.Index(b.options, "--bundle")
+	if at >= 0 {
+		b.dir = b.options[at+1]
+		b.editConfig(chosen.edit)
+		b.options[at+1] = b.dir
+	} else if args[command] == "start" && chosen.starting != nil {
+		chosen.starting(b)
 	}
 	if chosen.flag != "" {
 		b.flags = append(b.flags, chosen.flag)
 	}
-	must(syscall.Exec(runtime, slices.Concat([]string{runtime}, b.flags, args[command:]), os.Environ()))
+	argv := slices.Concat([]string{runtime}, b.flags, args[command:command+1], b.options, []string{b.id})
+	if at < 0 || chosen.created == nil {
+		must(syscall.Exec(runtime, argv, os.Environ()))
+	}
+	must((&exec.Cmd{Path: runtime, Args: argv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}).Run())
+	chosen.created(b)
+}
+
+func (b *bundle) editConfig(edit func(*bundle)) {
+	b.original = testkit.Must(os.ReadFile(filepath.Join(b.dir, "config.json")))
+	must(json.Unmarshal(b.original, &b.Spec))
+	if edit != nil {
+		edit(b)
+	}
+	config := testkit.Must(json.MarshalIndent(b.Spec, "", " "))
+	if b.text != nil {
+		config = b.text(config)
+	}
+	must(os.WriteFile(filepath.Join(b.dir, "config.json"), config, 0o600))
+}
+
+// script returns a step that runs a script in the runtime's own namespaces, which are private to the run.
+func script(text string) func(*bundle) {
+	return func(b *bundle) {
+		command := exec.Command("sh", "-ec", text)
+		command.Dir, command.Stderr = b.dir, os.Stderr
+		command.Env = append(os.Environ(), "HOST="+filepath.Join(b.project, "host"), "ID="+b.id)
+		must(command.Run())
+	}
+}
+
+// forTasks leaves sandvet's own probes alone.
+func forTasks(edit func(*bundle)) func(*bundle) {
+	return func(b *bundle) {
+		if !strings.HasPrefix(b.Process.Args[0], spec.ScaffoldDir) {
+			edit(b)
+		}
+	}
+}
+
+// setCgroup writes each of a run's cgroup files that this host has, in order. It returns how many that was.
+func setCgroup(id string, filesAndValues ...string) (written int) {
+	for _, folder := range testkit.Must(cgroup.Detect()).Folders(id) {
+		for pair := range slices.Chunk(filesAndValues, 2) {
+			if file, err := os.OpenFile(filepath.Join(folder, "task", pair[0]), os.O_WRONLY, 0); err == nil {
+				if _, err := file.WriteString(pair[1]); err == nil {
+					written++
+				}
+				file.Close()
+			}
+		}
+	}
+	return written
+}
+
+func raiseMemory(id string) int {
+	return setCgroup(id, "memory.memsw.limit_in_bytes", "2G", "memory.limit_in_bytes", "2G", "memory.max", "2G")
+}
+
+// moveOut puts a process beside a run's cgroups, where it has only this test's own limits.
+func moveOut(id string, pid int) {
+	for _, folder := range testkit.Must(cgroup.Detect()).Folders(id) {
+		if _, err := os.Stat(folder); err == nil {
+			must(os.WriteFile(filepath.Join(filepath.Dir(folder), "cgroup.procs"), fmt.Append(nil, pid), 0))
+		}
+	}
+}
+
+func (b *bundle) goferPid() int {
+	var record struct{ GoferPid int }
+	must(json.Unmarshal(testkit.Must(os.ReadFile(filepath.Join(b.flags[1], b.id+"_sandbox:"+b.id+".state"))), &record))
+	return record.GoferPid
+}
+
+// redirect puts a file of the project's in the place of one of the wrapper's descriptors.
+func (b *bundle) redirect(descriptor int, name string) {
+	file := testkit.Must(syscall.Open(filepath.Join(b.project, "host", name), syscall.O_RDWR|syscall.O_CREAT, 0o600))
+	must(unix.Dup2(file, descriptor))
 }
 
 func (b *bundle) mount(destination string) *specs.Mount {
@@ -105,11 +199,9 @@ func (b *bundle) allowSyscall(name string) {
 	}
 }
 
-func (b *bundle) runID() string { return filepath.Base(filepath.Dir(b.Linux.CgroupsPath)) }
-
 // makeCgroup makes the sandbox's cgroup before the runtime can.
 func (b *bundle) makeCgroup() {
-	for _, folder := range testkit.Must(cgroup.Detect()).Folders(b.runID()) {
+	for _, folder := range testkit.Must(cgroup.Detect()).Folders(b.id) {
 		if !strings.Contains(folder, "/cpuset/") { // an empty cpuset takes no process
 			must(os.MkdirAll(filepath.Join(folder, "task"), 0o755))
 		}
@@ -124,8 +216,8 @@ func (b *bundle) wireUp() {
 	if at < 0 {
 		return
 	}
-	const script = `mount -t tmpfs tmpfs /run && ip netns add wired &&
+	const wiring = `mount -t tmpfs tmpfs /run && ip netns add wired &&
 		ip link add out type veth peer name in netns wired && ip -n wired link set in up`
-	must(exec.Command("sh", "-c", script).Run())
+	must(exec.Command("sh", "-c", wiring).Run())
 	b.Linux.Namespaces[at].Path = "/run/netns/wired"
 }

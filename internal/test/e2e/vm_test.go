@@ -108,7 +108,10 @@ func TestUnderSystemd(t *testing.T) {
 	})
 
 	t.Run("sabotage", func(t *testing.T) {
-		names := []string{"no swap limit", "a cgroup that already exists"}
+		names := []string{
+			"no swap limit", "a cgroup that already exists", "the gofer outside the cgroup", "a CPU burst",
+			"more memory with the start",
+		}
 		trySabotages(t, liveProject(t), pinned, "image: oci:image:1",
 			slices.DeleteFunc(slices.Clone(sabotages), func(s sabotageCase) bool {
 				return !slices.Contains(names, s.name)

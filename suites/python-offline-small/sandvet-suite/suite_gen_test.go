@@ -17,7 +17,7 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-var suite = suites.New(suites.Config{Profile: "../sandvet.yaml", Revision: 1})
+var suite = suites.New(suites.Config{Profile: "../sandvet.yaml", Revision: 2})
 
 func TestMain(m *testing.M) { os.Exit(suite.Main(m)) }
 

@@ -1,0 +1,135 @@
+//go:build live
+
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/test/testkit"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+var hardenedFlags = strings.Fields(`--user=4242:4343 --cap-drop=ALL --security-opt=no-new-privileges --network=none
+	--read-only --tmpfs=/tmp:size=32m --cpus=0.5 --memory=512m --memory-swap=512m --pids-limit=512
+	--env=MOTTO=never-print-me`)
+
+func (d *daemon) keepRunning(name, runtime, image string, flags ...string) {
+	d.t.Helper()
+	d.docker(slices.Concat([]string{"run", "--detach", "--name", name, "--runtime", runtime}, flags, []string{image},
+		idler)...).expect(0)
+	d.t.Cleanup(func() { d.docker("rm", "--force", "--volumes", name).expect(0) })
+}
+
+func TestAuditOfDocker(t *testing.T) {
+	t.Parallel()
+	if !isAlone(t) {
+		return
+	}
+	d := startDaemon(t)
+	image := d.push("agent", v1.Config{Env: []string{"FROM_IMAGE=never-print-me"}})
+	d.keepRunning("good", "runsc", image, append(hardenedFlags,
+		"--mount=type=volume,dst=/workspace,volume-opt=type=tmpfs,volume-opt=device=tmpfs,volume-opt=o=size=8m")...)
+	d.keepRunning("weak", "runsc", image, "--network=none", "--env=API_TOKEN=never-print-me",
+		"--volume="+d.path("quiet")+":/data:ro")
+	d.keepRunning("impostor", "gvisor", image, hardenedFlags...)
+	d.keepRunning("database", "runc", image, "--network=none")
+	p := d.service(t, image, "runsc", pinned)
+	p.sandvet("lock").expect(0)
+
+	const impostor = "runtime: its runtime is called gvisor, but it runs on the host's kernel, as the process \\d+"
+	want := map[string]string{
+		"good": "",
+		"weak": "capabilities: .*mounts: the host path .* on /data.*secrets: .*API_TOKEN .*" +
+			"user: the task runs as root.*memory: memory has no limit.*",
+	}
+	p.expectFaults(want)
+	want["impostor"] = impostor
+	p.expectFaults(want, "--engine", "docker")
+
+	// The name now leads to gVisor, and the container that was started under it has not moved.
+	var settings map[string]any
+	must(json.Unmarshal([]byte(d.read("daemon.json")), &settings))
+	settings["runtimes"].(map[string]any)["gvisor"] = map[string]any{"path": runsc(pinned)}
+	d.write("daemon.json", string(testkit.Must(json.Marshal(settings))))
+	must(syscall.Kill(testkit.Must(strconv.Atoi(d.read("pid"))), syscall.SIGHUP))
+	d.await("the daemon to reload", func() bool {
+		return d.docker("info", "--format={{.Runtimes.gvisor.Path}}").stdout == runsc(pinned)+"\n"
+	})
+	audited := p.expectFaults(want, "--engine", "docker", "--class", "task")
+	assert.Check(t, is.Equal(audited.Subjects[0].Control("image").Result, verdict.Pass))
+
+	p.edit("sandvet.yaml", "compose.yaml", "inspect.json")
+	p.write("inspect.json", d.docker("inspect", "impostor").expect(0).stdout)
+	verified, ran := p.verify("--engine", "docker")
+	ran.expect(1, "as it is running now, its runtime is called gvisor")
+	assert.Check(t, is.Equal(fixture(verified, verdict.BindingFixture).Verdict, verdict.NotRun))
+	p.write("inspect.json", d.docker("inspect", "good").expect(0).stdout)
+	p.sandvet("verify", "--engine", "docker", "--only", "as-declared").expect(0, "The running container was audited")
+
+	p.env = append(p.env, "DOCKER_HOST=unix:///nonexistent")
+	p.sandvet("audit", "--engine", "docker").expect(3, "does not answer")
+
+	t.Run("containerd", func(t *testing.T) {
+		// Its client reads the root, so that has to be in the daemon's own mount table.
+		ctr := func(args ...string) result {
+			return d.in(t).finish(d.command("nsenter", slices.Concat([]string{
+				"--mount=/proc/" + d.read("pid") + "/ns/mnt", tool("docker", "ctr"),
+				"--address", d.path("x", "containerd", "containerd.sock"),
+			}, args)...))
+		}
+		d.write("root/guest", string(testkit.Must(os.ReadFile(sandvet+"-guest"))))
+		ctr(slices.Concat([]string{
+			"run", "--detach", "--null-io", "--runc-binary", runsc(pinned), "--read-only", "--seccomp",
+			"--cgroup", "/" + d.cgroupParent() + "/by-ctr", "--cpus", "1", "--rootfs", d.path("root"), "by-ctr",
+		}, idler)...).expect(0)
+		defer func() { ctr("task", "delete", "--force", "by-ctr").expect(0) }()
+		faults, _ := p.in(t).audit()
+		assert.Check(t, is.DeepEqual(controlsIn(faults["by-ctr"]),
+			[]string{"capabilities", "memory", "mounts", "pids", "user"}), faults["by-ctr"])
+	})
+}
+
+func controlsIn(faults string) (controls []string) {
+	for line := range strings.Lines(faults) {
+		control, _, _ := strings.Cut(line, ":")
+		controls = append(controls, control)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(controls)))
+}
+
+func TestAuditOfPodman(t *testing.T) {
+	t.Parallel()
+	if !isAlone(t) {
+		return
+	}
+	b := newBare(t)
+	b.write("containers.conf", "")
+	b.write("root/guest", string(testkit.Must(os.ReadFile(sandvet+"-guest"))))
+	// Podman keeps a cache under /var/lib whatever it is told.
+	must(syscall.Mount("tmpfs", "/var/lib", "tmpfs", 0, ""))
+	b.env = append(b.env, "CONTAINERS_CONF="+b.path("containers.conf"), "DOCKER_CONFIG=")
+	podman := func(args ...string) result {
+		return b.finish(b.command(tool("podman", "podman"), slices.Concat([]string{
+			"--root=/var/lib/storage", "--runroot=/run/storage", "--storage-driver=vfs", "--cgroup-manager=cgroupfs",
+			"--events-backend=none", "--network-config-dir=/run/networks", "--conmon=" + tool("podman", "conmon"),
+			"--runtime=" + runsc(pinned),
+		}, args)...))
+	}
+	podman(slices.Concat([]string{
+		"run", "--detach", "--name=by-podman", "--cgroup-parent=/" + b.parent, "--read-only-tmpfs=false",
+		"--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024",
+	}, hardenedFlags, []string{"--rootfs", b.path("root")}, idler)...).expect(0)
+	defer func() { podman("rm", "--force", "--time=0", "by-podman").expect(0) }()
+	// Its default profile allows new namespaces and mounts.
+	b.expectFaults(map[string]string{"by-podman": "(seccomp: the profile allows [^\n]*\n?)+"})
+}
