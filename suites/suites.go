@@ -85,7 +85,7 @@ func (s *Suite) Main(m *testing.M) int {
 			stop()
 		}()
 	}
-	exit, err := s.run(m)
+	exit, err := s.run(m.Run)
 	if ctx.Err() != nil {
 		safetext.Say("interrupted, and cleaned up")
 		return int(verdict.ExitFailed)
@@ -112,14 +112,16 @@ func (s *Suite) parseFlags() (lifeline bool) {
 		"for the Action: stop when standard input ends, since signals may not get through sudo")
 	flag.Parse()
 	options.Profile, options.Class = filepath.FromSlash(s.config.Profile), cmp.Or(options.Class, s.config.Class)
-	options.Selective = testFlag("test.run")+testFlag("test.skip") != ""
+	options.Selective = testFlag("test.run")+testFlag("test.skip") != "" || testFlag("test.count") == "0"
+	// Only `go test` sets this. Without it, a test that calls os.Exit(0) would end a built suite as if it had passed.
+	_ = flag.Set("test.paniconexit0", "true") // package testing defines it
 	options.Progress = safetext.Say
 	return lifeline
 }
 
 func testFlag(name string) string { return flag.Lookup(name).Value.String() }
 
-func (s *Suite) run(m *testing.M) (exit verdict.Exit, err error) {
+func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
 	if s.session, err = verify.Open(s.ctx, s.options); err != nil {
 		return verdict.ExitHeld, err
 	}
@@ -127,7 +129,7 @@ func (s *Suite) run(m *testing.M) (exit verdict.Exit, err error) {
 	s.sayWhatIsNewer()
 	// Where the host can run nothing, the report says so once, in place of a failure from every fixture.
 	if !s.session.HostCannot() {
-		if status := m.Run(); status != 0 {
+		if status := runTests(); status != 0 {
 			exit = verdict.ExitFailed
 		}
 		if s.options.Selective {
@@ -135,18 +137,16 @@ func (s *Suite) run(m *testing.M) (exit verdict.Exit, err error) {
 			return exit, nil
 		}
 	}
-	// The decision does not depend on which test files are there, so deleting one cannot make a class pass.
-	result, err := s.session.Decide(s.ctx)
-	if err != nil {
-		return exit, err
-	}
-	if exit != verdict.ExitHeld && result.Status.Held() {
+	if exit != verdict.ExitHeld {
+		// A test need not say which class it is about, so its failure counts against all of them.
 		s.session.ObjectTo(verdict.Finding{
 			Message: "a test of the suite failed",
 			Fix:     "see its output; if the profile changed on purpose, run `sandvet gen`",
 		})
 	}
-	if result, err = s.session.Finish(s.ctx); err != nil {
+	// The decision does not depend on which test files are there, so deleting one cannot make a class pass.
+	result, err := s.session.Finish(s.ctx)
+	if err != nil {
 		return exit, err
 	}
 	exit = verdict.Worst(exit, result.Exit)

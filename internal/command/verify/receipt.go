@@ -65,6 +65,8 @@ func (c *Class) settleReceipt(decided decision, expires time.Time) (err error) {
 	switch {
 	case slices.ContainsFunc(decided.subjects, func(s verdict.Subject) bool { return s.Status != verdict.Admitted }):
 		err = c.unrevoked
+	case c.session.objection != nil:
+		note("No receipt was written: " + c.session.objection.Message + ".")
 	case !c.session.whole():
 		note("No receipt was written: only a whole run of the profile's own image earns one.")
 	case c.unpinned:

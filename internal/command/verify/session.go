@@ -61,6 +61,8 @@ type Session struct {
 	host *engine.Host
 	// These hold what is in the lock only because this session put it there.
 	resolvedImages, measuredRuntimes map[string]bool
+	// objection is what ObjectTo was given.
+	objection *verdict.Finding
 }
 
 // Open reads the profile and runs the static checks. For a live session it also gets each class ready for its
@@ -162,7 +164,7 @@ func (s *Session) Finish(ctx context.Context) (*report.Report, error) { return s
 func (s *Session) conclude(ctx context.Context, withReceipts bool) (_ *report.Report, err error) {
 	decisions := map[*Class]decision{}
 	for _, class := range s.Classes {
-		decisions[class] = class.decide(ctx)
+		decisions[class] = s.decideClass(ctx, class)
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -213,11 +215,21 @@ func (s *Session) HostCannot() bool {
 	return true
 }
 
-// ObjectTo keeps every class from holding, for a reason that only the caller can see.
-func (s *Session) ObjectTo(problem verdict.Finding) {
-	for _, class := range s.Classes {
-		class.subject.SuiteProblem = &problem
+// ObjectTo keeps every class from earning a receipt, for a reason that only the caller can see. It is reported as the
+// problem of each class that has none of its own.
+func (s *Session) ObjectTo(problem verdict.Finding) { s.objection = &problem }
+
+// decideClass adds the caller's objection only where the class's own results do not already explain a failure.
+func (s *Session) decideClass(ctx context.Context, class *Class) decision {
+	decided := class.decide(ctx)
+	targets, inputs := class.decideTargets()
+	failed := func(subject verdict.Subject) bool { return !subject.Status.Held() }
+	explained := verdict.AnyProblem(inputs) || slices.ContainsFunc(slices.Concat(decided.subjects, targets), failed)
+	if s.objection == nil || explained {
+		return decided
 	}
+	class.subject.SuiteProblem = s.objection
+	return class.decide(ctx)
 }
 
 func (s *Session) say(format string, args ...any) {

@@ -10,6 +10,26 @@ import (
 	"gotest.tools/v3/assert"
 )
 
+const endsEarly = `package suite_test
+
+import (
+	"flag"
+	"os"
+	"testing"
+)
+
+func TestOwn(*testing.T) {
+	switch flag.Arg(0) {
+	case "exit":
+		os.Exit(0)
+	case "panic":
+		panic("mine")
+	case "hang":
+		select {}
+	}
+}
+`
+
 func TestGeneratedSuiteOutsideThisRepository(t *testing.T) {
 	t.Parallel()
 	hostile := "mutations: [{id: linux, set: {/oci/process/env/-: \"A=`\\\"\\n*/ //go:build ignore\"}, " +
@@ -37,12 +57,19 @@ func TestGeneratedSuiteOutsideThisRepository(t *testing.T) {
 	// A higher ceiling passes every control, so only the suite's literals can notice it.
 	p.write("sandvet.yaml", strong)
 	p.sandvet("gen").expect(0)
+	p.write("sandvet-suite/own_test.go", endsEarly)
 	suite := p.builtSuite()
 	p.write("sandvet.yaml", strong+"    limits: {memory: 8GiB}\n")
 	suite().expect(1, "--- FAIL: TestControlMemory", "the generated suite failed")
 
-	// With -sandvet.live, a host that cannot run the fixtures is no pass.
+	// A suite that never gets to its decision, or runs no test, has not passed.
 	p.write("sandvet.yaml", strong)
+	suite("exit").expect(2, "os.Exit(0)")
+	suite("panic").expect(2, "panic: mine")
+	suite("-test.timeout=1ms", "hang").expect(2, "test timed out")
+	suite("-test.count=0").expect(0, "admits nothing")
+
+	// With -sandvet.live, a host that cannot run the fixtures is no pass.
 	assert.NilError(t, os.Remove(p.path("runsc")))
 	suite("-sandvet.live").expect(3, "is not on this host")
 }

@@ -1,0 +1,60 @@
+package suites
+
+import (
+	"testing"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/test/onfake"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+func suiteOn(t *testing.T, p *onfake.Project) *Suite {
+	return &Suite{options: p.Options(), ctx: t.Context(), report: "report.json"}
+}
+
+func failingRun(t *testing.T, p *onfake.Project) *report.Report {
+	t.Helper()
+	exit, err := suiteOn(t, p).run(func() int { return 1 })
+	assert.NilError(t, err)
+	assert.Check(t, is.Equal(exit, verdict.ExitFailed))
+	return testkit.Must(report.Load("report.json"))
+}
+
+func TestAFailedTestCostsEveryClassItsReceipt(t *testing.T) {
+	p := onfake.New(t)
+	p.Write("sandvet.yaml", p.Read("sandvet.yaml")+onfake.Class("weak", "rootfs: writable"))
+	p.Verify()
+	assert.Equal(t, p.Receipts(), "task")
+
+	result := failingRun(t, p)
+	assert.Check(t, is.Equal(p.Receipts(), ""))
+	task, weak := result.Subjects[0], result.Subjects[1]
+	assert.Check(t, task.Status == verdict.NotAdmitted && task.SuiteProblem != nil, result.Text(false))
+	assert.Check(t, is.Nil(weak.SuiteProblem), "its own control says why it failed")
+}
+
+func TestAFailedTargetExplainsTheFailureAndStillCostsTheReceipt(t *testing.T) {
+	p := onfake.New(t, "targets: [{file: compose.yaml}]")
+	p.Write("compose.yaml", "services: {weak: {image: x}}")
+	result := failingRun(t, p)
+	assert.Check(t, is.Equal(p.Receipts(), ""))
+	assert.Check(t, is.Nil(result.Subjects[0].SuiteProblem))
+	assert.Check(t, is.Contains(result.Text(false), "No receipt was written: a test of the suite failed"))
+}
+
+// A panic, a timeout and os.Exit all end the process while the tests run.
+func TestNoClassHasAReceiptWhileTheTestsRun(t *testing.T) {
+	p := onfake.New(t).Admitted()
+	suite := suiteOn(t, p)
+	exit, err := suite.run(func() int {
+		assert.Check(t, is.Equal(suite.Verdict(t).Status, "admitted"))
+		assert.Check(t, is.Equal(p.Receipts(), ""))
+		return 0
+	})
+	assert.Check(t, err == nil && exit == verdict.ExitHeld)
+	assert.Check(t, is.Equal(p.Receipts(), "task"))
+}
