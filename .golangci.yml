@@ -96,7 +96,7 @@ linters:
           files: ["${base-path}/internal/report/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [*support, *verdict, *document, *guest, *spec, *check, *format, *profile, *host,
+          allow: [*support, *verdict, *document, *guest, *spec, *check, *format, *profile, *host, *fixtures,
             &report github.com/sandvet/sandvet/internal/report]
         commands:
           files: ["${base-path}/{internal/command,cmd,gen,suites}/**", "!$test"]

@@ -34,6 +34,11 @@ inputs:
   max-age:
     description: For mode merge, the greatest age of a report.
     default: 36h
+  match-profile:
+    description: For mode merge, true holds every report to the profile and its lock, which must be checked out. Setting class does too.
+    default: "false"
+  public-key:
+    description: For mode merge, the path of a public key in PEM. Only reports that were signed with its private half can hold.
 
 outputs:
   status:
@@ -84,6 +89,8 @@ runs:
         INPUT_POOL: ${{ inputs.pool }}
         INPUT_EXPECT: ${{ inputs.expect }}
         INPUT_MAX_AGE: ${{ inputs.max-age }}
+        INPUT_MATCH_PROFILE: ${{ inputs.match-profile }}
+        INPUT_PUBLIC_KEY: ${{ inputs.public-key }}
       run: |
         # The key leaves the environment before any child starts, and reaches sandvet on standard input.
         set +ax

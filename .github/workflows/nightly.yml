@@ -42,6 +42,7 @@ jobs:
           full: true
           pool: ${{ matrix.pool }}
           report-dir: ${{ runner.temp }}/sandvet-reports
+          # signing-key: ${{ secrets.SANDVET_SIGNING_KEY }}
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
@@ -68,10 +69,13 @@ jobs:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: sandvet-*
-          path: reports
+          path: ${{ runner.temp }}/sandvet-reports
       - uses: ./
         with:
           mode: merge
-          report-dir: reports
+          profile: .github/sandvet.yaml
+          match-profile: true
+          report-dir: ${{ runner.temp }}/sandvet-reports
           expect: ubuntu-24.04, ubuntu-22.04
           max-age: 36h
+          # public-key: .github/sandvet.pub # with signing-key, above

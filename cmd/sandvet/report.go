@@ -33,15 +33,25 @@ func reportCommand(shared *sharedFlags) *cobra.Command {
 func mergeCommand(shared *sharedFlags) *cobra.Command {
 	var options fleet.Options
 	var expect []string
+	var keyFile string
 	command := &cobra.Command{
-		Use:     "merge --expect NAMES FILE|DIR...",
-		Short:   "Give one table for many hosts, and fail if one is missing, stale or failing",
-		Example: "  sandvet report merge --expect pool-a,pool-b --max-age 36h reports/",
-		Args:    cobra.MinimumNArgs(1),
+		Use:   "merge --expect NAMES FILE|DIR...",
+		Short: "Give one table for many hosts, and fail if one is missing, stale or failing",
+		Example: "  sandvet report merge --expect pool-a,pool-b --max-age 36h reports/\n" +
+			"  sandvet report merge --expect pool-a --profile sandvet.yaml --key key.pub reports/",
+		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, paths []string) error {
+			var err error
+			// A profile that merely lies in the working folder may not be the one that the hosts used.
 			if command.Flags().Changed("class") || command.Flags().Changed("profile") {
-				return verdict.BadUsage("a merge reads no profile, and judges every class in each report",
-					"remove --class and --profile")
+				if options.Standard, err = report.LoadStandard(shared.profile, shared.class); err != nil {
+					return err
+				}
+			}
+			if command.Flags().Changed("key") {
+				if options.Key, err = attest.ReadKey(keyFile); err != nil {
+					return err
+				}
 			}
 			options.Paths, options.Expect, options.Now = paths, strings.Join(expect, ","), time.Now()
 			merged, err := fleet.Merge(options)
@@ -54,6 +64,7 @@ func mergeCommand(shared *sharedFlags) *cobra.Command {
 	command.Flags().StringArrayVar(&expect, "expect", nil, "the `names` of the pools or hosts that must have reported")
 	command.Flags().DurationVar(&options.MaxAge, "max-age", time.Duration(spec.EvidenceExpiry),
 		"the greatest age of a report")
+	command.Flags().StringVar(&keyFile, "key", "", "take only reports that are signed for the public key in this `file`")
 	return command
 }
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
@@ -32,6 +33,8 @@ type Report struct {
 	Time          time.Time `json:"time"`
 	Expires       time.Time `json:"expires"`
 	Sandvet       string    `json:"sandvet"`
+	// Revision is that of the checks. A report that records none is of the first.
+	Revision int `json:"revision,omitempty"`
 	// Host is nil for a static check.
 	Host *verdict.Machine `json:"host,omitempty"`
 	Only []string         `json:"only,omitempty"`
@@ -50,7 +53,7 @@ func New(policy string, began time.Time, live bool, subjects []verdict.Subject, 
 	began = began.UTC().Truncate(time.Second)
 	report := &Report{
 		Schema: Schema, Policy: policy, Time: began, Expires: ExpiryOf(began),
-		Sandvet: module.Release(), Subjects: subjects, Inputs: inputs,
+		Sandvet: module.Release(), Revision: check.Revision, Subjects: subjects, Inputs: inputs,
 	}
 	report.Status, report.Exit = verdict.Overall(subjects, live, inputs...)
 	return report
@@ -63,47 +66,6 @@ func ExpiryOf(began time.Time) time.Time {
 
 // ClockSkew is how far ahead of its reader's clock a report may be.
 const ClockSkew = 5 * time.Minute
-
-// ShowsAll reports whether this is a whole verification in which everything held. It looks under the status too, so
-// that a report which is damaged, or is at odds with itself, does not count.
-func (r *Report) ShowsAll() bool {
-	_, showsAll := r.Review()
-	return showsAll
-}
-
-// Review returns both Problems and ShowsAll.
-func (r *Report) Review() (problems []Problem, showsAll bool) {
-	problems = r.Problems()
-	return problems, len(problems) == 0 && r.isWhole()
-}
-
-func (r *Report) isWhole() bool {
-	status, _ := verdict.Overall(r.Subjects, true, r.Inputs...)
-	if r.Host == nil || status != r.Status || status != verdict.Admitted && status != verdict.Waived ||
-		len(r.Only) > 0 {
-		return false
-	}
-	launched := false
-	for i := range r.Subjects {
-		if !r.resultsHold(&r.Subjects[i]) {
-			return false
-		}
-		launched = launched || isLive(&r.Subjects[i])
-	}
-	return launched
-}
-
-// resultsHold reads a subject's own results. One that was launched must also have controls, and have shown its binding.
-func (r *Report) resultsHold(subject *verdict.Subject) bool {
-	live := isLive(subject)
-	binds := func(f verdict.Fixture) bool { return f.ID == verdict.BindingFixture && f.Verdict == verdict.Enforced }
-	if live && (len(subject.Controls) == 0 || !slices.ContainsFunc(subject.Fixtures, binds)) {
-		return false
-	}
-	objects := func(c verdict.Control) bool { return !c.Holds(live) }
-	unshown := func(f verdict.Fixture) bool { return r.counts(f) && f.Verdict != verdict.Enforced }
-	return !slices.ContainsFunc(subject.Controls, objects) && !slices.ContainsFunc(subject.Fixtures, unshown)
-}
 
 const fixNotAReport = "name a file that `sandvet verify --format json` wrote"
 

@@ -51,6 +51,7 @@ func sample(text string) *Report {
 		Notes: []string{text},
 	}})
 	result.Host, result.Sandvet = &verdict.Machine{Name: text, Kernel: "6.1", Cgroup: "v2"}, "v0"
+	result.Revision = 1
 	return result
 }
 

@@ -133,7 +133,7 @@ func TestEveryInputIsMappedAndRead(t *testing.T) {
 func TestBadInputsFailTheStep(t *testing.T) {
 	for input, value := range map[string]string{
 		"MODE": hostile, "FULL": hostile, "PROFILE": hostile, "ENGINE": hostile, "SIGNING_KEY": hostile, "EXPECT": "a",
-		"MAX_AGE": "2 days",
+		"MAX_AGE": "2 days", "MATCH_PROFILE": "true", "PUBLIC_KEY": "key.pub",
 	} {
 		j, runner := newJob(t, map[string]string{input: value, "REPORT_DIR": "."})
 		assert.Equal(t, Run(t.Context(), runner), verdict.ExitBadInput)

@@ -2,7 +2,9 @@ package action
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
 	"github.com/sandvet/sandvet/internal/report/fleet"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -35,30 +38,68 @@ func readInputs(runner *Runner) (in inputs, err error) {
 			Profile: cmp.Or(runner.GetInput("profile"), profile.DefaultPath),
 			Class:   runner.GetInput("class"), Engine: runner.GetInput("engine"), Image: runner.GetInput("image"),
 		}}
-	expect := runner.GetInput("expect")
-	maxAge, ageErr := time.ParseDuration(cmp.Or(runner.GetInput("max-age"), "36h"))
+	merging := readMergeInputs(runner)
 	if in.key, err = takeKey(runner); err != nil {
 		return in, err
 	}
 	switch {
 	case !slices.Contains(modes, mode):
 		return in, verdict.BadUsage(fmt.Sprintf("there is no mode %q", mode), document.Suggest(mode, modes))
-	case full != "" && full != "true" && full != "false":
+	case !isTruth(full):
 		return in, verdict.BadUsage(fmt.Sprintf("the input full is %q", full), "write true or false")
-	case ageErr != nil:
-		return in, verdict.BadUsage("the input max-age is not a length of time", "write one such as 36h")
 	case mode != "verify" && (in.Image != "" || in.Full || in.key != nil || in.pool != ""):
 		return in, verdict.BadUsage("image, full, pool and signing-key mean nothing to mode: "+mode,
 			"remove them, or use mode: verify")
-	case mode != "merge" && expect != "":
-		return in, verdict.BadUsage("expect means nothing to mode: "+mode, "remove it, or use mode: merge")
-	case mode == "merge" && (in.reportDir == "" || in.Class != "" || in.suite != ""):
-		return in, verdict.BadUsage("mode: merge reads the reports in report-dir, and takes no class or suite",
-			"set report-dir and expect alone")
-	case mode == "merge":
-		in.merge = &fleet.Options{Paths: []string{in.reportDir}, Expect: expect, MaxAge: maxAge}
 	}
-	return in, nil
+	in.merge, err = merging.options(mode, in)
+	return in, err
+}
+
+func isTruth(text string) bool { return text == "" || text == "true" || text == "false" }
+
+// mergeInputs are those that only mode: merge takes.
+type mergeInputs struct{ expect, maxAge, matchProfile, publicKey string }
+
+func readMergeInputs(runner *Runner) mergeInputs {
+	return mergeInputs{
+		expect: runner.GetInput("expect"), maxAge: cmp.Or(runner.GetInput("max-age"), "36h"),
+		matchProfile: strings.ToLower(runner.GetInput("match-profile")), publicKey: runner.GetInput("public-key"),
+	}
+}
+
+// options returns nil for any other mode.
+func (m mergeInputs) options(mode string, in inputs) (*fleet.Options, error) {
+	maxAge, err := time.ParseDuration(m.maxAge)
+	switch {
+	case err != nil:
+		return nil, verdict.BadUsage("the input max-age is not a length of time", "write one such as 36h")
+	case !isTruth(m.matchProfile):
+		return nil, verdict.BadUsage(fmt.Sprintf("the input match-profile is %q", m.matchProfile), "write true or false")
+	case mode != "merge" && (m.expect != "" || m.matchProfile == "true" || m.publicKey != ""):
+		return nil, verdict.BadUsage("expect, match-profile and public-key mean nothing to mode: "+mode,
+			"remove them, or use mode: merge")
+	case mode != "merge":
+		return nil, nil
+	case in.reportDir == "" || in.suite != "":
+		return nil, verdict.BadUsage("mode: merge reads the reports in report-dir, and takes no suite",
+			"set report-dir and expect, and remove suite")
+	}
+	options := &fleet.Options{Paths: []string{in.reportDir}, Expect: m.expect, MaxAge: maxAge}
+	// The input profile has a default, so it cannot say whether one was meant. Going by whether the file is there would
+	// let a forgotten checkout turn the comparison off.
+	if m.matchProfile == "true" || in.Class != "" {
+		if _, err := os.Stat(in.Profile); errors.Is(err, fs.ErrNotExist) {
+			return nil, verdict.BadUsage("there is no profile "+in.Profile+" to hold the reports to",
+				"add actions/checkout before this step, or name it with the input profile")
+		}
+		if options.Standard, err = report.LoadStandard(in.Profile, in.Class); err != nil {
+			return nil, err
+		}
+	}
+	if m.publicKey != "" {
+		options.Key, err = attest.ReadKey(m.publicKey)
+	}
+	return options, err
 }
 
 // takeKey runs before any child is started. action.yml sends the key on standard input, so that it is in no process's

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/report/fleet"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -32,6 +33,12 @@ func (s *step) mergeReports() (verdict.Exit, error) {
 			s.at(verdict.Position{}, "sandvet: "+string(group.State)).
 				Errorf("%s: %s; %s", group.Names(), group.Why, group.Fix)
 		}
+	}
+	for _, warning := range merged.Warnings {
+		s.runner.Warningf("%s", warning)
+	}
+	if options.Standard == nil && s.Profile != profile.DefaultPath {
+		s.runner.Warningf("The reports were not held to %s; add `match-profile: true`.", s.Profile)
 	}
 	path := filepath.Join(s.kept, "fleet.json")
 	text, err := document.JSON(merged)

@@ -87,6 +87,7 @@ func (e *Engine) Launchers(ctx context.Context, class *engine.Class) (candidates
 			each := own
 			each.Workload, each.Subject = workload, target.Subjects[i]
 			each.Subject.Mutations, each.Subject.HostProblem = own.Subject.Mutations, own.Subject.HostProblem
+			each.Subject.Runtime = own.Subject.Runtime
 			candidates = append(candidates, each)
 		}
 	}

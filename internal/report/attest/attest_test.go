@@ -29,6 +29,7 @@ import (
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
+	"github.com/sandvet/sandvet/internal/test/reportkit"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -55,12 +56,10 @@ func admitted(t *testing.T) *report.Report {
 	build, lock := spec.Build{"runsc": digest("b"), "sentry": digest("c")}, lockfile.New()
 	testkit.Must(lock.Approve("runsc", build))
 	testkit.Check(lock.Save("sandvet.lock"))
-	r := report.New("r1", now.Add(-time.Hour), true, []verdict.Subject{{
-		Name: "task", Status: verdict.Admitted, Engine: "oci", Image: digest("a"), ImageReference: "oci:x",
-		Runtime:  &verdict.Runtime{Path: "runsc", Files: build},
-		Controls: []verdict.Control{{ID: "user", Result: verdict.Pass}},
-		Fixtures: []verdict.Fixture{{ID: verdict.BindingFixture, Verdict: verdict.Enforced, Mandatory: true}},
-	}})
+	r := report.New("r1", now.Add(-time.Hour), true, []verdict.Subject{reportkit.Admitted(verdict.Subject{
+		Name: "task", Image: digest("a"), ImageReference: "oci:x",
+		Runtime: &verdict.Runtime{Path: "runsc", Files: build},
+	})})
 	r.Host = &verdict.Machine{Name: "one", Pool: "a"}
 	r.Sandvet = "v0"
 	r.ProfileDigest = testkit.Must(profile.Load("sandvet.yaml")).Digest
@@ -91,7 +90,11 @@ func TestOnlyTheRightKeyVerifies(t *testing.T) {
 
 func TestEveryChangedByteIsRefused(t *testing.T) {
 	private, public := pairOf(seeded)
-	assert.NilError(t, Sign(t.Context(), admitted(t), private, FileName))
+	// A short statement has every kind of byte that a long one has.
+	short := statementOf(admitted(t))
+	short.Predicate.PassedTests = short.Predicate.PassedTests[:2]
+	assert.NilError(t, seal(t.Context(), short, private, FileName))
+	assert.NilError(t, check(t, public))
 	signed := testkit.Must(os.ReadFile(FileName))
 	for i := range signed {
 		for _, bit := range []byte{1, 0x20} {
@@ -116,8 +119,10 @@ func TestAGenuineStatementCanStillBeRefused(t *testing.T) {
 		`in the pool "b"`:               func(r *report.Report) { r.Host.Pool = "b" },
 		"is not pinned":                 func(*report.Report) { testkit.Check(os.Remove("sandvet.lock")) },
 		"says waived": func(r *report.Report) {
-			r.Status, r.Subjects[0].Status = verdict.Waived, verdict.Waived
+			r.Status = verdict.Waived
+			reportkit.Waive(&r.Subjects[0])
 		},
+		"does not show all": func(r *report.Report) { r.Subjects[0].Fixtures = r.Subjects[0].Fixtures[:1] },
 		"says partial": func(r *report.Report) {
 			r.Status, r.Subjects[0].Status = verdict.Partial, verdict.Partial
 		},
@@ -154,7 +159,8 @@ func TestInTotoReadsTheStatement(t *testing.T) {
 	assert.NilError(t, parsed.Validate())
 	var result testresult.TestResult
 	assert.NilError(t, protojson.Unmarshal(testkit.Must(protojson.Marshal(parsed.GetPredicate())), &result))
-	assert.Check(t, result.GetResult() == passed && len(result.GetPassedTests()) == 2 && len(parsed.GetSubject()) == 4)
+	assert.Check(t, result.GetResult() == passed && len(parsed.GetSubject()) == 4)
+	assert.Check(t, is.Contains(result.GetPassedTests(), "task/fixture/kernel-boundary"))
 }
 
 func TestNoErrorRepeatsTheKey(t *testing.T) {

@@ -26,7 +26,7 @@ const payloadType = "application/vnd.in-toto+json"
 // name may be that of the key, by mistake.
 func Clear(path string) error {
 	info, err := os.Lstat(path)
-	if err == nil && (!info.Mode().IsRegular() || info.Size() > 0) && !isEnvelope(path, info) {
+	if err == nil && (!info.Mode().IsRegular() || info.Size() > 0) && !holdsEnvelope(path, info) {
 		return verdict.BadInput(verdict.Position{File: path}, "this is there already, and is not a signed statement",
 			"name another file")
 	}
@@ -37,17 +37,19 @@ func Clear(path string) error {
 	return nil
 }
 
-func isEnvelope(path string, info fs.FileInfo) bool {
+func holdsEnvelope(path string, info fs.FileInfo) bool {
 	if !info.Mode().IsRegular() {
 		return false
 	}
 	root, err := document.ReadFile(path, "")
-	return err == nil && root.Get("payloadType").String() == payloadType
+	return err == nil && IsEnvelope(root)
 }
 
 // Sign writes the envelope. A failure is signed too, as FAILED.
 func Sign(ctx context.Context, result *report.Report, key *Key, path string) error {
-	return seal(ctx, statementOf(result), key, path)
+	s := statementOf(result)
+	s.Predicate.Configuration[0].Annotations.Report = digestOf(result)
+	return seal(ctx, s, key, path)
 }
 
 func seal(ctx context.Context, s statement, key *Key, path string) error {

@@ -77,14 +77,18 @@ type Run struct {
 	Sandvet string           `json:"sandvet"`
 	Full    bool             `json:"full"`
 	Host    *verdict.Machine `json:"host"`
+	// Report is the digest of the JSON report, with its keys sorted and no spaces. The first release gave none.
+	Report string `json:"reportDigest,omitempty"`
 }
 
+// statementOf must keep giving the same for a report of the first release: Marks depends on it.
 func statementOf(r *report.Report) statement {
 	const profileName = "profile"
 	s := statement{Type: statementType, PredicateType: predicateType}
 	s.Predicate.Configuration = []descriptor[Run]{
 		describe(profileName, r.ProfileDigest, Run{
-			schema, r.Status, r.Policy, r.Time, r.Expires, r.Sandvet, r.Full, r.Host,
+			Schema: schema, Status: r.Status, Policy: r.Policy, Time: r.Time, Expires: r.Expires, Sandvet: r.Sandvet,
+			Full: r.Full, Host: r.Host,
 		}),
 	}
 	for _, subject := range r.Subjects {

@@ -12,6 +12,7 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // Expected is what a statement must be about.
@@ -35,6 +36,8 @@ func Verify(ctx context.Context, path string, key *Key, expected Expected) (*Run
 	case s.Predicate.Result == warned:
 		return nil, refuse(path, "the statement is genuine, and says waived, which is never an admission",
 			"remove the waivers, and "+again)
+	case s.Predicate.Result != passed && run.Status == verdict.Admitted && len(s.Predicate.FailedTests) == 0:
+		return nil, refuse(path, "the statement is genuine, and its report does not show all that is required", again)
 	case s.Predicate.Result != passed || run.Host == nil:
 		problem := strings.TrimSuffix(fmt.Sprintf("the statement is genuine, and says %s: %s", run.Status,
 			strings.Join(s.Predicate.FailedTests, ", ")), ": ")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"gotest.tools/v3/golden"
 
 	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/test/reportkit"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -22,18 +24,12 @@ var now = time.Date(2026, 12, 2, 9, 0, 0, 0, time.UTC)
 type edit = func(r *report.Report)
 
 func reportOf(pool string, edits ...edit) *report.Report {
-	r := report.New("r1", now.Add(-time.Hour), true, []verdict.Subject{{
-		Name: "task", Status: verdict.Admitted, Engine: "oci", Image: "sha256:a",
+	r := report.New("r1", now.Add(-time.Hour), true, []verdict.Subject{reportkit.Admitted(verdict.Subject{
+		Name: "task", Image: "sha256:a",
 		Runtime: &verdict.Runtime{
 			Path: "runsc", Files: map[string]string{"runsc": "sha256:b"}, Flags: []string{"--network=none"},
 		},
-		Controls: []verdict.Control{{ID: "user", Result: verdict.Pass}},
-		Fixtures: []verdict.Fixture{
-			{
-				ID: verdict.BindingFixture, Verdict: verdict.Enforced, Mandatory: true,
-			}, {ID: "memory-hog", Verdict: verdict.Enforced, Mandatory: true},
-		},
-	}})
+	})})
 	r.Host = &verdict.Machine{Name: "host-" + pool, Pool: pool, Kernel: "6.1"}
 	for _, each := range edits {
 		each(r)
@@ -43,7 +39,9 @@ func reportOf(pool string, edits ...edit) *report.Report {
 
 func sabotaged(r *report.Report) {
 	r.Status, r.Subjects[0].Status = verdict.NotAdmitted, verdict.NotAdmitted
-	r.Subjects[0].Fixtures[1].Verdict, r.Subjects[0].Fixtures[1].Fix = verdict.NoEffect, "remove --ignore-cgroups"
+	fixtures := r.Subjects[0].Fixtures
+	hog := &fixtures[slices.IndexFunc(fixtures, func(f verdict.Fixture) bool { return f.ID == "memory-hog" })]
+	hog.Verdict, hog.Fix = verdict.NoEffect, "remove --ignore-cgroups"
 }
 
 func aged(age time.Duration) edit {
@@ -117,7 +115,10 @@ func TestWhatCountsAsAReport(t *testing.T) {
 	assert.Equal(t, merge("a", filepath.Join(dir, "never-made")).Tally(), "1 unreadable, 1 missing; 1 expected")
 	assert.Equal(t, merge("a", folderOf(t, reportOf("a", func(r *report.Report) { r.Host = nil }))).Tally(),
 		"1 failing, 1 missing; 1 expected")
-	waived := func(r *report.Report) { r.Status, r.Subjects[0].Status = verdict.Waived, verdict.Waived }
+	waived := func(r *report.Report) {
+		r.Status = verdict.Waived
+		reportkit.Waive(&r.Subjects[0])
+	}
 	assert.Equal(t, merge("a", folderOf(t, reportOf("a"), reportOf("b", waived))).Status, verdict.Waived)
 }
 

@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/report/attest"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -34,48 +37,62 @@ func setupOf(read *report.Report) Setup {
 	return Setup{read.Host.Kernel, each(builds), each(flags)}
 }
 
-func judge(file string, read *report.Report, options Options) Host {
-	if read.Host == nil {
-		return Host{
-			State: Failing, File: file, Why: "it is of a static check, which says nothing of any host",
-			Fix: "merge the reports of `sandvet verify`",
-		}
+func judge(file string, root *document.Node, options Options) Host {
+	read, err := report.Decode(root)
+	if err != nil {
+		return unreadable(file, err)
 	}
-	host := Host{
-		Name: read.Host.Name, Pool: read.Host.Pool, Setup: setupOf(read), File: file, Time: read.Time,
-		Profile: read.ProfileDigest,
+	host := describe(file, read)
+	if options.Key != nil {
+		host.marks = attest.Marks(root, read)
 	}
-	for _, subject := range read.Subjects {
-		if subject.Engine != "" {
-			host.Classes, host.engine = append(host.Classes, subject.Name), subject.Engine
-		}
-	}
-	for _, warning := range read.Warnings() {
-		host.warnings = append(host.warnings, warning.Message+"; "+warning.Fix+".")
-	}
-	const again = "verify it again, and see whether its nightly job still runs"
-	problems, showsAll := read.Review()
-	switch {
-	case len(problems) > 0:
-		host.State, host.Why, host.Fix = Failing, strings.Join(report.IDsOf(problems), ", "), problems[0].Fix
-	case !showsAll:
-		host.State = Failing
-		host.Why = "its report does not show every mandatory check"
-		host.Fix = "verify it again, with no --only"
+	switch objection, outOfDate := read.Review(options.Standard), read.OutOfDate(options.Now); {
+	case objection != nil:
+		host.State, host.Why, host.Fix = Failing, objection.Message, objection.Fix
 	case read.GivenImage:
 		host.State = Failing
 		host.Why = "its report is of another image than the profile's"
 		host.Fix = "verify it again, with no --image"
-	case read.Time.After(options.Now.Add(report.ClockSkew)):
-		host.State, host.Why, host.Fix = Stale, "its report is from the future", "set its clock, and verify it again"
 	case options.Now.Sub(read.Time) > options.MaxAge:
-		host.State, host.Why, host.Fix = Stale, "last verified on "+read.Time.UTC().Format("2006-01-02"), again
-	case !options.Now.Before(read.Expires):
-		host.State, host.Why, host.Fix = Stale, "its evidence has expired", again
+		host.State, host.Why = Stale, "last verified on "+read.Time.UTC().Format(time.DateOnly)
+		host.Fix = "verify it again, and see whether its nightly job still runs"
+	case outOfDate != nil:
+		host.State, host.Why, host.Fix = Stale, outOfDate.Message, outOfDate.Fix
 	case read.Status == verdict.Waived:
 		host.State = Waived
 	default:
 		host.State = Admitted
+	}
+	return host
+}
+
+func unreadable(file string, err error) Host {
+	problem := verdict.FindingOf(err)
+	return Host{State: Unreadable, File: file, Why: problem.Message, Fix: problem.Fix}
+}
+
+// describe fills in all but the state.
+func describe(file string, read *report.Report) Host {
+	if read.Host == nil {
+		return Host{File: file}
+	}
+	host := Host{
+		Name: read.Host.Name, Pool: read.Host.Pool, Setup: setupOf(read), File: file, Time: read.Time,
+		Profile: read.ProfileDigest, Revision: read.CheckRevision(), Images: map[string]string{},
+	}
+	for _, subject := range read.Subjects {
+		if subject.Engine == "" {
+			continue
+		}
+		host.Classes, host.engine = append(host.Classes, subject.Name), subject.Engine
+		name := subject.Name
+		if subject.Class != "" && subject.Class != name {
+			name = subject.Class + "/" + name
+		}
+		host.Images[name] = subject.Image
+	}
+	for _, warning := range read.Warnings() {
+		host.warnings = append(host.warnings, warning.Message+"; "+warning.Fix+".")
 	}
 	return host
 }

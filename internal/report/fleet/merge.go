@@ -5,13 +5,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/report/attest"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -44,6 +45,10 @@ type Options struct {
 	Expect string
 	MaxAge time.Duration
 	Now    time.Time
+	// Standard, if set, is the profile and the lock that each report must be of.
+	Standard *report.Standard
+	// Key, if set, must have signed each report.
+	Key *attest.Key
 }
 
 // Fleet is the merged report.
@@ -53,9 +58,14 @@ type Fleet struct {
 	Exit     verdict.Exit   `json:"exit"`
 	Time     time.Time      `json:"time"`
 	Expected []string       `json:"expected"`
+	// Profile is the digest of the one that reports were held to, and Signed says that they needed a signature.
+	Profile string `json:"profileDigest,omitempty"`
+	Signed  bool   `json:"signed,omitempty"`
 	// Hosts are in order, worst first.
 	Hosts []Host   `json:"hosts"`
 	Notes []string `json:"notes,omitempty"`
+	// Warnings need a person, and change no status.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Host is one report, or the lack of one.
@@ -70,8 +80,12 @@ type Host struct {
 	Time    time.Time `json:"time,omitzero"`
 	Classes []string  `json:"classes,omitempty"`
 	Profile string    `json:"profileDigest,omitempty"`
+	// Revision is that of its checks, and Images has the digest for each class or workload that was launched.
+	Revision int               `json:"revision,omitempty"`
+	Images   map[string]string `json:"images,omitempty"`
 
 	engine   string
+	marks    []string
 	warnings []string
 }
 
@@ -94,27 +108,28 @@ func Merge(options Options) (*Fleet, error) {
 	fleet := &Fleet{
 		Schema: Schema, Status: verdict.Admitted, Time: options.Now.UTC().Truncate(time.Second), Expected: expected,
 	}
-	seen := map[string]bool{}
-	readAll(options.Paths, func(file string, read *report.Report, err error) {
-		if seen[filepath.Clean(file)] {
-			return
-		}
-		seen[filepath.Clean(file)] = true
+	files := reader{signed: options.Key != nil, seen: map[string]bool{}}
+	files.take = func(file string, root *document.Node, err error) {
 		if err != nil {
-			problem := verdict.FindingOf(err)
-			fleet.Hosts = append(fleet.Hosts, Host{
-				State: Unreadable, File: file, Why: problem.Message, Fix: problem.Fix,
-			})
+			fleet.Hosts = append(fleet.Hosts, unreadable(file, err))
 		} else {
-			fleet.Hosts = append(fleet.Hosts, judge(file, read, options))
+			fleet.Hosts = append(fleet.Hosts, judge(file, root, options))
 		}
-	})
+	}
+	for _, path := range options.Paths {
+		files.readPath(path)
+	}
+	if options.Key != nil {
+		fleet.requireSignatures(files.envelopes, options.Key)
+	}
 	fleet.dropSuperseded()
 	fleet.addMissing()
 	slices.SortStableFunc(fleet.Hosts, func(a, b Host) int {
 		return cmp.Or(byState(a, b), cmp.Compare(a.Label(), b.Label()))
 	})
+	fleet.describeStandard(options)
 	fleet.addNotes()
+	fleet.warnOfDifferentImages()
 
 	if worst := fleet.Hosts[0].State; !worst.Holds() {
 		fleet.Status, fleet.Exit = verdict.NotAdmitted, verdict.ExitFailed
@@ -176,26 +191,6 @@ func (f *Fleet) addMissing() {
 				Fix: "see whether its job ran, and whether its report names this pool or host",
 			})
 		}
-	}
-}
-
-func (f *Fleet) addNotes() {
-	profiles, classes, said := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	for _, host := range f.Hosts {
-		if host.State.Holds() {
-			profiles[host.Profile], classes[strings.Join(host.Classes, " ")] = true, true
-		}
-		for _, warning := range host.warnings {
-			if !said[warning] {
-				said[warning], f.Notes = true, append(f.Notes, warning)
-			}
-		}
-	}
-	if len(profiles) > 1 {
-		f.Notes = append(f.Notes, fmt.Sprintf("The reports that hold are of %d different profiles.", len(profiles)))
-	}
-	if len(classes) > 1 {
-		f.Notes = append(f.Notes, "The reports that hold are not all of the same classes.")
 	}
 }
 

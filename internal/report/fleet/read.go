@@ -7,47 +7,69 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/report/attest"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-const fixNoReports = "name the folder that the reports were downloaded to"
+const fixNoReports = "name a report, or the folder that the reports were downloaded to"
 
-// readAll holds one report in memory at a time.
-func readAll(paths []string, take func(file string, read *report.Report, err error)) {
-	for _, path := range paths {
-		if info, err := os.Stat(path); err != nil || !info.IsDir() {
-			read, err := report.Load(path)
-			take(path, read, err)
-			continue
+// reader holds one document in memory at a time.
+type reader struct {
+	// take gets each file that may be a report, once.
+	take func(file string, root *document.Node, err error)
+	// signed has an envelope that was named taken as one, and not as a report that cannot be read.
+	signed    bool
+	envelopes []string
+	seen      map[string]bool
+}
+
+func (r *reader) readPath(path string) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		r.readFile(path, true)
+		if beside := filepath.Join(filepath.Dir(path), attest.FileName); isRegular(beside) {
+			r.envelopes = append(r.envelopes, beside)
 		}
-		// The final separator has a link to a folder followed.
-		// Take gets every error.
-		_ = filepath.WalkDir(path+string(filepath.Separator), func(file string, entry fs.DirEntry, err error) error {
-			if err != nil {
-				take(file, nil, document.Unreadable(file, err))
-			} else if !entry.IsDir() && strings.HasSuffix(file, ".json") {
-				if read, err := readFound(file); read != nil || err != nil {
-					take(file, read, err)
-				}
-			}
-			return nil
-		})
+		return
+	}
+	// The final separator has a link to a folder followed.
+	// Take gets every error.
+	_ = filepath.WalkDir(path+string(filepath.Separator), func(file string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			r.take(file, nil, document.Unreadable(file, err))
+		} else if !entry.IsDir() && strings.HasSuffix(file, ".json") {
+			r.readFile(file, false)
+		}
+		return nil
+	})
+}
+
+// readFile passes over whole JSON of another kind that it only found. Anything else might have been a report.
+func (r *reader) readFile(file string, named bool) {
+	if r.seen[filepath.Clean(file)] {
+		return
+	}
+	var root *document.Node
+	var err error
+	if info, statErr := os.Stat(file); !named && statErr == nil && !info.Mode().IsRegular() {
+		err = verdict.BadUsage("it is not a regular file", fixNoReports)
+	} else {
+		root, err = document.ReadFile(file, fixNoReports)
+	}
+	switch {
+	case err == nil && r.signed && attest.IsEnvelope(root) && !mayBeReport(root):
+		r.envelopes = append(r.envelopes, file)
+	case err != nil || named || mayBeReport(root):
+		r.seen[filepath.Clean(file)] = true
+		r.take(file, root, err)
 	}
 }
 
-// readFound passes over whole JSON of another kind, such as an envelope. Anything else might have been a report.
-func readFound(file string) (*report.Report, error) {
-	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
-		return nil, verdict.BadUsage("it is not a regular file", fixNoReports)
-	}
-	root, err := document.ReadFile(file, fixNoReports)
-	if err != nil {
-		return nil, err
-	}
-	if root.Kind == document.Map && root.Get("subjects") == nil &&
-		!strings.HasPrefix(root.Get("schema").String(), "sandvet.report/") {
-		return nil, nil
-	}
-	return report.Decode(root)
+func mayBeReport(root *document.Node) bool {
+	return root.Kind != document.Map || root.Get("subjects") != nil ||
+		strings.HasPrefix(root.Get("schema").String(), "sandvet.report/")
+}
+
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }

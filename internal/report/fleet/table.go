@@ -73,7 +73,7 @@ func (f *Fleet) Rows() [][]string {
 		}
 	}
 	rows = append(append(rows, nil), below...)
-	for _, note := range f.Notes {
+	for _, note := range f.remarks() {
 		rows = append(rows, []string{note})
 	}
 	return append(rows, []string{fmt.Sprintf("fleet: %s: %s", f.Status, f.Tally())})
@@ -90,7 +90,7 @@ func (f *Fleet) Markdown() string {
 		p.Printf("| **%s** | %s | %s | %s | %s | %s | %s |", g.State, len(g.Labels), g.Names(),
 			strings.TrimPrefix(g.Why+"; "+g.Fix, "; "), g.Kernel, g.Runtime, g.Flags)
 	}
-	for _, note := range f.Notes {
+	for _, note := range f.remarks() {
 		p.Printf("\n%s", note)
 	}
 	return p.String()

@@ -87,12 +87,19 @@ func TestReleasedFilesOpenWhole(t *testing.T) {
 
 	var then fleet.Fleet
 	assert.NilError(t, json.Unmarshal([]byte(p.read("fleet.json")), &then))
-	merged := testkit.Must(fleet.Merge(fleet.Options{
+	options := fleet.Options{
 		Paths: []string{p.path("report.json")}, Expect: "east", Now: then.Time,
 		MaxAge: verified.Expires.Sub(verified.Time),
-	}))
+	}
+	merged := testkit.Must(fleet.Merge(options))
 	merged.Hosts[0].File = "report.json"
 	p.requireWhole("fleet.json", merged)
+
+	// Its statement has no digest of the report, and still vouches for that report alone.
+	options.Key, options.Standard = key, testkit.Must(report.LoadStandard(p.path("sandvet.yaml"), ""))
+	assert.Check(t, is.Equal(testkit.Must(fleet.Merge(options)).Tally(), "1 admitted; 1 expected"))
+	p.write("report.json", strings.Replace(p.read("report.json"), `"runner-1"`, `"runner-2"`, 1))
+	assert.Check(t, is.Contains(testkit.Must(fleet.Merge(options)).Hosts[0].Why, "the key signed no statement"))
 }
 
 func TestReleasedSuitesAreCurrent(t *testing.T) {
