@@ -13,7 +13,6 @@ import (
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/profile"
-	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -91,7 +90,9 @@ func Update(ctx context.Context, options Options) (*Result, error) {
 	}
 	var unchecked error
 	if len(options.Reports) > 0 {
-		err = result.approveReported(options.Reports, classes)
+		for _, path := range options.Reports {
+			err = errors.Join(err, result.approveReported(path, classes))
+		}
 	} else if unchecked, err = result.pinImages(ctx, read.Dir, classes, options); err == nil {
 		result.pinRuntimes(read.Dir, classes)
 		result.reviewUnused(read.Classes, options.Prune)
@@ -178,41 +179,6 @@ func (r *Result) approve(name string, build spec.Build, whose string) error {
 			len(r.lock.Runtimes[name]))
 	}
 	return err
-}
-
-func (r *Result) approveReported(paths []string, classes []*profile.Class) error {
-	for _, path := range paths {
-		measured, err := report.Load(path)
-		if err != nil {
-			return err
-		}
-		found := false
-		for _, subject := range measured.Subjects {
-			runtime := subject.Runtime
-			if runtime == nil || !slices.ContainsFunc(classes, func(c *profile.Class) bool {
-				return c.Runtime.Path == runtime.Path
-			}) {
-				continue
-			}
-			if slices.ContainsFunc(subject.Fixtures, func(f verdict.Fixture) bool {
-				return f.ID == verdict.BindingFixture && f.Verdict == verdict.NoEffect
-			}) {
-				return verdict.BadInput(verdict.Position{File: path},
-					"this report shows that its runtime is not gVisor",
-					"install gVisor on that host, and use a new report")
-			}
-			found = true
-			if err := r.approve(runtime.Path, runtime.Files, "the build in "+path); err != nil {
-				return verdict.BadInput(verdict.Position{File: path}, "a file of the runtime lacks a valid digest",
-					"use the report as it was written")
-			}
-		}
-		if !found {
-			return verdict.BadInput(verdict.Position{File: path}, "this report measured none of the profile's runtimes",
-				"use one from `sandvet verify --format json` on a host that has the runtime")
-		}
-	}
-	return nil
 }
 
 func (r *Result) reviewUnused(classes []*profile.Class, prune bool) {

@@ -16,6 +16,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/test/testkit"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // newKey writes key.pem and key.pub, and returns a line that only the private key has.
@@ -52,11 +53,16 @@ func TestDriftAndSignedEvidence(t *testing.T) {
 	assert.Check(t, is.Contains(first.Markdown(), "| baseline | "))
 	p.write("reports/first.json", ran.stdout)
 	p.sandvet("report", "merge", "--expect", "a", "reports").expect(0, "fleet: admitted", "now names")
+	strict := []string{"report", "merge", "--expect", "a", "--profile", "sandvet.yaml", "--key", "key.pub", "reports"}
+	p.sandvet(strict...).expect(1, "the key signed no statement")
+	p.write("reports/report.intoto.json", p.read("report.intoto.json"))
+	p.sandvet(strict...).expect(0, "fleet: admitted", "held to sandvet.yaml")
 	p.sandvet("report", "merge", "--expect", "a,b", "reports").expect(1, "b: missing")
 	p.sandvet("report", "verify", "--key", "key.pub", "--host", "a", "report.intoto.json").expect(0, "genuine")
 
 	p.sandvet("lock").expect(0)
 	p.sandvet("report", "verify", "--key", "key.pub", "report.intoto.json").expect(1, "another image")
+	p.sandvet(strict...).expect(1, "another image")
 	p.write("sandvet.lock",
 		strings.Replace(p.read("sandvet.lock"), first.Subjects[0].Runtime.Files["runsc"],
 			"sha256:"+strings.Repeat("0", 64), 1))
@@ -64,6 +70,11 @@ func TestDriftAndSignedEvidence(t *testing.T) {
 	p.write("second.json", ran.expect(1, "sandvet lock --add-runtime").stdout)
 	p.sandvet("report", "diff", "reports/first.json", "second.json").expect(1, "task: image", "task: control runtime")
 	p.sandvet("report", "verify", "--key", "key.pub", "report.intoto.json").expect(1, "says not-admitted")
+
+	// The build that the lock does not approve was shown to be gVisor, and nothing else ran on it.
+	second := ran.report()
+	assert.Check(t, is.Equal(fixture(second, "write-root").Verdict, verdict.NotRun))
+	p.sandvet("lock", "--add-runtime", "second.json").expect(0, "added", "approved builds: 2")
 }
 
 // The artifact actions cannot be fetched here, so each job's reports go to a folder that all of them see.
@@ -108,7 +119,8 @@ jobs:
       - id: east
         if: always()
         uses: ./
-        with: {mode: merge, report-dir: "${{ env.PROJECT }}/reports/east", expect: east}
+        with: {mode: merge, report-dir: "${{ env.PROJECT }}/reports/east", expect: east,
+          profile: "${{ env.PROJECT }}/east.yaml", match-profile: true}
       - if: always()
         env:
           RESULT: east alone outcome=${{ steps.east.outcome }}
@@ -134,7 +146,7 @@ func TestAFleetUnderAct(t *testing.T) {
 		"resolved just now", "Job succeeded",
 		"west outcome=failure status=not-admitted failed=write-root", "line=4",
 		"fleet outcome=failure status=not-admitted failed=west.",
-		"east alone outcome=success status=admitted failed=.")
+		"east.yaml and its lock", "east alone outcome=success status=admitted failed=.")
 	assert.DeepEqual(t, filesIn(p.path("reports", "east")), []string{"junit.xml", "report.json", "report.sarif"})
 	assert.Check(t, is.Contains(p.read("reports/west/report.sarif"), `"ruleId": "fixture/write-root"`))
 
