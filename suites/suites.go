@@ -22,6 +22,7 @@ package suites
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
@@ -70,9 +71,16 @@ func (s *Suite) Live() bool { return s.options.Live }
 
 // Main runs the tests, and returns the exit status. Call it from TestMain.
 func (s *Suite) Main(m *testing.M) int {
-	lifeline := s.parseFlags()
+	lifeline, handover := s.parseFlags()
 	if testFlag("test.list") != "" {
 		return m.Run()
+	}
+	// This comes before signals are caught, so that they still end the wait. There is nothing to clean up yet.
+	if handover {
+		if err := json.NewDecoder(os.Stdin).Decode(&s.options.Handover); err != nil || s.options.Handover == nil {
+			safetext.Say("standard input does not start with what the Action hands over; leave out -sandvet.handover")
+			return int(verdict.ExitBadInput)
+		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -96,7 +104,7 @@ func (s *Suite) Main(m *testing.M) int {
 	return int(verdict.Worst(exit, verdict.ExitOf(err)))
 }
 
-func (s *Suite) parseFlags() (lifeline bool) {
+func (s *Suite) parseFlags() (lifeline, handover bool) {
 	options := &s.options
 	flag.BoolVar(&options.Live, "sandvet.live", false, "run the live fixtures; needs root and gVisor")
 	flag.BoolVar(&options.Full, "sandvet.full", false, "test slow limits at their real values")
@@ -110,13 +118,15 @@ func (s *Suite) parseFlags() (lifeline bool) {
 		"for the Action: a folder of images that were pulled before sudo")
 	flag.BoolVar(&lifeline, "sandvet.lifeline", false,
 		"for the Action: stop when standard input ends, since signals may not get through sudo")
+	flag.BoolVar(&handover, "sandvet.handover", false,
+		"for the Action: standard input starts with the variables and settings that sudo hides")
 	flag.Parse()
 	options.Profile, options.Class = filepath.FromSlash(s.config.Profile), cmp.Or(options.Class, s.config.Class)
 	options.Selective = testFlag("test.run")+testFlag("test.skip") != "" || testFlag("test.count") == "0"
 	// Only `go test` sets this. Without it, a test that calls os.Exit(0) would end a built suite as if it had passed.
 	_ = flag.Set("test.paniconexit0", "true") // package testing defines it
 	options.Progress = safetext.Say
-	return lifeline
+	return lifeline, handover
 }
 
 func testFlag(name string) string { return flag.Lookup(name).Value.String() }

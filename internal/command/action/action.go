@@ -1,10 +1,11 @@
-// Package action is the GitHub Action. As the runner's own user it resolves and pulls images, generates the suite and
-// builds it; only the built suite runs as root. Start with Run.
+// Package action is the GitHub Action. As the runner's own user it reads the targets, pulls images, generates the suite
+// and builds it; only the built suite runs as root. Start with Run.
 package action
 
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -72,10 +73,8 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 	if err := s.clearReports(); err != nil {
 		return nil, err
 	}
-	// This finds bad input before anything is built or pulled.
-	static := s.Options
-	static.Live = false
-	if _, err := verify.Open(ctx, static); err != nil {
+	handover, err := s.readAsThisUser(ctx)
+	if err != nil {
 		return nil, err
 	}
 
@@ -83,7 +82,24 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 	defer s.runner.EndGroup()
 	s.runner.Untrusted(func(log io.Writer) {
 		s.Progress = func(line string) { fmt.Fprintln(log, safetext.Prefix+line) }
-		result, err = s.runSuite(ctx, log)
+		result, err = s.runSuite(ctx, handover, log)
 	})
 	return result, err
+}
+
+// readAsThisUser reads the targets and the engine's client settings, for the suite to use whoever it runs as. It also
+// finds bad input before anything is built or pulled.
+func (s *step) readAsThisUser(ctx context.Context) ([]byte, error) {
+	static := s.Options
+	static.Live = false
+	session, err := verify.Open(ctx, static)
+	if err != nil {
+		return nil, err
+	}
+	defer session.Close()
+	handover, err := session.HandOver(ctx, s.Live)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(handover)
 }

@@ -26,7 +26,7 @@ import (
 // cleanupTimeout is inside the 7.5 seconds that the runner gives a cancelled step.
 const cleanupTimeout = 7 * time.Second
 
-func (s *step) runSuite(ctx context.Context, log io.Writer) (*report.Report, error) {
+func (s *step) runSuite(ctx context.Context, handover []byte, log io.Writer) (*report.Report, error) {
 	source, err := sys.RealPath(cmp.Or(s.runner.Getenv("GITHUB_ACTION_PATH"), module.Source()))
 	if err != nil {
 		return nil, fmt.Errorf("finding the Action's own checkout: %w", err)
@@ -44,7 +44,8 @@ func (s *step) runSuite(ctx context.Context, log io.Writer) (*report.Report, err
 		return nil, err
 	}
 	var output safetext.Excerpt
-	exit, err := runToEnd(ctx, s.suite, append(argv, "-sandvet.report="+reportFile), io.MultiWriter(log, &output))
+	argv = append(argv, "-sandvet.report="+reportFile)
+	exit, err := runToEnd(ctx, s.suite, argv, handover, io.MultiWriter(log, &output))
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +100,7 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 		return nil, verdict.BadUsage("cannot build the suite: "+err.Error(),
 			"a committed suite needs the go.mod that `sandvet gen` wrote, and its own tests must compile")
 	}
-	argv := []string{binary, "-test.v", "-sandvet.lifeline", "-sandvet.class=" + s.Class}
+	argv := []string{binary, "-test.v", "-sandvet.lifeline", "-sandvet.handover", "-sandvet.class=" + s.Class}
 	if !s.Live {
 		return argv, nil
 	}
@@ -123,7 +124,7 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 	elevate := []string{
 		"sudo", "-n", "env", "PATH=" + s.runner.Getenv("PATH"), guest.Variable + "=" + guest.Given(),
 		"SANDVET_STATE=" + s.runner.Getenv("SANDVET_STATE"),
-		"DOCKER_HOST=" + s.runner.Getenv("DOCKER_HOST"),
+		"DOCKER_HOST=" + s.runner.Getenv("DOCKER_HOST"), "DOCKER_API_VERSION=" + s.runner.Getenv("DOCKER_API_VERSION"),
 	}
 	return slices.Concat(elevate, argv, []string{"-sandvet.pulled=" + s.scratch}), nil
 }
@@ -159,7 +160,8 @@ func fromAnywhere(reference string) string {
 }
 
 // runToEnd stops the suite by closing its input. That gets through sudo, and also happens if this process is killed.
-func runToEnd(ctx context.Context, dir string, argv []string, log io.Writer) (verdict.Exit, error) {
+// The handover goes down the same pipe, where no other process can read it and no file keeps it.
+func runToEnd(ctx context.Context, dir string, argv []string, handover []byte, log io.Writer) (verdict.Exit, error) {
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = dir, log, log, cleanupTimeout
 	lifeline, err := command.StdinPipe()
@@ -167,7 +169,12 @@ func runToEnd(ctx context.Context, dir string, argv []string, log io.Writer) (ve
 		return 0, err
 	}
 	command.Cancel = lifeline.Close
-	err = command.Run()
+	if err := command.Start(); err != nil {
+		return 0, err
+	}
+	// Wait closes the pipe, which ends this. A suite that stops reading has failed, and says so itself.
+	go func() { _, _ = lifeline.Write(handover) }()
+	err = command.Wait()
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
 		return verdict.Exit(failure.ExitCode()), nil
 	}

@@ -39,6 +39,8 @@ type Options struct {
 	// Timeout bounds each request for an image, and Pulled is a folder that Pull filled.
 	Timeout time.Duration
 	Pulled  string
+	// Handover, if set, stands in for this process's variables, commands and client settings.
+	Handover *Handover
 	// Progress, if set, is told what is going on, one line at a time.
 	Progress func(line string)
 
@@ -138,6 +140,9 @@ func (s *Session) prepare(ctx context.Context) error {
 		}
 	}
 	s.warnOfMovedTags(ctx)
+	if err := s.importClient(); err != nil {
+		return err
+	}
 	unreachable := s.engine.Connect(ctx)
 	for _, class := range s.Classes {
 		class.measureRuntime()

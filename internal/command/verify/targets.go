@@ -22,7 +22,8 @@ func (c *Class) readTargets(ctx context.Context) {
 	}
 	for _, declared := range c.declared.Targets {
 		declared.Context = slices.Concat(declared.Context, absolute(c.session.options.Context))
-		c.Targets = append(c.Targets, target.Read(ctx, declared, c.session.profile.Path, c.Policy, c.session.began))
+		read := target.Read(ctx, declared, c.ambientOf(declared), c.session.profile.Path, c.Policy, c.session.began)
+		c.Targets = append(c.Targets, read)
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/docker/cli/cli/config"
 	"github.com/moby/moby/api/types/system"
 	"github.com/moby/moby/client"
 
@@ -22,6 +21,8 @@ import (
 type Daemon struct {
 	*client.Client
 	info system.Info
+	// user is what the user's own docker command would add.
+	user clientSettings
 	// pulled are the images that were not there before.
 	pulled []string
 }
@@ -58,16 +59,6 @@ func (d *Daemon) IsAt(address string) bool {
 	theirs, _ := os.Stat(path)
 	ours, _ := os.Stat(strings.TrimPrefix(d.DaemonHost(), "unix://"))
 	return isSocket && os.SameFile(theirs, ours)
-}
-
-// ClientProxies names the variables that this user's docker command adds to each container that it makes here.
-func (d *Daemon) ClientProxies() ([]string, error) {
-	settings, err := config.Load(os.Getenv(config.EnvOverrideConfigDir))
-	if err != nil {
-		return nil, verdict.BadUsage("the docker command's config.json cannot be read",
-			"fix it, or point DOCKER_CONFIG at another folder")
-	}
-	return slices.Sorted(maps.Keys(settings.ParseProxyConfig(d.DaemonHost(), nil))), nil
 }
 
 // Version is the daemon's own.

@@ -22,6 +22,7 @@ const Name = "docker"
 type Engine struct {
 	// daemon is nil until Connect or Running has worked.
 	daemon *Daemon
+	client *clientSettings
 }
 
 // New returns the engine.
@@ -51,7 +52,7 @@ func (e *Engine) Connect(ctx context.Context) (err error) {
 	if err := state.RequireRoot(); err != nil {
 		return err
 	}
-	if e.daemon, err = Connect(ctx); err != nil {
+	if e.daemon, err = e.connect(ctx); err != nil {
 		return err
 	}
 	if _, err := e.daemon.Sweep(ctx); err != nil {

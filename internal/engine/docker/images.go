@@ -41,7 +41,7 @@ func (d *Daemon) HasImage(ctx context.Context, reference string) bool {
 }
 
 func (d *Daemon) pull(ctx context.Context, reference string) error {
-	progress, err := d.ImagePull(ctx, reference, client.ImagePullOptions{RegistryAuth: credentialsFor(ctx, reference)})
+	progress, err := d.ImagePull(ctx, reference, client.ImagePullOptions{RegistryAuth: d.user.login(ctx, reference)})
 	if err != nil {
 		return err
 	}
@@ -58,6 +58,20 @@ func (d *Daemon) pull(ctx context.Context, reference string) error {
 
 // credentialsFor returns nothing where there are none, and the registry then says whether it needs any.
 func credentialsFor(ctx context.Context, reference string) string {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	// A credential helper heeds no context, and may be waiting for a person.
+	found := make(chan string, 1)
+	go func() { found <- askKeychain(ctx, reference) }()
+	select {
+	case credentials := <-found:
+		return credentials
+	case <-ctx.Done():
+		return ""
+	}
+}
+
+func askKeychain(ctx context.Context, reference string) string {
 	parsed, err := name.ParseReference(reference)
 	if err != nil {
 		return ""

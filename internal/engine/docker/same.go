@@ -38,6 +38,13 @@ func (c *candidate) requireSameLaunch(config *document.Node) {
 				", which is the one that is tested here",
 			"remove it, or write "+image.HostPlatform)
 	}
+	byDefault := c.daemon.user.Platform
+	takesDefault := settings.Last("platform").Name == "" && c.Workload.Format != format.Inspect
+	if takesDefault && byDefault != "" && !image.IsHostPlatform(byDefault) {
+		c.notShown("image", c.Subject.Position,
+			"DOCKER_DEFAULT_PLATFORM may choose another image than the one for "+image.HostPlatform,
+			"unset it, or give the container the platform "+image.HostPlatform)
+	}
 	has := config.Get("Os").String() + "/" + config.Get("Architecture").String()
 	if config != nil && has != image.HostPlatform {
 		c.notShown("image", c.Subject.Position, "the daemon's copy of the image is not for "+image.HostPlatform,
@@ -50,11 +57,14 @@ func (c *candidate) addClientProxies() error {
 	if c.Workload.Format == format.Inspect {
 		return nil
 	}
-	names, err := c.daemon.ClientProxies()
-	for _, name := range names {
+	if c.daemon.user.Unreadable {
+		return verdict.BadUsage("the docker command's config.json cannot be read",
+			"fix it, or point DOCKER_CONFIG at another folder")
+	}
+	for _, name := range c.daemon.user.Proxies {
 		c.settings().Add(dockerformat.ClientProxyOption, name, c.Workload.Position)
 	}
-	return err
+	return nil
 }
 
 // checkAsCreated runs the controls on what the daemon really makes of the settings. It may drop a limit, or add a

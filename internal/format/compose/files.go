@@ -16,7 +16,12 @@ type composeFile struct {
 }
 
 // Files gathers the Compose files, since a project may be made of several.
-type Files struct{ all []*composeFile }
+type Files struct {
+	// LookupEnv gives the environment that variables are filled in from.
+	LookupEnv func(name string) (string, bool)
+
+	all []*composeFile
+}
 
 // Reader adds each Compose document to the files.
 func (c *Files) Reader() format.Reader {
@@ -123,7 +128,7 @@ func (c *Files) Workloads(mergeAll bool) (workloads []*format.Workload) {
 		}
 	}
 	for _, project := range projects {
-		services, err := readProject(project)
+		services, err := c.readProject(project)
 		project[len(project)-1].Fail(err)
 		workloads = append(workloads, services...)
 	}

@@ -32,8 +32,8 @@ type composeProject struct {
 }
 
 // readProject returns the services that can be read, even if there is an error about another.
-func readProject(files []*composeFile) (workloads []*format.Workload, err error) {
-	project, err := loadCompose(files)
+func (c *Files) readProject(files []*composeFile) (workloads []*format.Workload, err error) {
+	project, err := loadCompose(files, c.LookupEnv)
 	if err != nil {
 		return nil, err
 	}
@@ -80,15 +80,19 @@ func (p *composeProject) notes(files []*composeFile) (notes []string) {
 		notes = append(notes,
 			"Read with what these variables hold now, or their defaults: "+strings.Join(names, ", ")+".")
 	}
+	if note := p.variables.defaultsNote(); note != "" {
+		notes = append(notes, note)
+	}
 	return notes
 }
 
 // compose-go warns through the global logger, and quotes values when it does.
 var silenceCompose = sync.OnceFunc(func() { logrus.SetOutput(io.Discard) })
 
-func loadCompose(files []*composeFile) (project *composeProject, err error) {
+func loadCompose(files []*composeFile, environment func(string) (string, bool)) (*composeProject, error) {
 	silenceCompose()
-	project = &composeProject{dir: filepath.Dir(files[0].Path)}
+	var err error
+	project := &composeProject{dir: filepath.Dir(files[0].Path)}
 	details := types.ConfigDetails{WorkingDir: project.dir, Environment: types.Mapping{}}
 	for _, file := range slices.Backward(files) {
 		project.written = append(project.written, file.roots...)
@@ -98,7 +102,7 @@ func loadCompose(files []*composeFile) (project *composeProject, err error) {
 	if details.WorkingDir, err = filepath.Abs(project.dir); err != nil {
 		return nil, err
 	}
-	if project.variables, err = newComposeVariables(project.dir); err != nil {
+	if project.variables, err = newComposeVariables(project.dir, environment); err != nil {
 		return nil, err
 	}
 	if err := project.readReferenced(); err != nil {
@@ -165,6 +169,8 @@ func (p *composeProject) readReferenced() error {
 			text, err := document.ReadTextFile(path, "")
 			if err == nil && slices.Contains(models, reference) {
 				err = p.addWritten(path, text)
+			} else if err == nil {
+				err = p.variables.addIncluded(path, text)
 			}
 			if err != nil {
 				return err
@@ -176,11 +182,15 @@ func (p *composeProject) readReferenced() error {
 
 func (p *composeProject) addWritten(path, text string) error {
 	roots, err := document.ParseAll(path, text)
-	if err == nil {
-		p.written = append(p.written, roots...)
-		_, err = newComposeVariables(filepath.Dir(path)) // an included project has a .env of its own
+	if err != nil {
+		return err
 	}
-	return err
+	p.written = append(p.written, roots...)
+	file, variables, err := dotenvIn(filepath.Dir(path)) // an included project has a .env of its own
+	if err != nil {
+		return err
+	}
+	return p.variables.addIncluded(file, variables)
 }
 
 func isRegular(path string) bool {

@@ -2,57 +2,77 @@ package compose
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"maps"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"unicode"
 
-	"github.com/compose-spec/compose-go/v2/dotenv"
 	"github.com/compose-spec/compose-go/v2/interpolation"
 	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/tree"
 
 	"github.com/sandvet/sandvet/internal/check/control"
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // composeVariables fills variables in as Compose does, from the environment and then .env. One that has neither a value
 // nor a default is left as ${NAME}, where Compose would leave nothing, so that its control can say "not shown".
 type composeVariables struct {
-	dotenv map[string]string
-	// used maps each variable that was asked for to its value.
-	used map[string]string
+	environment func(name string) (string, bool)
+	dotenv      map[string]string
+	// corrected maps a name, and the value that compose-go gives it from an included file, to the right value.
+	corrected map[[2]string]string
+	// used maps each variable that was asked for to its value, and defaulted holds those that gave way to a default.
+	used      map[string]string
+	defaulted map[string]bool
 	// These describe the last value that was filled in, for the cast that compose-go calls next.
 	lastVaried, lastInherited bool
 }
 
-func newComposeVariables(dir string) (*composeVariables, error) {
-	variables, file := &composeVariables{used: map[string]string{}}, filepath.Join(dir, ".env")
-	_, err := os.Stat(file)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || format.IsFolder(file) {
-		return variables, nil
-	} else if !isRegular(file) {
-		return nil, verdict.BadInput(verdict.Position{File: file}, "this file of variables is not a regular file",
-			"replace it with one")
+func newComposeVariables(dir string, environment func(string) (string, bool)) (*composeVariables, error) {
+	variables := &composeVariables{
+		environment: environment, corrected: map[[2]string]string{}, used: map[string]string{},
+		defaulted: map[string]bool{},
 	}
-	text, err := document.ReadTextFile(file, "")
-	if err != nil {
-		return nil, err
+	file, text, err := dotenvIn(dir)
+	if err == nil {
+		variables.dotenv, err = variables.parseDotenv(file, text)
 	}
-	if variables.dotenv, err = dotenv.UnmarshalWithLookup(text, os.LookupEnv); err != nil {
-		return nil, verdict.BadInput(verdict.Position{File: file}, "Compose cannot read this file of variables",
-			"write one NAME=value on each line")
+	return variables, err
+}
+
+func (v *composeVariables) lookUp(name string) (string, bool) {
+	if value, isSet := v.environment(name); isSet {
+		return value, true
 	}
-	return variables, nil
+	value, isSet := v.dotenv[name]
+	return value, isSet
+}
+
+// withDefault matches ${NAME:-default} and ${NAME:+alternative}, and each without its colon.
+var withDefault = regexp.MustCompile(`(?:^|[^$])\$\{([A-Za-z_]\w*)(:?)[-+]`)
+
+func (v *composeVariables) noteDefaults(text string, lookUp template.Mapping) {
+	for _, match := range withDefault.FindAllStringSubmatch(text, -1) {
+		if value, isSet := lookUp(match[1]); !isSet || value == "" && match[2] == ":" {
+			v.defaulted[match[1]] = true
+		}
+	}
+}
+
+// defaultsNote matters most under sudo, where a default may stand in for a value that the real launch has.
+func (v *composeVariables) defaultsNote() string {
+	names := slices.Sorted(maps.Keys(v.defaulted))
+	if len(names) == 0 {
+		return ""
+	}
+	note := "These variables are not set, so their defaults were used: " + strings.Join(names, ", ") + "."
+	if _, underSudo := v.environment("SUDO_UID"); underSudo {
+		note += " sudo hides yours, unless it is given --preserve-env=" + strings.Join(names, ",") + "."
+	}
+	return note
 }
 
 // withNoDefault matches $NAME, ${NAME} and ${NAME:?message}.
@@ -64,14 +84,19 @@ func (v *composeVariables) substitute(text string, included template.Mapping) (s
 		required = append(required, match[1]+match[2])
 	}
 	v.lastVaried, v.lastInherited = false, false
+	lookUp := func(name string) (string, bool) {
+		if value, isSet := v.lookUp(name); isSet {
+			return value, true
+		}
+		value, isSet := included(name)
+		if right, differs := v.corrected[[2]string{name, value}]; isSet && differs {
+			value = right
+		}
+		return value, isSet
+	}
+	v.noteDefaults(text, lookUp)
 	filled, err := template.Substitute(text, func(name string) (string, bool) {
-		value, isSet := os.LookupEnv(name)
-		if !isSet {
-			value, isSet = v.dotenv[name]
-		}
-		if !isSet {
-			value, isSet = included(name)
-		}
+		value, isSet := lookUp(name)
 		v.used[name], v.lastVaried = value, true
 		// A default says that the variable is a setting. Without one, or under such a name, it is passed through.
 		v.lastInherited = v.lastInherited || control.LooksLikeCredential(name) ||

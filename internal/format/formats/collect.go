@@ -32,6 +32,8 @@ type Request struct {
 	Context []string
 	// Merge makes one project of all the Compose files, in order.
 	Merge bool
+	// LookupEnv, if set, stands in for this process's environment.
+	LookupEnv func(name string) (string, bool)
 }
 
 func (c *collection) readPath(path string, request Request, contextOnly bool) {

@@ -2,6 +2,7 @@
 package formats
 
 import (
+	"os"
 	"slices"
 
 	"github.com/sandvet/sandvet/internal/document"
@@ -38,7 +39,10 @@ type collection struct {
 // Read never stops at a file that it cannot read: Inputs has the problem, and the others are still read.
 func Read(request Request) *Found {
 	c := &collection{context: &format.Context{}, seen: map[string]bool{}}
-	cluster, projects := &kubernetes.Cluster{}, &compose.Files{}
+	cluster, projects := &kubernetes.Cluster{}, &compose.Files{LookupEnv: os.LookupEnv}
+	if request.LookupEnv != nil {
+		projects.LookupEnv = request.LookupEnv
+	}
 	c.readers = []format.Reader{
 		{Format: format.Own, Matches: isOwn, Read: c.readOwn},
 		oci.Reader,

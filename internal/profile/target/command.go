@@ -21,6 +21,21 @@ import (
 
 const commandTimeout = 2 * time.Minute
 
+// runCommand records how the target's command went, if it has one.
+func (a *Ambient) runCommand(ctx context.Context, argv []string, dir string) {
+	if len(argv) == 0 {
+		return
+	}
+	var err error
+	if a.Output, err = run(ctx, argv, dir); err != nil {
+		a.Failure = verdict.FindingOf(err)
+	}
+	if os.Geteuid() == 0 {
+		a.Note = "Since sandvet was root, the command got no variable but PATH and HOME. If it reads others, " +
+			"run `sandvet check` as their user."
+	}
+}
+
 // run returns what a command prints. Its errors hold neither its arguments nor its output, since either may be secret.
 func run(ctx context.Context, argv []string, dir string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)

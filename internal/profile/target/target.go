@@ -25,13 +25,30 @@ type Target struct {
 	Inputs    []verdict.Input
 	// Subjects has one for each workload, with every control and its waivers, and no decision yet.
 	Subjects []verdict.Subject
+	Ambient  *Ambient
 }
 
-// Read reads a target, and runs the controls on it with the class's ceilings. Waivers are judged as of now.
-func Read(ctx context.Context, declared profile.Target, profilePath string, class *spec.Class, now time.Time) *Target {
-	read := &Target{Target: declared}
-	read.Workloads, read.Inputs = workloadsOf(ctx, declared, profilePath)
+// Read reads a target, and runs the controls on it with the class's ceilings. Waivers are judged as of now. With no
+// Ambient, it uses this process's variables, and runs the target's command.
+func Read(
+	ctx context.Context, declared profile.Target, given *Ambient, profilePath string, class *spec.Class, now time.Time,
+) *Target {
+	read, dir := &Target{Target: declared, Ambient: given}, filepath.Dir(profilePath)
+	if given == nil {
+		read.Ambient = &Ambient{Set: map[string][]byte{}}
+		read.Ambient.runCommand(ctx, declared.Command, dir)
+		read.Workloads, read.Inputs = read.workloads(dir, read.Ambient.record)
+	} else {
+		var unknown bool
+		read.Workloads, read.Inputs = read.workloads(dir, given.replay(&unknown))
+		if unknown {
+			read.Workloads, read.Inputs = nil, []verdict.Input{read.failure(Changed())}
+		}
+	}
 	for _, workload := range read.Workloads {
+		if note := read.Ambient.Note; note != "" {
+			workload.Notes = append(workload.Notes, note)
+		}
 		subject := workload.Subject(class)
 		Waive(&subject, declared.Waivers, now)
 		read.Subjects = append(read.Subjects, subject)
@@ -39,38 +56,41 @@ func Read(ctx context.Context, declared profile.Target, profilePath string, clas
 	return read
 }
 
-func workloadsOf(ctx context.Context, target profile.Target, profilePath string) ([]*format.Workload, []verdict.Input) {
-	problem := func(err error) verdict.Input {
-		return verdict.Input{File: target.Source(), Problem: verdict.FindingOf(verdict.At(target.Position, err))}
+func (t *Target) failure(problem *verdict.Finding) verdict.Input {
+	placed := *problem
+	placed.Position = t.Position
+	return verdict.Input{File: t.Source(), Problem: &placed}
+}
+
+func (t *Target) workloads(dir string, lookUp func(string) (string, bool)) ([]*format.Workload, []verdict.Input) {
+	if t.Ambient.Failure != nil {
+		return nil, []verdict.Input{t.failure(t.Ambient.Failure)}
 	}
-	dir := filepath.Dir(profilePath)
-	request := formats.Request{Paths: from(dir, target.Files), Context: from(dir, target.Context), Merge: true}
-	if len(target.Command) > 0 {
-		output, err := run(ctx, target.Command, dir)
-		if err != nil {
-			return nil, []verdict.Input{problem(err)}
-		}
+	request := formats.Request{Paths: from(dir, t.Files), Context: from(dir, t.Context), Merge: true, LookupEnv: lookUp}
+	if len(t.Command) > 0 {
 		request.Paths = []string{"-"}
-		request.Stream = bytes.NewReader(output)
-		request.StreamName = "<" + target.Source() + ">"
+		request.Stream = bytes.NewReader(t.Ambient.Output)
+		request.StreamName = "<" + t.Source() + ">"
 	}
 	found := formats.Read(request)
 	var names []string
 	workloads := slices.DeleteFunc(found.Workloads, func(workload *format.Workload) bool {
 		names = append(names, workload.Name)
-		return target.Workload != "" && !workload.Is(target.Workload)
+		return t.Workload != "" && !workload.Is(t.Workload)
 	})
 	switch {
 	case len(workloads) > 0 || verdict.AnyProblem(found.Inputs):
 		return workloads, found.Inputs
 	case len(names) > 0:
-		return nil, append(found.Inputs,
-			problem(verdict.BadUsage(fmt.Sprintf("%s has no workload %q", target.Source(), target.Workload),
-				document.Suggest(target.Workload, names))))
+		return nil, append(found.Inputs, t.failure(&verdict.Finding{
+			Message: fmt.Sprintf("%s has no workload %q", t.Source(), t.Workload),
+			Fix:     document.Suggest(t.Workload, names),
+		}))
 	default:
-		return nil, append(found.Inputs,
-			problem(verdict.BadUsage("no workload was found in "+target.Source(),
-				"name an OCI, Docker, Compose or Kubernetes launch spec")))
+		return nil, append(found.Inputs, t.failure(&verdict.Finding{
+			Message: "no workload was found in " + t.Source(),
+			Fix:     "name an OCI, Docker, Compose or Kubernetes launch spec",
+		}))
 	}
 }
 

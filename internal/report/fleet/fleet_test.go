@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -51,7 +52,7 @@ func aged(age time.Duration) edit {
 func folderOf(t *testing.T, reports ...*report.Report) string {
 	dir := t.TempDir()
 	for i, r := range reports {
-		testkit.Check(r.Save(filepath.Join(dir, fmt.Sprint(i, ".json")), "json"))
+		testkit.Check(os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".json")), testkit.Must(json.Marshal(r)), 0o600))
 	}
 	return dir
 }

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io/fs"
 	"net/http/httptest"
 	"os"
@@ -71,7 +72,8 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	registry := httptest.NewServer(testkit.RegistryHandler())
 	defer registry.Close()
 	image := registry.Listener.Addr().String() + "/agent:1"
-	testkit.Push(image, testkit.Image(testkit.Layer(testkit.Entry{Name: "file"})))
+	content := testkit.Image(testkit.Layer(testkit.Entry{Name: "file"}))
+	testkit.Push(image, content)
 
 	p := liveProject(t, "image: "+image, "runtime: {path: runsc}")
 	p.copyOfGVisor()
@@ -80,8 +82,15 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 		must(os.MkdirAll(folder, 0o755))
 		must(os.Chown(folder, 65534, 65534))
 	}
-	p.write("workspace/sandvet.yaml", p.read("sandvet.yaml"))
-	must(os.Chown(p.path("workspace", "sandvet.yaml"), 65534, 65534))
+	// Each target holds only with the job's variables.
+	p.write("workspace/sandvet.yaml", p.read("sandvet.yaml")+
+		`    targets: [{file: compose.yaml}, {command: [sh, -c, 'cat "$JOBS_FILE"']}]`+"\n")
+	pinnedImage := image + "@" + testkit.Must(content.Digest()).String()
+	p.write("workspace/compose.yaml", strings.NewReplacer("512m", "${MEM:-8g}", "    environment", "#").
+		Replace(fmt.Sprintf(hardenedService, pinnedImage, "runsc")))
+	for _, file := range []string{"sandvet.yaml", "compose.yaml"} {
+		must(os.Chown(p.path("workspace", file), 65534, 65534))
+	}
 	asUser := func(sudoers string, args ...string) *exec.Cmd {
 		must(os.WriteFile(p.path("sudoers"),
 			[]byte("Defaults !fqdn, env_reset, secure_path=/usr/sbin:/usr/bin:/sbin:/bin\n"+sudoers), 0o440))
@@ -91,7 +100,8 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 			"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"), "HOME="+p.path("temp"), "GOCACHE="+buildCache,
 			"RUNNER_TEMP="+p.path("temp"),
 			"GITHUB_ACTION_PATH="+module.Source(), "GITHUB_OUTPUT="+p.path("temp", "output"),
-			"GITHUB_STEP_SUMMARY="+p.path("temp", "summary"), "INPUT_REPORT_DIR=reports")
+			"GITHUB_STEP_SUMMARY="+p.path("temp", "summary"), "INPUT_REPORT_DIR=reports",
+			"MEM=512m", "JOBS_FILE=compose.yaml")
 		return command
 	}
 	step := func(sudoers string) *exec.Cmd { return asUser(sudoers, sandvet, "action") }
@@ -107,7 +117,7 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	}
 	whole := asUser(mayUseSudo, "bash", "-eo", "pipefail", "-c", actionScript())
 	whole.Env = append(whole.Env, "INPUT_SIGNING_KEY="+p.read("key.pem"))
-	ran := p.finish(whole).expect(0, "pulling "+image, "task: admitted")
+	ran := p.finish(whole).expect(0, "pulling "+image, "task: admitted", "sandbox: passed")
 	assert.Check(t, strings.Contains(p.read("temp/seen"), "suite.test") &&
 		!strings.Contains(p.read("temp/seen")+ran.String()+p.read("temp/summary"), secret))
 	assert.Check(t, is.DeepEqual(filesIn(p.path("workspace", "reports")), []string{

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -206,6 +207,11 @@ func TestDocker(t *testing.T) {
 		verify("docker -H unix:///nonexistent run").expect(1, "may not be the one being tested")
 		verify("docker run --platform linux/386").expect(1, "may choose another image")
 		verify("docker -H unix://"+d.path("sock")+" run --platform linux/"+runtime.GOARCH).expect(0, "partial")
+
+		plain := p.env
+		p.env = append(slices.Clone(plain), "DOCKER_DEFAULT_PLATFORM=linux/386")
+		verify("docker run").expect(1, "DOCKER_DEFAULT_PLATFORM may choose")
+		p.env = plain
 
 		p.write("client/config.json",
 			`{"proxies": {"default": {"httpsProxy": "http://me:never-print-me@proxy.example"}}}`)
