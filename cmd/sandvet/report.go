@@ -64,7 +64,7 @@ func mergeCommand(shared *sharedFlags) *cobra.Command {
 	command.Flags().StringArrayVar(&expect, "expect", nil, "the `names` of the pools or hosts that must have reported")
 	command.Flags().DurationVar(&options.MaxAge, "max-age", time.Duration(spec.EvidenceExpiry),
 		"the greatest age of a report")
-	command.Flags().StringVar(&keyFile, "key", "", "take only reports that are signed for the public key in this `file`")
+	command.Flags().StringVar(&keyFile, "key", "", "take only reports signed for the public key in this `file`")
 	return command
 }
 

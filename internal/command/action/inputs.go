@@ -74,7 +74,8 @@ func (m mergeInputs) options(mode string, in inputs) (*fleet.Options, error) {
 	case err != nil:
 		return nil, verdict.BadUsage("the input max-age is not a length of time", "write one such as 36h")
 	case !isTruth(m.matchProfile):
-		return nil, verdict.BadUsage(fmt.Sprintf("the input match-profile is %q", m.matchProfile), "write true or false")
+		return nil, verdict.BadUsage(fmt.Sprintf("the input match-profile is %q", m.matchProfile),
+			"write true or false")
 	case mode != "merge" && (m.expect != "" || m.matchProfile == "true" || m.publicKey != ""):
 		return nil, verdict.BadUsage("expect, match-profile and public-key mean nothing to mode: "+mode,
 			"remove them, or use mode: merge")

@@ -79,7 +79,7 @@ func (e *Engine) connect(ctx context.Context) (*Daemon, error) {
 	if e.client.Context != "" {
 		return nil, verdict.HostCannot(
 			"the docker command uses the context "+e.client.Context+", and sandvet does not follow contexts",
-			"set DOCKER_HOST to that daemon's Unix socket, or run `docker context use default` and unset DOCKER_CONTEXT")
+			"set DOCKER_HOST to the Unix socket of that context's daemon, on this machine")
 	}
 	daemon, err := Connect(ctx)
 	if err == nil {

@@ -13,7 +13,7 @@ type Ambient struct {
 	// Set and Unset are the variables that the target's files asked for, and no others.
 	Set   map[string][]byte
 	Unset []string
-	// Output is what the target's command printed, unless there is a Failure. Note says how it was run, if that matters.
+	// Output is what the target's command printed, unless there is a Failure. Note says how it was run.
 	Output  []byte
 	Failure *verdict.Finding
 	Note    string

@@ -124,7 +124,9 @@ func TestAWaiverCannotBeHiddenOrMadeUp(t *testing.T) {
 	for _, p.Engine.Targets = range []bool{false, true} {
 		last := len(verified(p).Subjects) - 1
 		assert.Check(t, is.Equal(mergeWith(fleet.Options{}, "honest.json").Status, verdict.Waived))
-		edited(func(r *report.Report, _ *verdict.Subject) { r.Status, r.Subjects[last].Status = "admitted", "admitted" })
+		edited(func(r *report.Report, _ *verdict.Subject) {
+			r.Status, r.Subjects[last].Status = "admitted", "admitted"
+		})
 		requireRefused(t, fleet.Options{}, "says admitted")
 		edited(func(r *report.Report, _ *verdict.Subject) { r.Subjects[last].Waivers = nil })
 		requireRefused(t, fleet.Options{}, "no waiver")
