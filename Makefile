@@ -37,8 +37,8 @@ lint:
 live-tools:
 	.ci/setup runc gvisor packaged-gvisor docker podman debian-image workflow-tools test-runner
 
-test-soak: live-tools ## every sabotage under a whole verification, and 20 verifications on a busy host
-	FORMAT=testname .ci/live -tags live,soak -timeout 120m -run 'Soak|Sabotage' ./internal/test/e2e
+test-soak: live-tools ## every sabotage under a whole verification; verifications and launches on a busy host
+	FORMAT=testname .ci/live -tags live,soak -timeout 180m -run 'Soak|Sabotage' ./internal/test/e2e
 
 test-vm: live-tools ## cgroup v2, on a real kernel in qemu
 	.ci/setup vm

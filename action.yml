@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: verify runs the live fixtures on this runner; check runs only the controls and mutations; merge sums up the reports of many runners.
+    description: verify runs the live fixtures on this runner; check runs only the controls and mutations; audit checks the sandboxes that are running on it; merge sums up the reports of many runners.
     default: verify
   profile:
     description: The profile. sandvet.lock is read from beside it.
@@ -35,14 +35,14 @@ inputs:
     description: For mode merge, the greatest age of a report.
     default: 36h
   match-profile:
-    description: For mode merge, true holds every report to the profile and its lock, which must be checked out. Setting class does too.
+    description: For modes merge and audit, true holds every report or sandbox to the profile and its lock, which must be checked out. Setting class does too.
     default: "false"
   public-key:
     description: For mode merge, the path of a public key in PEM. Only reports that were signed with its private half can hold.
 
 outputs:
   status:
-    description: admitted or not-admitted; for mode check, passed or failed.
+    description: admitted or not-admitted; for modes check and audit, passed or failed.
     value: ${{ steps.sandvet.outputs.status }}
   failed:
     description: The IDs of the checks that did not hold, separated by commas; for mode merge, the pools or hosts.

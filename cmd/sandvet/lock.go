@@ -45,7 +45,7 @@ func lockCommand(shared *sharedFlags) *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVar(&options.Check, "check", false, "report drift, and write nothing")
 	flags.StringArrayVar(&options.Reports, "add-runtime", nil,
-		"only approve the build that this JSON `report` shows to be gVisor")
+		"only approve the build that this JSON `report` measured")
 	flags.BoolVar(&options.Prune, "prune", false, "remove the entries that the profile no longer names")
 	flags.StringVar(&options.Platform, "platform", image.HostPlatform, "a platform that each image must have")
 	flags.DurationVar(&options.Timeout, "timeout", image.DefaultResolveTimeout,

@@ -73,6 +73,9 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 	if err := s.clearReports(); err != nil {
 		return nil, err
 	}
+	if s.audits {
+		return s.audit(ctx)
+	}
 	handover, err := s.readAsThisUser(ctx)
 	if err != nil {
 		return nil, err

@@ -26,15 +26,17 @@ type inputs struct {
 	// key is nil unless the report is to be signed, and merge unless that is the mode.
 	key   *attest.Key
 	merge *fleet.Options
+	// matchProfile says that an audit or a merge is held to the profile.
+	audits, matchProfile bool
 }
 
-var modes = []string{"verify", "check", "merge"}
+var modes = []string{"verify", "check", "audit", "merge"}
 
 func readInputs(runner *Runner) (in inputs, err error) {
 	mode, full := cmp.Or(runner.GetInput("mode"), "verify"), strings.ToLower(runner.GetInput("full"))
 	in = inputs{suite: runner.GetInput("suite"), reportDir: runner.GetInput("report-dir"),
 		pool: runner.GetInput("pool"), Options: verify.Options{
-			Live: mode != "check", Full: full == "true",
+			Live: mode != "check" && mode != "audit", Full: full == "true",
 			Profile: cmp.Or(runner.GetInput("profile"), profile.DefaultPath),
 			Class:   runner.GetInput("class"), Engine: runner.GetInput("engine"), Image: runner.GetInput("image"),
 		}}
@@ -50,14 +52,17 @@ func readInputs(runner *Runner) (in inputs, err error) {
 	case mode != "verify" && (in.Image != "" || in.Full || in.key != nil || in.pool != ""):
 		return in, verdict.BadUsage("image, full, pool and signing-key mean nothing to mode: "+mode,
 			"remove them, or use mode: verify")
+	case mode == "audit" && in.suite != "":
+		return in, verdict.BadUsage("suite means nothing to mode: audit", "remove it")
 	}
+	in.audits, in.matchProfile = mode == "audit", merging.matchProfile == "true" || in.Class != ""
 	in.merge, err = merging.options(mode, in)
 	return in, err
 }
 
 func isTruth(text string) bool { return text == "" || text == "true" || text == "false" }
 
-// mergeInputs are those that only mode: merge takes.
+// mergeInputs are those that are for mode: merge.
 type mergeInputs struct{ expect, maxAge, matchProfile, publicKey string }
 
 func readMergeInputs(runner *Runner) mergeInputs {
@@ -76,7 +81,7 @@ func (m mergeInputs) options(mode string, in inputs) (*fleet.Options, error) {
 	case !isTruth(m.matchProfile):
 		return nil, verdict.BadUsage(fmt.Sprintf("the input match-profile is %q", m.matchProfile),
 			"write true or false")
-	case mode != "merge" && (m.expect != "" || m.matchProfile == "true" || m.publicKey != ""):
+	case mode != "merge" && (m.expect != "" || m.matchProfile == "true" && !in.audits || m.publicKey != ""):
 		return nil, verdict.BadUsage("expect, match-profile and public-key mean nothing to mode: "+mode,
 			"remove them, or use mode: merge")
 	case mode != "merge":
@@ -88,7 +93,7 @@ func (m mergeInputs) options(mode string, in inputs) (*fleet.Options, error) {
 	options := &fleet.Options{Paths: []string{in.reportDir}, Expect: m.expect, MaxAge: maxAge}
 	// The input profile has a default, so it cannot say whether one was meant. Going by whether the file is there would
 	// let a forgotten checkout turn the comparison off.
-	if m.matchProfile == "true" || in.Class != "" {
+	if in.matchProfile {
 		if _, err := os.Stat(in.Profile); errors.Is(err, fs.ErrNotExist) {
 			return nil, verdict.BadUsage("there is no profile "+in.Profile+" to hold the reports to",
 				"add actions/checkout before this step, or name it with the input profile")

@@ -110,10 +110,9 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 		return argv, nil
 	}
 
-	if output, err := exec.CommandContext(ctx, "sudo", "-n", "true").CombinedOutput(); err != nil {
-		return nil, verdict.HostCannot("starting sandboxes needs root, and `sudo -n` failed: "+
-			cmp.Or(strings.TrimSpace(string(output)), err.Error()),
-			"give the runner's user sudo with no password, or use mode: check")
+	elevate, err := s.sudo(ctx)
+	if err != nil {
+		return nil, err
 	}
 	// sudo would hide this user's registry credentials, and must not run their helpers as root.
 	options := s.Options
@@ -121,12 +120,21 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 	if err := verify.Pull(ctx, options, s.scratch); err != nil {
 		return nil, err
 	}
-	elevate := []string{
+	return slices.Concat(elevate, argv, []string{"-sandvet.pulled=" + s.scratch}), nil
+}
+
+// sudo returns the start of a command line that runs the rest as root.
+func (s *step) sudo(ctx context.Context) ([]string, error) {
+	if output, err := exec.CommandContext(ctx, "sudo", "-n", "true").CombinedOutput(); err != nil {
+		return nil, verdict.HostCannot("this mode needs root, and `sudo -n` failed: "+
+			cmp.Or(strings.TrimSpace(string(output)), err.Error()),
+			"give the runner's user sudo with no password, or use mode: check")
+	}
+	return []string{
 		"sudo", "-n", "env", "PATH=" + s.runner.Getenv("PATH"), guest.Variable + "=" + guest.Given(),
 		"SANDVET_STATE=" + s.runner.Getenv("SANDVET_STATE"),
 		"DOCKER_HOST=" + s.runner.Getenv("DOCKER_HOST"), "DOCKER_API_VERSION=" + s.runner.Getenv("DOCKER_API_VERSION"),
-	}
-	return slices.Concat(elevate, argv, []string{"-sandvet.pulled=" + s.scratch}), nil
+	}, nil
 }
 
 // build uses a workspace of its own, so that nothing is written to the user's checkout.

@@ -37,7 +37,8 @@ func Run(ctx context.Context, options Options) (*report.Report, error) {
 	}
 	defer asked.Close()
 	if options.Profile != "" || options.Class != "" {
-		if request.Class, _, err = verify.Render(cmp.Or(options.Profile, profile.DefaultPath), options.Class); err != nil {
+		request.Class, _, err = verify.Render(cmp.Or(options.Profile, profile.DefaultPath), options.Class)
+		if err != nil {
 			return nil, err
 		}
 		policy = request.Class.Policy

@@ -17,9 +17,12 @@ type measured struct {
 	runtime    string
 	build      spec.Build
 	boundaries []verdict.Fixture
+	// heldBack says that the lock is what kept it from being tried.
+	heldBack bool
 }
 
-// approveReported approves a build only on fresh evidence that it is gVisor.
+// approveReported takes a fresh report in which the build was shown to be gVisor, or was not let try. A build that the
+// lock does not approve is never started, so that is all that a runner's first report can say of it.
 func (r *Result) approveReported(path string, classes []*profile.Class) error {
 	read, err := report.Load(path)
 	if err != nil {
@@ -39,13 +42,16 @@ func (r *Result) approveReported(path string, classes []*profile.Class) error {
 			return refuse("this report shows that its runtime is not gVisor",
 				"install gVisor on that host, and use a new report")
 		}
-		if !each.has(verdict.Enforced) && !each.build.In(r.lock.Runtimes[each.runtime]) {
+		whose, isShown := "the build in "+path, each.has(verdict.Enforced)
+		if !isShown && (!each.heldBack || !each.has(verdict.NotRun) || each.has(verdict.Inconclusive)) {
 			return refuse(
 				fmt.Sprintf("this report does not show that %s is gVisor: %s", each.runtime, each.whyNotShown()),
 				"fix what else the report names, run `sudo sandvet verify --format json` on that host, "+
 					"and use the new report")
+		} else if !isShown {
+			whose += ", which the next `sandvet verify` there has yet to show to be gVisor"
 		}
-		if err := r.approve(each.runtime, each.build, "the build in "+path); err != nil {
+		if err := r.approve(each.runtime, each.build, whose); err != nil {
 			return refuse("a file of the runtime lacks a valid digest", "use the report as it was written")
 		}
 	}
@@ -64,6 +70,7 @@ func buildsIn(read *report.Report, classes []*profile.Class) (builds []*measured
 		if i < 0 {
 			i, builds = len(builds), append(builds, &measured{runtime: runtime, build: subject.Runtime.Files})
 		}
+		builds[i].heldBack = builds[i].heldBack || slices.ContainsFunc(subject.Controls, lacksApproval)
 		for _, fixture := range subject.Fixtures {
 			if fixture.ID == verdict.BindingFixture {
 				builds[i].boundaries = append(builds[i].boundaries, fixture)
@@ -71,6 +78,12 @@ func buildsIn(read *report.Report, classes []*profile.Class) (builds []*measured
 		}
 	}
 	return builds
+}
+
+func lacksApproval(control verdict.Control) bool {
+	return control.ID == verdict.BindingControl && slices.ContainsFunc(control.Findings, func(f verdict.Finding) bool {
+		return f.Rule == verdict.RuleUnapproved || f.Rule == verdict.RuleUnpinned
+	})
 }
 
 // runtimeOf returns the profile's name for a subject's runtime, or nothing. A workload goes by its class, since its

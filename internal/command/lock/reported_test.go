@@ -47,8 +47,7 @@ func TestARunnersBuildGetsIntoTheLock(t *testing.T) {
 			subject := result.Subjects[0]
 			assert.Check(t, result.Exit == verdict.ExitFailed && subject.Denial == verdict.BindingUnverified)
 			assert.Check(t, is.DeepEqual(result.Failed(), []string{"runtime"}))
-			assert.Check(t, is.Equal(subject.Fixtures[0].Verdict, verdict.Enforced))
-			assert.Check(t, is.Len(p.Engine.Started(), 2), "only the two runs of kernel-boundary")
+			assert.Check(t, is.Len(p.Engine.Started(), 0), "a build that is not approved was started")
 			assert.Check(t, is.Equal(p.Receipts(), ""))
 			assert.Check(t, result.Lock == nil)
 
@@ -61,7 +60,7 @@ func TestARunnersBuildGetsIntoTheLock(t *testing.T) {
 	}
 }
 
-func TestABuildIsShownThroughATargetToo(t *testing.T) {
+func TestABuildComesThroughATargetToo(t *testing.T) {
 	p := upgraded(t, "targets: [{file: compose.yaml}]")
 	class, _, err := verify.Render("sandvet.yaml", "")
 	assert.NilError(t, err)
@@ -69,22 +68,14 @@ func TestABuildIsShownThroughATargetToo(t *testing.T) {
 	p.Engine.Targets = true
 	result := p.Verify()
 	assert.Assert(t, is.Len(result.Subjects, 2))
-	assert.Check(t, result.Status == verdict.NotAdmitted && len(p.Engine.Started()) == 2)
+	assert.Check(t, result.Status == verdict.NotAdmitted && len(p.Engine.Started()) == 0)
 	// A daemon has its own path for the runtime.
 	result.Subjects[0].Runtime = &verdict.Runtime{Path: "/opt/runsc", Files: result.Subjects[1].Runtime.Files}
 	assert.NilError(t, addRuntime(t, result))
 	assert.Check(t, is.Len(testkit.Must(lockfile.Load("sandvet.lock")).Runtimes["runsc"], 2))
 }
 
-func TestAnUnapprovedBuildIsNotTriedBesideAnotherFault(t *testing.T) {
-	for _, fault := range []string{"rootfs: writable", "runtime: {flags: [--ignore-cgroups]}"} {
-		p := upgraded(t, fault)
-		assert.Check(t, is.ErrorContains(addRuntime(t, p.Verify()), "kernel-boundary"))
-		assert.Check(t, is.Len(p.Engine.Started(), 0))
-	}
-}
-
-func TestOnlyAFreshEnforcedBoundaryApprovesABuild(t *testing.T) {
+func TestAStaleOrDoubtfulReportApprovesNoBuild(t *testing.T) {
 	boundary := func(is verdict.Verdict) func(*report.Report) {
 		return func(r *report.Report) { r.Subjects[0].Fixtures[0].Verdict = is }
 	}
@@ -95,7 +86,9 @@ func TestOnlyAFreshEnforcedBoundaryApprovesABuild(t *testing.T) {
 	}{
 		"an impostor":  {boundary(verdict.NoEffect), "not gVisor"},
 		"inconclusive": {boundary(verdict.Inconclusive), "kernel-boundary is inconclusive"},
-		"never ran":    {boundary(verdict.NotRun), "kernel-boundary is not-run"},
+		"not run though the lock was no obstacle": {
+			func(r *report.Report) { r.Subjects[0].Control("runtime").Findings = nil }, "kernel-boundary is not-run",
+		},
 		"deleted": {
 			func(r *report.Report) { r.Subjects[0].Fixtures = slices.Delete(r.Subjects[0].Fixtures, 0, 1) },
 			"kernel-boundary is missing",

@@ -32,10 +32,8 @@ type Class struct {
 	source   *image.Source
 	runtime  *runtimes.Installed
 	// unpinned is true if the image or the runtime was resolved just now, and not by the lock.
-	unpinned bool
-	// unapproved is true if the controls object to nothing but this host's build of the runtime.
-	unapproved bool
-	launchers  []*launcher
+	unpinned  bool
+	launchers []*launcher
 	// bindings are those of the launcher that can earn a receipt, from before its first fixture.
 	bindings receipt.Bindings
 

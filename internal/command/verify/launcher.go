@@ -28,7 +28,7 @@ type launcher struct {
 func newLauncher(c *Class, candidate engine.Candidate) (*launcher, error) {
 	l := &launcher{Candidate: candidate, class: c, results: map[string]verdict.Fixture{}}
 	l.Subject.Engine = c.session.engine.Name()
-	passes := l.PassesStatically() && (len(c.subject.FailedControls()) == 0 || c.unapproved)
+	passes := l.PassesStatically() && len(c.subject.FailedControls()) == 0
 	if l.Launcher == nil || !passes || l.Subject.HostProblem != nil || c.subject.HostProblem != nil {
 		return l, nil
 	}
@@ -163,8 +163,6 @@ func (l *launcher) obstacle(ctx context.Context, fixture fixtures.Fixture) (verd
 		return verdict.SkipBlocked, "what fails a control is never launched"
 	case fixture.ID == verdict.BindingFixture:
 		return "", ""
-	case l.class.unapproved:
-		return verdict.SkipBlocked, "the lock does not approve this build of the runtime"
 	case binding.Skipped == verdict.SkipHost:
 		return verdict.SkipHost, "the host lacks something that fixtures need"
 	case binding.Verdict != verdict.Enforced:

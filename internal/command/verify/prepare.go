@@ -130,13 +130,11 @@ func (c *Class) measureRuntime() {
 // setUpLaunchers asks the engine how it launches the class.
 func (c *Class) setUpLaunchers(ctx context.Context) error {
 	s := c.session
-	told := &engine.Class{
+	candidates, err := s.engine.Launchers(ctx, &engine.Class{
 		Policy: c.Policy, Spec: c.Spec, Subject: c.subject, Targets: c.Targets,
 		Began: s.began, PullTimeout: s.options.Timeout, Progress: func(line string) { s.say("%s", line) },
 		OpenHost: s.openHost, Unpack: c.unpack,
-	}
-	c.supposeApproved(told)
-	candidates, err := s.engine.Launchers(ctx, told)
+	})
 	if err != nil {
 		return err
 	}
@@ -150,7 +148,6 @@ func (c *Class) setUpLaunchers(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		made.restoreObjection()
 		c.launchers = append(c.launchers, made)
 		if made.earnsReceipt() && made.lab != nil {
 			c.bindings = made.bind(c.runtime)

@@ -30,7 +30,7 @@ func TestEachClassHasItsOwnReceipt(t *testing.T) {
 	assert.Check(t, is.Equal(issued.Bindings["engine"], fake.Name))
 
 	p.Engine.Tamper = func(launch *spec.Spec, path engine.Path) {
-		if len(launch.Process().Env) > 0 {
+		if slices.Contains(launch.Process().Env, "WEAK=x") {
 			writableRoot(launch, path)
 		}
 	}

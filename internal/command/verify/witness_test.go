@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -76,7 +75,8 @@ func TestASecondTryErasesNothing(t *testing.T) {
 		var looks atomic.Int64
 		p.Engine.Unpinned = func() bool { return looks.Add(1) <= 2 }
 		got := fixture(p.Verify().Subjects[0], verdict.BindingFixture)
-		assert.Check(t, got.Verdict == verdict.NoEffect && strings.Contains(got.Message, "not a pinned file"), "%+v", got)
+		assert.Check(t, is.Equal(got.Verdict, verdict.NoEffect))
+		assert.Check(t, is.Contains(got.Message, "not a pinned file"))
 	})
 	t.Run("what a probe did before its sandbox died", func(t *testing.T) {
 		p := onfake.New(t)

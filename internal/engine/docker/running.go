@@ -107,10 +107,12 @@ func (c *candidate) auditRunning(ctx context.Context) error {
 		Class: c.class.Policy, Listed: listed, OnlyListed: true, Cgroups: cgroups, Digests: runtimes.NewDigests(nil),
 	})
 	if len(audited) == 0 {
-		c.Subject.Notes = append(c.Subject.Notes, "This container is not running here, so only a fresh copy was tested.")
+		c.Subject.Notes = append(c.Subject.Notes,
+			"This container is not running here, so only a fresh copy was tested.")
 		return nil
 	}
-	c.Subject.Notes = append(c.Subject.Notes, "The running container was audited, and the fixtures ran in a fresh copy.")
+	c.Subject.Notes = append(c.Subject.Notes,
+		"The running container was audited, and the fixtures ran in a fresh copy.")
 	for _, each := range c.objections(audited[0]) {
 		each.Message, each.Position = "as it is running now, "+each.Message, c.Subject.Position
 		c.Subject.Control(each.Control).Add(each.Finding)

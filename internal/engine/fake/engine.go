@@ -34,7 +34,7 @@ type Engine struct {
 	Tamper func(launch *spec.Spec, path engine.Path)
 	// Impostor makes every task a process of the host.
 	Impostor bool
-	// Unpinned is asked at each look at a sandbox's programs. DiesLate is asked at each task's end, and spoils its status.
+	// Unpinned is asked at each look at a sandbox's programs. DiesLate, asked at each task's end, fails it.
 	Unpinned, DiesLate func() bool
 	// FailCreate, FailRead and FailDestroy, if set, are asked about each sandbox.
 	FailCreate, FailRead, FailDestroy func(args []string) error

@@ -79,7 +79,8 @@ func (d *Declared) sourceDifferences(r *Reading) []string {
 			filled = append(filled, destination)
 		}
 	}
-	return slices.Concat(listing("the gofer serves something that sandvet did not make, or with another size, on", swapped),
+	return slices.Concat(
+		listing("the gofer serves something that sandvet did not make, or with another size, on", swapped),
 		listing("before the task, something has put files in, or taken them from", filled))
 }
 

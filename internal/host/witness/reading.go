@@ -52,7 +52,8 @@ func (s *Sandbox) read(recordOf func(sandbox process) (Record, error)) *Reading 
 		return r
 	}
 	r.Flags, r.Lapses = flagsOf(append(processes, r.sandbox)), s.lapsesOf(processes)
-	if r.Network = s.NetworkMismatch(); errors.Is(r.Network, errNetworkUnread) {
+	r.Network = s.NetworkMismatch()
+	if errors.Is(r.Network, errNetworkUnread) {
 		r.Network, r.Unread = nil, r.Network
 	}
 

@@ -99,7 +99,8 @@ func (r *Reading) lessStarter() specs.Spec {
 	}
 	if hooks := config.Hooks; hooks != nil {
 		for _, list := range []*[]specs.Hook{&hooks.Prestart, &hooks.CreateRuntime} { //nolint:staticcheck // Docker's
-			if *list = slices.DeleteFunc(*list, r.isDockersHook); len(*list) == 0 {
+			*list = slices.DeleteFunc(*list, r.isDockersHook)
+			if len(*list) == 0 {
 				*list = nil
 			}
 		}

@@ -46,7 +46,9 @@ func isAlone(t testing.TB, flags ...string) bool {
 	output, err := command.CombinedOutput()
 	assert.Assert(t, err == nil && strings.Contains(string(output), t.Name()), "%v\n%s", err, output)
 	assert.Assert(t, !strings.Contains(string(output), "--- SKIP"), "%s", output)
-	t.Logf("%s", output)
+	if _, isBenchmark := t.(*testing.B); isBenchmark {
+		fmt.Printf("%s", output) // a benchmark's log is cut short
+	}
 	return false
 }
 
@@ -89,7 +91,8 @@ func (b *bare) start(id, build string, flags []string, edit func(*specs.Spec), b
 	runtime := fmt.Sprintf("%s --root /run/%s --network=none %s", runsc(build), b.parent, strings.Join(flags, " "))
 	// A mount that the script makes goes with its own mount table.
 	b.finish(b.command("unshare", "--mount", "sh", "-ec", fmt.Sprintf(`cd %[1]s; %[3]s
-		%[2]s create --bundle "$PWD" %[1]s </dev/null >log 2>&1 && %[2]s start %[1]s </dev/null >>log 2>&1 || ! cat log`,
+		%[2]s create --bundle "$PWD" %[1]s </dev/null >log 2>&1 &&
+		%[2]s start %[1]s </dev/null >>log 2>&1 || ! cat log`,
 		id, runtime, before))).expect(0)
 	stop = sync.OnceFunc(func() { b.finish(b.command("sh", "-c", runtime+" delete --force "+id)).expect(0) })
 	b.t.Cleanup(stop)
@@ -135,6 +138,7 @@ func TestAuditOfBareRunsc(t *testing.T) {
 	}
 	b := newBare(t)
 	b.sandvet("audit").expect(2, "no gVisor sandbox is running")
+	b.action("MODE=audit").expect(2, "::error ", "no gVisor sandbox is running")
 	b.write("host/canary", "a canary")
 	applied := []string{"--oci-seccomp"}
 	b.start("good", pinned, nil, nil, "")
@@ -180,7 +184,7 @@ func TestAuditOfBareRunsc(t *testing.T) {
 	asNobody := b.command(sandvet, "audit")
 	asNobody.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	b.finish(asNobody).expect(3, "run it with sudo")
-	b.action("MODE=audit").expect(1, "::error ", "a host mount on /a/b/c")
+	b.action("MODE=audit", "CLASS=task").expect(1, "::error ", "a host mount on /a/b/c", "above the class's")
 	assert.Check(t, is.Contains(b.read("temp/output"), "\nfailed\n"))
 }
 

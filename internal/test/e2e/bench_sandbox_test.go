@@ -23,8 +23,8 @@ import (
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
-// bare is runsc by itself, with the config that `runsc spec` writes, on a root that has only the guest.
-func (p *project) bare() side {
+// bareRun is runsc by itself, with the config that `runsc spec` writes, on a root that has only the guest.
+func (p *project) bareRun() side {
 	p.write("bundle/rootfs/guest", string(testkit.Must(os.ReadFile(sandvet+"-guest"))))
 	p.finish(p.command(runsc(pinned), "spec", "--bundle", "bundle", "--", "/guest", fingerprint.Command)).expect(0)
 	// Like the launcher, this starts it in namespaces of its own, which take away the mount that it keeps in its root.
@@ -34,14 +34,30 @@ func (p *project) bare() side {
 
 func BenchmarkVerify(b *testing.B) {
 	p := liveProject(b, debian(), runtimeOf(pinned), threads).admitted()
-	compare(b, 3, p.timed("sandvet", sandvet, "verify"), p.bare())
+	compare(b, 3, p.timed("sandvet", sandvet, "verify"), p.bareRun())
 }
 
 func BenchmarkRun(b *testing.B) {
 	d, p := startDaemon(b), liveProject(b, runtimeOf(pinned)).admitted()
 	docker := d.timed("docker", tool("docker", "docker"), "run", "--rm", "--network=none", "--runtime=runsc",
 		d.push("bench", v1.Config{}), "/guest", fingerprint.Command)
-	compare(b, 21, p.timed("sandvet", sandvet, "run", "task", "--", "/guest", fingerprint.Command), p.bare(), docker)
+	compare(b, 21, p.timed("sandvet", sandvet, "run", "task", "--", "/guest", fingerprint.Command), p.bareRun(), docker)
+}
+
+// Each audit hashes the runtime again, so one of a single sandbox is there to show how much of the time that is.
+func BenchmarkAudit(b *testing.B) {
+	if !isAlone(b, "-test.run=^$", "-test.bench=^BenchmarkAudit$", "-test.benchtime=1x") {
+		return
+	}
+	host, started := newBare(b), 0
+	for _, sandboxes := range []int{1, 100} {
+		for ; started < sandboxes; started++ {
+			host.start(fmt.Sprint("s", started), pinned, nil, nil, "")
+		}
+		faults, _ := host.audit()
+		assert.Equal(b, len(faults), sandboxes)
+		b.Run(fmt.Sprint(sandboxes), func(b *testing.B) { compare(b, 5, host.timed("audit", sandvet, "audit")) })
+	}
 }
 
 // served starts a task that runs each line that it is sent as a command, and answers with its status.

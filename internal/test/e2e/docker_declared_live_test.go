@@ -20,7 +20,8 @@ import (
 func testDockerAsDeclared(t *testing.T, d *daemon, image string) {
 	p := d.service(t, image, "edits", pinned)
 	p.write("seccomp.json", string(testkit.Must(json.Marshal(moby.DefaultProfile()))))
-	p.edit("compose.yaml", "[no-new-privileges]", "[no-new-privileges, seccomp=seccomp.json]\n    ulimits: {nofile: 999}")
+	p.edit("compose.yaml", "[no-new-privileges]",
+		"[no-new-privileges, seccomp=seccomp.json]\n    ulimits: {nofile: 999}")
 	replace := func(old, replacement string) string {
 		return "grep -qF '" + old + "' config.json; sed -i 's|" + strings.ReplaceAll(old, "[", `\[`) + "|" +
 			replacement + "|' config.json"
@@ -39,7 +40,7 @@ func testDockerAsDeclared(t *testing.T, d *daemon, image string) {
 			"runs as 4243:4343":         replace(`"uid":4242`, `"uid":4243`),
 			"also allows syslog":        replace(`"names":["accept",`, `"names":["syslog","accept",`),
 			"the size of /tmp":          replace(`size=32m`, `size=33m`),
-			"does not check ioPriority": replace(`"cwd":`, `"ioPriority":{"class":"IOPRIO_CLASS_RT","priority":0},"cwd":`),
+			"does not check ioPriority": replace(`"cwd":`, `"ioPriority":{"class":"IOPRIO_CLASS_RT"},"cwd":`),
 		},
 	} {
 		var lines []string

@@ -71,9 +71,9 @@ func TestDriftAndSignedEvidence(t *testing.T) {
 	p.sandvet("report", "diff", "reports/first.json", "second.json").expect(1, "task: image", "task: control runtime")
 	p.sandvet("report", "verify", "--key", "key.pub", "report.intoto.json").expect(1, "says not-admitted")
 
-	// The build that the lock does not approve was shown to be gVisor, and nothing else ran on it.
+	// The build that the lock does not approve was never started.
 	second := ran.report()
-	assert.Check(t, is.Equal(fixture(second, "write-root").Verdict, verdict.NotRun))
+	assert.Check(t, is.Equal(fixture(second, verdict.BindingFixture).Verdict, verdict.NotRun))
 	p.sandvet("lock", "--add-runtime", "second.json").expect(0, "added", "approved builds: 2")
 }
 

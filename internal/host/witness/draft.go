@@ -1,0 +1,217 @@
+package witness
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/oci"
+	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// runningDraft is the launch spec of a container that is running.
+type runningDraft struct {
+	*format.Draft
+	reading *Reading
+	class   *spec.Class
+	known   Known
+}
+
+func (r *Reading) draft(name string, class *spec.Class, known Known) *format.Draft {
+	d := runningDraft{format.NewDraft(name, Position(name)), r, class, known}
+	d.OCI, d.Fallback = r.lessStarter(), spec.FallbackRefuse
+	d.Elsewhere("supervision", "the host cannot see a deadline, nor a budget for output or artifacts", "/supervision")
+	for _, step := range []func(){d.runtime, d.image, d.capabilities, d.limits, d.network, d.variables} {
+		step()
+	}
+	data, _ := json.Marshal(d.OCI) // plain data
+	root, _ := document.FromJSON(data)
+	oci.Remark(d.Draft, root)
+	d.otherFields(root)
+	for _, lapse := range r.Lapses {
+		d.fail(lapse.Control+"/"+lapse.Rule, lapse.Message, fixStarter)
+	}
+	if r.Unread != nil {
+		d.Remark(verdict.NotShown, "runtime/unread", d.Home, Answer{Unread: r.Unread}.Problem()).Fix = fixUnread
+	}
+	return d.Draft
+}
+
+const fixStarter = "check the runtime's wrapper, and whatever else acts on this host's sandboxes"
+
+func (d runningDraft) fail(check, message, fix string) {
+	d.Remark(verdict.Fail, check, d.Home, message).Fix = fix
+}
+
+func (d runningDraft) runtime() {
+	d.Runtime = spec.Runtime{Path: ByHand, Flags: slices.DeleteFunc(slices.Clone(d.reading.Flags), isPlumbing)}
+	if _, given := d.Runtime.Flag("oci-seccomp"); given < 0 && d.known.AppliesSeccomp {
+		d.Suppress("seccomp", "not-applied")
+	}
+	if d.class == nil {
+		return
+	}
+	var unpinned error
+	for _, build := range d.class.Runtime.Builds {
+		unpinned = d.reading.unpinnedIn(build)
+		if unpinned == nil {
+			return
+		}
+	}
+	const fix = "if you trust that build, approve it with `sandvet lock`, and start the container again"
+	if unpinned == nil {
+		d.Remark(verdict.NotShown, "runtime/"+verdict.RuleUnpinned, d.Home, "no build is approved").Fix = fix
+	} else {
+		d.fail("runtime/"+verdict.RuleUnapproved, unpinned.Error(), fix)
+	}
+}
+
+func (r *Reading) unpinnedIn(build spec.Build) error {
+	for _, each := range r.programs {
+		if _, err := each.nameIn(build); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d runningDraft) image() {
+	d.Image = cmp.Or(d.known.Image, d.OCI.Annotations[criPrefix+"image-name"])
+	if d.Image == "" {
+		message := "the host does not record which image this is"
+		if d.reading.Starter() == ByDocker {
+			message += "; --engine docker asks the daemon"
+		}
+		d.Elsewhere("image", message, "/image")
+	}
+	if !oci.IsHostsOwnFolder(d.OCI.Root.Path) {
+		d.Suppress("image", "foreign-root")
+	}
+	added := slices.DeleteFunc(d.reading.changedSince(nil), func(path string) bool {
+		return slices.Contains(startersEdits[d.reading.Starter()], path)
+	})
+	for _, message := range listing("the image has been changed at", added) {
+		d.fail("image/changed", message, fixStarter)
+	}
+}
+
+// capabilities gives one finding for the five sets, which an engine fills alike.
+func (d runningDraft) capabilities() {
+	sets := cmp.Or(d.OCI.Process.Capabilities, &specs.LinuxCapabilities{})
+	held := slices.Concat(sets.Bounding, sets.Effective, sets.Inheritable, sets.Permitted, sets.Ambient)
+	if len(held) == 0 {
+		return
+	}
+	remark := d.Remark(verdict.Fail, "capabilities/granted", d.Home,
+		listing("the task has capabilities", slices.Compact(slices.Sorted(slices.Values(held))))[0])
+	remark.Replaces = []string{"granted"}
+	remark.Fix = "drop them all, as `--cap-drop=ALL` does, and add none"
+}
+
+// limits puts the kernel's in place of the ones that were asked for.
+func (d runningDraft) limits() {
+	asked, has := *d.Resources(), d.reading.Limits
+	d.OCI.Linux.CgroupsPath, d.OCI.Linux.Resources = "", &specs.LinuxResources{Devices: asked.Devices}
+	resources := d.OCI.Linux.Resources
+	lost := func(control string, wasAsked bool) {
+		if wasAsked {
+			remark := d.Remark(verdict.Fail, control+"/lost", d.Home,
+				"its spec has a "+control+" limit, and no cgroup of its own holds it to one")
+			remark.Replaces = []string{"unbounded"}
+			remark.Fix = "give it a cgroup that does not exist yet, with no --ignore-cgroups; " +
+				"under systemd's driver, runsc needs --systemd-cgroup"
+		}
+	}
+	isSet := func(limit *int64) bool { return limit != nil && *limit > 0 }
+	if QuotaOf(has) == cgroup.Unknown {
+		lost("cpu", asked.CPU != nil && isSet(asked.CPU.Quota))
+	} else {
+		resources.CPU = &specs.LinuxCPU{
+			Quota: &has.Quota, Period: new(uint64(has.Period)), Burst: new(uint64(has.Burst)),
+		}
+	}
+	if has.Memory == cgroup.Unknown {
+		lost("memory", asked.Memory != nil && isSet(asked.Memory.Limit))
+	} else {
+		resources.Memory = &specs.LinuxMemory{Limit: &has.Memory}
+		if has.Swap != cgroup.Unknown {
+			resources.Memory.Swap = new(has.Memory + has.Swap)
+		}
+	}
+	if has.Pids == cgroup.Unknown {
+		lost("pids", asked.Pids != nil && isSet(asked.Pids.Limit))
+	} else {
+		resources.Pids = &specs.LinuxPids{Limit: &has.Pids}
+	}
+}
+
+func (d runningDraft) network() {
+	if problem := d.reading.Network; problem != nil {
+		d.Remark(verdict.Fail, "network/attached", d.Home, problem.Error()).Fix = map[string]string{
+			format.OCI: "give it a new network namespace, and connect nothing to that",
+		}[d.reading.wording()]
+	}
+	if !d.reading.brokered {
+		return
+	}
+	if d.class != nil && d.class.Egress == nil {
+		d.fail("network/undeclared", "it has sandvet's broker, and the class has no network",
+			"audit it with its own class")
+	}
+	d.SuppressWithNote("network", "its one link leads to sandvet's broker, whose list the host cannot see")
+}
+
+// variables leaves the class's own, and those of unknown origin, for the control.
+func (d runningDraft) variables() {
+	for i, entry := range d.OCI.Process.Env {
+		field := fmt.Sprint("/oci/process/env/", i)
+		name, value, _ := strings.Cut(entry, "=")
+		isStarters := entry == "container=podman" ||
+			d.reading.brokered && slices.Contains((&spec.Spec{Egress: &spec.Egress{}}).Environment(nil), entry)
+		switch {
+		case isStarters || slices.Contains(d.known.ImageEnv, entry):
+			d.Suppress("secrets", field)
+			d.Suppress("sockets", field)
+		case d.class == nil || d.known.Image != "" || format.IsImageDefault(entry) || control.LooksLikeCredential(name):
+		case d.class.Env[name] != value:
+			remark := d.Remark(verdict.NotShown, "secrets/undeclared", d.Home,
+				"the class does not declare "+nameOf(entry)+" with this value, and the image may or may not set it")
+			remark.Replaces = []string{field}
+			remark.Fix = "add it under env in the profile; for Docker, --engine docker asks what the image sets"
+		}
+	}
+}
+
+// understood lists, for each section of a spec, the fields that a control reads, and those that give a task nothing.
+var understood = map[string][]string{
+	"": strings.Fields("ociVersion process root hostname domainname mounts hooks annotations linux"),
+	"process": strings.Fields(`terminal consoleSize user args env cwd capabilities rlimits noNewPrivileges
+		apparmorProfile oomScoreAdj`),
+	"linux": strings.Fields(`uidMappings gidMappings sysctl resources cgroupsPath namespaces devices netDevices seccomp
+		rootfsPropagation maskedPaths readonlyPaths mountLabel`),
+}
+
+// otherFields keeps a field that nobody thought of from passing.
+func (d runningDraft) otherFields(root *document.Node) {
+	others := slices.Clone(d.reading.Unknown)
+	for _, section := range slices.Sorted(maps.Keys(understood)) {
+		for _, entry := range root.Get(strings.Fields(section)...).Fields() {
+			if !slices.Contains(understood[section], entry.Key.Text) && !entry.Value.IsZero() {
+				others = append(others, entry.Key.Text)
+			}
+		}
+	}
+	for _, field := range others {
+		d.Unmodelled("capabilities", field, d.Home).Fix = "start it without that"
+	}
+}
