@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -96,13 +95,8 @@ func (d *Declared) streamDifferences(r *Reading) []string {
 	if r.Status != created || r.Unread != nil {
 		return nil // a task may close its own
 	}
-	descriptors, _ := filepath.Glob(r.sandbox.folder + "/fd/*") // the pattern is valid
-	var open []fs.FileInfo
-	for _, descriptor := range descriptors {
-		if info, err := os.Stat(descriptor); err == nil {
-			open = append(open, info)
-		}
-	}
+	// A sandbox that is still booting moves each to another number, once. One look can fall in between, and two cannot.
+	open := append(openFiles(r.sandbox.folder), openFiles(r.sandbox.folder)...)
 	var lost []string
 	for i, stream := range d.Streams {
 		if !slices.ContainsFunc(open, func(file fs.FileInfo) bool { return os.SameFile(file, stream) }) {
@@ -113,4 +107,14 @@ func (d *Declared) streamDifferences(r *Reading) []string {
 		return nil
 	}
 	return listing("these standard streams are not the supervisor's", lost)
+}
+
+func openFiles(process string) (open []fs.FileInfo) {
+	descriptors, _ := os.ReadDir(process + "/fd") // one that has gone has none
+	for _, descriptor := range descriptors {
+		if info, err := os.Stat(process + "/fd/" + descriptor.Name()); err == nil {
+			open = append(open, info)
+		}
+	}
+	return open
 }

@@ -34,7 +34,9 @@ func TestReleasedSuiteAdmitsThroughTheAction(t *testing.T) {
 
 	// The old receipt is read, and all that it says of the class still matches.
 	p.write("state/receipts/task.json", p.read("receipt.json"))
-	status := p.sandvet("status").expect(1, "stale-receipt", "the image changed").stdout
+	const unshown = "the revision of the checks is new"
+	status := p.sandvet("status").expect(1, "stale-receipt", "the image changed", unshown).stdout
+	status = strings.Replace(status, unshown, "", 1)
 	assert.Check(t, !regexp.MustCompile(`damaged|is new|the (profile|engine|mount list|runtime flag list)`).
 		MatchString(status), status)
 

@@ -47,7 +47,7 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 			verified, ran := p.verify()
 			assert.Assert(t, is.Equal(verified.Status, verdict.Admitted), verified.Text(false))
 			ran.expect(0)
-			assert.Check(t, is.Len(verified.Subjects[0].Fixtures, 30))
+			assert.Check(t, is.Len(verified.Subjects[0].Fixtures, 31))
 			for _, fixture := range verified.Subjects[0].Fixtures {
 				assert.Check(t, is.Equal(fixture.Verdict, verdict.Enforced), "%s: %s", fixture.ID, fixture.Message)
 				assert.Check(t, is.Equal(fixture.Evidence["cleanup"], "complete"), fixture.ID)
