@@ -47,8 +47,10 @@ func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		answer := s.answer(s.Read(), asked)
-		if len(answer.Differences) > 0 || answer.Unread == nil || s.Ended() {
+		reading := s.Read()
+		ended := s.Ended() // after the reading, since an end explains whatever is missing from it
+		answer := s.answer(reading, asked, ended)
+		if len(answer.Differences) > 0 || answer.Unread == nil || ended {
 			return answer
 		}
 		select {
@@ -59,8 +61,8 @@ func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 	}
 }
 
-func (s *Sandbox) answer(r *Reading, asked Question) Answer {
-	answer, ended := Answer{Unread: r.Unread}, s.Ended()
+func (s *Sandbox) answer(r *Reading, asked Question, ended bool) Answer {
+	answer := Answer{Unread: r.Unread}
 	add := func(err error) {
 		if err != nil {
 			answer.Differences = append(answer.Differences, err.Error())
