@@ -23,6 +23,7 @@ func (s *sandbox) writeBundle() error {
 	if err != nil {
 		return err
 	}
+	s.written = config
 	data, err := json.Marshal(config)
 	file := s.Watchdog.Path(s.scratch("bundle", "config.json"))
 	if err := errors.Join(err, s.mountRoot(s.task.Root), os.WriteFile(file, data, 0o600)); err != nil {
@@ -57,6 +58,9 @@ func (s *sandbox) noteStreams(streams engine.Streams) error {
 }
 
 func (s *sandbox) compare(reading *witness.Reading, launch *spec.Spec) []string {
+	if launch == s.Spec() {
+		return s.declared.Differences(reading, launch, s.written)
+	}
 	config, err := s.config(launch)
 	if err != nil {
 		return []string{err.Error()}

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/local"
 	"github.com/sandvet/sandvet/internal/guest/watchdog"
@@ -29,8 +31,9 @@ type sandbox struct {
 	runtime  *runtimes.Installed
 	// pid is that of the sandbox's process, in the watchdog's namespace.
 	pid int
-	// task and declared are set by Create.
+	// These are set by Create.
 	task     engine.Task
+	written  specs.Spec
 	declared witness.Declared
 }
 
@@ -142,10 +145,10 @@ func (s *sandbox) CheckpointAndRestore(ctx context.Context) error {
 	return s.bringUp(ctx, "restore", "--detach", "--image-path", saved)
 }
 
-// Destroy gives the runtime its turn, in case a wrapper made something that we do not know of. We rely on nothing that
-// it does.
+// Destroy gives the runtime its turn where it, or a wrapper, may have made something that the journal does not list. We
+// rely on nothing that it does. Elsewhere that would only add a tenth to a short task's time.
 func (s *sandbox) Destroy() error {
-	if err := s.Kill(); err == nil && s.pid != 0 {
+	if err := s.Kill(); err == nil && s.pid != 0 && (s.runtime.HasWrapper() || !s.Seen.KeepsAllIn(s.Run().Dir)) {
 		ctx, cancel := context.WithTimeout(context.Background(), deleteTimeout)
 		defer cancel()
 		_ = s.command(ctx, false, "delete", "--force")

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/spec"
@@ -25,6 +27,16 @@ type Installed struct {
 	Build      spec.Build
 	// HostKernel marks runc, which only ever runs our probes.
 	HostKernel bool
+}
+
+// morePrefix keeps a wrapper called runsc apart from the runsc that it starts.
+const morePrefix = "files/"
+
+// HasWrapper reports whether Executable starts other files than its own sidecars.
+func (i *Installed) HasWrapper() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(i.Build)), func(name string) bool {
+		return strings.HasPrefix(name, morePrefix)
+	})
 }
 
 // Measure finds a runtime and the further files that go with it, and hashes them all. Relative paths start from dir.
@@ -48,8 +60,7 @@ func Measure(name string, files []string, dir string, digests *Digests) (*Instal
 			return nil, verdict.HostCannot(fmt.Sprintf("the runtime's file %s is not on this host", file),
 				"install it, or correct runtime.files")
 		}
-		// The prefix keeps a wrapper called runsc apart from the runsc that it starts.
-		if err := installed.add("files/"+strings.TrimPrefix(file, "/"), resolved, digests); err != nil {
+		if err := installed.add(morePrefix+strings.TrimPrefix(file, "/"), resolved, digests); err != nil {
 			return nil, err
 		}
 	}

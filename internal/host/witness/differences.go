@@ -46,7 +46,7 @@ const settleTimeout = 10 * time.Second
 func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+	for pause := time.Millisecond; ; pause = min(pause*5/4, 100*time.Millisecond) {
 		reading := s.Read()
 		ended := s.Ended() // after the reading, since an end explains whatever is missing from it
 		answer := s.answer(reading, asked, ended)

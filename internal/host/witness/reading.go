@@ -1,6 +1,7 @@
 package witness
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -57,8 +58,9 @@ func (s *Sandbox) read(recordOf func(sandbox process) (Record, error)) *Reading 
 		r.Network, r.Unread = nil, r.Network
 	}
 
-	err := r.readConfig(recordOf)
+	err := r.readConfig(recordOf, s.last)
 	if err == nil {
+		s.last = r
 		err = r.readServed(processes)
 	}
 	if err == nil {
@@ -68,9 +70,14 @@ func (s *Sandbox) read(recordOf func(sandbox process) (Record, error)) *Reading 
 	return r
 }
 
-func (r *Reading) readConfig(recordOf func(sandbox process) (Record, error)) (err error) {
+func (r *Reading) readConfig(recordOf func(sandbox process) (Record, error), last *Reading) (err error) {
 	if r.Record, err = recordOf(r.sandbox); err != nil {
 		return err
+	}
+	// Decoding is the slowest part of a reading, and a sandbox is read again and again.
+	if last != nil && last.Bundle == r.Bundle && bytes.Equal(last.Spec, r.Spec) {
+		r.Config, r.Unknown = last.Config, last.Unknown
+		return nil
 	}
 	config, unknown, err := decodeConfig(r.Spec)
 	if err != nil {

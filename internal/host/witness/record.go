@@ -26,8 +26,9 @@ type Record struct {
 	Status   string
 	GoferPid int
 	Sandbox  struct {
-		ID  string
-		Pid int
+		ID                string
+		Pid               int
+		ControlSocketPath string
 	}
 	Spec json.RawMessage
 

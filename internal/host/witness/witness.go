@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/sandvet/sandvet/internal/host/cgroup"
@@ -33,6 +34,7 @@ type Sandbox struct {
 	// Compare is the engine's own part of Differences.
 	Compare func(reading *Reading, launch *spec.Spec) []string
 
+	last *Reading
 	// These are set for a sandbox that was found in a Table.
 	table *Table
 	id    string
@@ -61,6 +63,16 @@ func (s *Sandbox) Alive() bool { return len(s.Processes()) > 0 }
 
 // Ended reports whether the sandbox's own process has gone, or is on its way out.
 func (s *Sandbox) Ended() bool { return sys.ProcessAt(s.Proc).Gone }
+
+// KeepsAllIn reports whether the sandbox has been read, and runsc has no file for it outside a folder. Some builds put
+// their socket in /run if its path would otherwise be too long.
+func (s *Sandbox) KeepsAllIn(folder string) bool {
+	if s.last == nil {
+		return false
+	}
+	socket := s.last.Sandbox.ControlSocketPath
+	return socket == "" || strings.HasPrefix(socket, folder+"/")
+}
 
 // HostProcesses counts the host's processes that have this text in their arguments.
 func (*Sandbox) HostProcesses(text string) (count int) {
