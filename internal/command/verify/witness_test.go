@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -91,4 +92,12 @@ func TestASecondTryErasesNothing(t *testing.T) {
 		got := fixture(p.Verify("blocked-syscall").Subjects[0], "blocked-syscall")
 		assert.Check(t, got.Verdict == verdict.NoEffect && got.Evidence["firstAttempt"] == nil, "%+v", got)
 	})
+}
+
+func TestAnEditToAnUnpackedImagesVariablesIsUndone(t *testing.T) {
+	p := onfake.New(t).Admitted()
+	file := testkit.Must(filepath.Glob(p.Host.State.Path(state.Images, "*", "image.json")))[0]
+	unpacked := p.Read(file)
+	p.Write(file, strings.Replace(unpacked, `"env":`, `"env":["ADDED=1"],"was":`, 1))
+	assert.Check(t, !strings.Contains(p.Admitted().Read(file), "ADDED"))
 }

@@ -71,6 +71,9 @@ func (d *Daemon) running(ctx context.Context, id string) ([]running.Container, e
 			found.Digests = append(found.Digests, digest)
 		}
 	}
+	if found.Lapses, err = d.execLapses(ctx, has.ExecIDs, has.Config.User); err != nil {
+		return nil, cannotAsk(err)
+	}
 	found.StillRuns = func(ctx context.Context) bool { return d.stillRuns(ctx, found) }
 	return []running.Container{found}, nil
 }

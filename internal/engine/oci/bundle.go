@@ -43,7 +43,10 @@ func (s *sandbox) noteBundle(config specs.Spec) error {
 	sources, sourcesErr := witness.SourcesAt(s.Watchdog.Proc(), paths)
 	overlay, overlayErr := witness.FilesIn(s.Upper)
 	s.declared.Bundle, s.declared.Sources, s.declared.Overlay = s.scratch("bundle"), sources, overlay
-	return errors.Join(sourcesErr, overlayErr)
+	// While it is open, no other file system can get its number, and pass for it.
+	root, rootErr := os.Open(s.Watchdog.Path(paths[0]))
+	s.root = root
+	return errors.Join(sourcesErr, overlayErr, rootErr)
 }
 
 func (s *sandbox) noteStreams(streams engine.Streams) error {

@@ -35,6 +35,7 @@ type sandbox struct {
 	task     engine.Task
 	written  specs.Spec
 	declared witness.Declared
+	root     *os.File
 }
 
 // scratch returns a path in the run's private tmpfs, as the watchdog and the runtime see it.
@@ -153,6 +154,7 @@ func (s *sandbox) Destroy() error {
 		defer cancel()
 		_ = s.command(ctx, false, "delete", "--force")
 	}
+	s.root.Close()
 	return s.Sandbox.Destroy()
 }
 

@@ -189,7 +189,7 @@ func (s *supervision) create(ctx context.Context, unpacked *image.Unpacked) (err
 	if err := s.startBroker(); err != nil {
 		return mismatch(verdict.NotDemonstrated, err)
 	}
-	if err := refusalFor(s.readBack(ctx, false)); err != nil {
+	if err := refusalFor(s.readBack(ctx, witness.Question{})); err != nil {
 		return err
 	}
 	return s.hooks.BeforeStart.call(ctx, s.sandbox)
@@ -220,7 +220,7 @@ func (s *supervision) execute(ctx context.Context) error {
 	}
 	// A task that is refused here has run for a moment, but it has had no input, and nothing that it did is kept.
 	if ctx.Err() == nil && !s.diedOfLimit() {
-		if err := refusalFor(s.readBack(ctx, true)); err != nil {
+		if err := refusalFor(s.readBack(ctx, witness.Question{Started: true})); err != nil {
 			return err
 		}
 	}

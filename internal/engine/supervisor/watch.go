@@ -11,12 +11,13 @@ import (
 
 // readBack holds all that the sandbox has to what was asked for. It catches what changed since the host was verified.
 // A probe is never stopped by it, so the answer for one is always empty.
-func (s *supervision) readBack(ctx context.Context, started bool) witness.Answer {
+func (s *supervision) readBack(ctx context.Context, asked witness.Question) witness.Answer {
+	started := asked.Started
 	if s.Probe != nil && (s.hooks.Saw == nil || s.runtime.HostKernel || started && !s.hooks.Watched) {
 		return witness.Answer{}
 	}
-	answer := s.sandbox.Witness().Differences(ctx,
-		witness.Question{Launch: s.sandbox.Spec(), Build: s.runtime.Build, Started: started})
+	asked.Launch, asked.Build = s.sandbox.Spec(), s.runtime.Build
+	answer := s.sandbox.Witness().Differences(ctx, asked)
 	if started && ctx.Err() != nil {
 		answer.Unread = nil // we stopped reading, and the task is being ended anyway
 	}
@@ -61,7 +62,7 @@ func (s *supervision) watch(ctx context.Context, end func()) (stop func() string
 				last = true // a limit may have been raised just before the task used it, and ended
 			}
 			began := time.Now()
-			problem = s.readBack(ctx, true).Problem()
+			problem = s.readBack(ctx, witness.Question{Started: true, Watching: true}).Problem()
 			// A task with many processes takes longer to read, and must not make its supervisor spin.
 			pause = min(max(watchInterval, 20*time.Since(began)), 10*watchInterval)
 		}

@@ -94,7 +94,9 @@ func readMobySeccomp(text string) (read *specs.LinuxSeccomp, widening []string) 
 	}
 	read = &specs.LinuxSeccomp{DefaultAction: profile.DefaultAction}
 	for _, rule := range profile.Syscalls {
-		rule.Names = append(rule.Names, rule.Name)
+		if rule.Name != "" {
+			rule.Names = append(rule.Names, rule.Name)
+		}
 		switch {
 		// s390 has clone's flags in another argument, and no gVisor.
 		case strings.Join(rule.Includes.Arches, " ") == "s390 s390x":

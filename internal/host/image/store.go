@@ -29,6 +29,8 @@ type Unpacked struct {
 	Env  []string `json:"env"`
 	// Stamp covers the name and the ctime of everything under Root, as it was unpacked.
 	Stamp string `json:"stamp"`
+	// EnvDigest shows an edit to Env. An image that the first release unpacked has none.
+	EnvDigest string `json:"envDigest,omitempty"`
 }
 
 // Confirm checks that a manifest is part of the pinned index. It asks source only the first time.
@@ -69,11 +71,14 @@ func (s Store) Find(manifest string) (*Unpacked, error) {
 		return nil, err
 	}
 	unpacked := &Unpacked{Root: filepath.Join(s.folder(manifest), "rootfs")}
-	if err := json.Unmarshal(data, unpacked); err != nil {
+	err = json.Unmarshal(data, unpacked)
+	if err != nil || unpacked.EnvDigest != "" && unpacked.EnvDigest != digestOf(unpacked.Env) {
 		return nil, verdict.HostCannot("an unpacked image is damaged", "delete "+s.folder(manifest))
 	}
 	return unpacked, nil
 }
+
+func digestOf(env []string) string { return spec.DigestOf(fmt.Appendf(nil, "%q", env)) }
 
 func (s Store) intact(manifest string) bool {
 	unpacked, err := s.Find(manifest)
@@ -158,7 +163,8 @@ func (s Store) unpackInto(ctx context.Context, source *Source, manifest, dir str
 	if err != nil {
 		return err
 	}
-	data, err := json.Marshal(Unpacked{Env: image.config.Config.Env, Stamp: stamp})
+	env := image.config.Config.Env
+	data, err := json.Marshal(Unpacked{Env: env, Stamp: stamp, EnvDigest: digestOf(env)})
 	if err != nil {
 		return err
 	}

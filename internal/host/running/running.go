@@ -30,6 +30,8 @@ type Container struct {
 	// Image is the reference that it was started with, and Digests are those that the engine knows that image by.
 	Image             string
 	Digests, ImageEnv []string
+	// Lapses are those that only the engine can see.
+	Lapses []witness.Lapse
 	// StillRuns asks the engine again.
 	StillRuns func(ctx context.Context) bool
 }
@@ -104,7 +106,7 @@ func (r Request) known(reading *witness.Reading, listed *Container) witness.Know
 	if listed == nil {
 		return reading.Unpacked()
 	}
-	known := witness.Known{Name: listed.Name, Image: listed.Image, ImageEnv: listed.ImageEnv}
+	known := witness.Known{Name: listed.Name, Image: listed.Image, ImageEnv: listed.ImageEnv, Lapses: listed.Lapses}
 	// What runs is the class's image, whatever it was called when it was started.
 	if r.Class != nil {
 		_, pinned := spec.SplitImage(r.Class.Image)

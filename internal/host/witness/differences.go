@@ -16,8 +16,8 @@ import (
 type Question struct {
 	Launch *spec.Spec
 	Build  spec.Build
-	// Started is false until the task has been let run.
-	Started bool
+	// Started is false until the task has been let run, and Watching until it has been connected.
+	Started, Watching bool
 }
 
 // Answer is empty only if all was read, and all is as it was asked for.
@@ -47,7 +47,7 @@ func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	for pause := time.Millisecond; ; pause = min(pause*5/4, 100*time.Millisecond) {
-		reading := s.Read()
+		reading := s.read(firstRecord, asked.Watching)
 		ended := s.Ended() // after the reading, since an end explains whatever is missing from it
 		answer := s.answer(reading, asked, ended)
 		if len(answer.Differences) > 0 || answer.Unread == nil || ended {

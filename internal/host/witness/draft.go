@@ -41,6 +41,9 @@ func (r *Reading) draft(name string, class *spec.Class, known Known) *format.Dra
 	for _, lapse := range r.Lapses {
 		d.fail(lapse.Control+"/"+lapse.Rule, lapse.Message, fixStarter)
 	}
+	for _, lapse := range known.Lapses {
+		d.fail(lapse.Control+"/"+lapse.Rule, lapse.Message, "give it no more rights than the container has")
+	}
 	if r.Unread != nil {
 		d.Remark(verdict.NotShown, "runtime/unread", d.Home, Answer{Unread: r.Unread}.Problem()).Fix = fixUnread
 	}

@@ -110,6 +110,9 @@ func (s *Sandbox) containers(cgroups *cgroup.Hierarchy) (readings []*Reading) {
 		return []*Reading{{Unread: err, sandbox: sandbox}}
 	}
 	files, _ := os.ReadDir(first.path(sandbox.option("root"))) // the first record is there
+	s.isPod = slices.ContainsFunc(files, func(file fs.DirEntry) bool {
+		return strings.HasSuffix(file.Name(), stateFile("", first.ID)) && file.Name() != stateFile(first.ID, first.ID)
+	})
 	for _, file := range files {
 		id, isOwn := strings.CutSuffix(file.Name(), stateFile("", first.Sandbox.ID))
 		if !isOwn {
@@ -126,7 +129,7 @@ func (s *Sandbox) containers(cgroups *cgroup.Hierarchy) (readings []*Reading) {
 			continue
 		}
 		s.Processes = func() []string { return s.table.below(append([]process{sandbox}, gofers...)) }
-		reading := s.read(func(process) (Record, error) { return record, err })
+		reading := s.read(func(process) (Record, error) { return record, err }, true)
 		reading.brokered = s.Link != ""
 		reading.requireJail()
 		readings = append(readings, reading)

@@ -19,6 +19,7 @@ type Known struct {
 	// Image is empty where nothing says which it is. ImageEnv then says nothing either.
 	Image    string
 	ImageEnv []string
+	Lapses   []Lapse
 	// AppliesSeccomp says that the runtime applies a profile with no flag, or that a fixture will show it.
 	AppliesSeccomp bool
 }

@@ -70,7 +70,7 @@ func (r *Reading) isRuntimes(path string, file fs.FileInfo) bool {
 func isUntouched(then, now fs.FileInfo) bool {
 	before, after := sys.InodeOf(then), sys.InodeOf(now)
 	if now.IsDir() {
-		after.Changed = before.Changed // each mount point that is made in it moves that
+		after.Changed, after.Links = before.Changed, before.Links // each mount point that is made in it moves those
 	}
 	return before == after && then.Mode() == now.Mode()
 }

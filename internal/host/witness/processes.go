@@ -128,26 +128,41 @@ func (s *Sandbox) Executable(build spec.Build) (own string, err error) {
 type Lapse struct{ Control, Rule, Message string }
 
 // lapsesOf looks at where each process really is.
-func (s *Sandbox) lapsesOf(processes []process) (lapses []Lapse) {
+func (s *Sandbox) lapsesOf(processes []process, eachThread bool) (lapses []Lapse) {
+	add := func(folder string, found []Lapse) {
+		for _, lapse := range found {
+			// One that is exiting is already out of its cgroup and its namespaces.
+			if !slices.Contains(lapses, lapse) && !sys.ProcessAt(folder).Gone {
+				lapses = append(lapses, lapse)
+			}
+		}
+	}
 	for _, each := range processes {
-		var found []Lapse
 		name := "a process of the sandbox"
 		if each.isNamed(goferName) {
 			name = "the gofer"
 		}
-		if each.RealTime {
-			found = append(found, Lapse{"cpu", "real-time", name + " has a real-time priority, which no quota holds"})
+		add(each.folder, s.pastTheLimits(each.folder, each.Process, name))
+		if each.folder != s.Proc && !each.isNamed(goferName) {
+			continue
 		}
-		if !s.Cgroup.Holds(each.folder) {
-			found = append(found, Lapse{"memory", "outside", name + " is outside the cgroup that has the limits"})
+		add(each.folder, sharedNamespaces(each, name))
+		if eachThread {
+			threads, _ := filepath.Glob(each.folder + "/task/*") // the pattern is valid
+			for _, thread := range threads {
+				add(thread, s.pastTheLimits(thread, sys.ProcessAt(thread), name))
+			}
 		}
-		if each.folder == s.Proc || each.isNamed(goferName) {
-			found = append(found, sharedNamespaces(each, name)...)
-		}
-		// One that is exiting is already out of its cgroup and its namespaces.
-		if len(found) > 0 && !sys.ProcessAt(each.folder).Gone {
-			lapses = append(lapses, found...)
-		}
+	}
+	return lapses
+}
+
+func (s *Sandbox) pastTheLimits(folder string, has sys.Process, name string) (lapses []Lapse) {
+	if has.RealTime {
+		lapses = append(lapses, Lapse{"cpu", "real-time", name + " has a real-time priority, which no quota holds"})
+	}
+	if !s.Cgroup.Holds(folder) {
+		lapses = append(lapses, Lapse{"memory", "outside", name + " is outside the cgroup that has the limits"})
 	}
 	return lapses
 }

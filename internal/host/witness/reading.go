@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // Reading is what one container of a sandbox really has.
@@ -37,10 +38,8 @@ type Reading struct {
 // HasConfig reports whether runsc's record was read.
 func (r *Reading) HasConfig() bool { return r.Config.Process != nil }
 
-// Read reads the container that the sandbox was made for.
-func (s *Sandbox) Read() *Reading { return s.read(firstRecord) }
-
-func (s *Sandbox) read(recordOf func(sandbox process) (Record, error)) *Reading {
+// read reads one container. Looking at each thread takes too long for a launch.
+func (s *Sandbox) read(recordOf func(sandbox process) (Record, error), eachThread bool) *Reading {
 	r := &Reading{Limits: s.Limits(), sandbox: processAt(s.Proc), cgroup: s.Cgroup.Name()}
 	if r.sandbox.Gone || len(r.sandbox.args) == 0 {
 		r.Unread = errGone
@@ -52,7 +51,7 @@ func (s *Sandbox) read(recordOf func(sandbox process) (Record, error)) *Reading 
 		r.Lapses = []Lapse{{"runtime", "host-process", errNoFlags.Error()}}
 		return r
 	}
-	r.Flags, r.Lapses = flagsOf(append(processes, r.sandbox)), s.lapsesOf(processes)
+	r.Flags, r.Lapses = flagsOf(append(processes, r.sandbox)), s.lapsesOf(processes, eachThread)
 	r.Network = s.NetworkMismatch()
 	if errors.Is(r.Network, errNetworkUnread) {
 		r.Network, r.Unread = nil, r.Network
@@ -65,6 +64,12 @@ func (s *Sandbox) read(recordOf func(sandbox process) (Record, error)) *Reading 
 	}
 	if err == nil {
 		err = r.readOverlay()
+	}
+	// A Pod's later containers get their gofers' sockets in just that way. A gofer that has gone vouches for none.
+	if err == nil && !s.isPod && s.handedIn(r) && !sys.ProcessAt(r.gofer).Gone && !sys.ProcessAt(r.view).Gone {
+		r.Lapses = append(r.Lapses, Lapse{
+			"network", "socket", "the sandbox has been handed a socket of the host's since it was made",
+		})
 	}
 	r.Unread = errors.Join(r.Unread, err)
 	return r

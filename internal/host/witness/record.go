@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -64,16 +65,20 @@ func stateFile(container, sandbox string) string { return container + "_sandbox:
 
 // firstRecord returns that of the container that the sandbox was made for.
 func firstRecord(sandbox process) (Record, error) {
-	id, reason := sandboxID(sandbox), errors.New("it is of another process")
+	id := sandboxID(sandbox)
+	file, reason := filepath.Join(sandbox.option("root"), stateFile(id, id)), error(fs.ErrNotExist)
 	for _, view := range views(sandbox) {
-		record, err := readRecord(view, filepath.Join(sandbox.option("root"), stateFile(id, id)))
-		if err == nil && sandbox.hasPid(record.Sandbox.Pid) {
+		record, err := readRecord(view, file)
+		switch {
+		case err == nil && sandbox.hasPid(record.Sandbox.Pid):
 			return record, nil
-		} else if err != nil {
+		case err == nil:
+			reason = errors.New("it is of another process")
+		case !errors.Is(err, fs.ErrNotExist):
 			reason = err
 		}
 	}
-	return Record{}, fmt.Errorf("runsc's record of the sandbox cannot be read: %w", reason)
+	return Record{}, fmt.Errorf("runsc's record of the sandbox cannot be read from %s: %w", file, reason)
 }
 
 func readRecord(view, file string) (Record, error) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // The programs that start sandboxes, as reports call them.
@@ -186,7 +187,8 @@ func (r *Reading) isStartersFile(mount specs.Mount) bool {
 	case program != "":
 		return readOnly && filepath.Base(mount.Source) == program && served.File.Mode()&0o001 != 0
 	default:
-		return slices.Contains(startersFiles, mount.Destination) && r.isInOwnFolder(served.Mount.Root)
+		return slices.Contains(startersFiles, mount.Destination) && r.isInOwnFolder(served.Mount.Root) &&
+			sys.InodeOf(served.File).Links <= 1
 	}
 }
 

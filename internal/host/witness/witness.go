@@ -1,7 +1,7 @@
 // Package witness reads from the host what a sandbox really has, whoever started it. It writes nothing.
 //
-// A Sandbox says where to look, and Table.Sandboxes returns one for each that is running. Sandbox.Read gives a Reading
-// of one container. That is then held field by field to what sandvet Declared or, where somebody else wrote the bundle,
+// A Sandbox says where to look, and Table.Sandboxes returns one for each that is running. A Reading is what one of
+// its containers has. That is held field by field to what sandvet Declared or, where somebody else wrote the bundle,
 // to the controls with Reading.Judge.
 package witness
 
@@ -35,9 +35,12 @@ type Sandbox struct {
 	Compare func(reading *Reading, launch *spec.Spec) []string
 
 	last *Reading
+	// ownSockets has the inodes of those that are known not to have been handed in.
+	ownSockets map[string]bool
 	// These are set for a sandbox that was found in a Table.
 	table *Table
 	id    string
+	isPod bool
 }
 
 // Limits returns what the kernel holds the sandbox to.

@@ -74,11 +74,26 @@ func TestTheQuotaIsJudgedOnlyOnceTheTaskHasStarted(t *testing.T) {
 // Few kernels let a process in a cgroup be real-time, so this writes what /proc would show.
 func TestARealTimeProcessIsALapseUntilItExits(t *testing.T) {
 	for flags, lapses := range map[string]int{"0": 1, "4": 0} {
-		folder, stat := t.TempDir(), strings.Fields(strings.Repeat("0 ", 50))
-		stat[6], stat[38] = flags, "1"
-		line := "7 (a) b) " + strings.Join(stat, " ")
-		assert.NilError(t, os.WriteFile(filepath.Join(folder, "stat"), []byte(line), 0o600))
+		folder := t.TempDir()
+		writeStat(t, folder, flags, "1")
 		sandbox := &Sandbox{Cgroup: &cgroup.Group{}}
-		assert.Check(t, is.Len(sandbox.lapsesOf([]process{processAt(folder)}), lapses))
+		assert.Check(t, is.Len(sandbox.lapsesOf([]process{processAt(folder)}, false), lapses))
 	}
+}
+
+// Under cgroup v1, a thread can be moved by itself.
+func TestEachThreadCountsOnceTheTaskIsWatched(t *testing.T) {
+	sandbox := &Sandbox{Proc: t.TempDir(), Cgroup: &cgroup.Group{}}
+	writeStat(t, sandbox.Proc, "0", "0")
+	writeStat(t, filepath.Join(sandbox.Proc, "task", "8"), "0", "2")
+	processes := []process{processAt(sandbox.Proc)}
+	assert.Check(t, is.Len(sandbox.lapsesOf(processes, false), 0))
+	assert.Check(t, is.Len(sandbox.lapsesOf(processes, true), 1))
+}
+
+func writeStat(t *testing.T, folder, flags, policy string) {
+	stat := strings.Fields(strings.Repeat("0 ", 50))
+	stat[6], stat[38] = flags, policy
+	assert.NilError(t, os.MkdirAll(folder, 0o700))
+	assert.NilError(t, os.WriteFile(filepath.Join(folder, "stat"), []byte("7 (a) b) "+strings.Join(stat, " ")), 0o600))
 }

@@ -10,8 +10,8 @@ import (
 
 // Inode is what stat says about a file beyond fs.FileInfo.
 type Inode struct {
-	Device, Number uint64
-	UID, GID       uint32
+	Device, Number  uint64
+	UID, GID, Links uint32
 	// Changed is the ctime in nanoseconds. Unlike the mtime, no program can set it back.
 	Changed int64
 }

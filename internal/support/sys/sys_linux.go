@@ -23,7 +23,10 @@ func TryLock(file *os.File) (bool, error) {
 // InodeOf returns the inode behind the result of a stat.
 func InodeOf(info fs.FileInfo) Inode {
 	stat := info.Sys().(*syscall.Stat_t)
-	return Inode{Device: stat.Dev, Number: stat.Ino, UID: stat.Uid, GID: stat.Gid, Changed: stat.Ctim.Nano()}
+	return Inode{
+		Device: stat.Dev, Number: stat.Ino, UID: stat.Uid, GID: stat.Gid, Links: uint32(stat.Nlink),
+		Changed: stat.Ctim.Nano(),
+	}
 }
 
 // FreeBytes returns the space left on the file system that holds path.

@@ -76,6 +76,14 @@ func TestAuditOfDocker(t *testing.T) {
 	p.write("inspect.json", d.docker("inspect", "good").expect(0).stdout)
 	p.sandvet("verify", "--engine", "docker", "--only", "as-declared").expect(0, "The running container was audited")
 
+	// Another process in the container changes nothing, unless it has more rights.
+	d.docker(append([]string{"exec", "--detach", "good"}, idler...)...).expect(0)
+	p.expectFaults(want, "--engine", "docker")
+	d.docker(append([]string{"exec", "--detach", "--privileged", "--user=0", "good"}, idler...)...).expect(0)
+	must(os.Link(strings.TrimSpace(d.docker("inspect", "--format={{.HostnamePath}}", "good").stdout), d.path("link")))
+	want["good"] = "capabilities: `docker exec --privileged` .*mounts: .* on /etc/hostname.*user: .* another user, 0"
+	p.expectFaults(want, "--engine", "docker")
+
 	p.env = append(p.env, "DOCKER_HOST=unix:///nonexistent")
 	p.sandvet("audit", "--engine", "docker").expect(3, "does not answer")
 

@@ -245,7 +245,7 @@ func TestAuditOfWhatIsNoPlainSandbox(t *testing.T) {
 		forger.Args[0] = "runsc-sandbox"
 		input := testkit.Must(forger.StdinPipe())
 		must(forger.Start())
-		p.expectFaults(map[string]string{"x": "runtime: runsc's record of the sandbox cannot be read.*"})
+		p.expectFaults(map[string]string{"x": "runtime: runsc's record .* cannot be read .*not a regular file"})
 		must(input.Close())
 		assert.Check(t, is.ErrorContains(forger.Wait(), "exit status"))
 	})

@@ -58,8 +58,14 @@ var behindTheSpec = []sabotageCase{
 	},
 	{
 		name: "a host folder as a layer of the root", says: swapped + "/",
-		edit: script(`lower=$(findmnt -no OPTIONS rootfs | grep -o 'lowerdir=[^,]*'); umount rootfs; cd ..
+		edit: script(`lower=$(findmnt -no OPTIONS rootfs | grep -o 'lowerdir=[^,]*'); umount -l rootfs; cd ..
 			mount -t overlay overlay -o "$lower:$HOST,upperdir=$PWD/upper,workdir=$PWD/work" bundle/rootfs`),
+	},
+	{
+		name: "the root mounted again, with a host folder on the image's path", says: swapped + "/",
+		edit: script(`options=$(findmnt -no FS-OPTIONS rootfs); lower=${options#*lowerdir=}; lower=${lower%%,*}
+			umount -l rootfs; mount --bind "$HOST" "$lower"; mount -t overlay -o "$options" overlay rootfs
+			umount -l "$lower"`),
 	},
 	{
 		name: "a host folder that arrives with the start", says: hidden + "/workspace/late",
@@ -260,6 +266,9 @@ var onTheHost = []sabotageCase{
 				}
 			}
 		},
+	},
+	{
+		name: "a trace of the task to a host socket", says: "handed a socket", created: (*bundle).trace,
 	},
 	{
 		name: "an interface that arrives with the start", says: "has the interface late",

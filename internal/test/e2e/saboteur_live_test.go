@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,8 +28,8 @@ type bundle struct {
 	// project holds the canaries.
 	project string
 	// dir is the bundle's folder, and id the run's. options are those of the runtime's command.
-	dir, id string
-	options []string
+	dir, id, runtime string
+	options          []string
 	// text, if set, changes the config once it is JSON.
 	text func(config []byte) []byte
 	// original is the config as sandvet wrote it.
@@ -76,6 +77,7 @@ func sabotage(args []string) {
 	b := &bundle{
 		flags: slices.Clone(args[:command]), options: slices.Clone(args[command+1 : len(args)-1]),
 		project: project, dir: filepath.Join(filepath.Dir(args[1]), "bundle"), id: args[len(args)-1],
+		runtime: runtime,
 	}
 	at := slices.Index(b.options, "--bundle")
 	if at >= 0 {
@@ -220,4 +222,20 @@ func (b *bundle) wireUp() {
 		ip link add out type veth peer name in netns wired && ip -n wired link set in up`
 	must(exec.Command("sh", "-c", wiring).Run())
 	b.Linux.Namespaces[at].Path = "/run/netns/wired"
+}
+
+// trace has the sandbox report to a listener of ours, which ends with this wrapper.
+func (b *bundle) trace() {
+	must(os.Chdir(b.dir))
+	listener := testkit.Must(net.Listen("unixpacket", "trace.sock"))
+	go func() {
+		// Both sides open with a message that gives the version, 1.
+		connection := testkit.Must(listener.Accept())
+		testkit.Must(connection.Read(make([]byte, 100)))
+		testkit.Must(connection.Write([]byte{0x08, 0x01}))
+	}()
+	must(os.WriteFile("trace.json", []byte(`{"name": "Default", "points": [{"name": "container/start"}],
+		"sinks": [{"name": "remote", "config": {"endpoint": "trace.sock"}}]}`), 0o600))
+	args := slices.Concat(b.flags, []string{"trace", "create", "--config=trace.json", b.id})
+	must(exec.Command(b.runtime, args...).Run())
 }
