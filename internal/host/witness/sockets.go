@@ -11,15 +11,17 @@ import (
 // gVisor moves the task's standard streams to somewhere in this range. Under systemd they may well be sockets.
 const firstStream, lastStream = 253, 258
 
-var bootDescriptor = regexp.MustCompile(`^--[a-z-]+-fds?=(\d+)$`)
+var bootDescriptor = regexp.MustCompile(`^--[a-z-]+-fds?=([\d,]+)$`)
 
 // handedIn reports whether the sandbox holds a socket that it was given after it booted. runsc can do that with no
 // flag and no spec to show for it, as its trace and port-forward commands do, and each such socket is a way out.
 func (s *Sandbox) handedIn(r *Reading) bool {
 	atBoot := map[string]bool{}
 	for _, argument := range r.sandbox.args {
-		if number := bootDescriptor.FindStringSubmatch(argument); number != nil {
-			atBoot[number[1]] = true
+		if numbers := bootDescriptor.FindStringSubmatch(argument); numbers != nil {
+			for number := range strings.SplitSeq(numbers[1], ",") {
+				atBoot[number] = true
+			}
 		}
 	}
 	if s.ownSockets == nil {
@@ -50,8 +52,8 @@ func (s *Sandbox) handedIn(r *Reading) bool {
 	return false
 }
 
-// noteOwnSockets finds those that the sandbox or its gofer made in their own empty namespaces, and connections to the
-// sandbox's control socket.
+// noteOwnSockets finds those that the gofer made in its own empty namespace, the sandbox's ends of its interfaces, and
+// connections to its control socket.
 func (s *Sandbox) noteOwnSockets(r *Reading, held map[string]string) {
 	const unixInode, unixPath, packetInode = 6, 7, 8
 	listed := map[string]bool{}
@@ -65,7 +67,6 @@ func (s *Sandbox) noteOwnSockets(r *Reading, held map[string]string) {
 		}
 	}
 	read(r.gofer+"/net/unix", unixInode, "")
-	read(s.Proc+"/net/unix", unixInode, "")
 	read(s.Proc+"/net/packet", packetInode, "")
 	read(r.view+"/net/unix", unixInode, r.Sandbox.ID)
 	read("/proc/self/net/unix", unixInode, r.Sandbox.ID)

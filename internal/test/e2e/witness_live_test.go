@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,10 +18,47 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 	"pgregory.net/rapid"
 
+	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/testkit"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
+
+// Flags change which descriptors, mounts and processes a sandbox has, and none of that is a difference.
+func TestNoAllowedFlagLooksLikeSabotage(t *testing.T) {
+	t.Parallel()
+	// The default overlay cannot go with shared files.
+	needs := map[string]string{"--file-access=shared": ", --overlay2=none"}
+	for _, build := range builds {
+		p := liveProject(t)
+		path := runsc(build)
+		if build == pinned {
+			path = p.copyOfGVisor() // without directfs, the sandbox runs its files as nobody
+		}
+		known := p.finish(p.command(path, "flags"))
+		for name, values := range spec.AllowedFlags {
+			for _, value := range values {
+				flag := "--" + name + "=" + value
+				// KVM needs a device, and the 2022 build takes "self" for a folder's name.
+				cannot := value == "kvm" || build == packaged && value == "root:self"
+				if len(values) == 1 || cannot || !strings.Contains(known.stdout+known.stderr, "-"+name) {
+					continue
+				}
+				t.Run(build+" "+flag, func(t *testing.T) {
+					p := p.in(t)
+					runtime := fmt.Sprintf("runtime: {path: %q, flags: [%s]}", path, flag+needs[flag])
+					p.profile("image: oci:image:1", runtime)
+					p.sandvet("lock").expect(0)
+					verified, ran := p.verify("--only", fixtures.AsDeclaredID)
+					assert.Check(t, is.Equal(fixture(verified, fixtures.AsDeclaredID).Verdict, verdict.Enforced),
+						"%s", ran)
+				})
+			}
+		}
+	}
+}
 
 // givenConfig is the saboteur's side of anyOneField.
 func givenConfig(project string) func([]byte) []byte {
