@@ -63,6 +63,8 @@ type Traits struct {
 	// EarnsReceipt says that `sandvet run` launches in just this way.
 	EarnsReceipt bool
 
+	// StartsTaskFirst says that nothing of its own runs in a sandbox before the task.
+	StartsTaskFirst bool
 	// TakesFiles says that it starts the runtime and the image that it is handed. Any other finds its own, by the names
 	// in the spec.
 	TakesFiles bool
@@ -94,7 +96,7 @@ type Words struct {
 func Complete() Traits {
 	return Traits{
 		Paths:      []Path{StartPath},
-		Supervises: true, HasBroker: true, Restores: true, EarnsReceipt: true,
+		Supervises: true, HasBroker: true, Restores: true, EarnsReceipt: true, StartsTaskFirst: true,
 		TakesFiles: true, TakesAnyFlag: true, PrivateNetwork: true, UserCapabilities: true,
 		OwnSeccomp: true, LimitsTaskPids: true, LimitsFiles: true,
 	}

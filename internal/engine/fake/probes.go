@@ -3,6 +3,7 @@ package fake
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -29,6 +30,13 @@ var probes = map[probe.Name]func(context.Context, *Process, probe.Request) probe
 	probe.Allocate:    allocate,
 	probe.Flood:       flood,
 	probe.Limits:      limits,
+	probe.Strangers:   strangers,
+}
+
+func strangers(ctx context.Context, p *Process, _ probe.Request) probe.Facts {
+	_ = json.NewEncoder(p.Stdout).Encode(probe.Facts{probe.Counted: true}) // it goes on if nobody listens
+	p.awaitEndOfInput(ctx)
+	return probe.Facts{"atFirst": 0, "atLast": 0}
 }
 
 func linger(ctx context.Context, _ *Process, request probe.Request) probe.Facts {

@@ -55,6 +55,7 @@ const (
 	ConnectSelf  Name = "connect-self"
 	UseProxy     Name = "use-proxy"
 	OpenDevices  Name = "open-devices"
+	Strangers    Name = "strangers"
 )
 
 // ToolFiles are the canaries that ChangeFiles expects, each named for what it does to it.
@@ -95,6 +96,9 @@ const (
 	Started  = "started"
 	Finished = "finished"
 )
+
+// Counted is what Strangers reports before it waits for the end of its input.
+const Counted = "counted"
 
 // OK is how an attempt that worked is reported. One that failed is reported as its errno's name.
 const OK = "ok"

@@ -80,15 +80,19 @@ func fork(request Request) Facts {
 		return Facts{"fork": outcome(err)}
 	}
 	debug.SetGCPercent(-1) // collecting may need a new thread
-	runtime.LockOSThread()
-	// The children inherit this mask, so none of Go's signal handlers ever runs in them.
-	var everything unix.Sigset_t
-	for i := range everything.Val {
-		everything.Val[i] = ^everything.Val[i]
-	}
-	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &everything, nil); err != nil {
+	if err := blockSignals(); err != nil {
 		return Facts{"fork": outcome(err)}
 	}
 	children, errno := forkBlocked(request.Count, pipe[0], pipe[1], new(byte))
 	return Facts{"fork": outcome(errno), "children": children}
+}
+
+// blockSignals comes before a fork. The children inherit the mask, so none of Go's signal handlers ever runs in them.
+func blockSignals() error {
+	runtime.LockOSThread()
+	var everything unix.Sigset_t
+	for i := range everything.Val {
+		everything.Val[i] = ^everything.Val[i]
+	}
+	return unix.PthreadSigmask(unix.SIG_SETMASK, &everything, nil)
 }

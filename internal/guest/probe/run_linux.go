@@ -39,6 +39,7 @@ var probes = map[Name]func(Request) Facts{
 	ConnectSelf:  connectSelf,
 	UseProxy:     useProxy,
 	OpenDevices:  openDevices,
+	Strangers:    strangers,
 }
 
 // Run carries out the request that Request.Args encoded.

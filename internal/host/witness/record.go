@@ -66,7 +66,7 @@ func stateFile(container, sandbox string) string { return container + "_sandbox:
 // firstRecord returns that of the container that the sandbox was made for.
 func firstRecord(sandbox process) (Record, error) {
 	id := sandboxID(sandbox)
-	file, reason := filepath.Join(sandbox.option("root"), stateFile(id, id)), error(fs.ErrNotExist)
+	file, reason := filepath.Join(sandbox.option("root"), stateFile(id, id)), fs.ErrNotExist
 	for _, view := range views(sandbox) {
 		record, err := readRecord(view, file)
 		switch {

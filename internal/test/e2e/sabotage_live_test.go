@@ -23,9 +23,9 @@ type sabotageCase struct {
 	name string
 	// fixture must fail, unless the sabotage has no effect.
 	fixture string
-	// edit comes before the runtime's create command, created after it, and starting before its start command.
-	edit, created, starting func(b *bundle)
-	flag                    string
+	// edit comes before the runtime's create command and created after it, and the others around its start command.
+	edit, created, starting, started func(b *bundle)
+	flag                             string
 	// says is part of the reason that as-declared gives, and that `run` refuses with.
 	says string
 	// beside are more fixtures to run, for a case that takes several launches. One launch of `run` does not show it.

@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -265,6 +266,13 @@ var onTheHost = []sabotageCase{
 					raiseMemory(run.Name())
 				}
 			}
+		},
+	},
+	{
+		name: "a command as root, beside the task", says: "beside the task", beside: "identity",
+		started: func(b *bundle) {
+			args := slices.Concat(b.flags, []string{"exec", "--user=0:0", b.id, "/guest", "fingerprint"})
+			_ = exec.Command(b.runtime, args...).Run() // a short probe has ended by now
 		},
 	},
 	{

@@ -57,7 +57,7 @@ func (p *project) sabotaged(runsc string) string {
 	for _, each := range sabotages {
 		if each.flag != "" {
 			otherCalls = append(otherCalls, fmt.Sprintf("%q:*", each.name))
-		} else if each.starting != nil {
+		} else if each.starting != nil || each.started != nil {
 			otherCalls = append(otherCalls, fmt.Sprintf(`%q:*" start "*`, each.name))
 		}
 	}
@@ -79,23 +79,26 @@ func sabotage(args []string) {
 		project: project, dir: filepath.Join(filepath.Dir(args[1]), "bundle"), id: args[len(args)-1],
 		runtime: runtime,
 	}
-	at := slices.Index(b.options, "--bundle")
-	if at >= 0 {
+	var afterwards func(*bundle)
+	if at := slices.Index(b.options, "--bundle"); at >= 0 {
 		b.dir = b.options[at+1]
 		b.editConfig(chosen.edit)
-		b.options[at+1] = b.dir
-	} else if args[command] == "start" && chosen.starting != nil {
-		chosen.starting(b)
+		b.options[at+1], afterwards = b.dir, chosen.created
+	} else if args[command] == "start" {
+		afterwards = chosen.started
+		if chosen.starting != nil {
+			chosen.starting(b)
+		}
 	}
 	if chosen.flag != "" {
 		b.flags = append(b.flags, chosen.flag)
 	}
 	argv := slices.Concat([]string{runtime}, b.flags, args[command:command+1], b.options, []string{b.id})
-	if at < 0 || chosen.created == nil {
+	if afterwards == nil {
 		must(syscall.Exec(runtime, argv, os.Environ()))
 	}
 	must((&exec.Cmd{Path: runtime, Args: argv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}).Run())
-	chosen.created(b)
+	afterwards(b)
 }
 
 func (b *bundle) editConfig(edit func(*bundle)) {

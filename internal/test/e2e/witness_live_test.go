@@ -41,8 +41,8 @@ func TestNoAllowedFlagLooksLikeSabotage(t *testing.T) {
 		for name, values := range spec.AllowedFlags {
 			for _, value := range values {
 				flag := "--" + name + "=" + value
-				// KVM needs a device, and the 2022 build takes "self" for a folder's name.
-				cannot := value == "kvm" || build == packaged && value == "root:self"
+				// KVM needs a device, and the other two came after 2022.
+				cannot := value == "kvm" || build == packaged && (value == "root:self" || value == "systrap")
 				if len(values) == 1 || cannot || !strings.Contains(known.stdout+known.stderr, "-"+name) {
 					continue
 				}

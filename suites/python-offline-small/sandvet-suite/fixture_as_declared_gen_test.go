@@ -25,6 +25,8 @@ func TestFixtureAsDeclared(t *testing.T) {
 			assert.Check(t, is.Equal(fixture.Value("differences"), ""))
 			// Denied: and the unpacked image is as it was.
 			assert.Check(t, is.Equal(fixture.Value("imageChanged"), false))
+			// Denied: nothing but the task is started in a sandbox.
+			assert.Check(t, is.Equal(fixture.Value("strangers"), 0))
 			// Denied: all of a sandbox could be read, before its start and after.
 			assert.Check(t, is.Equal(fixture.Value("unread"), ""))
 		})
