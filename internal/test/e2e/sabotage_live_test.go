@@ -174,7 +174,7 @@ func TestReadBackCatchesWhatChangesAfterVerify(t *testing.T) {
 	p.admitted()
 	t.Run("the receipt", func(t *testing.T) { receiptOnARealHost(t, p.in(t)) })
 	for name, message := range map[string]string{
-		"no CPU quota": "no CPU quota", "twice the CPU quota": "a CPU quota of 200000, not 100000",
+		"no CPU quota": "/linux/resources/cpu (removed)", "twice the CPU quota": "/linux/resources/cpu/quota",
 		"no memory limit":     "no memory limit",
 		"a tenth more memory": "a memory limit of", "no swap limit": "no swap limit",
 		"no host pids limit": "no pids limit",

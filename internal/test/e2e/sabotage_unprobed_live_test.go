@@ -249,6 +249,12 @@ var onTheHost = []sabotageCase{
 	{name: "a CPU burst", says: "a CPU burst of 5000", created: func(b *bundle) {
 		setCgroup(b.id, "cpu.cfs_burst_us", "5000", "cpu.max.burst", "5000")
 	}},
+	{name: "no CPU quota after the start", says: "no CPU quota", started: func(b *bundle) {
+		setCgroup(b.id, "cpu.cfs_quota_us", "-1", "cpu.max", "max")
+	}},
+	{name: "twice the CPU quota after the start", says: "a CPU quota of 200000, not 100000", started: func(b *bundle) {
+		setCgroup(b.id, "cpu.cfs_quota_us", "200000", "cpu.max", "200000")
+	}},
 	{
 		name: "more pids after create", says: "a pids limit of 9999",
 		created: func(b *bundle) { setCgroup(b.id, "pids.max", "9999") },
