@@ -57,6 +57,9 @@ func runTests(m *testing.M) int {
 // Go caches a pass until a file changes that the tests opened, and it does not see what the go command opened for them.
 // It only starts to look after TestMain has built the programs, so the first project does this.
 var dependOnSource = sync.OnceFunc(func() {
+	if os.Getenv("SANDVET_E2E_BIN") != "" {
+		return // the virtual machine has no source
+	}
 	for _, folder := range []string{"cmd", "fixtures", "gen", "internal", "suites"} {
 		must(filepath.Walk(filepath.Join(module.Source(), folder),
 			func(_ string, _ fs.FileInfo, err error) error { return err }))
