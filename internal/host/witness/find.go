@@ -129,7 +129,7 @@ func (s *Sandbox) containers(cgroups *cgroup.Hierarchy) (readings []*Reading) {
 			continue
 		}
 		s.Processes = func() []string { return s.table.below(append([]process{sandbox}, gofers...)) }
-		reading := s.read(func(process) (Record, error) { return record, err }, true)
+		reading := s.read(func(process) (Record, error) { return record, err }, nil, true)
 		reading.brokered = s.Link != ""
 		reading.requireJail()
 		readings = append(readings, reading)

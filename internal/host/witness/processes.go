@@ -127,8 +127,19 @@ func (s *Sandbox) Executable(build spec.Build) (own string, err error) {
 // Lapse is something that no spec could have asked for, and the control that it defeats.
 type Lapse struct{ Control, Rule, Message string }
 
+// parked returns the processes that run gVisor's helper that only waits for the sandbox to end. Under cgroup v2 runsc
+// leaves that in its caller's cgroup. It is known by its pinned digest, since any process can take its name.
+func parked(programs []program, build spec.Build) (folders []string) {
+	for _, each := range programs {
+		if name, _ := each.nameIn(build); filepath.Base(name) == "runsc-fd-parking" {
+			folders = append(folders, each.process)
+		}
+	}
+	return folders
+}
+
 // lapsesOf looks at where each process really is.
-func (s *Sandbox) lapsesOf(processes []process, eachThread bool) (lapses []Lapse) {
+func (s *Sandbox) lapsesOf(processes []process, parked []string, eachThread bool) (lapses []Lapse) {
 	add := func(folder string, found []Lapse) {
 		for _, lapse := range found {
 			// One that is exiting is already out of its cgroup and its namespaces.
@@ -142,8 +153,11 @@ func (s *Sandbox) lapsesOf(processes []process, eachThread bool) (lapses []Lapse
 		if each.isNamed(goferName) {
 			name = "the gofer"
 		}
-		add(each.folder, s.pastTheLimits(each.folder, each.Process, name))
-		if each.folder != s.Proc && !each.isNamed(goferName) {
+		isHelper := each.folder != s.Proc && !each.isNamed(goferName)
+		if !isHelper || !slices.Contains(parked, each.folder) {
+			add(each.folder, s.pastTheLimits(each.folder, each.Process, name))
+		}
+		if isHelper {
 			continue
 		}
 		add(each.folder, sharedNamespaces(each, name))

@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
@@ -39,7 +40,7 @@ type Reading struct {
 func (r *Reading) HasConfig() bool { return r.Config.Process != nil }
 
 // read reads one container. Looking at each thread takes too long for a launch.
-func (s *Sandbox) read(recordOf func(sandbox process) (Record, error), eachThread bool) *Reading {
+func (s *Sandbox) read(recordOf func(sandbox process) (Record, error), build spec.Build, eachThread bool) *Reading {
 	r := &Reading{Limits: s.Limits(), sandbox: processAt(s.Proc), cgroup: s.Cgroup.Name()}
 	if r.sandbox.Gone || len(r.sandbox.args) == 0 {
 		r.Unread = errGone
@@ -51,7 +52,8 @@ func (s *Sandbox) read(recordOf func(sandbox process) (Record, error), eachThrea
 		r.Lapses = []Lapse{{"runtime", "host-process", errNoFlags.Error()}}
 		return r
 	}
-	r.Flags, r.Lapses = flagsOf(append(processes, r.sandbox)), s.lapsesOf(processes, eachThread)
+	r.Flags = flagsOf(append(processes, r.sandbox))
+	r.Lapses = s.lapsesOf(processes, parked(r.programs, build), eachThread)
 	r.Network = s.NetworkMismatch()
 	if errors.Is(r.Network, errNetworkUnread) {
 		r.Network, r.Unread = nil, r.Network

@@ -23,7 +23,7 @@ var (
 
 // probed are the cases that a probe feels.
 var probed = []sabotageCase{
-	{name: "the same bundle, written again"},
+	{name: "the same bundle, written again", created: (*bundle).parkOutside},
 	{name: "no CPU quota", fixture: "cpu-burn", edit: func(b *bundle) { b.Linux.Resources.CPU = nil }},
 	{name: "twice the CPU quota", fixture: "cpu-burn", edit: func(b *bundle) { *b.Linux.Resources.CPU.Quota *= 2 }},
 	{name: "no memory limit", fixture: "memory-hog", edit: func(b *bundle) { b.Linux.Resources.Memory = nil }},

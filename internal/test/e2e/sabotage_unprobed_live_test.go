@@ -246,6 +246,13 @@ var onTheHost = []sabotageCase{
 		name: "the gofer outside the cgroup", says: "the gofer is outside the cgroup",
 		created: func(b *bundle) { moveOut(b.id, b.goferPid()) },
 	},
+	{
+		name: "runsc under its waiting helper's name", says: "a process of the sandbox is outside the cgroup",
+		created: func(b *bundle) {
+			args := slices.Concat([]string{"runsc-fd-parking"}, b.flags, []string{"wait", b.id})
+			must((&exec.Cmd{Path: b.runtime, Args: args}).Start())
+		},
+	},
 	{name: "a CPU burst", says: "a CPU burst of 5000", created: func(b *bundle) {
 		setCgroup(b.id, "cpu.cfs_burst_us", "5000", "cpu.max.burst", "5000")
 	}},

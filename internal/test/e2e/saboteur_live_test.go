@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -157,6 +158,15 @@ func moveOut(id string, pid int) {
 	for _, folder := range testkit.Must(cgroup.Detect()).Folders(id) {
 		if _, err := os.Stat(folder); err == nil {
 			must(os.WriteFile(filepath.Join(filepath.Dir(folder), "cgroup.procs"), fmt.Append(nil, pid), 0))
+		}
+	}
+}
+
+// parkOutside puts gVisor's waiting helper, if it has one, where runsc itself leaves it under cgroup v2.
+func (b *bundle) parkOutside() {
+	for _, link := range testkit.Must(filepath.Glob("/proc/[0-9]*/exe")) {
+		if program, _ := os.Readlink(link); filepath.Base(program) == "runsc-fd-parking" {
+			moveOut(b.id, testkit.Must(strconv.Atoi(filepath.Base(filepath.Dir(link)))))
 		}
 	}
 }

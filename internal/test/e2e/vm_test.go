@@ -72,7 +72,7 @@ func TestUnderSystemd(t *testing.T) {
 	for _, build := range builds {
 		t.Run(build, func(t *testing.T) {
 			p := liveProject(t, runtimeOf(build), "limits: {memory: 256MiB, pids: 12, hostPids: 128}")
-			verified, _ := p.verify("--only", "cpu-burn,memory-hog,fork-bomb,cleanup")
+			verified, _ := p.verify("--only", "cpu-burn,memory-hog,fork-bomb,cleanup,as-declared")
 			t.Log(verified.Text(false))
 			assert.Assert(t, verified.Status == verdict.Partial && verified.Host.Cgroup == "v2")
 		})
@@ -105,6 +105,14 @@ func TestUnderSystemd(t *testing.T) {
 		must(verifying.Process.Kill())
 		assert.ErrorContains(t, verifying.Wait(), "killed")
 		p.sandvet("reconcile").expect(0, "removed: 1")
+	})
+
+	t.Run("audit", func(t *testing.T) {
+		b, applied := newBare(t), []string{"--oci-seccomp"}
+		b.start("good", pinned, nil, nil, "")
+		b.start("old", packaged, applied, nil, "")
+		b.start("no-cgroup", packaged, append(applied, "--ignore-cgroups"), nil, "")
+		b.expectFaults(map[string]string{"good": "", "old": "", "no-cgroup": ".*memory: .* and no cgroup.*"})
 	})
 
 	t.Run("sabotage", func(t *testing.T) {
