@@ -122,6 +122,7 @@ func (s *sandbox) Start(ctx context.Context) error {
 	if err := s.SetDeadline(); err != nil {
 		return err
 	}
+	s.Seen.Hold()
 	return s.command(ctx, false, "start")
 }
 
@@ -149,6 +150,7 @@ func (s *sandbox) CheckpointAndRestore(ctx context.Context) error {
 // Destroy gives the runtime its turn where it, or a wrapper, may have made something that the journal does not list. We
 // rely on nothing that it does. Elsewhere that would only add a tenth to a short task's time.
 func (s *sandbox) Destroy() error {
+	s.Seen.Release()
 	if err := s.Kill(); err == nil && s.pid != 0 && (s.runtime.HasWrapper() || !s.Seen.KeepsAllIn(s.Run().Dir)) {
 		ctx, cancel := context.WithTimeout(context.Background(), deleteTimeout)
 		defer cancel()

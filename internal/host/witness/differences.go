@@ -50,7 +50,9 @@ func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 		reading := s.read(firstRecord, asked.Build, asked.Watching)
 		ended := s.Ended() // after the reading, since an end explains whatever is missing from it
 		answer := s.answer(reading, asked, ended)
-		if len(answer.Differences) > 0 || answer.Unread == nil || ended {
+		if ended && asked.Started && len(answer.Differences) == 0 {
+			return s.answerAfterEnd(asked)
+		} else if len(answer.Differences) > 0 || answer.Unread == nil || ended {
 			return answer
 		}
 		select {
@@ -84,10 +86,15 @@ func (s *Sandbox) answer(r *Reading, asked Question, ended bool) Answer {
 		answer.Differences = append(answer.Differences, lapse.Message)
 	}
 	answer.Differences = slices.Compact(append(answer.Differences, s.Compare(r, asked.Launch)...))
-	if ended && asked.Started {
-		answer.Unread = nil // a task is allowed to end
-	}
 	return answer
+}
+
+// answerAfterEnd asks no more than can be read, since a task is allowed to end.
+func (s *Sandbox) answerAfterEnd(asked Question) Answer {
+	if s.held == nil {
+		return Answer{}
+	}
+	return s.answer(s.readRemains(), asked, true)
 }
 
 // listing returns one sentence for a list, or none for an empty one.

@@ -1,17 +1,16 @@
 package witness
 
 import (
+	"io"
 	"os"
 
 	"github.com/moby/sys/mountinfo"
 )
 
-// mountsOf returns the mounts at and below the root of the process that has this /proc folder.
-func mountsOf(process string) ([]*mountinfo.Info, error) {
-	table, err := os.Open(process + "/mountinfo")
-	if err != nil {
+// mountsIn reads an open mount table from its top.
+func mountsIn(table *os.File) ([]*mountinfo.Info, error) {
+	if _, err := table.Seek(0, io.SeekStart); err != nil {
 		return nil, err
 	}
-	defer table.Close()
 	return mountinfo.GetMountsFromReader(table, nil)
 }

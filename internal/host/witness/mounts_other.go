@@ -4,8 +4,9 @@ package witness
 
 import (
 	"errors"
+	"os"
 
 	"github.com/moby/sys/mountinfo"
 )
 
-func mountsOf(string) ([]*mountinfo.Info, error) { return nil, errors.ErrUnsupported }
+func mountsIn(*os.File) ([]*mountinfo.Info, error) { return nil, errors.ErrUnsupported }

@@ -25,8 +25,12 @@ func (s *Sandbox) NetworkMismatch() error {
 	if err := s.SharedNetwork(namespace); err != nil {
 		return err
 	}
+	return s.strayInterface(s.Network())
+}
+
+func (s *Sandbox) strayInterface(namespace string) error {
 	var interfaces []net.Interface
-	err = sys.InNetwork(s.Network(), func() (err error) {
+	err := sys.InNetwork(namespace, func() (err error) {
 		interfaces, err = net.Interfaces()
 		return err
 	})
@@ -40,6 +44,14 @@ func (s *Sandbox) NetworkMismatch() error {
 		}
 	}
 	return nil
+}
+
+func (r *Reading) noteNetwork(mismatch error) {
+	if errors.Is(mismatch, errNetworkUnread) {
+		r.Unread = errors.Join(r.Unread, mismatch)
+	} else {
+		r.Network = mismatch
+	}
 }
 
 // InHostsNetwork is SharedNetwork for a sandbox whose parent, such as an engine's shim, is in the host's network.

@@ -54,10 +54,7 @@ func (s *Sandbox) read(recordOf func(sandbox process) (Record, error), build spe
 	}
 	r.Flags = flagsOf(append(processes, r.sandbox))
 	r.Lapses = s.lapsesOf(processes, parked(r.programs, build), eachThread)
-	r.Network = s.NetworkMismatch()
-	if errors.Is(r.Network, errNetworkUnread) {
-		r.Network, r.Unread = nil, r.Network
-	}
+	r.noteNetwork(s.NetworkMismatch())
 
 	err := r.readConfig(recordOf, s.last)
 	if err == nil {

@@ -108,10 +108,24 @@ func (r *Reading) readServed(processes []process) error {
 		table = slices.Delete(table, first, first+1)
 	}
 	for _, stray := range table {
-		r.Lapses = append(r.Lapses, Lapse{"mounts", "hidden", fmt.Sprintf(
-			"the task can reach a host mount on %s (%s of %s), which is not in its spec",
-			stray.Mountpoint, stray.Root, stray.Source)})
+		r.Lapses = append(r.Lapses, hiddenMount(stray))
 	}
 	r.Served = served
 	return nil
+}
+
+func hiddenMount(stray *mountinfo.Info) Lapse {
+	return Lapse{"mounts", "hidden", fmt.Sprintf(
+		"the task can reach a host mount on %s (%s of %s), which is not in its spec",
+		stray.Mountpoint, stray.Root, stray.Source)}
+}
+
+// mountsOf returns the mounts at and below the root of the process that has this /proc folder.
+func mountsOf(process string) ([]*mountinfo.Info, error) {
+	table, err := os.Open(process + "/mountinfo")
+	if err != nil {
+		return nil, err
+	}
+	defer table.Close()
+	return mountsIn(table)
 }

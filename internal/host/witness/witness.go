@@ -35,6 +35,7 @@ type Sandbox struct {
 	Compare func(reading *Reading, launch *spec.Spec) []string
 
 	last *Reading
+	held *remains
 	// ownSockets has the inodes of those that are known not to have been handed in.
 	ownSockets map[string]bool
 	// These are set for a sandbox that was found in a Table.

@@ -77,7 +77,7 @@ func TestARealTimeProcessIsALapseUntilItExits(t *testing.T) {
 		folder := t.TempDir()
 		writeStat(t, folder, flags, "1")
 		sandbox := &Sandbox{Cgroup: &cgroup.Group{}}
-		assert.Check(t, is.Len(sandbox.lapsesOf([]process{processAt(folder)}, false), lapses))
+		assert.Check(t, is.Len(sandbox.lapsesOf([]process{processAt(folder)}, nil, false), lapses))
 	}
 }
 
@@ -87,8 +87,8 @@ func TestEachThreadCountsOnceTheTaskIsWatched(t *testing.T) {
 	writeStat(t, sandbox.Proc, "0", "0")
 	writeStat(t, filepath.Join(sandbox.Proc, "task", "8"), "0", "2")
 	processes := []process{processAt(sandbox.Proc)}
-	assert.Check(t, is.Len(sandbox.lapsesOf(processes, false), 0))
-	assert.Check(t, is.Len(sandbox.lapsesOf(processes, true), 1))
+	assert.Check(t, is.Len(sandbox.lapsesOf(processes, nil, false), 0))
+	assert.Check(t, is.Len(sandbox.lapsesOf(processes, nil, true), 1))
 }
 
 func writeStat(t *testing.T, folder, flags, policy string) {

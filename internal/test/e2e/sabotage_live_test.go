@@ -142,6 +142,11 @@ func TestSabotageAfterVerify(t *testing.T) {
 					continue
 				}
 				t.Run(sabotage.name, func(t *testing.T) { p.in(t).requireRefusal(sabotage, build) })
+				// A short task can be over before the second read. The harmless case shows that this alone is no fault.
+				if sabotage.starting != nil || sabotage.started != nil || sabotage.fixture == "" {
+					sabotage.name = late + sabotage.name
+					t.Run(sabotage.name, func(t *testing.T) { p.in(t).requireRefusal(sabotage, build) })
+				}
 			}
 			if build == pinned {
 				t.Run("any one field", func(t *testing.T) { anyOneField(t, p.in(t)) })

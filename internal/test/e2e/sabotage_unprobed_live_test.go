@@ -54,6 +54,10 @@ var behindTheSpec = []sabotageCase{
 	},
 	{name: "a larger volume", says: swapped + "/workspace", edit: script(`mount -o remount,size=1g ../volumes/0`)},
 	{
+		name: "a volume that grows with the start", says: swapped + "/workspace",
+		starting: script(`mount -o remount,size=1g ../volumes/0`),
+	},
+	{
 		name: "a volume with more files", says: swapped + "/workspace",
 		edit: script(`mount -o remount,nr_inodes=1m ../volumes/0`),
 	},
@@ -72,6 +76,10 @@ var behindTheSpec = []sabotageCase{
 		name: "a host folder that arrives with the start", says: hidden + "/workspace/late",
 		edit:     script(`mount --make-shared ../volumes/0`),
 		starting: script(`mkdir ../volumes/0/late; mount --bind "$HOST" ../volumes/0/late`),
+	},
+	{
+		name: "a hook that is put in runsc's record with the start", says: "/hooks",
+		starting: script(`sed -i 's|"ociVersion"|"hooks":{"poststop":[{"path":"/bin/true"}]},&|' ../runtime/*.state`),
 	},
 	{
 		name: "the spec is changed, and changed back", says: "/process/rlimits/0/hard",
@@ -269,7 +277,7 @@ var onTheHost = []sabotageCase{
 	{name: "more memory with the start", says: "a memory limit of", starting: func(b *bundle) { raiseMemory(b.id) }},
 	{
 		name: "a helper that waits beside the task", says: "which is not a pinned file",
-		starting: script(`sleep 3 </dev/null >/dev/null 2>&1 &`),
+		starting: script(`sleep 60 </dev/null >/dev/null 2>&1 &`),
 	},
 	{
 		name: "more memory some time after the start", says: "a memory limit of", beside: "cpu-burn",

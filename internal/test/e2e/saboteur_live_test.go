@@ -54,7 +54,7 @@ exec %[3]q "$@"
 func (p *project) sabotaged(runsc string) string {
 	p.write("sabotage", "nothing")
 	p.write("host/canary", "a canary")
-	var otherCalls []string
+	otherCalls := []string{fmt.Sprintf(`%q*" start "*`, late)}
 	for _, each := range sabotages {
 		if each.flag != "" {
 			otherCalls = append(otherCalls, fmt.Sprintf("%q:*", each.name))
@@ -69,6 +69,7 @@ func (p *project) sabotaged(runsc string) string {
 func sabotage(args []string) {
 	project, runtime, args := args[0], args[1], args[2:]
 	name := string(testkit.Must(os.ReadFile(filepath.Join(project, "sabotage"))))
+	name, isLate := strings.CutPrefix(name, late)
 	chosen := sabotageCase{edit: func(b *bundle) { b.text = givenConfig(b.project) }}
 	if at := slices.IndexFunc(sabotages, func(s sabotageCase) bool { return s.name == name }); at >= 0 {
 		chosen = sabotages[at]
@@ -87,6 +88,9 @@ func sabotage(args []string) {
 		b.options[at+1], afterwards = b.dir, chosen.created
 	} else if args[command] == "start" {
 		afterwards = chosen.started
+		if isLate {
+			afterwards = outlast(afterwards)
+		}
 		if chosen.starting != nil {
 			chosen.starting(b)
 		}
@@ -100,6 +104,21 @@ func sabotage(args []string) {
 	}
 	must((&exec.Cmd{Path: runtime, Args: argv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}).Run())
 	afterwards(b)
+}
+
+// late starts the name of a case whose wrapper returns from the start command only once the task is over.
+const late = "late: "
+
+// outlast returns a step that is followed by a wait for the sandbox to end.
+func outlast(step func(*bundle)) func(*bundle) {
+	return func(b *bundle) {
+		if step != nil {
+			step(b)
+		}
+		script(`for _ in $(seq 3000); do
+			test -e "/proc/$(cat ../create.pid)" -o -e /proc/` + strconv.Itoa(b.goferPid()) + ` || exit 0; sleep 0.01
+		done; exit 1`)(b)
+	}
 }
 
 func (b *bundle) editConfig(edit func(*bundle)) {
