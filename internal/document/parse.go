@@ -37,6 +37,9 @@ func parseAll(file, text string, own bool) (roots []*Node, err error) {
 			return roots, err
 		}
 	}
+	if err := CheckValues(file, text); err != nil {
+		return nil, err
+	}
 	c := converter{file: file, own: own, anchors: map[*yaml.Node]anchor{}}
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var source yaml.Node
@@ -74,8 +77,8 @@ func (c *converter) convert(source *yaml.Node, depth int) (node *Node, err error
 	switch {
 	case c.nodes > maxNodes:
 		return nil, tooManyValues(node.Position)
-	case depth > maxDepth:
-		return nil, nestedTooDeeply(node.Position)
+	case depth > MaxDepth:
+		return nil, NestedTooDeeply(node.Position)
 	case c.own && source.Style&yaml.TaggedStyle != 0 && (source.Tag != "!!str" || source.Kind != yaml.ScalarNode):
 		return nil, node.Errorf("remove it, or quote the text", "YAML tags are not supported")
 	}

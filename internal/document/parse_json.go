@@ -63,8 +63,8 @@ func (p *jsonParser) value(depth int) (*Node, error) {
 		return nil, errNotJSON
 	case p.nodes > maxNodes:
 		return nil, tooManyValues(node.Position)
-	case depth > maxDepth:
-		return nil, nestedTooDeeply(node.Position)
+	case depth > MaxDepth:
+		return nil, NestedTooDeeply(node.Position)
 	case token == json.Delim('['), token == json.Delim('{'):
 		return node, p.members(node, token == json.Delim('{'), depth)
 	case token != nil:

@@ -16,24 +16,6 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// The limits on one file. maxNodes stops a few lines of nested aliases from standing for billions of values.
-const (
-	MaxBytes = 8 << 20
-	maxDepth = 100
-	maxNodes = 500_000
-)
-
-func nestedTooDeeply(at verdict.Position) error {
-	return verdict.BadInput(at, fmt.Sprintf("the nesting is past the limit of %d levels", maxDepth),
-		"check that it is the right file")
-}
-
-func tooManyValues(at verdict.Position) error {
-	return verdict.BadInput(at,
-		fmt.Sprintf("with its aliases, the document expands to over %d values, the limit", maxNodes),
-		"nest fewer aliases, or split the file")
-}
-
 // ReadFile parses the one document in a file. The fix goes into the error for a file that does not exist.
 func ReadFile(path, fixWhenMissing string) (*Node, error) {
 	return ReadFileThrough(path, fixWhenMissing, io.Discard)

@@ -32,10 +32,10 @@ var respellings = []struct {
 
 // parseOwn reads the file once more for each respelling, so there is a bound on both.
 func parseOwn(file, text string) ([]*Node, error) {
-	const mostRespellings, longestRespelled = 500, 256 << 10
+	const mostRespellings, mostReadAgain = 500, 2 * MaxBytes
 	for tries := 0; ; tries++ {
 		roots, err := parseAll(file, text, true)
-		if err == nil || tries == mostRespellings || len(text) > longestRespelled {
+		if err == nil || tries == mostRespellings || len(text) > MaxCodeBytes || tries*len(text) > mostReadAgain {
 			return roots, err
 		}
 		respelled := respell(text, verdict.FindingOf(err).Position)

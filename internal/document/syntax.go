@@ -28,7 +28,7 @@ func syntaxError(file, text string, err error) error {
 	}
 	switch {
 	case strings.Contains(err.Error(), "max depth"):
-		return nestedTooDeeply(at)
+		return NestedTooDeeply(at)
 	case isAlias:
 		// An unquoted password that starts with * would be quoted back.
 		return verdict.BadInput(at, "this alias has no anchor", "define the anchor above this line, or quote the text")

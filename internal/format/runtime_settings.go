@@ -10,6 +10,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -31,6 +32,9 @@ func (c *Context) AddTOML(file *File) error {
 			}
 		}
 	}
+	if err := checkTOMLLimits(file); err != nil {
+		return err
+	}
 	keys, err := toml.Decode(file.Text, &settings)
 	if err != nil {
 		at := verdict.Position{File: file.Path}
@@ -40,7 +44,15 @@ func (c *Context) AddTOML(file *File) error {
 		return verdict.BadInput(at, "this is not valid TOML, or a setting has the wrong form",
 			"check the quotes and brackets")
 	}
-	at := func(name, value, pattern string) Option { return Option{name, value, positionOf(file, pattern)} }
+	// Each search reads the whole file, and no real one has this many settings.
+	searchesLeft := 200
+	at := func(name, value, pattern string) Option {
+		searchesLeft--
+		if searchesLeft < 0 {
+			return Option{name, value, verdict.Position{File: file.Path, Line: 1, Column: 1}}
+		}
+		return Option{name, value, positionOf(file, pattern)}
+	}
 	for _, plugin := range settings.Plugins {
 		for handler, runtime := range plugin.Containerd.Runtimes {
 			if c.Handlers == nil {
@@ -66,6 +78,35 @@ func (c *Context) AddTOML(file *File) error {
 		}
 	}
 	c.Shims = append(c.Shims, shim)
+	return nil
+}
+
+var tomlText = regexp.MustCompile(`(?s)"""(\\.|[^\\])*?"{3,5}|'''.*?'{3,5}|"(\\.|[^"\\\n])*"|'[^'\n]*'|#[^\n]*`)
+
+// checkTOMLLimits comes first, since the library has no limit on nesting, and its work grows with the square of that.
+// Each dot of a key is a level too.
+func checkTOMLLimits(file *File) error {
+	if err := document.CheckCodeSize(file.Path, file.Text, "TOML"); err != nil {
+		return err
+	}
+	// outer has the depth at which each bracket that is open started its members.
+	depth, outer := 0, []int{0}
+	for _, char := range tomlText.ReplaceAllString(file.Text, "") {
+		switch char {
+		case '.':
+			depth++
+		case '[', '{':
+			depth++
+			outer = append(outer, depth)
+		case ']', '}':
+			outer = outer[:max(len(outer)-1, 1)]
+		case ',', '\n':
+			depth = outer[len(outer)-1]
+		}
+		if depth > document.MaxDepth {
+			return document.NestedTooDeeply(verdict.Position{File: file.Path})
+		}
+	}
 	return nil
 }
 

@@ -2,9 +2,12 @@ package compose
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"syscall"
 
 	"github.com/compose-spec/compose-go/v2/dotenv"
@@ -30,6 +33,9 @@ func dotenvIn(dir string) (file, text string, err error) {
 
 // parseDotenv fills in the variables that a file of variables itself refers to.
 func (v *composeVariables) parseDotenv(file, text string) (map[string]string, error) {
+	if err := v.checkLimits(file, text); err != nil {
+		return nil, err
+	}
 	values, err := dotenv.UnmarshalWithLookup(text, v.lookUp)
 	if err != nil {
 		return nil, verdict.BadInput(verdict.Position{File: file}, "Compose cannot read this file of variables",
@@ -43,6 +49,41 @@ func (v *composeVariables) parseDotenv(file, text string) (map[string]string, er
 		return value, isSet
 	})
 	return values, nil
+}
+
+var (
+	definition = regexp.MustCompile(`^\s*(?:export\s+)?([\w.-]+)\s*[=:]`)
+	reference  = regexp.MustCompile(`\$\{?(\w+)`)
+)
+
+// checkLimits works out sizes and no values, since forty lines that each double the last would fill any memory.
+func (v *composeVariables) checkLimits(file, text string) error {
+	if err := document.CheckCodeSize(file, text, "a file of variables"); err != nil {
+		return err
+	}
+	sizes, name, total := map[string]int{}, "", 0
+	for line := range strings.Lines(text) {
+		if defined := definition.FindStringSubmatch(line); defined != nil {
+			name = defined[1]
+		}
+		size := len(line)
+		for _, used := range reference.FindAllStringSubmatch(line, -1) {
+			outside, _ := v.lookUp(used[1])
+			size += max(len(outside), sizes[used[1]])
+		}
+		sizes[name] += size
+		total += size
+		if total > document.MaxBytes {
+			return tooLargeFilledIn(file)
+		}
+	}
+	return nil
+}
+
+func tooLargeFilledIn(file string) error {
+	return verdict.BadInput(verdict.Position{File: file},
+		fmt.Sprintf("with its variables filled in, the file is past the size limit of %d MiB", document.MaxBytes>>20),
+		"use long values fewer times")
 }
 
 // addIncluded reads an included project's file of variables. compose-go reads it too, but is given no environment,

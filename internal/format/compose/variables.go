@@ -14,6 +14,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/tree"
 
 	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 )
 
@@ -27,6 +28,8 @@ type composeVariables struct {
 	// used maps each variable that was asked for to its value, and defaulted holds those that gave way to a default.
 	used      map[string]string
 	defaulted map[string]bool
+	// filledIn counts the bytes that variables have added. Past the limit on a file, they add no more.
+	filledIn int
 	// These describe the last value that was filled in, for the cast that compose-go calls next.
 	lastVaried, lastInherited bool
 }
@@ -98,6 +101,10 @@ func (v *composeVariables) substitute(text string, included template.Mapping) (s
 	filled, err := template.Substitute(text, func(name string) (string, bool) {
 		value, isSet := lookUp(name)
 		v.used[name], v.lastVaried = value, true
+		v.filledIn += len(value)
+		if v.filledIn > document.MaxBytes {
+			return "", true
+		}
 		// A default says that the variable is a setting. Without one, or under such a name, it is passed through.
 		v.lastInherited = v.lastInherited || control.LooksLikeCredential(name) ||
 			slices.Contains(required, name) && name != "PWD"

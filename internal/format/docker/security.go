@@ -89,6 +89,9 @@ func readMobySeccomp(text string) (read *specs.LinuxSeccomp, widening []string) 
 			Includes struct{ Caps, Arches []string }
 		}
 	}
+	if err := document.CheckValues("", text); err != nil {
+		return nil, nil
+	}
 	if err := json.Unmarshal([]byte(text), &profile); err != nil {
 		return nil, nil
 	}

@@ -12,6 +12,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -23,12 +24,10 @@ var (
 	pageFurniture = regexp.MustCompile("(?m)^[ \t]*(\\$ |```\\w*$)")
 )
 
-// The shell parser recurses with no limit of its own, so its input has a tighter one than a document.
-const longestScript = 256 << 10
-
 // ReadScript parses a file as a shell would, and runs nothing.
 func ReadScript(file *format.File) error {
-	if len(file.Text) > longestScript {
+	// The shell parser recurses with no limit of its own.
+	if len(file.Text) > document.MaxCodeBytes {
 		return verdict.BadUsage("the script is too large: the size limit is 256 KiB",
 			"put the docker command in a file of its own")
 	}

@@ -155,6 +155,10 @@ var refusals = [][2]string{
 	{strings.Repeat("[", 200_000), "limit of 100 levels"},
 	{strings.Repeat("- ", 200_000), "limit of 100 levels"},
 	{strings.Repeat("{a: ", 200) + strings.Repeat("}", 200), "limit of 100 levels"},
+	{"a: [" + strings.Repeat("1,", 500_000) + "1]", "over 500000 values"},
+	{"binary_name = " + strings.Repeat("[", 200), "limit of 100 levels"},
+	{"[runsc_config]\n" + strings.Repeat("a.", 60) + "a = {" + strings.Repeat("a.", 60), "limit of 100 levels"},
+	{"[runsc_config]\n" + strings.Repeat("#", 300_000), "size limit for TOML is 256 KiB"},
 	{strings.Repeat("#", document.MaxBytes), "size limit is 8 MiB"},
 	{goodRun + strings.Repeat("(", 300_000), "size limit is 256 KiB"},
 	{goodRun + strings.Repeat("$(", 100_000), "not a valid shell command"},
@@ -165,6 +169,16 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		found := readStream(each[0])
 		assert.Check(t, is.Contains(problemsOf(found), each[1]), each[0][:min(len(each[0]), 900)])
 		assert.Check(t, !strings.Contains(problemsOf(found), secret), problemsOf(found))
+	}
+}
+
+func TestVariablesCannotExpandPastTheLimit(t *testing.T) {
+	doubled := func(times int) string { return "A=xxxxxxxx\n" + strings.Repeat("A=$A${A}\n", times) }
+	for variables, file := range map[string]string{
+		doubled(60): goodCompose, doubled(10): composeWith("command: " + strings.Repeat("$A", 2000)),
+	} {
+		inFolder(t, ".env", variables, "compose.yaml", file)
+		assert.Check(t, is.Contains(problemsOf(Read(Request{Paths: []string{"compose.yaml"}})), "size limit of 8 MiB"))
 	}
 }
 
