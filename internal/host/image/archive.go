@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
@@ -18,6 +19,11 @@ import (
 // archive is what `docker save` writes. It has no manifest to pin, and one made up here would depend on this build's
 // gzip. So its pin is the digest of its config, which Docker calls the image ID and which covers every layer.
 type archive struct{ path string }
+
+const archivePrefix = "docker-archive:"
+
+// IsArchive reports whether a reference names one.
+func IsArchive(reference string) bool { return strings.HasPrefix(reference, archivePrefix) }
 
 func (a archive) resolve(_ context.Context, pinned string) (lockfile.Image, error) {
 	_, config, digest, err := a.read(pinned)
@@ -49,6 +55,9 @@ func (a archive) read(pinned string) (image v1.Image, config *v1.ConfigFile, dig
 			"name a file that `docker save` wrote for one image, relative to the profile")
 	}
 	raw, err := image.RawConfigFile()
+	if err == nil {
+		raw, err = readSmall("its config", bytes.NewReader(raw))
+	}
 	if err != nil {
 		return nil, nil, "", err
 	}

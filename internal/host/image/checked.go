@@ -8,6 +8,7 @@ import (
 	"hash"
 	"io"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -56,15 +57,22 @@ func openChecked(ctx context.Context, from fetch, digest string) (io.ReadCloser,
 
 // readChecked reads a manifest or a config.
 func readChecked(ctx context.Context, from fetch, digest string) ([]byte, error) {
-	const largest = 16 << 20
 	stream, err := openChecked(ctx, from, digest)
 	if err != nil {
 		return nil, err
 	}
 	defer stream.Close()
-	data, err := io.ReadAll(io.LimitReader(stream, largest))
-	if len(data) == largest {
-		return nil, fmt.Errorf("%s is too large for a manifest or a config", spec.ShortDigest(digest))
+	return readSmall(spec.ShortDigest(digest), stream)
+}
+
+// readSmall holds an index, a manifest or a config to the limits of a document, at twice the size.
+func readSmall(name string, stream io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(stream, 2*document.MaxBytes))
+	if err != nil {
+		return nil, err
 	}
-	return data, err
+	if err := document.CheckValues(name, string(data)); err != nil || len(data) == 2*document.MaxBytes {
+		return nil, fmt.Errorf("%s is too large for a manifest or a config", name)
+	}
+	return data, nil
 }

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,11 @@ func (l layoutStore) tagged(context.Context) (string, error) {
 			"name a folder that holds index.json, relative to the profile")
 	}
 	defer file.Close()
-	index, err := v1.ParseIndexManifest(file)
+	raw, err := readSmall("index.json", file)
+	if err != nil {
+		return "", err
+	}
+	index, err := v1.ParseIndexManifest(bytes.NewReader(raw))
 	if err != nil {
 		return "", fmt.Errorf("reading index.json: %w", err)
 	}

@@ -2,7 +2,9 @@ package image
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +13,9 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -24,7 +28,9 @@ import (
 
 type registryStore struct {
 	reference name.Reference
-	puller    *remote.Puller
+	// puller is made at its first use, so that a command that only parses a reference reads no certificate.
+	puller func() (*remote.Puller, error)
+	pause  time.Duration
 }
 
 func newRegistryStore(reference string, options Options) (*registryStore, error) {
@@ -37,9 +43,14 @@ func newRegistryStore(reference string, options Options) (*registryStore, error)
 	} else if err != nil {
 		return nil, verdict.BadUsage(fmt.Sprintf("%q is not an image reference", reference), fix)
 	}
-	base := options.transport
-	if base == nil {
-		base = remote.DefaultTransport
+	puller := sync.OnceValues(func() (*remote.Puller, error) { return newPuller(parsed, options) })
+	return &registryStore{parsed, puller, cmp.Or(options.backoff, time.Second)}, nil
+}
+
+func newPuller(reference name.Reference, options Options) (*remote.Puller, error) {
+	base, err := transportFor(reference.Context().RegistryStr(), options)
+	if err != nil {
+		return nil, err
 	}
 	settings := []remote.Option{
 		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(guarded{base}),
@@ -49,13 +60,24 @@ func newRegistryStore(reference string, options Options) (*registryStore, error)
 		settings = append(settings,
 			remote.WithRetryBackoff(remote.Backoff{Duration: options.backoff, Factor: 1, Steps: 3}))
 	}
-	puller, err := remote.NewPuller(settings...)
-	return &registryStore{parsed, puller}, err
+	return remote.NewPuller(settings...)
+}
+
+func (r *registryStore) get(ctx context.Context, reference name.Reference) (*remote.Descriptor, error) {
+	puller, err := r.puller()
+	for tries := (retries{ctx: ctx, pause: r.pause}); err == nil; {
+		var descriptor *remote.Descriptor
+		if descriptor, err = puller.Get(ctx, reference); err == nil {
+			return descriptor, nil
+		}
+		err = tries.after(err)
+	}
+	return nil, err
 }
 
 // tagged hashes the manifest itself: a HEAD request would only repeat a header that nothing vouches for.
 func (r *registryStore) tagged(ctx context.Context) (string, error) {
-	descriptor, err := r.puller.Get(ctx, r.reference)
+	descriptor, err := r.get(ctx, r.reference)
 	if err != nil {
 		return "", err
 	}
@@ -63,7 +85,7 @@ func (r *registryStore) tagged(ctx context.Context) (string, error) {
 }
 
 func (r *registryStore) manifest(ctx context.Context, digest string) (io.ReadCloser, error) {
-	descriptor, err := r.puller.Get(ctx, r.reference.Context().Digest(digest))
+	descriptor, err := r.get(ctx, r.reference.Context().Digest(digest))
 	if err != nil {
 		return nil, err
 	}
@@ -71,16 +93,26 @@ func (r *registryStore) manifest(ctx context.Context, digest string) (io.ReadClo
 }
 
 func (r *registryStore) blob(ctx context.Context, digest string) (io.ReadCloser, error) {
-	layer, err := r.puller.Layer(ctx, r.reference.Context().Digest(digest))
+	puller, err := r.puller()
 	if err != nil {
 		return nil, err
 	}
-	return layer.Compressed()
+	layer, err := puller.Layer(ctx, r.reference.Context().Digest(digest))
+	if err != nil {
+		return nil, err
+	}
+	stream, err := layer.Compressed()
+	if err != nil {
+		return nil, err
+	}
+	return &resuming{ReadCloser: stream, retries: retries{ctx: ctx, pause: r.pause}, open: layer.Compressed}, nil
 }
 
 const (
 	mostRedirects = 10
-	fixRedirect   = "correct the registry's storage settings, or copy the image to an OCI layout and name that"
+	fixTrust      = "serve the registry over HTTPS, with a certificate that this host trusts, " +
+		"or whose authority is in " + dockerCertificates
+	fixRedirect = "correct the registry's storage settings, or copy the image to an OCI layout and name that"
 )
 
 var (
@@ -113,6 +145,10 @@ func redirectsBefore(request *http.Request) (count int) {
 
 // explainForeign words an error from a library or the system.
 func explainForeign(err error) *verdict.Error {
+	// This comes first, since the library goes on to try plain HTTP, whose failure says less.
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return verdict.BadUsage("the connection failed: "+untrusted.Error(), fixTrust)
+	}
 	if refusal, ok := errors.AsType[*transport.Error](err); ok {
 		switch refusal.StatusCode {
 		case http.StatusNotFound:
@@ -137,8 +173,7 @@ func explainForeign(err error) *verdict.Error {
 				fixRedirect)
 		}
 		// The URL is left out: after a redirect it can hold a signed token.
-		return verdict.BadUsage("the connection failed: "+request.Err.Error(),
-			"serve the registry over HTTPS, with a certificate that this host trusts")
+		return verdict.BadUsage("the connection failed: "+request.Err.Error(), fixTrust)
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return verdict.HostCannot("the disk is full", "free some space, or choose another --state folder")

@@ -33,16 +33,17 @@ type entry = testkit.Entry
 // testRegistry is the library's own, with a hook that can answer in its place.
 type testRegistry struct {
 	*httptest.Server
+	honest    http.Handler
 	intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
 }
 
 func newRegistry(t *testing.T) *testRegistry {
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	t.Setenv("HOME", t.TempDir())
-	registry, handler := &testRegistry{}, testkit.RegistryHandler()
+	registry := &testRegistry{honest: testkit.RegistryHandler()}
 	registry.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if hook := registry.intercept.Load(); hook == nil || !(*hook)(w, r) {
-			handler.ServeHTTP(w, r)
+			registry.honest.ServeHTTP(w, r)
 		}
 	}))
 	t.Cleanup(registry.Close)

@@ -43,9 +43,10 @@ type Options struct {
 	// Pulled is a folder that Source.Pull filled. It stands in for the registry.
 	Pulled string
 
-	// Tests set these to keep every packet on loopback, and to shorten retries.
-	transport http.RoundTripper
-	backoff   time.Duration
+	// Tests set these to keep every packet on loopback, to shorten retries, and to leave the host's settings alone.
+	transport    http.RoundTripper
+	certificates string
+	backoff      time.Duration
 }
 
 // Source is a place that holds an image.
@@ -85,7 +86,7 @@ func Parse(reference string, options Options) (*Source, error) {
 			path, tag = path[:colon], path[colon+1:]
 		}
 		source.backend = manifests{layoutStore{local(path), tag}}
-	} else if path, ok := strings.CutPrefix(name, "docker-archive:"); ok {
+	} else if path, ok := strings.CutPrefix(name, archivePrefix); ok {
 		source.backend = archive{local(path)}
 	} else {
 		registry, err := newRegistryStore(name, options)
@@ -109,6 +110,20 @@ func (s *Source) Resolve(ctx context.Context) (lockfile.Image, error) {
 		err = verdict.BadUsage("it holds no image for any platform", "name a container image")
 	}
 	return pin, s.explain(ctx, "resolve", err)
+}
+
+// Layers returns the digest of each layer of an image, as it is unpacked.
+func (s *Source) Layers(ctx context.Context, manifest string) (digests []string, err error) {
+	ctx, cancel := s.bound(ctx, DefaultResolveTimeout)
+	defer cancel()
+	image, err := s.backend.open(ctx, manifest)
+	if err != nil {
+		return nil, s.explain(ctx, "use", err)
+	}
+	for _, digest := range image.config.RootFS.DiffIDs {
+		digests = append(digests, digest.String())
+	}
+	return digests, nil
 }
 
 // ManifestFor returns the digest to pull for a platform.

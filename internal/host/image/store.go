@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/interrupt"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -116,6 +117,7 @@ func (s Store) add(ctx context.Context, source *Source, manifest string) error {
 		return err
 	}
 	defer lock.Close()
+	defer interrupt.Hold()()
 	if s.intact(manifest) {
 		return nil // whoever held the lock unpacked it
 	}

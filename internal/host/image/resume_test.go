@@ -1,0 +1,98 @@
+package image
+
+import (
+	"crypto/rand"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/test/testkit"
+)
+
+// cut breaks off the first answers for a path, each at an earlier or a later place. It returns the count of requests.
+func (r *testRegistry) cut(pathPart string, times int64) *atomic.Int64 {
+	var asked atomic.Int64
+	r.on(pathPart, func(w http.ResponseWriter, request *http.Request) {
+		whole := httptest.NewRecorder()
+		r.honest.ServeHTTP(whole, request)
+		body := whole.Body.Bytes()
+		w.Header().Set("Content-Type", whole.Header().Get("Content-Type"))
+		w.Header().Set("Content-Length", fmt.Sprint(len(body)))
+		if count := asked.Add(1); count <= times {
+			body = body[:len(body)*[]int{3, 2, 1}[count%3]/4]
+		}
+		_, _ = w.Write(body)
+	})
+	return &asked
+}
+
+func TestADownloadThatBreaksOffIsTriedAgain(t *testing.T) {
+	var content strings.Builder
+	for range 10_000 {
+		content.WriteString(rand.Text())
+	}
+	registry, image := newRegistry(t), small(content.String())
+	testkit.Push(registry.reference(), image)
+	for _, part := range []string{
+		digest(testkit.Must(image.Layers())[0]), testkit.Must(image.ConfigName()).String(), "/manifests/",
+	} {
+		registry.cut(part, mostDownloads-1)
+		root, err := obtain(t, registry.reference(), Options{})
+		assert.NilError(t, err, part)
+		assert.Check(t, string(testkit.Must(os.ReadFile(filepath.Join(root, "file")))) == content.String())
+
+		asked := registry.cut(part, 1000)
+		_, err = obtain(t, registry.reference(), Options{})
+		assert.Check(t, is.ErrorContains(err, "the download broke off 4 times; check the network"), part)
+		assert.Check(t, is.Equal(asked.Load(), int64(mostDownloads)), part)
+	}
+}
+
+func TestARefusalIsNotTriedAgain(t *testing.T) {
+	registry, image := newRegistry(t), small("x")
+	testkit.Push(registry.reference(), image)
+	var asked atomic.Int64
+	registry.on(digest(testkit.Must(image.Layers())[0]), func(w http.ResponseWriter, _ *http.Request) {
+		if asked.Add(1) == 1 {
+			w.Header().Set("Content-Length", "100")
+			return
+		}
+		w.WriteHeader(http.StatusForbidden)
+	})
+	_, err := obtain(t, registry.reference(), Options{})
+	assert.Check(t, is.ErrorContains(err, "the registry refused access"))
+	assert.Check(t, is.Equal(asked.Load(), int64(2)))
+}
+
+func TestDockersAuthoritiesCountForTheirOwnRegistry(t *testing.T) {
+	registry := newRegistry(t)
+	testkit.Push(registry.reference(), small("x"))
+	secure := httptest.NewTLSServer(registry.honest)
+	defer secure.Close()
+	address, options := secure.Listener.Addr().String(), Options{certificates: t.TempDir()}
+	trustFor := func(name string) {
+		assert.NilError(t, os.Mkdir(filepath.Join(options.certificates, name), 0o700))
+		assert.NilError(t, os.WriteFile(filepath.Join(options.certificates, name, "ca.crt"),
+			pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
+	}
+	trustFor("another.example")
+	_, err := obtain(t, address+"/agent:1", options)
+	assert.Check(t, is.ErrorContains(err, dockerCertificates))
+
+	trustFor(address)
+	_, err = obtain(t, address+"/agent:1", options)
+	assert.NilError(t, err)
+
+	assert.NilError(t, os.WriteFile(filepath.Join(options.certificates, address, "client.cert"), nil, 0o600))
+	_, err = obtain(t, address+"/agent:1", options)
+	assert.Check(t, is.ErrorContains(err, "client.key: no such file"))
+}
