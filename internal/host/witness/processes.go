@@ -23,16 +23,13 @@ const sandboxName, goferName = "runsc-sandbox", "runsc-gofer"
 type process struct {
 	sys.Process
 	folder string
-	// args is empty while the process is in exec, and for the ones that stand for the task's own.
+	// args is empty for the ones that stand for the task's own.
 	args []string
 }
 
 func processAt(folder string) process {
-	found := process{Process: sys.ProcessAt(folder), folder: folder}
-	if command, _ := os.ReadFile(folder + "/cmdline"); len(command) > 0 && command[0] != 0 {
-		found.args = strings.Split(strings.TrimRight(string(command), "\x00"), "\x00")
-	}
-	return found
+	args := sys.ArgumentsAt(folder) // first, since an exit would explain their lack
+	return process{Process: sys.ProcessAt(folder), folder: folder, args: args}
 }
 
 func (s *Sandbox) processes() (found []process) {

@@ -20,16 +20,20 @@ type Process struct {
 	Gone bool
 	// RealTime says that it is scheduled outside any CPU quota.
 	RealTime bool
+	// InExec says that it has let go of its old arguments, and has no new ones yet.
+	InExec bool
 }
 
 // ProcessAt reads the process that has this /proc folder.
 func ProcessAt(folder string) Process {
 	// These count from after the process's name, which may hold anything.
-	const parent, flags, userTime, systemTime, policy = 1, 6, 11, 12, 38
-	const tick, exiting, fifo, roundRobin, deadline = 10 * time.Millisecond, 0x4, 1, 2, 6
+	const parent, flags, userTime, systemTime, codeStart, policy, environmentEnd = 1, 6, 11, 12, 23, 38, 48
+	const tick, fifo, roundRobin, deadline = 10 * time.Millisecond, 1, 2, 6
+	// hidden is what the kernel gives for the code of a process that we may not look into.
+	const exiting, kernelThread, hidden = 0x4, 0x200000, 1
 	stat, _ := os.ReadFile(folder + "/stat")
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= policy {
+	if len(fields) <= environmentEnd {
 		return Process{Gone: true}
 	}
 	number := func(index int) int {
@@ -39,6 +43,41 @@ func ProcessAt(folder string) Process {
 	return Process{
 		Parent: number(parent), CPU: time.Duration(number(userTime)+number(systemTime)) * tick,
 		Gone: number(flags)&exiting != 0, RealTime: slices.Contains([]int{fifo, roundRobin, deadline}, number(policy)),
+		InExec: number(environmentEnd) == 0 && number(flags)&(exiting|kernelThread) == 0 && number(codeStart) != hidden,
+	}
+}
+
+// ArgumentsAt returns the command line of the process that has this /proc folder, and waits out an exec. It is empty
+// for a process that has gone, or that has wiped it.
+func ArgumentsAt(folder string) []string {
+	const execTimeout = 2 * time.Second
+	command := readAtOnce(folder + "/cmdline")
+	for began := time.Now(); command == "" && time.Since(began) < execTimeout; time.Sleep(time.Millisecond) {
+		// The second look at the state is for an exec that ended before the first, and another that began.
+		wasInExec := ProcessAt(folder).InExec
+		command = readAtOnce(folder + "/cmdline")
+		if command != "" || !wasInExec && !ProcessAt(folder).InExec {
+			break
+		}
+	}
+	if command == "" || command[0] == 0 {
+		return nil
+	}
+	return strings.Split(strings.TrimRight(command, "\x00"), "\x00")
+}
+
+// readAtOnce gets a file in one call. With several, an exec in between would cut a command line short, or join two.
+func readAtOnce(path string) string {
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	for size := 8 << 10; ; size *= 4 {
+		buffer := make([]byte, size)
+		if n, _ := syscall.Pread(int(file.Fd()), buffer, 0); n < size {
+			return string(buffer[:max(n, 0)])
+		}
 	}
 }
 
@@ -77,3 +116,15 @@ func Duplicate(file *os.File) (*os.File, error) {
 // NotIgnored leaves out the signals that this process was started with ignored, as by nohup. Catching one would undo
 // that.
 func NotIgnored(signals ...os.Signal) []os.Signal { return slices.DeleteFunc(signals, signal.Ignored) }
+
+// HasUser reports whether a uid exists in this process's user namespace.
+func HasUser(id uint32) bool {
+	ranges, err := os.ReadFile("/proc/self/uid_map")
+	for line := range strings.Lines(string(ranges)) {
+		var first, outside, count uint64
+		if _, err := fmt.Sscan(line, &first, &outside, &count); err == nil && uint64(id)-first < count {
+			return true
+		}
+	}
+	return err != nil // a kernel with no user namespaces has them all
+}
