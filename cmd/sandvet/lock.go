@@ -46,6 +46,7 @@ func lockCommand(shared *sharedFlags) *cobra.Command {
 	flags.BoolVar(&options.Check, "check", false, "report drift, and write nothing")
 	flags.StringArrayVar(&options.Reports, "add-runtime", nil,
 		"only approve the build that this JSON `report` measured")
+	flags.StringArrayVar(&options.Withdraw, "withdraw", nil, "only take back the approval of the build with this `ID`")
 	flags.BoolVar(&options.Prune, "prune", false, "remove the entries that the profile no longer names")
 	flags.StringVar(&options.Platform, "platform", image.HostPlatform, "a platform that each image must have")
 	flags.DurationVar(&options.Timeout, "timeout", image.DefaultResolveTimeout,

@@ -4,6 +4,7 @@ package spec
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -61,6 +62,12 @@ type Runtime struct {
 
 // Build maps each file of a runtime to its digest.
 type Build map[string]string
+
+// ID is a short name for the build, for people to compare and to type.
+func (b Build) ID() string {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q", map[string]string(b))) // maps print in the order of their keys
+	return fmt.Sprintf("%x", digest[:6])
+}
 
 // In reports whether exactly this set of files is among builds.
 func (b Build) In(builds []Build) bool {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/host/image"
-	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
@@ -30,6 +29,8 @@ type Options struct {
 	Timeout  time.Duration
 	// Reports, if there are any, are where runtime builds come from, and then nothing else is touched.
 	Reports []string
+	// Withdraw has the IDs of builds to take out. With any, no image or installed runtime is looked at either.
+	Withdraw []string
 }
 
 // State is what became of one entry.
@@ -89,9 +90,12 @@ func Update(ctx context.Context, options Options) (*Result, error) {
 		return nil, err
 	}
 	var unchecked error
-	if len(options.Reports) > 0 {
+	if len(options.Reports)+len(options.Withdraw) > 0 {
 		for _, path := range options.Reports {
 			err = errors.Join(err, result.approveReported(path, classes))
+		}
+		for _, id := range slices.Compact(slices.Sorted(slices.Values(options.Withdraw))) {
+			err = errors.Join(err, result.withdraw(id))
 		}
 	} else if unchecked, err = result.pinImages(ctx, read.Dir, classes, options); err == nil {
 		result.pinRuntimes(read.Dir, classes)
@@ -150,35 +154,6 @@ func resolve(ctx context.Context, reference, dir string, options Options) (lockf
 		return pin, verdict.BadUsage(wrong.Message, wrong.Fix+", or name your runners' platform with --platform")
 	}
 	return pin, nil
-}
-
-func (r *Result) pinRuntimes(dir string, classes []*profile.Class) {
-	digests := runtimes.NewDigests(nil)
-	for _, class := range classes {
-		name := class.Runtime.Path
-		installed, err := runtimes.Measure(name, class.RuntimeFiles, dir, digests)
-		if err == nil {
-			err = r.approve(name, installed.Build, "this host's build")
-		}
-		if err != nil {
-			r.add("runtime", name, Unchecked,
-				"%s, so its approved builds (%d) are kept; add a runner's with --add-runtime REPORT",
-				verdict.FindingOf(err).Message, len(r.lock.Runtimes[name]))
-		}
-	}
-}
-
-func (r *Result) approve(name string, build spec.Build, whose string) error {
-	added, err := r.lock.Approve(name, build)
-	if err == nil {
-		state := Unchanged
-		if added {
-			state = Added
-		}
-		r.add("runtime", name, state, "%s (files: %d; approved builds: %d)", whose, len(build),
-			len(r.lock.Runtimes[name]))
-	}
-	return err
 }
 
 func (r *Result) reviewUnused(classes []*profile.Class, prune bool) {

@@ -1,8 +1,6 @@
 package fleet
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +8,7 @@ import (
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -25,9 +24,7 @@ func setupOf(read *report.Report) Setup {
 	var builds, flags []string
 	for _, subject := range read.Subjects {
 		if runtime := subject.Runtime; runtime != nil {
-			// Maps print in the order of their keys.
-			digest := sha256.Sum256(fmt.Appendf(nil, "%q", runtime.Files))
-			builds = append(builds, fmt.Sprintf("build %x", digest[:6]))
+			builds = append(builds, "build "+spec.Build(runtime.Files).ID())
 			flags = append(flags, strings.Join(runtime.Flags, " "))
 		}
 	}
