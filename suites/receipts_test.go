@@ -46,15 +46,36 @@ func TestAFailedTargetExplainsTheFailureAndStillCostsTheReceipt(t *testing.T) {
 	assert.Check(t, is.Contains(result.Text(false), "No receipt was written: a test of the suite failed"))
 }
 
-// A panic, a timeout and os.Exit all end the process while the tests run.
-func TestNoClassHasAReceiptWhileTheTestsRun(t *testing.T) {
+func TestTheReceiptStaysWhileTheTestsRun(t *testing.T) {
 	p := onfake.New(t).Admitted()
 	suite := suiteOn(t, p)
 	exit, err := suite.run(func() int {
 		assert.Check(t, is.Equal(suite.Verdict(t).Status, "admitted"))
-		assert.Check(t, is.Equal(p.Receipts(), ""))
+		assert.Check(t, is.Equal(p.Receipts(), "task"))
 		return 0
 	})
 	assert.Check(t, err == nil && exit == verdict.ExitHeld)
 	assert.Check(t, is.Equal(p.Receipts(), "task"))
+}
+
+// endedTest is one that has failed, or not.
+type endedTest struct {
+	testing.TB
+	failed bool
+}
+
+func (e endedTest) Failed() bool      { return e.failed }
+func (endedTest) Cleanup(work func()) { work() }
+
+// A panic ends the process once its test's clean-ups have run, so the end of the suite may never come.
+func TestAFailedTestTakesTheReceiptAtOnce(t *testing.T) {
+	p := onfake.New(t).Admitted()
+	suite := suiteOn(t, p)
+	testkit.Must(suite.run(func() int {
+		suite.withdrawIfFails(endedTest{failed: false})
+		assert.Check(t, is.Equal(p.Receipts(), "task"))
+		suite.withdrawIfFails(endedTest{failed: true})
+		assert.Check(t, is.Equal(p.Receipts(), ""))
+		return 1
+	}))
 }

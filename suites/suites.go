@@ -226,6 +226,7 @@ func (s *Suite) Stale() error {
 func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *Class)) {
 	t.Helper()
 	s.defeatCache()
+	s.withdrawIfFails(t)
 	if s.options.Class != "" && s.options.Class != name {
 		return
 	}
@@ -242,10 +243,20 @@ func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *
 	})
 }
 
+// withdrawIfFails does not wait for the end of the suite, which never comes after a panic.
+func (s *Suite) withdrawIfFails(t testing.TB) {
+	t.Cleanup(func() {
+		if t.Failed() && s.session != nil && s.ctx.Err() == nil {
+			s.session.Withdraw()
+		}
+	})
+}
+
 // Verdict runs whatever has not run yet, and returns the decision over every class.
 func (s *Suite) Verdict(t *testing.T) Verdict {
 	t.Helper()
 	s.defeatCache()
+	s.withdrawIfFails(t)
 	result, err := s.session.Decide(s.ctx)
 	if err != nil {
 		t.Fatal(safetext.Line(err.Error()))

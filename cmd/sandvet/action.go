@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/action"
+	"github.com/sandvet/sandvet/internal/support/interrupt"
 )
 
 func actionCommand() *cobra.Command {
@@ -15,6 +16,7 @@ func actionCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			defer interrupt.Hold()() // its suite has to be told, and waited for
 			return exitWith(action.Run(command.Context(), &action.Runner{Getenv: os.Getenv, Log: os.Stdout}))
 		},
 	}

@@ -39,7 +39,8 @@ func renderCommand(shared *sharedFlags) *cobra.Command {
 			return err
 		},
 	}
-	command.Flags().StringVar(&form, "as", "spec", "the `form` to print: spec, oci, docker, compose or kubernetes")
+	command.Flags().StringVar(&form, "as", "spec",
+		"the `form` to print: spec, oci, docker, compose, kubernetes or seccomp")
 	return command
 }
 

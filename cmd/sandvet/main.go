@@ -14,7 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/support/interrupt"
 	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/support/sys"
@@ -40,23 +42,23 @@ func exitWith[T ~int](status T) error {
 
 // execute turns signals into a context, so that sandboxes are cleaned up before the process exits.
 func execute() int {
-	ctx, stop := signal.NotifyContext(context.Background(),
+	ctx, _ := signal.NotifyContext(context.Background(),
 		sys.NotIgnored(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)...)
-	defer stop()
 	// A closed pipe is then an error from Write, and not a death that skips the clean-up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	root, started := newRoot(), false
 	root.PersistentPreRun = func(command *cobra.Command, _ []string) {
-		// These two may be waiting for input, which no context ends, and they leave nothing to clean up.
 		started = true
-		if command.Name() == "check" || command.Name() == "init" {
-			context.AfterFunc(ctx, func() {
-				time.AfterFunc(time.Second/2, func() { os.Exit(int(verdict.ExitFailed)) })
-			})
-		}
+		endOnSignal(ctx, command.Name())
 	}
+	// Cobra drops the errors of its own writes.
+	help := &checkedWriter{Writer: os.Stdout}
+	root.SetOut(help)
 	command, err := root.ExecuteContextC(ctx)
+	if help.err != nil {
+		err, started = help.err, true
+	}
 	status, isStatus := errors.AsType[exitStatus](err)
 	switch {
 	case err == nil || isStatus:
@@ -70,6 +72,27 @@ func execute() int {
 	}
 	sayError(err)
 	return int(verdict.ExitOf(err))
+}
+
+// endOnSignal covers a command that is waiting for something that no context ends, such as its input.
+func endOnSignal(ctx context.Context, command string) {
+	status := int(verdict.ExitFailed)
+	switch command {
+	case confine.Command:
+		return // it stands for its tool, which decides for itself
+	case "run":
+		status = engine.KilledStatus
+	}
+	interrupt.Enforce(ctx, func(cleanedUp bool) {
+		time.AfterFunc(time.Second, func() { os.Exit(status) }) // standard error may be what is blocked
+		if cleanedUp {
+			say("interrupted")
+		} else {
+			say("interrupted, and clean-up took over " + interrupt.CleanUpTimeout.String() +
+				"; run `sandvet reconcile`")
+		}
+		os.Exit(status)
+	})
 }
 
 func newRoot() *cobra.Command {
@@ -94,6 +117,7 @@ Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 
 		reportCommand(shared), surveyCommand(shared), confineCommand(shared), reconcileCommand(shared),
 		doctorCommand(shared), renderCommand(shared), explainCommand(), actionCommand(),
 	)
+	refuseRepeats(root)
 	addCompletion(root, shared)
 	return root
 }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -81,14 +83,27 @@ func (s *sharedFlags) print(value any, rows [][]string) error {
 	if s.format == "json" {
 		return printJSON(os.Stdout, value)
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	out := &checkedWriter{Writer: os.Stdout}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
 			row[i] = safetext.Line(cell)
 		}
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
-	return table.Flush()
+	return cmp.Or(table.Flush(), out.err)
+}
+
+// checkedWriter keeps the first error, for a caller that writes in many pieces.
+type checkedWriter struct {
+	io.Writer
+	err error
+}
+
+func (w *checkedWriter) Write(data []byte) (int, error) {
+	n, err := w.Writer.Write(data)
+	w.err = cmp.Or(w.err, err)
+	return n, err
 }
 
 type table interface {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
@@ -15,14 +14,11 @@ import (
 
 func runCommand(shared *sharedFlags) *cobra.Command {
 	request := run.Request{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
-	var recordPath, tool string
+	var tool string
 	// A usage error never repeats the command line, which may hold the task's arguments.
-	malformed := func(problem string) *run.Record {
-		record := run.NewRecord()
-		record.Refuse(verdict.MalformedRequest,
-			verdict.BadUsage(problem,
-				"write `sandvet run CLASS [--in DIR] [--out DIR] [--tool NAME] [--record FILE] -- COMMAND...`"))
-		return record
+	malformed := func(problem string) error {
+		return conclude(shared, run.RefuseMalformed(request.Record, verdict.BadUsage(problem,
+			"write `sandvet run CLASS [--in DIR] [--out DIR] [--tool NAME] [--record FILE] -- COMMAND...`")))
 	}
 	command := &cobra.Command{
 		Use:   "run CLASS -- COMMAND...",
@@ -32,26 +28,25 @@ func runCommand(shared *sharedFlags) *cobra.Command {
 Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended it.`,
 		Example: "  sudo sandvet run python-offline-small --in job --out results --record task.json -- python3 main.py",
 		RunE: func(command *cobra.Command, args []string) error {
-			return withRecord(shared, recordPath, func() *run.Record {
-				if command.ArgsLenAtDash() != 1 || shared.class != "" && shared.class != args[0] {
-					return malformed("the request does not name one class before --")
-				}
-				request.Profile = shared.profile
-				request.State = shared.state
-				request.Class = args[0]
-				request.Command = args[1:]
-				// An empty name, as from an unset variable, is an unknown tool and not the absence of one.
-				if command.Flags().Changed("tool") {
-					request.Tool = &tool
-				}
-				return run.Run(command.Context(), request)
-			})
+			if err := shared.requireTextOrJSON(); err != nil {
+				return conclude(shared, run.RefuseMalformed(request.Record, err))
+			} else if command.ArgsLenAtDash() != 1 || shared.class != "" && shared.class != args[0] {
+				return malformed("the request does not name one class before --")
+			}
+			request.Profile, request.State = shared.profile, shared.state
+			request.Class, request.Command = args[0], args[1:]
+			// An empty name, as from an unset variable, is an unknown tool and not the absence of one.
+			if command.Flags().Changed("tool") {
+				request.Tool = &tool
+			}
+			return conclude(shared, run.Run(command.Context(), request))
 		},
 	}
-	command.SetFlagErrorFunc(func(*cobra.Command, error) error {
-		return withRecord(shared, recordPath, func() *run.Record {
-			return malformed("the request has a flag that run does not take")
-		})
+	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if name := repeatedFlag(err); name != "" {
+			return malformed("--" + name + " takes one value, and was given two")
+		}
+		return malformed("the request has a flag that run does not take")
 	})
 	flags := command.Flags()
 	flags.StringVar(&request.In, "in", "", "copy this `folder` into the task's working folder")
@@ -59,26 +54,12 @@ Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended
 		"copy the files that the task made or changed into this new or empty `folder`")
 	flags.StringVar(&tool, "tool", "",
 		"run the command with the narrower rights of the class's tool that has this `name`")
-	flags.StringVar(&recordPath, "record", "", "also write the task's JSON record to this `file`")
+	flags.StringVar(&request.Record, "record", "", "also write the task's JSON record to this `file`")
 	return command
 }
 
-// withRecord opens the record's file before the launch, since a task whose record cannot be written must not run.
-func withRecord(shared *sharedFlags, path string, launch func() *run.Record) error {
-	var record *run.Record
-	file, err := run.CreateRecordFile(path)
-	if err = errors.Join(err, shared.requireTextOrJSON()); err != nil {
-		record = run.NewRecord()
-		record.Refuse(verdict.MalformedRequest, err)
-	} else {
-		record = launch()
-	}
-	if file != nil {
-		if err := errors.Join(printJSON(file, record), file.Close()); err != nil {
-			record.Error = "cannot write --record, though the state folder has the record: " + err.Error()
-		}
-	}
-
+// conclude says what the caller needs to know of a record, and exits as it says.
+func conclude(shared *sharedFlags, record *run.Record) error {
 	switch denial := record.Denial; {
 	case shared.format == "json":
 		_ = printJSON(os.Stderr, record) // there is nowhere left to complain

@@ -59,9 +59,10 @@ type Class struct {
 	// Progress is told what is going on.
 	Progress func(line string)
 
-	// OpenHost and Unpack do their work only when they are called, since not every engine needs them.
+	// These do their work only when they are called, since not every engine needs them.
 	OpenHost func(ctx context.Context) (*Host, error)
 	Unpack   func(ctx context.Context) (*image.Unpacked, error)
+	Layers   func(ctx context.Context) ([]string, error)
 }
 
 // MayLaunch reports whether the class passes every control, and the host lacks nothing so far.

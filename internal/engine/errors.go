@@ -16,6 +16,8 @@ var (
 	ErrUnbound = errors.New("the engine refused")
 	// ErrUnknownFlag means that the runtime cannot be had with a flag that was asked for. The words are those of runsc.
 	ErrUnknownFlag = errors.New("flag provided but not defined")
+	// ErrSetUpExpired means that Start came after SetUpTimeout, and started nothing.
+	ErrSetUpExpired = errors.New("the time for setting the sandbox up has run out")
 	// ErrGone means that the sandbox ended with its supervisor.
 	ErrGone = watchdog.ErrGone
 )

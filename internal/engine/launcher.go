@@ -72,7 +72,7 @@ type Traits struct {
 	TakesAnyFlag bool
 	// PrivateNetwork says that it starts the runtime in an empty network namespace, which a baseline may share.
 	PrivateNetwork bool
-	// UserCapabilities says that it can give a capability to a user other than root.
+	// UserCapabilities says that it can ask for a capability for a user other than root.
 	UserCapabilities bool
 	// OwnSeccomp says that it applies sandvet's own profile, so that the errno of each refusal is known.
 	OwnSeccomp bool

@@ -37,7 +37,7 @@ type Sandbox interface {
 	Create(ctx context.Context, task Task) error
 	// Start sets the task's deadline, and then lets it run.
 	Start(ctx context.Context) error
-	// Wait returns the task's exit status, or the sandbox's own if that was killed.
+	// Wait returns the task's exit status, or the sandbox's own if that was killed. It may follow a Start that failed.
 	Wait(ctx context.Context) (int, error)
 	// Expired reports whether the deadline has passed.
 	Expired() bool
@@ -59,6 +59,9 @@ type Task struct {
 	Root      string
 	Env, Args []string
 }
+
+// SetUpTimeout is a sandbox's deadline until its task starts, and gets its own.
+const SetUpTimeout = 5 * time.Minute
 
 // KilledStatus is the exit status of a process that got SIGKILL.
 const KilledStatus = 137

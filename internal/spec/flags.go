@@ -55,6 +55,10 @@ func ParseFlag(text string) Flag {
 	if truth, err := strconv.ParseBool(value); !hasValue || err == nil {
 		value = strconv.FormatBool(truth || !hasValue)
 	}
+	// Builds before October 2025 hand this one on under another name.
+	if name == "watchdog-action" && value == "logWarning" {
+		value = "log"
+	}
 	return Flag{name, value}
 }
 

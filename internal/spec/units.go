@@ -75,3 +75,6 @@ func (d Duration) String() string {
 	}
 	return strconv.FormatFloat(time.Duration(d).Seconds(), 'f', -1, 64) + "s"
 }
+
+// CPUs returns a quota as a number of CPUs.
+func CPUs(quota int64) float64 { return float64(quota) / CPUPeriod }

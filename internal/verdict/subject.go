@@ -123,8 +123,9 @@ type Fixture struct {
 	Steps    []Step         `json:"steps,omitempty"`
 	Seconds  float64        `json:"seconds"`
 	Position
-	// Mechanisms are reported on the subject.
+	// Mechanisms and Warnings are reported on the subject.
 	Mechanisms []Mechanism `json:"-"`
+	Warnings   []Finding   `json:"-"`
 }
 
 // Step is one claim that a fixture's evidence was held to.

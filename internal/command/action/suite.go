@@ -125,6 +125,8 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 
 // sudo returns the start of a command line that runs the rest as root.
 func (s *step) sudo(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	if output, err := exec.CommandContext(ctx, "sudo", "-n", "true").CombinedOutput(); err != nil {
 		return nil, verdict.HostCannot("this mode needs root, and `sudo -n` failed: "+
 			cmp.Or(strings.TrimSpace(string(output)), err.Error()),

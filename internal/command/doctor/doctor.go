@@ -42,7 +42,7 @@ func Examine(ctx context.Context, dir string, classes []*profile.Class, stateDir
 		checks = append(checks, Check{Name: name, OK: true, Detail: detail})
 	}
 	if len(classes) == 0 {
-		classes = []*profile.Class{{Class: spec.Class{Runtime: spec.Runtime{Path: "runsc"}}}}
+		classes = []*profile.Class{profile.Defaults()}
 	}
 	digests := runtimes.NewDigests(nil)
 	for _, class := range classes {
@@ -58,15 +58,19 @@ func Examine(ctx context.Context, dir string, classes []*profile.Class, stateDir
 	add("runc", runtimes.Runc)
 	add("root", func() (string, error) { return "this is root, on Linux", state.RequireRoot() })
 	add("cgroups", checkCgroups)
+	hasCgroups := checks[len(checks)-1].OK
 	add("disk", func() (string, error) { return checkDisk(cmp.Or(stateDir, state.Default())) })
-	if err := state.RequireRoot(); err == nil {
-		add("sandbox", func() (string, error) { return checkSandbox(ctx, stateDir, digests) })
+	if err := state.RequireRoot(); err == nil && hasCgroups {
+		add("sandbox", func() (string, error) { return checkSandbox(ctx, stateDir, classes[0].Spec(), digests) })
 	}
 	return checks
 }
 
 func checkCgroups() (string, error) {
 	hierarchy, err := cgroup.Detect()
+	if err == nil {
+		err = hierarchy.RequireRoom()
+	}
 	if err != nil {
 		return "", err
 	}
@@ -87,10 +91,10 @@ func checkDisk(stateDir string) (string, error) {
 	return detail, nil
 }
 
-func checkSandbox(ctx context.Context, stateDir string, digests *runtimes.Digests) (string, error) {
+func checkSandbox(ctx context.Context, stateDir string, launch *spec.Spec, digests *runtimes.Digests) (string, error) {
 	host, err := engines.OpenHost(ctx, stateDir, digests)
 	if err != nil {
 		return "", err
 	}
-	return "the guest, the state folder, namespaces and overlay mounts all work", oci.Rehearse(ctx, host)
+	return "the guest, the state folder, namespaces and overlay mounts all work", oci.Rehearse(ctx, host, launch)
 }

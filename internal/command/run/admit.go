@@ -24,7 +24,11 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-const fixVerify = "run `sandvet verify`"
+const (
+	fixVerify = "run `sandvet verify`"
+	fixLock   = "the lock does not approve this build of the runtime: if you trust it, run `sandvet lock`, " +
+		"and then `sandvet verify`"
+)
 
 // Denial is the record of a refusal. It holds nothing that came with the request.
 type Denial struct {
@@ -81,10 +85,13 @@ func admit(host engine.Host, engineName string, read *profile.Profile, class *pr
 	}
 
 	issued, err := receipt.Load(host.State, class.Name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, deny(verdict.NotDemonstrated, verdict.BadUsage("this host has no receipt for the class", fixVerify))
-	} else if err != nil {
-		return nil, deny(verdict.StaleReceipt, verdict.BadUsage(err.Error(), fixVerify))
+	if err != nil {
+		runtime, _ := runtimes.Measure(class.Runtime.Path, class.RuntimeFiles, read.Dir, runtimes.NewDigests(nil))
+		fix := nextStep(runtime, launch)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, deny(verdict.NotDemonstrated, verdict.BadUsage("this host has no receipt for the class", fix))
+		}
+		return nil, deny(verdict.StaleReceipt, verdict.BadUsage(err.Error(), fix))
 	}
 	host.Guest, host.Digests = guest.Installed(host.State, issued.Guest), runtimes.NewDigests(issued.Digests)
 	runtime, err := runtimes.Measure(class.Runtime.Path, class.RuntimeFiles, read.Dir, host.Digests)
@@ -97,8 +104,8 @@ func admit(host engine.Host, engineName string, read *profile.Profile, class *pr
 		changes = append(changes, "the unpacked image is gone")
 	}
 	if len(changes) > 0 {
-		denial := deny(verdict.StaleReceipt,
-			verdict.BadUsage("since this host was verified, "+strings.Join(changes, ", and "), fixVerify))
+		problem := "since this host was verified, " + strings.Join(changes, ", and ")
+		denial := deny(verdict.StaleReceipt, verdict.BadUsage(problem, nextStep(runtime, launch)))
 		denial.Changes = changes
 		return nil, denial
 	}
@@ -109,6 +116,14 @@ func admit(host engine.Host, engineName string, read *profile.Profile, class *pr
 		return nil, denial
 	}
 	return &admission{host: &host, spec: launch, runtime: runtime, image: unpacked, receipt: issued}, nil
+}
+
+// nextStep never names a `verify` that the lock would stop. The runtime is nil if it is missing.
+func nextStep(runtime *runtimes.Installed, launch *spec.Spec) string {
+	if runtime != nil && !runtime.Build.In(launch.Runtime.Builds) {
+		return fixLock
+	}
+	return fixVerify
 }
 
 func checkControls(launch *spec.Spec, policy *spec.Class) *Denial {

@@ -1,18 +1,13 @@
 package run
 
 import (
-	"bytes"
 	"crypto/rand"
-	"errors"
-	"os"
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/host/broker"
-	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -67,20 +62,20 @@ type Peaks struct {
 	Output      int64   `json:"output"`
 }
 
-// NewRecord starts the record of a request. Its ID sorts by time.
-func NewRecord() *Record {
+// newRecord starts the record of a request, as it stays if we are killed. Its ID sorts by time.
+func newRecord() *Record {
 	started := now()
 	return &Record{
 		Schema: RecordSchema, ID: started.Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:12]),
 		Started: started, Expires: started.Add(time.Duration(spec.EvidenceExpiry)), Cleanup: cleanupComplete,
+		Cause: supervisor.Cancelled, ExitCode: engine.KilledStatus,
 		Collected: supervisor.Collected{Artifacts: []supervisor.Artifact{}},
 	}
 }
 
 func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
 
-// Refuse makes the record that of a refusal.
-func (r *Record) Refuse(class verdict.Denial, reason error) { r.refuse(deny(class, reason)) }
+func (r *Record) refuseFor(class verdict.Denial, reason error) { r.refuse(deny(class, reason)) }
 
 func (r *Record) refuse(denial *Denial) {
 	denial.TaskClass, denial.Policy = r.Class, r.Policy
@@ -98,41 +93,4 @@ func (r *Record) Status() int {
 	default:
 		return engine.KilledStatus
 	}
-}
-
-// stored is a record in the state folder. Its space is taken before the launch, so a disk that fills up while the task
-// runs cannot cost us the record.
-type stored struct {
-	file     *os.File
-	reserved int
-}
-
-func store(dir *state.Dir, record *Record, entries int64) (*stored, error) {
-	const fixedRoom, roomPerEntry, mostRoom = 48 << 10, 512, 8 << 20
-	file, err := os.OpenFile(dir.Path(state.Records, record.ID+".json"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	s := &stored{file: file, reserved: int(min(fixedRoom+roomPerEntry*entries, mostRoom))}
-	if _, err := s.write(record); err != nil {
-		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
-	}
-	return s, nil
-}
-
-// write pads with spaces, so that the file is valid JSON whatever was there before.
-func (s *stored) write(record *Record) (length int, err error) {
-	data, err := document.JSON(record)
-	if err == nil {
-		_, err = s.file.WriteAt(append(data, bytes.Repeat([]byte{' '}, max(0, s.reserved-len(data)))...), 0)
-	}
-	return len(data), err
-}
-
-func (s *stored) finish(record *Record) error {
-	length, err := s.write(record)
-	if err == nil {
-		err = s.file.Truncate(int64(length))
-	}
-	return errors.Join(err, s.file.Close())
 }

@@ -30,6 +30,23 @@ func checkRequest(request Request, launch *spec.Spec) error {
 	return nil
 }
 
+// prepareOut finds a folder that takes no files before the task has done its work.
+func prepareOut(path string) error {
+	if err := makeOutFolder(path); err != nil || path == "" {
+		return err
+	}
+	trial, err := os.CreateTemp(path, ".sandvet-")
+	if err == nil {
+		_, err = trial.WriteString("room")
+		err = errors.Join(err, trial.Close(), os.Remove(trial.Name()))
+	}
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return verdict.BadUsage("cannot write in the --out folder: "+failure.Err.Error(),
+			"name one that can be written, and has room")
+	}
+	return err
+}
+
 // makeOutFolder gives a new folder to the owner of the one above, so that sudo leaves nothing of root's behind.
 func makeOutFolder(path string) error {
 	if _, err := os.Stat(path); path == "" || err == nil {
@@ -43,22 +60,6 @@ func makeOutFolder(path string) error {
 		return verdict.BadUsage("cannot make the --out folder: "+err.Error(), "name another")
 	}
 	return nil
-}
-
-// CreateRecordFile opens the file that --record names, or returns nil for no name.
-func CreateRecordFile(path string) (*os.File, error) {
-	if path == "" {
-		return nil, nil
-	}
-	_, missing := os.Lstat(path)
-	file, err := os.Create(path)
-	if err == nil && missing != nil {
-		err = inheritOwner(path)
-	}
-	if err != nil {
-		return file, verdict.BadUsage("cannot write --record: "+err.Error(), "name a file in a folder that exists")
-	}
-	return file, nil
 }
 
 // inheritOwner gives something that root has just made to the owner of its folder.

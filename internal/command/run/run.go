@@ -16,6 +16,7 @@ import (
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/interrupt"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -25,22 +26,48 @@ type Request struct {
 
 	Class string
 	// Tool, if set, names one of the class's tools.
-	Tool           *string
-	Command        []string
-	In, Out        string
+	Tool    *string
+	Command []string
+	In, Out string
+	// Record, if set, is a file that gets the record too.
+	Record         string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 }
 
 // Run launches the task or refuses, and returns its record either way.
 func Run(ctx context.Context, request Request) *Record {
-	on := machine{engine: oci.Name, newLauncher: oci.NewLauncher}
-	dir, err := engines.OpenState(request.State)
-	if err == nil {
-		on.host, err = engine.OpenHostWithoutGuest(dir, nil)
+	return withRecord(request.Record, func(record *Record, file *recordFile) {
+		on := machine{engine: oci.Name, newLauncher: oci.NewLauncher}
+		dir, err := engines.OpenState(request.State)
+		if err == nil {
+			on.host, err = engine.OpenHostWithoutGuest(dir, nil)
+		}
+		on.unhealthy = err
+		on.run(ctx, request, record, file)
+	})
+}
+
+// RefuseMalformed returns the record of a request that could not be read, and writes it to the file if one is named.
+func RefuseMalformed(recordPath string, reason error) *Record {
+	return withRecord(recordPath, func(record *Record, _ *recordFile) {
+		record.refuseFor(verdict.MalformedRequest, reason)
+	})
+}
+
+// withRecord opens the record's file first, since a task whose record cannot be written must not run.
+func withRecord(path string, fill func(*Record, *recordFile)) *Record {
+	record := newRecord()
+	file, err := openRecordFile(path, record)
+	if err != nil {
+		record.refuseFor(verdict.MalformedRequest, err)
+	} else {
+		fill(record, file)
 	}
-	on.unhealthy = err
-	return on.run(ctx, request)
+	if err := file.finish(record); err != nil {
+		record.Error = "cannot write --record, though the state folder has the record: " + err.Error()
+	}
+	return record
 }
 
 // machine is where tasks are launched, and by which engine.
@@ -52,40 +79,43 @@ type machine struct {
 	unhealthy error
 }
 
-func (m machine) run(ctx context.Context, request Request) *Record {
-	record, host := NewRecord(), m.host
+func (m machine) run(ctx context.Context, request Request, record *Record, file *recordFile) {
 	admitted, denial := m.decide(request, record)
+	defer interrupt.Hold()()
 	if denial != nil {
-		record.refuse(denial)
-		if host != nil {
-			// The caller is told of a refusal whether or not there is room to keep it.
-			if kept, err := store(host.State, record, 0); err == nil {
-				_ = kept.finish(record)
-			}
-		}
-		return record
+		m.refuse(record, denial)
+		return
 	}
-
-	// This is what stays on disk if we are killed.
-	record.Cause, record.ExitCode, record.Cleanup = supervisor.Cancelled, engine.KilledStatus, cleanupPending
+	record.Cleanup = cleanupPending
 	entries := admitted.spec.Supervision.Artifacts
 	if admitted.spec.Egress != nil {
 		entries += broker.MostEntries
 	}
-	kept, err := store(host.State, record, entries)
+	if err := file.reserve(record, entries); err != nil {
+		m.refuse(record, deny(verdict.MalformedRequest, cannotWriteRecord(err)))
+		return
+	}
+	kept, err := store(m.host.State, record, entries)
 	if err != nil {
-		record.Cleanup = cleanupComplete
-		record.Refuse(verdict.HostUnhealthy,
-			verdict.HostCannot("cannot keep a record: "+err.Error(),
-				"free some space; no task is launched without one"))
-		return record
+		m.refuse(record, deny(verdict.HostUnhealthy, verdict.HostCannot("cannot keep a record: "+err.Error(),
+			"free some space; no task is launched without one")))
+		return
 	}
 	m.launch(ctx, request, admitted, record)
 	record.Finished = now()
 	if err := kept.finish(record); err != nil {
 		record.Error = "cannot finish the record: " + err.Error()
 	}
-	return record
+}
+
+// refuse tells the caller whether or not there is room to keep the record.
+func (m machine) refuse(record *Record, denial *Denial) {
+	record.Cleanup = cleanupComplete
+	record.refuse(denial)
+	if m.host != nil {
+		kept, _ := store(m.host.State, record, 0)
+		_ = kept.finish(record)
+	}
 }
 
 func (m machine) decide(request Request, record *Record) (*admission, *Denial) {
@@ -121,7 +151,7 @@ func (m machine) decide(request Request, record *Record) (*admission, *Denial) {
 	if denial != nil {
 		return nil, denial
 	}
-	if err := makeOutFolder(request.Out); err != nil {
+	if err := prepareOut(request.Out); err != nil {
 		return nil, deny(verdict.MalformedRequest, err)
 	}
 	admitted.deny = tool.Deny
@@ -147,7 +177,7 @@ func (m machine) launch(ctx context.Context, request Request, admitted *admissio
 	}
 	if refusal, refused := errors.AsType[*supervisor.Refusal](err); refused {
 		if ctx.Err() == nil {
-			record.Refuse(refusal.Denial, refusal.Err)
+			record.refuseFor(refusal.Denial, refusal.Err)
 		}
 		return
 	}

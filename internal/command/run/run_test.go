@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"encoding/json"
 	"os"
 	"regexp"
 	"strings"
@@ -11,11 +12,13 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/command/lock"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/fake"
 	"github.com/sandvet/sandvet/internal/engine/oci"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -27,7 +30,15 @@ func machineOf(p *onfake.Project) machine {
 
 func launch(t *testing.T, on machine) *Record {
 	t.Helper()
-	return on.run(t.Context(), Request{Profile: "sandvet.yaml", Class: "task", Command: []string{"task"}})
+	return launchWith(t, on, Request{})
+}
+
+func launchWith(t *testing.T, on machine, request Request) *Record {
+	t.Helper()
+	request.Profile, request.Class, request.Command = "sandvet.yaml", "task", []string{"task"}
+	return withRecord(request.Record, func(record *Record, file *recordFile) {
+		on.run(t.Context(), request, record, file)
+	})
 }
 
 // status has no guest at hand, as Status has none.
@@ -147,4 +158,35 @@ func TestALimitNeverLooksLikeSuccess(t *testing.T) {
 	record := launch(t, machineOf(p))
 	assert.Check(t, record.ExitCode == 0 && record.Cause == supervisor.Artifacts &&
 		record.Status() == engine.KilledStatus)
+}
+
+func TestAnUpgradeNeedsLockAndThenVerify(t *testing.T) {
+	p := onfake.New(t).Admitted()
+	old := testkit.Must(lockfile.Load("sandvet.lock")).Runtimes["runsc"][0]
+	p.Write("bin/runsc", "a newer gVisor")
+	assert.Check(t, is.Equal(status(p).Denial.Fix, fixLock))
+	assert.Check(t, is.Equal(p.Verify().Status, verdict.NotAdmitted))
+	assert.Check(t, is.Equal(status(p).Denial.Fix, fixLock), "with no receipt left")
+	p.Lock()
+	assert.Check(t, is.Equal(status(p).Denial.Fix, fixVerify))
+	p.Admitted()
+
+	testkit.Must(lock.Update(t.Context(), lock.Options{Profile: "sandvet.yaml", Withdraw: []string{old.ID()}}))
+	assert.Check(t, is.Equal(status(p).Status, verdict.Admitted))
+	p.Write("bin/runsc", "stands for gVisor")
+	assert.Check(t, is.Equal(p.Verify().Subjects[0].Denial, verdict.BindingUnverified))
+}
+
+func TestTheRecordIsWholeWhileTheTaskRuns(t *testing.T) {
+	p := onfake.New(t).Admitted()
+	p.Write("record.json", `{"cause": "exited", "from": "an earlier task"}`)
+	var meanwhile Record
+	p.Engine.Program = func(context.Context, *fake.Process) int {
+		assert.Check(t, json.Unmarshal([]byte(p.Read("record.json")), &meanwhile))
+		return 0
+	}
+	record := launchWith(t, machineOf(p), Request{Record: "record.json"})
+	assert.Check(t, meanwhile.ID == record.ID && meanwhile.Cause == supervisor.Cancelled &&
+		meanwhile.Cleanup == cleanupPending && meanwhile.Class == "task", "%+v", meanwhile)
+	assert.Check(t, is.Equal(p.Read("record.json"), p.Read("state/records/"+record.ID+".json")))
 }

@@ -36,6 +36,9 @@ func Status(profilePath, className, stateDir string) ([]Standing, error) {
 	if host.Cgroups, err = cgroup.Detect(); err != nil {
 		return nil, err
 	}
+	if err := host.Cgroups.RequireRoom(); err != nil {
+		return nil, err
+	}
 	standings := make([]Standing, len(classes))
 	for i, class := range classes {
 		standings[i] = standingOf(host, oci.Name, read, class)

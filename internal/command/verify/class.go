@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
@@ -36,9 +37,11 @@ type Class struct {
 	launchers []*launcher
 	// bindings are those of the launcher that can earn a receipt, from before its first fixture.
 	bindings receipt.Bindings
+	// lastRevocation is from the same moment.
+	lastRevocation string
 
 	// unrevoked is why a receipt that should be gone is not.
-	unrevoked error
+	unrevoked atomic.Pointer[error]
 }
 
 func newClass(s *Session, declared *profile.Class) (*Class, error) {
@@ -114,6 +117,10 @@ type decision struct {
 	subjects []verdict.Subject
 	// own is the index of the subject whose launcher can earn the class a receipt, or -1.
 	own int
+}
+
+func (d decision) isAdmitted() bool {
+	return !slices.ContainsFunc(d.subjects, func(s verdict.Subject) bool { return s.Status != verdict.Admitted })
 }
 
 // decide gives a subject for each launcher. A live run always does the static checks too.

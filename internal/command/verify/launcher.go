@@ -61,6 +61,10 @@ func (l *launcher) decide(ctx context.Context) verdict.Subject {
 	for _, fixture := range c.fixtures() {
 		result := l.reported(fixture)
 		subject.Fixtures = append(subject.Fixtures, result)
+		for _, warning := range result.Warnings {
+			warning.Position = result.Position
+			subject.Warnings = append(slices.Clip(subject.Warnings), warning)
+		}
 		for _, tried := range result.Mechanisms {
 			if !slices.ContainsFunc(subject.Mechanisms, func(m verdict.Mechanism) bool {
 				return m.ID == tried.ID && m.Verdict == tried.Verdict
@@ -134,7 +138,7 @@ func (l *launcher) runOne(ctx context.Context, fixture fixtures.Fixture, others 
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.results[fixture.ID] = result
-	l.revokeIfBroken(fixture, result)
+	l.withdrawIfFailed(fixture, result, ctx.Err() != nil)
 	if result.Started() && ctx.Err() == nil {
 		l.class.session.say("%s: %-18s %-12s %4.1fs", l.Subject.Name, fixture.ID, result.Verdict, result.Seconds)
 	}

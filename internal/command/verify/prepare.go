@@ -14,6 +14,7 @@ import (
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/profile/target"
@@ -134,6 +135,7 @@ func (c *Class) setUpLaunchers(ctx context.Context) error {
 		Policy: c.Policy, Spec: c.Spec, Subject: c.subject, Targets: c.Targets,
 		Began: s.began, PullTimeout: s.options.Timeout, Progress: func(line string) { s.say("%s", line) },
 		OpenHost: s.openHost, Unpack: c.unpack,
+		Layers: func(ctx context.Context) ([]string, error) { return c.source.Layers(ctx, c.subject.ImageManifest) },
 	})
 	if err != nil {
 		return err
@@ -151,6 +153,9 @@ func (c *Class) setUpLaunchers(ctx context.Context) error {
 		c.launchers = append(c.launchers, made)
 		if made.earnsReceipt() && made.lab != nil {
 			c.bindings = made.bind(c.runtime)
+			c.lastRevocation = receipt.LastRevocation(made.Launcher.Host().State, c.Name)
+		} else if made.earnsReceipt() && ctx.Err() == nil {
+			c.withdraw()
 		}
 	}
 	// The engine knows more of a workload than its file does.

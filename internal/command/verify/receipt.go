@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -20,21 +21,29 @@ func (s *Session) whole() bool {
 	return complete && s.engine.Traits().EarnsReceipt
 }
 
-// withdrawReceipts comes first, so that a run that fails, or is killed, leaves the host not admitted.
-func (s *Session) withdrawReceipts() error {
-	if !s.whole() {
-		return nil
+// withdraw is for the first failure of a whole run. Until then the old receipt stands, so tasks go on being launched
+// while the host is verified, and a run that is cancelled costs nothing.
+func (c *Class) withdraw() {
+	if !c.session.whole() {
+		return
 	}
-	dir, err := s.stateDir()
-	if err != nil {
-		return nil //nolint:nilerr // no launch can use such a folder either, and opening the host reports it
+	// No launch can use a folder that cannot be opened either, and opening the host reports it.
+	if dir, err := c.session.stateDir(); err == nil {
+		c.noteUnrevoked(receipt.Remove(dir, c.Name))
 	}
+}
+
+// Withdraw is for a failure that only the caller can see, and that is of no one class.
+func (s *Session) Withdraw() {
 	for _, class := range s.Classes {
-		if err := receipt.Remove(dir, class.Name); err != nil {
-			return verdict.HostCannot("cannot remove the old receipt: "+err.Error(), "make the state folder writable")
-		}
+		class.withdraw()
 	}
-	return nil
+}
+
+func (c *Class) noteUnrevoked(err error) {
+	if err != nil {
+		c.unrevoked.CompareAndSwap(nil, &err)
+	}
 }
 
 func (s *Session) stateDir() (*state.Dir, error) {
@@ -57,15 +66,15 @@ func (l *launcher) bind(runtime *runtimes.Installed) receipt.Bindings {
 
 // settleReceipt is the last step of a run, and says in the notes of the subject that earned one what it did.
 func (c *Class) settleReceipt(decided decision, expires time.Time) (err error) {
-	if decided.own < 0 {
-		return nil
+	note := func(text string) {
+		subject := &decided.subjects[decided.own]
+		subject.Notes = append(slices.Clone(subject.Notes), text)
 	}
-	subject := &decided.subjects[decided.own]
-	note := func(text string) { subject.Notes = append(slices.Clone(subject.Notes), text) }
 	switch {
-	case slices.ContainsFunc(decided.subjects, func(s verdict.Subject) bool { return s.Status != verdict.Admitted }):
-		err = c.unrevoked
+	case decided.own < 0 || !decided.isAdmitted():
+		c.withdraw()
 	case c.session.objection != nil:
+		c.withdraw()
 		note("No receipt was written: " + c.session.objection.Message + ".")
 	case !c.session.whole():
 		note("No receipt was written: only a whole run of the profile's own image earns one.")
@@ -74,7 +83,12 @@ func (c *Class) settleReceipt(decided decision, expires time.Time) (err error) {
 	default:
 		if err = c.launchers[decided.own].issueReceipt(expires); err == nil {
 			note("`sandvet run` may launch this class here until " + expires.Format(time.RFC3339) + ".")
+		} else {
+			c.withdraw()
 		}
+	}
+	if unrevoked := c.unrevoked.Load(); unrevoked != nil {
+		err = *unrevoked
 	}
 	if err != nil {
 		return verdict.HostCannot("cannot update the receipt: "+verdict.FindingOf(err).Message,
@@ -83,10 +97,14 @@ func (c *Class) settleReceipt(decided decision, expires time.Time) (err error) {
 	return nil
 }
 
-// revokeIfBroken acts at once, and in any kind of run: seeing a restriction do nothing outranks an old receipt.
-func (l *launcher) revokeIfBroken(fixture fixtures.Fixture, result verdict.Fixture) {
-	if c := l.class; result.Verdict == verdict.NoEffect && IsMandatory(c.declared, fixture) && l.earnsReceipt() {
-		c.unrevoked = receipt.Remove(l.Launcher.Host().State, c.Name)
+// withdrawIfFailed acts at once. Seeing a restriction do nothing outranks an old receipt in any kind of run.
+func (l *launcher) withdrawIfFailed(fixture fixtures.Fixture, result verdict.Fixture, interrupted bool) {
+	switch c := l.class; {
+	case !IsMandatory(c.declared, fixture) || !l.earnsReceipt():
+	case result.Verdict == verdict.NoEffect:
+		c.noteUnrevoked(receipt.Revoke(l.Launcher.Host().State, c.Name))
+	case result.Failed() && !interrupted:
+		c.withdraw()
 	}
 }
 
@@ -105,5 +123,16 @@ func (l *launcher) issueReceipt(expires time.Time) error {
 		Bindings: c.bindings, Guest: host.Guest.Digest, Manifest: c.subject.ImageManifest,
 		Digests: host.Digests.Remembered(),
 	}
-	return issued.Save(host.State)
+	// Asking again afterwards leaves no moment at which a revocation could be missed.
+	if err = c.requireNoRevocation(host.State); err == nil {
+		err = issued.Save(host.State)
+	}
+	return cmp.Or(err, c.requireNoRevocation(host.State))
+}
+
+func (c *Class) requireNoRevocation(dir *state.Dir) error {
+	if receipt.LastRevocation(dir, c.Name) != c.lastRevocation {
+		return verdict.HostCannot("another verification saw a restriction do nothing meanwhile", "verify again")
+	}
+	return nil
 }

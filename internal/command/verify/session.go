@@ -131,9 +131,6 @@ func load(options Options) (*Session, error) {
 
 // prepare goes in the order of the exit statuses: bad input, then failed controls, then what the host lacks.
 func (s *Session) prepare(ctx context.Context) error {
-	if err := s.withdrawReceipts(); err != nil {
-		return err
-	}
 	for _, class := range s.Classes {
 		if err := class.pinImage(ctx); err != nil {
 			return err

@@ -3,6 +3,7 @@ package docker
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -71,6 +72,8 @@ func (c *candidate) setUp(ctx context.Context) error {
 	}
 	if !c.PassesStatically() {
 		return nil
+	} else if path == "" {
+		c.warnOfShim()
 	}
 	c.Image = &image.Unpacked{}
 	for _, entry := range config.Get("Config", "Env").Elements() {
@@ -79,22 +82,53 @@ func (c *candidate) setUp(ctx context.Context) error {
 	return c.KeepHostProblem(c.addLauncher(ctx, c.withoutWaived(reference)))
 }
 
+// warnOfShim is for a runtime that goes by runtimeType. It explains why no probe there is heard (gVisor's issue 4544).
+func (c *candidate) warnOfShim() {
+	const annotation = "io.kubernetes.cri.container-type=sandbox"
+	if slices.Contains(valuesOf(c.settings(), "annotation"), annotation) {
+		return
+	}
+	c.Subject.Warnings = append(slices.Clip(c.Subject.Warnings), verdict.Finding{
+		Rule: "shim-streams", Position: c.settings().Last("runtime").Position,
+		Message: "this runtime is a shim, and gVisor's gives no input or output to a container outside a Pod",
+		Fix:     "give the container the annotation " + annotation + ", or give the runtime a `path` in daemon.json",
+	})
+}
+
 // imageInDaemon returns the name that the daemon has an image under, and its config.
 func (c *candidate) imageInDaemon(ctx context.Context, reference string) (string, *document.Node, error) {
-	// An archive is pinned by its ID, which is all that it has once it is loaded.
-	_, digest := spec.SplitImage(reference)
-	if digest != "" && !c.daemon.HasImage(ctx, reference) && c.daemon.HasImage(ctx, digest) {
-		reference = digest
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.class.PullTimeout, image.DefaultPullTimeout))
+	defer cancel()
+	if id, err := c.loadedID(ctx, reference); err != nil {
+		return "", nil, err
+	} else if id != "" {
+		reference = id
 	} else if format.IsStandIn(reference, c.class.Policy) {
 		return "", nil, verdict.BadUsage("the class's image is a local file, which the daemon does not have",
 			"push it to a registry and name that, or `docker load` a docker-archive")
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.class.PullTimeout, image.DefaultPullTimeout))
-	defer cancel()
 	config, err := c.daemon.Image(ctx, reference, func() {
 		c.class.Progress("the daemon is pulling the image of " + c.class.Policy.Name)
 	})
 	return reference, config, err
+}
+
+// loadedID returns the ID of an image that came from a file, and so has no name with its digest in it, or "".
+func (c *candidate) loadedID(ctx context.Context, reference string) (string, error) {
+	_, digest := spec.SplitImage(reference)
+	switch {
+	case digest == "" || c.daemon.HasImage(ctx, reference):
+		return "", nil
+	case c.daemon.HasImage(ctx, digest):
+		return digest, nil
+	case !image.IsArchive(c.class.Policy.Image) || !c.daemon.hasContainerdStore():
+		return "", nil
+	}
+	layers, err := c.class.Layers(ctx)
+	if err != nil {
+		return "", err
+	}
+	return c.daemon.loadedAs(ctx, digest, layers)
 }
 
 // nothingToReplace are the controls that no option of a container is taken out for.
@@ -139,6 +173,10 @@ func (c *candidate) addLauncher(ctx context.Context, safe *format.Workload) erro
 	}
 	if !c.PassesStatically() {
 		return ctx.Err()
+	}
+	if made.roundedFrom != 0 {
+		c.Subject.Notes = append(c.Subject.Notes, fmt.Sprintf("systemd rounds the limit of %v CPUs up to %v.",
+			spec.CPUs(made.roundedFrom), spec.CPUs(*made.base.Resources().CPU.Quota)))
 	}
 	c.Launcher = made
 	return nil

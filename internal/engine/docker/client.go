@@ -83,9 +83,13 @@ func (e *Engine) connect(ctx context.Context) (*Daemon, error) {
 	}
 	daemon, err := Connect(ctx)
 	if err == nil {
-		daemon.user = *e.client
+		err = daemon.requireDocker(ctx)
 	}
-	return daemon, err
+	if err != nil {
+		return nil, err
+	}
+	daemon.user = *e.client
+	return daemon, nil
 }
 
 func (s *clientSettings) login(ctx context.Context, reference string) string {

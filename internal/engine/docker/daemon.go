@@ -1,13 +1,16 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/moby/moby/api/types/system"
@@ -23,11 +26,14 @@ type Daemon struct {
 	info system.Info
 	// user is what the user's own docker command would add.
 	user clientSettings
-	// pulled are the images that were not there before.
+	// pulled are the images that were not there before, and holds keep a signal from leaving them there.
 	pulled []string
+	holds  []func()
+	// configs is for hasConfig.
+	configs sync.Map
 }
 
-const answerTimeout = 30 * time.Second
+const answerTimeout, headerTimeout = 30 * time.Second, 5 * time.Minute
 
 // Connect reaches the daemon that DOCKER_HOST names. A remote one is refused before anything is sent to it.
 func Connect(ctx context.Context) (*Daemon, error) {
@@ -35,7 +41,7 @@ func Connect(ctx context.Context) (*Daemon, error) {
 	if name := os.Getenv("DOCKER_CONTEXT"); name != "" && name != "default" && os.Getenv(client.EnvOverrideHost) == "" {
 		return nil, verdict.HostCannot("DOCKER_CONTEXT is set, and sandvet does not follow contexts", fixRemote)
 	}
-	api, err := client.New(client.WithHostFromEnv(), client.WithAPIVersionFromEnv())
+	api, err := newClient(cmp.Or(os.Getenv(client.EnvOverrideHost), client.DefaultDockerHost))
 	if err != nil {
 		return nil, verdict.HostCannot("DOCKER_HOST is not an address that can be used", fixRemote)
 	}
@@ -51,6 +57,32 @@ func Connect(ctx context.Context) (*Daemon, error) {
 			"start it, or name another with DOCKER_HOST")
 	}
 	return &Daemon{Client: api, info: answer.Info}, nil
+}
+
+// newClient bounds every request up to the first line of its answer. One that then streams has its caller's context.
+func newClient(host string) (*client.Client, error) {
+	// With HTTP/2 a transport gets settings for TLS, which the client takes as a wish for it.
+	transport := &http.Transport{ResponseHeaderTimeout: headerTimeout, Protocols: &http.Protocols{}}
+	transport.Protocols.SetHTTP1(true)
+	return client.New(client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
+		client.WithHost(host), client.WithAPIVersionFromEnv())
+}
+
+// requireDocker refuses Podman's copy of the API, which takes a runtime's name and drops it.
+func (d *Daemon) requireDocker(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	version, _ := d.ServerVersion(ctx, client.ServerVersionOptions{}) // one that does not say is left to the fixtures
+	for _, component := range version.Components {
+		if strings.HasPrefix(component.Name, "Podman") {
+			return verdict.HostCannot(
+				fmt.Sprintf("%s is Podman %s, whose Docker API ignores `runtime: runsc` "+
+					"and starts its default runtime, such as runc", d.DaemonHost(), component.Version),
+				"start the container with `podman --runtime runsc run`, and check it with `sudo sandvet audit`, "+
+					"with no --engine")
+		}
+	}
+	return nil
 }
 
 // IsAt reports whether an address leads to this daemon's socket.

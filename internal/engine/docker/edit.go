@@ -133,7 +133,7 @@ func (e editor) resize(have *specs.Mount, size spec.Size) {
 		e.host.Tmpfs[have.Destination] = options
 	case volume >= 0:
 		e.host.Mounts[volume].VolumeOptions.DriverConfig.Options["o"] = options
-	case have.Destination == "/dev/shm":
+	case have.Destination == shmPath:
 		e.host.ShmSize = int64(size)
 	default:
 		return

@@ -18,7 +18,7 @@ func defaultLauncher(t *testing.T) *launcher {
 	t.Helper()
 	policy := &profile.Defaults().Class
 	policy.Image += "@" + spec.DigestOf(nil)
-	made, err := newLauncher(nil, nil, rendered(&engine.Class{Policy: policy}), policy)
+	made, err := newLauncher(nil, &Daemon{}, rendered(&engine.Class{Policy: policy}), policy)
 	assert.NilError(t, err)
 	return made
 }

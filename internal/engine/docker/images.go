@@ -13,6 +13,8 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/support/bounded"
+	"github.com/sandvet/sandvet/internal/support/interrupt"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -21,6 +23,7 @@ func (d *Daemon) Image(ctx context.Context, reference string, pulling func()) (*
 	found, err := d.ImageInspect(ctx, reference)
 	if errdefs.IsNotFound(err) {
 		pulling()
+		d.holds = append(d.holds, interrupt.Hold())
 		if err = d.pull(ctx, reference); err == nil {
 			d.pulled = append(d.pulled, reference)
 			found, err = d.ImageInspect(ctx, reference)
@@ -61,14 +64,8 @@ func credentialsFor(ctx context.Context, reference string) string {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	// A credential helper heeds no context, and may be waiting for a person.
-	found := make(chan string, 1)
-	go func() { found <- askKeychain(ctx, reference) }()
-	select {
-	case credentials := <-found:
-		return credentials
-	case <-ctx.Done():
-		return ""
-	}
+	credentials, _ := bounded.Call(ctx, func() (string, error) { return askKeychain(ctx, reference), nil })
+	return credentials
 }
 
 func askKeychain(ctx context.Context, reference string) string {
@@ -98,5 +95,8 @@ func (d *Daemon) Release() {
 	for _, reference := range d.pulled {
 		_, _ = d.ImageRemove(ctx, reference, client.ImageRemoveOptions{PruneChildren: true})
 	}
-	d.pulled = nil
+	for _, release := range d.holds {
+		release()
+	}
+	d.pulled, d.holds = nil, nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/moby/moby/client"
+	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine"
@@ -22,6 +23,8 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
+const shmPath = "/dev/shm"
+
 // launcher is one user's container, in one daemon.
 type launcher struct {
 	host     *engine.Host
@@ -30,6 +33,8 @@ type launcher struct {
 	// base is the spec that says the same as settings.
 	base  *spec.Spec
 	class *spec.Class
+	// roundedFrom is the quota in settings, where the daemon gives a larger one.
+	roundedFrom int64
 	// objections applies the target's waivers to what the witness sees.
 	objections func(seen verdict.Subject) []verdict.Consequence
 }
@@ -46,8 +51,24 @@ func newLauncher(host *engine.Host, daemon *Daemon, workload *format.Workload, c
 	base.Runtime, base.Supervision = spec.Runtime{Path: asked.host.Runtime}, class.Limits.Supervision
 	base.OCI.Process.Rlimits = asked.rlimits()
 	cpu := base.Resources().CPU
-	base.SetQuota(witness.QuotaOf(cgroup.Limits{Quota: *cpu.Quota, Period: int64(cmp.Or(*cpu.Period, spec.CPUPeriod))}))
-	return &launcher{host: host, daemon: daemon, settings: settings, base: base.Clone(), class: class}, nil
+	quota := witness.QuotaOf(cgroup.Limits{Quota: *cpu.Quota, Period: int64(cmp.Or(*cpu.Period, spec.CPUPeriod))})
+	made := &launcher{host: host, daemon: daemon, settings: settings, class: class}
+	if rounded := witness.AsSystemdRounds(quota); daemon.info.CgroupDriver == "systemd" && rounded != quota {
+		made.roundedFrom, quota = quota, rounded
+	}
+	base.SetQuota(quota)
+	made.base = base.Clone()
+	return made, nil
+}
+
+// addOwnShm puts the /dev/shm that Docker gives by itself in the spec, so that it is filled like any other mount.
+func (l *launcher) addOwnShm(created *dockerformat.Container) {
+	size, _ := created.Last("shm-size").Bytes()
+	isShm := func(mount specs.Mount) bool { return mount.Destination == shmPath }
+	if size > 0 && slices.Contains(l.Traits().OwnMounts, shmPath) && !slices.ContainsFunc(l.base.OCI.Mounts, isShm) {
+		l.base.OCI.Mounts = append(l.base.OCI.Mounts,
+			spec.Writable{Path: shmPath, Kind: spec.Tmpfs, Size: spec.Size(size)}.Mount())
+	}
 }
 
 func (l *launcher) Host() *engine.Host { return l.host }
@@ -56,7 +77,7 @@ func (l *launcher) Spec() *spec.Spec   { return l.base }
 func (l *launcher) Traits() engine.Traits {
 	traits := new(Engine).Traits()
 	if l.settings.Last("ipc").Value != "none" {
-		traits.OwnMounts = append(traits.OwnMounts, "/dev/shm")
+		traits.OwnMounts = append(traits.OwnMounts, shmPath)
 	}
 	return traits
 }
@@ -96,7 +117,7 @@ func (l *launcher) asCreated(ctx context.Context) (inspected *document.Node, err
 	}
 	journal.Close()
 	asked.config.Entrypoint = []string{"never-started"}
-	asked.config.Labels = Labels(run.ID, time.Now().Add(local.SetUpTimeout))
+	asked.config.Labels = Labels(run.ID, time.Now().Add(engine.SetUpTimeout))
 	id, err := asked.send(ctx, l.daemon.MakerFor(run.Dir))
 	if err != nil {
 		return nil, err

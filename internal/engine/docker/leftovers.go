@@ -68,6 +68,8 @@ func awaitLateRequest(api *client.Client, label, unanswered string) {
 
 // Sweep removes what is ours and past its deadline, whichever state folder its run had, and returns the runs' IDs.
 func (d *Daemon) Sweep(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, headerTimeout)
+	defer cancel()
 	return remove(ctx, d.Client, RunLabel, func(labels map[string]string) bool {
 		deadline, err := time.Parse(time.RFC3339, labels[DeadlineLabel])
 		return err == nil && time.Now().After(deadline)

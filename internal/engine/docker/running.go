@@ -20,6 +20,9 @@ import (
 // Running only asks: unlike Connect, it removes nothing.
 func (e *Engine) Running(ctx context.Context) (containers []running.Container, err error) {
 	daemon, err := Connect(ctx)
+	if err == nil {
+		err = daemon.requireDocker(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +76,9 @@ func (d *Daemon) running(ctx context.Context, id string) ([]running.Container, e
 	}
 	if found.Lapses, err = d.execLapses(ctx, has.ExecIDs, has.Config.User); err != nil {
 		return nil, cannotAsk(err)
+	}
+	if d.hasContainerdStore() {
+		found.HasConfig = func(ctx context.Context, digest string) bool { return d.hasConfig(ctx, has.Image, digest) }
 	}
 	found.StillRuns = func(ctx context.Context) bool { return d.stillRuns(ctx, found) }
 	return []running.Container{found}, nil

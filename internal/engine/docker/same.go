@@ -78,6 +78,7 @@ func (c *candidate) checkAsCreated(ctx context.Context, made *launcher) error {
 	if err != nil {
 		return err
 	}
+	made.addOwnShm(dockerformat.Of(created))
 	created.Context = c.Workload.Context
 	subject := created.Subject(c.class.Policy)
 	target.Waive(&subject, c.waivers, c.class.Began)

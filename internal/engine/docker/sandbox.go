@@ -20,6 +20,7 @@ import (
 	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/bounded"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -39,14 +40,16 @@ type sandbox struct {
 	task engine.Task
 	// sent is what the daemon was asked for.
 	sent *request
-	// attached is the container's own streams.
-	attached client.HijackedResponse
+	// attached is the container's own streams, and joined those of a task that was started by exec.
+	attached, joined client.HijackedResponse
 	// stopped is closed when the container has ended. ended is when the task has, and all its output has been passed
 	// on.
 	stopped, ended chan struct{}
-	status         int
-	timer          *time.Timer
-	overdue        atomic.Bool
+	stopWaiting    func()
+	// firstStatus is that of the container, and status that of the task.
+	firstStatus, status int
+	timer               *time.Timer
+	overdue             atomic.Bool
 }
 
 func (s *sandbox) prepare(base *local.Sandbox, streams engine.Streams) (err error) {
@@ -68,18 +71,29 @@ func (s *sandbox) Create(ctx context.Context, task engine.Task) error {
 	if s.id, err = asked.send(ctx, maker); err != nil {
 		return err
 	}
-	attached, err := s.launcher.daemon.ContainerAttach(ctx, s.id,
-		client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	attaching, cancel := context.WithTimeout(ctx, local.CreateTimeout)
+	defer cancel()
+	// The client heeds no context once it has connected for this.
+	s.attached, err = bounded.Call(attaching, func() (client.HijackedResponse, error) {
+		answer, err := s.launcher.daemon.ContainerAttach(attaching, s.id,
+			client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+		return answer.HijackedResponse, err
+	})
 	if err != nil {
 		return err
 	}
-	s.attached = attached.HijackedResponse
-	exit := s.launcher.daemon.ContainerWait(context.WithoutCancel(ctx), s.id,
+	var waiting context.Context
+	waiting, s.stopWaiting = context.WithCancel(context.WithoutCancel(ctx))
+	exit := s.launcher.daemon.ContainerWait(waiting, s.id,
 		client.ContainerWaitOptions{Condition: container.WaitConditionNextExit})
 	go s.awaitExit(exit)
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), local.CreateTimeout)
 	defer cancel()
 	if _, err := s.launcher.daemon.ContainerStart(starting, s.id, client.ContainerStartOptions{}); err != nil {
+		// The daemon takes any name with a dot for that of a shim, and looks for it only now.
+		if strings.Contains(err.Error(), "binary not installed") {
+			return fmt.Errorf("%w: %w", engine.ErrUnbound, err)
+		}
 		return &engine.RuntimeError{Command: "start", Code: 1, HostKernel: s.onHostKernel, Output: err.Error()}
 	}
 	return s.findProcess(ctx)
@@ -103,7 +117,7 @@ func (s *sandbox) request(ctx context.Context, maker *Maker) (*request, error) {
 		return nil, err
 	}
 
-	lifetime := local.SetUpTimeout + time.Duration(s.Spec().Supervision.Wall)
+	lifetime := engine.SetUpTimeout + time.Duration(s.Spec().Supervision.Wall)
 	config := &asked.config
 	config.Labels = Labels(s.Run().ID, time.Now().Add(lifetime))
 	// Anything but the guest's own mount point has to be part of the root.
@@ -125,16 +139,25 @@ func (s *sandbox) request(ctx context.Context, maker *Maker) (*request, error) {
 }
 
 func (s *sandbox) awaitExit(exit client.ContainerWaitResult) {
-	status := engine.KilledStatus
+	s.firstStatus = engine.KilledStatus
 	select {
 	case result := <-exit.Result:
-		status = int(result.StatusCode)
+		s.firstStatus = int(result.StatusCode)
 	case <-exit.Error: //nolint:errcheck // however the daemon was lost, the container counts as killed
 	}
-	if s.path == engine.StartPath {
-		s.status = status
-	}
 	close(s.stopped)
+}
+
+// hasStopped gives the daemon a moment, since it hears of a container's end after the host does.
+func (s *sandbox) hasStopped(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	select {
+	case <-s.stopped:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // findProcess also makes sure that the daemon's pids are ours. A socket can lead to another machine.
@@ -145,13 +168,12 @@ func (s *sandbox) findProcess(ctx context.Context) error {
 	}
 	s.pid = answer.Container.State.Pid
 	s.Seen.Proc = fmt.Sprint("/proc/", s.pid)
-	if s.pid <= 1 {
-		return fmt.Errorf("the container ended at once, with status %d", answer.Container.State.ExitCode)
-	}
 	ours := func(text string) bool { return strings.Contains(text, s.id) }
-	command, _ := os.ReadFile(filepath.Join(s.Seen.Proc, "cmdline"))
 	membership, _ := os.ReadFile(filepath.Join(s.Seen.Proc, "cgroup"))
-	if !ours(string(command) + string(membership)) {
+	if s.pid <= 1 || !ours(strings.Join(sys.ArgumentsAt(s.Seen.Proc), " ")+string(membership)) {
+		if s.hasStopped(ctx) {
+			return fmt.Errorf("the container ended at once, with status %d", s.firstStatus)
+		}
 		return verdict.HostCannot(
 			"the daemon's containers are not processes of this machine, so the host can witness nothing",
 			"run sandvet on the daemon's own machine, outside any container")
@@ -166,41 +188,31 @@ func (s *sandbox) findProcess(ctx context.Context) error {
 
 func (s *sandbox) Start(ctx context.Context) error {
 	if err := s.SetDeadline(); err != nil {
-		return err
+		return s.neverStarted(err)
 	}
 	s.timer = time.AfterFunc(time.Duration(s.Spec().Supervision.Wall), func() {
 		s.overdue.Store(true)
 		_ = s.killContainer() // Kill is called again, and reports
 	})
-	if s.path == engine.StartPath {
-		_, err := s.attached.Conn.Write([]byte{'\n'})
-		go s.relay(s.attached, func() { <-s.stopped })
-		return err
+	if s.path == engine.ExecPath {
+		return s.startByExec(ctx)
 	}
-	made, err := s.launcher.daemon.ExecCreate(ctx, s.id, client.ExecCreateOptions{
-		Cmd: s.task.Args, AttachStdin: true, AttachStdout: true, AttachStderr: true,
+	_, err := s.attached.Conn.Write([]byte{'\n'})
+	go s.relay(s.attached, func() int {
+		<-s.stopped
+		return s.firstStatus
 	})
-	if err != nil {
-		return err
-	}
-	attached, err := s.launcher.daemon.ExecAttach(ctx, made.ID, client.ExecAttachOptions{})
-	if err != nil {
-		return err
-	}
-	go s.relay(attached.HijackedResponse, func() {
-		for s.status = engine.KilledStatus; ; time.Sleep(5 * time.Millisecond) {
-			if process, err := s.launcher.daemon.ExecInspect(ctx, made.ID, client.ExecInspectOptions{}); err != nil {
-				return
-			} else if !process.Running {
-				s.status = process.ExitCode
-				return
-			}
-		}
-	})
-	return nil
+	return err
 }
 
-func (s *sandbox) relay(task client.HijackedResponse, awaitStatus func()) {
+// neverStarted ends a task that no relay will, since Wait may still be called.
+func (s *sandbox) neverStarted(reason error) error {
+	s.status = engine.KilledStatus
+	close(s.ended)
+	return reason
+}
+
+func (s *sandbox) relay(task client.HijackedResponse, awaitStatus func() int) {
 	defer close(s.ended)
 	defer task.Close()
 	go func() {
@@ -208,7 +220,7 @@ func (s *sandbox) relay(task client.HijackedResponse, awaitStatus func()) {
 		_ = task.CloseWrite()
 	}()
 	_, _ = stdcopy.StdCopy(s.streams.Stdout, s.streams.Stderr, task.Reader) // the supervisor counts what arrives
-	awaitStatus()
+	s.status = awaitStatus()
 }
 
 func (s *sandbox) Wait(ctx context.Context) (int, error) {
@@ -247,8 +259,13 @@ func (s *sandbox) Destroy() error {
 	if s.timer != nil {
 		s.timer.Stop()
 	}
-	if s.attached.Conn != nil {
-		s.attached.Close()
+	if s.stopWaiting != nil {
+		s.stopWaiting()
+	}
+	for _, connection := range []client.HijackedResponse{s.attached, s.joined} {
+		if connection.Conn != nil {
+			connection.Close()
+		}
 	}
 	s.streams.Close()
 	return s.Sandbox.Destroy()

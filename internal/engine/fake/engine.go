@@ -38,6 +38,9 @@ type Engine struct {
 	Unpinned, DiesLate func() bool
 	// FailCreate, FailRead and FailDestroy, if set, are asked about each sandbox.
 	FailCreate, FailRead, FailDestroy func(args []string) error
+	// FailStart is what Start returns, with the set-up's deadline past. NoDeadline has it keep none for the task.
+	FailStart  error
+	NoDeadline bool
 	// Program plays each command that is not a probe, and returns its exit status. With none, that is 0.
 	Program func(ctx context.Context, process *Process) int
 

@@ -76,11 +76,18 @@ func (s *sandbox) Create(_ context.Context, task engine.Task) error {
 
 func (s *sandbox) Start(context.Context) error {
 	fake := s.launcher.engine
+	if fake.FailStart != nil {
+		s.expired.Store(true)
+		return fake.FailStart
+	}
 	fake.mutex.Lock()
 	fake.started = append(fake.started, s.process.Args)
 	fake.mutex.Unlock()
 
 	s.deadline = time.Now().Add(time.Duration(s.Spec().Supervision.Wall))
+	if fake.NoDeadline {
+		s.deadline = s.deadline.Add(time.Hour)
+	}
 	ctx, kill := context.WithDeadline(context.Background(), s.deadline)
 	s.kill = kill
 	go func() {

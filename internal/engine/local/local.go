@@ -5,7 +5,6 @@ package local
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,12 +17,8 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-const (
-	// SetUpTimeout is the deadline until the task starts and gets its own.
-	SetUpTimeout = 5 * time.Minute
-	// CreateTimeout bounds one command that creates, starts or ends a sandbox.
-	CreateTimeout = time.Minute
-)
+// CreateTimeout bounds one command that creates, starts or ends a sandbox.
+const CreateTimeout = time.Minute
 
 // Sandbox is a run's folder and its watchdog. An engine embeds it, and adds the runtime.
 type Sandbox struct {
@@ -81,7 +76,7 @@ func (s *Sandbox) startWatchdog(
 	if err != nil {
 		return err
 	}
-	return s.Watchdog.SetDeadline(SetUpTimeout)
+	return s.Watchdog.SetDeadline(engine.SetUpTimeout)
 }
 
 func (s *Sandbox) logPath() string { return filepath.Join(s.run.Dir, "log") }
@@ -104,7 +99,7 @@ func (s *Sandbox) StartCanary(request probe.Request, uid uint32) (engine.Canary,
 // SetDeadline gives the task its own deadline. It is the first step of Start.
 func (s *Sandbox) SetDeadline() error {
 	if s.Watchdog.Expired() {
-		return fmt.Errorf("setting the sandbox up took over %s", SetUpTimeout)
+		return engine.ErrSetUpExpired
 	}
 	return s.Watchdog.SetDeadline(time.Duration(s.spec.Supervision.Wall))
 }
@@ -113,9 +108,9 @@ func (s *Sandbox) SetDeadline() error {
 func (s *Sandbox) Witness() engine.Witness { return &s.Seen }
 
 // Destroy ends the watchdog, and removes all that the journal lists.
-func (s *Sandbox) Destroy() error {
+func (s *Sandbox) Destroy() (err error) {
 	if s.Watchdog != nil {
-		s.Watchdog.Close()
+		err = s.Watchdog.Close()
 	}
-	return s.run.Remove()
+	return errors.Join(err, s.run.Remove())
 }

@@ -6,12 +6,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/local"
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -41,6 +43,9 @@ func (Engine) Launchers(ctx context.Context, class *engine.Class) ([]engine.Cand
 		return []engine.Candidate{candidate}, nil
 	}
 	host, err := class.OpenHost(ctx)
+	if err == nil {
+		err = requireAble(host, class.Spec)
+	}
 	if err == nil {
 		candidate.Launcher = NewLauncher(host, class.Spec)
 		candidate.Image, err = class.Unpack(ctx)
@@ -73,6 +78,9 @@ func (l *launcher) prepare(ctx context.Context, request engine.Request) (*sandbo
 	if cmp.Or(request.Path, engine.StartPath) != engine.StartPath {
 		return nil, engine.CannotExpress("the path " + string(request.Path))
 	}
+	if err := requireAble(l.host, request.Spec); err != nil {
+		return nil, err
+	}
 	s := &sandbox{launcher: l, runtime: request.Runtime}
 	if err := s.noteStreams(request.Streams); err != nil {
 		return nil, err
@@ -81,15 +89,24 @@ func (l *launcher) prepare(ctx context.Context, request engine.Request) (*sandbo
 	return s, err
 }
 
+// requireAble finds what would stop the runtime half way, before anything is touched.
+func requireAble(host *engine.Host, launch *spec.Spec) error {
+	if id := launch.Process().User.UID; !sys.HasUser(id) {
+		return verdict.HostCannot(fmt.Sprintf("this user namespace has no uid %d for the task", id),
+			"run sandvet as the machine's own root; rootless containers are not supported")
+	}
+	return host.Cgroups.RequireRoom()
+}
+
 // Rehearse does all that a launch does short of starting a runtime.
-func Rehearse(ctx context.Context, host *engine.Host) error {
+func Rehearse(ctx context.Context, host *engine.Host, launch *spec.Spec) error {
 	nothing, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer nothing.Close()
 	streams := engine.Streams{Stdin: nothing, Stdout: nothing, Stderr: nothing}
-	s, err := (&launcher{host: host}).prepare(ctx, engine.Request{Spec: &spec.Spec{}, Streams: streams})
+	s, err := (&launcher{host: host}).prepare(ctx, engine.Request{Spec: launch, Streams: streams})
 	if err != nil {
 		return err
 	}

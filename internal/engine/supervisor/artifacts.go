@@ -2,7 +2,9 @@ package supervisor
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/bounded"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
@@ -64,11 +67,15 @@ func collect(ctx context.Context, sandbox engine.Sandbox, inputs map[string]Arti
 	if err != nil {
 		return Collected{}, err
 	}
-	defer from.Close()
 	c := collector{
 		from: from, inputs: inputs, budget: sandbox.Spec().Supervision, bytesLeft: int64(spec.MountSize(workspace)),
 	}
-	return c.collect(ctx, out)
+	ctx, cancel := withinStep(ctx)
+	defer cancel()
+	return bounded.Call(ctx, func() (Collected, error) {
+		defer from.Close()
+		return c.collect(ctx, out)
+	})
 }
 
 func (c *collector) collect(ctx context.Context, out string) (_ Collected, err error) {
@@ -84,7 +91,7 @@ func (c *collector) collect(ctx context.Context, out string) (_ Collected, err e
 		c.owner = sys.InodeOf(info)
 	}
 	err = fs.WalkDir(c.from.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err = errors.Join(err, ctx.Err()); err != nil {
+		if err = errors.Join(err, context.Cause(ctx)); err != nil {
 			return err
 		}
 		return c.visit(name, entry)
@@ -155,7 +162,7 @@ func (c *collector) take(name string) error {
 }
 
 // copyOut hashes the very bytes that it writes. The copy has a plain mode, belongs to the owner of the folder that
-// it goes into, and never replaces anything.
+// it goes into, and never replaces anything. It gets its name only once it is whole.
 func (c *collector) copyOut(name string, content io.Reader) (string, error) {
 	if c.to == nil {
 		return copyAndHash(io.Discard, content)
@@ -163,14 +170,31 @@ func (c *collector) copyOut(name string, content io.Reader) (string, error) {
 	if err := c.to.MkdirAll(path.Dir(name), 0o755); err != nil {
 		return "", err
 	}
-	target, err := c.to.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if _, err := c.to.Lstat(name); err == nil {
+		return "", &fs.PathError{Op: "create", Path: name, Err: fs.ErrExist}
+	}
+	partial := ".sandvet-partial-" + rand.Text()
+	target, err := c.to.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return "", err
 	}
 	digest, err := copyAndHash(target, content)
-	err = errors.Join(err, target.Close())
+	if err = errors.Join(err, target.Close()); err == nil {
+		err = c.to.Rename(partial, name)
+	}
+	if err != nil {
+		return "", errors.Join(fmt.Errorf("copying %s: %w", name, withoutPath(err)), c.to.Remove(partial))
+	}
 	for made, mode := name, fs.FileMode(0o644); made != "." && err == nil; made, mode = path.Dir(made), 0o755 {
 		err = errors.Join(c.to.Chmod(made, mode), c.to.Lchown(made, int(c.owner.UID), int(c.owner.GID)))
 	}
 	return digest, err
+}
+
+// withoutPath leaves out a name that was only ever ours.
+func withoutPath(err error) error {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return failure.Err
+	}
+	return err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/bounded"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -45,8 +46,17 @@ func copyInputs(ctx context.Context, dir string, sandbox engine.Sandbox) (map[st
 	if dir == "" {
 		return nil, nil
 	}
-	copied := map[string]Artifact{}
-	err := copyTree(ctx, dir, sandbox, copied)
+	to, err := openWorkspace(sandbox)
+	if err != nil {
+		return nil, err
+	}
+	user := sandbox.Spec().Process().User
+	// A file system that has stopped answering heeds no context.
+	copied, err := bounded.Call(ctx, func() (map[string]Artifact, error) {
+		defer to.Close()
+		copied := map[string]Artifact{}
+		return copied, copyTree(ctx, dir, to, user, copied)
+	})
 	switch {
 	case errors.Is(err, syscall.ENOSPC):
 		return nil, verdict.BadUsage("the inputs do not fit in the class's volume",
@@ -58,18 +68,12 @@ func copyInputs(ctx context.Context, dir string, sandbox engine.Sandbox) (map[st
 	return copied, nil
 }
 
-func copyTree(ctx context.Context, dir string, sandbox engine.Sandbox, copied map[string]Artifact) error {
+func copyTree(ctx context.Context, dir string, to *os.Root, user specs.User, copied map[string]Artifact) error {
 	from, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := openWorkspace(sandbox)
-	if err != nil {
-		return err
-	}
-	defer to.Close()
-	user := sandbox.Spec().Process().User
 	return fs.WalkDir(from.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		err = errors.Join(err, ctx.Err())
 		if err != nil || name == "." {

@@ -3,10 +3,13 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
+	"time"
 
 	"github.com/sandvet/sandvet/internal/engine"
 )
@@ -19,10 +22,12 @@ type streams struct {
 	limit   int64
 	written atomic.Int64
 	pumps   sync.WaitGroup
+	// lost has the error of each stream that could not be written.
+	lost chan error
 }
 
 func newStreams(outputLimit int64) (*streams, error) {
-	s := &streams{limit: outputLimit}
+	s := &streams{limit: outputLimit, lost: make(chan error, 2)}
 	var failures [3]error
 	s.task.Stdin, s.stdin, failures[0] = os.Pipe()
 	s.stdout, s.task.Stdout, failures[1] = os.Pipe()
@@ -61,7 +66,14 @@ func (s *streams) pump(to io.Writer, from *os.File, overflow func()) {
 		if over > 0 {
 			overflow()
 		}
-		if _, failure := to.Write(buffer[:max(int64(n)-over, 0)]); failure != nil || err != nil || over > 0 {
+		var failure error
+		if allowed := int64(n) - over; allowed > 0 {
+			_, failure = to.Write(buffer[:allowed])
+		}
+		if failure != nil && !errors.Is(failure, syscall.EPIPE) && !errors.Is(failure, io.ErrClosedPipe) {
+			s.lost <- failure
+		}
+		if failure != nil || err != nil || over > 0 {
 			return
 		}
 	}
@@ -69,8 +81,12 @@ func (s *streams) pump(to io.Writer, from *os.File, overflow func()) {
 
 func (s *streams) overflowed() bool { return s.written.Load() > s.limit }
 
-// drain waits for the last output of a dead task, and returns how much was passed on in all.
-func (s *streams) drain(ctx context.Context) int64 {
+func (s *streams) passedOn() int64 { return min(s.written.Load(), s.limit) }
+
+// drain waits for the last output of a dead task, and says if any was lost.
+func (s *streams) drain(ctx context.Context) (lost error) {
+	ctx, cancel := withinStep(ctx)
+	defer cancel()
 	drained := make(chan struct{})
 	go func() {
 		s.pumps.Wait()
@@ -79,12 +95,22 @@ func (s *streams) drain(ctx context.Context) int64 {
 	select {
 	case <-drained:
 	case <-ctx.Done():
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			lost = fmt.Errorf("its reader did not take it within %s", stepTimeout)
+		}
 	}
-	return min(s.written.Load(), s.limit)
+	if len(s.lost) > 0 {
+		lost = <-s.lost
+	}
+	if lost != nil {
+		return fmt.Errorf("some of the task's output was lost: %w", lost)
+	}
+	return nil
 }
 
 // unreadErrors returns what a runtime wrote to the task's standard error before it gave up.
 func (s *streams) unreadErrors() string {
-	text, _ := io.ReadAll(io.LimitReader(s.stderr, 64<<10)) // it only ever adds detail to another error
+	_ = s.stderr.SetReadDeadline(time.Now().Add(time.Second)) // what would not die may still hold the pipe
+	text, _ := io.ReadAll(io.LimitReader(s.stderr, 64<<10))   // it only ever adds detail to another error
 	return string(text)
 }

@@ -123,7 +123,9 @@ func Run(ctx context.Context, launcher engine.Launcher, task Task) (*Outcome, er
 		return outcome, &Refusal{verdict.HostUnhealthy, err}
 	}
 	defer streams.close()
-	sandbox, err := launcher.Prepare(ctx, engine.Request{
+	settingUp, cancel := withinStep(ctx)
+	defer cancel()
+	sandbox, err := launcher.Prepare(settingUp, engine.Request{
 		Spec: task.Spec, Runtime: runtime, Path: task.Path, Streams: streams.task,
 	})
 	streams.task.Close()
@@ -135,7 +137,10 @@ func Run(ctx context.Context, launcher engine.Launcher, task Task) (*Outcome, er
 	if task.Probe != nil {
 		run.hooks = *task.Probe
 	}
-	if err = run.create(ctx, unpacked); err == nil {
+	switch err = run.create(settingUp, unpacked); {
+	case settingUp.Err() != nil && ctx.Err() == nil:
+		err = setUpTooSlow()
+	case err == nil:
 		err = run.execute(ctx)
 	}
 	if run.broker != nil {
@@ -144,7 +149,10 @@ func Run(ctx context.Context, launcher engine.Launcher, task Task) (*Outcome, er
 	outcome.Cleanup = sandbox.Destroy()
 
 	// Output is waited for last, so that a reader who is slow or gone cannot hold up clean-up.
-	outcome.OutputBytes = streams.drain(ctx)
+	if lost := streams.drain(ctx); err == nil {
+		err = lost
+	}
+	outcome.OutputBytes = streams.passedOn()
 	if outcome.Cause == Exited && streams.overflowed() {
 		outcome.Cause = Output
 	}
@@ -214,17 +222,22 @@ func (s *supervision) startBroker() error {
 
 func (s *supervision) execute(ctx context.Context) error {
 	began := time.Now()
+	inTime, cancel := withinWall(ctx, time.Duration(s.sandbox.Spec().Supervision.Wall))
+	defer cancel()
+	switch err := s.sandbox.Start(inTime); {
+	case errors.Is(err, engine.ErrSetUpExpired):
+		return setUpTooSlow()
 	// If the start command was killed, the task may well have run: that is a death, not a refusal.
-	if err := s.sandbox.Start(ctx); err != nil && ctx.Err() == nil && !s.diedOfLimit() {
+	case err != nil && inTime.Err() == nil && !s.diedOfLimit():
 		return &Refusal{verdict.HostUnhealthy, err}
 	}
 	// A task that is refused here has run for a moment, but it has had no input, and nothing that it did is kept.
-	if ctx.Err() == nil && !s.diedOfLimit() {
+	if inTime.Err() == nil && !s.diedOfLimit() {
 		if err := refusalFor(s.readBack(ctx, witness.Question{Started: true})); err != nil {
 			return err
 		}
 	}
-	running, stop := context.WithCancel(ctx)
+	running, stop := context.WithCancel(inTime)
 	defer stop()
 	s.streams.connect(s.Stdin, s.Stdout, s.Stderr, stop)
 	endWatch := s.watch(ctx, stop)
@@ -242,13 +255,13 @@ func (s *supervision) execute(ctx context.Context) error {
 	// From here on nothing of the task is alive to race with.
 	lost := s.sandbox.Kill()
 	s.outcome.Counters = s.sandbox.Witness().Counters()
-	s.outcome.Cause = s.cause(err != nil)
+	s.outcome.Cause = s.cause(err)
 	if failure != nil || lost != nil || ctx.Err() != nil || s.outcome.Cause == Changed {
 		return errors.Join(failure, lost)
 	}
 
 	if s.outcome.Collected, err = collect(ctx, s.sandbox, s.inputs, s.Out); err != nil {
-		return fmt.Errorf("collecting artifacts: %w", err)
+		return fmt.Errorf("not every artifact was collected: %w", err)
 	}
 	if s.outcome.Cause == Exited && s.outcome.OverBudget {
 		s.outcome.Cause = Artifacts
@@ -261,17 +274,18 @@ func (s *supervision) diedOfLimit() bool {
 	return s.sandbox.Expired() || counters.OOMKills > 0 || counters.RefusedByPids > 0
 }
 
-// cause trusts only the host's own counters: the exit status of a killed sandbox looks like any other.
-func (s *supervision) cause(interrupted bool) Cause {
+// cause trusts only the host's own counters: the exit status of a killed sandbox looks like any other. stopped
+// is why we gave up waiting for the task, if we did.
+func (s *supervision) cause(stopped error) Cause {
 	failed := s.outcome.ExitCode != 0
 	switch {
 	case s.outcome.Change != "":
 		return Changed
-	case failed && s.sandbox.Expired():
+	case failed && s.sandbox.Expired(), errors.Is(stopped, errOverdue):
 		return Timeout
 	case s.streams.overflowed():
 		return Output
-	case interrupted:
+	case stopped != nil:
 		return Cancelled
 	case failed && s.outcome.Counters.OOMKills > 0:
 		return OOM

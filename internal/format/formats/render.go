@@ -20,7 +20,7 @@ type Form func(class *spec.Class, asJSON bool) ([]byte, error)
 
 var forms = map[string]Form{
 	"spec": specForm, "oci": oci.Render, "docker": docker.Render, "compose": compose.Render,
-	"kubernetes": kubernetes.Render,
+	"kubernetes": kubernetes.Render, "seccomp": seccompForm,
 }
 
 // As returns the form with this name.
@@ -34,8 +34,20 @@ func As(name string) (Form, error) {
 
 func specForm(class *spec.Class, _ bool) ([]byte, error) { return document.JSON(class.Spec()) }
 
+// seccompForm is a profile as Docker, Podman and the kubelet take it.
+func seccompForm(class *spec.Class, _ bool) ([]byte, error) {
+	profile := class.Spec().Linux().Seccomp
+	if profile == nil {
+		return nil, verdict.BadUsage("the class has no seccomp profile", "take `seccomp` out of the class")
+	}
+	return document.JSON(profile)
+}
+
 // Warnings says what must be done before an engine can launch what was printed.
 func Warnings(name string, class *spec.Class) (warnings []string) {
+	if name == "seccomp" {
+		return nil
+	}
 	if name != "spec" && class.Egress != nil {
 		warnings = append(warnings, "only `sandvet run` has the broker, so this has no network")
 	}

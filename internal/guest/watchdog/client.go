@@ -20,6 +20,10 @@ import (
 // ErrGone means that the watchdog ended early, and everything of the run with it.
 var ErrGone = errors.New("the watchdog is gone")
 
+// answerTimeout is how long the watchdog gets to answer a request, or to die. It may be frozen, or be waiting for a
+// process that cannot be killed.
+const answerTimeout = 30 * time.Second
+
 // Files are what the watchdog inherits. The caller closes its own copies.
 type Files struct{ Stdin, Stdout, Stderr, Log, Journal *os.File }
 
@@ -122,6 +126,11 @@ func (c *Client) call(next request) (int, error) {
 	select {
 	case <-c.gone:
 		return 0, ErrGone
+	case <-time.After(answerTimeout):
+		// A late reply must not pass for the next one.
+		c.Lifeline.Close()
+		_ = c.process.Process.Kill()
+		return 0, fmt.Errorf("%w: it gave no answer for %s", ErrGone, answerTimeout)
 	case reply := <-c.replies:
 		if reply.Error != "" {
 			return 0, errors.New(reply.Error)
@@ -213,9 +222,19 @@ func (c *Client) Path(inside string) string { return c.Proc() + "/root" + inside
 func (c *Client) Gone() <-chan struct{} { return c.gone }
 
 // Close ends the watchdog, and returns once nothing of its namespace is left.
-func (c *Client) Close() {
+func (c *Client) Close() error {
 	c.Lifeline.Close()
 	_ = c.process.Process.Kill() // it may have ended already
-	<-c.gone
-	_ = c.process.Wait() // the status is that of our own kill
+	reaped := make(chan struct{})
+	go func() {
+		<-c.gone
+		_ = c.process.Wait() // the status is that of our own kill
+		close(reaped)
+	}()
+	select {
+	case <-reaped:
+		return nil
+	case <-time.After(answerTimeout):
+		return fmt.Errorf("a process of the sandbox is still there %s after it was killed", answerTimeout)
+	}
 }

@@ -15,7 +15,7 @@ import (
 
 // Source lets a guest show that it was built from the same code as its caller.
 //
-//go:embed protocol.go serve_linux.go
+//go:embed protocol.go serve_linux.go wake_linux.go
 var Source embed.FS
 
 // Command is the guest's first argument when it is to be the watchdog.

@@ -22,7 +22,7 @@ func Serve() error {
 	if os.Getpid() != 1 {
 		return errors.New("the watchdog runs only as pid 1 of a namespace that sandvet made")
 	}
-	if err := isolate(); err != nil {
+	if err := errors.Join(isolate(), stayAwake()); err != nil {
 		return err
 	}
 	// Unlike Go's timers, this one counts while the host is suspended, and can be read from outside.

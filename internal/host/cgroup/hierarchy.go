@@ -72,6 +72,36 @@ func (h *Hierarchy) missingControllers() []string {
 		func(c string) bool { return h.mounts[c] != nil })
 }
 
+// RequireRoom says why a runtime could make no cgroup with limits here. It has to be asked first: a runtime that tries
+// switches on the controllers that it can, and leaves them so.
+func (h *Hierarchy) RequireRoom() error {
+	for _, controller := range []string{unified, "cpu", "cpuacct", "memory", "pids"} {
+		mount := h.mounts[controller]
+		if mount != nil && h.V2 == (controller == unified) && slices.Contains(strings.Split(mount.Options, ","), "ro") {
+			return verdict.HostCannot(mount.Mountpoint+" is read-only", "in a container, run privileged")
+		}
+	}
+	// Only the machine's own root cgroup has no type. It alone may have both processes and children with limits.
+	kind := strings.Join(readFields(filepath.Join(root, "cgroup.type")), " ")
+	switch {
+	case !h.V2 || kind == "":
+		return nil
+	case kind != "domain":
+		return verdict.HostCannot(
+			fmt.Sprintf("this container's root cgroup is %q, so no cgroup below it can limit memory", kind),
+			"start a new container, and there "+fixNested)
+	case len(readFields(filepath.Join(root, "cgroup.procs"))) > 0:
+		return verdict.HostCannot(
+			"this container has processes in the root of its cgroup namespace, so no cgroup below that can have limits",
+			fixNested)
+	default:
+		return nil
+	}
+}
+
+const fixNested = "first move its processes down, with `mkdir " + root + "/init && for p in $(cat " + root +
+	"/cgroup.procs); do echo $p >" + root + "/init/cgroup.procs || :; done`; or start it with `--cgroupns=host`"
+
 // Mode returns "v1" or "v2".
 func (h *Hierarchy) Mode() string {
 	if h.V2 {

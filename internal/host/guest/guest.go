@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
 	"github.com/sandvet/sandvet/internal/host/state"
@@ -99,6 +100,8 @@ func install(ctx context.Context, source string, dir *state.Dir) (*Guest, error)
 			return nil, err
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	answer, err := exec.CommandContext(ctx, guest.Path, fingerprint.Command).Output()
 	if err == nil && strings.TrimSpace(string(answer)) != fingerprint.OfSource() {
 		err = errors.New("it is from another version of sandvet")

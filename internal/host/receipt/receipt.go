@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -43,14 +42,6 @@ func (r *Receipt) Save(dir *state.Dir) error {
 		return err
 	}
 	return atomicfile.Write(path(dir, r.Class), data, 0o600)
-}
-
-// Remove withdraws a class's admission.
-func Remove(dir *state.Dir, class string) error {
-	if err := os.Remove(path(dir, class)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }
 
 // Load reads a class's receipt. The error wraps fs.ErrNotExist if there is none.

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -30,6 +31,8 @@ type Container struct {
 	// Image is the reference that it was started with, and Digests are those that the engine knows that image by.
 	Image             string
 	Digests, ImageEnv []string
+	// HasConfig is set where Digests lack that of the image's config. It is slow.
+	HasConfig func(ctx context.Context, digest string) bool
 	// Lapses are those that only the engine can see.
 	Lapses []witness.Lapse
 	// StillRuns asks the engine again.
@@ -67,7 +70,7 @@ func Judge(ctx context.Context, request Request) (subjects []verdict.Subject) {
 			defer func() { <-slots }()
 			readings[i] = withoutPause(sandbox.Containers(ctx, request.Cgroups))
 			for _, reading := range readings[i] {
-				known := request.known(reading, request.listedAt(sandbox))
+				known := request.known(ctx, reading, request.listedAt(sandbox))
 				known.AppliesSeccomp = reading.NeedsSeccompDefault() && defaults.AppliesSeccomp(ctx, reading.Gofer())
 				judged[i] = append(judged[i], reading.Judge(request.Class, known))
 			}
@@ -102,7 +105,7 @@ func withoutPause(readings []*witness.Reading) []*witness.Reading {
 	return slices.DeleteFunc(readings, (*witness.Reading).IsPause)
 }
 
-func (r Request) known(reading *witness.Reading, listed *Container) witness.Known {
+func (r Request) known(ctx context.Context, reading *witness.Reading, listed *Container) witness.Known {
 	if listed == nil {
 		return reading.Unpacked()
 	}
@@ -111,7 +114,8 @@ func (r Request) known(reading *witness.Reading, listed *Container) witness.Know
 	if r.Class != nil {
 		_, pinned := spec.SplitImage(r.Class.Image)
 		isClasss := func(digest string) bool { return digest == pinned || slices.Contains(r.Class.Manifests, digest) }
-		if slices.ContainsFunc(listed.Digests, isClasss) {
+		if slices.ContainsFunc(listed.Digests, isClasss) ||
+			image.IsArchive(r.Class.Image) && listed.HasConfig != nil && listed.HasConfig(ctx, pinned) {
 			known.Image = r.Class.Image
 		}
 	}

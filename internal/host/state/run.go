@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/support/interrupt"
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
@@ -25,6 +26,7 @@ type Run struct {
 	Lock *os.File
 
 	removers map[string]Remover
+	release  func()
 }
 
 var runID = regexp.MustCompile(`^sandvet-[a-z2-7]{20}$`)
@@ -61,11 +63,12 @@ func (d *Dir) claim(id string) (*Run, error) {
 		lock.Close()
 		return nil, err
 	}
-	return &Run{ID: id, Dir: dir, Lock: lock, removers: d.removers}, nil
+	return &Run{ID: id, Dir: dir, Lock: lock, removers: d.removers, release: interrupt.Hold()}, nil
 }
 
 // Remove takes away all that the run made. If that fails, the folder stays, for Reconcile to try again.
 func (r *Run) Remove() error {
+	defer r.release()
 	defer r.Lock.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
 	defer cancel()

@@ -31,7 +31,9 @@ const (
 	Guests   = "guests"
 	Receipts = "receipts"
 	Records  = "records"
-	runs     = "runs"
+	// Revocations has a file for each class that has had a receipt revoked.
+	Revocations = "revocations"
+	runs        = "runs"
 )
 
 // RequireRoot says why this process cannot start sandboxes, or returns nil.
@@ -83,7 +85,7 @@ func prepare(path string) (string, error) {
 	}
 	// Anyone may pass through runs, so that only the sandbox stands between a probe and its canary.
 	for name, mode := range map[string]fs.FileMode{
-		Images: 0o700, Guests: 0o700, Receipts: 0o700, Records: 0o700, runs: 0o711,
+		Images: 0o700, Guests: 0o700, Receipts: 0o700, Records: 0o700, Revocations: 0o700, runs: 0o711,
 	} {
 		folder := filepath.Join(path, name)
 		if err := Mkdir(folder, mode); err != nil && !errors.Is(err, fs.ErrExist) {

@@ -121,6 +121,16 @@ func (d runningDraft) capabilities() {
 	remark.Fix = "drop them all, as `--cap-drop=ALL` does, and add none"
 }
 
+// wasRounded reports whether the kernel's quota is just what systemd makes of the one that was asked for.
+func (d runningDraft) wasRounded(asked *specs.LinuxCPU) bool {
+	bySystemd, _ := spec.Runtime{Flags: d.reading.Flags}.Flag("systemd-cgroup")
+	if bySystemd != "true" || asked == nil || asked.Quota == nil || asked.Period == nil {
+		return false
+	}
+	quota := QuotaOf(cgroup.Limits{Quota: *asked.Quota, Period: int64(*asked.Period)})
+	return quota > 0 && QuotaOf(d.reading.Limits) == AsSystemdRounds(quota)
+}
+
 // limits puts the kernel's in place of the ones that were asked for.
 func (d runningDraft) limits() {
 	asked, has := *d.Resources(), d.reading.Limits
@@ -139,6 +149,9 @@ func (d runningDraft) limits() {
 	if QuotaOf(has) == cgroup.Unknown {
 		lost("cpu", asked.CPU != nil && isSet(asked.CPU.Quota))
 	} else {
+		if d.wasRounded(asked.CPU) {
+			has.Quota, has.Period = *asked.CPU.Quota, int64(*asked.CPU.Period)
+		}
 		resources.CPU = &specs.LinuxCPU{
 			Quota: &has.Quota, Period: new(uint64(has.Period)), Burst: new(uint64(has.Burst)),
 		}

@@ -180,7 +180,7 @@ func (r *Reading) isStartersFile(mount specs.Mount) bool {
 	if !isServed || !spec.IsBind(mount) || !served.File.Mode().IsRegular() {
 		return false
 	}
-	readOnly := slices.Contains(mount.Options, "ro") && !slices.Contains(mount.Options, "rw")
+	readOnly := spec.IsReadOnly(mount)
 	switch program := initPrograms[mount.Destination]; {
 	case mount.Destination == spec.GuestPath:
 		return readOnly && guestFile.MatchString(served.Mount.Root)

@@ -15,6 +15,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"time"
 
 	"golang.org/x/mod/modfile"
 )
@@ -127,7 +128,11 @@ func Go(ctx context.Context, dir string, env []string, args ...string) error {
 	if _, err := exec.LookPath(tool); err != nil || !filepath.IsAbs(tool) {
 		tool = "go"
 	}
+	const timeout = 30 * time.Minute // a build from cold, with downloads
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	command := exec.CommandContext(ctx, tool, args...)
+	command.WaitDelay = time.Second // its compilers may outlive it, and hold its output
 	command.Dir = dir
 	command.Env = append(append(command.Environ(), "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false", "GOWORK=", "GOOS=",
 		"GOARCH="), env...)
