@@ -4,7 +4,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,7 +37,7 @@ func TestAuditOfDocker(t *testing.T) {
 	if !isAlone(t) {
 		return
 	}
-	d := startDaemon(t)
+	d := startDaemon(t, daemonKind{})
 	image := d.push("agent", v1.Config{Env: []string{"FROM_IMAGE=never-print-me"}})
 	d.keepRunning("good", "runsc", image, append(hardenedFlags,
 		"--mount=type=volume,dst=/workspace,volume-opt=type=tmpfs,volume-opt=device=tmpfs,volume-opt=o=size=8m")...)
@@ -91,7 +93,7 @@ func TestAuditOfDocker(t *testing.T) {
 		// Its client reads the root, so that has to be in the daemon's own mount table.
 		ctr := func(args ...string) result {
 			return d.in(t).finish(d.command("nsenter", slices.Concat([]string{
-				"--mount=/proc/" + d.read("pid") + "/ns/mnt", tool("docker", "ctr"),
+				"--mount=/proc/" + d.read("pid") + "/ns/mnt", d.programs() + "/ctr",
 				"--address", d.path("x", "containerd", "containerd.sock"),
 			}, args)...))
 		}
@@ -126,13 +128,14 @@ func TestAuditOfPodman(t *testing.T) {
 	// Podman keeps a cache under /var/lib whatever it is told.
 	must(syscall.Mount("tmpfs", "/var/lib", "tmpfs", 0, ""))
 	b.env = append(b.env, "CONTAINERS_CONF="+b.path("containers.conf"), "DOCKER_CONFIG=")
-	podman := func(args ...string) result {
-		return b.finish(b.command(tool("podman", "podman"), slices.Concat([]string{
+	command := func(args ...string) *exec.Cmd {
+		return b.command(tool("podman", "podman"), slices.Concat([]string{
 			"--root=/var/lib/storage", "--runroot=/run/storage", "--storage-driver=vfs", "--cgroup-manager=cgroupfs",
 			"--events-backend=none", "--network-config-dir=/run/networks", "--conmon=" + tool("podman", "conmon"),
 			"--runtime=" + runsc(pinned),
-		}, args)...))
+		}, args)...)
 	}
+	podman := func(args ...string) result { return b.finish(command(args...)) }
 	podman(slices.Concat([]string{
 		"run", "--detach", "--name=by-podman", "--cgroup-parent=/" + b.parent, "--read-only-tmpfs=false",
 		"--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024",
@@ -140,4 +143,19 @@ func TestAuditOfPodman(t *testing.T) {
 	defer func() { podman("rm", "--force", "--time=0", "by-podman").expect(0) }()
 	// Its default profile allows new namespaces and mounts.
 	b.expectFaults(map[string]string{"by-podman": "(seccomp: the profile allows [^\n]*\n?)+"})
+
+	service := command("system", "service", "--time=600", "unix://"+b.path("sock"))
+	must(service.Start())
+	defer func() { assert.ErrorContains(t, errors.Join(service.Process.Kill(), service.Wait()), "killed") }()
+	b.await("Podman's socket", func() bool {
+		_, err := os.Stat(b.path("sock"))
+		return err == nil
+	})
+	p := liveProject(t, runtimeOf(pinned), "targets: [{file: compose.yaml, waivers: ["+bothWaivers+"]}]")
+	p.env = append(p.env, "DOCKER_HOST=unix://"+b.path("sock"))
+	p.sandvet("lock").expect(0)
+	p.write("compose.yaml", p.sandvet("render", "--as", "compose").expect(0).stdout)
+	for _, name := range []string{"verify", "audit"} {
+		p.sandvet(name, "--engine", "docker").expect(3, "is Podman", "`runtime: runsc`", "sudo sandvet audit")
+	}
 }

@@ -142,10 +142,10 @@ func TestAuditOfBareRunsc(t *testing.T) {
 	b.write("host/canary", "a canary")
 	applied := []string{"--oci-seccomp"}
 	b.start("good", pinned, nil, nil, "")
-	b.start("old", packaged, applied, nil, "")
-	b.start("old-no-flag", packaged, nil, nil, "")
+	b.start("old", of2022, applied, nil, "")
+	b.start("old-no-flag", of2022, nil, nil, "")
 	b.start("hidden", pinned, nil, nil, "mkdir -p rootfs/a/b/c; mount --bind ../host rootfs/a/b/c")
-	b.start("no-cgroup", packaged, []string{"--oci-seccomp", "--ignore-cgroups"}, nil, "")
+	b.start("no-cgroup", of2022, []string{"--oci-seccomp", "--ignore-cgroups"}, nil, "")
 	b.start("root", pinned, nil, func(config *specs.Spec) {
 		config.Process.User.UID, config.Process.Env = 0, append(config.Process.Env, "API_TOKEN=never-print-me")
 		config.Linux.Personality = &specs.LinuxPersonality{Domain: specs.PerLinux32}
@@ -158,7 +158,7 @@ func TestAuditOfBareRunsc(t *testing.T) {
 			}
 		}
 	}
-	b.start("loose-gofer", packaged, applied, nil, "")
+	b.start("loose-gofer", of2022, applied, nil, "")
 	moveOut(b.parent, goferOf("/loose-gofer"))
 	// What runsc recorded counts, and not what the bundle says now.
 	b.write("root/config.json", b.read("good/config.json"))
@@ -196,7 +196,7 @@ func TestAuditOfWhatIsNoPlainSandbox(t *testing.T) {
 	b := newBare(t)
 	t.Run("sandboxes that end while it reads", func(t *testing.T) {
 		b := &bare{b.in(t), b.config, b.parent}
-		b.start("stays", packaged, []string{"--oci-seccomp"}, nil, "")
+		b.start("stays", of2022, []string{"--oci-seccomp"}, nil, "")
 		for round := range 6 {
 			stop := b.start(fmt.Sprint("goes-", round), builds[round%2], []string{"--oci-seccomp"}, nil, "")
 			var audits sync.WaitGroup

@@ -38,8 +38,8 @@ func BenchmarkVerify(b *testing.B) {
 }
 
 func BenchmarkRun(b *testing.B) {
-	d, p := startDaemon(b), liveProject(b, runtimeOf(pinned)).admitted()
-	docker := d.timed("docker", tool("docker", "docker"), "run", "--rm", "--network=none", "--runtime=runsc",
+	d, p := startDaemon(b, daemonKind{}), liveProject(b, runtimeOf(pinned)).admitted()
+	docker := d.timed("docker", d.programs()+"/docker", "run", "--rm", "--network=none", "--runtime=runsc",
 		d.push("bench", v1.Config{}), "/guest", fingerprint.Command)
 	compare(b, 21, p.timed("sandvet", sandvet, "run", "task", "--", "/guest", fingerprint.Command), p.bareRun(), docker)
 }

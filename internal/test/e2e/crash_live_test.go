@@ -47,6 +47,15 @@ func (p *project) sandboxed() (found []string) {
 	return found
 }
 
+// watchdogOf returns the pid of the one child that `run` has.
+func watchdogOf(task *exec.Cmd) int {
+	var children []byte
+	for _, file := range testkit.Must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", task.Process.Pid))) {
+		children = append(children, testkit.Must(os.ReadFile(file))...)
+	}
+	return testkit.Must(strconv.Atoi(strings.TrimSpace(string(children))))
+}
+
 func killedAtRandom(t *testing.T, p *project) {
 	moments := rand.New(rand.NewPCG(2026, 12))
 	for i := range 30 {
@@ -71,16 +80,14 @@ func killedAtRandom(t *testing.T, p *project) {
 
 	// With the watchdog killed too, it is the kernel that ends the task.
 	task := p.startTask()
-	for _, children := range testkit.Must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", task.Process.Pid))) {
-		for child := range strings.FieldsSeq(string(testkit.Must(os.ReadFile(children)))) {
-			must(task.Process.Signal(syscall.SIGSTOP))
-			must(syscall.Kill(testkit.Must(strconv.Atoi(child)), syscall.SIGKILL))
-		}
-	}
+	must(task.Process.Signal(syscall.SIGSTOP))
+	must(syscall.Kill(watchdogOf(task), syscall.SIGKILL))
 	p.await("the task to die with its watchdog", func() bool { return len(p.processes()) == 0 })
 	must(task.Process.Kill())
 	assert.ErrorContains(t, task.Wait(), "killed")
 	p.sandvet("reconcile").expect(0, "removed: 1")
+	killed := p.record("started.json")
+	assert.Check(t, killed.Cause == supervisor.Cancelled && killed.Cleanup == "pending", "%+v", killed)
 
 	records := filesIn(p.path("state", "records"))
 	pending := 0
@@ -96,6 +103,7 @@ func stoppedSupervisor(t *testing.T, p *project) {
 	task := p.startTask()
 	assert.Assert(t, len(p.sandboxed()) > 0)
 	must(task.Process.Signal(syscall.SIGSTOP))
+	must(syscall.Kill(watchdogOf(task), syscall.SIGSTOP)) // as `pkill -STOP sandvet` would
 	p.await("the watchdog to end the task by itself", func() bool { return len(p.sandboxed()) == 0 })
 	p.sandvet("reconcile").expect(0, "removed: 0")
 	must(task.Process.Signal(syscall.SIGCONT))

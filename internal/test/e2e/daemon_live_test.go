@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"gotest.tools/v3/assert"
 
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/test/testkit"
@@ -28,8 +30,28 @@ import (
 // daemon is a Docker daemon of the test's own, with a registry beside it on loopback.
 type daemon struct {
 	*project
+	daemonKind
 	registry string
 }
+
+// daemonKind says which Docker it is. The zero value is 26, with the classic image store.
+type daemonKind struct {
+	is20, containerdStore bool
+	// withShim gives it containerd 2, gVisor's shim, and runtimes that go by runtimeType.
+	withShim bool
+	// bySystemd has systemd make the cgroups, which only the virtual machine has.
+	bySystemd bool
+}
+
+func (k daemonKind) programs() string {
+	if k.is20 {
+		return tool("docker-20")
+	}
+	return tool("docker-26")
+}
+
+// within returns the same daemon for use in a subtest.
+func (d *daemon) within(t *testing.T) *daemon { return &daemon{d.in(t), d.daemonKind, d.registry} }
 
 // runtimeEntries are what the daemon has. Scripts in the project's folder stand for the ones that misbehave.
 func (d *daemon) runtimeEntries() map[string]any {
@@ -39,13 +61,26 @@ func (d *daemon) runtimeEntries() map[string]any {
 	d.write("quiet/runsc", "#!/bin/sh\nexec "+runsc(pinned)+" --ignore-cgroups \"$@\"\n")
 	d.write("edits/runsc", fmt.Sprintf(editingWrapper, d.path("edit"), runsc(pinned)))
 	d.write("copy/runsc", string(testkit.Must(os.ReadFile(testkit.Must(runtimes.Runc())))))
+	if d.withShim {
+		shim := func(name, settings string) map[string]any {
+			d.write(name+".toml", fmt.Sprintf("binary_name = %q\n[runsc_config]\n%s", runsc(pinned), settings))
+			return map[string]any{"runtimeType": format.GVisorShim, "options": map[string]string{
+				"TypeUrl": format.GVisorShim + ".options", "ConfigPath": d.path(name + ".toml"),
+			}}
+		}
+		return map[string]any{
+			"runsc": shim("runsc", ""), "sandboxed": shim("sandboxed", ""), "raw": shim("raw", `net-raw = "true"`),
+			"gvisor": map[string]any{"runtimeType": "io.containerd.runc.v2"},
+		}
+	}
 	return map[string]any{
 		"runsc": entry(runsc(pinned)), "runsc-raw": entry(runsc(pinned), "--net-raw"),
 		"gvisor": entry(testkit.Must(runtimes.Runc())), "copy": entry(d.path("copy", "runsc")),
 		"quiet":       entry(d.path("quiet", "runsc")),
 		"edits":       entry(d.path("edits", "runsc")),
-		"old":         entry(runsc(packaged), "--network=none"),
-		"old-seccomp": entry(runsc(packaged), "--network=none", "--oci-seccomp"),
+		"old":         entry(runsc(of2022), "--network=none"),
+		"old-seccomp": entry(runsc(of2022), "--network=none", "--oci-seccomp"),
+		"2024":        entry(runsc(of2024), "--network=none", "--oci-seccomp"),
 	}
 }
 
@@ -61,10 +96,12 @@ exec %q "$@"
 `
 
 // The daemon gets a mount table and a /run of its own, since it and containerd keep sockets there.
-const inPrivate = `mount -t tmpfs tmpfs /run && mkdir -p /etc/docker && mount -t tmpfs tmpfs /etc/docker &&
-	exec dockerd --config-file "$@"`
+const (
+	privateRun = "mount -t tmpfs tmpfs /run && "
+	inPrivate  = `mkdir -p /etc/docker && mount -t tmpfs tmpfs /etc/docker && exec dockerd --config-file "$@"`
+)
 
-func startDaemon(t testing.TB, flags ...string) *daemon {
+func startDaemon(t testing.TB, kind daemonKind, flags ...string) *daemon {
 	t.Helper()
 	interfaces := testkit.Must(net.Interfaces())
 	assert.Assert(t, !slices.ContainsFunc(interfaces, func(i net.Interface) bool {
@@ -73,17 +110,27 @@ func startDaemon(t testing.TB, flags ...string) *daemon {
 		"a test daemon runs only in a network namespace that has nothing but loopback; use `make test`")
 	registry := httptest.NewServer(testkit.RegistryHandler())
 	t.Cleanup(registry.Close)
-	d := &daemon{project: newProject(t), registry: registry.Listener.Addr().String()}
-	d.env = []string{"DOCKER_HOST=unix://" + d.path("sock"), "PATH=" + tool("docker") + ":" + os.Getenv("PATH")}
+	d := &daemon{project: newProject(t), daemonKind: kind, registry: registry.Listener.Addr().String()}
+	path := kind.programs() + ":" + os.Getenv("PATH")
+	if kind.withShim {
+		path = tool("shim") + ":" + tool("gvisor-pinned") + ":" + path
+	}
+	d.env = []string{"DOCKER_HOST=unix://" + d.path("sock"), "PATH=" + path}
 	cgroupParent := d.cgroupParent()
-	d.write("daemon.json", string(testkit.Must(json.Marshal(map[string]any{
+	script, settings := privateRun+inPrivate, map[string]any{
 		"hosts": []string{"unix://" + d.path("sock")}, "data-root": d.path("data"), "exec-root": d.path("x"),
 		"pidfile":  d.path("pid"),
+		"features": map[string]bool{"containerd-snapshotter": kind.containerdStore}, "ip6tables": false,
 		"iptables": false, "ip-forward": false, "ip-masq": false, "bridge": "none", "runtimes": d.runtimeEntries(),
 		"exec-opts": []string{"native.cgroupdriver=cgroupfs"}, "cgroup-parent": "/" + cgroupParent,
-	}))))
+	}
+	if kind.bySystemd {
+		script, settings["exec-opts"] = inPrivate, []string{"native.cgroupdriver=systemd"} // its bus is in /run
+		delete(settings, "cgroup-parent")
+	}
+	d.write("daemon.json", string(testkit.Must(json.Marshal(settings))))
 	process := d.command("unshare",
-		append([]string{"--mount", "sh", "-c", inPrivate, "sh", d.path("daemon.json")}, flags...)...)
+		append([]string{"--mount", "sh", "-c", script, "sh", d.path("daemon.json")}, flags...)...)
 	log := testkit.Must(os.Create(d.path("log")))
 	defer log.Close()
 	process.Stdout, process.Stderr, process.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
@@ -108,14 +155,18 @@ func startDaemon(t testing.TB, flags ...string) *daemon {
 func (d *daemon) cgroupParent() string { return "docker-test-" + filepath.Base(d.dir) }
 
 func (d *daemon) docker(args ...string) result {
-	return d.finish(d.command(tool("docker", "docker"), args...))
+	return d.finish(d.command(d.programs()+"/docker", args...))
 }
 
-// push returns a reference, by digest, to an image that has the guest and an empty /tmp.
-func (d *daemon) push(name string, config v1.Config) string {
+// guestImage has the guest and an empty /tmp.
+var guestImage = sync.OnceValue(func() v1.Image {
 	guest := testkit.Entry{Name: "guest", Content: string(testkit.Must(os.ReadFile(sandvet + "-guest")))}
-	image := testkit.Must(
-		mutate.Config(testkit.Image(testkit.Layer(guest, testkit.Entry{Name: "tmp/", Type: tar.TypeDir})), config))
+	return testkit.Image(testkit.Layer(guest, testkit.Entry{Name: "tmp/", Type: tar.TypeDir}))
+})
+
+// push returns a reference to guestImage with this config, by digest.
+func (d *daemon) push(name string, config v1.Config) string {
+	image := testkit.Must(mutate.Config(guestImage(), config))
 	testkit.Push(d.registry+"/"+name+":1", image)
 	return d.registry + "/" + name + "@" + testkit.Must(image.Digest()).String()
 }

@@ -6,11 +6,13 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -27,7 +29,7 @@ import (
 
 func testDockerCleanUp(t *testing.T, d *daemon, image string) {
 	p := d.service(t, image, "runsc", pinned)
-	d = &daemon{project: d.in(t)}
+	d = d.within(t)
 	ours := func() []string {
 		return strings.Fields(d.docker("ps", "-aq", "--filter", "label="+docker.RunLabel).expect(0).stdout)
 	}
@@ -64,19 +66,10 @@ func testDockerCleanUp(t *testing.T, d *daemon, image string) {
 // reconcile has looked and found nothing of it.
 func testLateRequest(t *testing.T, d *daemon, image, late string) {
 	p := d.service(t, image, "runsc", pinned)
-	forward := &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "daemon" },
-		Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
-			return net.Dial("unix", d.path("sock"))
-		}},
-	}
+	forward := d.forwarder()
 	held, looked, status := make(chan struct{}), make(chan struct{}), make(chan int, 1)
 	hold, look := sync.OnceFunc(func() { close(held) }), sync.OnceFunc(func() { close(looked) })
-	slow := &httptest.Server{
-		Listener: testkit.Must(net.Listen("unix", p.path("slow"))),
-		Config:   &http.Server{ReadHeaderTimeout: time.Minute},
-	}
-	slow.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	p.reachDaemonThrough(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, late) {
 			forward.ServeHTTP(w, r)
 			if strings.HasSuffix(r.URL.Path, "/images/json") && isClosed(held) {
@@ -91,11 +84,8 @@ func testLateRequest(t *testing.T, d *daemon, image, late string) {
 		forward.ServeHTTP(answer, r.WithContext(t.Context()))
 		status <- answer.Code
 	})
-	slow.Start()
-	defer slow.Close()
 	defer look()
 
-	p.env = append(p.env, "DOCKER_HOST=unix://"+p.path("slow"))
 	command := p.command(sandvet, "verify", "--engine", "docker", "--only", "write-root")
 	must(command.Start())
 	p.await("the request", func() bool { return isClosed(held) })
@@ -103,6 +93,58 @@ func testLateRequest(t *testing.T, d *daemon, image, late string) {
 	assert.Check(t, is.ErrorType(command.Wait(), &exec.ExitError{}))
 	p.sandvet("reconcile").expect(0)
 	assert.Check(t, is.Equal(<-status, http.StatusCreated))
+}
+
+func (d *daemon) forwarder() http.Handler {
+	return &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "daemon" },
+		Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return net.Dial("unix", d.path("sock"))
+		}},
+		FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+	}
+}
+
+func (p *project) reachDaemonThrough(handler http.HandlerFunc) {
+	between := &httptest.Server{
+		Listener: testkit.Must(net.Listen("unix", p.path("between"))),
+		Config:   &http.Server{ReadHeaderTimeout: time.Minute, Handler: handler},
+	}
+	between.Start()
+	p.t.Cleanup(between.Close)
+	p.env = append(p.env, "DOCKER_HOST=unix://"+p.path("between"))
+}
+
+var execRequests = map[string]*regexp.Regexp{
+	"create": regexp.MustCompile(`/containers/\w+/exec$`), "attach": regexp.MustCompile(`/exec/\w+/start$`),
+}
+
+func testFailingExec(t *testing.T, d *daemon, image string, request *regexp.Regexp) {
+	p, forward := d.service(t, image, "runsc", pinned), d.forwarder()
+	p.reachDaemonThrough(func(w http.ResponseWriter, r *http.Request) {
+		if request.MatchString(r.URL.Path) {
+			http.Error(w, "out of order", http.StatusInternalServerError)
+		} else {
+			forward.ServeHTTP(w, r)
+		}
+	})
+	p.sandvet("verify", "--engine", "docker", "--only", "identity").expect(1, "inconclusive", "through `docker exec`")
+}
+
+// testSilentAttach is about the one kind of request for which Docker's client heeds no context.
+func testSilentAttach(t *testing.T, d *daemon, image string) {
+	p, forward := d.service(t, image, "runsc", pinned), d.forwarder()
+	asked := make(chan struct{})
+	p.reachDaemonThrough(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/attach") {
+			close(asked)
+			<-t.Context().Done()
+		} else {
+			forward.ServeHTTP(w, r)
+		}
+	})
+	p.interrupted(p.command(sandvet, "verify", "--engine", "docker"), func() bool { return isClosed(asked) }).
+		expect(1, "interrupted, and cleaned up")
 }
 
 func isClosed(channel <-chan struct{}) bool {

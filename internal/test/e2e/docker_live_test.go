@@ -48,7 +48,7 @@ func (d *daemon) service(t *testing.T, image, runtimeName, build string, moreWai
 		"targets: [{file: compose.yaml, waivers: ["+strings.Join(append(moreWaivers, bothWaivers), ", ")+"]}]")
 	p.env = append(p.env, d.env[0])
 	p.write("compose.yaml", fmt.Sprintf(hardenedService, image, runtimeName))
-	inspector := &daemon{project: d.in(t)}
+	inspector := d.within(t)
 	before := inspector.contents()
 	t.Cleanup(func() { assert.Check(t, is.DeepEqual(inspector.contents(), before), "something is left in the daemon") })
 	return p
@@ -84,7 +84,7 @@ func TestOwn(t *testing.T) {
 
 func TestDocker(t *testing.T) {
 	t.Parallel()
-	d := startDaemon(t)
+	d := startDaemon(t, daemonKind{})
 	image := d.push("agent", v1.Config{
 		Env: []string{"FROM_IMAGE=1"}, Entrypoint: []string{"/no-such-program"}, Cmd: []string{"unused"},
 	})
@@ -104,6 +104,7 @@ func TestDocker(t *testing.T) {
 		assert.Check(t, is.DeepEqual(fixture(verified, "blocked-syscall").Paths, []string{"start", "exec"}))
 		assert.Check(t, is.Equal(fixture(verified, "identity").Evidence["exec group"], 4343.0))
 		assert.Check(t, is.Equal(fixture(verified, "memory-hog").Evidence["hostLimit"], float64(512<<20)))
+		assert.Check(t, is.Equal(fixture(verified, "fill-disk").Evidence["/dev/shm write"], "ENOSPC"))
 		// The daemon has a runtime with --net-raw, and none with --allow-suid.
 		assert.Check(t, fixture(verified, "raw-socket").DeniedBy == "" &&
 			fixture(verified, "setuid").DeniedBy == "runtime")
@@ -125,10 +126,10 @@ func TestDocker(t *testing.T) {
 			"quiet", pinned, "runtime-flags,memory-hog", "running with --ignore-cgroups.*memory limit, and lived",
 		},
 		"2022 without --oci-seccomp": {
-			"old", packaged, "blocked-syscall", `unshare\(0\) gave ok.*runsc gets --oci-seccomp`,
+			"old", of2022, "blocked-syscall", `unshare\(0\) gave ok.*runsc gets --oci-seccomp`,
 		},
 		"2022's gap on exec": {
-			"old-seccomp", packaged, "blocked-syscall",
+			"old-seccomp", of2022, "blocked-syscall",
 			"through `docker exec`, unshare.0. gave ok.*applies no seccomp profile to a process that " +
 				"`docker exec` starts",
 		},
@@ -141,6 +142,18 @@ func TestDocker(t *testing.T) {
 		})
 	}
 
+	t.Run("gVisor 2024", func(t *testing.T) {
+		p := d.service(t, image, "2024", of2024)
+		p.sandvet("verify", "--engine", "docker", "--only", "blocked-syscall").
+			expect(1, "upgrade it to release 20260330.0", "clone3 gives EPERM", "render --as seccomp")
+
+		p.write("seccomp.json", p.sandvet("render", "--as", "seccomp").expect(0).stdout)
+		p.edit("compose.yaml", "[no-new-privileges]", "[no-new-privileges, seccomp=seccomp.json]")
+		verified, _ := p.verify("--engine", "docker", "--only", "blocked-syscall")
+		assert.Check(t, is.Equal(fixture(verified, "blocked-syscall").Evidence["clone3"], "ENOSYS"))
+		assert.Check(t, is.Len(verified.Subjects[0].Warnings, 0))
+	})
+	t.Run("real Compose", func(t *testing.T) { testRealCompose(t, d.within(t), image) })
 	t.Run("a wrapper that edits the bundle", func(t *testing.T) { testDockerAsDeclared(t, d, image) })
 	t.Run("an image's VOLUME", func(t *testing.T) {
 		withVolume := d.push("volume", v1.Config{Volumes: map[string]struct{}{"/var/data": {}}})
@@ -226,7 +239,7 @@ func TestDocker(t *testing.T) {
 		assert.Check(t, is.Contains(p.read("temp/output"), `{"task":"`+image+`"}`))
 	})
 	t.Run("confine in a container with no input", func(t *testing.T) {
-		(&daemon{project: d.in(t)}).
+		d.within(t).
 			docker("run", "--rm", "--runtime=runsc", "--network=none", "--entrypoint=/guest", image,
 				"confine", "--deny", "write,network", "--", "/guest", "--help").
 			expect(0, "write by seccomp", "Copy this one file")
@@ -240,8 +253,12 @@ func TestDocker(t *testing.T) {
 			p.sandvet("verify", "--engine", "docker").expect(3, problem)
 		}
 	})
-	t.Run("the released suite", func(t *testing.T) { testReleasedSuiteUnderDocker(t, &daemon{project: d.in(t)}) })
+	t.Run("the released suite", func(t *testing.T) { testReleasedSuiteUnderDocker(t, d.within(t)) })
 	t.Run("nothing is left", func(t *testing.T) { testDockerCleanUp(t, d, image) })
+	for name, request := range execRequests {
+		t.Run("an exec that fails to "+name, func(t *testing.T) { testFailingExec(t, d, image, request) })
+	}
+	t.Run("an attach that gets no answer", func(t *testing.T) { testSilentAttach(t, d, image) })
 	for _, request := range []string{"/containers/create", "/commit"} {
 		t.Run("nothing is left by a late "+request, func(t *testing.T) { testLateRequest(t, d, image, request) })
 	}
@@ -251,7 +268,7 @@ func TestADaemonsOwnDefaultsCount(t *testing.T) {
 	t.Parallel()
 	profile := newProject(t)
 	profile.write("default.json", string(testkit.Must(json.Marshal(moby.DefaultProfile()))))
-	d := startDaemon(t, "--default-shm-size=2g", "--default-ipc-mode=shareable", "--no-new-privileges",
+	d := startDaemon(t, daemonKind{}, "--default-shm-size=2g", "--default-ipc-mode=shareable", "--no-new-privileges",
 		"--seccomp-profile="+profile.path("default.json"))
 	p := d.service(t, d.push("agent", v1.Config{}), "runsc", pinned, "{control: mounts, match: /data, reason: r}")
 	p.edit("compose.yaml", "security_opt: [no-new-privileges]",

@@ -148,7 +148,7 @@ func TestTheBroker(t *testing.T) {
 		`"pypi.org:443"`, `"pypi.org:443", "pypi.org:80", "*.pypi.example:443"`).
 		Replace(string(testkit.Must(os.ReadFile(module.Source() + "/suites/python-pypi/sandvet.yaml"))))
 	p := liveProject(t, debian())
-	p.write("sandvet.yaml", strings.Replace(example, "RUNSC", runsc(packaged), 1))
+	p.write("sandvet.yaml", strings.Replace(example, "RUNSC", runsc(of2022), 1))
 	p.sandvet("verify").expect(1, "not-admitted", "cannot use its own network stack")
 
 	p.write("sandvet.yaml", strings.Replace(example, "RUNSC", runsc(pinned), 1))

@@ -20,7 +20,7 @@ import (
 var projectsByEngine = map[string]func(t *testing.T) *project{
 	"oci": func(t *testing.T) *project { return liveProject(t, runtimeOf(pinned)) },
 	"docker": func(t *testing.T) *project {
-		d := startDaemon(t)
+		d := startDaemon(t, daemonKind{})
 		must(os.Setenv("DOCKER_HOST", "unix://"+d.path("sock")))
 		return d.service(t, d.push("agent", v1.Config{}), "runsc", pinned)
 	},

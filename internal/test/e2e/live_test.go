@@ -12,12 +12,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"gotest.tools/v3/assert"
-	"gotest.tools/v3/poll"
 
 	"github.com/sandvet/sandvet/internal/command/run"
 	"github.com/sandvet/sandvet/internal/report"
@@ -25,10 +23,14 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// The two builds of gVisor: the one that we pin, and the distribution's much older one.
-const pinned, packaged = "pinned", "packaged"
+// The builds of gVisor: the one that we pin, and those of Debian 12 and 13.
+const pinned, of2022, of2024 = "pinned", "2022", "2024"
 
-var builds = []string{pinned, packaged}
+var (
+	everyBuild = []string{pinned, of2022, of2024}
+	// builds are the newest and the oldest, for what takes too long to run on each.
+	builds = []string{pinned, of2022}
+)
 
 const threads = `smoke: [[python3, -c, "import threading; t = threading.Thread(target=print); t.start(); t.join()"]]`
 
@@ -103,15 +105,4 @@ func (p *project) record(name string) (record run.Record) {
 	p.t.Helper()
 	assert.NilError(p.t, json.Unmarshal([]byte(p.read(name)), &record))
 	return record
-}
-
-// await has a deadline only so that a broken test ends.
-func (p *project) await(what string, done func() bool) {
-	p.t.Helper()
-	poll.WaitOn(p.t, func(poll.LogT) poll.Result {
-		if done() {
-			return poll.Success()
-		}
-		return poll.Continue("waiting for %s", what)
-	}, poll.WithTimeout(3*time.Minute), poll.WithDelay(5*time.Millisecond))
 }

@@ -61,6 +61,7 @@ func TestRun(t *testing.T) {
 		"bad requests":      badRequests,
 		"a full state disk": fullStateDisk, "a leftover that cannot be removed": stuckLeftover,
 		"killed at random": killedAtRandom, "a stopped supervisor": stoppedSupervisor,
+		"disks that take nothing": disksThatTakeNothing, "beside a verification": besideAVerification,
 	} {
 		try(name, test)
 	}
@@ -177,6 +178,36 @@ func fullStateDisk(t *testing.T, p *project) {
 		ran := p.finish(command).expect(125, "host-unhealthy", "no space left")
 		assert.Check(t, !strings.Contains(ran.stdout, "launched\n"))
 	}
+}
+
+func disksThatTakeNothing(t *testing.T, p *project) {
+	must(os.MkdirAll(p.path("disk"), 0o755))
+	onDisk := func(options, script string) result {
+		return p.finish(p.command("unshare", "--mount", "sh", "-c",
+			"mount -t tmpfs -o "+options+` tmpfs disk && { "$0" run task `+script+`; s=$?; ls -A disk; exit $s; }`,
+			sandvet))
+	}
+	ran := onDisk("ro", "--out disk -- echo launched").expect(125, "cannot write in the --out folder: read-only")
+	assert.Check(t, is.Equal(ran.stdout, ""))
+	ran = onDisk("size=64k", `--out disk -- sh -c 'echo >a; head -c 1M /dev/zero >b'`).
+		expect(137, "not every artifact was collected: copying b: no space left")
+	assert.Check(t, is.Equal(ran.stdout, "a\n"), "a file that was cut short is there")
+	ran = onDisk("size=8k", "--record disk/record -- echo launched").expect(125, "cannot write --record")
+	assert.Check(t, is.Equal(ran.stdout, "record\n"))
+	onDisk("ro", "-- echo result >/dev/full").expect(137, "output was lost", "no space left")
+	p.sandvet("run", "task", "--record", "/dev/stdout", "--", "echo", "first").expect(0, "first\n{", `"exited"`)
+}
+
+// besideAVerification cancels that at several points, after which tasks must still be launched.
+func besideAVerification(_ *testing.T, p *project) {
+	for _, launches := range []int{1, 4, 12} {
+		p.interrupted(p.command(sandvet, "verify"), func() bool {
+			p.sandvet("run", "task", "--", "true").expect(0)
+			launches--
+			return launches == 0
+		}).expect(1, "interrupted")
+	}
+	p.sandvet("status").expect(0)
 }
 
 func stuckLeftover(t *testing.T, p *project) {

@@ -18,7 +18,7 @@ const (
 var (
 	kill    = []string{"CAP_KILL"}
 	onBoth  = builds
-	onOlder = []string{packaged}
+	onOlder = []string{of2022}
 )
 
 // probed are the cases that a probe feels.

@@ -30,7 +30,7 @@ func TestSurveyMeasuresEachRuntime(t *testing.T) {
 	t.Parallel()
 	p := liveProject(t)
 	must(os.Remove(p.path("sandvet.yaml")))
-	subjects := p.sandvet("survey", "--format", "json", "--as-admin", "--runtime", "runc", "--runtime", runsc(packaged),
+	subjects := p.sandvet("survey", "--format", "json", "--as-admin", "--runtime", "runc", "--runtime", runsc(of2022),
 		"--runtime", runsc(pinned),
 		"--runtime", runsc(pinned)+" --landlock=enabled --in-sandbox-cgroup=v2", "--runtime",
 		runsc(pinned)+" --no-such-flag").expect(0).report().Subjects
@@ -62,7 +62,7 @@ func TestSurveyMeasuresEachRuntime(t *testing.T) {
 	// "The host's network" is the empty namespace that the runtime is started in.
 	p.profile("image: oci:image:1", `user: "4242:4343"`, "network: host")
 	for _, subject := range p.sandvet("survey", "--format", "json", "--runtime", runsc(pinned)+" --network=host",
-		"--runtime", runsc(packaged)+" --network=host",
+		"--runtime", runsc(of2022)+" --network=host",
 		"--runtime", runsc(pinned)).expect(0).report().Subjects {
 		assert.Check(t, is.Equal(verdictsOf(subject)["socket-filter"], verdict.NoEffect), "%s: %v", subject.Name,
 			subject.Mechanisms[1])

@@ -36,7 +36,7 @@ func outcomes(r *report.Report) (lines []string) {
 
 func TestExampleIsAdmittedOnDebian(t *testing.T) {
 	t.Parallel()
-	for _, build := range builds {
+	for _, build := range everyBuild {
 		t.Run(build, func(t *testing.T) {
 			p := liveProject(t, debian())
 			example := string(testkit.Must(os.ReadFile(module.Source() + "/suites/python-offline-small/sandvet.yaml")))
@@ -55,6 +55,11 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 			assert.Check(t, !strings.Contains(ran.stdout, "C.UTF-8") && !strings.Contains(ran.stdout, "6*7"),
 				"the report holds a value or an argument")
 			assert.Check(t, is.Equal(fixture(verified, "fork-bomb").Evidence["hostCause"], "pids"))
+			if build == of2024 {
+				// It can make raw sockets, so the capability is what refuses one.
+				raw := fixture(verified, "raw-socket")
+				assert.Check(t, raw.DeniedBy == "" && raw.Evidence["baselineUser"] == 0.0, "%+v", raw)
+			}
 			p.sandvet("status").expect(0, "admitted")
 			p.runsAsLinter("python-offline-small")
 			if build != pinned {
@@ -170,7 +175,7 @@ func TestWorkloadsThatDoNotFit(t *testing.T) {
 
 func TestHostThatCannot(t *testing.T) {
 	t.Parallel()
-	p := liveProject(t, runtimeOf(packaged))
+	p := liveProject(t, runtimeOf(of2022))
 	p.sandvet("lock").expect(0)
 	p.sandvet("doctor").expect(0, "overlay mounts all work")
 
@@ -193,6 +198,18 @@ func TestHostThatCannot(t *testing.T) {
 		ran := p.finish(p.command("unshare", "--mount", "sh", "-c", hide, spec.SystemPath, sandvet, "verify"))
 		ran.expect(3, "runc is not on this host", "apt-get install runc")
 		assert.Check(t, !strings.Contains(ran.stderr, "unpacking"), "it fetched an image that it cannot use")
+	})
+
+	t.Run("root of a user namespace with one user", func(t *testing.T) {
+		p.in(t).finish(p.command("unshare", "--map-root-user", sandvet, "verify")).expect(3, "has no uid 10001")
+	})
+
+	t.Run("read-only cgroups", func(t *testing.T) {
+		const script = `findmnt -nlt cgroup,cgroup2 -o TARGET | xargs -n1 mount -o remount,bind,ro && exec "$@"`
+		for _, command := range []string{"doctor", "verify"} {
+			p.in(t).finish(p.command("unshare", "--mount", "sh", "-c", script, "sh", sandvet, command)).
+				expect(3, "is read-only")
+		}
 	})
 
 	t.Run("a state folder that others can write", func(t *testing.T) {

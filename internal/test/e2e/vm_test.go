@@ -6,15 +6,18 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
@@ -31,25 +34,26 @@ SuccessAction=poweroff-force
 FailureAction=poweroff-force
 [Service]
 Type=oneshot
-Environment=SANDVET_E2E_BIN=/payload/bin SANDVET_TOOLS=/payload/tools
-ExecStart=/payload/e2e.test -test.v -test.run TestUnderSystemd
+Environment=SANDVET_E2E_BIN=/payload/bin SANDVET_TOOLS=/payload/tools TMPDIR=/var/tmp
+ExecStart=/payload/e2e.test -test.v -test.run TestUnderSystemd/%s
 StandardOutput=tty
 TTYPath=/dev/ttyS0
 `
 
-// TestVM boots Debian, whose systemd owns a cgroup v2 hierarchy, and runs TestUnderSystemd there.
+// TestVM boots Debian, whose systemd owns a cgroup v2 hierarchy, and runs TestUnderSystemd there. $SANDVET_VM_RUN
+// picks some of its subtests.
 func TestVM(t *testing.T) {
 	p := newProject(t)
 	must(os.Mkdir(p.path("root"), 0o755))
-	p.finish(p.command("tar", "-xf", tool("vm", "rootfs.tar"), "-C", "root")).expect(0)
-	p.write("root/etc/systemd/system/e2e.service", unit)
+	p.finish(p.command("tar", "-xf", tool("vm-trixie", "rootfs.tar"), "-C", "root")).expect(0)
+	p.write("root/etc/systemd/system/e2e.service", fmt.Sprintf(unit, os.Getenv("SANDVET_VM_RUN")))
 	must(os.CopyFS(p.path("root/payload/bin"), os.DirFS(filepath.Dir(sandvet))))
-	for _, name := range []string{"gvisor-pinned", "gvisor-packaged"} {
+	for _, name := range []string{"gvisor-pinned", "gvisor-2022", "gvisor-2024", "docker-26"} {
 		must(os.CopyFS(p.path("root/payload/tools", name), os.DirFS(tool(name))))
 	}
 	must(module.Go(t.Context(), module.Source(), nil, "test", "-c", "-tags=live,vm", "-o",
 		p.path("root/payload/e2e.test"), "./internal/test/e2e"))
-	p.finish(p.command("mke2fs", "-q", "-t", "ext4", "-d", "root", "disk", "4G")).expect(0)
+	p.finish(p.command("mke2fs", "-q", "-t", "ext4", "-d", "root", "disk", "6G")).expect(0)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Minute)
 	defer cancel()
@@ -58,7 +62,8 @@ func TestVM(t *testing.T) {
 		"-nic", "none",
 		"-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", boot("vmlinuz-*"), "-initrd",
 		boot("initrd.img-*"), "-drive", "file="+p.path("disk")+",format=raw,if=virtio,cache=unsafe",
-		"-append", "root=/dev/vda rw console=ttyS0 loglevel=1 panic=-1 systemd.show_status=0 systemd.unit=e2e.service")
+		"-append", "root=/dev/vda rw console=ttyS0 loglevel=1 panic=-1 tsc=reliable systemd.show_status=0 "+
+			"systemd.unit=e2e.service")
 	// The run is long, so the console is shown as it goes.
 	var console strings.Builder
 	machine.Stdout, machine.Stderr = io.MultiWriter(&console, os.Stdout), os.Stderr
@@ -67,9 +72,16 @@ func TestVM(t *testing.T) {
 	assert.Check(t, strings.Contains(text, "--- PASS: TestUnderSystemd (") && strings.Contains(text, "\nPASS\n"))
 }
 
-// Under emulation a sandbox takes seconds to start, so this runs only what depends on the cgroup hierarchy.
+// Under emulation a sandbox takes seconds to start, so the older builds get only what depends on the cgroup hierarchy.
 func TestUnderSystemd(t *testing.T) {
-	for _, build := range builds {
+	t.Run("verify and run", func(t *testing.T) {
+		p := liveProject(t, runtimeOf(pinned)).admitted()
+		p.sandvet("run", "task", "--", "/guest", "--help").expect(0, "Copy this one file")
+	})
+	t.Run("Docker", testSystemdDriver)
+	t.Run("in a container", testPrivateCgroupNamespace)
+
+	for _, build := range []string{of2022, of2024} {
 		t.Run(build, func(t *testing.T) {
 			p := liveProject(t, runtimeOf(build), "limits: {memory: 256MiB, pids: 12, hostPids: 128}")
 			verified, _ := p.verify("--only", "cpu-burn,memory-hog,fork-bomb,cleanup,as-declared")
@@ -110,8 +122,8 @@ func TestUnderSystemd(t *testing.T) {
 	t.Run("audit", func(t *testing.T) {
 		b, applied := newBare(t), []string{"--oci-seccomp"}
 		b.start("good", pinned, nil, nil, "")
-		b.start("old", packaged, applied, nil, "")
-		b.start("no-cgroup", packaged, append(applied, "--ignore-cgroups"), nil, "")
+		b.start("old", of2022, applied, nil, "")
+		b.start("no-cgroup", of2022, append(applied, "--ignore-cgroups"), nil, "")
 		b.expectFaults(map[string]string{"good": "", "old": "", "no-cgroup": ".*memory: .* and no cgroup.*"})
 	})
 
@@ -125,4 +137,51 @@ func TestUnderSystemd(t *testing.T) {
 				return !slices.Contains(names, s.name)
 			}))
 	})
+}
+
+func testSystemdDriver(t *testing.T) {
+	d := startDaemon(t, daemonKind{bySystemd: true})
+	d.docker("info", "--format={{.CgroupDriver}} {{.CgroupVersion}}").expect(0, "systemd 2")
+	image := d.push("agent", v1.Config{})
+	d.docker("pull", image).expect(0)
+	t.Run("verify", func(t *testing.T) {
+		p := d.service(t, image, "runsc", pinned)
+		p.edit("compose.yaml", "cpus: 0.5", "cpus: 0.995")
+		verified, _ := p.verify("--engine", "docker")
+		t.Log(verified.Text(false))
+		assert.Assert(t, is.Equal(verified.Status, verdict.Waived))
+		assert.Check(t, is.Contains(verified.Subjects[0].Notes, "systemd rounds the limit of 0.995 CPUs up to 1."))
+	})
+	t.Run("audit", func(t *testing.T) {
+		d := d.within(t)
+		p := liveProject(t, "image: "+image, runtimeOf(pinned), "env: {MOTTO: never-print-me}", "limits: {cpu: 0.505}")
+		p.env = append(p.env, d.env[0])
+		p.sandvet("lock").expect(0)
+		d.keepRunning("rounded", "runsc", image, append(hardenedFlags, "--cpus=0.505")...)
+		d.keepRunning("more", "runsc", image, append(hardenedFlags, "--cpus=0.51")...)
+		p.expectFaults(map[string]string{"rounded": "", "more": "cpu: .*"}, "--engine", "docker", "--class", "task")
+	})
+}
+
+// testPrivateCgroupNamespace stands for a runner that is itself a container. It follows the advice that it is given.
+func testPrivateCgroupNamespace(t *testing.T) {
+	d, p := startDaemon(t, daemonKind{bySystemd: true}), liveProject(t, runtimeOf(pinned))
+	p.sandvet("lock").expect(0)
+	flags := []string{"--privileged", "--network=none", "--cgroupns=private", "--workdir=" + p.dir, "--env=" + p.env[0]}
+	for _, folder := range []string{"/usr", "/bin", "/lib", "/lib64", "/payload", p.dir} {
+		flags = append(flags, "--volume="+folder+":"+folder)
+	}
+	d.keepRunning("runner", "runc", d.push("runner", v1.Config{}), flags...)
+	inside := func(script string) result { return d.docker("exec", "runner", "/bin/sh", "-c", script, sandvet) }
+	const describeRoot = "cd /sys/fs/cgroup && cat cgroup.type cgroup.subtree_control && ls"
+	before := inside(describeRoot).expect(0).stdout
+
+	advice := inside(`"$0" doctor`).expect(3, "processes in the root of its cgroup namespace").stdout
+	inside(`"$0" verify`).expect(3, "processes in the root of its cgroup namespace")
+	assert.Check(t, is.Equal(inside(describeRoot).stdout, before))
+
+	inside(regexp.MustCompile("mkdir [^`]+").FindString(advice)).expect(0)
+	inside(`"$0" doctor`).expect(0)
+	inside(`"$0" verify -q`).expect(0, "task: admitted")
+	inside(`"$0" run task -- /guest --help`).expect(0, "Copy this one file")
 }

@@ -42,7 +42,7 @@ func TestNoAllowedFlagLooksLikeSabotage(t *testing.T) {
 			for _, value := range values {
 				flag := "--" + name + "=" + value
 				// KVM needs a device, and the other two came after 2022.
-				cannot := value == "kvm" || build == packaged && (value == "root:self" || value == "systrap")
+				cannot := value == "kvm" || build == of2022 && (value == "root:self" || value == "systrap")
 				if len(values) == 1 || cannot || !strings.Contains(known.stdout+known.stderr, "-"+name) {
 					continue
 				}
