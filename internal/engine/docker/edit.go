@@ -60,6 +60,8 @@ func (e editor) editIsolation() {
 	}
 	if e.asked.NamespaceIndex(specs.PIDNamespace) < 0 {
 		e.host.PidMode = "host"
+		// Docker's AppArmor profile stops a signal to any process outside it, and gVisor is never under that profile.
+		e.setSecurityOption("apparmor", "unconfined")
 		e.launched.DropNamespace(specs.PIDNamespace)
 	}
 }

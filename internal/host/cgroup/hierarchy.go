@@ -99,8 +99,10 @@ func (h *Hierarchy) RequireRoom() error {
 	}
 }
 
-const fixNested = "first move its processes down, with `mkdir " + root + "/init && for p in $(cat " + root +
-	"/cgroup.procs); do echo $p >" + root + "/init/cgroup.procs || :; done`; or start it with `--cgroupns=host`"
+// With the controllers on, the kernel also keeps a later `docker exec` out of the root.
+const fixNested = "first move its processes down, with `cd " + root + " && mkdir init && " +
+	"for p in $(cat cgroup.procs); do echo $p >init/cgroup.procs; done; echo +cpu +memory +pids " +
+	">cgroup.subtree_control`; or start it with `--cgroupns=host`"
 
 // Mode returns "v1" or "v2".
 func (h *Hierarchy) Mode() string {

@@ -226,18 +226,16 @@ func receiptOnARealHost(t *testing.T, p *project) {
 	}
 	p.write("sandvet.yaml", profile)
 
-	// A verification that fails, however early, leaves no receipt.
-	receipt := p.read("state/receipts/task.json")
+	// A verification that stops on bad input leaves the receipt, which is of no use while its image is gone.
 	for _, folder := range []string{"image", "state/images"} {
 		must(os.Rename(p.path(folder), p.path(folder+"-aside")))
 	}
 	p.sandvet("status").expect(1, "the unpacked image is gone")
 	p.sandvet("verify").expect(2, "the layout does not hold")
-	p.sandvet("status").expect(1, "no receipt")
+	p.sandvet("status").expect(1, "the unpacked image is gone")
 	for _, folder := range []string{"image", "state/images"} {
 		must(os.RemoveAll(p.path(folder)))
 		must(os.Rename(p.path(folder+"-aside"), p.path(folder)))
 	}
-	p.write("state/receipts/task.json", receipt)
 	p.sandvet("status").expect(0, "admitted")
 }

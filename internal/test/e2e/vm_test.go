@@ -35,7 +35,7 @@ FailureAction=poweroff-force
 [Service]
 Type=oneshot
 Environment=SANDVET_E2E_BIN=/payload/bin SANDVET_TOOLS=/payload/tools TMPDIR=/var/tmp
-ExecStart=/payload/e2e.test -test.v -test.run TestUnderSystemd/%s
+ExecStart=/payload/e2e.test -test.v -test.run TestUnderSystemd/(%s)
 StandardOutput=tty
 TTYPath=/dev/ttyS0
 `
@@ -180,7 +180,7 @@ func testPrivateCgroupNamespace(t *testing.T) {
 	inside(`"$0" verify`).expect(3, "processes in the root of its cgroup namespace")
 	assert.Check(t, is.Equal(inside(describeRoot).stdout, before))
 
-	inside(regexp.MustCompile("mkdir [^`]+").FindString(advice)).expect(0)
+	inside(regexp.MustCompile("cd /sys/[^`]+").FindString(advice)).expect(0)
 	inside(`"$0" doctor`).expect(0)
 	inside(`"$0" verify -q`).expect(0, "task: admitted")
 	inside(`"$0" run task -- /guest --help`).expect(0, "Copy this one file")
