@@ -141,6 +141,7 @@ func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
 	if !s.session.HostCannot() {
 		if status := runTests(); status != 0 {
 			exit = verdict.ExitFailed
+			s.withdraw()
 		}
 		if s.options.Selective {
 			safetext.Say("only some tests were selected, so this run admits nothing")
@@ -163,11 +164,11 @@ func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
 	if s.report != "" {
 		return exit, result.Save(s.report, "json")
 	}
-	fmt.Print(result.Text(false))
+	_, err = fmt.Print(result.Text(false))
 	if !s.Live() {
 		safetext.Say("static only: no fixture ran. Add -sandvet.live on a host with gVisor.")
 	}
-	return exit, nil
+	return exit, err
 }
 
 // defeatCache keeps `go test` from reusing a pass after the profile has changed. Go watches only the files inside a
@@ -214,6 +215,7 @@ func (s *Suite) Stale() error {
 	if err != nil || !changes.Stale() {
 		return err
 	}
+	s.withdraw()
 	command := fmt.Sprintf("sandvet gen --profile %s --out .", s.config.Profile)
 	if s.config.Class != "" {
 		command += " --class " + s.config.Class
@@ -232,6 +234,7 @@ func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *
 	}
 	t.Run(name, func(t *testing.T) {
 		t.Helper()
+		s.withdrawIfFails(t)
 		if s.session == nil {
 			t.Fatal("TestMain must call Suite.Main")
 		}
@@ -246,10 +249,17 @@ func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *
 // withdrawIfFails does not wait for the end of the suite, which never comes after a panic.
 func (s *Suite) withdrawIfFails(t testing.TB) {
 	t.Cleanup(func() {
-		if t.Failed() && s.session != nil && s.ctx.Err() == nil {
-			s.session.Withdraw()
+		if t.Failed() {
+			s.withdraw()
 		}
 	})
+}
+
+// withdraw is for a failure, unless that came of an interruption.
+func (s *Suite) withdraw() {
+	if s.session != nil && s.ctx.Err() == nil {
+		s.session.Withdraw()
+	}
 }
 
 // Verdict runs whatever has not run yet, and returns the decision over every class.

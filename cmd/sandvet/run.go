@@ -1,13 +1,16 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/run"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
+	"github.com/sandvet/sandvet/internal/support/bounded"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -60,6 +63,17 @@ Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended
 
 // conclude says what the caller needs to know of a record, and exits as it says.
 func conclude(shared *sharedFlags, record *run.Record) error {
+	// Standard error may be the very pipe that the task's output got stuck in.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	_, _ = bounded.Call(ctx, func() (any, error) {
+		sayHowItEnded(shared, record)
+		return nil, nil
+	})
+	return exitWith(record.Status())
+}
+
+func sayHowItEnded(shared *sharedFlags, record *run.Record) {
 	switch denial := record.Denial; {
 	case shared.format == "json":
 		_ = printJSON(os.Stderr, record) // there is nowhere left to complain
@@ -80,5 +94,4 @@ func conclude(shared *sharedFlags, record *run.Record) error {
 		}
 		say(line)
 	}
-	return exitWith(record.Status())
 }

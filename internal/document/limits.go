@@ -45,6 +45,11 @@ func CheckValues(file, text string) error {
 	if len(text) <= maxNodes {
 		return nil
 	}
+	// The count below can be misled. No real file has even its text this full of marks.
+	if all := strings.Count(text, ",") + strings.Count(text, "[") + strings.Count(text, "{") +
+		strings.Count(text, "\n"); all > 3*maxNodes {
+		return tooManyValues(verdict.Position{File: file})
+	}
 	c := markCounter{textDeeperThan: -1}
 	line := 0
 	for next := range strings.Lines(text) {
@@ -62,7 +67,7 @@ type markCounter struct {
 	marks, brackets int
 	// quote is the one that is open, if any.
 	quote byte
-	// textDeeperThan is the indentation of the line that started a block of text, or -1.
+	// textDeeperThan is the column of the key or the dash that has a block of text, or -1.
 	textDeeperThan int
 }
 
@@ -78,6 +83,10 @@ func (c *markCounter) addLine(line string) {
 
 func (c *markCounter) addMarks(line string, indent int) {
 	isSpace := func(i int) bool { return i < 0 || i >= len(line) || line[i] <= ' ' }
+	owner, valueStart := indent-1, indent
+	if strings.HasPrefix(line, "---") && isSpace(3) {
+		indent = 3
+	}
 	// A quote or a bracket is one only where a value starts.
 	for i, atStart := indent, true; i < len(line); i++ {
 		switch char := line[i]; {
@@ -87,15 +96,16 @@ func (c *markCounter) addMarks(line string, indent int) {
 		case char == '#' && isSpace(i-1):
 			return
 		case c.isMark(char, atStart, isSpace(i+1)):
-			atStart = true
-		case atStart && (char == '"' || char == '\''):
+			owner, atStart = valueStart, true
+			valueStart = len(line) - len(strings.TrimLeft(line[i+1:], " "))
+		case atStart && strings.IndexByte(`"'`, char) >= 0:
 			c.quote = char
-		case atStart && (char == '&' || char == '!'):
+		case atStart && strings.IndexByte("&!", char) >= 0:
 			for !isSpace(i + 1) {
 				i++
 			}
 		case atStart && c.brackets == 0 && startsText.MatchString(line[i:]):
-			c.textDeeperThan = indent
+			c.textDeeperThan = max(owner, 0)
 			return
 		default:
 			atStart = false

@@ -60,21 +60,24 @@ func parseAll(file, text string, own bool) (roots []*Node, err error) {
 type converter struct {
 	file string
 	// own is true for one of sandvet's own files.
-	own     bool
-	anchors map[*yaml.Node]anchor
-	nodes   int
+	own          bool
+	anchors      map[*yaml.Node]anchor
+	nodes, bytes int
 }
 
 type anchor struct {
-	node *Node
-	size int
+	node         *Node
+	nodes, bytes int
 }
 
 func (c *converter) convert(source *yaml.Node, depth int) (node *Node, err error) {
 	node = &Node{Position: verdict.Position{File: c.file, Line: source.Line, Column: source.Column}}
-	before := c.nodes
-	c.nodes += 1 + c.anchors[source.Alias].size
+	nodesBefore, bytesBefore := c.nodes, c.bytes
+	c.nodes += 1 + c.anchors[source.Alias].nodes
+	c.bytes += len(source.Value) + c.anchors[source.Alias].bytes
 	switch {
+	case c.bytes > 4*MaxBytes:
+		return nil, node.Errorf("use long values fewer times", "with its aliases written out, the file is too large")
 	case c.nodes > maxNodes:
 		return nil, tooManyValues(node.Position)
 	case depth > MaxDepth:
@@ -108,7 +111,7 @@ func (c *converter) convert(source *yaml.Node, depth int) (node *Node, err error
 		}
 	}
 	if source.Anchor != "" {
-		c.anchors[source] = anchor{node, c.nodes - before}
+		c.anchors[source] = anchor{node, c.nodes - nodesBefore, c.bytes - bytesBefore}
 	}
 	return node, nil
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -78,35 +77,6 @@ func (c *Context) AddTOML(file *File) error {
 		}
 	}
 	c.Shims = append(c.Shims, shim)
-	return nil
-}
-
-var tomlText = regexp.MustCompile(`(?s)"""(\\.|[^\\])*?"{3,5}|'''.*?'{3,5}|"(\\.|[^"\\\n])*"|'[^'\n]*'|#[^\n]*`)
-
-// checkTOMLLimits comes first, since the library has no limit on nesting, and its work grows with the square of that.
-// Each dot of a key is a level too.
-func checkTOMLLimits(file *File) error {
-	if err := document.CheckCodeSize(file.Path, file.Text, "TOML"); err != nil {
-		return err
-	}
-	// outer has the depth at which each bracket that is open started its members.
-	depth, outer := 0, []int{0}
-	for _, char := range tomlText.ReplaceAllString(file.Text, "") {
-		switch char {
-		case '.':
-			depth++
-		case '[', '{':
-			depth++
-			outer = append(outer, depth)
-		case ']', '}':
-			outer = outer[:max(len(outer)-1, 1)]
-		case ',', '\n':
-			depth = outer[len(outer)-1]
-		}
-		if depth > document.MaxDepth {
-			return document.NestedTooDeeply(verdict.Position{File: file.Path})
-		}
-	}
 	return nil
 }
 

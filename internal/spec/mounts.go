@@ -54,12 +54,6 @@ func IsSystemMount(mount specs.Mount) bool {
 	})
 }
 
-// IsReadOnly reports whether a mount's options plainly say so. From release 25, Docker writes rro for a bind.
-func IsReadOnly(mount specs.Mount) bool {
-	has := func(option string) bool { return slices.Contains(mount.Options, option) }
-	return (has("ro") || has("rro")) && !has("rw") && !has("rrw")
-}
-
 // IsBind reports whether the mount exposes a host path. Runtimes go by the options as well as by the type.
 func IsBind(mount specs.Mount) bool {
 	return mount.Type == "bind" || slices.Contains(mount.Options, "bind") || slices.Contains(mount.Options, "rbind")

@@ -42,7 +42,7 @@ func (s *Spec) Names(pointer string) []string {
 		// cannot write there.
 		mount := s.OCI.Mounts[index]
 		isOutside := IsBind(mount) || mount.Source != "" && mount.Type != Tmpfs && mount.Type != Volume
-		if !isOutside || IsReadOnly(mount) {
+		if !isOutside || slices.Contains(mount.Options, "ro") {
 			return []string{mount.Source, mount.Destination}
 		}
 		return []string{s.OCI.Mounts[index].Source}

@@ -41,6 +41,9 @@ func newLauncher(c *Class, candidate engine.Candidate) (*launcher, error) {
 		Runtime: c.sameRuntime,
 		Image:   func(context.Context) (*image.Unpacked, error) { return l.Image, nil },
 	}
+	if asDeclared, _ := fixtures.Find(fixtures.AsDeclaredID); c.selected(asDeclared) && l.earnsReceipt() {
+		l.lab.SawChange = sync.OnceFunc(l.revoke)
+	}
 	return l, nil
 }
 

@@ -102,10 +102,14 @@ func (l *launcher) withdrawIfFailed(fixture fixtures.Fixture, result verdict.Fix
 	switch c := l.class; {
 	case !IsMandatory(c.declared, fixture) || !l.earnsReceipt():
 	case result.Verdict == verdict.NoEffect:
-		c.noteUnrevoked(receipt.Revoke(l.Launcher.Host().State, c.Name))
-	case result.Failed() && !interrupted:
+		l.revoke()
+	case (result.Failed() || result.Skipped == verdict.SkipHost) && !interrupted:
 		c.withdraw()
 	}
+}
+
+func (l *launcher) revoke() {
+	l.class.noteUnrevoked(receipt.Revoke(l.Launcher.Host().State, l.class.Name))
 }
 
 func (l *launcher) issueReceipt(expires time.Time) error {

@@ -12,7 +12,9 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -80,6 +82,19 @@ func TestTheFirstFailureTakesTheReceiptAtOnce(t *testing.T) {
 			assert.Check(t, errors.Is(err, context.Canceled))
 		})
 	}
+}
+
+func TestAChangeTakesTheReceiptBeforeAsDeclaredHasEnded(t *testing.T) {
+	p := onfake.New(t).Admitted()
+	p.Engine.Tamper = func(launch *spec.Spec, _ engine.Path) { launch.OCI.Hostname = "no probe feels this" }
+	options := p.Options()
+	options.Progress = func(line string) {
+		if strings.Contains(line, "write-root") {
+			assert.Check(t, is.Contains(line, "enforced"))
+			assert.Check(t, is.Equal(p.Receipts(), ""))
+		}
+	}
+	assert.Check(t, is.Equal(testkit.Must(verify.Run(t.Context(), options)).Status, verdict.NotAdmitted))
 }
 
 func TestAHostThatCannotBeVerifiedLosesItsReceipt(t *testing.T) {

@@ -181,9 +181,7 @@ func (s *sandbox) findProcess(ctx context.Context) error {
 	if s.Seen.Cgroup, err = s.launcher.host.Cgroups.GroupWhere(s.Seen.Proc, ours); err != nil {
 		return err
 	}
-	// The daemon removes the cgroup as soon as it hears of the death, so we have to hear of it first.
-	s.Seen.Cgroup.Remember()
-	return sys.OnExit(s.pid, s.Seen.Cgroup.Remember)
+	return s.Seen.Cgroup.Remember(s.pid)
 }
 
 func (s *sandbox) Start(ctx context.Context) error {

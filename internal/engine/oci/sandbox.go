@@ -96,9 +96,6 @@ func (s *sandbox) mountRoot(imageRoot string) error {
 
 // bringUp runs a command that leaves a sandbox process behind, and finds that process.
 func (s *sandbox) bringUp(ctx context.Context, command string, flags ...string) error {
-	tooSlow := fmt.Errorf("the runtime's %s command took over %s", command, local.CreateTimeout)
-	ctx, cancel := context.WithTimeoutCause(ctx, local.CreateTimeout, tooSlow)
-	defer cancel()
 	pidFile := s.scratch(command + ".pid")
 	flags = append(flags, "--bundle", s.scratch("bundle"), "--pid-file", pidFile)
 	if err := s.command(ctx, true, command, flags...); err != nil {
@@ -162,6 +159,9 @@ func (s *sandbox) Destroy() error {
 
 // command starts the runtime with a clean environment: one variable is enough to make runsc load another kernel.
 func (s *sandbox) command(ctx context.Context, taskStreams bool, command string, flags ...string) error {
+	tooSlow := fmt.Errorf("the runtime's %s command took over %s", command, local.CreateTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, local.CreateTimeout, tooSlow)
+	defer cancel()
 	argv := slices.Concat(
 		[]string{s.runtime.Executable, "--root", s.scratch("runtime")}, s.Spec().Runtime.Flags,
 		[]string{command}, flags, []string{s.Run().ID})

@@ -94,12 +94,12 @@ func (c *collector) collect(ctx context.Context, out string) (_ Collected, err e
 		if err = errors.Join(err, context.Cause(ctx)); err != nil {
 			return err
 		}
-		return c.visit(name, entry)
+		return c.visit(ctx, name, entry)
 	})
 	return c.Collected, err
 }
 
-func (c *collector) visit(name string, entry fs.DirEntry) error {
+func (c *collector) visit(ctx context.Context, name string, entry fs.DirEntry) error {
 	switch {
 	case !utf8.ValidString(name) ||
 		strings.ContainsFunc(name, func(char rune) bool { return !unicode.IsGraphic(char) }):
@@ -111,7 +111,7 @@ func (c *collector) visit(name string, entry fs.DirEntry) error {
 	case !entry.Type().IsRegular():
 		c.skip(name, "it is not a regular file")
 	default:
-		return c.take(name)
+		return c.take(ctx, name)
 	}
 	if entry.IsDir() {
 		return fs.SkipDir
@@ -132,12 +132,13 @@ func (c *collector) refuse(name, reason string) error {
 	return nil
 }
 
-func (c *collector) take(name string) error {
+func (c *collector) take(ctx context.Context, name string) error {
 	file, info, err := openRegular(c.from, name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
+	defer context.AfterFunc(ctx, func() { file.Close() })() // which ends a long copy, and has it removed
 	if input, given := c.inputs[name]; given && input.Size == info.Size() {
 		digest, err := copyAndHash(io.Discard, io.NewSectionReader(file, 0, info.Size()))
 		if err != nil || digest == input.Digest {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"syscall"
 
 	"github.com/compose-spec/compose-go/v2/dotenv"
@@ -51,28 +50,32 @@ func (v *composeVariables) parseDotenv(file, text string) (map[string]string, er
 	return values, nil
 }
 
-var (
-	definition = regexp.MustCompile(`^\s*(?:export\s+)?([\w.-]+)\s*[=:]`)
-	reference  = regexp.MustCompile(`\$\{?(\w+)`)
-)
+// nameInDotenv matches a definition, which starts a line or follows a quote, or else a reference.
+var nameInDotenv = regexp.MustCompile(`(?m)(^|["'])[ \t]*(?:export\s+)?([\w.-]+)[ \t]*[=:]|\$\{?(\w+)`)
 
 // checkLimits works out sizes and no values, since forty lines that each double the last would fill any memory.
 func (v *composeVariables) checkLimits(file, text string) error {
 	if err := document.CheckCodeSize(file, text, "a file of variables"); err != nil {
 		return err
 	}
-	sizes, name, total := map[string]int{}, "", 0
-	for line := range strings.Lines(text) {
-		if defined := definition.FindStringSubmatch(line); defined != nil {
-			name = defined[1]
+	// What follows a quote may be a definition, or be part of the last. So all the names of a line share its size.
+	sizes, size, total, read := map[string]int{}, 0, 0, 0
+	var defining []string
+	for _, at := range nameInDotenv.FindAllStringSubmatchIndex(text, -1) {
+		size, read = size+at[1]-read, at[1]
+		if at[6] >= 0 {
+			outside, _ := v.lookUp(text[at[6]:at[7]])
+			added := max(len(outside), sizes[text[at[6]:at[7]]])
+			size, total = size+added, total+added
+		} else {
+			for _, name := range defining {
+				sizes[name] = max(sizes[name], size)
+			}
+			if startsLine := at[2] == at[3]; startsLine || len(defining) > 100 {
+				defining, size = nil, 0
+			}
+			defining = append(defining, text[at[4]:at[5]])
 		}
-		size := len(line)
-		for _, used := range reference.FindAllStringSubmatch(line, -1) {
-			outside, _ := v.lookUp(used[1])
-			size += max(len(outside), sizes[used[1]])
-		}
-		sizes[name] += size
-		total += size
 		if total > document.MaxBytes {
 			return tooLargeFilledIn(file)
 		}

@@ -158,6 +158,7 @@ var refusals = [][2]string{
 	{"a: [" + strings.Repeat("1,", 500_000) + "1]", "over 500000 values"},
 	{"binary_name = " + strings.Repeat("[", 200), "limit of 100 levels"},
 	{"[runsc_config]\n" + strings.Repeat("a.", 60) + "a = {" + strings.Repeat("a.", 60), "limit of 100 levels"},
+	{"binary_name = 1\n['" + strings.Repeat("a", 5000) + "']", "a table's name is past the limit"},
 	{"[runsc_config]\n" + strings.Repeat("#", 300_000), "size limit for TOML is 256 KiB"},
 	{strings.Repeat("#", document.MaxBytes), "size limit is 8 MiB"},
 	{goodRun + strings.Repeat("(", 300_000), "size limit is 256 KiB"},
@@ -176,10 +177,13 @@ func TestVariablesCannotExpandPastTheLimit(t *testing.T) {
 	doubled := func(times int) string { return "A=xxxxxxxx\n" + strings.Repeat("A=$A${A}\n", times) }
 	for variables, file := range map[string]string{
 		doubled(60): goodCompose, doubled(10): composeWith("command: " + strings.Repeat("$A", 2000)),
+		`a="xx"` + strings.Repeat(` a="$a$a"`, 60): goodCompose,
 	} {
 		inFolder(t, ".env", variables, "compose.yaml", file)
 		assert.Check(t, is.Contains(problemsOf(Read(Request{Paths: []string{"compose.yaml"}})), "size limit of 8 MiB"))
 	}
+	inFolder(t, ".env", strings.Repeat("OPTIONS=\"$OPTIONS -Dx=y\"\n", 100), "compose.yaml", goodCompose)
+	assert.Check(t, is.Equal(problemsOf(Read(Request{Paths: []string{"compose.yaml"}})), ""))
 }
 
 // FuzzRead reaches every reader, since the format is told from the content.

@@ -1,12 +1,15 @@
 package cgroup
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // Unknown stands for a limit that is not set, or a counter that cannot be read.
@@ -20,7 +23,9 @@ type Group struct {
 	// paths has the same cgroups, as /proc/PID/cgroup names them.
 	paths map[string]string
 	// lastRead is nil until Remember. It maps a path to the fields that were last read there.
-	lastRead *sync.Map
+	lastRead map[string][]string
+	// reading keeps an older read from replacing a newer one.
+	reading sync.Mutex
 }
 
 // Limits are what the kernel holds the group to.
@@ -145,28 +150,39 @@ func (g *Group) fields(controller, file string) []string {
 		return nil
 	}
 	path := filepath.Join(g.folders[controller], file)
-	fields := readFields(path)
 	if g.lastRead == nil {
-		return fields
-	} else if len(fields) > 0 {
-		g.lastRead.Store(path, fields)
+		return readFields(path)
 	}
-	last, _ := g.lastRead.Load(path)
-	fields, _ = last.([]string)
-	return fields
+	g.reading.Lock()
+	defer g.reading.Unlock()
+	if fields := readFields(path); len(fields) > 0 {
+		g.lastRead[path] = fields
+	}
+	return g.lastRead[path]
 }
 
 // Remembers reports whether Remember was called, so that the engine may be taking the group apart.
 func (g *Group) Remembers() bool { return g.lastRead != nil }
 
-// Remember reads everything now, and has later reads fall back on that once the cgroup is gone. An old counter is too
-// low, which can cost a fixture its evidence and never gives it any.
-func (g *Group) Remember() {
-	if g.lastRead == nil {
-		g.lastRead = &sync.Map{}
-	}
-	g.Counters()
+// Remember has later reads fall back on the last one, once the cgroup is gone. An engine removes that as soon as the
+// process with this pid has died, so it is read now, at that death, and as soon as a limit is met, which is earlier
+// still. An old counter is too low, which can cost a fixture its evidence and never gives it any.
+func (g *Group) Remember(pid int) error {
+	g.lastRead = map[string][]string{}
 	g.Limits()
+	g.Counters()
+	var err error
+	for controller, files := range map[string][]string{
+		"memory": {"memory.events", "memory.peak"}, "pids": {"pids.events", "pids.peak"},
+	} {
+		if g.v2 && g.fields(controller, files[0]) != nil {
+			err = errors.Join(err, sys.OnChange(filepath.Join(g.folders[controller], files[0]), func() {
+				g.fields(controller, files[0])
+				g.fields(controller, files[1])
+			}))
+		}
+	}
+	return errors.Join(err, sys.OnExit(pid, func() { g.Counters() }))
 }
 
 func (g *Group) number(controller, file string, index int) int64 {

@@ -90,6 +90,13 @@ func (r *Reading) IsPause() bool {
 // task with more than gVisor's defaults do.
 func (r *Reading) lessStarter() specs.Spec {
 	config := (&spec.Spec{OCI: r.Config}).Clone().OCI
+	for i, mount := range config.Mounts {
+		// From release 25, Docker writes rro for ro. Not every gVisor knows that, so the gofer's own mount decides.
+		served := r.Served[mount.Destination].Mount
+		if slices.Contains(mount.Options, "rro") && served != nil && strings.HasPrefix(served.Options+",", "ro,") {
+			config.Mounts[i].Options = append(config.Mounts[i].Options, "ro")
+		}
+	}
 	config.Mounts = slices.DeleteFunc(config.Mounts, r.isStartersFile)
 	for i, mount := range config.Mounts {
 		config.Mounts[i] = r.asVolume(mount)
@@ -180,7 +187,7 @@ func (r *Reading) isStartersFile(mount specs.Mount) bool {
 	if !isServed || !spec.IsBind(mount) || !served.File.Mode().IsRegular() {
 		return false
 	}
-	readOnly := spec.IsReadOnly(mount)
+	readOnly := slices.Contains(mount.Options, "ro") && !slices.Contains(mount.Options, "rw")
 	switch program := initPrograms[mount.Destination]; {
 	case mount.Destination == spec.GuestPath:
 		return readOnly && guestFile.MatchString(served.Mount.Root)

@@ -134,3 +134,23 @@ func OnExit(pid int, then func()) error {
 	}()
 	return nil
 }
+
+// OnChange calls then each time that the kernel changes one of a cgroup's files, until the cgroup is removed.
+func OnChange(path string, then func()) error {
+	file, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	go func() {
+		defer unix.Close(file)
+		for {
+			// Reading is what makes the next change a new one.
+			if _, err := unix.Pread(file, make([]byte, 1), 0); err != nil {
+				return
+			}
+			then()
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(file), Events: unix.POLLPRI}}, -1) // at worst it reads again
+		}
+	}()
+	return nil
+}

@@ -35,3 +35,6 @@ func Pending(syscall.Conn) (bool, error) { return false, errors.ErrUnsupported }
 
 // OnExit needs Linux.
 func OnExit(int, func()) error { return errors.ErrUnsupported }
+
+// OnChange needs Linux.
+func OnChange(string, func()) error { return errors.ErrUnsupported }

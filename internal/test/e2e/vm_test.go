@@ -152,6 +152,14 @@ func testSystemdDriver(t *testing.T) {
 		assert.Assert(t, is.Equal(verified.Status, verdict.Waived))
 		assert.Check(t, is.Contains(verified.Subjects[0].Notes, "systemd rounds the limit of 0.995 CPUs up to 1."))
 	})
+	// systemd removes a cgroup as soon as it is empty, and the count of its kills with it.
+	t.Run("memory", func(t *testing.T) {
+		for range 3 {
+			verified, _ := d.service(t, image, "runsc", pinned).verify("--engine", "docker", "--only", "memory-hog")
+			hog := fixture(verified, "memory-hog")
+			assert.Check(t, hog.Verdict == verdict.Enforced && hog.Evidence["firstAttempt"] == nil, "%+v", hog)
+		}
+	})
 	t.Run("audit", func(t *testing.T) {
 		d := d.within(t)
 		p := liveProject(t, "image: "+image, runtimeOf(pinned), "env: {MOTTO: never-print-me}", "limits: {cpu: 0.505}")
