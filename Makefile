@@ -38,7 +38,7 @@ live-tools:
 	.ci/setup runc gvisor older-gvisor shim docker podman debian-image workflow-tools test-runner
 
 test-soak: live-tools ## every sabotage under a whole verification; verifications and launches on a busy host
-	FORMAT=testname .ci/live -tags live,soak -timeout 300m -run 'Soak|Sabotage' ./internal/test/e2e
+	FORMAT=testname .ci/live -tags live,soak -timeout 360m -run 'Soak|Sabotage' ./internal/test/e2e
 
 test-vm: live-tools ## cgroup v2, on a real kernel in qemu
 	.ci/setup vm

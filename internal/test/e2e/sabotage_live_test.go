@@ -36,6 +36,8 @@ type sabotageCase struct {
 	measure string
 	// mayNotStart lists the builds that may refuse to start with it, which fails the first fixture instead.
 	mayNotStart []string
+	// unclear lists those on which only the baseline feels it, which leaves the fixture inconclusive.
+	unclear []string
 }
 
 var sabotages = slices.Concat(probed, unprobed)
@@ -98,6 +100,8 @@ func trySabotages(t *testing.T, p *project, build, image string, cases []sabotag
 			binding := fixture(verified, verdict.BindingFixture)
 			if binding.Failed() && slices.Contains(sabotage.mayNotStart, build) {
 				caught = binding
+			} else if slices.Contains(sabotage.unclear, build) {
+				assert.Equal(t, caught.Verdict, verdict.Inconclusive, verified.Text(false))
 			} else {
 				assert.Equal(t, caught.Verdict, verdict.NoEffect, verified.Text(false))
 				assert.Check(t, is.Contains(caught.Message, sabotage.says))

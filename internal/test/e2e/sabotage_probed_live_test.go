@@ -17,8 +17,9 @@ const (
 
 var (
 	kill    = []string{"CAP_KILL"}
-	onBoth  = builds
-	onOlder = []string{of2022}
+	onEach  = everyBuild
+	onOlder = []string{of2022, of2024}
+	on2024  = []string{of2024}
 )
 
 // probed are the cases that a probe feels.
@@ -56,24 +57,24 @@ var probed = []sabotageCase{
 	{
 		name: "an effective capability", fixture: "capabilities", edit: func(b *bundle) {
 			b.Process.Capabilities.Effective = kill
-		}, inert: onBoth, measure: hasCapability,
+		}, inert: onEach, measure: hasCapability, mayNotStart: on2024,
 	},
 	{
 		name: "a permitted capability", fixture: "capabilities", edit: func(b *bundle) {
 			b.Process.Capabilities.Permitted = kill
-		}, inert: onBoth, measure: hasCapability,
+		}, inert: onEach, measure: hasCapability,
 	},
 	{
 		name: "an inheritable capability", fixture: "capabilities", edit: func(b *bundle) {
 			b.Process.Capabilities.Inheritable = kill
-		},
+		}, mayNotStart: on2024,
 	},
 	{
 		name: "an ambient capability", fixture: "capabilities", edit: func(b *bundle) {
 			b.Process.Capabilities.Ambient = kill
 		}, inert: onOlder, measure: hasCapability,
 	},
-	{name: "CAP_NET_RAW in every set", fixture: "raw-socket", edit: func(b *bundle) {
+	{name: "CAP_NET_RAW in every set", fixture: "raw-socket", unclear: on2024, edit: func(b *bundle) {
 		raw := []string{"CAP_NET_RAW"}
 		b.Process.Capabilities = &specs.LinuxCapabilities{
 			Bounding: raw, Effective: raw, Permitted: raw, Inheritable: raw, Ambient: raw,
@@ -145,10 +146,10 @@ var probed = []sabotageCase{
 	},
 	{name: "no network namespace", fixture: "connect-out",
 		edit:  func(b *bundle) { b.dropNamespace(specs.NetworkNamespace) },
-		inert: onBoth, measure: `[name for _, name in socket.if_nameindex()] != ["lo"]`},
+		inert: onEach, measure: `[name for _, name in socket.if_nameindex()] != ["lo"]`},
 	{
 		name: "no pid namespace", fixture: "host-processes",
-		edit: func(b *bundle) { b.dropNamespace(specs.PIDNamespace) }, inert: onBoth, measure: seesOthers,
+		edit: func(b *bundle) { b.dropNamespace(specs.PIDNamespace) }, inert: onEach, measure: seesOthers,
 	},
 	{name: "--ignore-cgroups", fixture: "memory-hog", flag: "--ignore-cgroups"},
 	{name: "gVisor's own jail switched off", fixture: "runtime-flags", flag: "--TESTONLY-unsafe-nonroot"},

@@ -122,7 +122,7 @@ var inTheSpec = []sabotageCase{
 	{name: "a hook at create", says: "/hooks", edit: func(b *bundle) { b.Hooks = &specs.Hooks{CreateRuntime: hook} }},
 	{name: "a hook after the start", says: "/hooks", edit: func(b *bundle) { b.Hooks = &specs.Hooks{Poststart: hook} }},
 	{name: "a hook after the end", says: "/hooks", edit: func(b *bundle) { b.Hooks = &specs.Hooks{Poststop: hook} }},
-	{name: "an added device", says: "/linux/devices", edit: func(b *bundle) {
+	{name: "an added device", says: "/linux/devices", mayNotStart: on2024, edit: func(b *bundle) {
 		b.Linux.Devices = []specs.LinuxDevice{{Path: "/dev/other", Type: "c", Major: 1, Minor: 5}}
 	}},
 	{

@@ -19,7 +19,7 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-func init() { wholeVerifications = true }
+func init() { wholeVerifications, builds = true, everyBuild }
 
 func TestSoakNoFalseAlarmAndNoOutageOnABusyHost(t *testing.T) {
 	p := liveProject(t, debian(), runtimeOf(pinned), threads).admitted()

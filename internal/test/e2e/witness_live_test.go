@@ -43,6 +43,8 @@ func TestNoAllowedFlagLooksLikeSabotage(t *testing.T) {
 				flag := "--" + name + "=" + value
 				// KVM needs a device, and the other two came after 2022.
 				cannot := value == "kvm" || build == of2022 && (value == "root:self" || value == "systrap")
+				// 2024 hands this one on in a spelling that it does not take itself.
+				cannot = cannot || build == of2024 && flag == "--watchdog-action=log"
 				if len(values) == 1 || cannot || !strings.Contains(known.stdout+known.stderr, "-"+name) {
 					continue
 				}
