@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/sandvet/sandvet/internal/support/sys"
@@ -197,6 +198,13 @@ func (c *Client) Expired() bool { return c.expired.Load() }
 
 // KillAll returns once the watchdog is the only process left.
 func (c *Client) KillAll() error {
+	// A watchdog that is frozen kills nothing, and may not even die.
+	ourselves := time.AfterFunc(2*time.Second, func() {
+		for _, pid := range sys.Descendants(c.process.Process.Pid) {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just ended
+		}
+	})
+	defer ourselves.Stop()
 	_, err := c.call(request{KillAll: true})
 	return err
 }

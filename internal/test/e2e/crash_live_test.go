@@ -4,11 +4,13 @@ package e2e
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,6 +23,8 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
+	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
@@ -99,12 +103,40 @@ func killedAtRandom(t *testing.T, p *project) {
 	assert.Check(t, pending > 0, "a killed run must still have a record")
 }
 
+// freeze stops a process in a way that no signal undoes, until thaw is called.
+func (p *project) freeze(pid int) (thaw func()) {
+	group, file, frozen, thawed := "/sys/fs/cgroup/freezer/", "freezer.state", "FROZEN", "THAWED"
+	if testkit.Must(cgroup.Detect()).V2 {
+		group, file, frozen, thawed = "/sys/fs/cgroup/", "cgroup.freeze", "1", "0"
+	}
+	group += "frozen-" + filepath.Base(p.dir)
+	must(os.Mkdir(group, 0o755))
+	set := func(name, value string) { must(os.WriteFile(filepath.Join(group, name), []byte(value), 0)) }
+	thaw = func() { set(file, thawed) }
+	p.t.Cleanup(func() {
+		thaw()
+		assert.Check(p.t, cgroup.Remove(context.Background(), group))
+	})
+	set("cgroup.procs", strconv.Itoa(pid))
+	set(file, frozen)
+	return thaw
+}
+
+// stoppedSupervisor has a second task wait out the same deadline, with its watchdog frozen and its supervisor awake.
 func stoppedSupervisor(t *testing.T, p *project) {
+	other := p.startTask()
+	must(os.Rename(p.path("started.json"), p.path("other.json")))
+	thaw := p.freeze(watchdogOf(other))
 	task := p.startTask()
 	assert.Assert(t, len(p.sandboxed()) > 0)
 	must(task.Process.Signal(syscall.SIGSTOP))
 	must(syscall.Kill(watchdogOf(task), syscall.SIGSTOP)) // as `pkill -STOP sandvet` would
-	p.await("the watchdog to end the task by itself", func() bool { return len(p.sandboxed()) == 0 })
+	p.await("both tasks to be ended", func() bool {
+		return !slices.ContainsFunc(p.sandboxed(), func(folder string) bool { return !sys.ProcessAt(folder).Gone })
+	})
+	thaw()
+	assert.ErrorContains(t, other.Wait(), "exit status 137")
+	assert.Equal(t, p.record("other.json").Cause, supervisor.Timeout)
 	p.sandvet("reconcile").expect(0, "removed: 0")
 	must(task.Process.Signal(syscall.SIGCONT))
 	assert.ErrorContains(t, task.Wait(), "exit status 137")
