@@ -97,12 +97,12 @@ func trySabotages(t *testing.T, p *project, build, image string, cases []sabotag
 			} else {
 				ran.expect(1, `"status": "not-admitted"`)
 			}
-			binding := fixture(verified, verdict.BindingFixture)
-			if binding.Failed() && slices.Contains(sabotage.mayNotStart, build) {
+			switch binding := fixture(verified, verdict.BindingFixture); {
+			case binding.Failed() && slices.Contains(sabotage.mayNotStart, build):
 				caught = binding
-			} else if slices.Contains(sabotage.unclear, build) {
+			case slices.Contains(sabotage.unclear, build):
 				assert.Equal(t, caught.Verdict, verdict.Inconclusive, verified.Text(false))
-			} else {
+			default:
 				assert.Equal(t, caught.Verdict, verdict.NoEffect, verified.Text(false))
 				assert.Check(t, is.Contains(caught.Message, sabotage.says))
 			}
