@@ -75,16 +75,16 @@ func (f *recordFile) reserve(record *Record, entries int64) error {
 		return nil
 	}
 	f.reserved = int(min(fixedRoom+roomPerEntry*entries, mostRoom))
-	return f.overwrite(record)
-}
-
-// overwrite pads with spaces, so that the file is valid JSON whatever was there before.
-func (f *recordFile) overwrite(record *Record) error {
 	data, err := document.JSON(record)
 	if err != nil {
 		return err
 	}
-	_, err = f.file.WriteAt(append(data, bytes.Repeat([]byte{' '}, max(0, f.reserved-len(data)))...), 0)
+	return f.overwrite(data)
+}
+
+// overwrite pads with spaces, so that the file is valid JSON whatever was there before.
+func (f *recordFile) overwrite(data []byte) error {
+	_, err := f.file.WriteAt(append(data, bytes.Repeat([]byte{' '}, max(0, f.reserved-len(data)))...), 0)
 	if err != nil {
 		f.reserved = 0 // the refusal that follows may still fit
 	}
@@ -99,7 +99,7 @@ func (f *recordFile) finish(record *Record) error {
 	if err == nil && f.isStream {
 		_, err = f.file.Write(data)
 	} else if err == nil {
-		if err = f.overwrite(record); err == nil {
+		if err = f.overwrite(data); err == nil {
 			err = f.file.Truncate(int64(len(data)))
 		}
 	}
