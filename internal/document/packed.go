@@ -14,6 +14,9 @@ type Packed struct {
 	nodes int
 }
 
+// bareBit is beside every Kind.
+const bareBit = 8
+
 // Pack is for a tree that Ambiguous has been asked about. What aliases share is written out each time.
 func (n *Node) Pack() *Packed {
 	p := &Packed{file: n.Position.File}
@@ -26,8 +29,12 @@ func (n *Node) Pack() *Packed {
 			}
 			p.typed[p.nodes] = n.Typed
 		}
+		kind := int(n.Kind)
+		if n.Bare {
+			kind |= bareBit
+		}
 		for _, number := range [...]int{
-			int(n.Kind), n.Position.Line, n.Position.Column, len(n.Text), len(n.Items) + len(n.Entries),
+			kind, n.Position.Line, n.Position.Column, len(n.Text), len(n.Items) + len(n.Entries),
 		} {
 			p.shape = binary.AppendUvarint(p.shape, uint64(number))
 		}
@@ -56,7 +63,9 @@ func (p *Packed) Unpack() *Node {
 	var next func() *Node
 	next = func() *Node {
 		n := &nodes[used]
-		n.Kind, n.Position.File, n.Position.Line, n.Position.Column = Kind(number()), p.file, number(), number()
+		kind := number()
+		n.Kind, n.Bare = Kind(kind&^bareBit), kind&bareBit != 0
+		n.Position.File, n.Position.Line, n.Position.Column = p.file, number(), number()
 		length, children := number(), number()
 		n.Text, texts = texts[:length], texts[length:]
 		if typed, other := p.typed[used]; other {

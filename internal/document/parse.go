@@ -108,6 +108,7 @@ func (c *converter) convert(source *yaml.Node, depth int) (node *Node, err error
 			return nil, node.Errorf("write it as text", "a value in base64 cannot be reviewed")
 		} else if source.Tag != "!!null" {
 			node.Kind, node.Text, node.Typed = Scalar, source.Value, c.typed(source)
+			node.Bare = source.Style == 0
 		}
 	}
 	if source.Anchor != "" {

@@ -42,3 +42,26 @@ func (n *Node) Locate(pointer string) verdict.Position {
 	}
 	return position
 }
+
+// PlaceLike gives a tree that has no positions those of a similar one. What that one lacks goes where it would be
+// added. An item of a list is known by its name, if it has one.
+func (n *Node) PlaceLike(model *Node, fallback verdict.Position) {
+	n.Position = fallback
+	if model != nil {
+		n.Position = model.Position
+	}
+	for _, entry := range n.Entries {
+		like := model.Entry(entry.Key.Text)
+		entry.Key.PlaceLike(like.Key, n.Position)
+		entry.Value.PlaceLike(like.Value, n.Position)
+	}
+	for _, item := range n.Items {
+		var like *Node
+		for _, other := range model.Elements() {
+			if like == nil && other.Text == item.Text && other.Get("name").String() == item.Get("name").String() {
+				like = other
+			}
+		}
+		item.PlaceLike(like, n.Position)
+	}
+}

@@ -120,8 +120,8 @@ func (d *Draft) Annotate(key, value string, at verdict.Position) {
 	d.CheckAnnotation(key, value, at)
 }
 
-// controlOfAnnotation holds the prefixes of annotations that a runtime or a network plugin acts on.
-var controlOfAnnotation = map[string]string{
+// ControlOfAnnotation holds the prefixes of annotations that a runtime or a network plugin acts on.
+var ControlOfAnnotation = map[string]string{
 	"k8s.v1.cni.cncf.io/": "network", "v1.multus-cni.io/": "network", "networking.gke.io/": "network",
 	"cdi.k8s.io/": "capabilities", "io.kubernetes.cri-o.": "capabilities",
 	"container.apparmor.security.beta.kubernetes.io/": "capabilities",
@@ -133,7 +133,7 @@ func (d *Draft) CheckAnnotation(key, value string, at verdict.Position) {
 	if IsVariable(key) {
 		d.Variable("runtime", "an annotation", at)
 	}
-	for prefix, control := range controlOfAnnotation {
+	for prefix, control := range ControlOfAnnotation {
 		if strings.HasPrefix(key, prefix) && value != "runtime/default" {
 			d.Unmodelled(control, key, at)
 		}

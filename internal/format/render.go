@@ -25,7 +25,7 @@ func ImageOf(class *spec.Class) string {
 		return class.Image
 	}
 	_, digest := spec.SplitImage(class.Image)
-	return strings.TrimSuffix("registry.example/"+nameOf(class)+"@"+digest, "@")
+	return strings.TrimSuffix("registry.example/"+NameOf(class)+"@"+digest, "@")
 }
 
 // IsStandIn reports whether a reference is the one that was printed in place of the class's local file.
@@ -33,8 +33,8 @@ func IsStandIn(reference string, class *spec.Class) bool {
 	return IsLocal(class.Image) && reference == ImageOf(class)
 }
 
-// nameOf returns a name that Compose and Kubernetes both take.
-func nameOf(class *spec.Class) string {
+// NameOf returns a name that Compose and Kubernetes both take.
+func NameOf(class *spec.Class) string {
 	return strings.TrimRight(strings.NewReplacer("_", "-", ".", "-").Replace(strings.ToLower(class.Name)), "-")
 }
 
@@ -78,7 +78,7 @@ func YAMLForm(text string, more template.FuncMap) func(*spec.Class, bool) ([]byt
 }
 
 var templateFuncs = template.FuncMap{
-	"quote": document.Quote, "size": Size, "cpus": CPUs, "image": ImageOf, "name": nameOf,
+	"quote": document.Quote, "size": Size, "cpus": CPUs, "image": ImageOf, "name": NameOf,
 	"workingDir": WorkingDir, "comments": Comments,
 	// Compose and Kubernetes both fill variables in after a dollar sign, unless it is doubled.
 	"literal": func(text string) string { return document.Quote(strings.ReplaceAll(text, "$", "$$")) },

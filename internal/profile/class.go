@@ -32,6 +32,8 @@ type writtenClass struct {
 	Mutations []writtenMutation      `json:"mutations"`
 	Tools     map[string]writtenTool `json:"tools"`
 	Targets   []writtenTarget        `json:"targets"`
+
+	Kubernetes spec.Kubernetes `json:"kubernetes"`
 }
 
 func (w *writtenClass) SetDefaults() {
@@ -82,7 +84,7 @@ func (c *Class) decode(entry document.Entry) error {
 	}
 	for _, step := range []func(*writtenClass) error{
 		c.setImageAndRuntime, c.setUser, c.setRoot, c.setNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks,
-		c.setTools, c.setMutations, c.setTargets,
+		c.setTools, c.setMutations, c.setTargets, c.setKubernetes,
 	} {
 		if err := step(&written); err != nil {
 			return err

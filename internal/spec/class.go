@@ -36,6 +36,15 @@ type Class struct {
 	Writable                  []Writable
 	Limits                    Limits
 	Env                       map[string]string
+	Kubernetes                Kubernetes `json:",omitzero"`
+}
+
+// Kubernetes says where a class's Pods go. Each key may be empty.
+type Kubernetes struct {
+	Namespace    string `json:"namespace"`
+	RuntimeClass string `json:"runtimeClass"`
+	// Nodes is a label selector.
+	Nodes string `json:"nodes"`
 }
 
 // Writable is a place where the task may write.

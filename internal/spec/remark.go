@@ -18,7 +18,12 @@ type Remark struct {
 	verdict.Finding
 	// Replaces lists the control's own findings that say nothing true here, by rule or by the start of their field.
 	Replaces []string
+	// Breaks, if set, says which classes the remark counts against. With no class it is at most a note.
+	Breaks func(*Class) bool
 }
+
+// EveryClass is for Remark.Breaks.
+func EveryClass(*Class) bool { return true }
 
 // Covers reports whether the remark stands in place of a finding.
 func (r Remark) Covers(rule, field string) bool {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -94,10 +95,11 @@ func (c Control) Check(launch *spec.Spec, class *spec.Class) verdict.Control {
 	for _, remark := range launch.Remarks {
 		switch {
 		case remark.Control != c.ID:
-		case remark.Result != verdict.Pass:
+		case remark.Breaks != nil && !remark.Breaks(cmp.Or(class, &suggested)):
+		case remark.Result != verdict.Pass && (remark.Breaks == nil || class != nil):
 			r.add(remark.Result, remark.Finding)
 		case remark.Message != "":
-			r.outcome.Note = remark.Message
+			r.note(remark.Message)
 		default:
 			for i, finding := range r.outcome.Findings {
 				r.outcome.Findings[i].Consequences = slices.Concat(finding.Consequences, remark.Consequences)
@@ -139,6 +141,12 @@ func (r *review) find(result verdict.Result, rule, field, message, fix string) {
 func (r *review) add(result verdict.Result, finding verdict.Finding) {
 	finding.Result, finding.Fix = result, cmp.Or(finding.Fix, r.spec.Fixes[r.outcome.ID+"/"+finding.Rule])
 	r.outcome.Result, r.outcome.Findings = r.outcome.Result.Worse(result), append(r.outcome.Findings, finding)
+}
+
+func (r *review) note(text string) {
+	if !strings.Contains(r.outcome.Note, text) {
+		r.outcome.Note = strings.TrimPrefix(r.outcome.Note+"; "+text, "; ")
+	}
 }
 
 // ceilings returns the class's limits. With no class they are all zero, which is no ceiling.

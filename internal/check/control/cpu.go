@@ -36,6 +36,11 @@ var cpu = Control{
 			Kubernetes: "give every container `resources: {limits: {cpu: ...}}`, adding up to no more than {cpu}",
 			OCI:        "write `\"cpu\": {\"quota\": {quota}, \"period\": 100000}` in linux.resources",
 		},
+		{
+			For: rules(ruleTooHigh),
+			Kubernetes: "keep the containers' `limits.cpu`, or the Pod's own if it has one, within {cpu} in all; " +
+				"the RuntimeClass's overhead counts too",
+		},
 		keepCgroups,
 		{For: rules(ruleUnbounded), Profile: "write a limit, such as `cpu: 1`"},
 	},

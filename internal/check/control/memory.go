@@ -37,6 +37,11 @@ var memory = Control{
 			OCI: "write `\"memory\": {\"limit\": {bytes}, \"swap\": {bytes}}` in linux.resources",
 		},
 		{
+			For: rules(ruleTooHigh),
+			Kubernetes: "keep the containers' `limits.memory`, or the Pod's own if it has one, within {memory}Mi " +
+				"in all; the RuntimeClass's overhead counts too",
+		},
+		{
 			For:        rules("swap"),
 			Docker:     "give `--memory-swap` the same value as `--memory`",
 			Compose:    "give `memswap_limit` the same value as the memory limit",

@@ -75,6 +75,11 @@ var mounts = Control{
 			Kubernetes: "mount an `emptyDir: {medium: Memory, sizeLimit: {tmp}Mi}` on /tmp",
 		},
 		{For: rules("masked"), Files: "keep what must be hidden out of the sandbox, and remove this path"},
+		{
+			For: rules("termination-log"),
+			Kubernetes: "write `terminationMessagePath: /root/termination-log` on the container, " +
+				"and keep the image's /root closed to other users",
+		},
 		{For: rules("propagation"), Kubernetes: "remove `mountPropagation`"},
 		{For: rules(ruleUnbounded), Profile: "give it a size, such as `size: 64MiB`"},
 	},

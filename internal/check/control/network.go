@@ -70,6 +70,7 @@ var network = Control{
 			Compose:    "remove `ports`",
 			Kubernetes: "remove `hostPort`",
 		},
+		{For: rules("probe"), Files: "remove `host`, so that it is the Pod's own address"},
 		{For: rules("rule"), Files: "remove the rule"},
 		{For: rules("template"), Files: "write `networkPolicy: {ingress: [], egress: []}` in the template's spec"},
 		{For: rules("hook"), Files: "remove the hooks"},

@@ -52,6 +52,7 @@ var runtime = Control{
 			Compose:    "write `runtime: runsc`, or give daemon.json with --context",
 			Kubernetes: "write `runtimeClassName: gvisor`, or give the RuntimeClass with --context",
 		},
+		{For: rules("other-class"), Files: "name the one that is under `kubernetes.runtimeClass` in the profile"},
 		{
 			For:   rules("undefined"),
 			Files: "add it under `runtimes` in daemon.json, as `sudo runsc install` does, and reload the daemon",

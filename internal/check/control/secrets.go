@@ -45,6 +45,7 @@ var secrets = Control{
 	Fixes: []Fix{
 		{For: rules("inherited", "referenced"), Files: "remove it, and keep credentials outside the sandbox"},
 		{For: rules("token"), Files: "write `automountServiceAccountToken: false` in the Pod's spec"},
+		{For: rules("service-links"), Files: "write `enableServiceLinks: false` in the Pod's spec"},
 	},
 }
 

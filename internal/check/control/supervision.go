@@ -34,6 +34,11 @@ var supervision = Control{
 			For:   rules(ruleUnbounded, ruleTooHigh),
 			Files: "write `activeDeadlineSeconds: {wall}` on a Pod or Job, or `shutdownTime` on a Sandbox",
 		},
+		{
+			For: rules(ruleTooHigh),
+			Kubernetes: "write `activeDeadlineSeconds: {wall}`, and `terminationGracePeriodSeconds: 1` on the Pod: " +
+				"a longer grace period (30 s by default) comes on top of the deadline",
+		},
 		{For: rules(ruleUnbounded), Profile: "write a limit above zero"},
 	},
 }

@@ -52,31 +52,15 @@ func explainRuntimeError(failure *engine.RuntimeError, output string, task Task,
 	}}
 }
 
-// Redact takes a task's arguments and environment values out of text. The shortest are left: they are no secret,
-// and replacing every "1" would leave nothing to read.
+// Redact takes a task's arguments and environment values out of text.
 func Redact(text string, args, env []string) string {
-	const shortest = 5
 	private := slices.Clone(args[min(1, len(args)):])
 	for _, entry := range env {
 		if name, value, _ := strings.Cut(entry, "="); name != "HOME" {
 			private = append(private, value)
 		}
 	}
-	var pieces []string
-	for _, value := range private {
-		// Tracebacks quote a script one line at a time.
-		for line := range strings.Lines(value) {
-			line = strings.TrimSpace(line)
-			if len(line) >= shortest {
-				pieces = append(pieces, line)
-			}
-		}
-	}
-	slices.SortFunc(pieces, func(a, b string) int { return len(b) - len(a) })
-	for _, piece := range pieces {
-		text = strings.ReplaceAll(text, piece, "[redacted]")
-	}
-	return text
+	return safetext.Redact(text, private)
 }
 
 // LacksFlag reports whether a launch failed because the runtime cannot be had with one of its flags.

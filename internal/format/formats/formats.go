@@ -20,6 +20,8 @@ type Found struct {
 	Own       []OwnFile
 	// Inputs says what became of each file.
 	Inputs []verdict.Input
+	// Cluster is what the files say of a Kubernetes cluster.
+	Cluster *kubernetes.Cluster
 }
 
 // OwnFile is a profile or a launch spec.
@@ -40,6 +42,7 @@ type collection struct {
 func Read(request Request) *Found {
 	c := &collection{context: &format.Context{}, seen: map[string]bool{}}
 	cluster, projects := &kubernetes.Cluster{}, &compose.Files{LookupEnv: os.LookupEnv}
+	c.Cluster = cluster
 	if request.LookupEnv != nil {
 		projects.LookupEnv = request.LookupEnv
 	}

@@ -57,12 +57,15 @@ metadata: {name: box, labels: {app: box}}
 spec:
   runtimeClassName: gvisor
   activeDeadlineSeconds: 120
+  terminationGracePeriodSeconds: 1
   automountServiceAccountToken: false
+  enableServiceLinks: false
   securityContext: {runAsUser: 7, runAsGroup: 7, seccompProfile: {type: RuntimeDefault}}
   volumes: [{name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}]
   containers:
     - &main
       name: main
+      terminationMessagePath: /root/log
       image: ` + pinned + `
       securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
       resources: {limits: {cpu: 1, memory: 768Mi}}

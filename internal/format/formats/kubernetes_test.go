@@ -134,6 +134,52 @@ func TestKubernetesLimits(t *testing.T) {
 	)
 }
 
+func TestKubernetesOverheadAndGrace(t *testing.T) {
+	const grace = "terminationGracePeriodSeconds: 1"
+	heavy := runtimeClass("gvisor", "runsc, overhead: {podFixed: {cpu: 1m, memory: 1}}")
+	lighter := edit(goodPod, "cpu: 1,", "cpu: 999m,", "768Mi", "805306367")
+	checkRows(t,
+		row{text: goodPod + heavy},
+		row{text: goodPod + heavy, class: smallClass, want: "cpu memory", says: "overhead counts too"},
+		row{text: lighter + heavy, class: smallClass},
+		row{text: edit(lighter, grace, grace+"\n  overhead: {cpu: 1m, memory: 1}") + heavy, class: smallClass},
+		row{text: podWith("overhead: {memory: 1}"), class: smallClass, want: "memory"},
+		row{text: edit(goodPod, "cpu: 1,", "") + heavy, want: "cpu"},
+		row{text: podWith("resources: {limits: {memory: 2Gi}}"), class: smallClass, want: "memory"},
+		row{text: podWith("resources: {limits: {memory: 2Gi}}"), says: "before Kubernetes 1.34"},
+		row{text: podWith("resources: {limits: {hugepages-2Mi: 2Mi}}"), want: "memory?"},
+
+		row{text: edit(goodPod, grace, "")},
+		row{text: edit(goodPod, grace, ""), class: smallClass, want: "supervision", says: "limited to 150s"},
+		row{text: edit(goodPod, grace, "", "Seconds: 120", "Seconds: 90"), class: smallClass},
+		row{text: edit(goodPod, grace, "terminationGracePeriodSeconds: 2"), class: smallClass, want: "supervision"},
+		row{text: edit(goodPod, grace, "terminationGracePeriodSeconds: 0"), class: smallClass},
+		row{text: edit(goodPod, grace, grace+"000000000000000000"), class: smallClass, want: "supervision"},
+		row{
+			text:  containerWith("livenessProbe: {terminationGracePeriodSeconds: 9}"),
+			class: smallClass, want: "supervision",
+		},
+	)
+}
+
+// With no class these are notes, since every Pod has them by default.
+func TestKubernetesDefaultsThatOnlyAClassRefuses(t *testing.T) {
+	const log = "terminationMessagePath: /root/log"
+	elsewhere := *smallClass
+	elsewhere.Kubernetes.RuntimeClass = "other"
+	checkRows(t,
+		row{text: edit(goodPod, log, ""), says: "fill the node's disk through /dev/termination-log"},
+		row{text: edit(goodPod, log, ""), class: smallClass, want: "mounts", says: "/root/termination-log"},
+		row{text: edit(goodPod, "/root/log", "/root/../log"), class: smallClass, want: "mounts"},
+		row{text: edit(goodPod, "/tmp}", "/tmp}, {name: tmp, mountPath: /root/}"), says: "through /root/log"},
+		row{text: edit(goodPod, "enableServiceLinks: false", ""), says: "address of each Service"},
+		row{text: edit(goodPod, "enableServiceLinks: false", ""), class: smallClass, want: "secrets"},
+		row{text: goodPod, class: smallClass, says: "supplementalGroupsPolicy"},
+		row{text: goodPod, class: smallClass, says: "from the Pod's own node"},
+		row{text: goodPod, class: &elsewhere, want: "runtime", says: "kubernetes.runtimeClass"},
+	)
+}
+
 func TestKubernetesSecurityContext(t *testing.T) {
 	asRoot := "securityContext: {runAsUser: 0, allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, " +
 		"capabilities: {drop: [ALL]}}"
@@ -165,6 +211,7 @@ func TestKubernetesSecurityContext(t *testing.T) {
 		},
 		row{text: edit(goodPod, "RuntimeDefault", "Localhost"), want: "seccomp?"},
 		row{text: edit(goodPod, "{limits: {", "{limits: {nvidia.com/gpu: 1, "), want: "capabilities"},
+		row{text: podWith("shareProcessNamespace: true"), want: "namespaces"},
 		row{text: podWith("hostPID: on"), want: "namespaces"},
 		row{text: podWith("hostpid: true"), want: "capabilities?", says: `did you mean \"hostPID\"`},
 	)
@@ -195,6 +242,8 @@ func TestKubernetesNetwork(t *testing.T) {
 			want: "network?",
 		},
 		row{text: containerWith("ports: [{containerPort: 80}]")},
+		row{text: containerWith("livenessProbe: {httpGet: {port: 80}}")},
+		row{text: containerWith("lifecycle: {postStart: {httpGet: {host: a.example, port: 80}}}"), want: "network"},
 		row{text: containerWith("ports: [{containerPort: 80, hostPort: 80}]"), want: "network"},
 	)
 }
@@ -206,6 +255,17 @@ func TestKubernetesMountsAndSecrets(t *testing.T) {
 		row{text: podWithVolume("emptyDir: {medium: Memory, sizeLimit: 1Gi}")},
 		row{text: podWithVolume("ephemeral: {volumeClaimTemplate: {spec: {resources: {requests: {storage: 1Gi}}}}}")},
 		row{text: podWithVolume("persistentVolumeClaim: {claimName: cache}"), want: "mounts"},
+		row{
+			text: podWithVolume(
+				"ephemeral: {volumeClaimTemplate: {spec: {volumeName: a, resources: {requests: {storage: 1Gi}}}}}"),
+			want: "mounts", says: "shared",
+		},
+		row{text: edit(goodPod, "volumes: [", "volumes: [{name: x, nfs: {server: a, path: /}}, "), want: "mounts"},
+		row{text: edit(goodPod, "volumes: [", "volumes: [{name: x, emptyDir: {}}, ")},
+		row{
+			text: edit(goodPod, "volumes: [", "volumes: [{name: kube-api-access-x, projected: {sources: [{secret: {}}]}}, "),
+			want: "mounts secrets",
+		},
 		row{text: podWithVolume("configMap: {name: settings}"), want: "mounts"},
 		row{text: podWithVolume("secret: {secretName: key}"), want: "mounts secrets"},
 		row{text: podWithVolume("projected: {sources: [{serviceAccountToken: {path: t}}]}"), want: "mounts secrets"},

@@ -23,13 +23,17 @@ var forms = map[string]Form{
 	"kubernetes": kubernetes.Render, "seccomp": seccompForm,
 }
 
+// AdmissionPolicy is printed from a class's targets and neighbours too, so it is no Form.
+const AdmissionPolicy = "admission-policy"
+
 // As returns the form with this name.
 func As(name string) (Form, error) {
 	if form, ok := forms[name]; ok {
 		return form, nil
 	}
+	names := slices.AppendSeq([]string{AdmissionPolicy}, maps.Keys(forms))
 	return nil, verdict.BadUsage(fmt.Sprintf("a class cannot be rendered as %q", name),
-		document.Suggest(name, slices.Sorted(maps.Keys(forms))))
+		document.Suggest(name, slices.Sorted(slices.Values(names))))
 }
 
 func specForm(class *spec.Class, _ bool) ([]byte, error) { return document.JSON(class.Spec()) }

@@ -18,6 +18,10 @@ type Cluster struct {
 	// its key.
 	handlers map[string][]format.Option
 	accounts map[[2]string][]object
+	// overheads holds each `overhead.podFixed` that a RuntimeClass's name is given.
+	overheads map[string][]*document.Node
+	// namespace is set where the objects are those of a real cluster, and not of files.
+	namespace string
 }
 
 func accountKey(namespace, name string) [2]string {
@@ -52,6 +56,9 @@ func (c *Cluster) add(o object) bool {
 		same := func(known format.Option) bool { return known.Value == handler.Value }
 		if !slices.ContainsFunc(c.handlers[o.name()], same) {
 			appendUnder(&c.handlers, o.name(), handler)
+		}
+		if overhead := o.Get("overhead", "podFixed"); overhead.IsSet() {
+			appendUnder(&c.overheads, o.name(), overhead)
 		}
 	case kind == "networking.k8s.io/NetworkPolicy":
 		c.policies.add(o)
@@ -94,6 +101,28 @@ func (c *Cluster) everyKubelet(setting string) bool {
 	return len(c.kubelets) > 0 && !slices.ContainsFunc(c.kubelets, func(kubelet *document.Node) bool {
 		return !new(values).isOn(kubelet.Get(setting))
 	})
+}
+
+// swapSetting returns the setting of a kubelet that gives Pods swap, or nil.
+func (c *Cluster) swapSetting() *document.Node {
+	for _, kubelet := range c.kubelets {
+		behaviour := kubelet.Get("memorySwap", "swapBehavior")
+		if behaviour.String() != "" && behaviour.Text != "NoSwap" {
+			return behaviour
+		}
+	}
+	return nil
+}
+
+// Swaps reports whether a kubelet's settings are known to give Pods swap.
+func (c *Cluster) Swaps() bool { return c.swapSetting() != nil }
+
+// overhead returns the most that a RuntimeClass adds to a Pod's limit, in units of 1/scale.
+func (c *Cluster) overhead(runtimeClass, resource string, scale float64) (most int64) {
+	for _, overhead := range c.overheads[runtimeClass] {
+		most = max(most, new(values).quantity(overhead.Get(resource), scale))
+	}
+	return most
 }
 
 func sameNamespace(a, b string) bool { return cmp.Or(a, "default") == cmp.Or(b, "default") }

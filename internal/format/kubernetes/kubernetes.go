@@ -72,14 +72,26 @@ var podTemplates = map[string][]string{
 	sandboxKind:     {"spec", "podTemplate"}, templateKind: {"spec", "podTemplate"},
 }
 
+func (o object) isList() bool { return strings.HasSuffix(o.kind, "List") && o.Get("items") != nil }
+
+// items returns a list's objects, or else the object itself.
+func (o object) items() (items []object) {
+	if !o.isList() {
+		return []object{o}
+	}
+	for _, item := range o.Get("items").Elements() {
+		items = append(items, object{
+			item, cmp.Or(item.Get("kind").String(), strings.TrimSuffix(o.kind, "List")),
+			cmp.Or(item.Get("apiVersion").String(), o.apiVersion),
+		})
+	}
+	return items
+}
+
 func (c *Cluster) readObject(file *format.File, o object) (err error) {
-	if kind, isList := strings.CutSuffix(o.kind, "List"); isList && o.Get("items") != nil {
-		for _, item := range o.Get("items").Elements() {
-			err = errors.Join(err,
-				c.readObject(file, object{
-					item, cmp.Or(item.Get("kind").String(), kind),
-					cmp.Or(item.Get("apiVersion").String(), o.apiVersion),
-				}))
+	if o.isList() {
+		for _, item := range o.items() {
+			err = errors.Join(err, c.readObject(file, item))
 		}
 		return err
 	}
@@ -98,11 +110,9 @@ func (c *Cluster) readObject(file *format.File, o object) (err error) {
 			continue
 		}
 		workload := &format.Workload{Name: o.kind + "/" + o.name(), Format: format.Kubernetes, Position: o.Position}
-		workload.Build = func(context *format.Context) []*format.Draft {
-			owner := packed.unpack()
-			templates, known := owner.templates()
-			return newPod(owner, templates[i], known).build(context, c)
-		}
+		source := &Source{owner: packed, template: i, workload: workload, Files: c}
+		workload.Settings = source
+		workload.Build = func(context *format.Context) []*format.Draft { return source.pod().build(context, c) }
 		file.Workloads = append(file.Workloads, workload)
 	}
 	return err

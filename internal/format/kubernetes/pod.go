@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -101,8 +100,8 @@ func (d podDraft) fill() *format.Draft {
 	d.Image = d.container.Get("image").String()
 	d.Place("/image", positionIn(d.container.Get("image")))
 	for _, step := range []func(){
-		d.runtime, d.user, d.privileges, d.seccomp, d.namespaces, d.network, d.mounts, d.environment, d.token, d.limits,
-		d.deadline,
+		d.runtime, d.user, d.privileges, d.seccomp, d.namespaces, d.network, d.mounts, d.terminationLog, d.environment,
+		d.token, d.limits, d.deadline,
 	} {
 		step()
 	}
@@ -123,13 +122,21 @@ func (d podDraft) runtime() {
 		d.Fail("fallback/allowed", d.atPod("runtimeClassName"),
 			"no RuntimeClass is named outright, so the task can get the node's default runtime")
 	}
+	if name != "" {
+		remark := d.Remark(verdict.Fail, "runtime/other-class", d.atPod("runtimeClassName"),
+			"the RuntimeClass is "+name+", which is not the one that the class names")
+		remark.Breaks = func(class *spec.Class) bool { return cmp.Or(class.Kubernetes.RuntimeClass, name) != name }
+	}
 	d.Bind(d.cluster.runtimeClass(name, d.context))
 	for _, annotation := range d.pod.metadata.Get("annotations").Fields() {
 		d.Annotate(annotation.Key.Text, annotation.Value.Text, annotation.Key.Position)
 	}
-	if !d.pod.knownKind {
-		d.Unmodelled("capabilities", "what the controller of "+d.pod.owner.kind+" adds to its Pods",
-			d.pod.owner.Position)
+	d.pod.checkKind(d.Draft)
+}
+
+func (p *pod) checkKind(d *format.Draft) {
+	if !p.knownKind {
+		d.Unmodelled("capabilities", "what the controller of "+p.owner.kind+" adds to its Pods", p.owner.Position)
 	}
 }
 
@@ -172,6 +179,10 @@ func (d podDraft) user() {
 			format.AppendAt(d.Draft, format.UserField+"/additionalGids", &user.AdditionalGids, id(group),
 				group.Position)
 		}
+	}
+	if shared.Get("supplementalGroupsPolicy").String() != "Strict" {
+		d.SuppressWithNote("user",
+			"without `supplementalGroupsPolicy: Strict`, the image's /etc/group can add groups, even 0")
 	}
 }
 
@@ -223,8 +234,6 @@ func (d podDraft) devices() {
 	for _, limit := range d.container.Get("resources", "limits").Fields() {
 		if strings.Contains(limit.Key.Text, "/") && !limit.Value.IsZero() {
 			d.AddDevice(limit.Key.Text, limit.Key.Position)
-		} else if strings.HasPrefix(limit.Key.Text, "hugepages-") && !limit.Value.IsZero() {
-			d.Unmodelled("memory", limit.Key.Text, limit.Key.Position)
 		}
 	}
 }
@@ -253,6 +262,10 @@ func (d podDraft) namespaces() {
 			d.ShareNamespace(shared.kind, "the host's", d.atPod(shared.field))
 		}
 	}
+	if d.isOn(d.pod.spec.Get("shareProcessNamespace")) {
+		d.Fail("namespaces/shared", d.atPod("shareProcessNamespace"),
+			"the task shares its pid namespace with the Pod's other containers", "shareProcessNamespace")
+	}
 	for _, sysctl := range d.list(d.pod.spec.Get("securityContext", "sysctls")) {
 		d.AddSysctl(sysctl.Get("name").String(), sysctl.Position)
 	}
@@ -278,6 +291,11 @@ func (d podDraft) environment() {
 		name := format.FirstSet(from.Get("secretRef"), from.Get("configMapRef")).Get("name").String()
 		d.Fail("secrets/referenced", from.Position, "the task gets every variable in "+name, name)
 	}
+	if linked, isSet := d.flag(d.pod.spec.Get("enableServiceLinks")); linked || !isSet {
+		remark := d.Remark(verdict.Fail, "secrets/service-links", d.atPod("enableServiceLinks"),
+			"the task gets variables with the address of each Service in its namespace")
+		remark.Breaks, remark.About = spec.EveryClass, []string{"enableServiceLinks"}
+	}
 }
 
 func (d podDraft) token() {
@@ -287,35 +305,8 @@ func (d podDraft) token() {
 			"default")
 		mounted = d.pod.owner.groupKind() != templateKind && !d.cluster.withholdsToken(d.pod.owner.namespace(), account)
 	}
-	if mounted {
+	if mounted || slices.ContainsFunc(d.pod.spec.Get("volumes").Elements(), isTokenVolume) {
 		d.Fail("secrets/token", d.atPod("automountServiceAccountToken"),
 			"the task gets a service-account token for the cluster's API", "service-account-token")
 	}
-}
-
-func (d podDraft) deadline() {
-	owner := d.pod.owner
-	deadlines := []*document.Node{d.pod.spec.Get("activeDeadlineSeconds")}
-	switch owner.groupKind() {
-	case "batch/Job":
-		deadlines = append(deadlines, owner.Get("spec", "activeDeadlineSeconds"))
-	case "batch/CronJob":
-		deadlines = append(deadlines, owner.Get("spec", "jobTemplate", "spec", "activeDeadlineSeconds"))
-	}
-	const year = 365 * 24 * 60 * 60
-	d.Place("/supervision", d.atPod())
-	for _, deadline := range deadlines {
-		wall := spec.Duration(time.Duration(min(d.integer(deadline), 100*year)) * time.Second)
-		if wall > 0 && (d.Supervision.Wall == 0 || wall < d.Supervision.Wall) {
-			d.Supervision.Wall = wall
-			d.Place("/supervision", deadline.Position)
-		}
-	}
-	unsaid := []string{"/supervision/output", "/supervision/fileSize", "/supervision/artifacts"}
-	// A time of day cannot be held against a class's wall time.
-	if owner.groupKind() == sandboxKind && owner.Get("spec", "shutdownTime").String() != "" && d.Supervision.Wall == 0 {
-		unsaid = []string{"/supervision"}
-	}
-	d.Remark(verdict.Elsewhere, "supervision/elsewhere", d.atPod(),
-		"Kubernetes has no budget for output, file size or artifacts").Replaces = unsaid
 }

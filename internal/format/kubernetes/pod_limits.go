@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -14,16 +15,17 @@ import (
 // limits gives each container the Pod's. Under gVisor there is one sandbox for all of them, and only its cgroup counts.
 func (d podDraft) limits() {
 	resources := d.OCI.Linux.Resources
-	quota := d.podLimit("cpu", format.CPUField, spec.CPUPeriod)
+	quota := d.sandboxLimit("cpu", format.CPUField, spec.CPUPeriod)
 	resources.CPU = &specs.LinuxCPU{Quota: &quota}
-	memory := d.podLimit("memory", format.MemoryField, 1)
+	memory := d.sandboxLimit("memory", format.MemoryField, 1)
 	resources.Memory = &specs.LinuxMemory{Limit: &memory, Swap: &memory}
+	// The kubelet gives swap only to a container that asks for less memory than its limit.
+	if swap := d.cluster.swapSetting(); swap != nil && d.requestsLessMemory() {
+		d.Fail("memory/swap", swap.Position, "the kubelet adds swap on top of the memory limit")
+	}
+	d.hugePages(d.pod.spec)
+	d.hugePages(d.container)
 	for _, kubelet := range d.cluster.kubelets {
-		// The kubelet gives swap only to a container that asks for less memory than its limit.
-		behaviour := kubelet.Get("memorySwap", "swapBehavior")
-		if behaviour.String() != "" && behaviour.Text != "NoSwap" && d.requestsLessMemory() {
-			d.Fail("memory/swap", behaviour.Position, "the kubelet adds swap on top of the memory limit")
-		}
 		if enforced, isSet := d.flag(kubelet.Get("cpuCFSQuota")); isSet && !enforced {
 			d.Fail("cpu/cgroups-ignored", kubelet.Get("cpuCFSQuota").Position,
 				"with cpuCFSQuota off, the kubelet accepts a CPU limit and sets nothing")
@@ -39,10 +41,33 @@ func (d podDraft) requestsLessMemory() bool {
 	})
 }
 
+func (d podDraft) hugePages(holder *document.Node) {
+	for _, limit := range holder.Get("resources", "limits").Fields() {
+		if strings.HasPrefix(limit.Key.Text, "hugepages-") && !limit.Value.IsZero() {
+			d.Unmodelled("memory", limit.Key.Text, limit.Key.Position)
+		}
+	}
+}
+
+// sandboxLimit adds the RuntimeClass's overhead. It is meant for the runtime, but it raises the one cgroup that the
+// task is in.
+func (d podDraft) sandboxLimit(resource, field string, scale float64) int64 {
+	limit := d.podLimit(resource, field, scale)
+	if limit == 0 {
+		return 0
+	}
+	return limit + max(d.quantity(d.pod.spec.Get("overhead", resource), scale),
+		d.cluster.overhead(d.pod.spec.Get("runtimeClassName").String(), resource, scale))
+}
+
 // podLimit is the sum of what runs together, or an init container's if that is more. With one that has none, it is 0.
 func (d podDraft) podLimit(resource, field string, scale float64) int64 {
 	if own := d.pod.spec.Get("resources", "limits", resource); own.IsSet() {
 		d.Place(field, own.Position)
+		if d.cluster.namespace == "" {
+			d.SuppressWithNote(resource, "the Pod's own `resources` override its containers' limits, "+
+				"but before Kubernetes 1.34 they are dropped unless PodLevelResources is on")
+		}
 		return d.quantity(own, scale)
 	}
 	var together, sidecars, alone int64

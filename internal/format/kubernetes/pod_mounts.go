@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -25,8 +27,8 @@ func (d podDraft) mounts() {
 	}
 	// A volume that nothing mounts today is one `kubectl debug` away from being mounted.
 	for _, volume := range d.list(d.pod.spec.Get("volumes")) {
-		if host := volume.Get("hostPath", "path"); host.IsSet() && !d.pod.mountsVolume(volume.Get("name").String()) {
-			d.AddMount(specs.Mount{Type: "bind", Source: host.Text, Destination: "no container yet"}, volume.Position)
+		if !isScratch(volume) && !d.pod.mountsVolume(volume.Get("name").String()) {
+			d.mountVolume(volume, nil, "no container yet")
 		}
 	}
 	d.CheckImageVolumes(d.context.ImageConfig(d.Image))
@@ -38,23 +40,75 @@ func (p *pod) mountsVolume(name string) bool {
 	})
 }
 
-func (d podDraft) mount(use *document.Node) {
-	name, mount := use.Get("name").String(), specs.Mount{Destination: use.Get("mountPath").String()}
-	sized := func(kind string, size *document.Node) {
-		mount.Type, mount.Options = kind, []string{fmt.Sprintf("size=%d", d.quantity(size, 1))}
+// closedLog matches a file in the one folder that images keep for root alone.
+var closedLog = regexp.MustCompile(ClosedLogPattern)
+
+// ClosedLogPattern is closedLog, for an admission policy.
+const ClosedLogPattern = `^/root/[A-Za-z0-9_-][A-Za-z0-9_.-]*$`
+
+// terminationLog is for a file of the node's that the kubelet mounts, writable by anyone, in every container. No limit
+// counts it and no mount can cover it, so the one remedy is a folder that the task cannot enter.
+func (d podDraft) terminationLog() {
+	given := d.container.Get("terminationMessagePath")
+	file := cmp.Or(given.String(), "/dev/termination-log")
+	if closedLog.MatchString(file) && !d.IsMounted("/root") {
+		d.SuppressWithNote("mounts", "the termination log is out of reach only if the image's /root is closed to others")
+		return
 	}
+	remark := d.Remark(verdict.Fail, "mounts/termination-log", positionIn(given),
+		"the task can fill the node's disk through "+file+", which no limit counts")
+	remark.Breaks, remark.About = spec.EveryClass, []string{file}
+}
+
+// isScratch reports whether a volume starts empty and goes with its Pod.
+func isScratch(volume *document.Node) bool {
+	claim := volume.Get("ephemeral", "volumeClaimTemplate", "spec")
+	filled := slices.ContainsFunc(ClaimSources, func(key string) bool { return claim.Get(key).IsSet() })
+	return kindOfVolume(volume) == "emptyDir" || kindOfVolume(volume) == "ephemeral" && !filled
+}
+
+// ClaimSources are the fields with which a new claim gets data that exists.
+var ClaimSources = []string{"dataSource", "dataSourceRef", "selector", "volumeName"}
+
+// isTokenVolume matches the one that the API server adds for the service account, which token reports.
+func isTokenVolume(volume *document.Node) bool {
+	isOther := func(source *document.Node) bool {
+		return format.FirstSet(source.Get("serviceAccountToken"), source.Get("configMap"),
+			source.Get("downwardAPI")) == nil
+	}
+	return strings.HasPrefix(volume.Get("name").String(), TokenVolumePrefix) && kindOfVolume(volume) == "projected" &&
+		!slices.ContainsFunc(volume.Get("projected", "sources").Elements(), isOther)
+}
+
+// TokenVolumePrefix starts that volume's name.
+const TokenVolumePrefix = "kube-api-access-"
+
+func sized(kind, destination string, size int64) specs.Mount {
+	return specs.Mount{Type: kind, Destination: destination, Options: []string{fmt.Sprintf("size=%d", size)}}
+}
+
+func (d podDraft) mount(use *document.Node) {
+	name, destination := use.Get("name").String(), use.Get("mountPath").String()
 	volume := format.Named(d.pod.spec.Get("volumes").Elements(), name, "name")
 	claim := format.Named(d.pod.owner.Get("spec", "volumeClaimTemplates").Elements(), name, "metadata", "name")
-	if claim != nil {
-		volume = claim
-	}
 	switch {
-	case claim != nil && d.pod.owner.kind == "StatefulSet":
-		mount.Type, mount.Source = spec.Volume, name // it is kept for the next Pod
+	case claim != nil && d.pod.owner.kind == "StatefulSet": // it is kept for the next Pod
+		d.AddMount(specs.Mount{Type: spec.Volume, Source: name, Destination: destination}, claim.Position)
 	case claim != nil:
-		sized(spec.Volume, claim.Get("spec", "resources", "requests", "storage"))
+		size := d.quantity(claim.Get("spec", "resources", "requests", "storage"), 1)
+		d.AddMount(sized(spec.Volume, destination, size), claim.Position)
 	case volume == nil:
 		d.NotShown("mounts/other-type", use.Position, "the volume "+name+" is not defined here")
+	default:
+		d.mountVolume(volume, use, destination)
+	}
+}
+
+// mountVolume takes a nil use for a volume that nothing mounts.
+func (d podDraft) mountVolume(volume, use *document.Node, destination string) {
+	name, mount := volume.Get("name").String(), specs.Mount{Destination: destination}
+	switch {
+	case isTokenVolume(volume):
 		return
 	case volume.Get("hostPath").IsSet():
 		mount.Type = "bind"
@@ -64,15 +118,18 @@ func (d podDraft) mount(use *document.Node) {
 		}
 	case volume.Get("persistentVolumeClaim").IsSet():
 		mount.Type, mount.Source = spec.Volume, cmp.Or(volume.Get("persistentVolumeClaim", "claimName").String(), name)
+	case kindOfVolume(volume) == "ephemeral" && !isScratch(volume):
+		mount.Type, mount.Source = spec.Volume, name
 	case kindOfVolume(volume) == "ephemeral":
-		sized(spec.Volume, volume.Get("ephemeral", "volumeClaimTemplate", "spec", "resources", "requests", "storage"))
+		size := volume.Get("ephemeral", "volumeClaimTemplate", "spec", "resources", "requests", "storage")
+		mount = sized(spec.Volume, destination, d.quantity(size, 1))
 	case kindOfVolume(volume) != "emptyDir":
 		mount.Type = kindOfVolume(volume)
 		d.secretsIn(volume)
 	case volume.Get("emptyDir", "medium").String() == "Memory":
-		sized(spec.Tmpfs, volume.Get("emptyDir", "sizeLimit"))
+		mount = sized(spec.Tmpfs, destination, d.quantity(volume.Get("emptyDir", "sizeLimit"), 1))
 	default:
-		sized(spec.Tmpfs, nil)
+		mount = sized(spec.Tmpfs, destination, 0)
 		if volume.Get("emptyDir", "sizeLimit").IsSet() {
 			remark := d.Remark(verdict.Fail, "mounts/unbounded", volume.Position,
 				"the sizeLimit of the disk emptyDir on "+mount.Destination+

@@ -8,9 +8,11 @@ import (
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-var directions = []string{"Egress", "Ingress"}
+// Directions are the two that a NetworkPolicy can govern.
+var Directions = []string{"Egress", "Ingress"}
 
 // network needs a policy that closes each direction, and none that opens one: policies only ever add.
 func (d podDraft) network() {
@@ -19,11 +21,12 @@ func (d podDraft) network() {
 			format.AppendAt(d.Draft, "/ports", &d.Ports, host.Text, host.Position)
 		}
 	}
+	d.probeHosts()
 	closed := map[string]bool{}
 	if owner := d.pod.owner; owner.groupKind() == templateKind &&
 		owner.Get("spec", "networkPolicyManagement").String() != "Unmanaged" {
 		if own := owner.Get("spec", "networkPolicy"); own.IsSet() {
-			d.checkRules(own, directions, "the template's networkPolicy")
+			d.checkRules(own, Directions, "the template's networkPolicy")
 		} else {
 			d.Fail("network/template", positionIn(owner.Get("spec")),
 				"with no networkPolicy, the controller's default one lets the task reach the internet")
@@ -46,15 +49,41 @@ func (d podDraft) network() {
 			closed[direction] = closed[direction] || must && !replaced && sameNamespace(ours, theirs)
 		}
 	}
-	open := slices.DeleteFunc(slices.Clone(directions), func(direction string) bool { return closed[direction] })
+	open := slices.DeleteFunc(slices.Clone(Directions), func(direction string) bool { return closed[direction] })
 	if len(open) > 0 {
-		d.Fail("network/attached", d.atPod(),
-			"no NetworkPolicy among these files selects the Pod and denies "+
-				strings.ToLower(strings.Join(open, " and ")))
+		d.unselected(strings.ToLower(strings.Join(open, " and ")))
 	}
+	d.SuppressWithNote("network",
+		"a NetworkPolicy never stops traffic from the Pod's own node, and some network plugins enforce none")
 	for _, policy := range d.cluster.foreignPolicies {
 		d.Unmodelled("network", policy.kind+"/"+policy.name(), policy.Position)
 	}
+}
+
+func (d podDraft) unselected(open string) {
+	remark := d.Remark(verdict.Fail, "network/attached", d.atPod(),
+		"no NetworkPolicy among these files selects the Pod and denies "+open)
+	if namespace := d.cluster.namespace; namespace != "" {
+		remark.Message = "no NetworkPolicy in the cluster's namespace " + namespace + " selects the Pod and denies " + open
+		remark.Fix = "apply one for the Pod's labels, with `policyTypes: [Ingress, Egress]` and no rules"
+	}
+}
+
+// probeHosts is for what the kubelet dials on a Pod's behalf. That leaves from the node, outside any NetworkPolicy.
+func (d podDraft) probeHosts() {
+	for _, keys := range Handlers {
+		for _, action := range []string{"httpGet", "tcpSocket"} {
+			if host := d.container.Get(keys...).Get(action, "host"); host.String() != "" {
+				d.Fail("network/probe", host.Position,
+					"the kubelet connects to "+host.Text+" for the Pod, outside any NetworkPolicy", host.Text)
+			}
+		}
+	}
+}
+
+// Handlers are where a container asks the kubelet to act.
+var Handlers = [][]string{
+	{"livenessProbe"}, {"readinessProbe"}, {"startupProbe"}, {"lifecycle", "postStart"}, {"lifecycle", "preStop"},
 }
 
 // governedBy applies the default: ingress always, and egress only if it has a rule.
@@ -63,7 +92,7 @@ func governedBy(spec *document.Node) (governed []string) {
 		governed = append(governed, direction.Text)
 	}
 	if governed == nil && len(spec.Get("egress").Elements()) > 0 {
-		return directions
+		return Directions
 	} else if governed == nil {
 		return []string{"Ingress"}
 	}
@@ -99,25 +128,12 @@ func addedByController(label string) bool {
 // selects reports whether a label selector may select the Pod, and whether it must. An empty one selects every Pod.
 func selects(selector, labels *document.Node) (may, must bool) {
 	may, must = true, true
-	require := func(key string, holds func(have *document.Node) bool) {
-		if have := labels.Get(key); have == nil && addedByController(key) {
+	for _, each := range requirementsOf(selector) {
+		if have := labels.Get(each.Key); have == nil && addedByController(each.Key) {
 			must = false
-		} else if !holds(have) {
+		} else if !each.holds(have) {
 			may, must = false, false
 		}
-	}
-	for _, wanted := range selector.Get("matchLabels").Fields() {
-		require(wanted.Key.Text, func(have *document.Node) bool {
-			return have != nil && have.Text == wanted.Value.Text
-		})
-	}
-	for _, expression := range selector.Get("matchExpressions").Elements() {
-		require(expression.Get("key").String(), func(have *document.Node) bool {
-			listed := have != nil && format.Named(expression.Get("values").Elements(), have.Text) != nil
-			return map[string]bool{
-				"In": listed, "NotIn": !listed, "Exists": have != nil, "DoesNotExist": have == nil,
-			}[expression.Get("operator").String()]
-		})
 	}
 	return may, must
 }

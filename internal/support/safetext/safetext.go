@@ -4,6 +4,7 @@ package safetext
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -45,6 +46,27 @@ func Markdown(text string) string {
 		escaped.WriteRune(char)
 	}
 	return escaped.String()
+}
+
+// Redact takes private values out of text. The shortest are left: they are no secret, and replacing every "1" would
+// leave nothing to read.
+func Redact(text string, private []string) string {
+	const shortest = 5
+	var pieces []string
+	for _, value := range private {
+		// Tracebacks quote a script one line at a time.
+		for line := range strings.Lines(value) {
+			line = strings.TrimSpace(line)
+			if len(line) >= shortest {
+				pieces = append(pieces, line)
+			}
+		}
+	}
+	slices.SortFunc(pieces, func(a, b string) int { return len(b) - len(a) })
+	for _, piece := range pieces {
+		text = strings.ReplaceAll(text, piece, "[redacted]")
+	}
+	return text
 }
 
 // Shorten cuts text to at most limit characters, and shows that it did.

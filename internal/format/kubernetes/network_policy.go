@@ -1,0 +1,91 @@
+package kubernetes
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+)
+
+// NetworkPolicy is what one does to the Pods that it selects.
+type NetworkPolicy struct {
+	// Selector is empty for one that selects every Pod.
+	Selector []Requirement
+	// Governs lists the Directions in which it denies whatever no policy allows. Opens is true if it allows something.
+	Governs []string
+	Opens   bool
+}
+
+// Requirement is one part of a label selector. Operator is In, NotIn, Exists or DoesNotExist.
+type Requirement struct {
+	Key, Operator string
+	Values        []string
+}
+
+// NetworkPolicies returns those that are in a namespace, or name none.
+func (c *Cluster) NetworkPolicies(namespace string) (policies []NetworkPolicy) {
+	for _, packed := range c.policies.all {
+		policy := packed.unpack()
+		if theirs := policy.namespace(); theirs != "" && theirs != namespace {
+			continue
+		}
+		spec := policy.Get("spec")
+		hasRules := func(direction string) bool { return len(spec.Get(strings.ToLower(direction)).Elements()) > 0 }
+		policies = append(policies, NetworkPolicy{
+			Selector: requirementsOf(spec.Get("podSelector")), Governs: governedBy(spec),
+			Opens: slices.ContainsFunc(governedBy(spec), hasRules),
+		})
+	}
+	return policies
+}
+
+func exactly(labels *document.Node) (all []Requirement) {
+	for _, label := range labels.Fields() {
+		all = append(all, Requirement{label.Key.Text, "In", []string{label.Value.Text}})
+	}
+	return all
+}
+
+func requirementsOf(selector *document.Node) []Requirement {
+	all := exactly(selector.Get("matchLabels"))
+	for _, expression := range selector.Get("matchExpressions").Elements() {
+		each := Requirement{Key: expression.Get("key").String(), Operator: expression.Get("operator").String()}
+		for _, value := range expression.Get("values").Elements() {
+			each.Values = append(each.Values, value.Text)
+		}
+		all = append(all, each)
+	}
+	// A file and the API server give the same selector in different orders.
+	slices.SortStableFunc(all, func(a, b Requirement) int { return strings.Compare(a.Key, b.Key) })
+	return all
+}
+
+// holds takes the Pod's label, or nil where it has none.
+func (r Requirement) holds(have *document.Node) bool {
+	listed := have != nil && slices.Contains(r.Values, have.Text)
+	return map[string]bool{"In": listed, "NotIn": !listed, "Exists": have != nil, "DoesNotExist": have == nil}[r.Operator]
+}
+
+// Labels returns a merge patch that makes the policy select a Pod.
+func (p NetworkPolicy) Labels() map[string]any {
+	patch := map[string]any{}
+	for _, each := range p.Selector {
+		var value any
+		if each.Operator == "In" || each.Operator == "Exists" {
+			value = append(slices.Clone(each.Values), "sandvet")[0]
+		}
+		if patch[each.Key] == nil || each.Operator == "In" {
+			patch[each.Key] = value
+		}
+	}
+	return patch
+}
+
+// Selects reports whether the policy applies to a workload's Pod as it is written.
+func (p NetworkPolicy) Selects(source *Source) bool {
+	labels := source.pod().metadata.Get("labels")
+	return !slices.ContainsFunc(p.Selector, func(r Requirement) bool { return !r.holds(labels.Get(r.Key)) })
+}
+
+// Labels returns a selector that asks for every label of the Pod.
+func (s *Source) Labels() []Requirement { return exactly(s.pod().metadata.Get("labels")) }
