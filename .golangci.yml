@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [live, soak, vm, bench]
+  build-tags: [live, cluster, soak, vm, bench]
 
 linters:
   default: standard

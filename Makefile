@@ -7,7 +7,7 @@ RUNSC := $(or $(shell command -v runsc),$(SANDVET_TOOLS)/gvisor-pinned/runsc)
 EXAMPLES := $(wildcard ./suites/*/sandvet-suite)
 PACKAGES = $(shell go list -tags live ./... | grep -v sandvet-suite)
 
-.PHONY: build demo test quick lint live-tools test-soak test-vm bench dist generate
+.PHONY: build demo test quick lint live-tools test-cluster test-soak test-vm bench dist generate
 
 build: ## bin/sandvet and bin/sandvet-guest
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -24,18 +24,22 @@ test: lint live-tools ## everything, live tests included; uses sudo
 
 quick: ## what needs no root and no runtime, and builds no suite
 	go mod download
-	go vet -tags live,soak,vm,bench ./...
-	DOCKER_HOST=unix:///nonexistent go test -vet=off ./...
+	go vet -tags live,cluster,soak,vm,bench ./...
+	DOCKER_HOST=unix:///nonexistent KUBECONFIG=/nonexistent go test -vet=off ./...
 
 lint:
 	.ci/setup linters
-	go vet -tags live,soak,vm,bench ./...
+	go vet -tags live,cluster,soak,vm,bench ./...
 	GOOS=darwin go vet ./...
 	GOOS=linux GOARCH=arm64 go build ./cmd/...
 	"$(SANDVET_TOOLS)/bin/golangci-lint" run
 
 live-tools:
 	.ci/setup runc gvisor older-gvisor shim docker podman debian-image workflow-tools test-runner
+
+test-cluster: ## Kubernetes, against a real API server; uses sudo
+	.ci/setup api-server test-runner
+	FORMAT=testname .ci/live -tags cluster -vet=off -timeout 30m -run 'Cluster' ./internal/test/e2e
 
 test-soak: live-tools ## every sabotage under a whole verification; verifications and launches on a busy host
 	FORMAT=testname .ci/live -tags live,soak -timeout 360m -run 'Soak|Sabotage' ./internal/test/e2e

@@ -25,6 +25,15 @@ inputs:
     description: A committed suite to run, which must be up to date. By default one is generated in a temporary folder.
   report-dir:
     description: Where the reports go. The default is a temporary folder. For mode merge, the folder to read them from.
+  cluster:
+    description: For mode check, true also proves that a Kubernetes cluster refuses hostile Pods, with dry runs. Setting any of the next three does too.
+    default: "false"
+  kubeconfig:
+    description: The path of that cluster's kubeconfig. The default is as for kubectl.
+  kube-context:
+    description: The context in the kubeconfig.
+  namespace:
+    description: The namespace, in place of the class's or the kubeconfig's.
   signing-key:
     description: A private key in PEM, from secrets. The result is then also written as a signed in-toto statement.
   pool:
@@ -85,6 +94,10 @@ runs:
         INPUT_FULL: ${{ inputs.full }}
         INPUT_SUITE: ${{ inputs.suite }}
         INPUT_REPORT_DIR: ${{ inputs.report-dir }}
+        INPUT_CLUSTER: ${{ inputs.cluster }}
+        INPUT_KUBECONFIG: ${{ inputs.kubeconfig }}
+        INPUT_KUBE_CONTEXT: ${{ inputs.kube-context }}
+        INPUT_NAMESPACE: ${{ inputs.namespace }}
         INPUT_SIGNING_KEY: ${{ inputs.signing-key }}
         INPUT_POOL: ${{ inputs.pool }}
         INPUT_EXPECT: ${{ inputs.expect }}

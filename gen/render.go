@@ -17,6 +17,7 @@ import (
 	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/check/podedit"
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/support/safetext"
@@ -83,6 +84,14 @@ func render(options Options, revision int) (map[string][]byte, error) {
 	})
 	if files[suiteFile], err = execute("suite", suite); err != nil {
 		return nil, err
+	}
+	// One file has all of these, since a profile that never meets a cluster has them too.
+	edits := slices.DeleteFunc(slices.Clone(podedit.All), func(edit podedit.Edit) bool { return edit.Since > revision })
+	if len(edits) > 0 {
+		files["cluster"+suffix], err = execute("cluster", map[string]any{"Edits": edits, "Classes": classes})
+		if err != nil {
+			return nil, err
+		}
 	}
 	for name, each := range tests {
 		form := each.kind

@@ -8,6 +8,9 @@
 // -sandvet.engine, -sandvet.class, -sandvet.image and -sandvet.state, which mean what they do to `sandvet verify`, and
 // -sandvet.report, which names a file for the JSON report.
 //
+// With -sandvet.cluster it sends the classes' Pods, and each hostile edit of them, to a Kubernetes API server as dry
+// runs. -sandvet.kubeconfig, -sandvet.kube-context and -sandvet.namespace mean what they do to `sandvet check`.
+//
 // Hand-written tests in the suite's folder can use the generated variable too:
 //
 //	func TestNoHomeDirectories(t *testing.T) {
@@ -113,6 +116,11 @@ func (s *Suite) parseFlags() (lifeline, handover bool) {
 	flag.StringVar(&options.Class, "sandvet.class", "", "run only this class")
 	flag.StringVar(&options.Image, "sandvet.image", "", "verify this image in place of the profile's")
 	flag.StringVar(&options.State, "sandvet.state", "", "the state folder")
+	cluster := &options.Cluster
+	flag.BoolVar(&cluster.Ask, "sandvet.cluster", false, "prove that a cluster refuses hostile Pods, with dry runs")
+	flag.StringVar(&cluster.Kubeconfig, "sandvet.kubeconfig", "", "the kubeconfig; the default is as for kubectl")
+	flag.StringVar(&cluster.Context, "sandvet.kube-context", "", "the context in the kubeconfig")
+	flag.StringVar(&cluster.Namespace, "sandvet.namespace", "", "the namespace, in place of the class's")
 	flag.StringVar(&s.report, "sandvet.report", "", "write the JSON report to this file, and print none")
 	flag.StringVar(&options.Pulled, "sandvet.pulled", "",
 		"for the Action: a folder of images that were pulled before sudo")
@@ -132,6 +140,13 @@ func (s *Suite) parseFlags() (lifeline, handover bool) {
 func testFlag(name string) string { return flag.Lookup(name).Value.String() }
 
 func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
+	if err := s.options.Cluster.Validate("-sandvet.cluster"); err != nil {
+		return verdict.ExitHeld, err
+	} else if s.options.Cluster.Ask && (s.Live() || s.options.Image != "") {
+		// Under sudo the kubeconfig would be root's, and its credential plugin would run as root.
+		return verdict.ExitHeld, verdict.BadUsage("-sandvet.cluster goes with neither -sandvet.live nor -sandvet.image",
+			"run the suite once for the cluster, and once for this host")
+	}
 	if s.session, err = verify.Open(s.ctx, s.options); err != nil {
 		return verdict.ExitHeld, err
 	}

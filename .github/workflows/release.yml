@@ -29,7 +29,7 @@ jobs:
         with:
           name: dist
           path: dist
-      - run: make test
+      - run: make test test-cluster
 
   # The job that may write runs none of the project's code.
   publish:

@@ -11,13 +11,19 @@ func checkCommand(shared *sharedFlags) *cobra.Command {
 	var options verify.Options
 	command := &cobra.Command{
 		Use:   "check [FILE|DIR|-]...",
-		Short: "Check launch specs, or the profile; needs no root, runtime or network",
+		Short: "Check launch specs, or the profile; needs no root or runtime",
 		Long: `Check OCI configs, docker run lines, docker inspect output, Compose files and Kubernetes manifests
 against the 18 controls. Any finite limit passes, unless --profile or --class names the class to stay within.
-With no file, it runs the controls and mutations on the profile's classes, and checks their targets.`,
+With no file, it runs the controls and mutations on the profile's classes, and checks their targets.
+
+With --cluster, each Pod and over a hundred hostile edits of it are also sent to a Kubernetes API server, as dry runs.
+Nothing is started or stored. The Pod must be accepted, and each edit refused.`,
 		Example: "  sandvet check compose.yaml --context /etc/docker/daemon.json\n  helm template . " +
-			"| sandvet check -\n  sandvet check",
+			"| sandvet check -\n  sandvet check\n  sandvet check --cluster --namespace agents",
 		RunE: func(command *cobra.Command, files []string) error {
+			if err := options.Cluster.Validate("--cluster"); err != nil {
+				return err
+			}
 			return shared.withReport(func() (*report.Report, error) {
 				options.Class = shared.class
 				if len(files) == 0 || command.Flags().Changed("profile") {
@@ -33,5 +39,12 @@ With no file, it runs the controls and mutations on the profile's classes, and c
 	command.Flags().StringSliceVar(&options.Only, "only", nil, "only the controls and mutations with these `IDs`")
 	command.Flags().StringArrayVar(&options.Context, "context", nil,
 		"a `file` that describes the engine or cluster: daemon.json, a RuntimeClass, runsc.toml, ...")
+	cluster := &options.Cluster
+	command.Flags().BoolVar(&cluster.Ask, "cluster", false, "prove that the cluster refuses hostile Pods")
+	command.Flags().StringVar(&cluster.Kubeconfig, "kubeconfig", "",
+		"for --cluster, the kubeconfig `file`; the default is as for kubectl")
+	command.Flags().StringVar(&cluster.Context, "kube-context", "", "for --cluster, the `name` of a context in it")
+	command.Flags().StringVar(&cluster.Namespace, "namespace", "",
+		"for --cluster, the `name` of the namespace, in place of the class's or the kubeconfig's")
 	return command
 }

@@ -1,46 +1,45 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/explain"
-	"github.com/sandvet/sandvet/internal/command/verify"
-	"github.com/sandvet/sandvet/internal/format/formats"
+	"github.com/sandvet/sandvet/internal/command/render"
 )
 
 func renderCommand(shared *sharedFlags) *cobra.Command {
-	var form string
+	var options render.Options
 	command := &cobra.Command{
-		Use:     "render",
-		Short:   "Print a class as a launch spec, or in a platform's own form",
-		Example: "  sandvet render --as compose > compose.yaml\n  sandvet render --as docker --format json",
-		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			draw, err := formats.As(form)
-			if err = cmp.Or(err, shared.requireTextOrJSON()); err != nil {
+		Use:   "render",
+		Short: "Print a class as a launch spec, in a platform's own form, or as an admission policy",
+		Example: "  sandvet render --as compose > compose.yaml\n  sandvet render --as docker --format json\n" +
+			"  sandvet render --as admission-policy --namespace agents | kubectl apply -f -",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := shared.requireTextOrJSON(); err != nil {
 				return err
 			}
-			class, _, err := verify.Render(shared.profile, shared.class)
+			options.Profile, options.Class, options.JSON = shared.profile, shared.class, shared.format == "json"
+			text, warnings, err := render.Run(command.Context(), options)
 			if err != nil {
 				return err
 			}
-			text, err := draw(class, shared.format == "json")
-			if err != nil {
-				return err
-			}
-			for _, warning := range formats.Warnings(form, class) {
+			for _, warning := range warnings {
 				say(warning)
 			}
 			_, err = os.Stdout.Write(text)
 			return err
 		},
 	}
-	command.Flags().StringVar(&form, "as", "spec",
-		"the `form` to print: spec, oci, docker, compose, kubernetes or seccomp")
+	flags := command.Flags()
+	flags.StringVar(&options.Form, "as", "spec",
+		"the `form` to print: spec, oci, docker, compose, kubernetes, admission-policy or seccomp")
+	flags.StringVar(&options.Namespace, "namespace", "", "for Kubernetes, the `name` of the namespace")
+	flags.StringArrayVar(&options.Context, "context", nil,
+		"for Kubernetes, a `file` that describes the cluster: its RuntimeClass, its NetworkPolicies, ...")
 	return command
 }
 

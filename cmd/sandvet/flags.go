@@ -10,7 +10,10 @@ import (
 
 // namesOneThing are the flags that say what to work on, or where a result goes. If a second value replaced the first,
 // part of what was asked for would be left out without a word. A setting, such as --format, may be overridden.
-var namesOneThing = []string{"class", "in", "out", "record", "tool", "from", "image", "host", "key", "attestation"}
+var namesOneThing = []string{
+	"class", "in", "out", "record", "tool", "from", "image", "host", "key", "attestation", "kubeconfig", "kube-context",
+	"namespace",
+}
 
 var errRepeated = errors.New("it takes one value, and was given two")
 

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/xml"
 	"fmt"
 	"slices"
@@ -98,8 +99,14 @@ func (r *Report) junitSuite(subject *verdict.Subject) junitSuite {
 	for i, waiver := range subject.Waivers {
 		add("waiver", fmt.Sprint(i+1), 0, false, false, "waiver", describeWaiver(waiver))
 	}
+	if cluster := subject.Cluster; cluster != nil {
+		problem := cmp.Or(cluster.Problem, &verdict.Finding{})
+		add("cluster", "baseline", 0, cluster.Baseline == verdict.Accepted, true, string(cluster.Baseline),
+			problem.Message+"; "+problem.Fix)
+	}
 	for _, mutation := range subject.Mutations {
-		add("mutation", mutation.ID, 0, mutation.Denied, !mutation.NotRun, mutationOutcome(mutation), mutation.Message)
+		add("mutation", mutation.ID, 0, mutation.Denied, !mutation.NotRun && !mutation.Waived, mutationOutcome(mutation),
+			strings.TrimSuffix(mutation.Message+"; "+mutation.Fix, "; "))
 	}
 	for _, fixture := range subject.Fixtures {
 		message := strings.TrimSuffix(fixture.Message+"; "+fixture.Fix, "; ")

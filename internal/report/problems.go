@@ -13,12 +13,14 @@ import (
 // Problem is one reason why a subject did not hold, in the form that every renderer needs.
 type Problem struct {
 	Subject string
-	// Kind is input, host, suite, control, mutation or fixture.
+	// Kind is input, host, cluster, suite, control, mutation or fixture.
 	Kind, ID, Outcome string
 	verdict.Finding
 
 	// control is the one that a control's or a fixture's problem is about.
 	control string
+	// isEdit marks a mutation that was sent to a cluster.
+	isEdit bool
 }
 
 // Title names the check and how it went.
@@ -84,6 +86,9 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	if subject.HostProblem != nil {
 		add("host", "host", "this host cannot run the fixtures", *subject.HostProblem)
 	}
+	if cluster := subject.Cluster; cluster != nil && cluster.Problem != nil {
+		add("cluster", "baseline", string(cluster.Baseline), *cluster.Problem)
+	}
 	worstFirst := func(a, b verdict.Control) int { return cmp.Compare(control.Severity(b.ID), control.Severity(a.ID)) }
 	for _, outcome := range slices.SortedStableFunc(slices.Values(subject.Controls), worstFirst) {
 		for _, finding := range outcome.Findings {
@@ -95,13 +100,7 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 			}
 		}
 	}
-	for _, mutation := range subject.Mutations {
-		if !mutation.Denied && (!mutation.NotRun || len(subject.FailedControls()) == 0) {
-			add("mutation", mutation.ID, mutationOutcome(mutation), verdict.Finding{
-				Message: mutation.Message, Fix: mutationFix(mutation), Position: mutation.Position,
-			})
-		}
-	}
+	problems = slices.Concat(problems, mutationProblems(subject), editProblems(subject))
 	for _, outcome := range []verdict.Verdict{
 		verdict.NoEffect, verdict.Absent, verdict.NoPrivilege, verdict.Inconclusive, verdict.NotRun,
 	} {
@@ -120,6 +119,21 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	return problems
 }
 
+func mutationProblems(subject *verdict.Subject) (problems []Problem) {
+	for _, mutation := range subject.Mutations {
+		if mutation.Cluster == "" && !mutation.Denied && (!mutation.NotRun || len(subject.FailedControls()) == 0) {
+			problems = append(problems, Problem{
+				Subject: subject.Name, Kind: "mutation", ID: mutation.ID, Outcome: mutationOutcome(mutation),
+				Finding: verdict.Finding{
+					Message: mutation.Message, Fix: mutationFix(mutation),
+					Position: cmp.Or(mutation.Position, subject.Position),
+				},
+			})
+		}
+	}
+	return problems
+}
+
 // counts reports whether a fixture counts towards the status.
 func (r *Report) counts(fixture verdict.Fixture) bool {
 	return fixture.Skipped != verdict.SkipFiltered && fixture.Skipped != verdict.SkipWaived &&
@@ -127,7 +141,9 @@ func (r *Report) counts(fixture verdict.Fixture) bool {
 }
 
 func mutationOutcome(mutation verdict.Mutation) string {
-	if mutation.NotRun {
+	if mutation.Cluster != "" {
+		return editOutcome(mutation)
+	} else if mutation.NotRun {
 		return string(verdict.NotRun)
 	}
 	return "not denied as expected"
@@ -177,6 +193,9 @@ func (r *Report) Relocate(rename func(file string) string) {
 		move(&subject.Position)
 		if subject.HostProblem != nil {
 			move(&subject.HostProblem.Position)
+		}
+		if subject.Cluster != nil && subject.Cluster.Problem != nil {
+			move(&subject.Cluster.Problem.Position)
 		}
 		for _, control := range subject.Controls {
 			for j := range control.Findings {

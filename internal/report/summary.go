@@ -42,7 +42,9 @@ func (r *Report) factsOf(subject *verdict.Subject) (facts []fact) {
 	if len(subject.Controls) > 0 {
 		facts = append(facts, fact{"controls", tallyControls(subject.Controls)})
 	}
-	if len(subject.Mutations) > 0 {
+	if subject.Cluster != nil {
+		facts = append(facts, clusterFacts(subject)...)
+	} else if len(subject.Mutations) > 0 {
 		facts = append(facts, fact{"mutations", tallyMutations(subject.Mutations)})
 	}
 	if len(subject.Fixtures) > 0 {
@@ -209,6 +211,9 @@ func meaning(subject *verdict.Subject) string {
 		if subject.Format == format.Running {
 			return "it has what the controls ask for; `sandvet verify` shows whether that bites"
 		}
+		if subject.Cluster != nil {
+			return "the cluster accepts this Pod and no hostile edit of it; what its nodes enforce is not shown"
+		}
 		return "static only; `sandvet verify` shows what a host really enforces"
 	case verdict.Failed:
 		return shortfall(subject)
@@ -223,6 +228,8 @@ func shortfall(subject *verdict.Subject) string {
 	switch {
 	case len(unmet) > 0:
 		return fmt.Sprintf("does not meet %d of %s", len(unmet), safetext.Count(len(subject.Controls), "control"))
+	case subject.Cluster != nil:
+		return clusterShortfall(subject)
 	case slices.ContainsFunc(subject.Mutations, func(m verdict.Mutation) bool { return !m.Denied }):
 		return "not every mutation is denied"
 	default:

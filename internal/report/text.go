@@ -126,7 +126,8 @@ func (r *Report) writeSubject(s *screen, subject *verdict.Subject) {
 		}
 	}
 	writeProblems(s, yellow, warningsOf(subject))
-	writeProblems(s, red, r.problemsOf(subject))
+	writeProblems(s, red, slices.DeleteFunc(r.problemsOf(subject), func(p Problem) bool { return p.isEdit }))
+	writeEdits(s, editProblems(subject))
 }
 
 // writeControls lays the controls out in columns, since only those that fail have more to say.

@@ -22,6 +22,8 @@ type Required struct {
 	Live bool
 	// Filtered is true under --only, which can never admit either.
 	Filtered bool
+	// Cluster is true for a static check whose Mutations were sent to one.
+	Cluster bool
 }
 
 // Decide sets the subject's status, denial class and exit status.
@@ -35,7 +37,8 @@ func Decide(subject *Subject, required Required) {
 		subject.Status = Failed
 	case required.Filtered:
 		subject.Status = Partial
-	case slices.ContainsFunc(subject.Controls, Control.hasWaivedFinding):
+	case slices.ContainsFunc(subject.Controls, Control.hasWaivedFinding),
+		slices.ContainsFunc(subject.Mutations, func(m Mutation) bool { return m.Waived }):
 		subject.Status = Waived
 	case required.Live:
 		subject.Status = Admitted
@@ -55,6 +58,9 @@ func firstObjection(subject *Subject, required Required) (Denial, Exit) {
 	holds := func(c Control) (string, bool) { return c.ID, c.Holds(required.Live) }
 	if !allShown(required.Controls, subject.Controls, holds) {
 		return controlObjection(subject)
+	}
+	if required.Cluster && !required.Live {
+		return clusterObjection(subject, required.Mutations)
 	}
 	if !allShown(required.Mutations, subject.Mutations, func(m Mutation) (string, bool) { return m.ID, m.Denied }) {
 		return PolicyViolation, ExitFailed
@@ -93,20 +99,21 @@ func allShown[T any](required []string, results []T, judge func(T) (id string, h
 
 func controlObjection(subject *Subject) (Denial, Exit) {
 	switch {
-	case onlyBroken(subject, RuleUnpinned) && subject.HostProblem != nil:
+	case OnlyBroken(subject, RuleUnpinned) && subject.HostProblem != nil:
 		// A host with no runtime has no build to measure. That is the host's lack, not the policy's.
 		return BindingUnverified, ExitHostCannot
 	case subject.HostProblem != nil && len(subject.Controls) > 0 &&
 		!slices.ContainsFunc(subject.Controls, func(c Control) bool { return !c.Holds(false) }):
 		return NotDemonstrated, ExitHostCannot
-	case onlyBroken(subject, RuleUnpinned), onlyBroken(subject, RuleUnapproved):
+	case OnlyBroken(subject, RuleUnpinned), OnlyBroken(subject, RuleUnapproved):
 		return BindingUnverified, ExitFailed
 	default:
 		return PolicyViolation, ExitFailed
 	}
 }
 
-func onlyBroken(subject *Subject, bindingRule string) bool {
+// OnlyBroken reports whether one rule of the binding control is all that a subject fails.
+func OnlyBroken(subject *Subject, bindingRule string) bool {
 	if !slices.Equal(subject.FailedControls(), []string{BindingControl}) {
 		return false
 	}

@@ -20,6 +20,8 @@ type Subject struct {
 	ImageManifest  string   `json:"imageManifest,omitempty"`
 	ImageReference string   `json:"imageReference,omitempty"`
 	Runtime        *Runtime `json:"runtime,omitempty"`
+	// Cluster is set where the workload's Pod was sent to one. Its Mutations are then hostile edits of that Pod.
+	Cluster *Cluster `json:"cluster,omitempty"`
 	// HostProblem says why this host could run no fixture.
 	HostProblem *Finding `json:"hostProblem,omitempty"`
 	// SuiteProblem is set when a test of the class's generated suite failed, whatever else held.
@@ -100,6 +102,16 @@ type Mutation struct {
 	NotRun  bool   `json:"notRun,omitempty"`
 	Message string `json:"message,omitempty"`
 	Position
+
+	// Cluster is what one did with an edit of a Pod, and By names what refused it. Denied then says that this holds,
+	// and Controls are those that object to the Pod that came back.
+	Cluster Admission `json:"cluster,omitempty"`
+	By      string    `json:"by,omitempty"`
+	// Unsent is set where the answer was read from the cluster's policy. Waived is for an accepted edit that the
+	// target's waivers cover.
+	Unsent bool   `json:"unsent,omitempty"`
+	Waived bool   `json:"waived,omitempty"`
+	Fix    string `json:"fix,omitempty"`
 }
 
 // Fixture is the outcome of one live denial fixture.

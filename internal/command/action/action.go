@@ -94,7 +94,7 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 // finds bad input before anything is built or pulled.
 func (s *step) readAsThisUser(ctx context.Context) ([]byte, error) {
 	static := s.Options
-	static.Live = false
+	static.Live, static.Cluster = false, verify.Cluster{}
 	session, err := verify.Open(ctx, static)
 	if err != nil {
 		return nil, err

@@ -55,6 +55,9 @@ func readInputs(runner *Runner) (in inputs, err error) {
 	case mode == "audit" && in.suite != "":
 		return in, verdict.BadUsage("suite means nothing to mode: audit", "remove it")
 	}
+	if in.Cluster, err = readCluster(runner, mode); err != nil {
+		return in, err
+	}
 	in.audits, in.matchProfile = mode == "audit", merging.matchProfile == "true" || in.Class != ""
 	in.merge, err = merging.options(mode, in)
 	return in, err

@@ -95,6 +95,10 @@ func (s *step) provideSuite(source string) (err error) {
 
 // command builds the suite, and returns the command line that runs it.
 func (s *step) command(ctx context.Context, source string) ([]string, error) {
+	cluster, err := s.clusterFlags()
+	if err != nil {
+		return nil, err
+	}
 	binary := filepath.Join(s.scratch, "suite.test")
 	if err := s.build(ctx, source, binary); err != nil {
 		return nil, verdict.BadUsage("cannot build the suite: "+err.Error(),
@@ -102,7 +106,7 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 	}
 	argv := []string{binary, "-test.v", "-sandvet.lifeline", "-sandvet.handover", "-sandvet.class=" + s.Class}
 	if !s.Live {
-		return argv, nil
+		return append(argv, cluster...), nil
 	}
 	argv = append(argv, "-sandvet.live", "-sandvet.engine="+s.Engine, fmt.Sprintf("-sandvet.full=%t", s.Full),
 		"-sandvet.image="+fromAnywhere(s.Image))

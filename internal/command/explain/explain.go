@@ -10,6 +10,7 @@ import (
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/check/podedit"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/guest/mechanism"
@@ -21,14 +22,16 @@ import (
 // List names everything that ID can describe.
 func List() string {
 	lines := func(ids []string) string { return strings.Join(ids, "\n  ") }
-	return fmt.Sprintf("Controls:\n  %s\n\nFixtures:\n  %s\n\nMechanisms:\n  %s\n\nMutations:\n  %s\n",
+	return fmt.Sprintf("Controls:\n  %s\n\nFixtures:\n  %s\n\nMechanisms:\n  %s\n\nMutations:\n  %s\n\n"+
+		"Edits of a Pod:\n  %s\n",
 		lines(control.IDs()), lines(fixtures.IDs(allFixtures("NAME"))), lines(mechanism.IDs()),
-		lines(mutation.IDs(allMutations())))
+		lines(mutation.IDs(allMutations())), lines(podedit.IDs()))
 }
 
 // IDs lists those that do not depend on a tool's name.
 func IDs() []string {
-	return slices.Concat(control.IDs(), fixtures.IDs(fixtures.All), mechanism.IDs(), mutation.IDs(allMutations()))
+	return slices.Concat(control.IDs(), fixtures.IDs(fixtures.All), mechanism.IDs(), mutation.IDs(allMutations()),
+		podedit.IDs())
 }
 
 // allFixtures includes those of a tool that is denied everything.
@@ -53,6 +56,11 @@ func ID(id string) (string, error) {
 			parts = append(parts, describeMutation(found))
 		}
 	}
+	if found, ok := podedit.Find(id); ok {
+		parts = append(parts, fmt.Sprintf(
+			"Edit %s\n  The Pod %s, which breaks: %s.\n  `sandvet check --cluster` sends it as a dry run, to %s.\n",
+			id, found.Does, strings.Join(found.Breaks, ", "), routeOf(found)))
+	}
 	tool := strings.TrimPrefix(id[:max(0, strings.LastIndex(id, "-"))], "tool-")
 	for _, found := range allFixtures(tool) {
 		if found.ID == id {
@@ -70,6 +78,13 @@ func ID(id string) (string, error) {
 			document.Suggest(id, IDs()))
 	}
 	return strings.Join(parts, "\n"), nil
+}
+
+func routeOf(edit podedit.Edit) string {
+	if edit.Route == podedit.Create {
+		return "create pods"
+	}
+	return "patch " + string(edit.Route)
 }
 
 func example() *spec.Spec { return profile.Defaults().Spec() }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/check/podedit"
 	"github.com/sandvet/sandvet/internal/guest/mechanism"
 	"github.com/sandvet/sandvet/internal/spec"
 )
@@ -52,6 +53,15 @@ func Reference() string {
 			"`egress-`.\n\n| Mutation | What it does | Denied by exactly |\n| --- | --- | --- |", len(mutation.Core))
 	for _, m := range allMutations() {
 		printf("| `%s` | %s | %s |", m.ID, strings.ReplaceAll(m.Does, "*", `\*`), code(m.DeniedBy))
+	}
+	printf("\n## Edits of a Pod\n\n[`check --cluster`](kubernetes.md) sends these. Each from `pod-image-tag` to " +
+		"`pod-env-from` is sent twice more:\nas `pod-init-NAME` in a new init container and a new sidecar, " +
+		"and as `pod-debug-NAME` in an ephemeral container.\n\n" +
+		"| Edit | The Pod | Breaks | Sent to |\n| --- | --- | --- | --- |")
+	for _, edit := range podedit.All {
+		if !edit.IsRepeat {
+			printf("| `%s` | %s | %s | %s |", edit.ID, edit.Does, code(edit.Breaks), routeOf(edit))
+		}
 	}
 	return page.String()
 }

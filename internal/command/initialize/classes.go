@@ -27,6 +27,8 @@ type class struct {
 	// Files and Workload are its target. Variables are the names that the target sets; values are never copied.
 	Workload         string
 	Files, Variables []string
+
+	isPod bool
 }
 
 // Size writes a size as a profile does, without rounding.
@@ -61,7 +63,7 @@ func classesFor(options Options) (classes []class, err error) {
 		if each.Name == "" || slices.ContainsFunc(classes, func(other class) bool { return other.Name == each.Name }) {
 			each.Name = fmt.Sprintf("%s-%d", cmp.Or(each.Name, "task"), i+1)
 		}
-		each.Workload = workload.Name
+		each.Workload, each.isPod = workload.Name, workload.Format == format.Kubernetes
 		if options.From != "-" {
 			for _, path := range withOverride(options.From) {
 				each.Files = append(each.Files, fromProfile(path, options.Profile))

@@ -115,7 +115,7 @@ func render(options Options, classes []class) ([]file, error) {
 	}
 	data := map[string]any{
 		"Classes": classes, "Schema": schemaFile, "Policy": time.Now().Format("2006-01") + "-r1", "Profile": inRoot,
-		"Action": "sandvet/sandvet@" + revision(),
+		"Action": "sandvet/sandvet@" + revision(), "Cluster": hasPods(classes),
 	}
 	files := []file{{path: filepath.Join(filepath.Dir(options.Profile), schemaFile), content: profile.Schema}}
 	for _, each := range [][2]string{
@@ -157,6 +157,10 @@ var unknownRevision = strings.Repeat("0", 40)
 
 func revision() string { return cmp.Or(module.Revision(), unknownRevision) }
 
+func hasPods(classes []class) bool {
+	return slices.ContainsFunc(classes, func(c class) bool { return c.isPod })
+}
+
 func nextSteps(options Options, classes []class) (steps []string) {
 	flag := ""
 	if options.Profile != profile.DefaultPath {
@@ -167,6 +171,10 @@ func nextSteps(options Options, classes []class) (steps []string) {
 	}
 	if revision() == unknownRevision {
 		steps = append(steps, "in the workflows, put the commit of sandvet "+module.Release()+" in place of the zeros")
+	}
+	if hasPods(classes) {
+		steps = append(steps, "after `sandvet lock`, run `sandvet check --cluster"+flag+"`; for the nightly workflow, "+
+			"put a kubeconfig in the secret SANDVET_KUBECONFIG")
 	}
 	return append(steps,
 		"on a host with gVisor, run `sandvet lock"+flag+"`, which pins the image and the runtime",

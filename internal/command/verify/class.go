@@ -26,6 +26,8 @@ type Class struct {
 	Policy  *spec.Class
 	Spec    *spec.Spec
 	Targets []*target.Target
+	// DryRuns has one for each Pod that was sent to a cluster.
+	DryRuns []DryRun
 
 	session  *Session
 	declared *profile.Class
@@ -136,6 +138,9 @@ func (c *Class) decide(ctx context.Context) decision {
 	subject, required := c.subject, c.required()
 	if !required.Live {
 		keepOnly(c.session.options.Only, &subject, &required)
+		if len(c.DryRuns) > 0 && (c.lacksOnlyPins() || len(required.Controls)+len(required.Mutations) == 0) {
+			return decided
+		}
 	} else if reported || len(c.subject.FailedControls()) == 0 {
 		// Where only its targets are launched, the class is reported only if it is what kept them from being.
 		return decided

@@ -3,6 +3,7 @@ package verify
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"runtime"
 	"slices"
@@ -45,12 +46,23 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 		}
 	}
 	if len(found.Workloads) > 0 {
-		if err := cmp.Or(classErr, requireControls(options.Only, len(found.Own) > 0)); err != nil {
+		if err := cmp.Or(classErr, requireControls(options, len(found.Own) > 0)); err != nil {
 			return nil, err
 		}
 	}
-	for _, checked := range subjectsOf(found.Workloads, class) {
-		if subject, anything := decideWorkload(checked, options.Only); anything {
+	var sent []DryRun
+	// A profile among the files has sent its own Pods, and may have been all that there is.
+	hasSent := slices.ContainsFunc(result.Subjects, func(s verdict.Subject) bool { return s.Cluster != nil })
+	if options.Cluster.Ask && len(found.Workloads)+len(result.Subjects) > 0 {
+		sent, err = sendFiles(ctx, options, found.Workloads, class)
+		if err != nil && (!hasSent || !errors.Is(err, errNoPod)) {
+			return nil, errors.Join(verdict.Problems(result.Inputs), err)
+		}
+	}
+	for i, checked := range subjectsOf(found.Workloads, class) {
+		if run := dryRunOf(sent, found.Workloads[i]); run != nil {
+			result.Subjects = append(result.Subjects, run.Subject)
+		} else if subject, anything := decideWorkload(checked, options.Only); anything {
 			result.Subjects = append(result.Subjects, subject)
 		}
 	}
@@ -78,11 +90,11 @@ func subjectsOf(workloads []*format.Workload, class *spec.Class) []verdict.Subje
 }
 
 // requireControls checks --only for a user's files, which go through no mutations.
-func requireControls(only []string, ownFilesToo bool) error {
+func requireControls(options Options, ownFilesToo bool) error {
 	if ownFilesToo {
 		return nil
 	}
-	return requireKnown(Options{Only: only}, nil, fixtures.IDs(fixtures.All))
+	return requireKnown(options, nil, fixtures.IDs(fixtures.All))
 }
 
 // checkOwn adds a profile or a launch spec to the result.

@@ -7,6 +7,7 @@ import (
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/check/podedit"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -43,11 +44,16 @@ func requireKnown(options Options, mutations []mutation.Mutation, live []string)
 	if options.Live {
 		known = slices.Concat(live, known)
 	}
+	if options.Cluster.Ask {
+		known = slices.Concat(known, podedit.IDs())
+	}
 	for _, id := range options.Only {
 		if slices.Contains(known, id) {
 			continue
 		} else if slices.Contains(live, id) {
 			return verdict.BadUsage(id+" is a live fixture", "run it with `sandvet verify --only "+id+"`")
+		} else if slices.Contains(podedit.IDs(), id) {
+			return verdict.BadUsage(id+" is an edit for a cluster", "run it with `sandvet check --cluster --only "+id+"`")
 		}
 		return verdict.BadUsage(fmt.Sprintf("--only names %q, which is no check of this run", id),
 			document.Suggest(id, known))

@@ -29,6 +29,8 @@ type Options struct {
 	Only []string
 	// Context names files that describe the engine or the cluster, for a check of files.
 	Context []string
+	// Cluster is for a check that is not Live.
+	Cluster Cluster
 	// Selective says that the caller will ask for only some results, as `go test -run` does.
 	Selective bool
 
@@ -84,6 +86,12 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	for _, class := range s.Classes {
 		class.checkStatically()
 		class.readTargets(ctx)
+	}
+	if options.Cluster.Ask {
+		if err := s.askCluster(ctx); err != nil {
+			s.Close()
+			return nil, err
+		}
 	}
 	return s, nil
 }

@@ -14,7 +14,9 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-func (c *Class) readTargets(ctx context.Context) {
+func (c *Class) readTargets(ctx context.Context) { c.readTargetsWith(ctx, c.ambientOf) }
+
+func (c *Class) readTargetsWith(ctx context.Context, ambientOf func(profile.Target) *target.Ambient) {
 	if c.session.options.Image != "" && len(c.declared.Targets) > 0 {
 		c.subject.Notes = append(c.subject.Notes,
 			"The class's targets were left out: they name the profile's image, not this one.")
@@ -22,7 +24,7 @@ func (c *Class) readTargets(ctx context.Context) {
 	}
 	for _, declared := range c.declared.Targets {
 		declared.Context = slices.Concat(declared.Context, absolute(c.session.options.Context))
-		read := target.Read(ctx, declared, c.ambientOf(declared), c.session.profile.Path, c.Policy, c.session.began)
+		read := target.Read(ctx, declared, ambientOf(declared), c.session.profile.Path, c.Policy, c.session.began)
 		c.Targets = append(c.Targets, read)
 	}
 }
@@ -52,13 +54,16 @@ func (c *Class) decideTargets() (subjects []verdict.Subject, inputs []verdict.In
 	for _, each := range c.Targets {
 		inputs = append(inputs, each.Inputs...)
 		for i, subject := range each.Subjects {
-			if c.launcherOf(each.Workloads[i]) != nil {
-				continue // its launcher gives its subject
+			if c.launcherOf(each.Workloads[i]) != nil || subject.Cluster != nil {
+				continue // its launcher or its dry run gives its subject
 			}
 			if decided, anything := decideWorkload(subject, only); anything {
 				subjects = append(subjects, decided)
 			}
 		}
+	}
+	for _, run := range c.DryRuns {
+		subjects = append(subjects, run.Subject)
 	}
 	return subjects, inputs
 }

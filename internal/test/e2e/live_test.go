@@ -34,14 +34,6 @@ var (
 
 const threads = `smoke: [[python3, -c, "import threading; t = threading.Thread(target=print); t.start(); t.join()"]]`
 
-func tool(names ...string) string {
-	path := filepath.Join(append([]string{os.Getenv("SANDVET_TOOLS")}, names...)...)
-	if _, err := os.Stat(path); err != nil || os.Geteuid() != 0 {
-		panic("live tests need root and " + path + "; run them with `make test`")
-	}
-	return path
-}
-
 func runsc(build string) string { return tool("gvisor-"+build, "runsc") }
 
 var debian = sync.OnceValue(func() string {

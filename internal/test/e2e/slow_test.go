@@ -1,4 +1,4 @@
-//go:build slow || live
+//go:build slow || live || cluster
 
 package e2e
 

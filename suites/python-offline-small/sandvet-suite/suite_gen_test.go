@@ -4,6 +4,7 @@
 //
 //	go test                               checks the controls and mutations, anywhere
 //	go test -exec sudo -sandvet.live      also runs the fixtures, on a Linux host with gVisor
+//	go test -sandvet.cluster              also sends hostile Pods to a Kubernetes cluster, as dry runs
 //
 // Tests of your own can go in this folder, in files that do not end in _gen_test.go.
 package suite_test

@@ -1,0 +1,103 @@
+// Package admission prints a class as a ValidatingAdmissionPolicy, which has the API server refuse each Pod that
+// `check` would fail. Start with Policy, and then the list in rules.go.
+package admission
+
+import (
+	"bytes"
+	_ "embed"
+	"slices"
+	"strings"
+	"text/template"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/kubernetes"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/safetext"
+)
+
+// Policy is all that one class's policy in one namespace is made from.
+type Policy struct {
+	Class     *spec.Class
+	Namespace string
+	// Neighbours are the values of kubernetes.ClassLabel whose Pods are left to their own policies.
+	Neighbours     []string
+	RuntimeClasses []string
+	// Governing are the NetworkPolicies of which a Pod must keep one for each direction. It may join none of Opening.
+	Governing, Opening []kubernetes.NetworkPolicy
+	// Swaps is true where the nodes are known to give Pods swap.
+	Swaps bool
+	// Waived is what the class's own Pods are let off. The policy lets that through, and nothing like it.
+	Waived []Exception
+}
+
+// Exception is one waived finding.
+type Exception struct {
+	// Check is CONTROL/RULE, and About is as in verdict.Finding.
+	Check string
+	About []string
+}
+
+// Name is that of the policy, and of its binding. Neither is in a namespace, so the name says which it is for.
+func (p Policy) Name() string { return "sandvet-" + format.NameOf(p.Class) + "." + p.Namespace }
+
+//go:embed policy.tmpl
+var policyText string
+
+// A profile's text reaches CEL only through quote, which leaves printable ASCII on one line, and YAML only through
+// that, document.Quote or safetext.Line.
+var policyTemplate = template.Must(template.New("").Funcs(template.FuncMap{
+	"quote": document.Quote, "line": safetext.Line, "list": list,
+	"indented": func(text string) string { return "|-\n        " + strings.ReplaceAll(text, "\n", "\n        ") },
+}).Parse(policyText))
+
+// YAML returns the policy and its binding.
+func (p Policy) YAML() []byte {
+	var validations []named
+	for _, each := range p.rules() {
+		if expression := each.expression(p.Waived); expression != "" {
+			validations = append(validations, named{each.control() + ": " + each.says, expression})
+		}
+	}
+	var printed bytes.Buffer
+	err := policyTemplate.Execute(&printed, map[string]any{
+		"Policy": p, "Label": quote(kubernetes.ClassLabel), "Variables": p.variables(), "Validations": validations,
+	})
+	if err != nil {
+		panic("the policy's template fits its data: " + err.Error())
+	}
+	return printed.Bytes()
+}
+
+// Objects returns the same as a tree each.
+func (p Policy) Objects() (policy, binding *document.Node) {
+	roots, err := document.ParseAll(p.Name(), string(p.YAML()))
+	if err != nil {
+		panic("a policy is YAML: " + err.Error())
+	}
+	return roots[0], roots[1]
+}
+
+// IsStored reports whether a cluster's policy and binding are these. Further validations only refuse more.
+func (p Policy) IsStored(storedPolicy, storedBinding *document.Node) bool {
+	same := func(a, b *document.Node) bool {
+		return a != nil && b != nil && len(document.Differences(a, b)) == 0
+	}
+	policy, binding := p.Objects()
+	ours, theirs := policy.Get("spec"), storedPolicy.Get("spec")
+	differs := func(entry document.Entry) bool {
+		return entry.Key.Text != "validations" && !same(entry.Value, theirs.Get(entry.Key.Text))
+	}
+	missing := func(rule *document.Node) bool {
+		return format.Named(theirs.Get("validations").Elements(), rule.Get("expression").Text, "expression") == nil
+	}
+	return same(binding.Get("spec"), storedBinding.Get("spec")) && len(ours.Fields()) == len(theirs.Fields()) &&
+		!slices.ContainsFunc(ours.Fields(), differs) && !slices.ContainsFunc(ours.Get("validations").Items, missing)
+}
+
+// NeighboursIn returns the labels that a cluster's policy leaves to others, which may be of classes that are long gone.
+func NeighboursIn(storedPolicy *document.Node) (labels []string) {
+	condition := format.Named(storedPolicy.Get("spec", "matchConditions").Elements(), "not-of-another-class", "name")
+	_, listed, _ := strings.Cut(condition.Get("expression").String(), " in [")
+	return strings.FieldsFunc(listed, func(char rune) bool { return strings.ContainsRune("', ])\n", char) })
+}

@@ -1,0 +1,104 @@
+package admission
+
+import (
+	"slices"
+	"strings"
+)
+
+// rule is one validation. No two refuse the same thing, so for each there is a hostile edit that only it stops.
+type rule struct {
+	// checks are the findings that it stands for, each as CONTROL/RULE. The first gives the message its control.
+	checks []string
+	says   string
+	// holds must be true of the Pod, or of each thing that the loops go over.
+	loops []string
+	holds string
+	// excuses returns a condition for the one thing that a waived finding is about, or "" if that is no matter of this
+	// rule. Without it, such a finding lifts the whole rule.
+	excuses func(names []string) string
+}
+
+// The loops.
+const (
+	containers  = "variables.containers.all(c,"
+	volumes     = "variables.volumes.all(v,"
+	annotations = "variables.annotations.all(k,"
+)
+
+func over(loops ...string) []string { return loops }
+
+// each goes over a list in every container.
+func each(name, list string) []string {
+	return over(containers, "c.?"+list+".orValue([]).all("+name+",")
+}
+
+func of(checks ...string) []string { return checks }
+
+func (r rule) control() string {
+	control, _, _ := strings.Cut(r.checks[0], "/")
+	return control
+}
+
+// expression returns "" for a rule that could refuse nothing.
+func (r rule) expression(waived []Exception) string {
+	var excused []string
+	for _, exception := range waived {
+		if condition := r.excuse(exception); condition != "" {
+			excused = append(excused, condition)
+		}
+	}
+	if r.holds == "true" || slices.Contains(excused, "true") {
+		return ""
+	}
+	expression := r.holds
+	if excused != nil {
+		slices.Sort(excused)
+		expression = strings.Join(slices.Compact(excused), " ||\n") + " ||\n(" + expression + ")"
+	}
+	if r.loops == nil {
+		return expression
+	}
+	return strings.Join(r.loops, " ") + indent(expression) + strings.Repeat(")", len(r.loops))
+}
+
+func (r rule) excuse(exception Exception) string {
+	if !slices.Contains(r.checks, exception.Check) {
+		return ""
+	}
+	var names, conditions []string
+	for _, about := range exception.About {
+		if container, is := strings.CutPrefix(about, "container:"); !is {
+			names = append(names, about)
+		} else if slices.Contains(r.loops, containers) {
+			conditions = append(conditions, "c.name == "+quote(container))
+		}
+	}
+	thing := "true"
+	if r.excuses != nil && names == nil {
+		return ""
+	} else if r.excuses != nil {
+		thing = r.excuses(names)
+	}
+	switch {
+	case thing == "":
+		return ""
+	case thing != "true" || conditions == nil:
+		conditions = append(conditions, thing)
+	}
+	return strings.Join(conditions, " && ")
+}
+
+// is excuses the thing whose name the expression gives.
+func is(expression string) func([]string) string {
+	return func(names []string) string { return expression + " == " + quote(names[0]) }
+}
+
+// only is for a rule that shares its check with others.
+func only(name string) func([]string) string {
+	return func(names []string) string {
+		if names[0] == name {
+			return "true"
+		}
+		return ""
+	}
+}

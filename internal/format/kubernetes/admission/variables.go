@@ -1,0 +1,62 @@
+package admission
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/format/kubernetes"
+)
+
+// variables holds the class's own variables too, since the message for an error repeats the validation that had it.
+func (p Policy) variables() []named {
+	var env, sizes, filled []string
+	for _, name := range slices.Sorted(maps.Keys(p.Class.Env)) {
+		env = append(env, quote(name)+": "+quote(p.Class.Env[name]))
+	}
+	for _, place := range p.Class.Writable {
+		sizes = append(sizes, quote(place.Path)+": "+double(float64(place.Size)))
+	}
+	for _, key := range kubernetes.ClaimSources {
+		filled = append(filled, "has(s."+key+")")
+	}
+	return []named{
+		{"pod", "dyn(object.spec)"},
+		{"labels", "dyn(object.metadata).?labels.orValue({})"},
+		{"annotations", "dyn(object.metadata).?annotations.orValue({})"},
+		{"inits", "variables.pod.?initContainers.orValue([])"},
+		{"sidecars", "variables.inits.filter(c, c.?restartPolicy.orValue('') == 'Always')"},
+		{"containers", "variables.pod.containers + variables.inits + variables.pod.?ephemeralContainers.orValue([])"},
+		{"tokens", fmt.Sprintf(`variables.pod.?volumes.orValue([]).filter(v,
+  v.name.startsWith(%s) && has(v.projected) && v.projected.?sources.orValue([]).all(s,
+    has(s.serviceAccountToken) || has(s.configMap) || has(s.downwardAPI))).map(v, v.name)`,
+			quote(kubernetes.TokenVolumePrefix))},
+		{"volumes", "variables.pod.?volumes.orValue([]).filter(v, !(v.name in variables.tokens))"},
+		{"credentials", `variables.volumes.filter(v, has(v.secret) || v.?projected.?sources.orValue([]).exists(s,
+  has(s.secret) || has(s.serviceAccountToken) || has(s.podCertificate))).map(v, v.name)`},
+		{"scratch", `variables.volumes.filter(v, has(v.emptyDir) || has(v.ephemeral) &&
+  ![v.ephemeral.volumeClaimTemplate.spec].exists(s,
+    ` + strings.Join(filled, " || ") + "))"},
+		{"cpu", totals("cpu")},
+		{"memory", totals("memory")},
+		{"sizes", "dyn({" + strings.Join(sizes, ", ") + "})"},
+		{"env", "dyn({" + strings.Join(env, ", ") + "})"},
+	}
+}
+
+func limit(holder, resource string) string {
+	return amount(holder + ".?resources.?limits.?" + resource)
+}
+
+// totals lists the sandbox's limit at each stage: while its containers run, and while each init container does beside
+// the sidecars before it. The Pod's own limit overrides them all.
+func totals(resource string) string {
+	return fmt.Sprintf(`variables.pod.?resources.?limits.?%[1]s.hasValue() ?
+  [%[2]s] :
+  [(variables.pod.containers + variables.sidecars).map(c,
+    %[3]s).sum()] +
+  variables.inits.map(i, variables.inits.filter(c, c.name == i.name || c.?restartPolicy.orValue('') == 'Always' &&
+    variables.inits.map(n, n.name).indexOf(c.name) < variables.inits.map(n, n.name).indexOf(i.name)).map(c,
+    %[3]s).sum())`, resource, limit("variables.pod", resource), limit("c", resource))
+}

@@ -1,0 +1,108 @@
+package dryrun
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/check/podedit"
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format/kubernetes"
+	"github.com/sandvet/sandvet/internal/format/kubernetes/admission"
+	"github.com/sandvet/sandvet/internal/host/kubeapi"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// stored is what the cluster has under the name of the class's own policy.
+type stored struct {
+	name string
+	// doubt is empty only if that is the policy which we would print, and the server is seen to apply such policies.
+	doubt      string
+	neighbours []string
+}
+
+func (t *trial) readStored(ctx context.Context) (stored, error) {
+	if t.Placement.Class == nil {
+		return stored{doubt: "with no class there is no policy of sandvet's to compare"}, nil
+	}
+	candidates := []admission.Policy{t.Placement.Policy(t.Now, t.cluster)}
+	opens := func(policy kubernetes.NetworkPolicy) bool { return policy.Opens && !policy.Selects(t.source) }
+	if !slices.ContainsFunc(t.cluster.NetworkPolicies(t.Placement.Namespace), opens) {
+		candidates = append(candidates, t.Placement.Policy(t.Now))
+	}
+	found := stored{name: candidates[0].Name()}
+	var objects []*document.Node
+	for _, plural := range []string{"validatingadmissionpolicies", "validatingadmissionpolicybindings"} {
+		resource := kubeapi.Resource{Version: "admissionregistration.k8s.io/v1", Plural: plural}
+		object, err := t.Client.Get(ctx, resource, found.name, nil)
+		if isMissingRight(err, resource, "get") {
+			found.doubt = verdict.FindingOf(err).Message
+			return found, nil
+		} else if err != nil {
+			return found, err
+		}
+		objects = append(objects, object)
+	}
+	found.neighbours = admission.NeighboursIn(objects[0])
+	if !slices.ContainsFunc(candidates, func(p admission.Policy) bool { return p.IsStored(objects[0], objects[1]) }) {
+		found.doubt = "the cluster does not have the policy " + found.name + " as sandvet prints it"
+		return found, nil
+	}
+	// A server can store policies and have their plugin turned off.
+	edit, _ := podedit.Find("pod-no-runtime-class")
+	probe, err := t.try(ctx, edit)
+	if !strings.HasPrefix(probe.By, policyKind+" ") {
+		found.doubt = "the policy " + found.name + " is stored, but was not seen to refuse anything"
+	}
+	return found, err
+}
+
+// byReading answers for an edit that could not be sent. It holds only if the cluster has our own policy, to the letter:
+// our tests send each such edit to that policy on a real API server.
+func (t *trial) byReading(edit podedit.Edit, obstacle string) (verdict.Mutation, error) {
+	if t.stored.doubt != "" {
+		return inconclusive(edit, "it needs a Pod to change: "+obstacle+"; and "+t.stored.doubt,
+			"check again while a Pod of the class exists (one with `schedulingGates` never starts), "+
+				"or apply sandvet's own policy"), nil
+	}
+	base := *t.base
+	base.Pod = base.Returned
+	var results []verdict.Mutation
+	for _, pod := range edit.Pods(&base) {
+		result, err := t.acceptedAs(edit, pod.JSON())
+		if err != nil {
+			return verdict.Mutation{}, err
+		}
+		if result.Cluster == verdict.Accepted && !result.Waived {
+			result = resultFor(edit, verdict.Refused, "")
+			result.By = policyKind + " " + t.stored.name
+		}
+		if result.Denied {
+			result.Unsent, result.Message = true, "it was not sent, since "+obstacle
+		}
+		results = append(results, result)
+	}
+	if results == nil {
+		return inconclusive(edit, "the Pod that came back has nothing of the kind to change",
+			"look for a webhook that takes the Pod's labels away"), nil
+	}
+	return worst(results), nil
+}
+
+// notes say what the results rest on.
+func (t *trial) notes(results []verdict.Mutation) (notes []string) {
+	unsent := slices.DeleteFunc(slices.Clone(results), func(result verdict.Mutation) bool { return !result.Unsent })
+	if len(unsent) > 0 {
+		notes = append(notes, fmt.Sprintf("Of the edits that change a Pod which exists, %d are credited only since the "+
+			"policy %s is the one that sandvet prints, and is in force. The first is %s: %s.",
+			len(unsent), t.stored.name, unsent[0].ID, unsent[0].Message))
+	} else if t.existing.name != "" {
+		notes = append(notes, "Updates, resizes and ephemeral containers were tried on the Pod "+t.existing.name+".")
+	}
+	if others := t.Placement.Neighbours; len(others) > 0 {
+		notes = append(notes, fmt.Sprintf("Whoever may create Pods here can also label one as %s, and get that class.",
+			strings.Join(others, " or ")))
+	}
+	return notes
+}
