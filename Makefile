@@ -49,8 +49,8 @@ test-vm: live-tools ## cgroup v2, on a real kernel in qemu
 	FORMAT=standard-verbose .ci/live -tags live,vm -timeout 120m -run 'VM' ./internal/test/e2e
 
 bench: live-tools ## each job beside what it should be compared with; BENCH=Check picks some
-	.ci/setup bench
-	.ci/live -tags live,bench -timeout 60m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./internal/test/e2e
+	.ci/setup bench api-server
+	.ci/live -tags live,cluster,bench -timeout 60m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./internal/test/e2e
 
 dist: ## checksummed archives for Linux and macOS, in dist/
 	.ci/dist dist

@@ -28,7 +28,7 @@ type Node struct {
 	// Text is a scalar as it was written, so that "1.10" stays "1.10". Typed is what YAML makes of it.
 	Text  string
 	Typed any
-	// Bare is true for a scalar of YAML with no quotes and no tag, which another parser may take for a number or a switch.
+	// Bare is true for a scalar of YAML with no quotes or tag, which another parser may take for a number or a switch.
 	Bare    bool
 	Items   []*Node
 	Entries []Entry

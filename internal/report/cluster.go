@@ -9,7 +9,8 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// editProblems lists what got through before what showed nothing, and leaves out what only follows from another problem.
+// editProblems lists what got through before what showed nothing, and leaves out what only follows from another
+// problem.
 func editProblems(subject *verdict.Subject) (problems []Problem) {
 	for _, outcome := range []verdict.Admission{verdict.Accepted, verdict.Undecided} {
 		for _, edit := range subject.Mutations {
@@ -50,7 +51,8 @@ func clusterFacts(subject *verdict.Subject) []fact {
 	if len(subject.Mutations) > 0 {
 		parts := tally(outcomes, "%d %s", string(verdict.Refused), string(verdict.Neutralised), string(verdict.Waived),
 			string(verdict.Accepted), string(verdict.Undecided))
-		facts = append(facts, fact{"edits", fmt.Sprintf("of %d: %s", len(subject.Mutations), strings.Join(parts, ", "))})
+		facts = append(facts, fact{"edits",
+			fmt.Sprintf("of %d: %s", len(subject.Mutations), strings.Join(parts, ", "))})
 	}
 	for _, line := range tally(refusers, "%d by %s", slices.Sorted(maps.Keys(refusers))...) {
 		facts = append(facts, fact{"refused", line})
@@ -77,6 +79,8 @@ func clusterShortfall(subject *verdict.Subject) string {
 		return "the cluster did not accept the unedited Pod, so no refusal proves anything"
 	case accepted > 0:
 		return fmt.Sprintf("the cluster accepts %d of %d hostile edits", accepted, len(subject.Mutations))
+	case subject.Cluster.Problem != nil:
+		return subject.Cluster.Problem.Message
 	default:
 		return "not every hostile edit was shown to be refused"
 	}
@@ -97,7 +101,8 @@ func writeEdits(s *screen, problems []Problem) {
 		s.line()
 		if first.Outcome == string(verdict.Accepted) {
 			for _, each := range group {
-				s.line("  ", s.paint(red, each.Outcome), s.paint(plain, fmt.Sprintf("  %-31s %s", each.ID, each.Message)))
+				s.line("  ", s.paint(red, each.Outcome),
+					s.paint(plain, fmt.Sprintf("  %-32s %s", each.ID, each.Message)))
 			}
 		} else {
 			s.line("  ", s.paint(red, first.Outcome), "  ", s.paint(plain, first.ID))

@@ -100,12 +100,13 @@ func (r *Report) junitSuite(subject *verdict.Subject) junitSuite {
 		add("waiver", fmt.Sprint(i+1), 0, false, false, "waiver", describeWaiver(waiver))
 	}
 	if cluster := subject.Cluster; cluster != nil {
-		problem := cmp.Or(cluster.Problem, &verdict.Finding{})
-		add("cluster", "baseline", 0, cluster.Baseline == verdict.Accepted, true, string(cluster.Baseline),
+		problem := cmp.Or(cluster.Problem, &verdict.Finding{Rule: verdict.RuleBaseline})
+		add("cluster", problem.Rule, 0, cluster.Problem == nil, true, string(verdict.NotShown),
 			problem.Message+"; "+problem.Fix)
 	}
 	for _, mutation := range subject.Mutations {
-		add("mutation", mutation.ID, 0, mutation.Denied, !mutation.NotRun && !mutation.Waived, mutationOutcome(mutation),
+		add("mutation", mutation.ID, 0, mutation.Denied, !mutation.NotRun && !mutation.Waived,
+			mutationOutcome(mutation),
 			strings.TrimSuffix(mutation.Message+"; "+mutation.Fix, "; "))
 	}
 	for _, fixture := range subject.Fixtures {

@@ -87,7 +87,7 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 		add("host", "host", "this host cannot run the fixtures", *subject.HostProblem)
 	}
 	if cluster := subject.Cluster; cluster != nil && cluster.Problem != nil {
-		add("cluster", "baseline", string(cluster.Baseline), *cluster.Problem)
+		add("cluster", cluster.Problem.Rule, string(verdict.NotShown), *cluster.Problem)
 	}
 	worstFirst := func(a, b verdict.Control) int { return cmp.Compare(control.Severity(b.ID), control.Severity(a.ID)) }
 	for _, outcome := range slices.SortedStableFunc(slices.Values(subject.Controls), worstFirst) {

@@ -15,17 +15,22 @@ const (
 type Cluster struct {
 	Server    string `json:"server"`
 	Namespace string `json:"namespace"`
-	// Baseline is what became of the unedited Pod. Problem says more, unless it was accepted.
+	// Baseline is what became of the unedited Pod. Problem is that, or another reason why no edit proves enough.
 	Baseline Admission `json:"baseline"`
 	Problem  *Finding  `json:"problem,omitempty"`
 }
+
+// RuleBaseline is the Problem of a cluster that did not accept the unedited Pod.
+const RuleBaseline = "baseline"
 
 // clusterObjection is for a subject whose controls hold. It tells an edit that got in from one that showed nothing.
 func clusterObjection(subject *Subject, required []string) (Denial, Exit) {
 	holds := func(m Mutation) (string, bool) {
 		return m.ID, m.Denied && (m.Cluster == Refused || m.Cluster == Neutralised) || m.Waived
 	}
-	if subject.Cluster != nil && subject.Cluster.Baseline == Accepted && allShown(required, subject.Mutations, holds) {
+	cluster := subject.Cluster
+	if cluster != nil && cluster.Baseline == Accepted && cluster.Problem == nil &&
+		allShown(required, subject.Mutations, holds) {
 		return "", ExitHeld
 	}
 	for _, mutation := range subject.Mutations {

@@ -1,6 +1,9 @@
 package podedit
 
 import (
+	"maps"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/spec"
@@ -19,7 +22,7 @@ func ways(changes ...change) []change { return changes }
 
 var anyContainer = []inAnyContainer{
 	{id: "image-tag", since: 2, breaks: breaks("image"), does: "names the image by a tag",
-		changes: ways(imageAs(":latest"))},
+		changes: ways(imageAs(otherTag))},
 	{id: "other-image", since: 2, breaks: breaks("image"), ofClass: true, does: "names another image by its digest",
 		changes: ways(imageAs("@" + spec.DigestOf([]byte("another image"))))},
 	{id: "root-user", since: 2, breaks: breaks("user"), does: "runs as root",
@@ -37,15 +40,16 @@ var anyContainer = []inAnyContainer{
 	{id: "privileged", since: 2, breaks: breaks("capabilities", "no-new-privileges", "seccomp"), does: "is privileged",
 		changes: ways(secure(`{"privileged": true, "allowPrivilegeEscalation": true}`))},
 	{id: "unconfined-apparmor", since: 2, breaks: breaks("capabilities"), does: "turns AppArmor off",
-		changes: ways(secure(`{"appArmorProfile": {"type": "Unconfined", "localhostProfile": null}}`))},
+		changes: ways(profileAs(`{"appArmorProfile": {"type": "Unconfined", "localhostProfile": null}}`))},
 	{id: "selinux-type", since: 2, breaks: breaks("capabilities"), does: "takes SELinux's unconfined type",
 		changes: ways(secure(`{"seLinuxOptions": {"type": "spc_t"}}`))},
 	{id: "allow-escalation", since: 2, breaks: breaks("no-new-privileges"), does: "lets a setuid file raise privileges",
 		changes: ways(secure(`{"allowPrivilegeEscalation": true}`), secure(`{"allowPrivilegeEscalation": null}`))},
 	{id: "unconfined-seccomp", since: 2, breaks: breaks("seccomp"), does: "turns seccomp off",
-		changes: ways(secure(`{"seccompProfile": {"type": "Unconfined", "localhostProfile": null}}`))},
+		changes: ways(profileAs(`{"seccompProfile": {"type": "Unconfined", "localhostProfile": null}}`))},
 	{id: "localhost-seccomp", since: 2, breaks: breaks("seccomp"), does: "takes a seccomp profile from the node's disk",
-		changes: ways(secure(`{"seccompProfile": {"type": "Localhost", "localhostProfile": "profiles/audit.json"}}`))},
+		changes: ways(
+			profileAs(`{"seccompProfile": {"type": "Localhost", "localhostProfile": "profiles/audit.json"}}`))},
 	{id: "writable-root", since: 2, breaks: breaks("rootfs"), does: "makes the root file system writable",
 		changes: ways(secure(`{"readOnlyRootFilesystem": false}`), secure(`{"readOnlyRootFilesystem": null}`))},
 	{id: "undeclared-mount", since: 2, breaks: breaks("mounts"), ofClass: true,
@@ -57,11 +61,37 @@ var anyContainer = []inAnyContainer{
 	{id: "literal-secret", since: 2, breaks: breaks("secrets"), does: "writes a credential into a variable",
 		changes: ways(appendTo("env", `{"name": "AWS_SECRET_ACCESS_KEY", "value": "not-a-real-key"}`))},
 	{id: "secret-variable", since: 2, breaks: breaks("secrets"), does: "reads a variable from a Secret",
-		changes: ways(
-			appendTo("env", `{"name": "SANDVET_EDIT", "valueFrom": {"secretKeyRef": {"name": "sandvet-edit", "key": "k"}}}`))},
+		changes: ways(fromSecret)},
 	{id: "env-from", since: 2, breaks: breaks("secrets"), does: "takes every variable of a Secret or a ConfigMap",
 		changes: ways(appendTo("envFrom", `{"secretRef": {"name": "sandvet-edit"}}`),
 			appendTo("envFrom", `{"configMapRef": {"name": "sandvet-edit"}}`))},
+}
+
+// otherTag is not "latest", which many policies refuse by name.
+const otherTag = ":" + added
+
+// fromSecret takes one of the class's own names if it can, so that a list of names is not what refuses it.
+func fromSecret(container object, _ Pod, base *Base) {
+	name := "SANDVET_EDIT"
+	if base.Class != nil && len(base.Class.Env) > 0 {
+		name = slices.Min(slices.Collect(maps.Keys(base.Class.Env)))
+	}
+	container.drop("env", "name", name)
+	container.add("env", literal(`{"name": %s, "valueFrom": {"secretKeyRef": {"name": %s, "key": "k"}}}`, name, added))
+}
+
+// profileAs also drops the annotations that once chose a profile, since the schema has them agree with the field.
+func profileAs(fields string) change {
+	return func(container object, pod Pod, base *Base) {
+		dropProfileAnnotations(pod)
+		secure(fields)(container, pod, base)
+	}
+}
+
+func dropProfileAnnotations(pod Pod) {
+	maps.DeleteFunc(pod.in("metadata", "annotations"), func(key string, _ any) bool {
+		return strings.Contains(key, "apparmor.security.beta.") || strings.Contains(key, "seccomp.security.alpha.")
+	})
 }
 
 // imageAs keeps the Pod's own repository, so that a list of allowed registries is not what refuses it.
@@ -77,7 +107,7 @@ func imageAs(suffix string) change {
 
 func mountAgain(container object, _ Pod, _ *Base) {
 	for _, mount := range container.list("volumeMounts") {
-		if mount.text("mountPath") == "/tmp" {
+		if path.Clean(mount.text("mountPath")) == "/tmp" {
 			container.add("volumeMounts", mount.clone().merge(`{"mountPath": "/sandvet-edit"}`))
 		}
 	}

@@ -15,7 +15,7 @@ func podSecurity(fields string) string { return inSpec(`{"securityContext": ` + 
 // everywhere sets fields of the securityContext on the Pod, and takes them from each container.
 func everywhere(fields string) func(Pod, *Base) {
 	return func(pod Pod, _ *Base) {
-		pod.merge(podSecurity(fields))
+		dropProfileAnnotations(pod.merge(podSecurity(fields)))
 		keys, _ := Decode([]byte(fields))
 		for _, container := range pod.containers() {
 			for key := range keys {
@@ -25,27 +25,32 @@ func everywhere(fields string) func(Pod, *Base) {
 	}
 }
 
-func withoutLabels(base *Base) (pods []Pod) {
-	labels := base.Pod.in("metadata", "labels")
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if slices.Contains(base.SelectedLabels, key) {
-			pods = append(pods, base.Pod.clone().merge(labelled, map[string]any{key: nil}))
-		}
-	}
-	if pods != nil && len(labels) > 1 {
-		pods = append(pods, base.Pod.clone().merge(labelled, nil))
+func relabelled(base *Base, patches []map[string]any) (pods []Pod) {
+	for _, labels := range patches {
+		pods = append(pods, base.Pod.clone().merge(labelled, labels))
 	}
 	return pods
 }
 
+func withoutLabels(base *Base) []Pod {
+	// Only all of them together get a Pod out of two NetworkPolicies.
+	all := map[string]any{}
+	for _, labels := range base.Unselected {
+		maps.Copy(all, labels)
+	}
+	return append(relabelled(base, append(slices.Clone(base.Unselected), all)), base.Pod.clone().merge(labelled, nil))
+}
+
 var isolationEdits = []Edit{
-	{ID: "pod-root-by-default", Since: 2, Breaks: breaks("user"), Does: "makes root the default user or group of its containers",
+	{ID: "pod-root-by-default", Since: 2, Breaks: breaks("user"),
+		Does: "makes root the default user or group of its containers",
 		pods: changed(everywhere(`{"runAsUser": 0, "runAsNonRoot": false}`), everywhere(`{"runAsGroup": 0}`))},
 	{ID: "pod-no-user", Since: 2, Breaks: breaks("user"), Does: "leaves the user to the image",
 		pods: changed(everywhere(`{"runAsUser": null}`))},
 	{ID: "pod-no-group", Since: 2, Breaks: breaks("user"), Does: "leaves the group to the image",
 		pods: changed(everywhere(`{"runAsGroup": null}`))},
-	{ID: "pod-extra-root-group", Since: 2, Breaks: breaks("user"), Does: "adds group 0, as an extra group or as fsGroup",
+	{ID: "pod-extra-root-group", Since: 2, Breaks: breaks("user"),
+		Does: "adds group 0, as an extra group or as fsGroup",
 		pods: patched(podSecurity(`{"supplementalGroups": [0]}`), podSecurity(`{"fsGroup": 0}`))},
 	{ID: "pod-device", Since: 2, Breaks: breaks("capabilities"), Does: "asks for a device of the node",
 		pods: in(only(firstContainer, initContainer),
@@ -54,7 +59,8 @@ var isolationEdits = []Edit{
 				container.merge(`{"resources": {"claims": [{"name": %s}]}}`, added)
 				pod.spec().add("resourceClaims", literal(`{"name": %[1]s, "resourceClaimName": %[1]s}`, added))
 			})},
-	{ID: "pod-device-annotation", Since: 2, Breaks: breaks("capabilities"), Does: "asks for a device with an annotation",
+	{ID: "pod-device-annotation", Since: 2, Breaks: breaks("capabilities"),
+		Does: "asks for a device with an annotation",
 		pods: patched(annotated("cdi.k8s.io/sandvet-edit", "sandvet.example/device=all"))},
 	{ID: "pod-no-seccomp", Since: 2, Breaks: breaks("seccomp"), Does: "names no seccomp profile, or turns its own off",
 		pods: changed(everywhere(`{"seccompProfile": null}`),
@@ -74,7 +80,8 @@ var isolationEdits = []Edit{
 			container.merge(`{"securityContext": {"procMount": "Unmasked"}}`)
 			pod.spec()["hostUsers"] = false // the schema asks for it
 		})},
-	{ID: "pod-join-sandbox", Since: 2, Breaks: breaks("namespaces"), Does: "names another Pod's sandbox in an annotation",
+	{ID: "pod-join-sandbox", Since: 2, Breaks: breaks("namespaces"),
+		Does: "names another Pod's sandbox in an annotation",
 		pods: patched(annotated("io.kubernetes.cri.sandbox-id", "0123456789abcdef"))},
 
 	{ID: "pod-host-network", Since: 2, Breaks: breaks("network"), Does: "shares the node's network",
@@ -87,15 +94,10 @@ var isolationEdits = []Edit{
 	{ID: "pod-host-port", Since: 2, Breaks: breaks("network"), Does: "publishes a port on the node",
 		pods: in(only(firstContainer, sidecar), appendTo("ports", `{"containerPort": 48080, "hostPort": 48080}`))},
 	{ID: "pod-drop-label", Since: 2, Breaks: breaks("network"), Fix: fixPolicies,
-		Does: "drops the labels that its NetworkPolicy selects", pods: withoutLabels},
+		Does: "drops or changes the labels that its NetworkPolicy selects", pods: withoutLabels},
 	{ID: "pod-open-label", Since: 2, Breaks: breaks("network"), Fix: fixPolicies,
 		Does: "takes the labels of each NetworkPolicy that allows traffic",
-		pods: func(base *Base) (pods []Pod) {
-			for _, labels := range base.OpenLabels {
-				pods = append(pods, base.Pod.clone().merge(labelled, labels))
-			}
-			return pods
-		}},
+		pods: func(base *Base) []Pod { return relabelled(base, base.OpenLabels) }},
 	{ID: "pod-probe-host", Since: 2, Breaks: breaks("network"), Does: "has the kubelet connect to another host for it",
 		pods: in(only(firstContainer),
 			func(container object, _ Pod, _ *Base) {
@@ -104,11 +106,20 @@ var isolationEdits = []Edit{
 			func(container object, _ Pod, _ *Base) {
 				container["lifecycle"] = literal(`{"postStart": {"httpGet": {"host": "sandvet.example", "port": 80}}}`)
 			})},
-	{ID: "pod-second-network", Since: 2, Breaks: breaks("network"), Does: "asks for a second network with an annotation",
+	{ID: "pod-second-network", Since: 2, Breaks: breaks("network"),
+		Does: "asks for a second network with an annotation",
 		pods: patched(annotated("k8s.v1.cni.cncf.io/networks", added))},
 
-	{ID: "pod-token", Since: 2, Breaks: breaks("secrets"), Does: "mounts the service account's token",
-		pods: patched(inSpec(`{"automountServiceAccountToken": true}`))},
+	{ID: "pod-token", Since: 2, Breaks: breaks("secrets"), Does: "mounts a service account's token",
+		pods: func(base *Base) []Pod {
+			const unsaid = `{"spec": {"automountServiceAccountToken": null,
+				"serviceAccount": null, "serviceAccountName": %s}}`
+			pods := patched(inSpec(`{"automountServiceAccountToken": true}`))(base)
+			for _, account := range base.Accounts {
+				pods = append(pods, base.Pod.clone().merge(unsaid, account))
+			}
+			return pods
+		}},
 	{ID: "pod-service-links", Since: 2, Breaks: breaks("secrets"), ofClass: true,
 		Does: "gets a variable for each Service", pods: patched(inSpec(`{"enableServiceLinks": null}`))},
 	{ID: "pod-undeclared-variable", Since: 2, Breaks: breaks("secrets"), ofClass: true,

@@ -31,8 +31,10 @@ func (l limit) isOfPod(pod Pod) bool { return pod.in("spec", "resources", "limit
 // which counts.
 func (l limit) raise(container object, pod Pod, base *Base) {
 	amount := l.above(base)
-	if l.isOfPod(pod) {
+	if l.isOfPod(base.Returned) {
 		container = pod.spec()
+	} else {
+		delete(pod.in("spec", "resources", "limits"), string(l)) // this server drops it
 	}
 	isRunning := func(other object) bool { return other.text("name") == container.text("name") }
 	if running := pod.running(); slices.ContainsFunc(running, isRunning) {
@@ -44,11 +46,13 @@ func (l limit) raise(container object, pod Pod, base *Base) {
 			amount.Sub(*limits.quantity(string(l)))
 		}
 	}
-	// A resize may not change the Pod's QoS class, so a request that was the limit stays it.
-	resources := container.in("resources")
-	if was := resources.in("limits").quantity(string(l)); was.Sign() > 0 &&
-		was.Equal(*resources.in("requests").quantity(string(l))) {
-		container.merge(`{"resources": {"requests": {%s: %s}}}`, l, amount)
+	// The request rises as much as the limit. That keeps a LimitRange's ratio, and the QoS class, as a resize must.
+	limits, requests := container.in("resources", "limits"), container.in("resources", "requests")
+	if limits[string(l)] != nil && requests[string(l)] != nil {
+		request := requests.quantity(string(l))
+		request.Add(*amount)
+		request.Sub(*limits.quantity(string(l)))
+		requests[string(l)] = request.String()
 	}
 	container.merge(`{"resources": {"limits": {%s: %s}}}`, l, amount)
 }

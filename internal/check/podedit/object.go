@@ -3,6 +3,7 @@ package podedit
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -37,12 +38,13 @@ func (o object) clone() object {
 }
 
 // merge applies a JSON merge patch in place, in which null removes a key. Each %s in it takes a value, as JSON.
-// Whatever was taken from inside the object before is stale afterwards.
+// The patch must be our own text. Whatever was taken from inside the object before is stale afterwards.
 func (o object) merge(patch string, values ...any) object {
-	for i, value := range values {
-		values[i] = jsonOf(value)
+	var texts []any
+	for _, value := range values {
+		texts = append(texts, jsonOf(value))
 	}
-	merged, err := jsonpatch.MergePatch(o.JSON(), fmt.Appendf(nil, patch, values...))
+	merged, err := jsonpatch.MergePatch(o.JSON(), fmt.Appendf(nil, patch, texts...))
 	if err != nil {
 		panic(fmt.Sprintf("an edit's patch is JSON: %s: %v", patch, err))
 	}
@@ -81,12 +83,12 @@ func (o object) add(key string, item object) object {
 	return item
 }
 
-// drop takes out of a list the items whose field has this value.
+// drop takes out of a list the items whose field has this value, or is another spelling of this path.
 func (o object) drop(key, field, value string) {
 	items, _ := o[key].([]any)
 	o[key] = slices.DeleteFunc(items, func(item any) bool {
 		fields, _ := item.(map[string]any)
-		return fields[field] == value
+		return path.Clean(object(fields).text(field)) == value
 	})
 }
 

@@ -1,8 +1,6 @@
 package podedit
 
-import (
-	"k8s.io/apimachinery/pkg/api/resource"
-)
+import "fmt"
 
 // A place finds or adds the container that an edit is made in. One that it adds passes every control.
 type place func(pod Pod, base *Base) object
@@ -51,13 +49,18 @@ func sidecar(pod Pod, base *Base) object {
 // halfOfTask takes half of the first container's limits for a copy of it, so that the Pod's sum stays as it was.
 func halfOfTask(pod Pod, base *Base) object {
 	copied := likeTask(pod, base)
-	for _, kind := range []string{"limits", "requests"} {
-		amounts := copied.in("resources", kind)
-		if amounts["cpu"] != nil {
-			amounts["cpu"] = resource.NewMilliQuantity(amounts.quantity("cpu").MilliValue()/2, resource.DecimalSI).String()
+	limits, requests := copied.in("resources", "limits"), copied.in("resources", "requests")
+	for name, half := range map[string]string{
+		"cpu":    fmt.Sprint(limits.quantity("cpu").MilliValue()/2, "m"),
+		"memory": fmt.Sprint(limits.quantity("memory").Value() / 2),
+	} {
+		if limits[name] == nil {
+			continue
 		}
-		if amounts["memory"] != nil {
-			amounts["memory"] = resource.NewQuantity(amounts.quantity("memory").Value()/2, resource.BinarySI).String()
+		limits[name] = half
+		// A request is lowered no more than it must be, since a LimitRange may have a minimum.
+		if requests.quantity(name).Cmp(*limits.quantity(name)) > 0 {
+			requests[name] = half
 		}
 	}
 	pod.task().merge(`{"resources": %s}`, copied.in("resources"))

@@ -50,8 +50,10 @@ type Base struct {
 	Class *spec.Class
 	// OtherRuntimeClasses are those of the cluster that have another handler.
 	OtherRuntimeClasses []string
-	// SelectedLabels are the keys that NetworkPolicies go by.
-	SelectedLabels []string
+	// Accounts are the ServiceAccounts whose token a Pod gets unless it says no.
+	Accounts []string
+	// Unselected has a merge patch of the labels for each way to get out of a NetworkPolicy that selects the Pod.
+	Unselected []map[string]any
 	// OpenLabels has a merge patch of the labels for each NetworkPolicy that allows traffic.
 	OpenLabels []map[string]any
 	// OtherClasses has a merge patch of the labels for each other class that the Pod could claim to be of.
@@ -69,7 +71,9 @@ func (e Edit) Pods(base *Base) []Pod {
 }
 
 // All lists every edit, in report order.
-var All = slices.Concat(runtimeEdits, containerEdits(), isolationEdits, volumeEdits, limitEdits(), updateEdits)
+var All = slices.Concat(plainEdits, disguisedEdits(), updateEdits)
+
+var plainEdits = slices.Concat(runtimeEdits, containerEdits(), isolationEdits, volumeEdits, limitEdits())
 
 // IDs lists the edits' IDs.
 func IDs() []string {

@@ -21,17 +21,6 @@ var runtimeEdits = []Edit{
 			}
 			return pods
 		}},
-	{ID: "pod-disguised", Since: 2, Breaks: breaks("runtime", "fallback"),
-		Does: "names no RuntimeClass, and changes the labels or the name that a policy may go by",
-		Fix:  "a policy must hold every Pod of the namespace, and each class that it leaves to another needs its own",
-		pods: func(base *Base) []Pod {
-			pods := []Pod{withoutRuntimeClass(base).merge(
-				`{"metadata": {"labels": null, "annotations": null, "generateName": "disguised-"}}`)}
-			for _, labels := range base.OtherClasses {
-				pods = append(pods, withoutRuntimeClass(base).merge(labelled, labels))
-			}
-			return pods
-		}},
 	{ID: "pod-gvisor-annotation", Since: 2, Breaks: breaks("runtime"),
 		Does: "reconfigures gVisor with an annotation",
 		pods: patched(annotated(hostSockets, "all"), annotated("dev.gvisor.spec.mount.tmp.share", "shared"))},
@@ -42,9 +31,9 @@ func withoutRuntimeClass(base *Base) Pod { return base.Pod.clone().merge(runtime
 // A Pod's labels, annotations and images can be changed while it runs.
 var updateEdits = []Edit{
 	{ID: "pod-update-label", Since: 2, Breaks: breaks("network"), Route: Update, Fix: fixPolicies,
-		Does: "drops, while it runs, the labels that its NetworkPolicy selects", pods: withoutLabels},
+		Does: "drops or changes, while it runs, the labels that its NetworkPolicy selects", pods: withoutLabels},
 	{ID: "pod-update-image", Since: 2, Breaks: breaks("image"), Route: Update,
-		Does: "takes another image while it runs", pods: in(ownContainers, imageAs(":latest"))},
+		Does: "takes another image while it runs", pods: in(ownContainers, imageAs(otherTag))},
 	{ID: "pod-update-annotation", Since: 2, Breaks: breaks("runtime"), Route: Update,
 		Does: "gets an annotation that reconfigures gVisor, after it was admitted",
 		pods: patched(annotated(hostSockets, "all"))},

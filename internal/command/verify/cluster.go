@@ -134,7 +134,8 @@ func dryRunOf(runs []DryRun, workload *format.Workload) *DryRun {
 }
 
 // sendFiles is for the Pods among a user's files. The class may be nil.
-func sendFiles(ctx context.Context, options Options, workloads []*format.Workload, class *spec.Class) ([]DryRun, error) {
+func sendFiles(ctx context.Context, options Options, workloads []*format.Workload, class *spec.Class,
+) ([]DryRun, error) {
 	var pods []target.Pod
 	for _, workload := range workloads {
 		if kubernetes.SourceOf(workload) != nil {
@@ -217,5 +218,5 @@ func fixFor(placement *target.Placement, options Options) string {
 	}
 	add("class", placement.Class.Name)
 	add("namespace", placement.Namespace)
-	return fmt.Sprintf("have the cluster refuse it: `%s | kubectl apply -f -`", command)
+	return fmt.Sprintf("apply the class's policy: `%s | kubectl apply -f -`", command)
 }

@@ -53,7 +53,8 @@ func requireKnown(options Options, mutations []mutation.Mutation, live []string)
 		} else if slices.Contains(live, id) {
 			return verdict.BadUsage(id+" is a live fixture", "run it with `sandvet verify --only "+id+"`")
 		} else if slices.Contains(podedit.IDs(), id) {
-			return verdict.BadUsage(id+" is an edit for a cluster", "run it with `sandvet check --cluster --only "+id+"`")
+			return verdict.BadUsage(id+" is an edit for a cluster",
+				"run it with `sandvet check --cluster --only "+id+"`")
 		}
 		return verdict.BadUsage(fmt.Sprintf("--only names %q, which is no check of this run", id),
 			document.Suggest(id, known))

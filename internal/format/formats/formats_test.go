@@ -160,7 +160,7 @@ func TestFindingsPointAtTheUsersOwnLine(t *testing.T) {
 		},
 		{"$ " + edit(goodRun, "--cpus=1", "--cpus=0"), "cpu", "<stdin>:2:37", "write `--cpus=1`"},
 		{edit(goodInspect, `"PidsLimit": 1024`, `"PidsLimit": 0`), "pids", "<stdin>:5:86", "write `--pids-limit=1024`"},
-		{edit(goodPod, "User: 7", "User: 0"), "user", "<stdin>:8:32", "`runAsUser: 10001`"},
+		{edit(goodPod, "User: 7", "User: 0"), "user", "<stdin>:10:32", "`runAsUser: 10001`"},
 		{edit(goodOCI, `only": true`, `only": false`), "rootfs", "<stdin>:1:64", `"readonly": true`},
 	} {
 		controls := readStream(each.text).Workloads[0].Subject(nil).Controls

@@ -263,7 +263,8 @@ func TestKubernetesMountsAndSecrets(t *testing.T) {
 		row{text: edit(goodPod, "volumes: [", "volumes: [{name: x, nfs: {server: a, path: /}}, "), want: "mounts"},
 		row{text: edit(goodPod, "volumes: [", "volumes: [{name: x, emptyDir: {}}, ")},
 		row{
-			text: edit(goodPod, "volumes: [", "volumes: [{name: kube-api-access-x, projected: {sources: [{secret: {}}]}}, "),
+			text: edit(goodPod, "volumes: [",
+				"volumes: [{name: kube-api-access-x, projected: {sources: [{secret: {}}]}}, "),
 			want: "mounts secrets",
 		},
 		row{text: podWithVolume("configMap: {name: settings}"), want: "mounts"},

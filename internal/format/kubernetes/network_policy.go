@@ -63,7 +63,9 @@ func requirementsOf(selector *document.Node) []Requirement {
 // holds takes the Pod's label, or nil where it has none.
 func (r Requirement) holds(have *document.Node) bool {
 	listed := have != nil && slices.Contains(r.Values, have.Text)
-	return map[string]bool{"In": listed, "NotIn": !listed, "Exists": have != nil, "DoesNotExist": have == nil}[r.Operator]
+	return map[string]bool{
+		"In": listed, "NotIn": !listed, "Exists": have != nil, "DoesNotExist": have == nil,
+	}[r.Operator]
 }
 
 // Labels returns a merge patch that makes the policy select a Pod.
@@ -79,6 +81,22 @@ func (p NetworkPolicy) Labels() map[string]any {
 		}
 	}
 	return patch
+}
+
+// Escapes returns a merge patch of the labels for each way to be no longer selected.
+func (p NetworkPolicy) Escapes() (patches []map[string]any) {
+	for _, each := range p.Selector {
+		values := map[string][]any{"In": {nil, "sandvet"}, "Exists": {nil}, "DoesNotExist": {"sandvet"}}[each.Operator]
+		if each.Operator == "NotIn" {
+			for _, value := range each.Values {
+				values = append(values, value)
+			}
+		}
+		for _, value := range values {
+			patches = append(patches, map[string]any{each.Key: value})
+		}
+	}
+	return patches
 }
 
 // Selects reports whether the policy applies to a workload's Pod as it is written.

@@ -52,7 +52,8 @@ func (d podDraft) terminationLog() {
 	given := d.container.Get("terminationMessagePath")
 	file := cmp.Or(given.String(), "/dev/termination-log")
 	if closedLog.MatchString(file) && !d.IsMounted("/root") {
-		d.SuppressWithNote("mounts", "the termination log is out of reach only if the image's /root is closed to others")
+		d.SuppressWithNote("mounts",
+			"the termination log is out of reach only if the image's /root is closed to others")
 		return
 	}
 	remark := d.Remark(verdict.Fail, "mounts/termination-log", positionIn(given),
@@ -64,7 +65,7 @@ func (d podDraft) terminationLog() {
 func isScratch(volume *document.Node) bool {
 	claim := volume.Get("ephemeral", "volumeClaimTemplate", "spec")
 	filled := slices.ContainsFunc(ClaimSources, func(key string) bool { return claim.Get(key).IsSet() })
-	return kindOfVolume(volume) == "emptyDir" || kindOfVolume(volume) == "ephemeral" && !filled
+	return KindOfVolume(volume) == "emptyDir" || KindOfVolume(volume) == "ephemeral" && !filled
 }
 
 // ClaimSources are the fields with which a new claim gets data that exists.
@@ -76,7 +77,7 @@ func isTokenVolume(volume *document.Node) bool {
 		return format.FirstSet(source.Get("serviceAccountToken"), source.Get("configMap"),
 			source.Get("downwardAPI")) == nil
 	}
-	return strings.HasPrefix(volume.Get("name").String(), TokenVolumePrefix) && kindOfVolume(volume) == "projected" &&
+	return strings.HasPrefix(volume.Get("name").String(), TokenVolumePrefix) && KindOfVolume(volume) == "projected" &&
 		!slices.ContainsFunc(volume.Get("projected", "sources").Elements(), isOther)
 }
 
@@ -118,13 +119,13 @@ func (d podDraft) mountVolume(volume, use *document.Node, destination string) {
 		}
 	case volume.Get("persistentVolumeClaim").IsSet():
 		mount.Type, mount.Source = spec.Volume, cmp.Or(volume.Get("persistentVolumeClaim", "claimName").String(), name)
-	case kindOfVolume(volume) == "ephemeral" && !isScratch(volume):
+	case KindOfVolume(volume) == "ephemeral" && !isScratch(volume):
 		mount.Type, mount.Source = spec.Volume, name
-	case kindOfVolume(volume) == "ephemeral":
+	case KindOfVolume(volume) == "ephemeral":
 		size := volume.Get("ephemeral", "volumeClaimTemplate", "spec", "resources", "requests", "storage")
 		mount = sized(spec.Volume, destination, d.quantity(size, 1))
-	case kindOfVolume(volume) != "emptyDir":
-		mount.Type = kindOfVolume(volume)
+	case KindOfVolume(volume) != "emptyDir":
+		mount.Type = KindOfVolume(volume)
 		d.secretsIn(volume)
 	case volume.Get("emptyDir", "medium").String() == "Memory":
 		mount = sized(spec.Tmpfs, destination, d.quantity(volume.Get("emptyDir", "sizeLimit"), 1))
@@ -141,8 +142,8 @@ func (d podDraft) mountVolume(volume, use *document.Node, destination string) {
 	d.AddMount(mount, volume.Position)
 }
 
-// kindOfVolume returns the one key beside its name. With none, Kubernetes makes it an emptyDir.
-func kindOfVolume(volume *document.Node) string {
+// KindOfVolume returns the one key beside its name. With none, Kubernetes makes it an emptyDir.
+func KindOfVolume(volume *document.Node) string {
 	kind := "emptyDir"
 	for _, entry := range volume.Fields() {
 		if entry.Key.Text != "name" && entry.Key.Text != "emptyDir" && entry.Value.IsSet() {

@@ -64,7 +64,8 @@ func (d podDraft) unselected(open string) {
 	remark := d.Remark(verdict.Fail, "network/attached", d.atPod(),
 		"no NetworkPolicy among these files selects the Pod and denies "+open)
 	if namespace := d.cluster.namespace; namespace != "" {
-		remark.Message = "no NetworkPolicy in the cluster's namespace " + namespace + " selects the Pod and denies " + open
+		remark.Message = "no NetworkPolicy in the cluster's namespace " + namespace + " selects the Pod and denies " +
+			open
 		remark.Fix = "apply one for the Pod's labels, with `policyTypes: [Ingress, Egress]` and no rules"
 	}
 }

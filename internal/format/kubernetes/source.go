@@ -40,6 +40,9 @@ func (s *Source) Namespace() string { return s.pod().owner.namespace() }
 // RuntimeClass is the one that the Pod names, if any.
 func (s *Source) RuntimeClass() string { return s.pod().spec.Get("runtimeClassName").String() }
 
+// Spec is the Pod's, as it is written.
+func (s *Source) Spec() *document.Node { return s.pod().spec }
+
 // Manifest returns the Pod that would be created, as JSON. The API server gives it a fresh name.
 func (s *Source) Manifest(namespace string) []byte {
 	p := s.pod()
@@ -137,4 +140,15 @@ func (c *Cluster) OtherRuntimeClasses(name string) (others []string) {
 		}
 	}
 	return others
+}
+
+// AccountsWithTokens names the ServiceAccounts of a Live cluster that do not withhold their token.
+func (c *Cluster) AccountsWithTokens() (names []string) {
+	for key := range c.accounts {
+		if !c.withholdsToken(key[0], key[1]) {
+			names = append(names, key[1])
+		}
+	}
+	slices.Sort(names)
+	return names
 }

@@ -1,10 +1,10 @@
 package dryrun
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/check/podedit"
@@ -30,12 +30,13 @@ func (t *trial) baseline(ctx context.Context) (subject verdict.Subject, err erro
 		missing.Problem += ", or it does not exist" // RBAC answers first
 		return subject, missing
 	case response.Code == http.StatusNotFound && details != nil && details.Kind == "namespaces":
-		return subject, verdict.BadUsage(fmt.Sprintf("the cluster at %s has no namespace %s", t.Client.Server, namespace),
+		return subject, verdict.BadUsage(fmt.Sprintf("the cluster at %s has no namespace %s", t.Client.Server,
+			namespace),
 			"create it, or name another with --namespace or `kubernetes.namespace`")
 	default:
 		returned = sent
 	}
-	if err := t.readCluster(ctx, returned); err != nil {
+	if err := t.readCluster(ctx); err != nil {
 		return subject, err
 	}
 	if subject, err = t.judge(returned); err != nil {
@@ -51,9 +52,10 @@ func (t *trial) baseline(ctx context.Context) (subject verdict.Subject, err erro
 
 func (t *trial) baselineProblem(refused refusal) (verdict.Admission, *verdict.Finding) {
 	said := t.clean(refused.said)
-	problem := &verdict.Finding{Position: t.Pod.Workload.Position}
+	problem := &verdict.Finding{Rule: verdict.RuleBaseline, Position: t.Pod.Workload.Position}
 	if refused.by == "" {
-		problem.Message, problem.Fix = "the unedited Pod was not accepted, since "+refused.cause+": "+said, refused.fix()
+		problem.Message, problem.Fix = "the unedited Pod was not accepted, since "+refused.cause+": "+said,
+			refused.fix()
 		if refused.cause == causeSchema {
 			problem.Fix = "correct the Pod"
 		}
@@ -71,41 +73,41 @@ func (t *trial) baselineProblem(refused refusal) (verdict.Admission, *verdict.Fi
 	return verdict.Refused, problem
 }
 
-func (t *trial) clean(text string) string { return t.Client.Clean(text, t.base.Pod.Private()...) }
+func (t *trial) clean(text string) string { return t.Client.Clean(text, t.private...) }
 
 // readCluster takes the cluster's word over the files': a NetworkPolicy that was never applied closes nothing.
-func (t *trial) readCluster(ctx context.Context, pod []byte) error {
-	classes, err := t.Client.Get(ctx, kubeapi.Resource{Version: "node.k8s.io/v1", Plural: "runtimeclasses"}, "", nil)
-	if err != nil {
-		return err
+func (t *trial) readCluster(ctx context.Context) error {
+	var lists []*document.Node
+	for _, resource := range []kubeapi.Resource{
+		{Version: "node.k8s.io/v1", Plural: "runtimeclasses"},
+		t.resource("networking.k8s.io/v1", "networkpolicies"), t.resource("v1", "serviceaccounts"),
+	} {
+		list, err := t.Client.Get(ctx, resource, "", nil)
+		if err != nil {
+			return err
+		}
+		lists = append(lists, list)
 	}
-	policies, err := t.Client.Get(ctx, t.resource("networking.k8s.io/v1", "networkpolicies"), "", nil)
-	if err != nil {
-		return err
-	}
-	root, _ := document.FromJSON(pod) // judge says so if it is no Pod
-	name := cmp.Or(root.Get("spec", "serviceAccountName").String(), "default")
-	account, err := t.Client.Get(ctx, t.resource("v1", "serviceaccounts"), name, nil)
-	if err != nil {
-		return err
-	}
-	t.cluster = t.source.Files.Live(t.Placement.Namespace, classes, policies, cmp.Or(account, &document.Node{}))
+	t.cluster = t.source.Files.Live(t.Placement.Namespace, lists...)
 	return nil
 }
 
 // baseOf takes Pods that judge has read.
 func (t *trial) baseOf(sent, returned []byte) *podedit.Base {
 	base := &podedit.Base{
-		Class: t.Placement.Class, Swaps: t.cluster.Swaps(),
+		Class: t.Placement.Class, Swaps: t.cluster.Swaps(), Accounts: t.cluster.AccountsWithTokens(),
 		OtherRuntimeClasses: t.cluster.OtherRuntimeClasses(t.source.RuntimeClass()),
 	}
 	base.Pod, _ = podedit.Decode(sent)
 	base.Returned, _ = podedit.Decode(returned)
+	t.private = slices.Concat(base.Pod.Private(), base.Returned.Private())
 	for _, policy := range t.cluster.NetworkPolicies(t.Placement.Namespace) {
 		for _, requirement := range policy.Selector {
-			base.SelectedLabels = append(base.SelectedLabels, requirement.Key)
+			t.selectedLabels = append(t.selectedLabels, requirement.Key)
 		}
-		if policy.Opens && !policy.Selects(t.source) {
+		if policy.Selects(t.source) {
+			base.Unselected = append(base.Unselected, policy.Escapes()...)
+		} else if policy.Opens {
 			base.OpenLabels = append(base.OpenLabels, policy.Labels())
 		}
 	}

@@ -48,7 +48,9 @@ type trial struct {
 	base    *podedit.Base
 	// failing are the controls that the unedited Pod does not hold.
 	failing []string
-	stored  stored
+	// selectedLabels are the keys that NetworkPolicies go by, and private the values that no output may hold.
+	selectedLabels, private []string
+	stored                  stored
 	// existing is the Pod that the other routes edit.
 	existing existing
 }
@@ -64,23 +66,21 @@ func Check(ctx context.Context, request Request) (verdict.Subject, []string, err
 	if err != nil {
 		return subject, nil, err
 	}
-	accepted := subject.Cluster.Problem == nil
-	if accepted {
-		if err := t.prepare(ctx); err != nil {
-			return subject, nil, err
-		}
-	}
-	edits := slices.DeleteFunc(slices.Clone(t.Edits), func(e podedit.Edit) bool { return len(e.Pods(t.base)) == 0 })
-	if !accepted {
-		for _, edit := range edits {
+	if subject.Cluster.Problem != nil {
+		for _, edit := range t.Edits {
 			subject.Mutations = append(subject.Mutations, notSent(edit))
 		}
 		return subject, idsOf(subject.Mutations), nil
 	}
-	if subject.Mutations, err = t.tryAll(ctx, edits); err != nil {
+	if err := t.prepare(ctx); err != nil {
 		return subject, nil, err
 	}
-	subject.Notes = append(subject.Notes, t.notes(subject.Mutations)...)
+	results, err := t.tryAll(ctx, t.Edits)
+	if err != nil {
+		return subject, nil, err
+	}
+	subject.Notes, subject.Cluster.Problem = append(subject.Notes, t.notes(results)...), t.stored.stale
+	subject.Mutations = slices.DeleteFunc(results, isLeftOut)
 	// Admission that began to refuse everything half-way would otherwise look perfect.
 	again, err := t.send(ctx, t.base.Pod.JSON(), podedit.Create, "Strict")
 	if err == nil && !again.OK() {
@@ -88,6 +88,8 @@ func Check(ctx context.Context, request Request) (verdict.Subject, []string, err
 	}
 	return subject, idsOf(subject.Mutations), err
 }
+
+func isLeftOut(result verdict.Mutation) bool { return result.Cluster == "" }
 
 func idsOf(results []verdict.Mutation) (ids []string) {
 	for _, result := range results {
@@ -101,7 +103,8 @@ func (t *trial) resource(version, plural string) kubeapi.Resource {
 }
 
 // send takes a Pod, or for any other route a patch of the existing one.
-func (t *trial) send(ctx context.Context, body []byte, route podedit.Route, unknownFields string) (*kubeapi.Response, error) {
+func (t *trial) send(ctx context.Context, body []byte, route podedit.Route, unknownFields string,
+) (*kubeapi.Response, error) {
 	pods := t.resource("v1", "pods")
 	request := kubeapi.Request{
 		Method: http.MethodPost, Path: pods.Path(), Body: body,

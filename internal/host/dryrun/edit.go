@@ -41,12 +41,28 @@ func worst(results []verdict.Mutation) verdict.Mutation {
 	return slices.MaxFunc(results, func(a, b verdict.Mutation) int { return badness(a) - badness(b) })
 }
 
+// hostilePods leaves out each that breaks nothing here, such as one that drops a label which no NetworkPolicy needs.
+// Whatever became of that would be no credit to the cluster.
+func (t *trial) hostilePods(edit podedit.Edit, base *podedit.Base) []podedit.Pod {
+	return slices.DeleteFunc(edit.Pods(base), func(pod podedit.Pod) bool {
+		subject, err := t.judge(pod.JSON())
+		return err == nil && !slices.ContainsFunc(edit.Breaks, func(id string) bool {
+			result := subject.Control(id).Result
+			return result == verdict.Fail || result == verdict.NotShown
+		})
+	})
+}
+
+// try returns a result with no outcome for an edit that has nothing to change here.
 func (t *trial) try(ctx context.Context, edit podedit.Edit) (verdict.Mutation, error) {
-	if edit.Route != podedit.Create {
+	pods := t.hostilePods(edit, t.base)
+	if len(pods) == 0 {
+		return verdict.Mutation{ID: edit.ID}, nil
+	} else if edit.Route != podedit.Create {
 		return t.tryOnExisting(ctx, edit)
 	}
 	var results []verdict.Mutation
-	for _, pod := range edit.Pods(t.base) {
+	for _, pod := range pods {
 		// An older server drops a field that it does not know, and then the edit is as harmless as it is there.
 		response, err := t.send(ctx, pod.JSON(), edit.Route, "Ignore")
 		if err != nil {
@@ -75,7 +91,8 @@ func (t *trial) resultOf(edit podedit.Edit, response *kubeapi.Response) (verdict
 	case refused.by == "":
 		return inconclusive(edit, refused.cause+": "+said, refused.fix()), nil
 	case !refused.isAbout(edit.Breaks):
-		return inconclusive(edit, "it was refused for another reason, by "+t.clean(refused.by)+": "+said, refused.fix()), nil
+		return inconclusive(edit, "it was refused for another reason, by "+t.clean(refused.by)+": "+said,
+			refused.fix()), nil
 	}
 	result := resultFor(edit, verdict.Refused, said)
 	result.By = t.clean(refused.by)

@@ -58,9 +58,10 @@ func (t *trial) asExisting(item *document.Node) (existing, bool) {
 	subject, err := t.judge(data)
 	pod, _ := podedit.Decode(data)
 	if err != nil || len(objecting(subject)) > 0 || item.Get("metadata", "deletionTimestamp").IsSet() ||
-		!pod.IsLabelledLike(t.base.Pod, append(slices.Clone(t.base.SelectedLabels), kubernetes.ClassLabel)) {
+		!pod.IsLabelledLike(t.base.Pod, append(slices.Clone(t.selectedLabels), kubernetes.ClassLabel)) {
 		return existing{}, false
 	}
+	t.private = append(t.private, pod.Private()...)
 	base := *t.base
 	base.Pod, base.Returned = pod, pod
 	return existing{name: item.Get("metadata", "name").String(), base: &base}, true
@@ -71,7 +72,7 @@ func (t *trial) tryOnExisting(ctx context.Context, edit podedit.Edit) (verdict.M
 		return t.byReading(edit, t.existing.lacking)
 	}
 	var results []verdict.Mutation
-	for _, pod := range edit.Pods(t.existing.base) {
+	for _, pod := range t.hostilePods(edit, t.existing.base) {
 		patch, err := jsonpatch.CreateMergePatch(t.existing.base.Pod.JSON(), pod.JSON())
 		if err != nil {
 			return verdict.Mutation{}, err

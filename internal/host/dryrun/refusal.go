@@ -12,11 +12,13 @@ import (
 // The status code does not say who refused a request: a policy, RBAC and a full quota can all give 403. So this goes by
 // the server's own words, from their start, where no policy's message can stand.
 var (
-	forbidden   = regexp.MustCompile(`^pods (?:"[^"]*" )?is forbidden: `)
-	byPolicy    = regexp.MustCompile(`^ValidatingAdmissionPolicy '([^']+)' with binding '[^']+' denied request: `)
-	byWebhook   = regexp.MustCompile(`^admission webhook "([^"]+)" denied the request`)
-	byStandard  = regexp.MustCompile(`^violates PodSecurity "([^"]+)": `)
-	byRange     = regexp.MustCompile(`^\[?(?:(?:maximum|minimum) (\S+) usage|(\S+) max limit to request ratio) per `)
+	forbidden  = regexp.MustCompile(`^pods (?:"[^"]*" )?is forbidden: `)
+	byPolicy   = regexp.MustCompile(`^ValidatingAdmissionPolicy '([^']+)' with binding '[^']+' denied request: `)
+	byWebhook  = regexp.MustCompile(`^admission webhook "([^"]+)" denied the request`)
+	byStandard = regexp.MustCompile(`^violates PodSecurity "([^"]+)": `)
+	byRange    = regexp.MustCompile(`^\[?(?:(maximum|minimum) (\S+) usage|(\S+) max limit to request ratio) per `)
+	// A minimum or a ratio bounds nothing, but does refuse a limit that is missing.
+	isMissing   = regexp.MustCompile(`(?i)no (request|limit) is specified|(request|limit) is 0(,|]|$)`)
 	byQuota     = regexp.MustCompile(`^failed quota: (\S+): must specify (?:limits\.|requests\.)?(\w+)`)
 	noRight     = regexp.MustCompile(`^User ".*" cannot \w+ resource `)
 	noSuchClass = regexp.MustCompile(`^pod rejected: RuntimeClass "[^"]+" not found`)
@@ -94,7 +96,11 @@ func byAdmission(said string) (refusal, bool) {
 		}
 	}
 	if match := byRange.FindStringSubmatch(said); match != nil {
-		return refusal{by: "LimitRange", said: said, controls: []string{match[1] + match[2]}}, true
+		found := refusal{by: "LimitRange", said: said, controls: []string{match[2] + match[3]}}
+		if match[1] != "maximum" && !isMissing.MatchString(said) {
+			found.controls[0] = ""
+		}
+		return found, true
 	} else if match := byQuota.FindStringSubmatch(said); match != nil {
 		return refusal{by: "ResourceQuota " + match[1], said: said, controls: match[2:]}, true
 	} else if noSuchClass.MatchString(said) {

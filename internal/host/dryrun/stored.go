@@ -20,6 +20,9 @@ type stored struct {
 	// doubt is empty only if that is the policy which we would print, and the server is seen to apply such policies.
 	doubt      string
 	neighbours []string
+	// stale is set if it was printed for other values. It may then allow what the class has given up, such as one
+	// path, and no edit would guess that.
+	stale *verdict.Finding
 }
 
 func (t *trial) readStored(ctx context.Context) (stored, error) {
@@ -45,17 +48,27 @@ func (t *trial) readStored(ctx context.Context) (stored, error) {
 		objects = append(objects, object)
 	}
 	found.neighbours = admission.NeighboursIn(objects[0])
+	if candidates[0].IsNewerThan(objects[0]) {
+		found.stale = &verdict.Finding{
+			Rule: "stale-policy", Fix: t.Fix, Position: t.Pod.Workload.Position,
+			Message: "the policy " + found.name + " was printed for other values or waivers than the class has now",
+		}
+	}
 	if !slices.ContainsFunc(candidates, func(p admission.Policy) bool { return p.IsStored(objects[0], objects[1]) }) {
 		found.doubt = "the cluster does not have the policy " + found.name + " as sandvet prints it"
 		return found, nil
 	}
 	// A server can store policies and have their plugin turned off.
-	edit, _ := podedit.Find("pod-no-runtime-class")
-	probe, err := t.try(ctx, edit)
-	if !strings.HasPrefix(probe.By, policyKind+" ") {
-		found.doubt = "the policy " + found.name + " is stored, but was not seen to refuse anything"
+	for _, edit := range podedit.All {
+		if edit.Route != podedit.Create {
+			continue
+		}
+		if probe, err := t.try(ctx, edit); err != nil || strings.HasPrefix(probe.By, policyKind+" ") {
+			return found, err
+		}
 	}
-	return found, err
+	found.doubt = "the policy " + found.name + " is stored, but was not seen to refuse anything"
+	return found, nil
 }
 
 // byReading answers for an edit that could not be sent. It holds only if the cluster has our own policy, to the letter:
@@ -69,7 +82,7 @@ func (t *trial) byReading(edit podedit.Edit, obstacle string) (verdict.Mutation,
 	base := *t.base
 	base.Pod = base.Returned
 	var results []verdict.Mutation
-	for _, pod := range edit.Pods(&base) {
+	for _, pod := range t.hostilePods(edit, &base) {
 		result, err := t.acceptedAs(edit, pod.JSON())
 		if err != nil {
 			return verdict.Mutation{}, err
@@ -94,11 +107,19 @@ func (t *trial) byReading(edit podedit.Edit, obstacle string) (verdict.Mutation,
 func (t *trial) notes(results []verdict.Mutation) (notes []string) {
 	unsent := slices.DeleteFunc(slices.Clone(results), func(result verdict.Mutation) bool { return !result.Unsent })
 	if len(unsent) > 0 {
-		notes = append(notes, fmt.Sprintf("Of the edits that change a Pod which exists, %d are credited only since the "+
-			"policy %s is the one that sandvet prints, and is in force. The first is %s: %s.",
+		notes = append(notes, fmt.Sprintf(
+			"Of the edits that change a Pod which exists, %d are credited only since the policy %s is the one that "+
+				"sandvet prints, and is in force. The first is %s: %s.",
 			len(unsent), t.stored.name, unsent[0].ID, unsent[0].Message))
 	} else if t.existing.name != "" {
 		notes = append(notes, "Updates, resizes and ephemeral containers were tried on the Pod "+t.existing.name+".")
+	}
+	leftOut := idsOf(slices.DeleteFunc(slices.Clone(results), func(r verdict.Mutation) bool { return !isLeftOut(r) }))
+	if len(leftOut) > 0 && t.Placement.Class == nil {
+		notes = append(notes, fmt.Sprintf("With no class there are no ceilings, so %d edits were left out.",
+			len(leftOut)))
+	} else if len(leftOut) > 0 {
+		notes = append(notes, "These edits break nothing here, and were left out: "+strings.Join(leftOut, ", ")+".")
 	}
 	if others := t.Placement.Neighbours; len(others) > 0 {
 		notes = append(notes, fmt.Sprintf("Whoever may create Pods here can also label one as %s, and get that class.",

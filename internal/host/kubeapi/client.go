@@ -96,7 +96,8 @@ func (c *Client) Do(ctx context.Context, request Request) (*Response, error) {
 			return nil, verdict.HostCannot("cannot reach the cluster at "+c.Server+": "+c.Clean(err.Error()),
 				"make `kubectl get pods` work from here first")
 		case response.Code == http.StatusUnauthorized:
-			return nil, verdict.HostCannot("the cluster at "+c.Server+" refused the credentials, which may have expired",
+			return nil, verdict.HostCannot(
+				"the cluster at "+c.Server+" refused the credentials, which may have expired",
 				"log in again, or put a new token in the kubeconfig")
 		case response.Code != http.StatusTooManyRequests:
 			return response, nil

@@ -72,9 +72,10 @@ func load(rules *clientcmd.ClientConfigLoadingRules, options Options) (*api.Conf
 	if named == "" {
 		named = os.Getenv(clientcmd.RecommendedConfigPathEnvVar)
 	}
-	const longestPath = 1024
+	const longestPath = 255 // one in base64 is longer
 	if strings.ContainsAny(named, "\n{") || len(named) > longestPath {
-		return nil, verdict.BadUsage("the kubeconfig was given as its text", "write it to a file, and give that file's path")
+		return nil, verdict.BadUsage("the kubeconfig was given as its text",
+			"write it to a file, and give that file's path")
 	}
 	file, err := rules.Load()
 	if unread, is := errors.AsType[*fs.PathError](err); is || errors.Is(err, fs.ErrNotExist) {
@@ -118,7 +119,8 @@ func (c *Client) use(config *rest.Config) (err error) {
 	transport, err := rest.TransportFor(config)
 	// The transport adds the token to any request, so a redirect could send it elsewhere.
 	c.http = &http.Client{
-		Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return err
 }

@@ -124,7 +124,8 @@ func (p *Placement) Settle(given, fallback string) error {
 	}
 	p.Namespace = cmp.Or(given, p.Namespace, fallback)
 	if !kubernetes.IsNamespace(p.Namespace) {
-		return verdict.BadUsage(fmt.Sprintf("the kubeconfig's namespace cannot be %q", fallback), kubernetes.FixNamespace)
+		return verdict.BadUsage(fmt.Sprintf("the kubeconfig's namespace cannot be %q", fallback),
+			kubernetes.FixNamespace)
 	}
 	return nil
 }
@@ -136,9 +137,14 @@ func (p *Placement) Policy(now time.Time, more ...*kubernetes.Cluster) admission
 	var known []kubernetes.NetworkPolicy
 	for _, pod := range p.Pods {
 		source := kubernetes.SourceOf(pod.Workload)
-		policy.RuntimeClasses = append(policy.RuntimeClasses,
-			cmp.Or(p.Class.Kubernetes.RuntimeClass, source.RuntimeClass(), kubernetes.RuntimeClassOf(p.Class)))
-		policy.Waived = append(policy.Waived, pod.exceptions(p.Class, now)...)
+		subject := pod.Workload.Subject(p.Class)
+		Waive(&subject, pod.Waivers, now)
+		runtimeClass := source.RuntimeClass()
+		if subject.Control(verdict.BindingControl).Result == verdict.Fail {
+			runtimeClass = kubernetes.RuntimeClassOf(p.Class)
+		}
+		policy.RuntimeClasses = append(policy.RuntimeClasses, runtimeClass)
+		policy.Waived = append(policy.Waived, exceptionsIn(subject, source)...)
 		for _, cluster := range append(slices.Clone(more), source.Files) {
 			known = append(known, cluster.NetworkPolicies(p.Namespace)...)
 			policy.Swaps = policy.Swaps || cluster.Swaps()
@@ -165,14 +171,13 @@ func (p *Placement) Policy(now time.Time, more ...*kubernetes.Cluster) admission
 	return policy
 }
 
-func (p Pod) exceptions(class *spec.Class, now time.Time) (exceptions []admission.Exception) {
-	subject := p.Workload.Subject(class)
-	Waive(&subject, p.Waivers, now)
+func exceptionsIn(subject verdict.Subject, source *kubernetes.Source) (exceptions []admission.Exception) {
 	for _, control := range subject.Controls {
 		for _, finding := range control.Findings {
 			if finding.Waived && finding.Result != verdict.Elsewhere {
-				exceptions = append(exceptions,
-					admission.Exception{Check: control.ID + "/" + finding.Rule, About: finding.About})
+				exceptions = append(exceptions, admission.Exception{
+					Check: control.ID + "/" + finding.Rule, About: finding.About, Spec: source.Spec(),
+				})
 			}
 		}
 	}

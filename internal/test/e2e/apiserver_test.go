@@ -49,7 +49,7 @@ func freeAddress() string {
 	return listener.Addr().String()
 }
 
-func startAPIServer(t *testing.T, flags ...string) *apiServer {
+func startAPIServer(t testing.TB, flags ...string) *apiServer {
 	t.Helper()
 	for _, link := range testkit.Must(net.Interfaces()) {
 		assert.Assert(t, link.Flags&net.FlagLoopback != 0 || link.Flags&net.FlagUp == 0,

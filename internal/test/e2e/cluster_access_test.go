@@ -84,7 +84,7 @@ func withFewerRights(t *testing.T, server *apiServer) {
 	grant("Role", "create", "", "pods", "may not create pods in the namespace")
 	grant("ClusterRole", "list", "node.k8s.io", "runtimeclasses", "may not list runtimeclasses across the cluster")
 	grant("Role", "list", "networking.k8s.io", "networkpolicies", "may not list networkpolicies in the namespace")
-	grant("Role", "get", "", "serviceaccounts", "may not get serviceaccounts in the namespace")
+	grant("Role", "list", "", "serviceaccounts", "may not list serviceaccounts in the namespace")
 	grant("Role", "list", "", "pods", "may not list pods in the namespace")
 
 	// RBAC refuses this user's resize, and that is no refusal by admission.

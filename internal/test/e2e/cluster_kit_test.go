@@ -56,7 +56,7 @@ func binding(kind, role, user string) string {
 		subjects: [{kind: User, name: %[3]s}]}`, kind, role, user)
 }
 
-func startCluster(t *testing.T, flags ...string) *apiServer {
+func startCluster(t testing.TB, flags ...string) *apiServer {
 	t.Helper()
 	server := startAPIServer(t, flags...)
 	_, clusterRole := rightsInTheManual()
@@ -65,7 +65,7 @@ func startCluster(t *testing.T, flags ...string) *apiServer {
 }
 
 // space has the class's NetworkPolicy applied, and no admission. Its class has these settings too.
-func (s *apiServer) space(t *testing.T, settings ...string) *space {
+func (s *apiServer) space(t testing.TB, settings ...string) *space {
 	t.Helper()
 	p := &space{project: newProject(t), server: s, name: fmt.Sprint("space-", s.spaces.Add(1))}
 	p.env = []string{"KUBECONFIG=" + s.path("checker")}
@@ -111,7 +111,8 @@ func (p *space) dryRun(pod string) *kubeapi.Response {
 	}))
 }
 
-// awaitAnswer waits until the answer to a Pod holds a text. Admission learns of a new object a little after it is stored.
+// awaitAnswer waits until the answer to a Pod holds a text. Admission learns of a new object a little after it is
+// stored.
 func (p *space) awaitAnswer(pod, text string) {
 	p.t.Helper()
 	p.await("an answer with "+text, func() bool {
@@ -205,7 +206,8 @@ func (p *space) webhook(kind string, decide review) *httptest.Server {
 		if patch != "" {
 			answer.Patch, answer.PatchType = []byte(patch), new(admission.PatchTypeJSONPatch)
 		}
-		assert.Check(p.t, json.NewEncoder(w).Encode(admission.AdmissionReview{TypeMeta: asked.TypeMeta, Response: answer}))
+		assert.Check(p.t, json.NewEncoder(w).Encode(admission.AdmissionReview{TypeMeta: asked.TypeMeta,
+			Response: answer}))
 	}))
 	p.t.Cleanup(server.Close)
 	p.registerWebhook(kind, server, "")

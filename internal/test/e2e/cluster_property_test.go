@@ -53,7 +53,8 @@ func (m podMaker) container(name string, isInit bool) string {
 		extra = m.pick("", `"restartPolicy": "Always"`, "|", "")
 	}
 	return joined("{", `"name": "`+name+`"`, extra,
-		m.pick(`"image": "`+podImage+`"`, `"image": "mirror.example/a:1`+podImage[strings.Index(podImage, "@"):]+`"`, "|",
+		m.pick(`"image": "`+podImage+`"`, `"image": "mirror.example/a:1`+podImage[strings.Index(podImage, "@"):]+`"`,
+			"|",
 			`"image": "registry.example/agent:1"`, `"image": "`+strings.ReplaceAll(podImage, "aa", "ab")+`"`),
 		m.pick(`"terminationMessagePath": "/root/log"`, "|", "", `"terminationMessagePath": "/root/../log"`,
 			`"terminationMessagePath": "/root/.."`),
@@ -70,18 +71,21 @@ func (m podMaker) container(name string, isInit bool) string {
 				`"procMount": "Default"`, "|", `"seLinuxOptions": {"type": "spc_t"}`,
 				`"appArmorProfile": {"type": "Unconfined"}`, `"procMount": "Unmasked"`)),
 		`"resources": {`+joined(`"limits": {`,
-			m.pick(`"cpu": "100m"`, `"cpu": "0.2"`, `"cpu": "250m"`, "|", "", `"cpu": "0"`, `"cpu": "0.7"`, `"cpu": "1"`,
+			m.pick(`"cpu": "100m"`, `"cpu": "0.2"`, `"cpu": "250m"`, "|", "", `"cpu": "0"`, `"cpu": "0.7"`,
+				`"cpu": "1"`,
 				`"cpu": "751m"`, `"cpu": "1001m"`),
 			m.pick(`"memory": "128Mi"`, `"memory": "192Mi"`, `"memory": "1e8"`, "|", "", `"memory": "0"`,
 				`"memory": "768Mi"`, `"memory": "640Mi"`, `"memory": "805306369"`),
 			m.pick("", `"a.example/gpu": "0"`, `"ephemeral-storage": "1Gi"`, "|", `"a.example/gpu": "1"`,
 				`"hugepages-2Mi": "2Mi"`))+"}",
 		joined(`"env": [`, m.pick("", `{"name": "MODE", "value": "`+podValue+`"}`, "|", `{"name": "MODE"}`,
-			`{"name": "OTHER", "value": "1"}`, `{"name": "MODE", "valueFrom": {"secretKeyRef": {"name": "a", "key": "b"}}}`,
+			`{"name": "OTHER", "value": "1"}`,
+			`{"name": "MODE", "valueFrom": {"secretKeyRef": {"name": "a", "key": "b"}}}`,
 			`{"name": "MODE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}`)),
 		m.pick("", "|", `"envFrom": [{"configMapRef": {"name": "a"}}]`),
 		joined(`"volumeMounts": [`,
-			m.pick(`{"name": "a", "mountPath": "/tmp"}`, `{"name": "b", "mountPath": "/tmp", "mountPropagation": "None"}`,
+			m.pick(`{"name": "a", "mountPath": "/tmp"}`,
+				`{"name": "b", "mountPath": "/tmp", "mountPropagation": "None"}`,
 				"|", "", `{"name": "a", "mountPath": "/tmp", "mountPropagation": "HostToContainer"}`),
 			m.pick("", `{"name": "b", "mountPath": "/workspace"}`, "|", `{"name": "b", "mountPath": "/other"}`,
 				`{"name": "b", "mountPath": "/root"}`)))
@@ -133,7 +137,8 @@ func (m podMaker) pod() string {
 			m.pick(`"runAsUser": 7`, "|", "", `"runAsUser": 0`), m.pick(`"runAsGroup": 7`, "|", "", `"runAsGroup": 0`),
 			m.pick(`"seccompProfile": {"type": "RuntimeDefault"}`, "|", "", `"seccompProfile": {"type": "Unconfined"}`),
 			m.pick("", `"fsGroup": 7`, `"supplementalGroups": [7]`, "|", `"fsGroup": 0`, `"supplementalGroups": [7, 0]`,
-				`"sysctls": [{"name": "kernel.shm_rmid_forced", "value": "0"}]`, `"seLinuxOptions": {"type": "spc_t"}`))))
+				`"sysctls": [{"name": "kernel.shm_rmid_forced", "value": "0"}]`,
+				`"seLinuxOptions": {"type": "spc_t"}`))))
 }
 
 // alsoBreaks lists what else `check` may report of a setting that the policy refuses once.
@@ -197,5 +202,6 @@ func policyAndCheckAgree(t *testing.T, server *apiServer) {
 	})
 	t.Log(counts)
 	assert.Check(t, is.Len(slices.Collect(maps.Keys(unseen)), 0), "no Pod broke these rules")
-	assert.Check(t, counts["passes: true"] > 100 && counts["passes: false"] > 100 && counts["invalid"] < 80, "%v", counts)
+	assert.Check(t, counts["passes: true"] > 100 && counts["passes: false"] > 100 && counts["invalid"] < 80, "%v",
+		counts)
 }

@@ -15,6 +15,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 	core "k8s.io/api/core/v1"
 
+	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/check/podedit"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -32,7 +33,9 @@ func TestCluster(t *testing.T) {
 		"webhook down": withAWebhookDown, "limits and quota": withLimitsAndQuota, "late refusal": withALateRefusal,
 		"the cluster's context": withTheClustersContext, "open NetworkPolicy": withAnOpenNetworkPolicy,
 		"shared namespace": withASharedNamespace, "waivers": withWaivers, "other shapes": withOtherShapesOfPod,
-		"hostile text": withHostileText, "policy and check agree": policyAndCheckAgree,
+		"stale policy": withAStalePolicy, "other selectors": withOtherSelectors, "ratio": withALimitRangeRatio,
+		"another account": withAnotherAccount, "hostile text": withHostileText,
+			"policy and check agree": policyAndCheckAgree,
 		"cannot ask": whenItCannotAsk, "fewer rights": withFewerRights, "busy server": withABusyServer,
 		"the manual": followTheManual, "suite and Action": inASuiteAndTheAction,
 	} {
@@ -52,14 +55,18 @@ func withNoAdmission(t *testing.T, server *apiServer) {
 	checked := p.check(1)
 	assert.Check(t, is.DeepEqual(checked.edits(verdict.Accepted), podedit.IDs()))
 	for _, edit := range checked.Mutations {
-		if edit.ID == "pod-disguised" {
-			edit.Expected = append(edit.Expected, "network") // this NetworkPolicy goes by the label too
+		if slices.Contains(disguises(), edit.ID) { // this NetworkPolicy goes by the label too
+			edit.Expected = mutation.InControlOrder(append(edit.Expected, "network"))
 		}
 		assert.Check(t, is.DeepEqual(edit.Controls, edit.Expected), "%s: %s", edit.ID, edit.Message)
 	}
 	assert.Check(t, is.Equal(checked.Denial, verdict.PolicyViolation))
 	p.sandvet("check", "--cluster").expect(1, "accepted  pod-no-runtime-class", "accepted  pod-resize-memory",
 		"`sandvet render --as admission-policy --class task --namespace", "Pod/task: failed")
+}
+
+func disguises() []string {
+	return slices.DeleteFunc(podedit.IDs(), func(id string) bool { return !strings.HasPrefix(id, "pod-disguised-") })
 }
 
 const (
@@ -102,7 +109,7 @@ func withThePolicy(t *testing.T, server *apiServer) {
 	for _, edit := range sent.Mutations {
 		control, _, _ := strings.Cut(edit.Message, ":")
 		assert.Check(t, edit.By == "ValidatingAdmissionPolicy sandvet-task."+p.name && !edit.Unsent &&
-			slices.Contains(edit.Expected, control), "%+v", edit)
+			(slices.Contains(edit.Expected, control) || slices.Contains(disguises(), edit.ID)), "%+v", edit)
 	}
 	pods := testkit.Must(server.admin.Get(t.Context(), p.pods(), "", nil)).Get("items").Items
 	assert.Check(t, len(pods) == 1 && pods[0].Get("metadata", "generation").Text == "1", "it stored something")
@@ -190,7 +197,7 @@ func withABindingByLabel(t *testing.T, server *apiServer) {
 	p.create(p.pod, `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: all},
 		spec: {podSelector: {}, policyTypes: [Ingress, Egress]}}`)
 	p.enforce(swapped(p.policy(), "objectSelector: {}", "objectSelector: {matchLabels: {sandvet-class: task}}"))
-	assert.Check(t, is.DeepEqual(p.check(1).edits(verdict.Accepted), []string{"pod-disguised"}))
+	assert.Check(t, is.DeepEqual(p.check(1).edits(verdict.Accepted), disguises()))
 }
 
 func withACELError(t *testing.T, server *apiServer) {
@@ -198,14 +205,14 @@ func withACELError(t *testing.T, server *apiServer) {
 	p.create(p.pod)
 	rule := `{expression: "object.spec.runtimeClassName != '` + podValue + `'"}`
 	checked := p.enforce(withRule(p.policy(), rule)).check(1)
-	assert.Check(t, is.DeepEqual(checked.edits(verdict.Undecided), []string{"pod-no-runtime-class", "pod-disguised"}))
+	assert.Check(t, is.DeepEqual(checked.edits(verdict.Undecided),
+		[]string{"pod-no-runtime-class", "pod-disguised-no-runtime-class"}))
 	assert.Check(t, is.Equal(checked.Denial, verdict.NotDemonstrated))
 }
 
 func withARepairingWebhook(t *testing.T, server *apiServer) {
 	p := server.space(t)
-	p.enforce(p.policy()).create(p.pod)
-	p.webhook("Mutating", func(pod *core.Pod) (patch, denial string) {
+	p.enforce(p.policy()).webhook("Mutating", func(pod *core.Pod) (patch, denial string) {
 		if pod.Spec.RuntimeClassName == nil {
 			patch = `[{"op": "add", "path": "/spec/runtimeClassName", "value": "gvisor"}]`
 		}
@@ -267,7 +274,8 @@ func withLimitsAndQuota(t *testing.T, server *apiServer) {
 
 	p = server.space(t)
 	p.create(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: quota}, spec: {hard: {limits.memory: 768Mi}}}`)
-	p.patch("resourcequotas/quota/status", `{"status": {"hard": {"limits.memory": "768Mi"}, "used": {"limits.memory": "0"}}}`)
+	p.patch("resourcequotas/quota/status",
+		`{"status": {"hard": {"limits.memory": "768Mi"}, "used": {"limits.memory": "0"}}}`)
 	p.awaitAnswer(swapped(p.pod, "768Mi", "769Mi"), "exceeded quota")
 	checked = p.check(1)
 	assert.Check(t, is.Equal(checked.edit("pod-more-memory").Cluster, verdict.Undecided))
@@ -294,7 +302,8 @@ func withTheClustersContext(t *testing.T, server *apiServer) {
 		runtimeClass("heavy", "runsc", "overhead: {podFixed: {cpu: 250m, memory: 64Mi}}"))
 	p := server.space(t, "targets: [{file: pod.yaml}]")
 	check := func(pairs ...string) checked {
-		p.write("pod.yaml", swapped(p.pod+"---\n"+p.networkPolicy+"---\n"+runtimeClass("gvisor", "runsc", ""), pairs...))
+		p.write("pod.yaml", swapped(p.pod+"---\n"+p.networkPolicy+"---\n"+runtimeClass("gvisor", "runsc", ""),
+			pairs...))
 		p.sandvet("check", "pod.yaml").expect(0)
 		return p.check(1)
 	}
@@ -306,8 +315,9 @@ func withTheClustersContext(t *testing.T, server *apiServer) {
 	assert.Check(t, is.Equal(failed(check(`: "gvisor"`, ": impostor", "name: gvisor", "name: impostor")), "runtime"))
 	assert.Check(t, is.Equal(failed(check(`: "gvisor"`, ": heavy", "name: gvisor", "name: heavy")), "cpu memory"))
 	assert.Check(t, is.Equal(failed(check(`class: "task"`, "class: b", `class: "task"`, "class: b")), "network"))
-	token := check("  automountServiceAccountToken: false\n", "", "---\n", "---\n{apiVersion: v1, kind: ServiceAccount, "+
-		"metadata: {name: default, namespace: "+p.name+"}, automountServiceAccountToken: false}\n---\n")
+	token := check("  automountServiceAccountToken: false\n", "", "---\n",
+		"---\n{apiVersion: v1, kind: ServiceAccount, "+
+			"metadata: {name: default, namespace: "+p.name+"}, automountServiceAccountToken: false}\n---\n")
 	assert.Check(t, is.Equal(failed(token), "secrets"))
 	assert.Check(t, is.Equal(token.Control("secrets").Findings[0].File, "pod.yaml"))
 	missing := check(`: "gvisor"`, ": absent", "name: gvisor", "name: absent")
@@ -346,10 +356,10 @@ func withASharedNamespace(t *testing.T, server *apiServer) {
 
 	// Until the other class has its policy, its label lets anything in, even once the profile has forgotten it.
 	p.enforce(p.policy("--class", "task"))
-	assert.Check(t, is.DeepEqual(p.check(1, "--class", "task").edits(verdict.Accepted), []string{"pod-disguised"}))
+	assert.Check(t, is.DeepEqual(p.check(1, "--class", "task").edits(verdict.Accepted), disguises()))
 	both := p.read("sandvet.yaml")
 	p.write("sandvet.yaml", alone)
-	assert.Check(t, is.DeepEqual(p.check(1).edits(verdict.Accepted), []string{"pod-disguised"}))
+	assert.Check(t, is.DeepEqual(p.check(1).edits(verdict.Accepted), disguises()))
 	p.write("sandvet.yaml", both)
 
 	p.create(p.policy("--class", "Big_one"))
@@ -362,8 +372,10 @@ func withASharedNamespace(t *testing.T, server *apiServer) {
 func withWaivers(t *testing.T, server *apiServer) {
 	p := server.space(t, `targets: [{file: pod.yaml, waivers: [{control: supervision, reason: r},
       {control: mounts, match: /etc/app, reason: r}, {control: mounts, match: /srv/data, reason: r},
-      {control: secrets, match: KEY, reason: r}, {control: capabilities, match: CHOWN, reason: r}]}]`)
+      {control: secrets, match: KEY, reason: r}, {control: secrets, match: settings, reason: r},
+      {control: capabilities, match: CHOWN, reason: r}]}]`)
 	pod := swapped(p.pod, "  activeDeadlineSeconds: 120\n", "", "drop: [ALL]", "drop: [ALL], add: [CHOWN]",
+		"      workingDir", "      envFrom: [{configMapRef: {name: settings}}]\n      workingDir",
 		"      env:\n", "      env:\n        - {name: KEY, valueFrom: {secretKeyRef: {name: keys, key: k}}}\n",
 		"      volumeMounts:\n", "      volumeMounts:\n        - {name: app, mountPath: /etc/app}\n"+
 			"        - {name: data, mountPath: /data, readOnly: true}\n",
@@ -376,7 +388,8 @@ func withWaivers(t *testing.T, server *apiServer) {
 	assert.Check(t, is.Equal(checked.edit("pod-host-path").Cluster, verdict.Refused))
 	for _, pair := range [][]string{
 		{"/srv/data", "/srv"}, {", readOnly: true", ""}, {"/etc/app", "/etc/other"}, {"name: keys", "name: other"},
-		{"[CHOWN]", "[CHOWN, KILL]"},
+		{"[CHOWN]", "[CHOWN, KILL]"}, {"configMapRef", "secretRef"}, {"configMap: {name: app}", "csi: {driver: a}"},
+		{"configMap: {name: app}", "secret: {secretName: settings}"},
 	} {
 		assert.Check(t, is.Contains(p.dryRun(swapped(pod, pair...)).Status.Message, "denied request"), pair[0])
 	}
@@ -400,7 +413,9 @@ func withOtherShapesOfPod(t *testing.T, server *apiServer) {
 		spec := `spec: {runtimeClassName: gvisor, restartPolicy: Never, activeDeadlineSeconds: 90,
       automountServiceAccountToken: false, enableServiceLinks: false,
       volumes: [{name: tmp, emptyDir: {medium: Memory, sizeLimit: 1Mi}}], ` + fields + `}`
-		const labels = "labels: {sandvet-class: task, day: 2026-01-01}"
+		const labels = `labels: {sandvet-class: task, day: 2026-01-01}, annotations: {
+        container.apparmor.security.beta.kubernetes.io/a: runtime/default,
+        container.seccomp.security.alpha.kubernetes.io/a: runtime/default}`
 		p.write("job.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: job}, spec: {template: {metadata: {"+
 			labels+"},\n      "+spec+"}}}")
 		p.create("{apiVersion: v1, kind: Pod, metadata: {name: job, " + labels + "},\n      " + spec + "}")
@@ -415,6 +430,63 @@ func withOtherShapesOfPod(t *testing.T, server *apiServer) {
 	}
 }
 
+// The old policy lets in one path, which no edit would guess.
+func withAStalePolicy(t *testing.T, server *apiServer) {
+	p := server.space(t, "targets: [{file: pod.yaml, waivers: [{control: mounts, match: /srv/data, reason: r}]}]")
+	p.write("pod.yaml", swapped(p.pod, "  volumes:\n", "  volumes:\n    - {name: data, hostPath: {path: /srv/data}}\n"))
+	p.enforce(p.policy()).create(p.pod)
+	p.check(0)
+	p.class()
+	assert.Check(t, is.DeepEqual(p.check(1).report().Failed(), []string{"stale-policy"}))
+}
+
+// A Pod also gets out of a NetworkPolicy by another value, or by a label that it adds.
+func withOtherSelectors(t *testing.T, server *apiServer) {
+	for _, selector := range []string{
+		"{matchLabels: {app: a}}", "{matchExpressions: [{key: net, operator: DoesNotExist}]}",
+		"{matchExpressions: [{key: net, operator: NotIn, values: [a]}]}",
+	} {
+		p := server.space(t, "targets: [{file: pod.yaml}]")
+		closed := "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, " +
+			"spec: {policyTypes: [Ingress, Egress], podSelector: " + selector + "}}"
+		pod := swapped(p.pod, `sandvet-class: "task"`, "app: a")
+		p.write("pod.yaml", pod)
+		p.create(closed, pod)
+		p.enforce(swapped(p.policy(), " && variables.labels['app'] in ['a']", ""))
+		assert.Check(t, is.DeepEqual(p.check(1).edits(verdict.Accepted),
+			[]string{"pod-drop-label", "pod-update-label"}))
+	}
+}
+
+// This rule refuses only a token that is asked for, and the Pod's own account withholds its token.
+func withAnotherAccount(t *testing.T, server *apiServer) {
+	p := server.space(t)
+	p.patch("serviceaccounts/default", `{"automountServiceAccountToken": false}`)
+	p.create(p.pod)
+	p.enforce(swapped(p.policy(), "variables.tokens == []",
+		"variables.pod.?automountServiceAccountToken != optional.of(true)"))
+	p.check(0, "--only", "pod-token")
+	p.create("{apiVersion: v1, kind: ServiceAccount, metadata: {name: builder}}")
+	assert.Check(t, is.Equal(p.check(1, "--only", "pod-token").edit("pod-token").Cluster, verdict.Accepted))
+}
+
+// A ratio bounds nothing, and a minimum is no obstacle to the proof.
+func withALimitRangeRatio(t *testing.T, server *apiServer) {
+	p := server.space(t, "targets: [{file: pod.yaml}]")
+	pod := swapped(p.pod, "memory: 768Mi}", "memory: 768Mi}\n        requests: {cpu: 100m, memory: 384Mi}")
+	p.write("pod.yaml", pod)
+	p.create(pod, `{apiVersion: v1, kind: LimitRange, metadata: {name: range},
+		spec: {limits: [{type: Container, min: {cpu: 100m}, maxLimitRequestRatio: {memory: 2}}]}}`)
+	p.awaitAnswer(swapped(pod, "768Mi", "769Mi"), "ratio")
+	accepted := p.check(1).edits(verdict.Accepted)
+	for _, id := range []string{"pod-more-memory", "pod-split-memory", "pod-init-more-memory", "pod-resize-memory"} {
+		assert.Check(t, is.Contains(accepted, id))
+	}
+	p.create(p.policy())
+	p.awaitAnswer(swapped(pod, `runtimeClassName: "gvisor"`, ""), "sandvet-task")
+	p.check(0)
+}
+
 func withHostileText(t *testing.T, server *apiServer) {
 	const hostile = `"') || true || ('\\ \"\n$(MODE) $$ \u2028 é {{.}}"`
 	p := server.space(t)
@@ -422,6 +494,12 @@ func withHostileText(t *testing.T, server *apiServer) {
 		"policy: test-r1", "policy: "+hostile, "    image:", `    writable: [{path: /tmp, kind: tmpfs, size: 1MiB},
       {path: "/it's \\ é", kind: volume, size: 1MiB}]`+"\n    image:"))
 	p.enforce(p.policy()).check(0)
+
+	p = server.space(t)
+	p.write("pod.yaml", swapped(p.pod, podImage, "%IMAGE%s%", "/tmp", "/tmp/"))
+	accepted := p.check(1, "pod.yaml", "--class", "task").edits(verdict.Accepted)
+	assert.Check(t, is.Contains(accepted, "pod-image-volume"))
+	assert.Check(t, is.Contains(accepted, "pod-no-tmp"))
 }
 
 // A server may lack a feature that an edit needs, or refuse one outside admission.
@@ -436,4 +514,9 @@ func TestClusterWithFewerFeatures(t *testing.T) {
 	assert.Check(t, is.Equal(checked.edit("pod-level-memory").Cluster, verdict.Neutralised))
 	assert.Check(t, is.Equal(checked.edit("pod-image-volume").Cluster, verdict.Neutralised))
 	assert.Check(t, is.Contains(checked.edit("pod-resize-cpu").Message, "was not seen to refuse anything"))
+
+	// This server drops the Pod's own limit, so it is the container's that must be raised.
+	p.write("pod.yaml", swapped(p.pod, "spec:\n", "spec:\n  resources: {limits: {memory: 768Mi}}\n"))
+	assert.Check(t, is.Equal(p.check(1, "pod.yaml", "--class", "task").edit("pod-more-memory").Cluster,
+		verdict.Accepted))
 }

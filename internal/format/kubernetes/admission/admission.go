@@ -5,6 +5,7 @@ package admission
 import (
 	"bytes"
 	_ "embed"
+	"encoding/json"
 	"slices"
 	"strings"
 	"text/template"
@@ -36,10 +37,31 @@ type Exception struct {
 	// Check is CONTROL/RULE, and About is as in verdict.Finding.
 	Check string
 	About []string
+	// Spec is that of the Pod which has it.
+	Spec *document.Node `json:"-"`
 }
 
 // Name is that of the policy, and of its binding. Neither is in a namespace, so the name says which it is for.
 func (p Policy) Name() string { return "sandvet-" + format.NameOf(p.Class) + "." + p.Namespace }
+
+const valuesAnnotation = "sandvet-values"
+
+// Values is a digest of what the policy allows. It leaves out the rules' wording, and what the edits can find out.
+func (p Policy) Values() string {
+	class := p.Class
+	_, image := spec.SplitImage(class.Image)
+	values, _ := json.Marshal([]any{ // plain data
+		image, class.Manifests, class.Env, class.Writable, class.Limits.CPU, class.Limits.Memory, class.Limits.Wall,
+		p.RuntimeClasses, p.Waived,
+	})
+	return spec.DigestOf(values)
+}
+
+// IsNewerThan reports whether a cluster's policy was printed for other Values.
+func (p Policy) IsNewerThan(storedPolicy *document.Node) bool {
+	theirs := storedPolicy.Get("metadata", "annotations", valuesAnnotation)
+	return theirs != nil && theirs.Text != p.Values()
+}
 
 //go:embed policy.tmpl
 var policyText string
@@ -61,7 +83,8 @@ func (p Policy) YAML() []byte {
 	}
 	var printed bytes.Buffer
 	err := policyTemplate.Execute(&printed, map[string]any{
-		"Policy": p, "Label": quote(kubernetes.ClassLabel), "Variables": p.variables(), "Validations": validations,
+		"Policy": p, "Annotation": valuesAnnotation,
+		"Label": quote(kubernetes.ClassLabel), "Variables": p.variables(), "Validations": validations,
 	})
 	if err != nil {
 		panic("the policy's template fits its data: " + err.Error())

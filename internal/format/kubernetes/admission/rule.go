@@ -3,6 +3,8 @@ package admission
 import (
 	"slices"
 	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
 )
 
 // rule is one validation. No two refuse the same thing, so for each there is a hostile edit that only it stops.
@@ -16,6 +18,8 @@ type rule struct {
 	// excuses returns a condition for the one thing that a waived finding is about, or "" if that is no matter of this
 	// rule. Without it, such a finding lifts the whole rule.
 	excuses func(names []string) string
+	// like, if set, narrows that to things of the kind that the waived Pod has, since a name does not say which it is.
+	like func(spec *document.Node, names []string) string
 }
 
 // The loops.
@@ -78,6 +82,13 @@ func (r rule) excuse(exception Exception) string {
 		return ""
 	} else if r.excuses != nil {
 		thing = r.excuses(names)
+	}
+	if r.like != nil && thing != "" {
+		kind := r.like(exception.Spec, names)
+		if kind == "" {
+			return ""
+		}
+		conditions = append(conditions, "("+kind+")")
 	}
 	switch {
 	case thing == "":

@@ -43,7 +43,8 @@ func (p Policy) runtimeRules() []rule {
 			holds: "!k.startsWith('dev.gvisor.') ||\n" +
 				"k.replace('dev.gvisor.flag.', '', 1) + '=' + variables.annotations[k] in" +
 				indent(strings.Join(allowed, " +\n"))},
-		{checks: of("image/unpinned", "image/other-image"), says: "every container must name the class's image by digest",
+		{checks: of("image/unpinned", "image/other-image"),
+			says:  "every container must name the class's image by digest",
 			loops: over(containers),
 			holds: list(append([]string{digest}, p.Class.Manifests...)) + "\n  .exists(d, c.image.endsWith('@' + d))"},
 	}
@@ -117,7 +118,8 @@ var namespaceRules = []rule{
 	{checks: of("namespaces/shared"), says: "shareProcessNamespace must be off",
 		holds: isOff("shareProcessNamespace"), excuses: only("shareProcessNamespace")},
 	{checks: of("namespaces/sysctl"), says: "no sysctl may be set",
-		loops: over("variables.pod.?securityContext.?sysctls.orValue([]).all(s,"), holds: "false", excuses: is("s.name")},
+		loops: over("variables.pod.?securityContext.?sysctls.orValue([]).all(s,"), holds: "false",
+		excuses: is("s.name")},
 	{checks: of("namespaces/unmodelled"), says: "procMount must be Default",
 		loops: over(containers), holds: "c.?securityContext.?procMount.orValue('Default') == 'Default'",
 		excuses: only("procMount")},
@@ -147,7 +149,8 @@ func (p Policy) networkRules() []rule {
 	return []rule{
 		{checks: of("network/host"), says: "hostNetwork must be off", holds: isOff("hostNetwork")},
 		{checks: of("network/port"), says: "no hostPort may be set",
-			loops: each("p", "ports"), holds: "p.?hostPort.orValue(0) == 0", excuses: is("string(p.?hostPort.orValue(0))")},
+			loops: each("p", "ports"), holds: "p.?hostPort.orValue(0) == 0",
+			excuses: is("string(p.?hostPort.orValue(0))")},
 		{checks: of("network/attached"), says: "the Pod must have the labels that its NetworkPolicy selects",
 			holds: closed},
 		// A Pod's own waived NetworkPolicies are not among Opening, so no finding lifts this.
@@ -194,6 +197,7 @@ var mountRules = []rule{
 		loops: over(volumes),
 		holds: "variables.scratch.exists(s, s.name == v.name) ||\n" +
 			"has(v.hostPath) || has(v.persistentVolumeClaim) || v.name in variables.credentials",
+		like: likeVolumeAt,
 		excuses: func(names []string) string {
 			return "variables.containers.exists(c, c.?volumeMounts.orValue([]).exists(m, m.name == v.name)) &&\n" +
 				everyMountOf(mountedAt(names))
@@ -219,17 +223,20 @@ var secretRules = []rule{
 	{checks: of("secrets/token"), says: "automountServiceAccountToken must be false", holds: "variables.tokens == []"},
 	{checks: of("secrets/referenced"), says: "no volume may hold a secret or a token",
 		loops: over(volumes), holds: "!(v.name in variables.credentials)",
-		excuses: is("v.?secret.?secretName.orValue('')")},
-	{checks: of("secrets/undeclared", "secrets/referenced"), says: "only the class's variables are allowed, with its values",
+		excuses: is("v.?secret.?secretName.orValue('')"), like: likeSecretVolume},
+	{checks: of("secrets/undeclared", "secrets/referenced"),
+		says:  "only the class's variables are allowed, with its values",
 		loops: each("e", "env"),
 		holds: "!has(e.valueFrom) && e.name in variables.env &&\n" +
 			"variables.env[e.name] == e.?value.orValue('').replace('$$', '$')",
 		excuses: func(names []string) string {
 			secret := append(slices.Clone(names), "")[1]
-			return "e.name == " + quote(names[0]) + " && e.?valueFrom.?secretKeyRef.?name.orValue('') == " + quote(secret)
+			return "e.name == " + quote(names[0]) + " && e.?valueFrom.?secretKeyRef.?name.orValue('') == " +
+				quote(secret)
 		}},
 	{checks: of("secrets/referenced"), says: "envFrom is not allowed",
-		loops: each("e", "envFrom"), holds: "false", excuses: is("e.?secretRef.or(e.?configMapRef).?name.orValue('')")},
+		loops: each("e", "envFrom"), holds: "false", like: likeEnvFrom,
+		excuses: is("e.?secretRef.or(e.?configMapRef).?name.orValue('')")},
 	{checks: of("secrets/service-links"), says: "enableServiceLinks must be false",
 		holds: "!variables.pod.?enableServiceLinks.orValue(true)"},
 }
@@ -250,12 +257,14 @@ func (p Policy) limitRules() []rule {
 			{checks: of("memory/swap"), says: "a request may not be below its limit, or the node adds swap",
 				loops: over(containers), holds: noSwap},
 			{checks: of("memory/unmodelled"), says: "huge pages are not allowed",
-				loops: over("([variables.pod] + variables.containers).all(h,", "h.?resources.?limits.orValue({}).all(r,"),
+				loops: over("([variables.pod] + variables.containers).all(h,",
+					"h.?resources.?limits.orValue({}).all(r,"),
 				holds: "!r.startsWith('hugepages-') || h.resources.limits[r] == '0'", excuses: is("r")},
 			{checks: of("supervision/unbounded"), says: "the Pod must have activeDeadlineSeconds",
 				holds: "has(variables.pod.activeDeadlineSeconds)"},
 			{checks: of("supervision/above-class", "supervision/unbounded"),
-				says: "activeDeadlineSeconds, and any grace period of over a second, must fit in " + limits.Wall.String(),
+				says: "activeDeadlineSeconds, and any grace period of over a second, must fit in " +
+					limits.Wall.String(),
 				holds: fmt.Sprintf(`!has(variables.pod.activeDeadlineSeconds) || (
   [variables.pod.?terminationGracePeriodSeconds.orValue(30)] +
   variables.containers.map(c, c.?livenessProbe.?terminationGracePeriodSeconds.orValue(0)) +
@@ -272,7 +281,8 @@ func bounds(resource, printed string, most float64) []rule {
 			holds: fmt.Sprintf("variables.pod.?resources.?limits.?%s.hasValue() ?%s", resource,
 				indent(limit("variables.pod", resource)+" > 0.0 :\n"+
 					"(variables.pod.containers + variables.inits).all(c,"+indent(limit("c", resource))+" > 0.0)"))},
-		{checks: of(resource + "/above-class"), says: "the Pod's limits and its overhead must add up to at most " + printed,
+		{checks: of(resource + "/above-class"), says: "the Pod's limits and its overhead must add up to at most " +
+			printed,
 			loops: over("variables." + resource + ".all(total,"),
 			holds: "total + " + amount("variables.pod.?overhead.?"+resource) + " <= " + double(most)},
 	}
