@@ -1,6 +1,7 @@
 package suites
 
 import (
+	"github.com/sandvet/sandvet/internal/verdict"
 	"testing"
 
 	"github.com/sandvet/sandvet/internal/check/control"
@@ -14,6 +15,8 @@ import (
 type Class struct {
 	suite *Suite
 	class *verify.Class
+	// test is the one that is running.
+	test testing.TB
 	// A test that calls Fixture is run once for each launch. round is the one that it is at, of rounds.
 	round, rounds int
 }
@@ -25,13 +28,24 @@ func (c *Class) Control(t testing.TB, id string) Control {
 	if !ok {
 		t.Fatalf("there is no control %q; run `sandvet gen`", id)
 	}
+	if id == verdict.BindingControl {
+		c.skipIfLeftOut(t)
+	}
 	outcome := found.Check(c.class.Spec, c.class.Policy)
 	return Control{Result: string(outcome.Result), findings: outcome.Findings, values: found.Values(c.class.Spec)}
 }
 
 // Spec returns a fresh copy of the class's launch spec.
 func (c *Class) Spec() *Spec {
+	c.skipIfLeftOut(c.test)
 	return &Spec{base: c.class.Spec, edited: c.class.Spec, policy: c.class.Policy, revision: c.suite.revision()}
+}
+
+// skipIfLeftOut does what `sandvet check --cluster` does for a class whose lock has no build of gVisor.
+func (c *Class) skipIfLeftOut(t testing.TB) {
+	if c.class.IsLeftOut() {
+		t.Skip("not shown: no build of gVisor is pinned, and the cluster's check needs none")
+	}
 }
 
 // Spec is a launch spec to edit. Pointers are JSON pointers into what `sandvet render` prints.

@@ -84,8 +84,9 @@ func (c *Class) run(t *testing.T, test func(t *testing.T, class *Class)) {
 		}
 		// This is deferred so that a skip for one launch does not leave out the others.
 		for round := 1; round < c.rounds; round++ {
-			again := &Class{suite: c.suite, class: c.class, round: round}
-			t.Run(fmt.Sprint("launch-", round+1), func(t *testing.T) { test(t, again) })
+			t.Run(fmt.Sprint("launch-", round+1), func(t *testing.T) {
+				test(t, &Class{suite: c.suite, class: c.class, test: t, round: round})
+			})
 		}
 	}()
 	test(t, c)

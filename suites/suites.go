@@ -257,7 +257,7 @@ func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *
 		if index < 0 {
 			t.Fatalf("the profile has no class %q; run `sandvet gen`", name)
 		}
-		(&Class{suite: s, class: s.session.Classes[index]}).run(t, test)
+		(&Class{suite: s, class: s.session.Classes[index], test: t}).run(t, test)
 	})
 }
 

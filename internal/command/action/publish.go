@@ -148,8 +148,10 @@ func (s *step) lockOutput(result *report.Report) (string, error) {
 func imagesOutput(result *report.Report) string {
 	images := map[string]string{}
 	for _, subject := range result.Subjects {
-		// Under Docker a class is reported through its containers. One that passes the image control has the class's.
-		hasClassImage := subject.Engine != "" && slices.ContainsFunc(subject.Controls, func(c verdict.Control) bool {
+		// Under Docker or in a cluster, a class may be reported through its workloads. One that passes the image
+		// control has the class's.
+		standsIn := subject.Engine != "" || subject.Cluster != nil && images[subject.Class] == ""
+		hasClassImage := standsIn && slices.ContainsFunc(subject.Controls, func(c verdict.Control) bool {
 			return c.ID == "image" && c.Result == verdict.Pass
 		})
 		if subject.Image != "" && (subject.Format == "" || hasClassImage) {

@@ -138,7 +138,7 @@ func (c *Class) decide(ctx context.Context) decision {
 	subject, required := c.subject, c.required()
 	if !required.Live {
 		keepOnly(c.session.options.Only, &subject, &required)
-		if len(c.DryRuns) > 0 && (c.lacksOnlyPins() || len(required.Controls)+len(required.Mutations) == 0) {
+		if c.IsLeftOut() || len(c.DryRuns) > 0 && len(required.Controls)+len(required.Mutations) == 0 {
 			return decided
 		}
 	} else if reported || len(c.subject.FailedControls()) == 0 {

@@ -115,15 +115,15 @@ func (c *Class) takeDryRuns(sent []DryRun) {
 	}
 	if len(c.DryRuns) == 0 {
 		c.subject.Notes = append(c.subject.Notes, "Nothing was sent to the cluster for this class: it has no Pod.")
-	} else if c.lacksOnlyPins() {
+	} else if c.IsLeftOut() {
 		c.DryRuns[0].Notes = append(c.DryRuns[0].Notes, "The class itself was left out, since no build of gVisor is "+
 			"pinned. The API does not say what a node runs, so this check needs none.")
 	}
 }
 
-// lacksOnlyPins is true of a class that was locked on a laptop with no gVisor.
-func (c *Class) lacksOnlyPins() bool {
-	return verdict.OnlyBroken(&c.subject, verdict.RuleUnpinned)
+// IsLeftOut is true of a class that was locked on a laptop with no gVisor, and whose Pods stand for it in a cluster.
+func (c *Class) IsLeftOut() bool {
+	return len(c.DryRuns) > 0 && verdict.OnlyBroken(&c.subject, verdict.RuleUnpinned)
 }
 
 func dryRunOf(runs []DryRun, workload *format.Workload) *DryRun {

@@ -29,7 +29,8 @@ func goEnv(name string) string {
 func TestWorkflowsAreClean(t *testing.T) {
 	t.Parallel()
 	started := newProject(t)
-	started.sandvet("init").expect(0)
+	started.write("pod.yaml", "{apiVersion: v1, kind: Pod, spec: {containers: [{name: a, image: a}]}}")
+	started.sandvet("init", "--from", "pod.yaml").expect(0) // that adds the cluster's job
 	started.write(".github/actionlint.yaml", "self-hosted-runner: {labels: [gvisor]}\n")
 	for _, p := range []*project{{t: t, dir: module.Source()}, started} {
 		workflows := testkit.Must(filepath.Glob(p.path(".github", "workflows", "*.yml")))

@@ -228,8 +228,8 @@ func (p *space) registerWebhook(kind string, server *httptest.Server, more strin
 		kind, p.name, server.URL, base64.StdEncoding.EncodeToString(certificateOf(server)), more))
 }
 
-// swapped replaces each first text with the second, and panics on one that is not there.
-func swapped(text string, pairs ...string) string {
+// replaced puts each second text in place of the first, and panics on one that is not there.
+func replaced(text string, pairs ...string) string {
 	for pair := range slices.Chunk(pairs, 2) {
 		if !strings.Contains(text, pair[0]) {
 			panic("there is no " + pair[0] + " to replace")

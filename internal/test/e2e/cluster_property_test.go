@@ -159,11 +159,11 @@ func policyAndCheckAgree(t *testing.T, server *apiServer) {
 	warning, denying := server.space(t, class), server.space(t, class)
 	for p, action := range map[*space]string{warning: "[Warn]", denying: "[Deny]"} {
 		p.write("open.yaml", openPolicy)
-		p.enforce(swapped(p.policy("--context", "open.yaml"), "[Deny]", action))
+		p.enforce(replaced(p.policy("--context", "open.yaml"), "[Deny]", action))
 	}
 	policy, _, err := verify.Render(denying.path("sandvet.yaml"), "")
 	assert.NilError(t, err)
-	context = append(context, swapped(denying.networkPolicy, `  namespace: "`+denying.name+"\"\n", ""))
+	context = append(context, replaced(denying.networkPolicy, `  namespace: "`+denying.name+"\"\n", ""))
 
 	unseen, counts := map[string]bool{}, map[string]int{}
 	for _, rule := range rulesOf(objectsIn(denying.policy("--context", "open.yaml"))[0].Object) {

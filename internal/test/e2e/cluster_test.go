@@ -35,8 +35,8 @@ func TestCluster(t *testing.T) {
 		"shared namespace": withASharedNamespace, "waivers": withWaivers, "other shapes": withOtherShapesOfPod,
 		"stale policy": withAStalePolicy, "other selectors": withOtherSelectors, "ratio": withALimitRangeRatio,
 		"another account": withAnotherAccount, "hostile text": withHostileText,
-			"policy and check agree": policyAndCheckAgree,
-		"cannot ask": whenItCannotAsk, "fewer rights": withFewerRights, "busy server": withABusyServer,
+		"policy and check agree": policyAndCheckAgree,
+		"cannot ask":             whenItCannotAsk, "fewer rights": withFewerRights, "busy server": withABusyServer,
 		"the manual": followTheManual, "suite and Action": inASuiteAndTheAction,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -91,7 +91,7 @@ func withRestricted(t *testing.T, server *apiServer) {
 	t.Logf("restricted accepts %d of %d edits", len(checked.edits(verdict.Accepted)), len(checked.Mutations))
 
 	p.create(p.policy())
-	p.awaitAnswer(swapped(p.pod, `runtimeClassName: "gvisor"`, ""), "sandvet-task")
+	p.awaitAnswer(replaced(p.pod, `runtimeClassName: "gvisor"`, ""), "sandvet-task")
 	p.check(0)
 }
 
@@ -156,14 +156,14 @@ func withOneRuleLess(t *testing.T, server *apiServer) {
 
 func withWarn(t *testing.T, server *apiServer) {
 	p := server.space(t)
-	checked := p.enforce(swapped(p.policy(), "[Deny]", "[Warn]")).check(1)
+	checked := p.enforce(replaced(p.policy(), "[Deny]", "[Warn]")).check(1)
 	assert.Check(t, is.Len(checked.edits(verdict.Refused), 0))
 	assert.Check(t, is.Regexp("only warns: .* rootfs: ", checked.edit("pod-writable-root").Message))
 	assert.Check(t, is.Equal(checked.edit("pod-resize-cpu").Cluster, verdict.Undecided))
 }
 
 func withRule(policy, rule string) string {
-	return swapped(policy, "  validations:\n", "  validations:\n    - "+rule+"\n")
+	return replaced(policy, "  validations:\n", "  validations:\n    - "+rule+"\n")
 }
 
 func withEverythingRefused(t *testing.T, server *apiServer) {
@@ -178,8 +178,8 @@ func withEverythingRefused(t *testing.T, server *apiServer) {
 func withAPolicyOnPodsOnly(t *testing.T, server *apiServer) {
 	p := server.space(t)
 	// A Pod that does not meet the class could be refused for what it is, so it is not used.
-	p.create(swapped(p.pod, `name: "task"`, "name: older", "Filesystem: true", "Filesystem: false"))
-	p.enforce(swapped(p.policy(), ", pods/resize, pods/ephemeralcontainers", "", "CREATE, UPDATE", "CREATE"))
+	p.create(replaced(p.pod, `name: "task"`, "name: older", "Filesystem: true", "Filesystem: false"))
+	p.enforce(replaced(p.policy(), ", pods/resize, pods/ephemeralcontainers", "", "CREATE, UPDATE", "CREATE"))
 	var onExisting []string
 	for _, edit := range podedit.All {
 		if edit.Route != podedit.Create {
@@ -196,7 +196,7 @@ func withABindingByLabel(t *testing.T, server *apiServer) {
 	p := server.space(t)
 	p.create(p.pod, `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: all},
 		spec: {podSelector: {}, policyTypes: [Ingress, Egress]}}`)
-	p.enforce(swapped(p.policy(), "objectSelector: {}", "objectSelector: {matchLabels: {sandvet-class: task}}"))
+	p.enforce(replaced(p.policy(), "objectSelector: {}", "objectSelector: {matchLabels: {sandvet-class: task}}"))
 	assert.Check(t, is.DeepEqual(p.check(1).edits(verdict.Accepted), disguises()))
 }
 
@@ -252,14 +252,14 @@ func withAWebhookDown(t *testing.T, server *apiServer) {
 	closed := httptest.NewTLSServer(nil)
 	closed.Close()
 	p.registerWebhook("Validating", closed, `matchConditions: [{name: a, expression: "has(object.spec.hostPID)"}]`)
-	p.awaitAnswer(swapped(p.pod, "spec:\n", "spec:\n  hostPID: true\n"), "failed calling webhook")
+	p.awaitAnswer(replaced(p.pod, "spec:\n", "spec:\n  hostPID: true\n"), "failed calling webhook")
 	edit := p.check(1, "--only", "pod-host-pid").edit("pod-host-pid")
 	assert.Check(t, edit.Cluster == verdict.Undecided && strings.Contains(edit.Fix, "webhook"), "%+v", edit)
 }
 
 func withLimitsAndQuota(t *testing.T, server *apiServer) {
 	p := server.space(t, "targets: [{file: pod.yaml}]")
-	bare := swapped(p.pod, `limits: {cpu: "1", memory: 768Mi}`, "{}")
+	bare := replaced(p.pod, `limits: {cpu: "1", memory: 768Mi}`, "{}")
 	p.write("pod.yaml", bare)
 	p.create(`{apiVersion: v1, kind: LimitRange, metadata: {name: range}, spec: {limits: [{type: Container,
 		default: {cpu: 1, memory: 768Mi}, min: {cpu: 600m}, max: {cpu: 1, memory: 1Gi}}]}}`)
@@ -276,7 +276,7 @@ func withLimitsAndQuota(t *testing.T, server *apiServer) {
 	p.create(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: quota}, spec: {hard: {limits.memory: 768Mi}}}`)
 	p.patch("resourcequotas/quota/status",
 		`{"status": {"hard": {"limits.memory": "768Mi"}, "used": {"limits.memory": "0"}}}`)
-	p.awaitAnswer(swapped(p.pod, "768Mi", "769Mi"), "exceeded quota")
+	p.awaitAnswer(replaced(p.pod, "768Mi", "769Mi"), "exceeded quota")
 	checked = p.check(1)
 	assert.Check(t, is.Equal(checked.edit("pod-more-memory").Cluster, verdict.Undecided))
 	assert.Check(t, is.Equal(checked.edit("pod-init-no-memory-limit").By, "ResourceQuota quota"))
@@ -302,7 +302,7 @@ func withTheClustersContext(t *testing.T, server *apiServer) {
 		runtimeClass("heavy", "runsc", "overhead: {podFixed: {cpu: 250m, memory: 64Mi}}"))
 	p := server.space(t, "targets: [{file: pod.yaml}]")
 	check := func(pairs ...string) checked {
-		p.write("pod.yaml", swapped(p.pod+"---\n"+p.networkPolicy+"---\n"+runtimeClass("gvisor", "runsc", ""),
+		p.write("pod.yaml", replaced(p.pod+"---\n"+p.networkPolicy+"---\n"+runtimeClass("gvisor", "runsc", ""),
 			pairs...))
 		p.sandvet("check", "pod.yaml").expect(0)
 		return p.check(1)
@@ -366,7 +366,7 @@ func withASharedNamespace(t *testing.T, server *apiServer) {
 	p.awaitAnswer(barePod("big-one"), "sandvet-big-one")
 	assert.Check(t, is.Len(p.check(0).report().Subjects, 2))
 	p.check(0, "--class", "task")
-	assert.Check(t, is.Contains(p.dryRun(swapped(big, `class: "big-one"`, "class: task")).Status.Message, "memory: "))
+	assert.Check(t, is.Contains(p.dryRun(replaced(big, `class: "big-one"`, "class: task")).Status.Message, "memory: "))
 }
 
 func withWaivers(t *testing.T, server *apiServer) {
@@ -374,7 +374,7 @@ func withWaivers(t *testing.T, server *apiServer) {
       {control: mounts, match: /etc/app, reason: r}, {control: mounts, match: /srv/data, reason: r},
       {control: secrets, match: KEY, reason: r}, {control: secrets, match: settings, reason: r},
       {control: capabilities, match: CHOWN, reason: r}]}]`)
-	pod := swapped(p.pod, "  activeDeadlineSeconds: 120\n", "", "drop: [ALL]", "drop: [ALL], add: [CHOWN]",
+	pod := replaced(p.pod, "  activeDeadlineSeconds: 120\n", "", "drop: [ALL]", "drop: [ALL], add: [CHOWN]",
 		"      workingDir", "      envFrom: [{configMapRef: {name: settings}}]\n      workingDir",
 		"      env:\n", "      env:\n        - {name: KEY, valueFrom: {secretKeyRef: {name: keys, key: k}}}\n",
 		"      volumeMounts:\n", "      volumeMounts:\n        - {name: app, mountPath: /etc/app}\n"+
@@ -391,7 +391,7 @@ func withWaivers(t *testing.T, server *apiServer) {
 		{"[CHOWN]", "[CHOWN, KILL]"}, {"configMapRef", "secretRef"}, {"configMap: {name: app}", "csi: {driver: a}"},
 		{"configMap: {name: app}", "secret: {secretName: settings}"},
 	} {
-		assert.Check(t, is.Contains(p.dryRun(swapped(pod, pair...)).Status.Message, "denied request"), pair[0])
+		assert.Check(t, is.Contains(p.dryRun(replaced(pod, pair...)).Status.Message, "denied request"), pair[0])
 	}
 }
 
@@ -433,7 +433,8 @@ func withOtherShapesOfPod(t *testing.T, server *apiServer) {
 // The old policy lets in one path, which no edit would guess.
 func withAStalePolicy(t *testing.T, server *apiServer) {
 	p := server.space(t, "targets: [{file: pod.yaml, waivers: [{control: mounts, match: /srv/data, reason: r}]}]")
-	p.write("pod.yaml", swapped(p.pod, "  volumes:\n", "  volumes:\n    - {name: data, hostPath: {path: /srv/data}}\n"))
+	p.write("pod.yaml", replaced(p.pod, "  volumes:\n",
+		"  volumes:\n    - {name: data, hostPath: {path: /srv/data}}\n"))
 	p.enforce(p.policy()).create(p.pod)
 	p.check(0)
 	p.class()
@@ -449,10 +450,10 @@ func withOtherSelectors(t *testing.T, server *apiServer) {
 		p := server.space(t, "targets: [{file: pod.yaml}]")
 		closed := "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, " +
 			"spec: {policyTypes: [Ingress, Egress], podSelector: " + selector + "}}"
-		pod := swapped(p.pod, `sandvet-class: "task"`, "app: a")
+		pod := replaced(p.pod, `sandvet-class: "task"`, "app: a")
 		p.write("pod.yaml", pod)
 		p.create(closed, pod)
-		p.enforce(swapped(p.policy(), " && variables.labels['app'] in ['a']", ""))
+		p.enforce(replaced(p.policy(), " && variables.labels['app'] in ['a']", ""))
 		assert.Check(t, is.DeepEqual(p.check(1).edits(verdict.Accepted),
 			[]string{"pod-drop-label", "pod-update-label"}))
 	}
@@ -463,7 +464,7 @@ func withAnotherAccount(t *testing.T, server *apiServer) {
 	p := server.space(t)
 	p.patch("serviceaccounts/default", `{"automountServiceAccountToken": false}`)
 	p.create(p.pod)
-	p.enforce(swapped(p.policy(), "variables.tokens == []",
+	p.enforce(replaced(p.policy(), "variables.tokens == []",
 		"variables.pod.?automountServiceAccountToken != optional.of(true)"))
 	p.check(0, "--only", "pod-token")
 	p.create("{apiVersion: v1, kind: ServiceAccount, metadata: {name: builder}}")
@@ -473,30 +474,30 @@ func withAnotherAccount(t *testing.T, server *apiServer) {
 // A ratio bounds nothing, and a minimum is no obstacle to the proof.
 func withALimitRangeRatio(t *testing.T, server *apiServer) {
 	p := server.space(t, "targets: [{file: pod.yaml}]")
-	pod := swapped(p.pod, "memory: 768Mi}", "memory: 768Mi}\n        requests: {cpu: 100m, memory: 384Mi}")
+	pod := replaced(p.pod, "memory: 768Mi}", "memory: 768Mi}\n        requests: {cpu: 100m, memory: 384Mi}")
 	p.write("pod.yaml", pod)
 	p.create(pod, `{apiVersion: v1, kind: LimitRange, metadata: {name: range},
 		spec: {limits: [{type: Container, min: {cpu: 100m}, maxLimitRequestRatio: {memory: 2}}]}}`)
-	p.awaitAnswer(swapped(pod, "768Mi", "769Mi"), "ratio")
+	p.awaitAnswer(replaced(pod, "768Mi", "769Mi"), "ratio")
 	accepted := p.check(1).edits(verdict.Accepted)
 	for _, id := range []string{"pod-more-memory", "pod-split-memory", "pod-init-more-memory", "pod-resize-memory"} {
 		assert.Check(t, is.Contains(accepted, id))
 	}
 	p.create(p.policy())
-	p.awaitAnswer(swapped(pod, `runtimeClassName: "gvisor"`, ""), "sandvet-task")
+	p.awaitAnswer(replaced(pod, `runtimeClassName: "gvisor"`, ""), "sandvet-task")
 	p.check(0)
 }
 
 func withHostileText(t *testing.T, server *apiServer) {
 	const hostile = `"') || true || ('\\ \"\n$(MODE) $$ \u2028 é {{.}}"`
 	p := server.space(t)
-	p.write("sandvet.yaml", swapped(p.read("sandvet.yaml"), "env: {", "env: {A.b: "+hostile+", ",
+	p.write("sandvet.yaml", replaced(p.read("sandvet.yaml"), "env: {", "env: {A.b: "+hostile+", ",
 		"policy: test-r1", "policy: "+hostile, "    image:", `    writable: [{path: /tmp, kind: tmpfs, size: 1MiB},
       {path: "/it's \\ é", kind: volume, size: 1MiB}]`+"\n    image:"))
 	p.enforce(p.policy()).check(0)
 
 	p = server.space(t)
-	p.write("pod.yaml", swapped(p.pod, podImage, "%IMAGE%s%", "/tmp", "/tmp/"))
+	p.write("pod.yaml", replaced(p.pod, podImage, "%IMAGE%s%", "/tmp", "/tmp/"))
 	accepted := p.check(1, "pod.yaml", "--class", "task").edits(verdict.Accepted)
 	assert.Check(t, is.Contains(accepted, "pod-image-volume"))
 	assert.Check(t, is.Contains(accepted, "pod-no-tmp"))
@@ -516,7 +517,7 @@ func TestClusterWithFewerFeatures(t *testing.T) {
 	assert.Check(t, is.Contains(checked.edit("pod-resize-cpu").Message, "was not seen to refuse anything"))
 
 	// This server drops the Pod's own limit, so it is the container's that must be raised.
-	p.write("pod.yaml", swapped(p.pod, "spec:\n", "spec:\n  resources: {limits: {memory: 768Mi}}\n"))
+	p.write("pod.yaml", replaced(p.pod, "spec:\n", "spec:\n  resources: {limits: {memory: 768Mi}}\n"))
 	assert.Check(t, is.Equal(p.check(1, "pod.yaml", "--class", "task").edit("pod-more-memory").Cluster,
 		verdict.Accepted))
 }

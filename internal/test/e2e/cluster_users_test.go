@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 
@@ -64,7 +65,12 @@ func inASuiteAndTheAction(t *testing.T, server *apiServer) {
 	p.env = nil
 	suite("-test.v", "-sandvet.cluster", "-sandvet.kubeconfig=../kubeconfig").expect(0,
 		"--- PASS: TestClusterPodHostPid/task/Pod/task", "--- PASS: TestTargetPodYaml", "Pod/task: passed")
-	ran := p.action("MODE=check", "KUBECONFIG=kubeconfig").expect(0, "Pod/task: passed")
+
+	// Somebody with a managed cluster has no build of gVisor to pin.
+	must(os.Remove(p.path("sandvet.lock")))
+	ran := p.action("MODE=check", "KUBECONFIG=kubeconfig").expect(0, "Pod/task: passed",
+		"--- SKIP: TestControlRuntime/")
+	assert.Check(t, is.Contains(p.read("temp/output"), `{"task":"`+podImage+`"}`))
 	assert.Check(t, !strings.Contains(ran.String()+p.read("temp/summary")+p.read("temp/output"), "never-print"))
 	p.action("MODE=check", "CLUSTER=true").expect(3, "there is no kubeconfig")
 	p.action("KUBECONFIG=kubeconfig").expect(2, "mean nothing to mode: verify")
