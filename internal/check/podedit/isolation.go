@@ -58,6 +58,11 @@ var isolationEdits = []Edit{
 			func(container object, pod Pod, _ *Base) {
 				container.merge(`{"resources": {"claims": [{"name": %s}]}}`, added)
 				pod.spec().add("resourceClaims", literal(`{"name": %[1]s, "resourceClaimName": %[1]s}`, added))
+			},
+			func(container object, pod Pod, _ *Base) {
+				container.add("volumeDevices", literal(`{"name": %s, "devicePath": "/dev/sandvet-edit"}`, added))
+				addVolume(pod, literal(newClaim(1, `"volumeMode": "Block",`)))
+				delete(pod.spec(), "hostUsers") // the schema does not allow both
 			})},
 	{ID: "pod-device-annotation", Since: 2, Breaks: breaks("capabilities"),
 		Does: "asks for a device with an annotation",

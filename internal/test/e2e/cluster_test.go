@@ -35,6 +35,7 @@ func TestCluster(t *testing.T) {
 		"shared namespace": withASharedNamespace, "waivers": withWaivers, "other shapes": withOtherShapesOfPod,
 		"stale policy": withAStalePolicy, "other selectors": withOtherSelectors, "ratio": withALimitRangeRatio,
 		"another account": withAnotherAccount, "hostile text": withHostileText,
+		"older Pod":              withAnOlderPod,
 		"policy and check agree": policyAndCheckAgree,
 		"cannot ask":             whenItCannotAsk, "fewer rights": withFewerRights, "busy server": withABusyServer,
 		"the manual": followTheManual, "suite and Action": inASuiteAndTheAction,
@@ -152,6 +153,15 @@ func withOneRuleLess(t *testing.T, server *apiServer) {
 	for _, run := range runs {
 		run()
 	}
+}
+
+// Otherwise a Job's older Pod could never be deleted.
+func withAnOlderPod(t *testing.T, server *apiServer) {
+	p := server.space(t)
+	p.create(replaced(barePod("task"), "{labels", "{name: older, finalizers: [a.example/b], labels"))
+	p.enforce(p.policy()).patch("pods/older", `{"metadata": {"finalizers": null}}`)
+	older := testkit.Must(server.admin.Get(t.Context(), p.pods(), "older", nil))
+	assert.Check(t, is.Len(older.Get("metadata", "finalizers").Elements(), 0))
 }
 
 func withWarn(t *testing.T, server *apiServer) {

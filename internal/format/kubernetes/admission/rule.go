@@ -62,7 +62,8 @@ func (r rule) expression(waived []Exception) string {
 	if r.loops == nil {
 		return expression
 	}
-	return strings.Join(r.loops, " ") + indent(expression) + strings.Repeat(")", len(r.loops))
+	return strings.ReplaceAll(strings.Join(r.loops, " "), " \n", "\n") + indent(expression) +
+		strings.Repeat(")", len(r.loops))
 }
 
 func (r rule) excuse(exception Exception) string {
