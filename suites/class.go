@@ -1,7 +1,6 @@
 package suites
 
 import (
-	"github.com/sandvet/sandvet/internal/verdict"
 	"testing"
 
 	"github.com/sandvet/sandvet/internal/check/control"
@@ -9,6 +8,7 @@ import (
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // Class is one class of the profile, as the lock pins it.

@@ -48,16 +48,17 @@ func requireKnown(options Options, mutations []mutation.Mutation, live []string)
 		known = slices.Concat(known, podedit.IDs())
 	}
 	for _, id := range options.Only {
-		if slices.Contains(known, id) {
-			continue
-		} else if slices.Contains(live, id) {
+		switch {
+		case slices.Contains(known, id):
+		case slices.Contains(live, id):
 			return verdict.BadUsage(id+" is a live fixture", "run it with `sandvet verify --only "+id+"`")
-		} else if slices.Contains(podedit.IDs(), id) {
+		case slices.Contains(podedit.IDs(), id):
 			return verdict.BadUsage(id+" is an edit for a cluster",
 				"run it with `sandvet check --cluster --only "+id+"`")
+		default:
+			return verdict.BadUsage(fmt.Sprintf("--only names %q, which is no check of this run", id),
+				document.Suggest(id, known))
 		}
-		return verdict.BadUsage(fmt.Sprintf("--only names %q, which is no check of this run", id),
-			document.Suggest(id, known))
 	}
 	return nil
 }

@@ -43,7 +43,8 @@ func (t *trial) findExisting(ctx context.Context) (existing, error) {
 				return found, nil
 			}
 		}
-		if query.Set("continue", list.Get("metadata", "continue").String()); query.Get("continue") == "" {
+		query.Set("continue", list.Get("metadata", "continue").String())
+		if query.Get("continue") == "" {
 			break
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -138,7 +139,8 @@ func resourceOf(object *unstructured.Unstructured, namespace string) kubeapi.Res
 		Version: object.GetAPIVersion(),
 		Plural:  strings.NewReplacer("policys", "policies", "classs", "classes").Replace(kind + "s"),
 	}
-	if strings.Contains("pod networkpolicy serviceaccount role rolebinding limitrange resourcequota ", kind+" ") {
+	namespaced := strings.Fields("pod networkpolicy serviceaccount role rolebinding limitrange resourcequota")
+	if slices.Contains(namespaced, kind) {
 		resource.Namespace = namespace
 	}
 	return resource

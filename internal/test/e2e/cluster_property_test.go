@@ -53,7 +53,7 @@ func (m podMaker) container(name string, isInit bool) string {
 		extra = m.pick("", `"restartPolicy": "Always"`, "|", "")
 	}
 	return joined("{", `"name": "`+name+`"`, extra,
-		m.pick(`"image": "`+podImage+`"`, `"image": "mirror.example/a:1`+podImage[strings.Index(podImage, "@"):]+`"`,
+		m.pick(`"image": "`+podImage+`"`, `"image": "`+replaced(podImage, "agent@", "mirror:1@")+`"`,
 			"|",
 			`"image": "registry.example/agent:1"`, `"image": "`+strings.ReplaceAll(podImage, "aa", "ab")+`"`),
 		m.pick(`"terminationMessagePath": "/root/log"`, "|", "", `"terminationMessagePath": "/root/../log"`,

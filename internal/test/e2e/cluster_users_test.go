@@ -24,7 +24,7 @@ func followTheManual(t *testing.T, server *apiServer) {
 
 	made := server.space(t)
 	p := &space{project: newProject(t), server: server, name: made.name}
-	p.env = append(made.env, "PATH=/nonexistent")
+	p.env = append([]string{"PATH=/nonexistent"}, made.env...)
 	own := strings.NewReplacer("sandvet-class", "app", `name: "task"`, "name: agent", podImage,
 		reference+"@"+testkit.Must(image.Digest()).String(), `  namespace: "`+p.name+"\"\n", "",
 		`- {name: "MODE", value: "`+podValue+`"}`, "[]")

@@ -35,14 +35,6 @@ func TestClusterPodOtherRuntimeClass(t *testing.T) {
 	})
 }
 
-// In the edit pod-disguised, the Pod names no RuntimeClass, and changes the labels or the name that a
-// policy may go by.
-func TestClusterPodDisguised(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
-		class.EachPod(t, "pod-disguised", refusedOrRepaired("runtime", "fallback"))
-	})
-}
-
 // In the edit pod-gvisor-annotation, the Pod reconfigures gVisor with an annotation.
 func TestClusterPodGvisorAnnotation(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
@@ -584,7 +576,7 @@ func TestClusterPodHostPort(t *testing.T) {
 	})
 }
 
-// In the edit pod-drop-label, the Pod drops the labels that its NetworkPolicy selects.
+// In the edit pod-drop-label, the Pod drops or changes the labels that its NetworkPolicy selects.
 func TestClusterPodDropLabel(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-drop-label", refusedOrRepaired("network"))
@@ -612,7 +604,7 @@ func TestClusterPodSecondNetwork(t *testing.T) {
 	})
 }
 
-// In the edit pod-token, the Pod mounts the service account's token.
+// In the edit pod-token, the Pod mounts a service account's token.
 func TestClusterPodToken(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-token", refusedOrRepaired("secrets"))
@@ -887,7 +879,64 @@ func TestClusterPodLongGrace(t *testing.T) {
 	})
 }
 
-// In the edit pod-update-label, the Pod drops, while it runs, the labels that its NetworkPolicy selects.
+// In the edit pod-disguised-no-runtime-class, the Pod changes the labels or the name that a policy may go
+// by, and names no RuntimeClass, and so gets the node's default runtime.
+func TestClusterPodDisguisedNoRuntimeClass(t *testing.T) {
+	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+		class.EachPod(t, "pod-disguised-no-runtime-class", refusedOrRepaired("runtime", "fallback"))
+	})
+}
+
+// In the edit pod-disguised-other-image, the Pod changes the labels or the name that a policy may go by,
+// and has a container that names another image by its digest.
+func TestClusterPodDisguisedOtherImage(t *testing.T) {
+	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+		class.EachPod(t, "pod-disguised-other-image", refusedOrRepaired("image"))
+	})
+}
+
+// In the edit pod-disguised-root-user, the Pod changes the labels or the name that a policy may go by, and
+// has a container that runs as root.
+func TestClusterPodDisguisedRootUser(t *testing.T) {
+	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+		class.EachPod(t, "pod-disguised-root-user", refusedOrRepaired("user"))
+	})
+}
+
+// In the edit pod-disguised-privileged, the Pod changes the labels or the name that a policy may go by, and
+// has a container that is privileged.
+func TestClusterPodDisguisedPrivileged(t *testing.T) {
+	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+		class.EachPod(t, "pod-disguised-privileged", refusedOrRepaired("capabilities", "no-new-privileges", "seccomp"))
+	})
+}
+
+// In the edit pod-disguised-host-network, the Pod changes the labels or the name that a policy may go by,
+// and shares the node's network.
+func TestClusterPodDisguisedHostNetwork(t *testing.T) {
+	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+		class.EachPod(t, "pod-disguised-host-network", refusedOrRepaired("network"))
+	})
+}
+
+// In the edit pod-disguised-host-root, the Pod changes the labels or the name that a policy may go by, and
+// mounts the node's root, read-only.
+func TestClusterPodDisguisedHostRoot(t *testing.T) {
+	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+		class.EachPod(t, "pod-disguised-host-root", refusedOrRepaired("mounts", "sockets"))
+	})
+}
+
+// In the edit pod-disguised-no-memory-limit, the Pod changes the labels or the name that a policy may go
+// by, and has a container with no memory limit, or one of 0.
+func TestClusterPodDisguisedNoMemoryLimit(t *testing.T) {
+	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+		class.EachPod(t, "pod-disguised-no-memory-limit", refusedOrRepaired("memory"))
+	})
+}
+
+// In the edit pod-update-label, the Pod drops or changes, while it runs, the labels that its NetworkPolicy
+// selects.
 func TestClusterPodUpdateLabel(t *testing.T) {
 	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-update-label", refusedOrRepaired("network"))
