@@ -52,8 +52,8 @@ func TestOutputDependsOnNoDigestAndHoldsNoValue(t *testing.T) {
 				"', env: {A: never-print-me, B: x}, smoke: [[echo, never-print-me]]}, b: {image: 'oci:y'}}")
 		write(t, "sandvet.lock", `{"schema": "sandvet.lock/v1", "runtimes": {"runsc": [{"runsc": "`+digest+`"}]}}`)
 		changes := testkit.Must(gen.Write(gen.Options{}))
-		// Less egress, and with the suite's own file.
-		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All))
+		// Less egress, and with the suite's own file and the cluster's.
+		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All)+1)
 		suites = append(suites, suite(t))
 	}
 	assert.DeepEqual(t, suites[0], suites[1])

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -210,13 +211,18 @@ func fixFor(placement *target.Placement, options Options) string {
 		quoted, _ := syntax.Quote(value, syntax.LangBash) // only a NUL cannot be, and no path has one
 		command += " --" + flag + " " + quoted
 	}
-	if path := cmp.Or(options.Profile, profile.DefaultPath); path != profile.DefaultPath {
-		add("profile", path)
+	profilePath, where := cmp.Or(options.Profile, profile.DefaultPath), ""
+	// A suite has the path from its own folder, which may be a temporary one.
+	if !filepath.IsLocal(profilePath) && options.Context == nil {
+		profilePath, where = filepath.Base(profilePath), ", in the profile's folder"
+	}
+	if profilePath != profile.DefaultPath {
+		add("profile", profilePath)
 	}
 	for _, path := range options.Context {
 		add("context", path)
 	}
 	add("class", placement.Class.Name)
 	add("namespace", placement.Namespace)
-	return fmt.Sprintf("apply the class's policy: `%s | kubectl apply -f -`", command)
+	return fmt.Sprintf("apply the class's policy%s: `%s | kubectl apply -f -`", where, command)
 }

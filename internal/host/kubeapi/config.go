@@ -1,9 +1,9 @@
 package kubeapi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"net/http"
 	"net/url"
@@ -45,8 +45,12 @@ func New(options Options) (*Client, error) {
 	for _, cluster := range file.Clusters {
 		c.keepSecret(cluster.ProxyURL)
 	}
-	chosen := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
-		&clientcmd.ConfigOverrides{CurrentContext: options.Context})
+	// The file is not read again, since it may be a pipe. With none, the first loader looks for a Pod's account.
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: options.Context}
+	chosen := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+	if len(file.Contexts) > 0 {
+		chosen = clientcmd.NewNonInteractiveClientConfig(*file, options.Context, overrides, rules)
+	}
 	config, err := chosen.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, verdict.HostCannot("there is no kubeconfig, so no cluster to ask", fixNoKubeconfig)
@@ -64,33 +68,25 @@ func New(options Options) (*Client, error) {
 	return c, nil
 }
 
-var lineNumber = regexp.MustCompile(`\bline \d+`)
+// safeDetail matches what may be repeated of the library's error. The rest can hold the file's tokens.
+var safeDetail = regexp.MustCompile(`\bline \d+|is a directory|permission denied|no such file|duplicate name`)
 
 // load refuses whatever would have the library turn to another cluster than the one that was meant.
 func load(rules *clientcmd.ClientConfigLoadingRules, options Options) (*api.Config, error) {
-	named := options.Kubeconfig
-	if named == "" {
-		named = os.Getenv(clientcmd.RecommendedConfigPathEnvVar)
-	}
+	named := cmp.Or(options.Kubeconfig, os.Getenv(clientcmd.RecommendedConfigPathEnvVar))
 	const longestPath = 255 // one in base64 is longer
 	if strings.ContainsAny(named, "\n{") || len(named) > longestPath {
 		return nil, verdict.BadUsage("the kubeconfig was given as its text",
 			"write it to a file, and give that file's path")
 	}
 	file, err := rules.Load()
-	if unread, is := errors.AsType[*fs.PathError](err); is || errors.Is(err, fs.ErrNotExist) {
-		return nil, verdict.BadUsage(fmt.Sprintf("cannot read the kubeconfig: %v", unread), fixNoKubeconfig)
-	} else if err != nil {
-		// The library's words can hold the file's tokens.
-		return nil, verdict.BadUsage(
-			strings.TrimSuffix("the kubeconfig cannot be read, at "+lineNumber.FindString(err.Error()), ", at "),
-			"`kubectl config view` says what is wrong with it")
+	if err != nil {
+		problem := fmt.Sprintf("cannot read the kubeconfig %s: %s", cmp.Or(named, clientcmd.RecommendedHomeFile),
+			cmp.Or(safeDetail.FindString(err.Error()), "it does not have the form of one"))
+		return nil, verdict.BadUsage(problem, "name one that `kubectl config view` can read")
 	}
 	contexts := slices.Sorted(maps.Keys(file.Contexts))
-	wanted := options.Context
-	if wanted == "" {
-		wanted = file.CurrentContext
-	}
+	wanted := cmp.Or(options.Context, file.CurrentContext)
 	switch {
 	case len(contexts) == 0 && named != "":
 		return nil, verdict.HostCannot("there is no kubeconfig with a context at "+named, fixNoKubeconfig)
