@@ -85,10 +85,6 @@ func (s *Session) askCluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var labels []string
-	for _, class := range s.profile.Classes {
-		labels = append(labels, format.NameOf(&class.Class))
-	}
 	// With no Pod, a target that could not be read is the thing to report.
 	unread := slices.ContainsFunc(s.Classes, func(class *Class) bool {
 		_, inputs := class.decideTargets()
@@ -97,11 +93,18 @@ func (s *Session) askCluster(ctx context.Context) error {
 	if len(placements) == 0 && unread {
 		return nil
 	}
-	sent, err := sendAll(ctx, s.options, placements, labels, s.began)
+	sent, err := sendAll(ctx, s.options, placements, classLabels(s.profile), s.began)
 	for _, class := range s.Classes {
 		class.takeDryRuns(sent)
 	}
 	return err
+}
+
+func classLabels(read *profile.Profile) (labels []string) {
+	for _, class := range read.Classes {
+		labels = append(labels, format.NameOf(&class.Class))
+	}
+	return labels
 }
 
 // takeDryRuns puts the Pod that came back in the place of the one that was read, which had only the files as context.
@@ -153,9 +156,7 @@ func sendFiles(ctx context.Context, options Options, workloads []*format.Workloa
 		if err != nil {
 			return nil, err
 		}
-		for _, each := range read.Classes {
-			labels = append(labels, format.NameOf(&each.Class))
-		}
+		labels = classLabels(read)
 	}
 	return sendAll(ctx, options, placements, labels, time.Now())
 }

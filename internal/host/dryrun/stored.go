@@ -8,7 +8,6 @@ import (
 
 	"github.com/sandvet/sandvet/internal/check/podedit"
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/format/kubernetes"
 	"github.com/sandvet/sandvet/internal/format/kubernetes/admission"
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -30,8 +29,7 @@ func (t *trial) readStored(ctx context.Context) (stored, error) {
 		return stored{doubt: "with no class there is no policy of sandvet's to compare"}, nil
 	}
 	candidates := []admission.Policy{t.Placement.Policy(t.Now, t.cluster)}
-	opens := func(policy kubernetes.NetworkPolicy) bool { return policy.Opens && !policy.Selects(t.source) }
-	if !slices.ContainsFunc(t.cluster.NetworkPolicies(t.Placement.Namespace), opens) {
+	if len(t.base.OpenLabels) == 0 { // no other NetworkPolicy of the cluster allows traffic
 		candidates = append(candidates, t.Placement.Policy(t.Now))
 	}
 	found := stored{name: candidates[0].Name()}
