@@ -227,6 +227,10 @@ func (s *supervision) execute(ctx context.Context) error {
 	switch err := s.sandbox.Start(inTime); {
 	case errors.Is(err, engine.ErrSetUpExpired):
 		return setUpTooSlow()
+	// A sandbox that we stopped half way through its start is not yet as declared, and that is our own doing.
+	case err != nil && ctx.Err() != nil:
+		s.outcome.Cause, s.outcome.ExitCode, s.outcome.Elapsed = Cancelled, engine.KilledStatus, time.Since(began)
+		return s.sandbox.Kill()
 	// If the start command was killed, the task may well have run: that is a death, not a refusal.
 	case err != nil && inTime.Err() == nil && !s.diedOfLimit():
 		return &Refusal{verdict.HostUnhealthy, err}

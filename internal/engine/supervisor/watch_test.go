@@ -69,3 +69,19 @@ func TestAChangeEndsATaskAndKeepsNothing(t *testing.T) {
 		})
 	}
 }
+
+// The runtime's start command is then still there, outside the cgroup, and has not set the quota yet.
+func TestAStartThatWeCutShortIsNoChange(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	b, reads := newBench(t, nil), 0
+	b.FailStart, b.FailRead = context.Canceled, func([]string) error {
+		cancel()
+		reads++
+		return nil
+	}
+	outcome, err := b.run(ctx)
+	assert.NilError(t, err)
+	assert.Check(t, is.Equal(reads, 1), "a sandbox that never started was held to what a running one has")
+	assert.Check(t, outcome.Cause == supervisor.Cancelled && outcome.ExitCode == engine.KilledStatus)
+}

@@ -52,8 +52,8 @@ func isAlone(t testing.TB, flags ...string) bool {
 	return false
 }
 
-// idler is a task that waits, and ends by itself if its test is killed.
-var idler = probe.Request{Name: probe.Sleep, Duration: 10 * time.Minute}.Args("/guest")
+// idler is a task that waits, and ends by itself if its test is killed. An emulated test needs it for long.
+var idler = probe.Request{Name: probe.Sleep, Duration: 30 * time.Minute}.Args("/guest")
 
 // bare starts sandboxes with nothing but runsc.
 type bare struct {
