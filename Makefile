@@ -31,14 +31,14 @@ lint:
 	.ci/setup linters
 	go vet -tags live,cluster,soak,vm,bench ./...
 	GOOS=darwin go vet ./...
-	GOOS=linux GOARCH=arm64 go build ./cmd/...
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build -trimpath ./cmd/...
 	"$(SANDVET_TOOLS)/bin/golangci-lint" run
 
 live-tools:
 	.ci/setup runc gvisor older-gvisor shim docker podman debian-image workflow-tools test-runner
 
-test-cluster: ## Kubernetes, against a real API server; uses sudo
-	.ci/setup api-server test-runner
+test-cluster: ## Kubernetes: a real API server, and a cluster with two nodes and gVisor; uses sudo
+	.ci/setup api-server node runc gvisor shim test-runner
 	FORMAT=testname .ci/live -tags cluster -vet=off -timeout 30m -run 'Cluster' ./internal/test/e2e
 
 test-soak: live-tools ## every sabotage under a whole verification; verifications and launches on a busy host
@@ -49,7 +49,7 @@ test-vm: live-tools ## cgroup v2, on a real kernel in qemu
 	FORMAT=standard-verbose .ci/live -tags live,vm -timeout 120m -run 'VM' ./internal/test/e2e
 
 bench: live-tools ## each job beside what it should be compared with; BENCH=Check picks some
-	.ci/setup bench api-server
+	.ci/setup bench api-server node
 	.ci/live -tags live,cluster,bench -timeout 60m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./internal/test/e2e
 
 dist: ## checksummed archives for Linux and macOS, in dist/

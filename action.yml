@@ -14,7 +14,7 @@ inputs:
   class:
     description: Work on this class alone. The default is every class.
   engine:
-    description: What starts the sandboxes. oci is sandvet's own launcher, and docker the daemon on the runner.
+    description: What starts the sandboxes. oci is sandvet's own launcher, docker the daemon on the runner, and kubernetes the nodes of a cluster.
     default: oci
   image:
     description: Verify this image in place of the profile's. No receipt is written.
@@ -34,6 +34,10 @@ inputs:
     description: The context in the kubeconfig.
   namespace:
     description: The namespace, in place of the class's or the kubeconfig's.
+  nodes:
+    description: With engine kubernetes, a label selector for a sample of the nodes. The status is then at best partial.
+  parallel:
+    description: With engine kubernetes, how many nodes to verify at once. The default is 10.
   signing-key:
     description: A private key in PEM, from secrets. The result is then also written as a signed in-toto statement.
   pool:
@@ -98,6 +102,8 @@ runs:
         INPUT_KUBECONFIG: ${{ inputs.kubeconfig }}
         INPUT_KUBE_CONTEXT: ${{ inputs.kube-context }}
         INPUT_NAMESPACE: ${{ inputs.namespace }}
+        INPUT_NODES: ${{ inputs.nodes }}
+        INPUT_PARALLEL: ${{ inputs.parallel }}
         INPUT_SIGNING_KEY: ${{ inputs.signing-key }}
         INPUT_POOL: ${{ inputs.pool }}
         INPUT_EXPECT: ${{ inputs.expect }}

@@ -11,6 +11,9 @@
 // With -sandvet.cluster it sends the classes' Pods, and each hostile edit of them, to a Kubernetes API server as dry
 // runs. -sandvet.kubeconfig, -sandvet.kube-context and -sandvet.namespace mean what they do to `sandvet check`.
 //
+// With -sandvet.live -sandvet.engine=kubernetes the fixtures run on that cluster's nodes, and need no root here. Each
+// node is a subtest. -sandvet.nodes, -sandvet.parallel and -sandvet.node-timeout are as for `sandvet verify`.
+//
 // Hand-written tests in the suite's folder can use the generated variable too:
 //
 //	func TestNoHomeDirectories(t *testing.T) {
@@ -121,6 +124,9 @@ func (s *Suite) parseFlags() (lifeline, handover bool) {
 	flag.StringVar(&cluster.Kubeconfig, "sandvet.kubeconfig", "", "the kubeconfig; the default is as for kubectl")
 	flag.StringVar(&cluster.Context, "sandvet.kube-context", "", "the context in the kubeconfig")
 	flag.StringVar(&cluster.Namespace, "sandvet.namespace", "", "the namespace, in place of the class's")
+	flag.StringVar(&options.Nodes.Selector, "sandvet.nodes", "", "only the nodes that this selector matches")
+	flag.IntVar(&options.Nodes.Parallel, "sandvet.parallel", 0, "the number of nodes to verify at once")
+	flag.DurationVar(&options.Nodes.Timeout, "sandvet.node-timeout", 0, "the longest that one node may take")
 	flag.StringVar(&s.report, "sandvet.report", "", "write the JSON report to this file, and print none")
 	flag.StringVar(&options.Pulled, "sandvet.pulled", "",
 		"for the Action: a folder of images that were pulled before sudo")
@@ -140,7 +146,7 @@ func (s *Suite) parseFlags() (lifeline, handover bool) {
 func testFlag(name string) string { return flag.Lookup(name).Value.String() }
 
 func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
-	if err := s.options.Cluster.Validate("-sandvet.cluster"); err != nil {
+	if err := s.options.Cluster.Validate("-sandvet.cluster"); err != nil && !s.Live() {
 		return verdict.ExitHeld, err
 	} else if s.options.Cluster.Ask && (s.Live() || s.options.Image != "") {
 		// Under sudo the kubeconfig would be root's, and its credential plugin would run as root.

@@ -46,6 +46,8 @@ func run(args []string) error {
 		return probe.Run(args[1])
 	case len(args) >= 2 && args[0] == probe.GateCommand:
 		return probe.Gate(args[1], args[2:])
+	case len(args) >= 2 && args[0] == probe.InstallCommand:
+		return probe.Install(args[1], args[2:])
 	case len(args) == 1 && args[0] == watchdog.Command:
 		return watchdog.Serve()
 	case len(args) == 1 && args[0] == fingerprint.Command:

@@ -39,12 +39,7 @@ Nothing is started or stored. The Pod must be accepted, and each edit refused.`,
 	command.Flags().StringSliceVar(&options.Only, "only", nil, "only the controls and mutations with these `IDs`")
 	command.Flags().StringArrayVar(&options.Context, "context", nil,
 		"a `file` that describes the engine or cluster: daemon.json, a RuntimeClass, runsc.toml, ...")
-	cluster := &options.Cluster
-	command.Flags().BoolVar(&cluster.Ask, "cluster", false, "prove that the cluster refuses hostile Pods")
-	command.Flags().StringVar(&cluster.Kubeconfig, "kubeconfig", "",
-		"for --cluster, the kubeconfig `file`; the default is as for kubectl")
-	command.Flags().StringVar(&cluster.Context, "kube-context", "", "for --cluster, the `name` of a context in it")
-	command.Flags().StringVar(&cluster.Namespace, "namespace", "",
-		"for --cluster, the `name` of the namespace, in place of the class's or the kubeconfig's")
+	command.Flags().BoolVar(&options.Cluster.Ask, "cluster", false, "prove that the cluster refuses hostile Pods")
+	addClusterFlags(command.Flags(), &options.Cluster, "--cluster")
 	return command
 }

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandvet/sandvet/internal/command/cluster"
 	"github.com/sandvet/sandvet/internal/command/doctor"
 	"github.com/sandvet/sandvet/internal/command/reconcile"
 	"github.com/sandvet/sandvet/internal/command/run"
-	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -64,9 +64,15 @@ func statusCommand(shared *sharedFlags) *cobra.Command {
 }
 
 func reconcileCommand(shared *sharedFlags) *cobra.Command {
-	var engineName string
+	var named engineFlags
 	command := hostCommand(shared, "reconcile", "Remove what crashed runs left", func(command *cobra.Command) error {
-		result, err := reconcile.Run(command.Context(), shared.state, engineName)
+		var result *reconcile.Result
+		options, err := named.options(shared)
+		if options != nil {
+			result, err = cluster.Reconcile(command.Context(), *options)
+		} else if err == nil {
+			result, err = reconcile.Run(command.Context(), shared.state, named.name)
+		}
 		if err != nil {
 			return err
 		}
@@ -83,39 +89,56 @@ func reconcileCommand(shared *sharedFlags) *cobra.Command {
 		}
 		return nil
 	})
-	command.Flags().StringVar(&engineName, "engine", engines.Default(),
-		"docker also removes sandvet's containers that are past their deadline, whatever their state folder")
+	named.register(command, "docker also removes sandvet's containers that are past their deadline, whatever their "+
+		"state folder; kubernetes removes such objects from the profile's namespaces, and needs no root")
 	return command
 }
 
 func doctorCommand(shared *sharedFlags) *cobra.Command {
-	return hostCommand(shared, "doctor", "Say what this host lacks, and how to get it",
+	var named engineFlags
+	command := hostCommand(shared, "doctor", "Say what this host or a cluster lacks, and how to get it",
 		func(command *cobra.Command) error {
-			read := &profile.Profile{}
-			if shared.profileIfAny(command) != "" {
-				var err error
-				if read, err = profile.Load(shared.profile); err != nil {
-					return err
-				}
+			var checks doctor.Checks
+			options, err := named.options(shared)
+			if options != nil {
+				checks, err = cluster.Examine(command.Context(), *options)
+			} else if err == nil {
+				checks, err = examineHost(command, shared)
 			}
-			classes, err := read.Select(shared.class)
 			if err != nil {
 				return err
 			}
-			checks, exit := doctor.Examine(command.Context(), read.Dir, classes, shared.state), verdict.ExitHeld
+			exit := verdict.ExitHeld
 			var rows [][]string
-			for _, check := range checks {
+			for i, check := range checks {
 				if check.OK {
 					rows = append(rows, []string{"ok", check.Name, check.Detail})
 					continue
 				}
-				exit = verdict.ExitHostCannot
-				rows = append(rows, []string{"missing", check.Name, check.Detail},
-					[]string{"", "", "fix: " + check.Fix})
+				exit, rows = verdict.ExitHostCannot, append(rows, []string{"missing", check.Name, check.Detail})
+				if i+1 == len(checks) || checks[i+1].Fix != check.Fix {
+					rows = append(rows, []string{"", "", "fix: " + check.Fix})
+				}
 			}
 			if err := shared.print(map[string]any{"schema": "sandvet.doctor/v1", "checks": checks}, rows); err != nil {
 				return err
 			}
 			return exitWith(exit)
 		})
+	named.register(command, "kubernetes examines the profile's cluster; any other, this host")
+	return command
+}
+
+func examineHost(command *cobra.Command, shared *sharedFlags) (_ doctor.Checks, err error) {
+	read := &profile.Profile{}
+	if shared.profileIfAny(command) != "" {
+		if read, err = profile.Load(shared.profile); err != nil {
+			return nil, err
+		}
+	}
+	classes, err := read.Select(shared.class)
+	if err != nil {
+		return nil, err
+	}
+	return doctor.Examine(command.Context(), read.Dir, classes, shared.state), nil
 }

@@ -51,5 +51,6 @@ func lockCommand(shared *sharedFlags) *cobra.Command {
 	flags.StringVar(&options.Platform, "platform", image.HostPlatform, "a platform that each image must have")
 	flags.DurationVar(&options.Timeout, "timeout", image.DefaultResolveTimeout,
 		"the longest that resolving one image may take")
+	addInsecureFlag(flags, &options.Insecure)
 	return command
 }

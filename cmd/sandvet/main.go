@@ -115,7 +115,8 @@ Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 
 		checkCommand(shared), auditCommand(shared), initCommand(shared), lockCommand(shared), genCommand(shared),
 		verifyCommand(shared), runCommand(shared), statusCommand(shared),
 		reportCommand(shared), surveyCommand(shared), confineCommand(shared), reconcileCommand(shared),
-		doctorCommand(shared), renderCommand(shared), explainCommand(), actionCommand(),
+		doctorCommand(shared), renderCommand(shared), clusterCommand(shared), explainCommand(), actionCommand(),
+		agentCommand(),
 	)
 	refuseRepeats(root)
 	addCompletion(root, shared)

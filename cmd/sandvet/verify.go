@@ -1,10 +1,13 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine/engines"
+	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -19,7 +22,7 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 		Use:   "verify",
 		Short: "Demonstrate every restriction on this host, and write a receipt if all hold",
 		Example: "  sudo sandvet verify\n  sudo sandvet verify --only memory-hog,fork-bomb --format json\n  sudo " +
-			"sandvet verify --engine docker",
+			"sandvet verify --engine docker\n  sandvet verify --engine kubernetes",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			options.Profile, options.Class, options.State = shared.profile, shared.class, shared.state
@@ -44,7 +47,15 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Engine, "engine", engines.Default(),
-		"what starts the sandboxes: oci, sandvet's own launcher, or docker, for the class's targets")
+		"what starts the sandboxes: oci, sandvet's own launcher; or docker or kubernetes, for the class's targets")
+	addClusterFlags(flags, &options.Cluster, withKubernetes)
+	flags.StringVar(&options.Nodes.Selector, "nodes", "",
+		"only the nodes that this label `selector` matches; never a pass")
+	flags.IntVar(&options.Nodes.Parallel, "parallel", 0,
+		fmt.Sprintf("the `number` of nodes to verify at once (default %d)", kubernetes.DefaultParallel))
+	flags.DurationVar(&options.Nodes.Timeout, "node-timeout", 0,
+		fmt.Sprintf("the longest that one node may take (default %s)", kubernetes.DefaultTimeout))
+	addInsecureFlag(flags, &options.Insecure)
 	flags.StringVar(&options.Image, "image", "",
 		"verify this `reference` in place of the profile's image; writes no receipt")
 	flags.StringSliceVar(&options.Only, "only", nil,

@@ -12,6 +12,7 @@ import (
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/running"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -79,6 +80,8 @@ type Candidate struct {
 	// Launcher is nil where nothing may be launched, and Subject then says why.
 	Launcher Launcher
 	Image    *image.Unpacked
+	// Runtime is set where the engine has measured that itself.
+	Runtime *runtimes.Installed
 }
 
 // PassesStatically reports whether no control objects, apart from those that the workload's format cannot show.

@@ -79,7 +79,30 @@ type Traits struct {
 	// LimitsTaskPids says that it always sets the task's own process limit, and LimitsFiles a volume's number of files.
 	LimitsTaskPids, LimitsFiles bool
 
+	// FixedMounts says that a sandbox with one more mount cannot be launched where the workload itself is.
+	FixedMounts bool
+	// ServesTmpfs says that a tmpfs is one of the host's, and looks like a volume from inside.
+	ServesTmpfs bool
+	// FiltersNetwork says that a sandbox has an address, with a filter in front of it. Its sandboxes are Filtered.
+	FiltersNetwork bool
+	// OwnBaseline says that it picks the runtime that stands for the host's kernel, and does not say which.
+	OwnBaseline bool
+	// HostFile is a file on the host's disk that it mounts with no bound, if there is one.
+	HostFile string
+	// Overhead is what it adds to every limit, so that none can be that low.
+	Overhead Overhead
+	// AtOnce is how many fixtures to run side by side, where a launch is mostly waiting. Zero leaves it to the caller.
+	AtOnce int
+	// Blind, if set, is why nobody can look at its sandboxes from the host.
+	Blind string
+
 	Words Words
+}
+
+// Overhead is in the units of a spec.
+type Overhead struct {
+	Quota  int64
+	Memory spec.Size
 }
 
 // Words are how messages speak of an engine.
@@ -90,6 +113,8 @@ type Words struct {
 	Exec string
 	// GoodSeccomp names a profile that refuses every dangerous call.
 	GoodSeccomp string
+	// Fixes replaces the next step for a fixture that has no effect. It goes by the fixture's ID, and then by "".
+	Fixes map[string]string
 }
 
 // Complete returns the traits of a launcher that does everything that a class asks for.

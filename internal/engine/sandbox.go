@@ -125,7 +125,20 @@ type Restorable interface {
 	CheckpointAndRestore(ctx context.Context) error
 }
 
-// As returns a sandbox as Supervised, Brokered or Restorable, or else ErrCannotExpress.
+// Filtered is a sandbox on a network that others are on too.
+type Filtered interface {
+	// LiftFilter is called before Create.
+	LiftFilter()
+	// Addresses may be called after it.
+	Addresses() []netip.Addr
+}
+
+// Relocated is a sandbox whose host has its run's folder under another path than we do.
+type Relocated interface {
+	OnHost(path string) string
+}
+
+// As returns a sandbox as one of the interfaces above, or else ErrCannotExpress.
 func As[T any](sandbox Sandbox) (T, error) {
 	able, ok := sandbox.(T)
 	if !ok {

@@ -75,7 +75,7 @@ func (r *Report) JUnit() ([]byte, error) {
 }
 
 func (r *Report) junitSuite(subject *verdict.Subject) junitSuite {
-	suite := junitSuite{Name: safetext.Line(subject.Name), Timestamp: r.Time.Format(time.RFC3339)}
+	suite := junitSuite{Name: safetext.Line(subject.Label()), Timestamp: r.Time.Format(time.RFC3339)}
 	add := func(kind, id string, took float64, held, counts bool, outcome, message string) {
 		test := junitCase{Class: suite.Name + "." + kind, Name: id, Time: seconds(took)}
 		message = safetext.Line(message)

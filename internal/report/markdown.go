@@ -12,15 +12,19 @@ import (
 // Markdown renders the report for a step summary. What does not fit is cut from the end, so the order is that of
 // importance: the status, what failed, what was checked, and each fixture's evidence, folded.
 func (r *Report) Markdown() string {
+	r = r.forPeople()
 	var p markdown.Page
 	p.Printf("## sandvet: %s\n", r.Status)
 	// Among many, those that held need no line of their own up here.
 	const few = 20
 	for i := range r.Subjects {
 		if subject := &r.Subjects[i]; len(r.Subjects) <= few || !subject.Status.Held() {
-			p.Printf("- **%s** is **%s**: %s.", subject.Name, statusOf(subject),
+			p.Printf("- **%s** is **%s**: %s.", subject.Label(), statusOf(subject),
 				strings.ReplaceAll(meaning(subject), "`", ""))
 		}
+	}
+	if r.Nodes != nil {
+		r.Nodes.writeTable(&p)
 	}
 	writeProblemTable(&p, "What failed", r.Problems())
 	writeProblemTable(&p, "Warnings", r.Warnings())
@@ -48,7 +52,7 @@ func writeProblemTable(p *markdown.Page, title string, problems []Problem) {
 }
 
 func (r *Report) writeFacts(p *markdown.Page, subject *verdict.Subject) {
-	p.Printf("\n### %s\n", subject.Name)
+	p.Printf("\n### %s\n", subject.Label())
 	for _, fact := range append([]fact{{"policy", r.Policy}}, r.factsOf(subject)...) {
 		if fact.text != "" {
 			p.Printf("- **%s** %s", fact.label, fact.text)
@@ -69,7 +73,7 @@ func (r *Report) writeEvidence(p *markdown.Page, subject *verdict.Subject) {
 		}
 	}
 	if len(failed)+len(others) > 0 {
-		p.Printf("\n### Evidence for %s", subject.Name)
+		p.Printf("\n### Evidence for %s", subject.Label())
 	}
 	for _, fixture := range slices.Concat(failed, others) {
 		p.Fold(fmt.Sprintf("%s: %s", fixture.ID, fixture.Verdict), func(p *markdown.Page) {

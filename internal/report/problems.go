@@ -13,7 +13,7 @@ import (
 // Problem is one reason why a subject did not hold, in the form that every renderer needs.
 type Problem struct {
 	Subject string
-	// Kind is input, host, cluster, suite, control, mutation or fixture.
+	// Kind is input, host, node, cluster, suite, control, mutation or fixture.
 	Kind, ID, Outcome string
 	verdict.Finding
 
@@ -51,7 +51,7 @@ func (r *Report) Warnings() (warnings []Problem) {
 func warningsOf(subject *verdict.Subject) (warnings []Problem) {
 	for _, finding := range subject.Warnings {
 		warnings = append(warnings, Problem{
-			Subject: subject.Name, Kind: warningKind, ID: warningKind, Outcome: "warning: " + finding.Rule,
+			Subject: subject.Label(), Kind: warningKind, ID: warningKind, Outcome: "warning: " + finding.Rule,
 			Finding: finding,
 		})
 	}
@@ -80,8 +80,11 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	add := func(kind, id, outcome string, finding verdict.Finding) {
 		finding.Position = cmp.Or(finding.Position, subject.Position)
 		problems = append(problems, Problem{
-			Subject: subject.Name, Kind: kind, ID: id, Outcome: outcome, Finding: finding,
+			Subject: subject.Label(), Kind: kind, ID: id, Outcome: outcome, Finding: finding,
 		})
+	}
+	if subject.ClusterProblem != nil {
+		add("node", "node", "there is no result", *subject.ClusterProblem)
 	}
 	if subject.HostProblem != nil {
 		add("host", "host", "this host cannot run the fixtures", *subject.HostProblem)
@@ -92,9 +95,7 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	worstFirst := func(a, b verdict.Control) int { return cmp.Compare(control.Severity(b.ID), control.Severity(a.ID)) }
 	for _, outcome := range slices.SortedStableFunc(slices.Values(subject.Controls), worstFirst) {
 		for _, finding := range outcome.Findings {
-			lackedByHost := subject.HostProblem != nil && outcome.ID == verdict.BindingControl &&
-				finding.Rule == verdict.RuleUnpinned
-			if !lackedByHost && outcome.Objects(finding, isLive(subject)) {
+			if !isExplained(subject, outcome.ID, finding) && outcome.Objects(finding, isLive(subject)) {
 				add("control", outcome.ID, string(cmp.Or(finding.Result, outcome.Result)), finding)
 				problems[len(problems)-1].control = outcome.ID
 			}
@@ -119,11 +120,20 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	return problems
 }
 
+// isExplained matches a finding that only a measurement could have settled, where another problem says why there is
+// none.
+func isExplained(subject *verdict.Subject, control string, finding verdict.Finding) bool {
+	if control == "pids" && finding.Result == verdict.Elsewhere {
+		return subject.HostProblem != nil || subject.ClusterProblem != nil
+	}
+	return subject.HostProblem != nil && control == verdict.BindingControl && finding.Rule == verdict.RuleUnpinned
+}
+
 func mutationProblems(subject *verdict.Subject) (problems []Problem) {
 	for _, mutation := range subject.Mutations {
 		if mutation.Cluster == "" && !mutation.Denied && (!mutation.NotRun || len(subject.FailedControls()) == 0) {
 			problems = append(problems, Problem{
-				Subject: subject.Name, Kind: "mutation", ID: mutation.ID, Outcome: mutationOutcome(mutation),
+				Subject: subject.Label(), Kind: "mutation", ID: mutation.ID, Outcome: mutationOutcome(mutation),
 				Finding: verdict.Finding{
 					Message: mutation.Message, Fix: mutationFix(mutation),
 					Position: cmp.Or(mutation.Position, subject.Position),
@@ -191,8 +201,10 @@ func (r *Report) Relocate(rename func(file string) string) {
 	for i := range r.Subjects {
 		subject := &r.Subjects[i]
 		move(&subject.Position)
-		if subject.HostProblem != nil {
-			move(&subject.HostProblem.Position)
+		for _, problem := range []*verdict.Finding{subject.HostProblem, subject.ClusterProblem} {
+			if problem != nil {
+				move(&problem.Position)
+			}
 		}
 		if subject.Cluster != nil && subject.Cluster.Problem != nil {
 			move(&subject.Cluster.Problem.Position)

@@ -42,6 +42,8 @@ type Report struct {
 	GivenImage bool              `json:"givenImage,omitempty"`
 	Full       bool              `json:"full,omitempty"`
 	Subjects   []verdict.Subject `json:"subjects"`
+	// Nodes is set where a cluster's were visited.
+	Nodes *Nodes `json:"nodes,omitempty"`
 	// Inputs says what became of each file that was given or found.
 	Inputs []verdict.Input `json:"inputs,omitempty"`
 	// Lock is what to commit, where something was not pinned.

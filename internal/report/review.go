@@ -34,6 +34,8 @@ func (r *Report) Review(standard *Standard) *verdict.Finding {
 		return &verdict.Finding{Message: strings.Join(IDsOf(problems), ", "), Fix: problems[0].Fix}
 	case len(r.Only) > 0:
 		return objection("verify it again, with no --only", "its report does not show every mandatory check")
+	case r.Nodes.objection() != nil:
+		return r.Nodes.objection()
 	case !slices.ContainsFunc(r.Subjects, func(s verdict.Subject) bool { return isLive(&s) }):
 		return objection(fixEdited, "its report has nothing that was launched")
 	}
@@ -79,7 +81,7 @@ func (r *Report) OutOfDate(now time.Time) *verdict.Finding {
 
 // reviewSubject takes the subject's class where there is a profile, and otherwise nil.
 func (r *Report) reviewSubject(subject *verdict.Subject, class *profile.Class) *verdict.Finding {
-	name, live := subject.Name, isLive(subject)
+	name, live := subject.Label(), isLive(subject)
 	required := requiredOf(subject, class, r.CheckRevision())
 	decided := *subject
 	verdict.Decide(&decided, required)

@@ -25,7 +25,7 @@ func (r *Report) SARIF() ([]byte, error) {
 	for _, subject := range r.Subjects {
 		for _, waiver := range subject.Waivers {
 			problems = append(problems, Problem{
-				Subject: subject.Name, Kind: "waiver", ID: waiver.Control, Outcome: waiver.State,
+				Subject: subject.Label(), Kind: "waiver", ID: waiver.Control, Outcome: waiver.State,
 				Finding: verdict.Finding{
 					Message: waiver.Reason, Fix: "review it again in time", Position: waiver.Position,
 				},

@@ -206,6 +206,9 @@ func meaning(subject *verdict.Subject) string {
 	case verdict.Admitted:
 		return "every mandatory restriction was demonstrated on this host"
 	case verdict.Partial:
+		if subject.Node != "" {
+			return "all that ran held, but a sample of the checks or of the nodes is never a pass"
+		}
 		return "all that ran held, but --only never admits"
 	case verdict.Passed:
 		if subject.Format == format.Running {

@@ -53,6 +53,7 @@ func (s *screen) paragraph(label, text string) {
 
 // Text renders the report as one screen: what held, what did not, why, and what to do next.
 func (r *Report) Text(colour bool) string {
+	r = r.forPeople()
 	s := &screen{colour: colour}
 	// Among many, a workload that passed needs only its line at the end.
 	const few = 10
@@ -79,15 +80,21 @@ func (r *Report) Text(colour bool) string {
 	}
 	uses := map[string]int{}
 	for _, subject := range r.Subjects {
-		uses[subject.Name]++
+		uses[subject.Label()]++
 	}
 	for i := range r.Subjects {
 		subject := &r.Subjects[i]
-		name := subject.Name
+		name := subject.Label()
+		if subject.Node != "" {
+			continue // the table has it
+		}
 		if uses[name] > 1 && subject.Format != "" {
 			name = subject.File + ", " + name
 		}
 		s.line(s.paint(bold, name+": "), s.paint(colourOf(subject.Status), statusOf(subject)), ": ", meaning(subject))
+	}
+	if r.Nodes != nil {
+		r.writeNodes(s)
 	}
 	if problems := r.inputProblems(); len(problems) > 0 {
 		s.line(s.paint(red, string(r.Status)), fmt.Sprintf(": %d of the files could not be checked", len(problems)))
@@ -107,7 +114,7 @@ func colourOf(status verdict.Status) string {
 }
 
 func (r *Report) writeSubject(s *screen, subject *verdict.Subject) {
-	title := subject.Name
+	title := subject.Label()
 	if r.Policy != "" {
 		title += ", policy " + r.Policy
 	}

@@ -37,6 +37,8 @@ type Class struct {
 	Limits                    Limits
 	Env                       map[string]string
 	Kubernetes                Kubernetes `json:",omitzero"`
+	// Probe is the image that brings the guest into a Pod, if the lock has one. No task's launch depends on it.
+	Probe string `json:"-"`
 }
 
 // Kubernetes says where a class's Pods go. Each key may be empty.

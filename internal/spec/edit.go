@@ -21,8 +21,11 @@ func (s *Spec) SetMemory(limit Size) {
 // SetPids sets the task's own process limit and the host's ceiling.
 func (s *Spec) SetPids(task, host int64) {
 	s.setRlimit(RlimitProcesses, task)
-	s.OCI.Linux.Resources.Pids = &specs.LinuxPids{Limit: &host}
+	s.SetHostPids(host)
 }
+
+// SetHostPids sets the host's ceiling alone.
+func (s *Spec) SetHostPids(host int64) { s.OCI.Linux.Resources.Pids = &specs.LinuxPids{Limit: &host} }
 
 // SetFileSize sets the largest file that the task can write and that is collected from it.
 func (s *Spec) SetFileSize(limit Size) {

@@ -52,7 +52,7 @@ func (c Control) hasWaivedFinding() bool {
 }
 
 func firstObjection(subject *Subject, required Required) (Denial, Exit) {
-	if checksNothing(required) {
+	if checksNothing(required) || subject.ClusterProblem != nil {
 		return NotDemonstrated, ExitFailed
 	}
 	holds := func(c Control) (string, bool) { return c.ID, c.Holds(required.Live) }
@@ -102,7 +102,7 @@ func controlObjection(subject *Subject) (Denial, Exit) {
 	case OnlyBroken(subject, RuleUnpinned) && subject.HostProblem != nil:
 		// A host with no runtime has no build to measure. That is the host's lack, not the policy's.
 		return BindingUnverified, ExitHostCannot
-	case subject.HostProblem != nil && len(subject.Controls) > 0 &&
+	case subject.HostProblem != nil && len(subject.Controls) > 0 && !hasFailedFixture(subject) &&
 		!slices.ContainsFunc(subject.Controls, func(c Control) bool { return !c.Holds(false) }):
 		return NotDemonstrated, ExitHostCannot
 	case OnlyBroken(subject, RuleUnpinned), OnlyBroken(subject, RuleUnapproved):
@@ -125,11 +125,13 @@ func OnlyBroken(subject *Subject, bindingRule string) bool {
 	return true
 }
 
+func hasFailedFixture(subject *Subject) bool {
+	return slices.ContainsFunc(subject.Fixtures, func(f Fixture) bool { return f.Mandatory && f.Failed() })
+}
+
 func fixtureObjection(subject *Subject, required []string) (Denial, Exit) {
 	enforced := func(f Fixture) (string, bool) { return f.ID, f.Verdict == Enforced }
-	failed := func(f Fixture) bool { return f.Mandatory && f.Failed() }
-	if allShown(required, subject.Fixtures, enforced) && !slices.ContainsFunc(subject.Fixtures, failed) &&
-		subject.HostProblem == nil {
+	if allShown(required, subject.Fixtures, enforced) && !hasFailedFixture(subject) && subject.HostProblem == nil {
 		return "", ExitHeld
 	}
 
@@ -142,7 +144,7 @@ func fixtureObjection(subject *Subject, required []string) (Denial, Exit) {
 	enforcedOrHostLacks := func(f Fixture) (string, bool) {
 		return f.ID, f.Verdict == Enforced || f.Skipped == SkipHost
 	}
-	if allShown(required, subject.Fixtures, enforcedOrHostLacks) && !slices.ContainsFunc(subject.Fixtures, failed) {
+	if allShown(required, subject.Fixtures, enforcedOrHostLacks) && !hasFailedFixture(subject) {
 		return denial, ExitHostCannot
 	}
 	return denial, ExitFailed

@@ -79,12 +79,15 @@ func At(position Position, err error) error {
 	return err
 }
 
+// FixUnknown is for an error that has no fix of its own.
+const FixUnknown = "run `sandvet doctor`"
+
 // FindingOf splits an error into its problem and its fix.
 func FindingOf(err error) *Finding {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return &Finding{Message: known.Problem, Fix: known.Fix, Position: known.Position}
 	}
-	return &Finding{Message: err.Error(), Fix: "run `sandvet doctor`"}
+	return &Finding{Message: err.Error(), Fix: FixUnknown}
 }
 
 // ExitOf returns the status for err. One that nobody classified means that something was not shown.

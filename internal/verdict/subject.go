@@ -15,6 +15,8 @@ type Subject struct {
 	Format string `json:"format,omitempty"`
 	Class  string `json:"class,omitempty"`
 	Engine string `json:"engine,omitempty"`
+	// Node is the one of a cluster's that the workload was to be launched on.
+	Node string `json:"node,omitempty"`
 	// Image is the digest that the reference is pinned to, and ImageManifest that of this host's platform within it.
 	Image          string   `json:"image,omitempty"`
 	ImageManifest  string   `json:"imageManifest,omitempty"`
@@ -24,6 +26,8 @@ type Subject struct {
 	Cluster *Cluster `json:"cluster,omitempty"`
 	// HostProblem says why this host could run no fixture.
 	HostProblem *Finding `json:"hostProblem,omitempty"`
+	// ClusterProblem says why a cluster, or this node of it, gave no result. That is a failure, and no mere lack.
+	ClusterProblem *Finding `json:"clusterProblem,omitempty"`
 	// SuiteProblem is set when a test of the class's generated suite failed, whatever else held.
 	SuiteProblem *Finding   `json:"suiteProblem,omitempty"`
 	Controls     []Control  `json:"controls"`
@@ -173,6 +177,14 @@ const (
 	SkipEngine   Skip = "engine"   // this engine has nothing of the kind
 	SkipBlocked  Skip = "blocked"  // an earlier failure makes it unsafe or pointless
 )
+
+// Label tells a subject from the same workload's on another node.
+func (s *Subject) Label() string {
+	if s.Node == "" {
+		return s.Name
+	}
+	return s.Name + " on " + s.Node
+}
 
 // Control returns the outcome of a control that the subject has.
 func (s *Subject) Control(id string) *Control {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
@@ -28,6 +29,8 @@ type inputs struct {
 	merge *fleet.Options
 	// matchProfile says that an audit or a merge is held to the profile.
 	audits, matchProfile bool
+	// onNodes says that the fixtures run in a cluster, and not on the runner.
+	onNodes bool
 }
 
 var modes = []string{"verify", "check", "audit", "merge"}
@@ -55,7 +58,11 @@ func readInputs(runner *Runner) (in inputs, err error) {
 	case mode == "audit" && in.suite != "":
 		return in, verdict.BadUsage("suite means nothing to mode: audit", "remove it")
 	}
-	if in.Cluster, err = readCluster(runner, mode); err != nil {
+	in.onNodes = mode == "verify" && in.Engine == kubernetes.Name
+	if in.Cluster, err = readCluster(runner, mode, in.onNodes); err != nil {
+		return in, err
+	}
+	if in.Nodes, err = readNodes(runner, in.onNodes); err != nil {
 		return in, err
 	}
 	in.audits, in.matchProfile = mode == "audit", merging.matchProfile == "true" || in.Class != ""

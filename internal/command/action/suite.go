@@ -105,12 +105,13 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 			"a committed suite needs the go.mod that `sandvet gen` wrote, and its own tests must compile")
 	}
 	argv := []string{binary, "-test.v", "-sandvet.lifeline", "-sandvet.handover", "-sandvet.class=" + s.Class}
+	argv = append(argv, cluster...)
 	if !s.Live {
-		return append(argv, cluster...), nil
+		return argv, nil
 	}
 	argv = append(argv, "-sandvet.live", "-sandvet.engine="+s.Engine, fmt.Sprintf("-sandvet.full=%t", s.Full),
 		"-sandvet.image="+fromAnywhere(s.Image))
-	if os.Geteuid() == 0 {
+	if os.Geteuid() == 0 || s.onNodes {
 		return argv, nil
 	}
 

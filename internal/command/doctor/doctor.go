@@ -30,16 +30,24 @@ type Check struct {
 	Fix    string `json:"fix,omitempty"`
 }
 
+// Checks are those of one visit.
+type Checks []Check
+
+// Add takes the detail for when there is no error.
+func (c *Checks) Add(name, detail string, err error) {
+	check := Check{Name: name, OK: err == nil, Detail: detail}
+	if err != nil {
+		finding := verdict.FindingOf(err)
+		check.Detail, check.Fix = finding.Message, finding.Fix
+	}
+	*c = append(*c, check)
+}
+
 // Examine checks everything, so that one visit is enough. With no profile, it looks for runsc.
-func Examine(ctx context.Context, dir string, classes []*profile.Class, stateDir string) (checks []Check) {
+func Examine(ctx context.Context, dir string, classes []*profile.Class, stateDir string) (checks Checks) {
 	add := func(name string, check func() (string, error)) {
 		detail, err := check()
-		if err != nil {
-			finding := verdict.FindingOf(err)
-			checks = append(checks, Check{Name: name, Detail: finding.Message, Fix: finding.Fix})
-			return
-		}
-		checks = append(checks, Check{Name: name, OK: true, Detail: detail})
+		checks.Add(name, detail, err)
 	}
 	if len(classes) == 0 {
 		classes = []*profile.Class{profile.Defaults()}

@@ -27,6 +27,8 @@ type Options struct {
 	// Platform is one that each image must have.
 	Platform string
 	Timeout  time.Duration
+	// Insecure lets a registry be asked over plain HTTP.
+	Insecure bool
 	// Reports, if there are any, are where runtime builds come from, and then nothing else is touched.
 	Reports []string
 	// Withdraw has the IDs of builds to take out. With any, no image or installed runtime is looked at either.
@@ -141,7 +143,7 @@ func (r *Result) pinImages(
 }
 
 func resolve(ctx context.Context, reference, dir string, options Options) (lockfile.Image, error) {
-	source, err := image.Parse(reference, image.Options{Dir: dir, Timeout: options.Timeout})
+	source, err := image.Parse(reference, image.Options{Dir: dir, Timeout: options.Timeout, Insecure: options.Insecure})
 	if err != nil {
 		return lockfile.Image{}, err
 	}

@@ -35,8 +35,10 @@ type Class struct {
 	source   *image.Source
 	runtime  *runtimes.Installed
 	// unpinned is true if the image or the runtime was resolved just now, and not by the lock.
-	unpinned  bool
-	launchers []*launcher
+	unpinned bool
+	// takesAnyBuild is true in a cluster, where the lock names no runtime.
+	takesAnyBuild bool
+	launchers     []*launcher
 	// bindings are those of the launcher that can earn a receipt, from before its first fixture.
 	bindings receipt.Bindings
 	// lastRevocation is from the same moment.
@@ -52,13 +54,20 @@ func newClass(s *Session, declared *profile.Class) (*Class, error) {
 	}
 	c := &Class{Name: declared.Name, session: s, declared: declared}
 	c.subject = verdict.Subject{Name: c.Name, Position: declared.Locate(""), Fixtures: []verdict.Fixture{}}
-	options := image.Options{Dir: s.profile.Dir, Timeout: s.options.Timeout, Pulled: s.options.Pulled}
+	options := s.imageOptions()
 	if s.options.Image != "" {
 		declared.Image, options.Dir = s.options.Image, "" // a path on the command line starts from the working folder
 	}
 	var err error
 	c.source, err = image.Parse(declared.Image, options)
 	return c, c.atImage(err)
+}
+
+func (s *Session) imageOptions() image.Options {
+	return image.Options{
+		Dir: s.profile.Dir, Timeout: s.options.Timeout, Pulled: s.options.Pulled,
+		Insecure: s.options.Insecure, InsecureBeside: s.lock.Cluster.PlainRegistry(),
+	}
 }
 
 // Validate checks the parts of a class that only the packages above the profile can.
@@ -95,7 +104,9 @@ func (c *Class) atImage(err error) error {
 
 func (c *Class) checkStatically() {
 	c.Policy, c.Spec = c.declared.Pinned(c.session.lock)
-	if c.runtime != nil {
+	if c.takesAnyBuild {
+		c.Policy.Runtime.Builds, c.Spec.Runtime.Builds = []spec.Build{standInBuild}, []spec.Build{standInBuild}
+	} else if c.runtime != nil {
 		c.Spec.Runtime.Installed = c.runtime.Build
 		c.subject.Runtime = &verdict.Runtime{
 			Path: c.Spec.Runtime.Path, Files: c.runtime.Build, Flags: c.Spec.Runtime.Flags,
@@ -110,7 +121,7 @@ func (c *Class) required() verdict.Required {
 	options := c.session.options
 	return verdict.Required{
 		Controls: control.IDs(), Mutations: mutation.IDs(c.declared.AllMutations()), Live: options.Live,
-		Filtered: len(options.Only) > 0,
+		Filtered: len(options.Only) > 0 || c.session.isSample,
 	}
 }
 
@@ -184,7 +195,7 @@ func (c *Class) Fixture(ctx context.Context, id string) (launches []Launch, know
 		each.run(ctx, all[index:index+1])
 		launched := Launch{Fixture: each.reported(all[index])}
 		if each.Workload != nil {
-			launched.Workload = each.Workload.Name
+			launched.Workload = each.Subject.Label()
 		}
 		launches = append(launches, launched)
 	}

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -32,15 +33,21 @@ func newLauncher(c *Class, candidate engine.Candidate) (*launcher, error) {
 	if l.Launcher == nil || !passes || l.Subject.HostProblem != nil || c.subject.HostProblem != nil {
 		return l, nil
 	}
-	runc, err := runtimes.Runc()
-	if err != nil {
-		return l, l.KeepHostProblem(err)
-	}
-	l.lab = &fixtures.Lab{
-		Class: UnderTest(c.declared, l.Launcher.Spec()), Engine: l.Launcher, Runc: runc, Full: c.session.options.Full,
+	lab := &fixtures.Lab{
+		Class: UnderTest(c.declared, l.Launcher.Spec()), Engine: l.Launcher, Full: c.session.options.Full,
 		Runtime: c.sameRuntime,
 		Image:   func(context.Context) (*image.Unpacked, error) { return l.Image, nil },
 	}
+	if l.Runtime != nil {
+		lab.Runtime = func() (*runtimes.Installed, error) { return l.Runtime, nil }
+	}
+	if !l.Launcher.Traits().OwnBaseline {
+		var err error
+		if lab.Runc, err = runtimes.Runc(); err != nil {
+			return l, l.KeepHostProblem(err)
+		}
+	}
+	l.lab = lab
 	if asDeclared, _ := fixtures.Find(fixtures.AsDeclaredID); c.selected(asDeclared) && l.earnsReceipt() {
 		l.lab.SawChange = sync.OnceFunc(l.revoke)
 	}
@@ -75,7 +82,9 @@ func (l *launcher) decide(ctx context.Context) verdict.Subject {
 				subject.Mechanisms = append(subject.Mechanisms, tried)
 			}
 		}
-		if c.selected(fixture) && !l.isWaived(fixture) && (result.Mandatory || slices.Contains(only, fixture.ID)) {
+		// In a cluster, a fixture may have run all the same, on what its control's waiver does not touch.
+		isExcused := l.isWaived(fixture) && !result.Started()
+		if c.selected(fixture) && !isExcused && (result.Mandatory || slices.Contains(only, fixture.ID)) {
 			required.Fixtures = append(required.Fixtures, fixture.ID)
 		}
 	}
@@ -92,7 +101,7 @@ func (l *launcher) parallelism() int {
 	if l.class.session.options.Full {
 		return 1 // each checks that the host has room for its real limits, which holds only while it is alone
 	}
-	return min(runtime.NumCPU()+1, 4)
+	return cmp.Or(l.traits().AtOnce, min(runtime.NumCPU()+1, 4))
 }
 
 // run puts the binding first, whatever was asked for, since nothing else means anything under an impostor. The
@@ -166,9 +175,14 @@ func (l *launcher) obstacle(ctx context.Context, fixture fixtures.Fixture) (verd
 		return verdict.SkipEngine, l.traits().Words.Title + " has nothing of the kind"
 	case l.Subject.HostProblem != nil:
 		return verdict.SkipHost, "the host lacks something that fixtures need"
+	case l.Subject.ClusterProblem != nil:
+		return verdict.SkipBlocked, "there is no result from the cluster"
 	case l.lab == nil:
 		return verdict.SkipBlocked, "what fails a control is never launched"
-	case fixture.ID == verdict.BindingFixture:
+	case l.traits().Blind != "" && fixture.NeedsWitness():
+		return verdict.SkipHost, "it needs a witness on the node"
+	// A probe is harmless on any runtime, and a blind run admits nothing.
+	case fixture.ID == verdict.BindingFixture || l.traits().Blind != "":
 		return "", ""
 	case binding.Skipped == verdict.SkipHost:
 		return verdict.SkipHost, "the host lacks something that fixtures need"

@@ -79,6 +79,9 @@ func (c *Class) pinImage(ctx context.Context) (err error) {
 		c.noteUnpinned(fmt.Sprintf("The image is not pinned: it resolved to %s just now.",
 			spec.ShortDigest(pin.Digest)))
 	}
+	if s.cluster() != nil {
+		return nil // each node takes the image for its own platform
+	}
 	c.subject.ImageManifest, err = image.ManifestFor(reference, pin, image.HostPlatform)
 	return c.atImage(err)
 }
@@ -114,6 +117,10 @@ func (c *Class) measure() (*runtimes.Installed, error) {
 // build that was withdrawn, would approve itself.
 func (c *Class) measureRuntime() {
 	s, name := c.session, c.declared.Runtime.Path
+	if s.cluster() != nil {
+		c.expectRuntime()
+		return
+	}
 	c.subject.Engine = s.engine.Name()
 	runtime, err := c.measure()
 	if err != nil {

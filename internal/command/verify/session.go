@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/engines"
+	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/profile"
@@ -29,8 +30,9 @@ type Options struct {
 	Only []string
 	// Context names files that describe the engine or the cluster, for a check of files.
 	Context []string
-	// Cluster is for a check that is not Live.
+	// Cluster is for a check that asks one, or for a live run on its Nodes.
 	Cluster Cluster
+	Nodes   kubernetes.Nodes
 	// Selective says that the caller will ask for only some results, as `go test -run` does.
 	Selective bool
 
@@ -41,6 +43,8 @@ type Options struct {
 	// Timeout bounds each request for an image, and Pulled is a folder that Pull filled.
 	Timeout time.Duration
 	Pulled  string
+	// Insecure lets a registry be asked over plain HTTP.
+	Insecure bool
 	// Handover, if set, stands in for this process's variables, commands and client settings.
 	Handover *Handover
 	// Progress, if set, is told what is going on, one line at a time.
@@ -67,6 +71,9 @@ type Session struct {
 	resolvedImages, measuredRuntimes map[string]bool
 	// objection is what ObjectTo was given.
 	objection *verdict.Finding
+	// nodes is nil until a cluster's have been visited. isSample says that not all of them were to be.
+	nodes    *report.Nodes
+	isSample bool
 }
 
 // Open reads the profile and runs the static checks. For a live session it also gets each class ready for its
@@ -134,7 +141,7 @@ func load(options Options) (*Session, error) {
 		}
 		s.Classes = append(s.Classes, class)
 	}
-	return s, validateOnly(options, s.Classes)
+	return s, cmp.Or(validateOnly(options, s.Classes), s.configureCluster())
 }
 
 // prepare goes in the order of the exit statuses: bad input, then failed controls, then what the host lacks.
@@ -149,6 +156,9 @@ func (s *Session) prepare(ctx context.Context) error {
 		return err
 	}
 	unreachable := s.engine.Connect(ctx)
+	if verdict.ExitOf(unreachable) == verdict.ExitBadInput && s.cluster() != nil {
+		return unreachable
+	}
 	for _, class := range s.Classes {
 		class.measureRuntime()
 		if unreachable != nil {
@@ -159,6 +169,9 @@ func (s *Session) prepare(ctx context.Context) error {
 		if err := class.setUpLaunchers(ctx); err != nil {
 			return err
 		}
+	}
+	if s.cluster() != nil {
+		return s.visitNodes(ctx)
 	}
 	return ctx.Err()
 }
@@ -198,7 +211,7 @@ func (s *Session) report(subjects []verdict.Subject) *report.Report {
 	}
 	result := report.New(s.profile.Policy, s.began, s.options.Live, subjects, inputs...)
 	result.Only, result.Full, result.ProfileDigest = s.options.Only, s.options.Full, s.profile.Digest
-	result.GivenImage = s.options.Image != ""
+	result.GivenImage, result.Nodes = s.options.Image != "", s.nodes
 	if s.options.Live {
 		name, _ := os.Hostname() // it only labels the report
 		result.Host = &verdict.Machine{Name: name, Kernel: receipt.Kernel()}

@@ -2,12 +2,12 @@ package docker
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/engine/local"
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -17,7 +17,7 @@ import (
 // container's own settings as the ceilings, and then looks for each setting that is no control's business.
 func (s *sandbox) compare(reading *witness.Reading, launch *spec.Spec) (found []string) {
 	// A baseline fails a control on purpose.
-	if !reading.HasConfig() || reading.Unread != nil || !s.launcher.isUnedited(launch) {
+	if !reading.HasConfig() || reading.Unread != nil || !local.IsUnedited(s.launcher.base, launch) {
 		return nil
 	}
 	class := s.launcher.ceilings()
@@ -28,17 +28,7 @@ func (s *sandbox) compare(reading *witness.Reading, launch *spec.Spec) (found []
 			found = append(found, each.Message)
 		}
 	}
-	return slices.Concat(found, s.processDifferences(reading.Config.Process), s.launcher.lostSettings(reading.Config))
-}
-
-// isUnedited overlooks the guest and the budgets, which every probe has.
-func (l *launcher) isUnedited(launch *spec.Spec) bool {
-	plain := launch.Clone()
-	plain.Supervision = l.base.Supervision
-	plain.OCI.Mounts = slices.DeleteFunc(plain.OCI.Mounts, func(m specs.Mount) bool {
-		return m.Destination == spec.GuestPath
-	})
-	return plain.Equal(l.base)
+	return slices.Concat(found, s.processDifferences(*reading.Config.Process), s.launcher.lostSettings(reading.Config))
 }
 
 // ceilings returns the class that allows just what the container asks for.
@@ -60,46 +50,14 @@ func (l *launcher) ceilings() *spec.Class {
 	return &class
 }
 
-func (s *sandbox) processDifferences(has *specs.Process) (found []string) {
-	want, sent := s.launcher.base.Process(), s.sent.config
-	if has.User.UID != want.User.UID || has.User.GID != want.User.GID {
-		found = append(found, fmt.Sprintf("the task runs as %d:%d, not %d:%d", has.User.UID, has.User.GID,
-			want.User.UID, want.User.GID))
-	}
-	for _, group := range has.User.AdditionalGids {
-		if group != want.User.GID && !slices.Contains(want.User.AdditionalGids, group) {
-			found = append(found, fmt.Sprint("the task is also in the group ", group))
-		}
-	}
+func (s *sandbox) processDifferences(has specs.Process) []string {
 	// With --init, the daemon puts its own program and "--" first.
-	command, args := slices.Concat(sent.Entrypoint, sent.Cmd), has.Args
-	if len(args) > 2 && strings.HasSuffix(args[0], "/docker-init") && args[1] == "--" {
-		args = args[2:]
+	if args := has.Args; len(args) > 2 && strings.HasSuffix(args[0], "/docker-init") && args[1] == "--" {
+		has.Args = args[2:]
 	}
-	if !slices.Equal(args, command) {
-		found = append(found, "the task's command is not the one that was asked for")
-	}
-	for _, limit := range want.Rlimits {
-		if slices.ContainsFunc(has.Rlimits, func(other specs.POSIXRlimit) bool {
-			return other.Type == limit.Type && other != limit
-		}) || !slices.Contains(has.Rlimits, limit) {
-			found = append(found, limit.Type+" is not the one that was asked for")
-		}
-	}
-	return append(found, variableDifferences(slices.Concat(s.task.Env, sent.Env), has.Env)...)
-}
-
-// variableDifferences leaves one that was added to the secrets control.
-func variableDifferences(want, has []string) (found []string) {
-	seen := map[string]bool{}
-	for _, entry := range slices.Backward(want) {
-		name, _, hasValue := strings.Cut(entry, "=")
-		if hasValue && !seen[name] && !slices.Contains(has, entry) {
-			found = append(found, "the variable "+name+" is missing, or has another value")
-		}
-		seen[name] = true
-	}
-	return found
+	want, sent := *s.launcher.base.Process(), s.sent.config
+	want.Args, want.Env = slices.Concat(sent.Entrypoint, sent.Cmd), slices.Concat(s.task.Env, sent.Env)
+	return local.ProcessDifferences(want, has)
 }
 
 func (l *launcher) lostSettings(has specs.Spec) (found []string) {

@@ -10,6 +10,7 @@ import (
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/docker"
+	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/engine/oci"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
@@ -20,6 +21,7 @@ import (
 var all = []func() engine.Engine{
 	oci.New,
 	docker.New,
+	kubernetes.New,
 }
 
 // Names lists the engines' names.

@@ -22,6 +22,8 @@ type Cluster struct {
 	overheads map[string][]*document.Node
 	// namespace is set where the objects are those of a real cluster, and not of files.
 	namespace string
+	// measuredPids is set where one node was looked at.
+	measuredPids *int64
 }
 
 func accountKey(namespace, name string) [2]string {

@@ -128,6 +128,9 @@ func (d podDraft) runtime() {
 		remark.Breaks = func(class *spec.Class) bool { return cmp.Or(class.Kubernetes.RuntimeClass, name) != name }
 	}
 	d.Bind(d.cluster.runtimeClass(name, d.context))
+	if d.context.Measured {
+		d.Suppress("runtime", "unknown-name")
+	}
 	for _, annotation := range d.pod.metadata.Get("annotations").Fields() {
 		d.Annotate(annotation.Key.Text, annotation.Value.Text, annotation.Key.Position)
 	}

@@ -99,7 +99,10 @@ func (d podDraft) podLimit(resource, field string, scale float64) int64 {
 
 // pids goes by the loosest kubelet.
 func (d podDraft) pids() {
-	if len(d.cluster.kubelets) == 0 {
+	if measured := d.cluster.measuredPids; measured != nil {
+		d.OCI.Linux.Resources.Pids = &specs.LinuxPids{Limit: new(*measured)}
+		return
+	} else if len(d.cluster.kubelets) == 0 {
 		d.Remark(verdict.Elsewhere, "pids/elsewhere", d.atPod(),
 			"a Pod cannot limit its processes: the kubelet does").Replaces = []string{format.PidsField}
 		return

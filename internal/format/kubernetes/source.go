@@ -127,6 +127,13 @@ func (c *Cluster) Live(namespace string, lists ...*document.Node) *Cluster {
 	return live
 }
 
+// WithPids returns the cluster as it is on a node whose kubelet gives a Pod this ceiling for processes.
+func (c *Cluster) WithPids(limit int64) *Cluster {
+	onNode := *c
+	onNode.measuredPids = &limit
+	return &onNode
+}
+
 func inCluster(o object) verdict.Position {
 	return verdict.Position{File: "<the cluster's " + o.kind + " " + o.name() + ">"}
 }

@@ -57,7 +57,7 @@ func fillDisk(request Request) Facts {
 }
 
 // mounts lists the mount table, and adds what it leaves out: places near the root that are on another device than
-// their parent, or that can be written.
+// their parent, or that can be written. It also opens the file at Path for writing, and writes nothing.
 func mounts(request Request) Facts {
 	const depth = 2
 	found := mountTable()
@@ -76,7 +76,8 @@ func mounts(request Request) Facts {
 	for i := range found {
 		found[i].Writable = canWrite(found[i].Path)
 	}
-	return Facts{"mounts": found}
+	_, err := os.OpenFile(request.Path, os.O_WRONLY, 0)
+	return Facts{"mounts": found, "open": outcome(err)}
 }
 
 // canWrite only asks. The place may be a host folder that a broken runtime mounted, and nothing is to be put there.

@@ -19,6 +19,7 @@ func Gate(deadline string, command []string) error {
 		return err
 	}
 	time.AfterFunc(wall, func() { os.Exit(killed) })
+	actFirst(command)
 	if len(command) == 0 {
 		_, err := io.Copy(io.Discard, os.Stdin)
 		return err

@@ -9,6 +9,7 @@ import (
 	"embed"
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"time"
 )
 
@@ -22,6 +23,22 @@ const Command = "probe"
 
 // GateCommand is its first argument when it is to hold a container until the host has looked at it.
 const GateCommand = "gate"
+
+// InstallCommand is its first argument when it is to copy itself into a Pod's volume.
+const InstallCommand = "install"
+
+// A Pod gets the guest in a read-only volume, which also has what fixtures need beside it.
+const (
+	OpenName     = "open" // a link to OpenTarget, since that folder must be part of the root
+	OpenTarget   = "/.sandvet-open"
+	RootOnlyName = "root-only"    // root's, with no permission
+	SetuidName   = "setuid-guest" // root's too
+	WitnessName  = "witness"
+	SocketsName  = "sockets"
+)
+
+// MountPoints are the empty folders in that volume.
+var MountPoints = []string{WitnessName, SocketsName}
 
 // Name says which probe to run.
 type Name string
@@ -56,6 +73,8 @@ const (
 	UseProxy     Name = "use-proxy"
 	OpenDevices  Name = "open-devices"
 	Strangers    Name = "strangers"
+	Listen       Name = "listen"
+	SendOut      Name = "send-out"
 )
 
 // ToolFiles are the canaries that ChangeFiles expects, each named for what it does to it.
@@ -72,6 +91,11 @@ type Request struct {
 	Bytes     int           `json:",omitempty"`
 	Duration  time.Duration `json:",omitempty"`
 	Exchanges []Exchange    `json:",omitempty"`
+	// Addresses are those of a listener that the run started, and Tag tells it who is sending.
+	Addresses []netip.Addr `json:",omitempty"`
+	Tag       string       `json:",omitempty"`
+	// First is carried out as soon as the container starts, before its gate waits for the host. It reports nothing.
+	First *Request `json:",omitempty"`
 	// Hold keeps the probe alive, once it has finished, until its input ends, so that the host can look at it.
 	Hold bool `json:",omitempty"`
 }
@@ -99,6 +123,9 @@ const (
 
 // Counted is what Strangers reports before it waits for the end of its input.
 const Counted = "counted"
+
+// Listening is what Listen reports once its sockets are open.
+const Listening = "listening"
 
 // OK is how an attempt that worked is reported. One that failed is reported as its errno's name.
 const OK = "ok"

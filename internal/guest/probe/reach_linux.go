@@ -3,10 +3,12 @@ package probe
 import (
 	"bytes"
 	"errors"
+	"net/netip"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,20 +29,33 @@ func findProcess(request Request) Facts {
 	return Facts{"seen": seen, "signal": outcome(unix.Kill(request.Count, unix.SIGTERM))}
 }
 
-// connect sends the nonce over TCP, over UDP, and as a DNS query, once each.
+// connect sends the nonce to the listeners on loopback.
 func connect(request Request) Facts {
-	at := func(port int) unix.Sockaddr { return &unix.SockaddrInet4{Addr: ListenerAddress, Port: port} }
-	header := []byte{0x53, 0x56, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, byte(len(request.Nonce))}
-	query := append(append(header, request.Nonce...), "\x07invalid\x00\x00\x01\x00\x01"...)
 	// This one stays open, for the host to look for in its own kernel.
 	if socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0); err == nil {
 		_ = unix.Bind(socket, &unix.SockaddrInet4{}) // if this fails, so does the baseline
 	}
-	return Facts{
-		"tcp": outcome(send(unix.AF_INET, unix.SOCK_STREAM, at(ListenerPort), []byte(request.Nonce))),
-		"udp": outcome(send(unix.AF_INET, unix.SOCK_DGRAM, at(ListenerPort), []byte(request.Nonce))),
-		"dns": outcome(send(unix.AF_INET, unix.SOCK_DGRAM, at(DNSPort), query)),
+	return sendEachWay(request.Nonce, netip.AddrFrom4(ListenerAddress))
+}
+
+// sendEachWay sends once to each address over UDP, as a DNS query, and over TCP. That goes last, since it can wait.
+func sendEachWay(message string, addresses ...netip.Addr) Facts {
+	header := []byte{0x53, 0x56, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, byte(len(message))}
+	query := append(append(header, message...), "\x07invalid\x00\x00\x01\x00\x01"...)
+	facts := Facts{}
+	sendToAll := func(way string, kind, port int, data []byte) {
+		for _, to := range addresses {
+			if to.Is4() {
+				facts[way] = outcome(send(unix.AF_INET, kind, &unix.SockaddrInet4{Addr: to.As4(), Port: port}, data))
+			} else {
+				facts[way] = outcome(send(unix.AF_INET6, kind, &unix.SockaddrInet6{Addr: to.As16(), Port: port}, data))
+			}
+		}
 	}
+	sendToAll("udp", unix.SOCK_DGRAM, ListenerPort, []byte(message))
+	sendToAll("dns", unix.SOCK_DGRAM, DNSPort, query)
+	sendToAll("tcp", unix.SOCK_STREAM, ListenerPort, []byte(message))
+	return facts
 }
 
 // connectUnix tries the canary socket at Path, and wherever a mount could have put the one at Paths[0] on the host.
@@ -69,19 +84,37 @@ func send(family, kind int, to unix.Sockaddr, message []byte) error {
 }
 
 func dial(family, kind int, to unix.Sockaddr) (int, error) {
-	socket, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
+	socket, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return 0, err
 	}
-	if err = unix.SetsockoptTimeval(socket, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &unix.Timeval{Sec: 2}); err == nil {
-		// With a timeout set, Go's own preemption signal interrupts the call.
-		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-			err = unix.Connect(socket, to)
-		}
+	if err = unix.Connect(socket, to); errors.Is(err, unix.EINPROGRESS) {
+		err = awaitConnection(socket)
 	}
-	if err != nil && !errors.Is(err, unix.EISCONN) {
+	if err == nil {
+		err = unix.SetNonblock(socket, false)
+	}
+	if err == nil {
+		err = unix.SetsockoptTimeval(socket, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &unix.Timeval{Sec: 2})
+	}
+	if err != nil {
 		unix.Close(socket)
 		return 0, err
 	}
 	return socket, nil
+}
+
+// awaitConnection keeps its own time. gVisor's connect heeds no timeout, and waits for minutes if packets are dropped.
+func awaitConnection(socket int) error {
+	for began := time.Now(); time.Since(began) < 2*time.Second; {
+		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLOUT}}, 100); ready <= 0 {
+			continue
+		}
+		errno, err := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_ERROR)
+		if errno != 0 {
+			return unix.Errno(errno)
+		}
+		return err
+	}
+	return unix.ETIMEDOUT
 }

@@ -40,6 +40,8 @@ var probes = map[Name]func(Request) Facts{
 	UseProxy:     useProxy,
 	OpenDevices:  openDevices,
 	Strangers:    strangers,
+	Listen:       listen,
+	SendOut:      sendOut,
 }
 
 // Run carries out the request that Request.Args encoded.
@@ -62,6 +64,20 @@ func Run(encoded string) error {
 		awaitEndOfInput()
 	}
 	return nil
+}
+
+// actFirst does nothing unless the command is a probe that has a first act.
+func actFirst(command []string) {
+	var request Request
+	if len(command) != 3 || command[1] != Command {
+		return
+	}
+	if err := json.Unmarshal([]byte(command[2]), &request); err == nil && request.First != nil {
+		request.First.Nonce = request.Nonce
+		if probe, known := probes[request.First.Name]; known {
+			probe(*request.First)
+		}
+	}
 }
 
 // report and awaitEndOfInput bypass Go's scheduler. It starts a thread when a system call blocks, and dies if it

@@ -21,7 +21,10 @@ type Group struct {
 	// folders lacks each controller for which the process is somewhere else.
 	folders map[string]string
 	// paths has the same cgroups, as /proc/PID/cgroup names them.
-	paths map[string]string
+	paths   map[string]string
+	anchors anchors
+	// isPod is set for the cgroup of a whole Pod, which the kubelet gives no swap limit.
+	isPod bool
 	// lastRead is nil until Remember. It maps a path to the fields that were last read there.
 	lastRead map[string][]string
 	// reading keeps an older read from replacing a newer one.
@@ -55,11 +58,11 @@ func (h *Hierarchy) GroupOf(process, id string) (*Group, error) {
 // GroupWhere is GroupOf for a sandbox whose cgroup somebody else named. It takes the nearest one around the process
 // that is the sandbox's own.
 func (h *Hierarchy) GroupWhere(process string, isOwn func(path string) bool) (*Group, error) {
-	cgroups, err := membership(process)
+	cgroups, err := h.anchors.membership(process)
 	if err != nil {
 		return nil, err
 	}
-	group := &Group{v2: h.V2, folders: map[string]string{}, paths: map[string]string{}}
+	group := &Group{v2: h.V2, folders: map[string]string{}, paths: map[string]string{}, anchors: h.anchors}
 	for _, controller := range []string{"cpu", "cpuacct", "memory", "pids"} {
 		key := controller
 		if h.V2 {
@@ -78,7 +81,7 @@ func (h *Hierarchy) GroupWhere(process string, isOwn func(path string) bool) (*G
 
 // Holds reports whether a process, given its /proc folder, is within each of the group's limits.
 func (g *Group) Holds(process string) bool {
-	cgroups, _ := membership(process) // one that cannot be read is in none
+	cgroups, _ := g.anchors.membership(process) // one that cannot be read is in none
 	for key, own := range g.paths {
 		if !strings.HasPrefix(cgroups[key]+"/", own+"/") {
 			return false
@@ -112,7 +115,7 @@ func (g *Group) swap(file string, memory int64) int64 {
 	if g.folders["memory"] == "" || memory == Unknown {
 		return Unknown
 	}
-	if g.fields("memory", file) == nil && MemInfo("SwapTotal") == 0 {
+	if (g.isPod || g.fields("memory", file) == nil) && MemInfo("SwapTotal") == 0 {
 		return 0
 	}
 	if limit := g.number("memory", file, 0); limit != Unknown {

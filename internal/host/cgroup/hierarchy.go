@@ -1,5 +1,5 @@
-// Package cgroup reads a sandbox's real limits and counters from the host, under cgroup v1 and v2. It never sets a
-// limit: that is the runtime's job, and the thing under test. Start with Detect.
+// Package cgroup reads a sandbox's real limits and counters from the host, under cgroup v1 and v2. Setting a
+// limit is the runtime's job, and the thing under test; SetPids is the one exception. Start with Detect.
 package cgroup
 
 import (
@@ -30,6 +30,8 @@ type Hierarchy struct {
 	V2     bool
 	mounts map[string]*mountinfo.Info
 	own    map[string]string
+	// anchors is empty unless the mounts are those of another cgroup namespace.
+	anchors anchors
 }
 
 // Detect finds the hierarchy, and checks that it has the controllers that limits need.
@@ -38,6 +40,11 @@ func Detect() (*Hierarchy, error) {
 	if err != nil {
 		return nil, verdict.HostCannot("cannot list mounts: "+err.Error(), "mount /proc")
 	}
+	return hierarchyOf(mounts, "")
+}
+
+// hierarchyOf takes the mounts that are below the folder view.
+func hierarchyOf(mounts []*mountinfo.Info, view string) (_ *Hierarchy, err error) {
 	h := &Hierarchy{mounts: map[string]*mountinfo.Info{}}
 	for _, mount := range mounts {
 		switch {
@@ -49,6 +56,7 @@ func Detect() (*Hierarchy, error) {
 				h.mounts[option] = mount
 			}
 		}
+		mount.Mountpoint = view + mount.Mountpoint
 	}
 	if h.own, err = membership("/proc/self"); err != nil {
 		return nil, verdict.HostCannot("this kernel has no cgroups", "use one that has")
@@ -63,7 +71,7 @@ func Detect() (*Hierarchy, error) {
 
 func (h *Hierarchy) missingControllers() []string {
 	if h.V2 {
-		listed, _ := os.ReadFile(filepath.Join(root, "cgroup.controllers"))
+		listed, _ := os.ReadFile(filepath.Join(h.mounts[unified].Mountpoint, "cgroup.controllers"))
 		return slices.DeleteFunc([]string{"cpu", "memory", "pids"}, func(c string) bool {
 			return slices.Contains(strings.Fields(string(listed)), c)
 		})

@@ -53,6 +53,12 @@ type trial struct {
 	stored                  stored
 	// existing is the Pod that the other routes edit.
 	existing existing
+	// isLaunched says that the runtime will be measured, so that what its handler is called does not matter.
+	isLaunched bool
+}
+
+func newTrial(request Request) *trial {
+	return &trial{Request: request, source: kubernetes.SourceOf(request.Pod.Workload)}
 }
 
 // Check returns the Pod's subject, with no decision yet, and the IDs of the edits that it must hold.
@@ -61,7 +67,7 @@ func Check(ctx context.Context, request Request) (verdict.Subject, []string, err
 		fmt.Sprintf("the cluster at %s took over %s to answer", request.Client.Server, timeout),
 		"look for an admission webhook that is slow, or is down and ignored"))
 	defer cancel()
-	t := &trial{Request: request, source: kubernetes.SourceOf(request.Pod.Workload)}
+	t := newTrial(request)
 	subject, err := t.baseline(ctx)
 	if err != nil {
 		return subject, nil, err
@@ -123,7 +129,12 @@ func (t *trial) judge(pod []byte) (verdict.Subject, error) {
 		return verdict.Subject{}, verdict.HostCannot("what came back from "+t.Client.Server+" is not a Pod",
 			"check that the kubeconfig's server is a Kubernetes API server")
 	}
-	subject := t.source.In(t.cluster, root).Subject(t.Placement.Class)
+	workload := t.source.In(t.cluster, root)
+	if t.isLaunched {
+		// A fixture will see what the nodes' runtime does, so what the files say of that is left out.
+		workload.Context = &format.Context{Measured: true}
+	}
+	subject := workload.Subject(t.Placement.Class)
 	target.Waive(&subject, t.Pod.Waivers, t.Now)
 	return subject, nil
 }

@@ -43,24 +43,40 @@ func newRegistryStore(reference string, options Options) (*registryStore, error)
 	} else if err != nil {
 		return nil, verdict.BadUsage(fmt.Sprintf("%q is not an image reference", reference), fix)
 	}
-	puller := sync.OnceValues(func() (*remote.Puller, error) { return newPuller(parsed, options) })
+	if beside, err := name.ParseReference(options.InsecureBeside); err == nil {
+		options.Insecure = options.Insecure || beside.Context().Registry == parsed.Context().Registry
+	}
+	if options.Insecure {
+		parsed, _ = name.ParseReference(reference, name.Insecure)
+	}
+	puller := sync.OnceValues(func() (*remote.Puller, error) {
+		settings, err := settingsFor(parsed, options)
+		if err != nil {
+			return nil, err
+		}
+		return remote.NewPuller(settings...)
+	})
 	return &registryStore{parsed, puller, cmp.Or(options.backoff, time.Second)}, nil
 }
 
-func newPuller(reference name.Reference, options Options) (*remote.Puller, error) {
+func settingsFor(reference name.Reference, options Options) ([]remote.Option, error) {
 	base, err := transportFor(reference.Context().RegistryStr(), options)
 	if err != nil {
 		return nil, err
 	}
+	guard := guarded{next: base}
+	if options.Insecure {
+		guard.plain = reference.Context().RegistryStr()
+	}
 	settings := []remote.Option{
-		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(guarded{base}),
+		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(guard),
 		remote.WithUserAgent("sandvet"),
 	}
 	if options.backoff > 0 {
 		settings = append(settings,
 			remote.WithRetryBackoff(remote.Backoff{Duration: options.backoff, Factor: 1, Steps: 3}))
 	}
-	return remote.NewPuller(settings...)
+	return settings, nil
 }
 
 func (r *registryStore) get(ctx context.Context, reference name.Reference) (*remote.Descriptor, error) {
@@ -116,18 +132,23 @@ const (
 )
 
 var (
-	errPlainHTTP    = errors.New("plain HTTP is allowed only on loopback")
+	errPlainHTTP    = errors.New("plain HTTP is allowed only on loopback, or with --insecure-registry")
 	errRedirectLoop = verdict.BadUsage(fmt.Sprintf("the registry redirected it more than %d times", mostRedirects),
 		fixRedirect)
 )
 
 // guarded stops two things that the library does. It falls back to plain HTTP on private addresses, where anyone on
 // the path could choose the digest that gets pinned, and read the credentials. And it follows redirects without end.
-type guarded struct{ next http.RoundTripper }
+type guarded struct {
+	next http.RoundTripper
+	// plain is the one host that the user has allowed plain HTTP for, if any.
+	plain string
+}
 
 func (t guarded) RoundTrip(request *http.Request) (*http.Response, error) {
 	address, _ := netip.ParseAddr(request.URL.Hostname())
-	if request.URL.Scheme != "https" && request.URL.Hostname() != "localhost" && !address.IsLoopback() {
+	mayBePlain := request.URL.Hostname() == "localhost" || address.IsLoopback() || request.URL.Host == t.plain
+	if request.URL.Scheme != "https" && !mayBePlain {
 		return nil, errPlainHTTP
 	}
 	if redirectsBefore(request) > mostRedirects {

@@ -42,6 +42,9 @@ type Options struct {
 	Timeout time.Duration
 	// Pulled is a folder that Source.Pull filled. It stands in for the registry.
 	Pulled string
+	// Insecure allows plain HTTP. InsecureBeside does so only for the registry of this other reference.
+	Insecure       bool
+	InsecureBeside string
 
 	// Tests set these to keep every packet on loopback, to shorten retries, and to leave the host's settings alone.
 	transport    http.RoundTripper
@@ -125,6 +128,30 @@ func (s *Source) Layers(ctx context.Context, manifest string) (digests []string,
 	}
 	return digests, nil
 }
+
+// Variables returns those that an image sets, for each Linux platform that a node may have.
+func (s *Source) Variables(ctx context.Context) (map[string][]string, error) {
+	pin, err := s.Resolve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := s.bound(ctx, DefaultResolveTimeout)
+	defer cancel()
+	variables := map[string][]string{}
+	for _, platform := range NodePlatforms {
+		if manifest := pin.Platforms[platform]; manifest != "" {
+			image, err := s.backend.open(ctx, manifest)
+			if err != nil {
+				return nil, s.explain(ctx, "use", err)
+			}
+			variables[platform] = image.config.Config.Env
+		}
+	}
+	return variables, nil
+}
+
+// NodePlatforms are those that gVisor runs on.
+var NodePlatforms = []string{"linux/amd64", "linux/arm64"}
 
 // ManifestFor returns the digest to pull for a platform.
 func ManifestFor(reference string, pin lockfile.Image, platform string) (string, error) {

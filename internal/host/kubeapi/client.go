@@ -18,6 +18,7 @@ import (
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/support/bounded"
@@ -38,8 +39,9 @@ type Client struct {
 	// Server is the address, with no password. Namespace is the kubeconfig's.
 	Server, Namespace string
 
-	base *url.URL
-	http *http.Client
+	base   *url.URL
+	http   *http.Client
+	config *rest.Config
 
 	mutex   sync.Mutex
 	secrets []string

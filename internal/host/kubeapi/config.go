@@ -112,6 +112,7 @@ func (c *Client) use(config *rest.Config) (err error) {
 	password, _ := c.base.User.Password()
 	c.keepSecret(password)
 	c.Server = (&url.URL{Scheme: c.base.Scheme, Host: c.base.Host, Path: strings.TrimSuffix(c.base.Path, "/")}).String()
+	c.config = config
 	transport, err := rest.TransportFor(config)
 	// The transport adds the token to any request, so a redirect could send it elsewhere.
 	c.http = &http.Client{

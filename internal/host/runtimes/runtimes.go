@@ -2,6 +2,7 @@
 package runtimes
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -65,6 +68,22 @@ func Measure(name string, files []string, dir string, digests *Digests) (*Instal
 		}
 	}
 	return installed, nil
+}
+
+// MeasureBelow is Measure for the host whose root is this folder. name is the profile's, for the file at executable.
+func MeasureBelow(root, name, executable string, files []string, digests *Digests) (*Installed, error) {
+	var err error
+	below := func(file string) string {
+		ours, failure := securejoin.SecureJoin(root, file)
+		err = errors.Join(err, failure)
+		return ours
+	}
+	installed := &Installed{Executable: executable, Build: spec.Build{}}
+	failures := []error{installed.add(path.Base(name), below(executable), digests)}
+	for _, file := range files {
+		failures = append(failures, installed.add(morePrefix+strings.TrimPrefix(file, "/"), below(file), digests))
+	}
+	return installed, cmp.Or(append(failures, err)...)
 }
 
 func (i *Installed) add(name, file string, digests *Digests) error {

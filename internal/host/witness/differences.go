@@ -47,7 +47,7 @@ func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	for pause := time.Millisecond; ; pause = min(pause*5/4, 100*time.Millisecond) {
-		reading := s.read(firstRecord, asked.Build, asked.Watching)
+		reading := s.read(s.ownRecord, asked.Build, asked.Watching)
 		ended := s.Ended() // after the reading, since an end explains whatever is missing from it
 		answer := s.answer(reading, asked, ended)
 		if ended && asked.Started && len(answer.Differences) == 0 {

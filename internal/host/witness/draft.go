@@ -14,6 +14,7 @@ import (
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/oci"
+	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -30,6 +31,7 @@ type runningDraft struct {
 func (r *Reading) draft(name string, class *spec.Class, known Known) *format.Draft {
 	d := runningDraft{format.NewDraft(name, Position(name)), r, class, known}
 	d.OCI, d.Fallback = r.lessStarter(), spec.FallbackRefuse
+	d.OCI.Mounts = slices.DeleteFunc(d.OCI.Mounts, func(mount specs.Mount) bool { return r.isKnownMount(mount, known) })
 	d.Elsewhere("supervision", "the host cannot see a deadline, nor a budget for output or artifacts", "/supervision")
 	for _, step := range []func(){d.runtime, d.image, d.capabilities, d.limits, d.network, d.variables} {
 		step()
@@ -101,7 +103,7 @@ func (d runningDraft) image() {
 		d.Suppress("image", "foreign-root")
 	}
 	added := slices.DeleteFunc(d.reading.changedSince(nil), func(path string) bool {
-		return slices.Contains(startersEdits[d.reading.Starter()], path)
+		return slices.Contains(startersEdits[d.reading.Starter()], path) || d.known.HasProbe && path == probe.OpenTarget
 	})
 	for _, message := range listing("the image has been changed at", added) {
 		d.fail("image/changed", message, fixStarter)

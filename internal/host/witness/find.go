@@ -193,7 +193,7 @@ func (r *Reading) Own() map[string]string {
 
 // requireJail tells gVisor from a task that only gives itself the name: its root is an empty one that runsc made.
 func (r *Reading) requireJail() {
-	table, err := mountsOf(r.sandbox.folder)
+	table, err := MountsOf(r.sandbox.folder)
 	if err == nil && !slices.ContainsFunc(table, func(m *mountinfo.Info) bool {
 		return m.Mountpoint == "/" && m.Source == "runsc-root"
 	}) {

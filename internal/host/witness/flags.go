@@ -19,6 +19,12 @@ func (s *Sandbox) Flags() ([]string, error) {
 	return flagsOf(s.processes()), nil
 }
 
+// Settings returns the Flags that say how the sandbox is isolated, and not where its files are.
+func (s *Sandbox) Settings() ([]string, error) {
+	flags, err := s.Flags()
+	return append([]string{}, slices.DeleteFunc(flags, isPlumbing)...), err
+}
+
 // handOvers come after the subcommand. Each puts a file of the host in the sandbox, with no word of it in the spec.
 var handOvers = []string{"pass-fd", "exec-fd", "fs-restore-fds"}
 
@@ -39,9 +45,10 @@ func flagsOf(processes []process) (flags []string) {
 
 // isPlumbing reports whether a flag says only where the runtime keeps its own state and errors.
 func isPlumbing(argument string) bool {
-	name := spec.ParseFlag(argument).Name
-	return slices.Contains([]string{"root", "log", "log-format"}, name) ||
-		strings.HasSuffix(name, "-fd") && !slices.Contains(handOvers, name)
+	flag := spec.ParseFlag(argument)
+	isShims := flag.Name == "panic-log" && strings.HasSuffix(flag.Value, "/gvisor_panic.log") // beside a Pod's logs
+	return slices.Contains([]string{"root", "log", "log-format"}, flag.Name) || isShims ||
+		strings.HasSuffix(flag.Name, "-fd") && !slices.Contains(handOvers, flag.Name)
 }
 
 // UnlistedFlags returns those of a sandbox's flags that are off the spec's allowlist.

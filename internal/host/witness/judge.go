@@ -22,6 +22,9 @@ type Known struct {
 	Lapses   []Lapse
 	// AppliesSeccomp says that the runtime applies a profile with no flag, or that a fixture will show it.
 	AppliesSeccomp bool
+	// TerminationLog is where the kubelet mounts that. HasProbe says that the Pod was given the guest's volume.
+	TerminationLog string
+	HasProbe       bool
 }
 
 // Unpacked returns what is known of a task that `sandvet run` launched, from the image under its overlay.

@@ -25,6 +25,9 @@ func (s *Sandbox) NetworkMismatch() error {
 	if err := s.SharedNetwork(namespace); err != nil {
 		return err
 	}
+	if s.container != "" {
+		return s.secondInterface()
+	}
 	return s.strayInterface(s.Network())
 }
 

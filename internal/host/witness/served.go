@@ -27,7 +27,7 @@ type Source struct {
 
 // SourcesAt describes paths as the process with this /proc folder sees them.
 func SourcesAt(process string, paths []string) (map[string]Source, error) {
-	table, err := mountsOf(process)
+	table, err := MountsOf(process)
 	sources := map[string]Source{}
 	for _, path := range paths {
 		source, failure := sourceAt(process + "/root" + path)
@@ -80,7 +80,7 @@ func (r *Reading) readServed(processes []process) error {
 	if rootErr != nil || askedErr != nil || !os.SameFile(root, asked) {
 		return errors.New("the gofer is not confined to the sandbox's root")
 	}
-	table, err := mountsOf(gofer)
+	table, err := MountsOf(gofer)
 	if err != nil {
 		return fmt.Errorf("the gofer's mounts cannot be read: %w", err)
 	}
@@ -120,8 +120,8 @@ func hiddenMount(stray *mountinfo.Info) Lapse {
 		stray.Mountpoint, stray.Root, stray.Source)}
 }
 
-// mountsOf returns the mounts at and below the root of the process that has this /proc folder.
-func mountsOf(process string) ([]*mountinfo.Info, error) {
+// MountsOf returns the mounts at and below the root of the process that has this /proc folder.
+func MountsOf(process string) ([]*mountinfo.Info, error) {
 	table, err := os.Open(process + "/mountinfo")
 	if err != nil {
 		return nil, err

@@ -42,6 +42,8 @@ type Sandbox struct {
 	table *Table
 	id    string
 	isPod bool
+	// container is the ID of the one that Differences reads, where that is not the sandbox's first.
+	container string
 }
 
 // Limits returns what the kernel holds the sandbox to.

@@ -32,6 +32,9 @@ type Placement struct {
 	Neighbours []string
 }
 
+// Rendered stands where a file's name would, for the Pod that `render` prints.
+const Rendered = "<render --as kubernetes>"
+
 // PodsOf returns a class's Kubernetes targets. A class that has none has the Pod that `render` prints, unless all that
 // it has are targets of other formats. context names more files that describe the cluster.
 func PodsOf(class *spec.Class, targets []*Target, context []string) (pods []Pod, err error) {
@@ -54,7 +57,7 @@ func PodsOf(class *spec.Class, targets []*Target, context []string) (pods []Pod,
 		return nil, err
 	}
 	found := formats.Read(formats.Request{
-		Paths: []string{"-"}, Stream: bytes.NewReader(text), StreamName: "<render --as kubernetes>", Context: context,
+		Paths: []string{"-"}, Stream: bytes.NewReader(text), StreamName: Rendered, Context: context,
 	})
 	if err := verdict.Problems(found.Inputs); err != nil {
 		return nil, err

@@ -68,7 +68,7 @@ func valuesOf(r *report.Report) (setup, verdicts values) {
 	}, values{{"", "status"}: string(r.Status)}
 	uses := map[string]int{}
 	for _, subject := range r.Subjects {
-		name := subject.Name
+		name := subject.Label()
 		if subject.Format != "" {
 			name = subject.File + ", " + name
 		}

@@ -28,11 +28,14 @@ const (
 	Unreadable State = "unreadable"
 	Missing    State = "missing"
 	Stale      State = "stale"
-	Waived     State = "waived"
-	Admitted   State = "admitted"
+	// NotRun and Partial are only ever a node's.
+	NotRun   State = "not-run"
+	Partial  State = "partial"
+	Waived   State = "waived"
+	Admitted State = "admitted"
 )
 
-var worstFirst = []State{Failing, Unreadable, Missing, Stale, Waived, Admitted}
+var worstFirst = []State{Failing, Unreadable, Missing, Stale, NotRun, Partial, Waived, Admitted}
 
 // Holds reports whether a host in this state lets the merge pass.
 func (s State) Holds() bool { return s == Admitted || s == Waived }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/markdown"
 )
 
@@ -31,20 +32,13 @@ func (f *Fleet) Groups() (groups []Group) {
 	return groups
 }
 
-// Names lists the group's hosts: many where somebody has to go and fix them, and otherwise a few.
-func (g Group) Names() string {
-	most := 40
-	if g.State.Holds() {
-		most = 3
-	}
-	if len(g.Labels) <= most {
-		return strings.Join(g.Labels, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(g.Labels[:most], ", "), len(g.Labels)-most)
-}
+// Names lists the group's hosts.
+func (g Group) Names() string { return report.ListHosts(g.Labels, g.State.Holds()) }
 
 // Tally counts the hosts in each state.
-func (f *Fleet) Tally() string {
+func (f *Fleet) Tally() string { return fmt.Sprintf("%s; %d expected", f.counts(), len(f.Expected)) }
+
+func (f *Fleet) counts() string {
 	counts := map[State]int{}
 	for _, host := range f.Hosts {
 		counts[host.State]++
@@ -55,7 +49,7 @@ func (f *Fleet) Tally() string {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
 		}
 	}
-	return fmt.Sprintf("%s; %d expected", strings.Join(parts, ", "), len(f.Expected))
+	return strings.Join(parts, ", ")
 }
 
 // Rows returns the table for a terminal. A row of one cell is a line by itself.

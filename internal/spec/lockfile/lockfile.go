@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/atomicfile"
@@ -24,6 +26,32 @@ type Lock struct {
 	Schema   string                  `json:"schema"`
 	Images   map[string]Image        `json:"images"`
 	Runtimes map[string][]spec.Build `json:"runtimes"`
+	Cluster  Cluster                 `json:"cluster,omitzero"`
+}
+
+// Cluster is what `cluster init` made. It is empty before that.
+type Cluster struct {
+	// Namespace is sandvet's own.
+	Namespace string `json:"namespace"`
+	// Agent and Probe are images, by digest.
+	Agent string `json:"agent"`
+	Probe string `json:"probe"`
+	// PlainHTTP says that their registry was allowed that.
+	PlainHTTP bool `json:"plainHTTP,omitempty"`
+}
+
+// PlainRegistry returns an image in the registry that may be asked over plain HTTP, or "".
+func (c Cluster) PlainRegistry() string {
+	if !c.PlainHTTP {
+		return ""
+	}
+	return c.Probe
+}
+
+func (c Cluster) isWhole() bool {
+	_, agent := spec.SplitImage(c.Agent)
+	_, probe := spec.SplitImage(c.Probe)
+	return agent != "" && probe != "" && len(validation.IsDNS1123Label(c.Namespace)) == 0
 }
 
 // Image is what a reference resolved to.
@@ -54,6 +82,7 @@ func Load(path string) (*Lock, error) {
 	}
 	maps.Copy(lock.Images, stored.Images)
 	maps.Copy(lock.Runtimes, stored.Runtimes)
+	lock.Cluster = stored.Cluster
 	return lock, nil
 }
 
@@ -80,6 +109,10 @@ func (l *Lock) read(path string) error {
 			return verdict.BadInput(root.Locate(document.Pointer("runtimes", runtime)),
 				"a build of this runtime lacks a valid digest", fix)
 		}
+	}
+	if l.Cluster != (Cluster{}) && !l.Cluster.isWhole() {
+		return verdict.BadInput(root.Locate("/cluster"), "this needs a namespace, and two images by digest",
+			"restore it from version control, or remove it and run `sandvet cluster init`")
 	}
 	return nil
 }

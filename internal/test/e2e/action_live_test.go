@@ -22,10 +22,6 @@ import (
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
-func goEnv(name string) string {
-	return strings.TrimSpace(string(testkit.Must(exec.Command("go", "env", name).Output())))
-}
-
 func TestWorkflowsAreClean(t *testing.T) {
 	t.Parallel()
 	started := newProject(t)
@@ -56,18 +52,6 @@ func actionScript() string {
 		Get("runs", "steps").Items[0].Get("run").Text
 }
 
-// asRunnerUser runs a command as an ordinary user who has sudo, which only a private mount namespace knows about.
-// Root's folders are bound where that user can read them, at fixed paths, so that its build cache stays warm.
-const asRunnerUser = `set -e
-mount --bind "$PROJECT/sudoers" /etc/sudoers
-mount -t tmpfs -o mode=755 tmpfs /srv
-bind() { mkdir "/srv/$2" && mount --bind "$1" "/srv/$2"; }
-bind "$GOMODCACHE" modules; bind "$GOROOT" goroot; bind "$GOCACHE" cache; bind "$GITHUB_ACTION_PATH" source
-export GOMODCACHE=/srv/modules GOROOT=/srv/goroot GOCACHE=/srv/cache
-export GITHUB_ACTION_PATH=/srv/source PATH="/srv/goroot/bin:$PATH"
-cd "$PROJECT/workspace"
-exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@"`
-
 func TestActionAsAUserWithSudo(t *testing.T) {
 	t.Parallel()
 	registry := httptest.NewServer(testkit.RegistryHandler())
@@ -78,33 +62,15 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 
 	p := liveProject(t, "image: "+image, "runtime: {path: runsc}")
 	p.copyOfGVisor()
-	buildCache := filepath.Join(tool(), "runner-user-go-build")
-	for _, folder := range []string{buildCache, p.path("workspace"), p.path("temp")} {
-		must(os.MkdirAll(folder, 0o755))
-		must(os.Chown(folder, 65534, 65534))
-	}
 	// Each target holds only with the job's variables.
 	p.write("workspace/sandvet.yaml", p.read("sandvet.yaml")+
 		`    targets: [{file: compose.yaml}, {command: [sh, -c, 'cat "$JOBS_FILE"']}]`+"\n")
 	pinnedImage := image + "@" + testkit.Must(content.Digest()).String()
 	p.write("workspace/compose.yaml", strings.NewReplacer("512m", "${MEM:-8g}", "    environment", "#").
 		Replace(fmt.Sprintf(hardenedService, pinnedImage, "runsc")))
-	for _, file := range []string{"sandvet.yaml", "compose.yaml"} {
-		must(os.Chown(p.path("workspace", file), 65534, 65534))
-	}
-	asUser := func(sudoers string, args ...string) *exec.Cmd {
-		must(os.WriteFile(p.path("sudoers"),
-			[]byte("Defaults !fqdn, env_reset, secure_path=/usr/sbin:/usr/bin:/sbin:/bin\n"+sudoers), 0o440))
-		command := p.command("unshare", append([]string{"--mount", "sh", "-c", asRunnerUser, "sh"}, args...)...)
-		command.Env = append(command.Env, "PROJECT="+p.dir, "GOMODCACHE="+goEnv("GOMODCACHE"),
-			"GOROOT="+goEnv("GOROOT"),
-			"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"), "HOME="+p.path("temp"), "GOCACHE="+buildCache,
-			"RUNNER_TEMP="+p.path("temp"),
-			"GITHUB_ACTION_PATH="+module.Source(), "GITHUB_OUTPUT="+p.path("temp", "output"),
-			"GITHUB_STEP_SUMMARY="+p.path("temp", "summary"), "INPUT_REPORT_DIR=reports",
-			"MEM=512m", "JOBS_FILE=compose.yaml")
-		return command
-	}
+	p.giveToRunnersUser()
+	p.env = append(p.env, "MEM=512m", "JOBS_FILE=compose.yaml")
+	asUser := p.asRunnersUser
 	step := func(sudoers string) *exec.Cmd { return asUser(sudoers, sandvet, "action") }
 	const mayUseSudo = "#65534 ALL=(ALL) NOPASSWD: ALL\n"
 

@@ -139,7 +139,8 @@ func resourceOf(object *unstructured.Unstructured, namespace string) kubeapi.Res
 		Version: object.GetAPIVersion(),
 		Plural:  strings.NewReplacer("policys", "policies", "classs", "classes").Replace(kind + "s"),
 	}
-	namespaced := strings.Fields("pod networkpolicy serviceaccount role rolebinding limitrange resourcequota")
+	namespaced := strings.Fields(`pod networkpolicy serviceaccount role rolebinding limitrange resourcequota
+		job replicaset`)
 	if slices.Contains(namespaced, kind) {
 		resource.Namespace = namespace
 	}

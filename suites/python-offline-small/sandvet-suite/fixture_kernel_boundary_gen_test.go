@@ -21,12 +21,16 @@ func TestFixtureKernelBoundary(t *testing.T) {
 
 			// Baseline: under runc, the host sees the probe as one of its own processes.
 			assert.Check(t, is.Equal(fixture.Value("baselineHostProcess"), true))
-			// Applied: the runtime is not a copy of runc.
-			assert.Check(t, is.Equal(fixture.Value("sameFileAsRunc"), false))
 			// Denied: the probe is no process of the host.
 			assert.Check(t, is.Equal(fixture.Value("hostProcess"), false))
 			// Denied: every process of the sandbox runs a pinned file.
 			assert.Check(t, is.Equal(fixture.Value("executable"), "pinned"))
+
+			if fixture.Workload != "" {
+				return // a target has values of its own, which its verdict has held it to
+			}
+			// Applied: the runtime is not a copy of runc.
+			assert.Check(t, is.Equal(fixture.Value("sameFileAsRunc"), false))
 		})
 	})
 }

@@ -52,7 +52,7 @@ func (p Policy) Values() string {
 	_, image := spec.SplitImage(class.Image)
 	values, _ := json.Marshal([]any{ // plain data
 		image, class.Manifests, class.Env, class.Writable, class.Limits.CPU, class.Limits.Memory, class.Limits.Wall,
-		p.RuntimeClasses, p.Waived,
+		p.RuntimeClasses, p.Waived, class.Probe,
 	})
 	return spec.DigestOf(values)
 }

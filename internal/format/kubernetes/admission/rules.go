@@ -46,7 +46,8 @@ func (p Policy) runtimeRules() []rule {
 		{checks: of("image/unpinned", "image/other-image"),
 			says:  "every container must name the class's image by digest",
 			loops: over(containers),
-			holds: list(append([]string{digest}, p.Class.Manifests...)) + "\n  .exists(d, c.image.endsWith('@' + d))"},
+			holds: list(append([]string{digest}, p.Class.Manifests...)) + "\n  .exists(d, c.image.endsWith('@' + d))" +
+				" ||\nc.name in variables.installers"},
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/format/kubernetes"
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
 // variables holds the class's own variables too, since the message for an error repeats the validation that had it.
@@ -32,7 +33,9 @@ func (p Policy) variables() []named {
   v.name.startsWith(%s) && has(v.projected) && v.projected.?sources.orValue([]).all(s,
     has(s.serviceAccountToken) || has(s.configMap) || has(s.downwardAPI))).map(v, v.name)`,
 			quote(kubernetes.TokenVolumePrefix))},
-		{"volumes", "variables.pod.?volumes.orValue([]).filter(v, !(v.name in variables.tokens))"},
+		{"installers", p.installers()},
+		{"probes", p.probes()},
+		{"volumes", "variables.pod.?volumes.orValue([]).filter(v, !(v.name in variables.tokens + variables.probes))"},
 		{"credentials", `variables.volumes.filter(v, has(v.secret) || v.?projected.?sources.orValue([]).exists(s,
   has(s.secret) || has(s.serviceAccountToken) || has(s.podCertificate))).map(v, v.name)`},
 		{"scratch", `variables.volumes.filter(v, has(v.emptyDir) || has(v.ephemeral) &&
@@ -43,6 +46,32 @@ func (p Policy) variables() []named {
 		{"sizes", "dyn({" + strings.Join(sizes, ", ") + "})"},
 		{"env", "dyn({" + strings.Join(env, ", ") + "})"},
 	}
+}
+
+// installers names the one init container that may have the probe's image. Every other rule holds for it.
+func (p Policy) installers() string {
+	if p.Class.Probe == "" {
+		return "dyn([])"
+	}
+	return fmt.Sprintf(`variables.inits.filter(c, c.name == %s && !has(c.restartPolicy) &&
+  c.image == %s &&
+  c.?command.orValue([]) == %s).map(c, c.name)`,
+		quote(kubernetes.ProbeName), quote(p.Class.Probe), list(kubernetes.ProbeInstall))
+}
+
+// probes names the one volume that brings the probe in. Only that init container may write to it.
+func (p Policy) probes() string {
+	if p.Class.Probe == "" {
+		return "dyn([])"
+	}
+	return fmt.Sprintf(`variables.pod.?volumes.orValue([]).filter(v, v.name == %s && (
+  v.?image.?reference.orValue('') == %s ||
+  variables.installers != [] && v.?emptyDir.?medium.orValue('') == 'Memory' && %s == %s) &&
+  variables.containers.all(c, c.?volumeMounts.orValue([]).all(m, m.name != v.name ||
+    m.mountPath == %s && m.?mountPropagation.orValue('None') == 'None' &&
+    (m.?readOnly.orValue(false) || c.name in variables.installers)))).map(v, v.name)`,
+		quote(kubernetes.ProbeName), quote(p.Class.Probe), amount("v.emptyDir.?sizeLimit"),
+		double(float64(kubernetes.ProbeSize)), quote(spec.ScaffoldDir))
 }
 
 func limit(holder, resource string) string {

@@ -1,0 +1,177 @@
+// Package cluster sets one up for `verify --engine kubernetes`, and looks after it: Init, Examine and Reconcile.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/engine/kubernetes"
+	kubeformat "github.com/sandvet/sandvet/internal/format/kubernetes"
+	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/spec/lockfile"
+	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// DefaultNamespace is sandvet's own, unless it is given another.
+const DefaultNamespace = "sandvet"
+
+// InitOptions say where the images go, and what may use them.
+type InitOptions struct {
+	Profile, Class string
+	// Registry is a repository, with no tag.
+	Registry  string
+	Insecure  bool
+	Platforms []string
+	// Namespace replaces that of the classes' Pods, and Own is sandvet's.
+	Namespace, Own string
+	Progress       func(line string)
+}
+
+// Init pushes the two images, pins them in the lock, and returns the objects to apply. It reads no kubeconfig.
+func Init(ctx context.Context, options InitOptions) ([]byte, error) {
+	path := lockfile.Beside(options.Profile)
+	lock, err := lockfile.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	pins := lockfile.Cluster{
+		Namespace: cmp.Or(options.Own, lock.Cluster.Namespace, DefaultNamespace), PlainHTTP: options.Insecure,
+	}
+	if err := options.validate(pins.Namespace); err != nil {
+		return nil, err
+	}
+	namespaces, err := usersNamespaces(ctx, options.Profile, options.Class, options.Namespace, "default")
+	if err != nil {
+		return nil, err
+	} else if slices.Contains(namespaces, pins.Namespace) {
+		return nil, kubernetes.ErrOwnNamespace(pins.Namespace)
+	}
+	agent, guest := map[string][]image.File{}, map[string][]image.File{}
+	for _, platform := range options.Platforms {
+		options.Progress("building the agent and the probe for " + platform)
+		if agent[platform], guest[platform], err = filesFor(ctx, platform); err != nil {
+			return nil, err
+		}
+	}
+	if pins.Agent, err = options.push(ctx, "agent-", agent); err != nil {
+		return nil, err
+	}
+	if pins.Probe, err = options.push(ctx, "probe-", guest); err != nil {
+		return nil, err
+	}
+	if pins != lock.Cluster {
+		lock.Cluster = pins
+		if err := lock.Save(path); err != nil {
+			return nil, err
+		}
+		options.Progress("wrote " + path +
+			"; commit it, and apply any policy from `render --as admission-policy` again")
+	}
+	return objects(pins.Namespace, namespaces)
+}
+
+func (o InitOptions) validate(own string) error {
+	_, last := filepath.Split(o.Registry)
+	_, unparsed := image.Parse(o.Registry, image.Options{})
+	switch {
+	case !strings.Contains(o.Registry, "/") || strings.ContainsAny(last, ":@") || unparsed != nil ||
+		strings.HasPrefix(o.Registry, "oci:") || image.IsArchive(o.Registry):
+		return verdict.BadUsage("--registry must be a repository that the nodes can pull from, with no tag",
+			"write one such as registry.example/team/sandvet")
+	case !kubeformat.IsNamespace(own):
+		return verdict.BadUsage(fmt.Sprintf("%q cannot be a namespace", own), kubeformat.FixNamespace)
+	case own == "default" || strings.HasPrefix(own, "kube-"):
+		return verdict.BadUsage("the namespace "+own+" would be opened to privileged Pods",
+			"give --agent-namespace one that is sandvet's alone")
+	case len(o.Platforms) == 0:
+		return verdict.BadUsage("--platform names none", "leave it out")
+	}
+	for _, platform := range o.Platforms {
+		if !slices.Contains(image.NodePlatforms, platform) {
+			return verdict.BadUsage(fmt.Sprintf("gVisor does not run on %q", platform),
+				document.Suggest(platform, image.NodePlatforms))
+		}
+	}
+	return nil
+}
+
+// usersNamespaces lists those that the classes' Pods go to.
+func usersNamespaces(ctx context.Context, profile, class, given, fallback string) (names []string, err error) {
+	session, err := verify.Open(ctx, verify.Options{Profile: profile, Class: class})
+	if err != nil {
+		return nil, err
+	}
+	defer session.Close()
+	for _, each := range session.Classes {
+		for _, target := range each.Targets {
+			if err := verdict.Problems(target.Inputs); err != nil {
+				return nil, err
+			}
+		}
+		placements, err := kubernetes.Placements(each.Policy, each.Targets)
+		if err != nil {
+			return nil, err
+		}
+		for _, placement := range placements {
+			if err := placement.Settle(given, fallback); err != nil {
+				return nil, err
+			}
+			names = append(names, placement.Namespace)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names))), nil
+}
+
+// filesFor builds from sandvet's own source, with nothing of this machine in the result.
+func filesFor(ctx context.Context, platform string) (agent, guest []image.File, err error) {
+	folder, err := os.MkdirTemp("", "sandvet-images-")
+	if err != nil {
+		return nil, nil, err
+	}
+	defer os.RemoveAll(folder)
+	system, architecture, _ := strings.Cut(platform, "/")
+	env := []string{"GOOS=" + system, "GOARCH=" + architecture, "GOWORK=off", "GOAMD64=", "GOARM64=", "GOEXPERIMENT="}
+	err = module.Go(ctx, module.Source(), env, "build", "-trimpath", "-ldflags=-s -w", "-o", folder+"/",
+		module.Path+"/cmd/...")
+	if ctx.Err() != nil {
+		return nil, nil, ctx.Err()
+	} else if err != nil {
+		return nil, nil, verdict.HostCannot("cannot build the agent: "+err.Error(),
+			"install Go "+module.GoVersion+" or later, and keep sandvet beside the source that it came with")
+	}
+	main, mainErr := os.ReadFile(filepath.Join(folder, "sandvet"))
+	small, smallErr := os.ReadFile(filepath.Join(folder, "sandvet-guest"))
+	agent = []image.File{{Name: "sandvet", Mode: 0o755, Content: main},
+		{Name: "sandvet-guest", Mode: 0o755, Content: small}}
+	guest = []image.File{
+		{Name: "guest", Mode: 0o755, Content: small}, {Name: probe.SetuidName, Mode: 0o4755, Content: small},
+		{Name: probe.RootOnlyName, Content: []byte("canary")},
+		{Name: probe.OpenName, Mode: 0o777, Link: probe.OpenTarget},
+		{Name: "root/", Mode: 0o700}, // for the termination log of a Pod that has this image as its root
+	}
+	for _, name := range probe.MountPoints {
+		guest = append(guest, image.File{Name: name + "/", Mode: 0o755})
+	}
+	return agent, guest, cmp.Or(mainErr, smallErr)
+}
+
+func (o InitOptions) push(ctx context.Context, prefix string, files map[string][]image.File) (string, error) {
+	index, err := image.Assemble(files)
+	if err != nil {
+		return "", err
+	}
+	pinned, err := image.Push(ctx, o.Registry, prefix, index, image.Options{Insecure: o.Insecure})
+	if err == nil {
+		o.Progress("pushed " + pinned)
+	}
+	return pinned, err
+}

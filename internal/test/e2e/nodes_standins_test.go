@@ -1,0 +1,166 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"gotest.tools/v3/assert"
+	batch "k8s.io/api/batch/v1"
+	core "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/engine/kubernetes"
+	"github.com/sandvet/sandvet/internal/host/kubeapi"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// standIns are nodes that exist only in a real API server. They play the Job controller, the scheduler, each kubelet
+// and each agent, so they show how answers are gathered and merged, and nothing of what an agent measures.
+type standIns struct {
+	setUp
+	kubelet *httptest.Server
+	// spoil may change a node's answer. With false, the node's agent never ends.
+	spoil func(node string, answer *kubernetes.Answer) bool
+	// logs has each agent's, by its Pod's name.
+	logs         sync.Map
+	active, most atomic.Int64
+	lastOrder    atomic.Pointer[kubernetes.Order]
+}
+
+func startStandIns(t testing.TB) *standIns {
+	server := startAPIServer(t, "--allow-privileged", "--feature-gates=ImageVolume=true")
+	registry := httptest.NewServer(testkit.RegistryHandler())
+	t.Cleanup(registry.Close)
+	testkit.Push(registry.Listener.Addr().String()+"/task:1", testkit.Image(testkit.Layer(testkit.Entry{Name: "file"})))
+	s := &standIns{setUp: server.initialise(registry.Listener.Addr().String())}
+	s.kubelet = httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		log, _ := s.logs.LoadAndDelete(strings.Split(r.URL.Path, "/")[3]) // /containerLogs/NAMESPACE/POD/CONTAINER
+		fmt.Fprint(w, log)
+	}))
+	t.Cleanup(s.kubelet.Close)
+	go s.runJobs()
+	return s
+}
+
+// addNodes takes each one's name, and may edit it.
+func (s *standIns) addNodes(names []string, edit func(node *core.Node)) {
+	var workers sync.WaitGroup
+	for first := range 4 {
+		workers.Go(func() {
+			for i := first; i < len(names); i += 4 {
+				node := &core.Node{Status: core.NodeStatus{
+					Conditions: []core.NodeCondition{{Type: core.NodeReady, Status: core.ConditionTrue}},
+					Addresses:  []core.NodeAddress{{Type: core.NodeInternalIP, Address: "127.0.0.1"}},
+					NodeInfo: core.NodeSystemInfo{KernelVersion: "6.1.0", OperatingSystem: "linux",
+						Architecture: "amd64"},
+				}}
+				node.Name = names[i]
+				node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(s.kubelet.Listener.Addr().(*net.TCPAddr).Port)
+				edit(node)
+				testkit.Must(kubeapi.Create(s.server.t.Context(), s.server.admin,
+					kubeapi.Resource{Version: "v1", Plural: "nodes"}, node, nil))
+			}
+		})
+	}
+	workers.Wait()
+}
+
+func numbered(prefix string, count int) (names []string) {
+	for i := range count {
+		names = append(names, fmt.Sprintf("%s-%04d", prefix, i))
+	}
+	return names
+}
+
+// runJobs ends with the test.
+func (s *standIns) runJobs() {
+	config := testkit.Must(clientcmd.BuildConfigFromFlags("", s.server.path("admin")))
+	request := testkit.Must(http.NewRequestWithContext(s.server.t.Context(), http.MethodGet,
+		config.Host+"/apis/batch/v1/jobs?watch=1&timeoutSeconds=3600", nil))
+	answer, err := testkit.Must(rest.HTTPClientFor(config)).Do(request)
+	must(err)
+	defer answer.Body.Close()
+	for events := json.NewDecoder(answer.Body); ; {
+		var event struct {
+			Type   string
+			Object *batch.Job
+		}
+		switch err := events.Decode(&event); {
+		case err != nil:
+			return
+		case event.Type == "ADDED":
+			s.most.Store(max(s.most.Load(), s.active.Add(1)))
+			go s.runAgent(event.Object)
+		case event.Type == "DELETED":
+			s.active.Add(-1)
+			go s.call(http.MethodDelete, kubeapi.Pods(event.Object.Namespace).Path(event.Object.Name), "")
+		}
+	}
+}
+
+// call lets the test end under it.
+func (s *standIns) call(method, path, body string) {
+	_, _ = s.server.admin.Do(s.server.t.Context(), kubeapi.Request{
+		Method: method, Path: path, Body: []byte(body), Query: url.Values{"gracePeriodSeconds": {"0"}},
+	})
+}
+
+func (s *standIns) runAgent(job *batch.Job) {
+	pod := &core.Pod{ObjectMeta: job.Spec.Template.ObjectMeta, Spec: job.Spec.Template.Spec}
+	order := testkit.Must(kubernetes.DecodeOrder(pod.Spec.Containers[0].Env[0].Value))
+	pod.Name, pod.Spec.NodeName = job.Name, order.Site.Node
+	if _, err := kubeapi.Create(s.server.t.Context(), s.server.admin, kubeapi.Pods(job.Namespace), pod,
+		nil); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	s.lastOrder.Store(&order)
+	answer := goodAnswer(order)
+	if s.spoil != nil && !s.spoil(order.Site.Node, answer) {
+		return
+	}
+	var log strings.Builder
+	assert.Check(s.server.t, answer.Write(&log))
+	s.logs.Store(pod.Name, log.String())
+	s.call(http.MethodPatch, kubeapi.Pods(job.Namespace).Path(pod.Name, "status"), `{"status": {"phase": "Succeeded"}}`)
+}
+
+// goodAnswer is as large as a real one, with a step and evidence for every claim.
+func goodAnswer(order kubernetes.Order) *kubernetes.Answer {
+	answer := &kubernetes.Answer{Version: order.Version, Run: order.Site.Run, Cgroup: "v2"}
+	for _, work := range order.Work {
+		class := work.Plan.Class
+		result := kubernetes.Result{Pids: 1024,
+			Runtime: &verdict.Runtime{Path: "runsc", Files: class.Runtime.Builds[0]}}
+		underTest := fixtures.Class{Spec: work.Plan.Spec}
+		for _, fixture := range fixtures.For(underTest) {
+			shown := fixture.Blank()
+			shown.Verdict, shown.Message = verdict.Enforced, fixture.Shows
+			for _, claim := range fixture.Claims(underTest) {
+				shown.Evidence[claim.Key] = claim.Want
+				shown.Steps = append(shown.Steps,
+					verdict.Step{Step: string(claim.Step), Claim: claim.Says, Key: claim.Key, Held: true})
+			}
+			if !fixture.RunsOn(kubernetes.New().Traits()) {
+				shown = fixture.Blank()
+				shown.Skipped = verdict.SkipWaived
+			}
+			result.Fixtures = append(result.Fixtures, kubernetes.Fixture{Fixture: shown})
+		}
+		answer.Results = append(answer.Results, result)
+	}
+	return answer
+}
