@@ -128,11 +128,12 @@ const (
 	mostRedirects = 10
 	fixTrust      = "serve the registry over HTTPS, with a certificate that this host trusts, " +
 		"or whose authority is in " + dockerCertificates
+	fixPlain    = "; or give lock, cluster init or verify --insecure-registry"
 	fixRedirect = "correct the registry's storage settings, or copy the image to an OCI layout and name that"
 )
 
 var (
-	errPlainHTTP    = errors.New("plain HTTP is allowed only on loopback, or with --insecure-registry")
+	errPlainHTTP    = errors.New("plain HTTP is allowed only on loopback")
 	errRedirectLoop = verdict.BadUsage(fmt.Sprintf("the registry redirected it more than %d times", mostRedirects),
 		fixRedirect)
 )
@@ -192,6 +193,9 @@ func explainForeign(err error) *verdict.Error {
 		if strings.HasPrefix(request.Err.Error(), "SSRF protection") { // the library has no type for it
 			return verdict.BadUsage("the registry redirected it to a private address, which is followed only by name",
 				fixRedirect)
+		}
+		if errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, errPlainHTTP) {
+			return verdict.BadUsage("the connection failed: "+request.Err.Error(), fixTrust+fixPlain)
 		}
 		// The URL is left out: after a redirect it can hold a signed token.
 		return verdict.BadUsage("the connection failed: "+request.Err.Error(), fixTrust)

@@ -27,6 +27,9 @@ func Container(id string, digests *runtimes.Digests) *Sandbox {
 		}
 		if record, err := sandbox.ownRecord(first); err == nil {
 			gofers := slices.DeleteFunc(slices.Clone(table.all), func(p process) bool { return !record.isGofer(p) })
+			if len(gofers) > 0 {
+				sandbox.gofer = gofers[0].folder
+			}
 			sandbox.Processes = func() []string { return stillBelow(append(gofers, first)) }
 			return sandbox
 		}

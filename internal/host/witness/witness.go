@@ -42,8 +42,8 @@ type Sandbox struct {
 	table *Table
 	id    string
 	isPod bool
-	// container is the ID of the one that Differences reads, where that is not the sandbox's first.
-	container string
+	// container is the ID of the one that Differences reads, where that is not the sandbox's first, and gofer its own.
+	container, gofer string
 }
 
 // Limits returns what the kernel holds the sandbox to.
@@ -67,8 +67,10 @@ func (s *Sandbox) CPU() time.Duration {
 // Alive reports whether any of its processes is left.
 func (s *Sandbox) Alive() bool { return len(s.Processes()) > 0 }
 
-// Ended reports whether the sandbox's own process has gone, or is on its way out.
-func (s *Sandbox) Ended() bool { return sys.ProcessAt(s.Proc).Gone }
+// Ended reports whether the sandbox's own process has gone, or is on its way out. A Pod's outlives each container.
+func (s *Sandbox) Ended() bool {
+	return sys.ProcessAt(s.Proc).Gone || s.gofer != "" && sys.ProcessAt(s.gofer).Gone
+}
 
 // KeepsAllIn reports whether the sandbox has been read, and runsc has no file for it outside a folder. Some builds put
 // their socket in /run if its path would otherwise be too long.

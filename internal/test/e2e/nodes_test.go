@@ -30,7 +30,7 @@ func TestClusterOfNodes(t *testing.T) {
 	c := startNodes(t)
 	plain := newProject(t)
 	plain.profile("image: " + clusterRegistry + "/task:1")
-	plain.sandvet("lock").expect(2, "plain HTTP is allowed only on loopback, or with --insecure-registry")
+	plain.sandvet("lock").expect(2, "--insecure-registry")
 	each := func(t *testing.T, tests map[string]func(*testing.T, *realCluster), sideBySide bool) {
 		for name, test := range tests {
 			t.Run(name, func(t *testing.T) {
@@ -77,8 +77,8 @@ func withAHardenedPod(t *testing.T, c *realCluster) {
 	p := c.tenant(t, "env:", "smoke: [[/guest, --help]]\n    env:").guarded()
 	// With no owner, a probe's Pod would be adopted by this, and deleted as one too many.
 	p.create(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: users}, spec: {replicas: 0,
-		selector: {matchLabels: {sandvet-class: task}},
-		template: {metadata: {labels: {sandvet-class: task}}, spec: {containers: [{name: a, image: a}]}}}}`,
+		selector: {matchExpressions: [{key: sandvet-run, operator: Exists}]},
+		template: {metadata: {labels: {sandvet-run: users}}, spec: {containers: [{name: a, image: a}]}}}}`,
 		replaced(p.pod, "  restartPolicy", "  schedulingGates: [{name: example.com/never}]\n  restartPolicy"))
 	p.await("the namespaces' certificates", func() bool { return len(p.objects(false)) == 3 })
 	before := p.objects(false)
@@ -165,9 +165,11 @@ func (p *tenant) refuse(expression, example string) {
 	p.awaitAnswer(example, "not here")
 }
 
-// The Pod also has a second container, and things that are waived, which no probe may get.
+// The Pod also has a second container, an overhead, and a secret that is waived, which no probe may get.
 func withAnInitContainer(t *testing.T, c *realCluster) {
-	p := c.tenant(t, "      env:\n", "      envFrom: [{secretRef: {name: absent}}]\n      env:\n", "0.4\"", "0.3\"",
+	c.create(t, "", runtimeClass("with-overhead", "runsc", "overhead: {podFixed: {cpu: 50m, memory: 32Mi}}"))
+	p := c.tenant(t, "runtimeClass: gvisor", "runtimeClass: with-overhead", "      env:\n",
+		"      envFrom: [{secretRef: {name: absent}}]\n      env:\n", "0.4\"", "0.25\"",
 		"768Mi", "512Mi")
 	_, container, _ := strings.Cut(p.pod, "  containers:\n")
 	container, _, _ = strings.Cut(container, "  volumes:\n")
@@ -179,11 +181,11 @@ func withAnInitContainer(t *testing.T, c *realCluster) {
 			"    - {name: sandvet-probe, image: {reference: "+p.probeImage()+"}}\n"))
 	c.faulty.write("filter/"+p.name, filterLate)
 
-	ran := p.verify(1, "--only", "capabilities,memory-hog,connect-out,as-declared", onlyNode2)
+	ran := p.verify(1, "--only", "setuid,cpu-burn,memory-hog,connect-out,as-declared", onlyNode2)
 	assert.Check(t, is.DeepEqual(ran.Failed(), []string{"connect-out"}), ran.Text(false))
 	ran.blames("node2", "open for the Pod's first second", "An init container brought the probe in",
 		"with the class's own secrets", "The others were read from the node")
-	assert.Check(t, is.Equal(ran.fixture("node2", "memory-hog").Evidence["hostLimit"], float64(640<<20)))
+	assert.Check(t, is.Equal(ran.fixture("node2", "memory-hog").Evidence["hostLimit"], float64(672<<20)))
 }
 
 func withNoAgent(t *testing.T, c *realCluster) {
