@@ -43,8 +43,9 @@ func TestClusterCoordinator(t *testing.T) {
 	s.addNodes(append(numbered("good", 30), "cordoned", "dedicated"), inPool("good"))
 	s.addNodes([]string{"fine", "down", "silent", "older", "forgetful", "foreign", "other-build", "many-pids"},
 		inPool("odd"))
+	t.Run("many alike", func(t *testing.T) { withManyAlike(t, s) }) // first, since it counts every Job
 	for name, test := range map[string]func(*testing.T, *standIns){
-		"many alike": withManyAlike, "odd nodes": withOddNodes, "samples": withSamples, "rights": withMissingRights,
+		"odd nodes": withOddNodes, "samples": withSamples, "rights": withMissingRights,
 		"not set up": withNoSetUp, "reconcile": reconcileACluster, "the probe's image": withTheProbeAllowed,
 		"images": imagesAreReproducible, "waivers": withWaiversOnNodes,
 	} {

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
@@ -14,12 +13,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"gotest.tools/v3/assert"
 	batch "k8s.io/api/batch/v1"
 	core "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
@@ -36,9 +34,10 @@ type standIns struct {
 	// spoil may change a node's answer. With false, the node's agent never ends.
 	spoil func(node string, answer *kubernetes.Answer) bool
 	// logs has each agent's, by its Pod's name.
-	logs         sync.Map
-	active, most atomic.Int64
-	lastOrder    atomic.Pointer[kubernetes.Order]
+	logs sync.Map
+	// most is how many Jobs there have been at once.
+	most      atomic.Int64
+	lastOrder atomic.Pointer[kubernetes.Order]
 }
 
 func startStandIns(t testing.TB) *standIns {
@@ -86,29 +85,28 @@ func numbered(prefix string, count int) (names []string) {
 	return names
 }
 
-// runJobs ends with the test.
+// runJobs ends with the test. It lists, since the server drops a watcher that falls behind.
 func (s *standIns) runJobs() {
-	config := testkit.Must(clientcmd.BuildConfigFromFlags("", s.server.path("admin")))
-	request := testkit.Must(http.NewRequestWithContext(s.server.t.Context(), http.MethodGet,
-		config.Host+"/apis/batch/v1/jobs?watch=1&timeoutSeconds=3600", nil))
-	answer, err := testkit.Must(rest.HTTPClientFor(config)).Do(request)
-	must(err)
-	defer answer.Body.Close()
-	for events := json.NewDecoder(answer.Body); ; {
-		var event struct {
-			Type   string
-			Object *batch.Job
+	ctx, known := s.server.t.Context(), map[string]*batch.Job{}
+	for ; ctx.Err() == nil; time.Sleep(time.Second / 20) {
+		listed := map[string]*batch.Job{}
+		_, err := kubeapi.List(ctx, s.server.admin, kubeapi.Jobs(""), nil,
+			func(job *batch.Job) { listed[job.Name] = job })
+		if err != nil {
+			continue
 		}
-		switch err := events.Decode(&event); {
-		case err != nil:
-			return
-		case event.Type == "ADDED":
-			s.most.Store(max(s.most.Load(), s.active.Add(1)))
-			go s.runAgent(event.Object)
-		case event.Type == "DELETED":
-			s.active.Add(-1)
-			go s.call(http.MethodDelete, kubeapi.Pods(event.Object.Namespace).Path(event.Object.Name), "")
+		s.most.Store(max(s.most.Load(), int64(len(listed))))
+		for name, job := range listed {
+			if known[name] == nil {
+				go s.runAgent(job)
+			}
 		}
+		for name, job := range known {
+			if listed[name] == nil {
+				go s.call(http.MethodDelete, kubeapi.Pods(job.Namespace).Path(name), "")
+			}
+		}
+		known = listed
 	}
 }
 

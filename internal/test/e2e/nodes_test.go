@@ -176,9 +176,10 @@ func withAnInitContainer(t *testing.T, c *realCluster) {
 	p.write("pod.yaml", replaced(p.read("pod.yaml"), "  volumes:\n",
 		replaced(container, "name: task", "name: second", "0.4\"", "0.1\"", "768Mi", "128Mi")+"  volumes:\n"))
 	p.waive("secrets")
-	p.guarded().refuse("object.spec.?volumes.orValue([]).exists(v, has(v.image))",
+	p.refuse("object.spec.?volumes.orValue([]).exists(v, has(v.image))",
 		replaced(p.pod, "  volumes:\n", "  volumes:\n"+
 			"    - {name: sandvet-probe, image: {reference: "+p.probeImage()+"}}\n"))
+	p.guarded()
 	c.faulty.write("filter/"+p.name, filterLate)
 
 	ran := p.verify(1, "--only", "setuid,cpu-burn,memory-hog,connect-out,as-declared", onlyNode2)
