@@ -13,10 +13,11 @@ import (
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/engine/enginetest"
+	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
-// projectsByEngine must have a line for each engine.
+// projectsByEngine must have a line for each engine that launches on this host.
 var projectsByEngine = map[string]func(t *testing.T) *project{
 	"oci": func(t *testing.T) *project { return liveProject(t, runtimeOf(pinned)) },
 	"docker": func(t *testing.T) *project {
@@ -30,6 +31,9 @@ func TestEnginesKeepTheContract(t *testing.T) {
 	// Engines read their settings from the environment, which is safe to change until this test runs beside others.
 	sessions := map[string]*verify.Session{}
 	for _, name := range engines.Names() {
+		if name == kubernetes.Name {
+			continue // its launcher exists only inside a node's agent, where TestClusterOfNodes runs every fixture on it
+		}
 		assert.Assert(t, projectsByEngine[name] != nil, "the engine %s has no project", name)
 		p := projectsByEngine[name](t)
 		must(os.Setenv("SANDVET_GUEST", sandvet+"-guest"))

@@ -18,6 +18,7 @@ import (
 	"gotest.tools/v3/assert"
 	batch "k8s.io/api/batch/v1"
 	core "k8s.io/api/core/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
@@ -121,6 +122,7 @@ func (s *standIns) runAgent(job *batch.Job) {
 	pod := &core.Pod{ObjectMeta: job.Spec.Template.ObjectMeta, Spec: job.Spec.Template.Spec}
 	order := testkit.Must(kubernetes.DecodeOrder(pod.Spec.Containers[0].Env[0].Value))
 	pod.Name, pod.Spec.NodeName = job.Name, order.Site.Node
+	pod.OwnerReferences = []meta.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: job.Name, UID: job.UID}}
 	if _, err := kubeapi.Create(s.server.t.Context(), s.server.admin, kubeapi.Pods(job.Namespace), pod,
 		nil); err != nil {
 		fmt.Fprintln(os.Stderr, err)
