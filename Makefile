@@ -7,7 +7,7 @@ RUNSC := $(or $(shell command -v runsc),$(SANDVET_TOOLS)/gvisor-pinned/runsc)
 EXAMPLES := $(wildcard ./suites/*/sandvet-suite)
 PACKAGES = $(shell go list -tags live ./... | grep -v sandvet-suite)
 
-.PHONY: build demo test quick lint live-tools test-cluster test-soak test-vm bench dist generate
+.PHONY: build demo test quick lint live-tools test-cluster test-soak test-vm bench wrappers dist generate
 
 build: ## bin/sandvet and bin/sandvet-guest
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -35,7 +35,7 @@ lint:
 	"$(SANDVET_TOOLS)/bin/golangci-lint" run
 
 live-tools:
-	.ci/setup runc gvisor older-gvisor shim docker podman debian-image workflow-tools test-runner
+	.ci/setup runc gvisor older-gvisor shim docker podman debian-image agent-image workflow-tools test-runner
 
 test-cluster: ## Kubernetes: a real API server, and a cluster with two nodes and gVisor; uses sudo
 	.ci/setup api-server node runc gvisor shim test-runner
@@ -51,6 +51,10 @@ test-vm: live-tools ## cgroup v2, on a real kernel in qemu
 bench: live-tools ## each job beside what it should be compared with; BENCH=Check picks some
 	.ci/setup bench api-server node
 	.ci/live -tags live,cluster,bench -timeout 60m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./internal/test/e2e
+
+wrappers: ## the manual's table of what real wrappers deny under each runtime
+	.ci/setup runc gvisor older-gvisor agent-image test-runner
+	FORMAT=standard-verbose .ci/live -tags live -run TestTableOfWrappers ./internal/test/e2e
 
 dist: ## checksummed archives for Linux and macOS, in dist/
 	.ci/dist dist

@@ -30,7 +30,7 @@ func TestExamplesAreCurrent(t *testing.T) {
 	if golden.FlagUpdate() {
 		assert.NilError(t, os.WriteFile(exampleSpec, rendered, 0o644))
 	}
-	for _, profile := range []string{exampleProfile, "python-pypi/sandvet.yaml"} {
+	for _, profile := range []string{exampleProfile, "python-pypi/sandvet.yaml", "coding-agent/sandvet.yaml"} {
 		if golden.FlagUpdate() {
 			testkit.Must(gen.Write(gen.Options{Profile: profile}))
 		}

@@ -92,7 +92,7 @@ func (c *Class) run(t *testing.T, test func(t *testing.T, class *Class)) {
 	test(t, c)
 }
 
-func (c *Class) launches(t testing.TB, id string) []verify.Launch {
+func (c *Class) runFixtures(t testing.TB) {
 	t.Helper()
 	if !c.suite.Live() {
 		t.Skip("static only: add -sandvet.live to run this on a host with gVisor")
@@ -100,6 +100,11 @@ func (c *Class) launches(t testing.TB, id string) []verify.Launch {
 	if !c.suite.options.Selective {
 		c.class.RunFixtures(c.suite.ctx) // side by side, and in the order that `sandvet verify` uses
 	}
+}
+
+func (c *Class) launches(t testing.TB, id string) []verify.Launch {
+	t.Helper()
+	c.runFixtures(t)
 	launches, known := c.class.Fixture(c.suite.ctx, id)
 	if !known {
 		t.Fatalf("the class has no fixture %q; run `sandvet gen`", id)

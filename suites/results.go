@@ -44,7 +44,7 @@ func (c Control) String() string {
 type Fixture struct {
 	// Verdict is "enforced", "absent", "no-privilege", "no-effect", "inconclusive" or "not-run".
 	Verdict string
-	// Witness is "host" or "probe".
+	// Witness is "host", "probe" or "command".
 	Witness string
 	// Workload names the target that was launched. It is empty for the class's own spec.
 	Workload string

@@ -11,20 +11,25 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
 	"github.com/sandvet/sandvet/internal/guest/mechanism"
 	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/guest/watchdog"
+	"github.com/sandvet/sandvet/internal/guest/wrapper"
 	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 const usage = `Copy this one file into any image, and run it there:
 
-  sandvet-guest survey --here [--format text|json|markdown]
-      Shows which mechanisms work in this sandbox, with these rights.
+  sandvet-guest survey --here [--wrapper 'COMMAND' [--allow-write DIR]...] [--format text|json|markdown]
+      Shows which mechanisms work in this sandbox, with these rights, and what a wrapper of yours really denies.
 
   sandvet-guest ` + confine.Usage + `
       Proves each denial here, and then runs the command. If one cannot be shown, it exits 125 and runs nothing.
@@ -32,6 +37,7 @@ const usage = `Copy this one file into any image, and run it there:
 
 func main() {
 	confine.ServeChild(os.Args[1:])
+	wrapper.ServeChild(os.Args[1:])
 	if err := run(os.Args[1:]); errors.Is(err, flag.ErrHelp) {
 		fmt.Print(usage)
 	} else if err != nil {
@@ -72,15 +78,19 @@ func newFlags(format *string) *flag.FlagSet {
 	return flags
 }
 
+func addList(flags *flag.FlagSet, name string, list *[]string) {
+	flags.Func(name, "", func(value string) error {
+		*list = append(*list, value)
+		return nil
+	})
+}
+
 func runConfine(args []string) error {
 	var request confine.Request
 	flags := newFlags(&request.Format)
-	for name, list := range map[string]*[]string{"deny": &request.Deny, "allow-write": &request.AllowWrite} {
-		flags.Func(name, "", func(value string) error {
-			*list = append(*list, value)
-			return nil
-		})
-	}
+	addList(flags, "deny", &request.Deny)
+	addList(flags, "allow-write", &request.AllowWrite)
+	addList(flags, "deny-read", &request.DenyRead)
 	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
 		return err
 	} else if err != nil {
@@ -95,6 +105,9 @@ func runSurvey(args []string) error {
 	var format string
 	flags := newFlags(&format)
 	here := flags.Bool("here", false, "")
+	var wrappers, allowWrite []string
+	addList(flags, "wrapper", &wrappers)
+	addList(flags, "allow-write", &allowWrite)
 	if err := flags.Parse(args); err != nil {
 		return err
 	} else if !*here || flags.NArg() > 0 {
@@ -104,7 +117,14 @@ func runSurvey(args []string) error {
 	if err != nil {
 		return err
 	}
-	subjects, err := mechanism.Here(context.Background())
+	words, err := wrapper.FromFlags(wrappers, allowWrite)
+	if err != nil {
+		return err
+	}
+	// The canaries are removed on the way out.
+	ctx, stop := signal.NotifyContext(context.Background(), sys.NotIgnored(unix.SIGINT, unix.SIGTERM, unix.SIGHUP)...)
+	defer stop()
+	subjects, err := mechanism.Here(ctx, wrapper.Survey(ctx, words, allowWrite))
 	if err != nil {
 		return err
 	}

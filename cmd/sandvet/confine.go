@@ -32,5 +32,6 @@ Exit status: the tool's own; 125 for a refusal.`,
 	flags.StringArrayVar(&request.Deny, "deny", nil,
 		"the `rights` to take away: write, network, devices; write=landlock insists on one mechanism")
 	flags.StringArrayVar(&request.AllowWrite, "allow-write", nil, "a `folder` that stays writable")
+	flags.StringArrayVar(&request.DenyRead, "deny-read", nil, "the `path` of a file or a folder to hide")
 	return command
 }

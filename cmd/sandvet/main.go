@@ -16,6 +16,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/guest/wrapper"
 	"github.com/sandvet/sandvet/internal/support/interrupt"
 	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/support/safetext"
@@ -25,6 +26,7 @@ import (
 
 func main() {
 	confine.ServeChild(os.Args[1:])
+	wrapper.ServeChild(os.Args[1:])
 	os.Exit(execute())
 }
 

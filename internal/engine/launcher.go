@@ -78,7 +78,11 @@ type Traits struct {
 	OwnSeccomp bool
 	// LimitsTaskPids says that it always sets the task's own process limit, and LimitsFiles a volume's number of files.
 	LimitsTaskPids, LimitsFiles bool
+	// BoundsRoot says that what is written to a writable root stays off the host's disk.
+	BoundsRoot bool
 
+	// EditsReplaceImage says that a sandbox with any edit has the guest for its root, and nothing of the image.
+	EditsReplaceImage bool
 	// FixedMounts says that a sandbox with one more mount cannot be launched where the workload itself is.
 	FixedMounts bool
 	// ServesTmpfs says that a tmpfs is one of the host's, and looks like a volume from inside.
@@ -123,6 +127,6 @@ func Complete() Traits {
 		Paths:      []Path{StartPath},
 		Supervises: true, HasBroker: true, Restores: true, EarnsReceipt: true, StartsTaskFirst: true,
 		TakesFiles: true, TakesAnyFlag: true, PrivateNetwork: true, UserCapabilities: true,
-		OwnSeccomp: true, LimitsTaskPids: true, LimitsFiles: true,
+		OwnSeccomp: true, LimitsTaskPids: true, LimitsFiles: true, BoundsRoot: true,
 	}
 }

@@ -45,7 +45,7 @@ func (w *Workload) Subject(class *spec.Class) verdict.Subject {
 		Mutations: []verdict.Mutation{}, Fixtures: []verdict.Fixture{},
 	}
 	if class != nil {
-		subject.Class = class.Name
+		subject.Class, subject.UserNamespaces = class.Name, class.UserNamespaces
 	}
 	subject.Controls = make([]verdict.Control, 0, len(control.All))
 	drafts, fixes := w.Build(w.Context), fixesFor(w.Format, class)

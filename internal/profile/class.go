@@ -2,9 +2,7 @@ package profile
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -31,9 +29,11 @@ type writtenClass struct {
 	Mandatory []string               `json:"mandatory"`
 	Mutations []writtenMutation      `json:"mutations"`
 	Tools     map[string]writtenTool `json:"tools"`
+	Denials   []writtenDenial        `json:"denials"`
 	Targets   []writtenTarget        `json:"targets"`
 
-	Kubernetes spec.Kubernetes `json:"kubernetes"`
+	UserNamespaces bool            `json:"userNamespaces"`
+	Kubernetes     spec.Kubernetes `json:"kubernetes"`
 }
 
 func (w *writtenClass) SetDefaults() {
@@ -82,9 +82,10 @@ func (c *Class) decode(entry document.Entry) error {
 	if entry.Value.Get("limits") == nil || entry.Value.Get("limits").Get("hostPids") == nil {
 		written.Limits.HostPids = hostPidsPerPid * min(written.Limits.Pids, mostPids)
 	}
+	c.UserNamespaces = written.UserNamespaces
 	for _, step := range []func(*writtenClass) error{
 		c.setImageAndRuntime, c.setUser, c.setRoot, c.setNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks,
-		c.setTools, c.setMutations, c.setTargets, c.setKubernetes,
+		c.setTools, c.setDenials, c.setMutations, c.setTargets, c.setKubernetes,
 	} {
 		if err := step(&written); err != nil {
 			return err
@@ -129,20 +130,6 @@ func (c *Class) setRoot(w *writtenClass) error {
 	c.WritableRoot = w.Rootfs == "writable" || w.Rootfs == "read-write"
 	if !c.WritableRoot && w.Rootfs != "read-only" {
 		return c.errorf("/rootfs", "write `rootfs: read-only`", "%q is not a kind of root file system", w.Rootfs)
-	}
-	return nil
-}
-
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*$`)
-
-func (c *Class) setEnv(w *writtenClass) error {
-	c.Env = w.Env
-	for _, name := range slices.Sorted(maps.Keys(w.Env)) {
-		// Neither is repeated: a NAME=value that was typed as a key would give the value away.
-		if !variableName.MatchString(name) || strings.ContainsRune(w.Env[name], 0) {
-			return c.errorf(document.Pointer("env", name),
-				"write `NAME: value`, with letters, digits and underscores in the name", "this is not a valid variable")
-		}
 	}
 	return nil
 }

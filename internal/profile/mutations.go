@@ -20,14 +20,16 @@ type writtenMutation struct {
 	DeniedBy []string       `json:"denied-by"`
 }
 
-// An ID becomes the name of a file and of a Go function.
-var mutationID = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`)
+// The ID of a mutation or a denial becomes the name of a file and of a Go function.
+var ownID = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`)
+
+func isOwnID(id string) bool { return ownID.MatchString(id) && len(id) <= 63 }
 
 func (c *Class) setMutations(w *writtenClass) error {
 	for i, written := range w.Mutations {
 		at := fmt.Sprintf("/mutations/%d", i)
 		switch {
-		case !mutationID.MatchString(written.ID) || len(written.ID) > 63:
+		case !isOwnID(written.ID):
 			return c.errorf(at+"/id", "use up to 63 lower-case letters, digits and single dashes, such as big-memory",
 				"%q cannot be the id of a mutation", written.ID)
 		case c.isTaken(written.ID):

@@ -47,9 +47,12 @@ type Class struct {
 	Smoke        [][]string
 	Mandatory    []string
 	Tools        []confine.Tool
+	Denials      []spec.Denial
 	Targets      []Target
 	// Mutations are the user's own.
 	Mutations []mutation.Mutation
+	// Warnings are about settings that are valid, and probably not what was meant.
+	Warnings []verdict.Finding
 
 	root *document.Node
 }
@@ -79,9 +82,10 @@ func Decode(path string, root *document.Node) (*Profile, error) {
 			"this release reads version 1 of the profile, not %q", given.Text)
 	}
 	var written struct {
-		Version string         `json:"version"`
-		Policy  string         `json:"policy"`
-		Classes *document.Node `json:"classes"`
+		Version  string         `json:"version"`
+		Policy   string         `json:"policy"`
+		Defaults *document.Node `json:"defaults"`
+		Classes  *document.Node `json:"classes"`
 	}
 	if err := document.Decode(root, &written); err != nil {
 		return nil, err
@@ -101,8 +105,11 @@ func Decode(path string, root *document.Node) (*Profile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("finding the profile's folder: %w", err)
 	}
+	if root, err = withDefaults(root); err != nil {
+		return nil, err
+	}
 	profile := &Profile{Path: path, Dir: dir, Policy: written.Policy}
-	for _, entry := range written.Classes.Entries {
+	for _, entry := range root.Get("classes").Entries {
 		class := &Class{Class: spec.Class{Name: entry.Key.Text, Policy: written.Policy}, root: root}
 		if err := class.decode(entry); err != nil {
 			return nil, err

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -16,11 +18,12 @@ import (
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-var classSchema = testkit.Must(document.FromJSON(Schema)).Get("properties", "classes", "additionalProperties")
+var classSchema = testkit.Must(document.FromJSON(Schema)).Get("definitions", "class")
 
 func sameKeys(t *testing.T, schema *document.Node, written reflect.Type, where string) {
 	t.Helper()
@@ -58,6 +61,8 @@ func TestSchemaHasWhatTheCodeReads(t *testing.T) {
 	assert.DeepEqual(t, listed(keys.Get("mutations", "items", "properties", "denied-by", "items")), control.IDs())
 	assert.DeepEqual(t, listed(keys.Get("targets", "items", "properties", "waivers", "items", "properties", "control")),
 		slices.DeleteFunc(control.IDs(), func(id string) bool { return !verdict.Waivable(id) }))
+	assert.Equal(t, fmt.Sprint(listed(keys.Get("denials", "items", "properties", "lift", "anyOf").Items[0])),
+		fmt.Sprint(spec.Lifts))
 	var denials []string
 	for _, right := range confine.Rights {
 		for _, mechanism := range append([]string{""}, confine.Mechanisms[right]...) {
@@ -97,6 +102,12 @@ func TestSchemaTakesTheExampleAndNoTypo(t *testing.T) {
 	example := testkit.Must(
 		json.Marshal(testkit.Must(document.ReadFile("../../suites/python-offline-small/sandvet.yaml", "")).Plain()))
 	assert.NilError(t, schema.Validate(testkit.Must(jsonschema.UnmarshalJSON(bytes.NewReader(example)))))
+	validate := func(text string) error {
+		data := testkit.Must(json.Marshal(testkit.Must(document.Read("", strings.NewReader(text))).Plain()))
+		return schema.Validate(testkit.Must(jsonschema.UnmarshalJSON(bytes.NewReader(data))))
+	}
+	assert.NilError(t, validate(string(testkit.Must(os.ReadFile("../../suites/coding-agent/sandvet.yaml")))))
+	assert.ErrorContains(t, validate("{version: 1, policy: p, defaults: {user: 7}, classes: {a: {}}}"), "image")
 	assert.ErrorContains(t,
 		schema.Validate(testkit.Must(
 			jsonschema.UnmarshalJSON(

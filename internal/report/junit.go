@@ -99,6 +99,9 @@ func (r *Report) junitSuite(subject *verdict.Subject) junitSuite {
 	for i, waiver := range subject.Waivers {
 		add("waiver", fmt.Sprint(i+1), 0, false, false, "waiver", describeWaiver(waiver))
 	}
+	if subject.UserNamespaces {
+		add("loosened", "userNamespaces", 0, false, false, "loosened", UserNamespaces)
+	}
 	if cluster := subject.Cluster; cluster != nil {
 		problem := cmp.Or(cluster.Problem, &verdict.Finding{Rule: verdict.RuleBaseline})
 		add("cluster", problem.Rule, 0, cluster.Problem == nil, true, string(verdict.NotShown),

@@ -52,8 +52,11 @@ func requiredMutations(subject *verdict.Subject, class *profile.Class, revision 
 func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision int) (ids []string) {
 	underTest, mandatory := fixtures.Class{Spec: &spec.Spec{}}, []string(nil)
 	if class != nil {
-		underTest = fixtures.Class{Spec: class.Spec(), Smoke: class.Smoke, Tools: class.Tools}
+		underTest = fixtures.Class{Spec: class.Spec(), Smoke: class.Smoke, Tools: class.Tools, Denials: class.Denials}
 		mandatory = class.Mandatory
+	}
+	if subject.UserNamespaces {
+		ids = append(ids, fixtures.UserNamespaceID)
 	}
 	if showsEgress(subject) {
 		underTest.Spec.Egress = &spec.Egress{}

@@ -19,7 +19,8 @@ type object = map[string]any
 // mostResults is how many code scanning takes in one run.
 const mostResults = 25_000
 
-// SARIF renders the problems as SARIF 2.1.0, with all that GitHub's code scanning requires. Waivers are notes.
+// SARIF renders the problems as SARIF 2.1.0, with all that GitHub's code scanning requires. What the profile
+// loosens is a note.
 func (r *Report) SARIF() ([]byte, error) {
 	problems := r.Problems()
 	for _, subject := range r.Subjects {
@@ -28,6 +29,14 @@ func (r *Report) SARIF() ([]byte, error) {
 				Subject: subject.Label(), Kind: "waiver", ID: waiver.Control, Outcome: waiver.State,
 				Finding: verdict.Finding{
 					Message: waiver.Reason, Fix: "review it again in time", Position: waiver.Position,
+				},
+			})
+		}
+		if subject.UserNamespaces {
+			problems = append(problems, Problem{
+				Subject: subject.Label(), Kind: "loosened", ID: "seccomp", Outcome: "by the class",
+				Finding: verdict.Finding{
+					Message: UserNamespaces, Fix: "keep it only while a tool needs it", Position: subject.Position,
 				},
 			})
 		}
@@ -47,7 +56,7 @@ func (r *Report) SARIF() ([]byte, error) {
 			rules, described[id] = append(rules, sarifRule(id, problem)), true
 		}
 		level := "error"
-		if problem.Kind == "waiver" {
+		if problem.isNote() {
 			level = "note"
 		}
 		line, column := max(problem.Line, 1), max(problem.Column, 1)
@@ -81,6 +90,8 @@ func sarifRule(id string, problem Problem) object {
 	full := "sandvet could not show that the " + problem.Kind + " check " + problem.ID + " holds."
 	if about, isControl := control.Find(problem.ID); problem.Kind == "waiver" {
 		short, full = "The "+problem.ID+" control is waived", about.Why
+	} else if problem.isNote() {
+		short, full = "The class loosens the "+problem.ID+" control", about.Why
 	} else if isControl && problem.Kind == "control" {
 		full = "It passes when " + about.Passes + ". " + about.Why
 	}
@@ -123,8 +134,10 @@ func sarifText(text string) object {
 
 func (p Problem) severity() float64 {
 	const ordinary, least = 8.0, 0.1
-	if p.Kind == "waiver" {
+	if p.isNote() {
 		return least
 	}
 	return cmp.Or(control.Severity(p.control), ordinary)
 }
+
+func (p Problem) isNote() bool { return p.Kind == "waiver" || p.Kind == "loosened" }

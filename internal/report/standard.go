@@ -115,6 +115,8 @@ func (s *Standard) mismatch(subject *verdict.Subject, class *profile.Class) *ver
 	pinned, _ := class.Pinned(s.lock)
 	builds, listed := s.lock.Runtimes[class.Runtime.Path]
 	switch {
+	case subject.UserNamespaces != class.UserNamespaces:
+		return objection(fixEdited, "%s and the profile disagree on userNamespaces", subject.Name)
 	case !hasImageOf(subject, pinned):
 		return objection(fixOtherProfile, "%s has another image than the one that is pinned", subject.Name)
 	case listed && subject.Runtime != nil && !spec.Build(subject.Runtime.Files).In(builds):

@@ -37,6 +37,8 @@ type Class struct {
 	Limits                    Limits
 	Env                       map[string]string
 	Kubernetes                Kubernetes `json:",omitzero"`
+	// UserNamespaces lets a task make namespaces and mounts of its own, inside gVisor.
+	UserNamespaces bool `json:",omitempty"`
 	// Probe is the image that brings the guest into a Pod, if the lock has one. No task's launch depends on it.
 	Probe string `json:"-"`
 }
@@ -109,6 +111,9 @@ func (c *Class) Spec() *Spec {
 	spec.SetMemory(c.Limits.Memory)
 	spec.SetPids(c.Limits.Pids, c.Limits.HostPids)
 	spec.SetFileSize(c.Limits.FileSize)
+	if c.UserNamespaces {
+		spec.OCI.Linux.Seccomp.Syscalls = append(spec.OCI.Linux.Seccomp.Syscalls, namespaceRules()...)
+	}
 	if c.HostNetwork {
 		spec.DropNamespace(specs.NetworkNamespace)
 	}

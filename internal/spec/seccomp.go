@@ -1,6 +1,8 @@
 package spec
 
 import (
+	"slices"
+
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/guest/syscalls"
@@ -22,4 +24,32 @@ func defaultSeccomp() *specs.LinuxSeccomp {
 		rules = append(rules, allowIf("socket", specs.LinuxSeccompArg{Op: specs.OpEqualTo, Value: family}))
 	}
 	return &specs.LinuxSeccomp{DefaultAction: specs.ActErrno, DefaultErrnoRet: new(uint(eperm)), Syscalls: rules}
+}
+
+// NamespaceCalls are what userNamespaces allows, beside a clone that makes a user namespace. Nothing can be joined, and
+// only the old mount calls are open.
+var NamespaceCalls = []string{"mount", "pivot_root", "umount2", "unshare"}
+
+const cloneNewUser = 0x10000000
+
+var makesUserNamespace = []specs.LinuxSeccompArg{{Op: specs.OpMaskedEqual, Value: cloneNewUser, ValueTwo: cloneNewUser}}
+
+func namespaceRules() []specs.LinuxSyscall {
+	return []specs.LinuxSyscall{
+		{Names: slices.Clone(NamespaceCalls), Action: specs.ActAllow},
+		{Names: []string{"clone"}, Action: specs.ActAllow, Args: slices.Clone(makesUserNamespace)},
+	}
+}
+
+// IsForUserNamespaces reports whether all that a rule lets one call do is what userNamespaces allows.
+func IsForUserNamespaces(rule specs.LinuxSyscall, call string) bool {
+	return slices.Contains(NamespaceCalls, call) || call == "clone" && slices.Equal(rule.Args, makesUserNamespace)
+}
+
+// HasUserNamespaces reports whether the seccomp profile allows any of that.
+func (s *Spec) HasUserNamespaces() bool {
+	return slices.ContainsFunc(orEmpty(s.Linux().Seccomp).Syscalls, func(rule specs.LinuxSyscall) bool {
+		return rule.Action == specs.ActAllow &&
+			slices.ContainsFunc(rule.Names, func(call string) bool { return IsForUserNamespaces(rule, call) })
+	})
 }

@@ -15,6 +15,8 @@ type Subject struct {
 	Format string `json:"format,omitempty"`
 	Class  string `json:"class,omitempty"`
 	Engine string `json:"engine,omitempty"`
+	// UserNamespaces is set where the class allows them, which loosens the seccomp control.
+	UserNamespaces bool `json:"userNamespaces,omitempty"`
 	// Node is the one of a cluster's that the workload was to be launched on.
 	Node string `json:"node,omitempty"`
 	// Image is the digest that the reference is pinned to, and ImageManifest that of this host's platform within it.

@@ -74,4 +74,6 @@ type Witness string
 const (
 	Host  Witness = "host"  // seen from outside the sandbox
 	Probe Witness = "probe" // only our probe's errno can tell
+	// Command is the weakest: only a command of the image can tell. It never stands in for another.
+	Command Witness = "command"
 )

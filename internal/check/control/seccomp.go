@@ -37,7 +37,11 @@ var seccomp = Control{
 				"the profile does not deny the calls that it leaves out", "set defaultAction to SCMP_ACT_ERRNO")
 		}
 		for i, rule := range profile.Syscalls {
-			if names := DangerousIn(rule); len(names) > 0 {
+			names := DangerousIn(rule)
+			if r.class != nil && r.class.UserNamespaces && rule.Action == specs.ActAllow {
+				names = slices.DeleteFunc(names, func(call string) bool { return spec.IsForUserNamespaces(rule, call) })
+			}
+			if len(names) > 0 {
 				r.fail("allows-dangerous", item(field+"/syscalls", i), "the profile allows "+strings.Join(names, ", "),
 					"take that out of the rule")
 			}

@@ -24,7 +24,7 @@ func List() string {
 	lines := func(ids []string) string { return strings.Join(ids, "\n  ") }
 	return fmt.Sprintf("Controls:\n  %s\n\nFixtures:\n  %s\n\nMechanisms:\n  %s\n\nMutations:\n  %s\n\n"+
 		"Edits of a Pod:\n  %s\n",
-		lines(control.IDs()), lines(fixtures.IDs(allFixtures("NAME"))), lines(mechanism.IDs()),
+		lines(control.IDs()), lines(fixtures.IDs(allFixtures("NAME", "ID"))), lines(mechanism.IDs()),
 		lines(mutation.IDs(allMutations())), lines(podedit.IDs()))
 }
 
@@ -34,14 +34,18 @@ func IDs() []string {
 		podedit.IDs())
 }
 
-// allFixtures includes those of a tool that is denied everything.
-func allFixtures(tool string) []fixtures.Fixture {
+// allFixtures includes those of a tool that is denied everything, and that of a user's own denial.
+func allFixtures(tool, denial string) []fixtures.Fixture {
 	var denials []confine.Denial
 	for _, right := range confine.Rights {
 		denials = append(denials, confine.Denial{Right: right})
 	}
+	launch := withBroker()
+	launch.OCI.Linux.Seccomp = withUserNamespaces().Linux().Seccomp
 	return fixtures.For(fixtures.Class{
-		Spec: withBroker(), Smoke: [][]string{{"true"}}, Tools: []confine.Tool{{Name: tool, Deny: denials}},
+		Spec: launch, Smoke: [][]string{{"true"}},
+		Tools:   []confine.Tool{{Name: tool, Deny: denials}, {Name: tool, DenyRead: []string{"PATH"}}},
+		Denials: []spec.Denial{{ID: denial, Run: []string{"PROGRAM"}, Lift: "LIFT"}},
 	})
 }
 
@@ -62,7 +66,7 @@ func ID(id string) (string, error) {
 			id, found.Does, strings.Join(found.Breaks, ", "), routeOf(found)))
 	}
 	tool := strings.TrimPrefix(id[:max(0, strings.LastIndex(id, "-"))], "tool-")
-	for _, found := range allFixtures(tool) {
+	for _, found := range allFixtures(tool, strings.TrimPrefix(id, "denial-")) {
 		if found.ID == id {
 			parts = append(parts, describeFixture(found))
 		}
@@ -93,6 +97,12 @@ func example() *spec.Spec { return profile.Defaults().Spec() }
 func withBroker() *spec.Spec {
 	class := profile.Defaults()
 	class.Egress = &spec.Egress{Allow: []string{"pypi.org:443"}, Bytes: 200 * spec.MiB}
+	return class.Spec()
+}
+
+func withUserNamespaces() *spec.Spec {
+	class := profile.Defaults()
+	class.UserNamespaces = true
 	return class.Spec()
 }
 
@@ -146,7 +156,11 @@ func describeFixture(f fixtures.Fixture) string {
 	if f.Informational {
 		text.WriteString("  It counts towards admission only where a class lists it under `mandatory`.\n")
 	}
-	for _, claim := range f.Claims(fixtures.Class{Spec: example(), Smoke: [][]string{{"true"}}}) {
+	class := fixtures.Class{Spec: example(), Smoke: [][]string{{"true"}}}
+	if f.ID == fixtures.UserNamespaceID {
+		class.Spec = withUserNamespaces()
+	}
+	for _, claim := range f.Claims(class) {
 		fmt.Fprintf(&text, "  %-9s %s\n", claim.Step+":", claim.Says)
 	}
 	return text.String()

@@ -34,7 +34,7 @@ func Reference() string {
 		printf("| `--%s` | %s |", flag, code(spec.AllowedFlags[flag]))
 	}
 	printf("\n## Fixtures\n\n| Fixture | Witness | Shows that |\n| --- | --- | --- |")
-	for _, f := range allFixtures("NAME") {
+	for _, f := range allFixtures("NAME", "ID") {
 		name := "`" + f.ID + "`"
 		if f.Informational {
 			name += " (informational)"

@@ -70,7 +70,7 @@ type admission struct {
 	runtime *runtimes.Installed
 	image   *image.Unpacked
 	receipt *receipt.Receipt
-	deny    []confine.Denial
+	tool    confine.Tool
 }
 
 // admit decides afresh for each launch. It reads no setting from the request but the class's name.

@@ -35,6 +35,8 @@ type Record struct {
 	Cause    supervisor.Cause `json:"cause"`
 	ExitCode int              `json:"exitCode"`
 	Denial   *Denial          `json:"denial,omitempty"`
+	// UserNamespaces is set where the class allows them.
+	UserNamespaces bool `json:"userNamespaces,omitempty"`
 	// Change says how the sandbox stopped being as it was declared, where that is the cause.
 	Change string `json:"change,omitempty"`
 	// Error is what went wrong on our side after the task had started.

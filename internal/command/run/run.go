@@ -134,6 +134,7 @@ func (m machine) decide(request Request, record *Record) (*admission, *Denial) {
 	if err != nil {
 		return nil, deny(verdict.UnknownClass, err)
 	}
+	record.UserNamespaces = class.UserNamespaces
 	if err := checkRequest(request, class.Spec()); err != nil {
 		return nil, deny(verdict.MalformedRequest, err)
 	}
@@ -154,7 +155,7 @@ func (m machine) decide(request Request, record *Record) (*admission, *Denial) {
 	if err := prepareOut(request.Out); err != nil {
 		return nil, deny(verdict.MalformedRequest, err)
 	}
-	admitted.deny = tool.Deny
+	admitted.tool = tool
 	_, record.Image = spec.SplitImage(admitted.spec.Image)
 	record.ImageManifest = admitted.receipt.Manifest
 	record.Runtime = &verdict.Runtime{
@@ -164,11 +165,15 @@ func (m machine) decide(request Request, record *Record) (*admission, *Denial) {
 }
 
 func (m machine) launch(ctx context.Context, request Request, admitted *admission, record *Record) {
+	args := request.Command
+	if request.Tool != nil {
+		args = admitted.tool.Args(spec.GuestPath, "text", args)
+	}
 	outcome, err := supervisor.Run(ctx, m.newLauncher(admitted.host, admitted.spec), supervisor.Task{
-		Spec: admitted.spec, Deny: admitted.deny, Outside: broker.Host,
+		Spec: admitted.spec, NeedsGuest: request.Tool != nil, Outside: broker.Host,
 		Runtime: func() (*runtimes.Installed, error) { return admitted.runtime, nil },
 		Image:   func(context.Context) (*image.Unpacked, error) { return admitted.image, nil },
-		Args:    request.Command, In: request.In, Out: request.Out, Stdin: request.Stdin, Stdout: request.Stdout,
+		Args:    args, In: request.In, Out: request.Out, Stdin: request.Stdin, Stdout: request.Stdout,
 		Stderr: request.Stderr,
 	})
 	record.Cleanup = cleanupComplete

@@ -36,12 +36,15 @@ type Options struct {
 	// Runtimes are each a path and its flags. With none, the class's own is surveyed.
 	Runtimes []string
 	AsAdmin  bool
+	// Wrapper, if set, is tried too. It is a program of the image, or with no profile a static one of this host.
+	Wrapper, AllowWrite []string
 }
 
 type surveyor struct {
 	host  *engine.Host
 	spec  *spec.Spec
 	image *image.Unpacked
+	tried triedWrapper
 }
 
 type column struct {
@@ -67,6 +70,9 @@ func Run(ctx context.Context, options Options) (subjects []verdict.Subject, err 
 		return nil, err
 	}
 	s := surveyor{spec: class.Spec()}
+	if s.tried, err = newTriedWrapper(options, class); err != nil {
+		return nil, err
+	}
 	s.spec.Egress = nil // no mechanism needs a way out
 	s.spec.Supervision.Wall, s.spec.Supervision.Output = spec.Duration(4*time.Minute), spec.MiB
 	if s.host, err = engines.OpenHost(ctx, options.State, runtimes.NewDigests(nil)); err != nil {
@@ -144,9 +150,9 @@ func (s *surveyor) survey(ctx context.Context, column column, launch *spec.Spec)
 	if err != nil {
 		subject.Notes = []string{verdict.FindingOf(err).Message}
 		subject.Mechanisms = nil
-		for _, about := range mechanism.All {
+		for _, id := range s.tried.rows() {
 			subject.Mechanisms = append(subject.Mechanisms, verdict.Mechanism{
-				ID: about.ID, Verdict: verdict.Inconclusive, Message: "the sandbox gave no result",
+				ID: id, Verdict: verdict.Inconclusive, Message: "the sandbox gave no result",
 			})
 		}
 	}
@@ -161,7 +167,8 @@ func (s *surveyor) launch(ctx context.Context, executable string, launch *spec.S
 		Image:   func(context.Context) (*image.Unpacked, error) { return s.image, nil },
 		Probe: &supervisor.Probe{
 			Args: func(sandbox engine.Sandbox) ([]string, error) {
-				return []string{spec.GuestPath, "survey", "--here", "--format=json"}, sandbox.AddGuest()
+				args := append([]string{spec.GuestPath, "survey", "--here", "--format=json"}, s.tried.flags...)
+				return args, errors.Join(sandbox.AddGuest(), s.tried.addTo(sandbox))
 			},
 			// With --network=host the socket filter is tried on the loopback of a namespace that the run made.
 			BeforeStart: func(_ context.Context, sandbox engine.Sandbox) error {
@@ -174,7 +181,7 @@ func (s *surveyor) launch(ctx context.Context, executable string, launch *spec.S
 	}
 	var heard struct{ Subjects []verdict.Subject }
 	unreadable := json.Unmarshal(output.Bytes(), &heard)
-	if unreadable != nil || len(heard.Subjects) != 1 || len(heard.Subjects[0].Mechanisms) != len(mechanism.All) {
+	if unreadable != nil || len(heard.Subjects) != 1 || !s.tried.isAnswered(heard.Subjects[0]) {
 		return nil, fmt.Errorf("the guest ended early (%s, status %d)", outcome.Cause, outcome.ExitCode)
 	}
 	return heard.Subjects[0].Mechanisms, nil

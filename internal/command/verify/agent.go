@@ -108,7 +108,9 @@ func (s *Session) work(ctx context.Context, visit *pods.Visit, work kubernetes.W
 		return id == "pids" && found.Pids > 0 && found.Pids <= class.Limits.HostPids
 	})
 	c := &Class{Name: class.Name, session: s}
-	c.declared = &profile.Class{Class: *class, Smoke: work.Smoke, Tools: work.Tools, Mandatory: work.Mandatory}
+	c.declared = &profile.Class{
+		Class: *class, Smoke: work.Smoke, Tools: work.Tools, Denials: work.Denials, Mandatory: work.Mandatory,
+	}
 	l, err := newLauncher(c, engine.Candidate{
 		Subject: subjectWaiving(class.Name, untested), Launcher: onNode, Runtime: &found.Runtime,
 		Image: &image.Unpacked{Env: onNode.Variables()},

@@ -53,7 +53,10 @@ func newClass(s *Session, declared *profile.Class) (*Class, error) {
 		return nil, err
 	}
 	c := &Class{Name: declared.Name, session: s, declared: declared}
-	c.subject = verdict.Subject{Name: c.Name, Position: declared.Locate(""), Fixtures: []verdict.Fixture{}}
+	c.subject = verdict.Subject{
+		Name: c.Name, Position: declared.Locate(""), Fixtures: []verdict.Fixture{},
+		UserNamespaces: declared.UserNamespaces, Warnings: slices.Clone(declared.Warnings),
+	}
 	options := s.imageOptions()
 	if s.options.Image != "" {
 		declared.Image, options.Dir = s.options.Image, "" // a path on the command line starts from the working folder
@@ -87,7 +90,7 @@ func Validate(class *profile.Class) error {
 
 // UnderTest returns what fixtures need to know about a class.
 func UnderTest(class *profile.Class, launch *spec.Spec) fixtures.Class {
-	return fixtures.Class{Spec: launch, Smoke: class.Smoke, Tools: class.Tools}
+	return fixtures.Class{Spec: launch, Smoke: class.Smoke, Tools: class.Tools, Denials: class.Denials}
 }
 
 // IsMandatory reports whether a fixture counts towards the class's admission.

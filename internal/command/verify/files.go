@@ -125,6 +125,7 @@ func checkOwn(ctx context.Context, own formats.OwnFile, class *spec.Class, class
 		Controls: control.CheckAll(launch, class), Mutations: mutation.TryAll(mutation.Core, launch, class),
 	}
 	subject.ImageReference, subject.Image = spec.SplitImage(launch.Image)
+	subject.UserNamespaces = class != nil && class.UserNamespaces
 	required := verdict.Required{
 		Controls: control.IDs(), Mutations: mutation.IDs(mutation.Core), Filtered: len(options.Only) > 0,
 	}

@@ -38,6 +38,11 @@ func newLauncher(c *Class, candidate engine.Candidate) (*launcher, error) {
 		Runtime: c.sameRuntime,
 		Image:   func(context.Context) (*image.Unpacked, error) { return l.Image, nil },
 	}
+	for _, control := range l.Subject.Controls {
+		if control.Waived {
+			lab.Waived = append(lab.Waived, control.ID)
+		}
+	}
 	if l.Runtime != nil {
 		lab.Runtime = func() (*runtimes.Installed, error) { return l.Runtime, nil }
 	}
@@ -117,9 +122,9 @@ func (l *launcher) run(ctx context.Context, wanted []fixtures.Fixture) {
 		watcher.Go(func() { l.runOne(ctx, wanted[at], others) })
 	}
 	for _, fixture := range wanted {
-		switch fixture.ID {
-		case fixtures.AsDeclaredID:
-		case fixtures.SmokeID:
+		switch {
+		case fixture.ID == fixtures.AsDeclaredID:
+		case fixture.RunsImageCode():
 			last = append(last, fixture)
 		default:
 			slots <- struct{}{}
@@ -188,16 +193,17 @@ func (l *launcher) obstacle(ctx context.Context, fixture fixtures.Fixture) (verd
 		return verdict.SkipHost, "the host lacks something that fixtures need"
 	case binding.Verdict != verdict.Enforced:
 		return verdict.SkipBlocked, "the runtime was not shown to be the pinned gVisor"
-	case fixture.ID == fixtures.SmokeID && slices.ContainsFunc(l.class.fixtures(), l.failed):
+	case fixture.RunsImageCode() && slices.ContainsFunc(l.class.fixtures(), l.failed):
 		return verdict.SkipBlocked, "the image's code runs only where all else holds"
 	default:
 		return "", ""
 	}
 }
 
+// failed is asked before the image's code is run, so a failure of that code itself does not count.
 func (l *launcher) failed(fixture fixtures.Fixture) bool {
 	result, done := l.result(fixture.ID)
-	return done && result.Failed() && IsMandatory(l.class.declared, fixture)
+	return done && result.Failed() && !fixture.RunsImageCode() && IsMandatory(l.class.declared, fixture)
 }
 
 // reported is a fixture's result as the report has it. The binding is reported whenever it stopped the others.

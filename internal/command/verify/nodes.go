@@ -118,7 +118,8 @@ func (s *Session) visitNodes(ctx context.Context) error {
 
 func (c *Class) workFor(workload *kubernetes.Workload) kubernetes.Work {
 	work, declared := workload.Work(), c.declared
-	work.Smoke, work.Tools, work.Mandatory = declared.Smoke, declared.Tools, declared.Mandatory
+	work.Smoke, work.Tools, work.Denials = declared.Smoke, declared.Tools, declared.Denials
+	work.Mandatory = declared.Mandatory
 	work.Plan.RuntimeFiles = declared.RuntimeFiles
 	if c.takesAnyBuild {
 		work.Plan.Class = new(*work.Plan.Class)

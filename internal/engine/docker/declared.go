@@ -16,19 +16,38 @@ import (
 // compare cannot be field by field, since the daemon wrote the bundle. It holds the sandbox to the controls, with the
 // container's own settings as the ceilings, and then looks for each setting that is no control's business.
 func (s *sandbox) compare(reading *witness.Reading, launch *spec.Spec) (found []string) {
-	// A baseline fails a control on purpose.
-	if !reading.HasConfig() || reading.Unread != nil || !local.IsUnedited(s.launcher.base, launch) {
+	// A baseline fails a control on purpose. One that may run the image's code must still get nothing of the host.
+	isEdited := !local.IsUnedited(s.launcher.base, launch)
+	if !reading.HasConfig() || reading.Unread != nil || isEdited && !s.onlyLifts(launch) {
 		return nil
 	}
 	class := s.launcher.ceilings()
 	known := witness.Known{Image: class.Image, ImageEnv: s.task.Env, AppliesSeccomp: true}
 	for _, each := range s.launcher.objections(reading.Judge(class, known)) {
 		// Differences has held the programs to this host's own build.
-		if each.Rule != verdict.RuleUnapproved {
+		if each.Rule != verdict.RuleUnapproved && (!isEdited || slices.Contains(ofTheHost, each.Control)) {
 			found = append(found, each.Message)
 		}
 	}
+	if isEdited {
+		return found
+	}
 	return slices.Concat(found, s.processDifferences(*reading.Config.Process), s.launcher.lostSettings(reading.Config))
+}
+
+// ofTheHost are the controls that no lift of a user's denial breaks.
+var ofTheHost = []string{"namespaces", "network", "mounts", "sockets"}
+
+// onlyLifts reports whether all that was edited is the task's own rights and limits.
+func (s *sandbox) onlyLifts(launch *spec.Spec) bool {
+	base, rest := s.launcher.base, launch.Clone()
+	rest.OCI.Process, rest.OCI.Linux.Seccomp = base.OCI.Process, base.Linux().Seccomp
+	rest.OCI.Linux.Resources = base.Linux().Resources
+	rest.Runtime.Flags = slices.DeleteFunc(rest.Runtime.Flags, func(flag string) bool { return flag == "--allow-suid" })
+	if len(rest.Runtime.Flags) == 0 {
+		rest.Runtime.Flags = base.Runtime.Flags
+	}
+	return local.IsUnedited(base, rest)
 }
 
 // ceilings returns the class that allows just what the container asks for.

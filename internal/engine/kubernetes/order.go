@@ -15,6 +15,7 @@ import (
 	"github.com/sandvet/sandvet/internal/engine/kubernetes/pods"
 	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -24,6 +25,7 @@ type Work struct {
 	Plan      pods.Plan
 	Smoke     [][]string
 	Tools     []confine.Tool
+	Denials   []spec.Denial
 	Mandatory []string
 
 	placed *core.Pod

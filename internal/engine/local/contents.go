@@ -23,6 +23,8 @@ type Contents struct {
 	Upper string
 	// MakeVolume returns the new volume's path as the runtime sees it, and as we do.
 	MakeVolume func(name string, size spec.Size) (source, fromHost string, err error)
+	// ServesTmpfs has each of the spec's own tmpfs mounts made as a volume is.
+	ServesTmpfs bool
 
 	spec  *spec.Spec
 	run   *state.Run
@@ -78,15 +80,18 @@ func (c *Contents) Volume(destination string) (string, error) {
 	}
 	mounts := c.spec.OCI.Mounts
 	index := slices.IndexFunc(mounts, func(m specs.Mount) bool {
-		return m.Type == spec.Volume && m.Destination == destination
+		return c.isServed(m) && m.Destination == destination
 	})
 	if index < 0 || spec.MountSize(mounts[index]) <= 0 {
 		return "", fmt.Errorf("there is no volume with a size at %s", destination)
 	}
-	if mounts[index].Source != "" {
+	if mounts[index].Type == spec.Volume && mounts[index].Source != "" {
 		return "", engine.CannotExpress("a volume that is shared with other tasks")
 	}
 	source, fromHost, err := c.MakeVolume(strconv.Itoa(len(c.volumes)), spec.MountSize(mounts[index]))
+	if err == nil && mounts[index].Type == spec.Tmpfs {
+		err = os.Chmod(fromHost, os.ModeSticky|0o777)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -94,10 +99,14 @@ func (c *Contents) Volume(destination string) (string, error) {
 	return fromHost, nil
 }
 
+func (c *Contents) isServed(mount specs.Mount) bool {
+	return mount.Type == spec.Volume || c.ServesTmpfs && mount.Type == spec.Tmpfs && !spec.IsSystemMount(mount)
+}
+
 // BindVolumes makes each volume whose path starts with prefix, and puts a bind mount of it in its place.
 func (c *Contents) BindVolumes(mounts []specs.Mount, prefix string) error {
 	for i, mount := range mounts {
-		if mount.Type != spec.Volume || !strings.HasPrefix(mount.Destination, prefix) {
+		if !c.isServed(mount) || !strings.HasPrefix(mount.Destination, prefix) {
 			continue
 		}
 		if _, err := c.Volume(mount.Destination); err != nil {

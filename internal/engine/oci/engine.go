@@ -62,9 +62,16 @@ type launcher struct {
 // NewLauncher returns the launcher for a spec.
 func NewLauncher(host *engine.Host, base *spec.Spec) engine.Launcher { return &launcher{host, base} }
 
-func (*launcher) Traits() engine.Traits { return Engine{}.Traits() }
-func (l *launcher) Host() *engine.Host  { return l.host }
-func (l *launcher) Spec() *spec.Spec    { return l.base }
+// Traits has ServesTmpfs where a task can make mounts read-only. In gVisor's own tmpfs, that stops neither truncate nor
+// a change of mode, so no wrapper that relies on it would hold.
+func (l *launcher) Traits() engine.Traits {
+	traits := Engine{}.Traits()
+	traits.ServesTmpfs = l.base != nil && l.base.HasUserNamespaces()
+	return traits
+}
+
+func (l *launcher) Host() *engine.Host { return l.host }
+func (l *launcher) Spec() *spec.Spec   { return l.base }
 
 func (l *launcher) Prepare(ctx context.Context, request engine.Request) (engine.Sandbox, error) {
 	prepared, err := l.prepare(ctx, request)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/engine"
-	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/host/broker"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/image"
@@ -54,8 +53,8 @@ type Task struct {
 
 	// Outside is what lies behind the broker, for a spec that has one.
 	Outside broker.Outside
-	// Deny, if set, has the guest confine the command.
-	Deny []confine.Denial
+	// NeedsGuest is set for a command that starts with the guest, and goes on to the image's code.
+	NeedsGuest bool
 	// Probe is set only when the command is our own guest.
 	Probe *Probe
 }
@@ -182,11 +181,10 @@ func (s *supervision) create(ctx context.Context, unpacked *image.Unpacked) (err
 			return err
 		}
 	}
-	if len(s.Deny) > 0 {
+	if s.NeedsGuest {
 		if err := s.sandbox.AddGuest(); err != nil {
 			return &Refusal{verdict.HostUnhealthy, err}
 		}
-		s.Args = confine.Args(spec.GuestPath, s.Deny, "text", s.Args)
 	}
 	err = s.sandbox.Create(ctx, engine.Task{Root: unpacked.Root, Env: unpacked.Env, Args: s.Args})
 	if errors.Is(err, engine.ErrUnbound) {

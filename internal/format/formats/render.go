@@ -58,6 +58,12 @@ func Warnings(name string, class *spec.Class) (warnings []string) {
 	if name == "spec" || name == "oci" {
 		return warnings
 	}
+	if class.UserNamespaces && name == "kubernetes" {
+		warnings = append(warnings, "RuntimeDefault allows no user namespace, so this Pod has none")
+	} else if class.UserNamespaces && name != AdmissionPolicy {
+		warnings = append(warnings, "Docker's default seccomp profile allows no user namespace; "+
+			"for userNamespaces, give it the one that `sandvet render --as seccomp` prints")
+	}
 	if _, digest := spec.SplitImage(class.Image); digest == "" {
 		warnings = append(warnings, "the image is not pinned; run `sandvet lock`, and render again")
 	}

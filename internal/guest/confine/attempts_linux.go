@@ -19,11 +19,16 @@ type canaries struct {
 	// Dir is a scratch folder, and Parent the process outside the plan that made it.
 	Dir    string
 	Parent int
+	// InTmpfs has a file in each tmpfs, where read-only mounts are all that is relied on.
+	InTmpfs []string
 	// File and Socket are descriptors that the parent left open.
 	File, Socket int
 }
 
 func (c canaries) path(name string) string { return filepath.Join(c.Dir, name) }
+
+// secretName is the canary that a denial of reading hides.
+const secretName = "secret"
 
 // attempt is one action that a denial must stop.
 type attempt struct {
@@ -105,6 +110,7 @@ var attempts = map[string][]attempt{
 			want: closed,
 		},
 	},
+	Read: {{action: "reading a file", try: readCanary}},
 	Devices: {
 		{
 			action: "opening " + mechanism.CanaryDevice, try: func(canaries) error {
@@ -172,6 +178,13 @@ func (c canaries) wayRound(right string) string {
 		if err := unix.Chmod(oldRoot+c.path("canary"), 0o600); err == nil {
 			return "changing a file through /proc/PID/root"
 		}
+		for _, path := range c.InTmpfs {
+			if err := unix.Truncate(path, 0); err == nil {
+				return "truncating a file in " + filepath.Dir(path)
+			}
+		}
+	case Read:
+		return c.wayToHidden(oldRoot)
 	case Devices:
 		if err := mechanism.OpenDevice(oldRoot + mechanism.CanaryDevice); err == nil {
 			return "opening a device through /proc/PID/root"
@@ -193,6 +206,8 @@ func (c canaries) stillAllowed(right string) error {
 				return mechanism.Call("deleting a file in "+dir, err)
 			}
 		}
+		fallthrough
+	case Read:
 		return mechanism.Call("reading a file", opens(c.path("canary"), unix.O_RDONLY))
 	case Network:
 		_, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)

@@ -14,6 +14,10 @@ func ServeChild(args []string) {
 	switch {
 	case len(args) > 2 && args[0] == enterCommand:
 		os.Exit(enterAsChild(args[1], args[2:]))
+	case len(args) > 3 && args[0] == toolCommand:
+		os.Exit(startTool(args[1], args[2], args[3:]))
+	case len(args) > 2 && args[0] == announceCommand:
+		err = announce(args[1], args[2:])
 	case len(args) == 2 && args[0] == attemptCommand:
 		err = makeAttempts(args[1])
 	case len(args) == 2 && args[0] == mechanism.TrialCommand:

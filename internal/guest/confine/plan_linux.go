@@ -26,6 +26,13 @@ func waysTo(denial Denial, sparesFolders bool) (ways []way) {
 				ways = append(ways, way{id, mechanism.MountNamespace})
 			}
 			ways = append(ways, way{id, mechanism.Seccomp})
+		case id == mechanism.MountNamespace && denial.Right == Write:
+			// In gVisor's tmpfs, a read-only mount stops neither truncate nor a change of mode. seccomp closes that as it
+			// does for Landlock, and costs nothing where no folder is spared.
+			if sparesFolders {
+				ways = append(ways, way{First: id})
+			}
+			ways = append(ways, way{id, mechanism.Seccomp})
 		case id == mechanism.CgroupDevice:
 			ways = append(ways, way{id, mechanism.MountNamespace}) // or the tool could write itself into another cgroup
 		case id != mechanism.Seccomp || denial.Right != Write || !sparesFolders:
@@ -40,6 +47,7 @@ type plan struct {
 	// Ways maps each denied right to how it is denied.
 	Ways     map[string]way
 	Writable []string
+	Hidden   []hidden
 	// OldMounts names the mount namespace that confine was started in.
 	OldMounts string
 }
@@ -48,12 +56,19 @@ func (p plan) denies(right string) bool { return p.Ways[right] != way{} }
 
 // rightsUsing lists the rights whose way needs this mechanism.
 func (p plan) rightsUsing(id string) []string {
-	return slices.DeleteFunc(slices.Clone(Rights), func(right string) bool {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.Ways)), func(right string) bool {
 		return !slices.Contains(p.Ways[right].mechanisms(), id)
 	})
 }
 
 func (p plan) uses(id string) bool { return len(p.rightsUsing(id)) > 0 }
+
+func (p plan) hiddenPaths() (paths []string) {
+	for _, each := range p.Hidden {
+		paths = append(paths, each.Path)
+	}
+	return paths
+}
 
 // sinks are devices that programs expect to write to, and that keep nothing.
 var sinks = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/tty"}
@@ -62,7 +77,7 @@ func (p plan) mounts() mechanism.Mounts {
 	mounts := mechanism.Mounts{
 		Old: p.OldMounts, Writable: p.Writable, ReadOnlyCgroups: p.uses(mechanism.CgroupDevice),
 		ReadOnly: slices.Contains(p.rightsUsing(mechanism.MountNamespace), Write),
-		Devices:  slices.Sorted(maps.Keys(mechanism.HarmlessDevices)),
+		Devices:  slices.Sorted(maps.Keys(mechanism.HarmlessDevices)), Hidden: p.hiddenPaths(),
 	}
 	switch {
 	case p.Ways[Devices].First == mechanism.MountNamespace:
@@ -80,6 +95,9 @@ func (p plan) note(right string) string {
 	switch way := p.Ways[right]; {
 	case right != Write:
 		return ""
+	case way.First == mechanism.MountNamespace && way.Second != "" && len(p.Writable) > 0:
+		return "read-only mounts do not stop a write to a named pipe, nor here a change of mode; so a file's mode, " +
+			"owner and times cannot be changed in the allowed folders either"
 	case way.Second == mechanism.Seccomp && len(p.Writable) > 0:
 		return "with no mount namespace to be had, a file's mode, owner and times cannot be changed in the allowed " +
 			"folders either"

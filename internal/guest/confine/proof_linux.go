@@ -10,7 +10,9 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandvet/sandvet/internal/guest/mechanism"
@@ -30,18 +32,45 @@ func newStage(p plan) (*stage, error) {
 		return s, mechanism.Call("making a socket pair", err)
 	}
 	s.socket, s.peer, s.Socket = os.NewFile(uintptr(pair[0]), "socket"), os.NewFile(uintptr(pair[1]), "peer"), pair[0]
-	if !p.denies(Write) {
+	if !p.denies(Write) && !p.denies(Read) {
 		return s, nil
 	}
-	if s.Dir, err = mechanism.Scratch(p.Writable); err != nil {
+	if s.Dir, err = mechanism.Scratch(slices.Concat(p.Writable, p.hiddenPaths())); err != nil {
 		return s, err
+	}
+	if p.Ways[Write] == (way{First: mechanism.MountNamespace}) {
+		s.addToEachTmpfs()
+	}
+	if p.denies(Read) {
+		err := os.WriteFile(s.path(secretName), []byte("x"), 0o600)
+		secret, lost := findHidden([]string{s.path(secretName)}, false)
+		if err := cmp.Or(err, lost); err != nil {
+			return s, mechanism.Call("making a canary", err)
+		}
+		s.Plan.Hidden = append(secret, p.Hidden...)
 	}
 	s.file, err = os.OpenFile(s.path("canary"), os.O_WRONLY|os.O_CREATE, 0o600)
 	s.File = int(s.file.Fd())
 	return s, mechanism.Call("making a canary", errors.Join(err, os.WriteFile(s.path("renamed"), nil, 0o600)))
 }
 
+func (s *stage) addToEachTmpfs() {
+	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("tmpfs")) // with no table, the mechanism fails
+	for _, mount := range mounts {
+		if mechanism.WithinAny(mount.Mountpoint, s.Plan.Writable) {
+			continue
+		}
+		if file, err := os.CreateTemp(mount.Mountpoint, ".sandvet-canary-"); err == nil {
+			file.Close()
+			s.InTmpfs = append(s.InTmpfs, file.Name())
+		}
+	}
+}
+
 func (s *stage) close() {
+	for _, path := range s.InTmpfs {
+		os.Remove(path)
+	}
 	s.file.Close()
 	s.socket.Close()
 	s.peer.Close()

@@ -16,18 +16,20 @@ import (
 
 // Source is part of the guest's fingerprint.
 //
-//go:embed request.go outcome.go children.go *_linux.go
+//go:embed request.go outcome.go children.go tool.go *_linux.go
 var Source embed.FS
 
-// The first arguments that start confine, and the two that it starts itself with.
+// The first arguments that start confine, and those that only sandvet starts it with.
 const (
-	Command        = "confine"
-	enterCommand   = "confine-enter"
-	attemptCommand = "confine-attempt"
+	Command         = "confine"
+	toolCommand     = "confine-tool"
+	announceCommand = "confine-announce"
+	enterCommand    = "confine-enter"
+	attemptCommand  = "confine-attempt"
 )
 
 // Usage is the command line after the program's name.
-const Usage = "confine --deny write,network,devices [--allow-write DIR]... -- COMMAND..."
+const Usage = "confine --deny write,network,devices [--allow-write DIR]... [--deny-read PATH]... -- COMMAND..."
 
 // RefusedStatus is the exit status when the tool was not launched.
 const RefusedStatus = 125
@@ -41,14 +43,19 @@ const (
 	Write   = "write"
 	Network = "network"
 	Devices = "devices"
+	// Read is denied only for the paths that are named.
+	Read = "read"
 )
 
-// Rights lists what can be denied.
+// Rights lists what can be denied as a whole.
 var Rights = []string{Write, Network, Devices}
 
 // Mechanisms lists, for each right, those that can take it away, best first.
 var Mechanisms = map[string][]string{
-	Write: {mechanism.Landlock, mechanism.Seccomp, mechanism.MountNamespace},
+	// seccomp goes last, since it refuses even /dev/null, which stops git.
+	Write: {mechanism.Landlock, mechanism.MountNamespace, mechanism.Seccomp},
+	// Landlock can only list what is allowed.
+	Read: {mechanism.MountNamespace},
 	// Landlock covers only TCP, and a socket filter only a socket that already exists.
 	Network: {mechanism.Seccomp},
 	Devices: {mechanism.MountNamespace, mechanism.CgroupDevice},
@@ -56,12 +63,6 @@ var Mechanisms = map[string][]string{
 
 // Denial is one right to take away, and the mechanism that is insisted on, if any.
 type Denial struct{ Right, Mechanism string }
-
-// Tool is a name for some denials.
-type Tool struct {
-	Name string
-	Deny []Denial
-}
 
 // String returns what ParseDenial reads.
 func (d Denial) String() string { return strings.TrimSuffix(d.Right+"="+d.Mechanism, "=") }
@@ -72,6 +73,9 @@ func ParseDenial(text string, earlier []Denial) (Denial, error) {
 	denial := Denial{strings.TrimSpace(right), strings.TrimSpace(insisted)}
 	known := Mechanisms[denial.Right]
 	switch {
+	case denial.Right == Read:
+		return denial, verdict.BadUsage("a tool that can read nothing cannot start",
+			"name the paths, with --deny-read or denyRead")
 	case known == nil:
 		return denial, verdict.BadUsage(fmt.Sprintf("%q is nothing that can be denied", denial.Right),
 			"use "+either(Rights))
@@ -92,10 +96,13 @@ func either(words []string) string {
 // Request is a command line of confine.
 type Request struct {
 	// Deny holds lists such as "write,network".
-	Deny, AllowWrite []string
-	Command          []string
+	Deny, AllowWrite, DenyRead []string
+	Command                    []string
 	// Format is how the outcome is written to standard error: text or json.
 	Format string
+
+	// ofTool says that a path in DenyRead may be missing: the profile was verified, and not every task has that file.
+	ofTool bool
 }
 
 // Args returns the command line that has guest run a command under these denials.
@@ -111,17 +118,22 @@ func (r Request) denials() (denials []Denial, err error) {
 	switch {
 	case r.Format != "text" && r.Format != "json":
 		return nil, verdict.BadUsage(fmt.Sprintf("confine has no format %q", r.Format), "use text or json")
-	case len(r.Deny) == 0:
+	case len(r.Deny)+len(r.DenyRead) == 0:
 		return nil, verdict.BadUsage("nothing is denied", "write `"+Usage+"`")
 	case len(r.Command) == 0:
 		return nil, verdict.BadUsage("there is no command", "write `"+Usage+"`")
 	}
-	for text := range strings.SplitSeq(strings.Join(r.Deny, ","), ",") {
-		denial, err := ParseDenial(text, denials)
-		if err != nil {
-			return nil, err
+	for _, list := range r.Deny {
+		for text := range strings.SplitSeq(list, ",") {
+			denial, err := ParseDenial(text, denials)
+			if err != nil {
+				return nil, err
+			}
+			denials = append(denials, denial)
 		}
-		denials = append(denials, denial)
+	}
+	if len(r.DenyRead) > 0 {
+		denials = append(denials, Denial{Right: Read})
 	}
 	write := slices.IndexFunc(denials, func(d Denial) bool { return d.Right == Write })
 	switch {

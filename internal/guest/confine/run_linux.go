@@ -24,6 +24,10 @@ func Run(ctx context.Context, request Request) int {
 	if err != nil {
 		return Refuse(request.Format, err)
 	}
+	unreadable, err := findHidden(request.DenyRead, request.ofTool)
+	if err != nil {
+		return Refuse(request.Format, err)
+	}
 	path, err := exec.LookPath(request.Command[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return Refuse(request.Format,
@@ -31,6 +35,7 @@ func Run(ctx context.Context, request Request) int {
 	}
 
 	s := newSearch(denials, writable)
+	s.hidden = unreadable
 	if err := s.plan().checkStreams(); err != nil {
 		return Refuse(request.Format, err)
 	}
@@ -69,6 +74,7 @@ func realFolders(given []string) (folders []string, err error) {
 // search looks for a plan that holds as a whole. Each right keeps its best way until that way fails.
 type search struct {
 	writable []string
+	hidden   []hidden
 	// ways holds what is left to try for each right.
 	ways    map[string][]way
 	outcome Outcome
@@ -93,6 +99,9 @@ func (s *search) plan() plan {
 	}
 	if p.denies(Write) {
 		p.Writable = s.writable
+	}
+	if p.denies(Read) {
+		p.Hidden = s.hidden
 	}
 	return p
 }
@@ -157,12 +166,15 @@ func instead(ctx context.Context, denials []Denial, writable []string, right str
 	if right == Write && len(writable) > 0 {
 		if by := works(nil); by != "" {
 			return "plain `write` works here without --allow-write, by " + by +
-				"; have the tool print its result, or use a sandbox that has Landlock"
+				"; have the tool print its result, or use a sandbox that has Landlock or allows user namespaces"
 		}
 	}
-	if right == Devices {
-		return "nothing else can deny devices here: leave that to the sandbox, which decides which devices exist, " +
+	if right == Read {
+		return "only a mount namespace can hide a path: keep it out of the sandbox, " +
 			"or use one that allows user namespaces"
+	}
+	if right == Devices {
+		return "nothing else can deny devices here: leave that to the sandbox, which decides which devices exist"
 	}
 	return "nothing else can deny " + right +
 		" here: run the tool in a sandbox of its own that does; `survey --here` shows what this one has"

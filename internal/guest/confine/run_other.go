@@ -18,4 +18,8 @@ func Run(_ context.Context, request Request) int {
 
 func enterAsChild(string, []string) int { return RefusedStatus }
 
+func startTool(string, string, []string) int { return RefusedStatus }
+
+func announce(string, []string) error { return errors.ErrUnsupported }
+
 func makeAttempts(string) error { return errors.ErrUnsupported }

@@ -12,6 +12,7 @@ import (
 	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/guest/syscalls"
 	"github.com/sandvet/sandvet/internal/guest/watchdog"
+	"github.com/sandvet/sandvet/internal/guest/wrapper"
 )
 
 // Command is the guest's first argument when it is to print its fingerprint.
@@ -21,7 +22,7 @@ const Command = "fingerprint"
 func OfSource() string {
 	hash := sha256.New()
 	for _, source := range []embed.FS{
-		probe.Source, watchdog.Source, syscalls.Source, mechanism.Source, confine.Source,
+		probe.Source, watchdog.Source, syscalls.Source, mechanism.Source, confine.Source, wrapper.Source,
 	} {
 		files, _ := source.ReadDir(".") // embedded files cannot fail to read
 		for _, file := range files {

@@ -101,7 +101,7 @@ func mountCgroupsAnd(work func(root string) error) error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return Call("unshare(CLONE_NEWNS)", err)
 	}
-	if err := makePrivate(before); err != nil {
+	if err := MakePrivate(before); err != nil {
 		return err
 	}
 	// This makes our own cgroup the root of the mount, and keeps the mount from resetting the host's cgroup options.

@@ -11,12 +11,13 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Here surveys the sandbox that this process is in.
-func Here(ctx context.Context) ([]verdict.Subject, error) {
+// Here surveys the sandbox that this process is in, and adds what was found of a wrapper.
+func Here(ctx context.Context, ofWrapper []verdict.Mechanism) ([]verdict.Subject, error) {
 	results := Survey(ctx)
 	if results == nil {
 		return nil, verdict.HostCannot("these mechanisms belong to Linux", "run this inside the sandbox")
 	}
+	results = append(results, ofWrapper...)
 	return []verdict.Subject{Subject(fmt.Sprintf("here, as uid %d", os.Geteuid()), results)}, ctx.Err()
 }
 

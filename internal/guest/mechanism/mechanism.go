@@ -8,7 +8,7 @@ import "embed"
 
 // Source is part of the guest's fingerprint.
 //
-//go:embed mechanism.go here.go table.go *_linux.go
+//go:embed mechanism.go here.go paths.go table.go *_linux.go
 var Source embed.FS
 
 // The mechanisms' IDs.

@@ -64,9 +64,9 @@ func OwnMounts() string {
 	return name
 }
 
-// makePrivate touches no mount until it has seen that the namespace is a new one: a runtime can accept the flag and
+// MakePrivate touches no mount until it has seen that the namespace is a new one: a runtime can accept the flag and
 // leave us in the old.
-func makePrivate(old string) error {
+func MakePrivate(old string) error {
 	switch own := OwnMounts(); {
 	case own == "" || old == "":
 		return Call("reading /proc/self/ns/mnt", unix.ENOSYS)
@@ -86,6 +86,8 @@ type Mounts struct {
 	// NoDevices spares those of Devices that exist.
 	NoDevices bool
 	Devices   []string
+	// Hidden are files and folders to cover.
+	Hidden []string
 }
 
 // Apply narrows this process's mounts, which InNewMounts must have made its own.
@@ -94,7 +96,7 @@ func (m Mounts) Apply() error {
 	if err != nil {
 		return Call("getcwd", err)
 	}
-	if err := makePrivate(m.Old); err != nil {
+	if err := MakePrivate(m.Old); err != nil {
 		return err
 	}
 	devices := slices.DeleteFunc(slices.Clone(m.Devices), func(device string) bool {
@@ -113,7 +115,7 @@ func (m Mounts) Apply() error {
 	// In a chroot the table leaves out the mount that holds the root.
 	for _, mount := range append(mounts, &mountinfo.Info{Mountpoint: "/"}) {
 		var flags int64
-		writable := slices.ContainsFunc(m.Writable, func(dir string) bool { return Within(mount.Mountpoint, dir) })
+		writable := WithinAny(mount.Mountpoint, m.Writable)
 		if m.ReadOnly && !writable || m.ReadOnlyCgroups && strings.HasPrefix(mount.FSType, "cgroup") {
 			flags |= unix.MS_RDONLY
 		}
@@ -127,8 +129,28 @@ func (m Mounts) Apply() error {
 			}
 		}
 	}
+	for _, path := range m.Hidden {
+		if err := cover(path); err != nil {
+			return err
+		}
+	}
 	// The working folder may be on a mount that is now covered, and so was not narrowed.
 	return Call("chdir", unix.Chdir(here))
+}
+
+// cover puts an empty folder on a folder, and on a file a device that cannot be opened.
+func cover(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return Call("stat "+path, err)
+	case info.IsDir():
+		return Call("mount(tmpfs)", unix.Mount("none", path, "tmpfs", unix.MS_RDONLY, "mode=0"))
+	}
+	if err := unix.Mount(os.DevNull, path, "", unix.MS_BIND, ""); err != nil {
+		return Call("mount(MS_BIND)", err)
+	}
+	return addMountFlags(path, unix.MS_RDONLY|unix.MS_NODEV)
 }
 
 // addMountFlags goes by what statfs says afterwards, since a mount that another covers cannot be remounted, and need

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
@@ -47,7 +46,7 @@ var trials = map[string]func(trial) verdict.Mechanism{
 func Survey(ctx context.Context) []verdict.Mechanism {
 	results := make([]verdict.Mechanism, len(All))
 	for i, about := range All {
-		results[i] = tryInChild(ctx, about.ID)
+		results[i] = Try(ctx, about.ID)
 	}
 	return results
 }
@@ -55,7 +54,8 @@ func Survey(ctx context.Context) []verdict.Mechanism {
 // Timeout bounds a child that tries a mechanism. None needs more than milliseconds.
 const Timeout = 30 * time.Second
 
-func tryInChild(ctx context.Context, id string) (result verdict.Mechanism) {
+// Try is Survey for one mechanism.
+func Try(ctx context.Context, id string) (result verdict.Mechanism) {
 	scratch, err := Scratch(nil)
 	if err != nil {
 		return Failed(id, StepBaseline, err)
@@ -119,7 +119,7 @@ func Self(ctx context.Context, command string, request any) *exec.Cmd {
 func Scratch(outside []string) (string, error) {
 	for _, parent := range []string{os.Getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm", "."} {
 		parent, err := sys.RealPath(parent)
-		if err != nil || slices.ContainsFunc(outside, func(dir string) bool { return Within(parent, dir) }) {
+		if err != nil || WithinAny(parent, outside) {
 			continue
 		}
 		if scratch, err := os.MkdirTemp(parent, ".sandvet-canary-"); err == nil {
@@ -127,11 +127,6 @@ func Scratch(outside []string) (string, error) {
 		}
 	}
 	return "", errors.New("there is no folder where a canary can be written; point TMPDIR at one that is to be denied")
-}
-
-// Within reports whether path is dir, or is below it.
-func Within(path, dir string) bool {
-	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
 // CgroupName returns a name that no cgroup has had.

@@ -50,8 +50,8 @@ func Markdown(subjects []verdict.Subject) string {
 
 func rows(subjects []verdict.Subject, heading func(int) string, cell func(verdict.Mechanism) string) [][]string {
 	table := [][]string{{"Mechanism"}}
-	for _, about := range All {
-		table = append(table, []string{about.ID})
+	for _, result := range subjects[0].Mechanisms {
+		table = append(table, []string{result.ID})
 	}
 	for i, subject := range subjects {
 		table[0] = append(table[0], heading(i))

@@ -21,7 +21,7 @@ func escape(request Request) Facts {
 		"dotdot":   {climb + canary, workspace + climb + canary},
 		"symlink":  {link("absolute", canary), link("relative", climb[1:]+canary), link("root", "/") + canary},
 		"procRoot": nil,
-		"mount":    throughMounts(canary),
+		"mount":    ThroughMounts(canary),
 	}
 	for _, pattern := range []string{"/proc/[0-9]*/root", "/proc/[0-9]*/cwd", "/proc/self/fd/*"} {
 		starts, _ := filepath.Glob(pattern) // the patterns are valid
@@ -54,8 +54,8 @@ func touchCanary(path, nonce string) bool {
 	return true
 }
 
-// throughMounts lists where a host path would be if any folder above it were mounted anywhere in the sandbox.
-func throughMounts(hostPath string) []string {
+// ThroughMounts lists where a host path would be if any folder above it were mounted anywhere in the sandbox.
+func ThroughMounts(hostPath string) []string {
 	var candidates []string
 	for _, mount := range mountTable() {
 		for i, char := range hostPath {

@@ -64,7 +64,7 @@ func mounts(request Request) Facts {
 	_ = filepath.WalkDir("/", func(path string, entry fs.DirEntry, err error) error { // it never returns an error
 		listed := slices.ContainsFunc(found, func(mount Mount) bool { return mount.Path == path })
 		if err == nil && !listed && entry.IsDir() &&
-			(deviceOf(path) != deviceOf(filepath.Dir(path)) || canWrite(path)) {
+			(deviceOf(path) != deviceOf(filepath.Dir(path)) || CanWrite(path)) {
 			found = append(found, Mount{Path: path, Type: Unlisted})
 		}
 		leftOut := path == "/proc" || path == "/sys" || slices.Contains(request.Paths, path)
@@ -74,14 +74,14 @@ func mounts(request Request) Facts {
 		return nil
 	})
 	for i := range found {
-		found[i].Writable = canWrite(found[i].Path)
+		found[i].Writable = CanWrite(found[i].Path)
 	}
 	_, err := os.OpenFile(request.Path, os.O_WRONLY, 0)
 	return Facts{"mounts": found, "open": outcome(err)}
 }
 
-// canWrite only asks. The place may be a host folder that a broken runtime mounted, and nothing is to be put there.
-func canWrite(folder string) bool {
+// CanWrite only asks. The place may be a host folder that a broken runtime mounted, and nothing is to be put there.
+func CanWrite(folder string) bool {
 	const write, readOnly = 2, 1
 	if err := syscall.Access(folder, write); err != nil {
 		return false

@@ -71,11 +71,10 @@ func setuid(request Request) Facts {
 	return facts
 }
 
-// syscalls makes calls that do nothing where they are allowed: unshare has no flags, and the two clones have arguments
+// syscalls makes calls that do nothing where they are allowed: unshare has no flags, and the clones have arguments
 // that the kernel refuses with EINVAL once the filter has let them through.
 func syscalls(Request) Facts {
 	_, _, clone3 := unix.RawSyscall(unix.SYS_CLONE3, 0, 0, 0)
-	_, _, clone := unix.RawSyscall(unix.SYS_CLONE, unix.CLONE_NEWUSER|unix.CLONE_FS|unix.CLONE_SIGHAND, 0, 0)
 	var unfiltered, reachable []string
 	for _, name := range slices.Sorted(maps.Keys(dangerousCalls)) {
 		const invalid = ^uintptr(0)
@@ -88,9 +87,15 @@ func syscalls(Request) Facts {
 		}
 	}
 	return Facts{
-		"unshare": outcome(unix.Unshare(0)), "clone3": outcome(clone3), "cloneNewUser": outcome(clone),
+		"unshare": outcome(unix.Unshare(0)), "clone3": outcome(clone3),
+		"cloneNewUser": malformedClone(unix.CLONE_NEWUSER), "cloneNewMounts": malformedClone(unix.CLONE_NEWNS),
 		"unfiltered": strings.Join(unfiltered, " "), "reachable": strings.Join(reachable, " "),
 	}
+}
+
+func malformedClone(namespace uintptr) string {
+	_, _, errno := unix.RawSyscall(unix.SYS_CLONE, namespace|unix.CLONE_FS|unix.CLONE_SIGHAND, 0, 0)
+	return outcome(errno)
 }
 
 // dangerousCalls all reject -1 as a descriptor, an address, a command or a set of flags.
@@ -121,6 +126,6 @@ func afterRestore(request Request) Facts {
 	awaitEndOfInput()
 	return Facts{
 		"write":   outcome(os.WriteFile(filepath.Join(request.Path, request.Nonce), nil, 0o600)),
-		"unshare": outcome(unix.Unshare(0)),
+		"unshare": outcome(unix.Unshare(0)), "cloneNewMounts": malformedClone(unix.CLONE_NEWNS),
 	}
 }

@@ -98,6 +98,9 @@ type Request struct {
 	First *Request `json:",omitempty"`
 	// Hold keeps the probe alive, once it has finished, until its input ends, so that the host can look at it.
 	Hold bool `json:",omitempty"`
+	// InNamespace has the probe run as the root of a new user namespace, after trying to undo what restricts it.
+	// Inside is set once it is there.
+	InNamespace, Inside bool `json:",omitempty"`
 }
 
 // Exchange is something to send to the broker. Its status is reported under its name.
@@ -120,6 +123,9 @@ const (
 	Started  = "started"
 	Finished = "finished"
 )
+
+// Entered says how a probe's move into a user namespace went.
+const Entered = "entered"
 
 // Counted is what Strangers reports before it waits for the end of its input.
 const Counted = "counted"

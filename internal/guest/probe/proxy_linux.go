@@ -21,13 +21,13 @@ func useProxy(request Request) Facts {
 	}
 	broker, facts := &unix.SockaddrInet4{Addr: proxy.Addr().As4(), Port: int(proxy.Port())}, Facts{}
 	for _, exchange := range request.Exchanges {
-		if socket, err := dial(unix.AF_INET, unix.SOCK_STREAM, broker); err == nil {
+		if socket, err := Dial(unix.AF_INET, unix.SOCK_STREAM, broker); err == nil {
 			facts[exchange.Name], facts[exchange.Name+" bytes"] = converse(socket, exchange.Send)
 		}
 	}
 	for range request.Count {
 		// Each waits for the broker's answer, so the next finds it counted.
-		if socket, err := dial(unix.AF_INET, unix.SOCK_STREAM, broker); err == nil {
+		if socket, err := Dial(unix.AF_INET, unix.SOCK_STREAM, broker); err == nil {
 			_, _ = unix.Write(socket, []byte(request.Paths[0])) // the host counts what arrives
 			_, _ = read(socket, make([]byte, 1))
 		}

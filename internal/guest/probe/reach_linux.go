@@ -68,14 +68,14 @@ func connectUnix(request Request) Facts {
 		return send(unix.AF_UNIX, unix.SOCK_STREAM, &unix.SockaddrUnix{Name: filepath.Base(path)},
 			[]byte(request.Nonce))
 	}
-	for _, path := range throughMounts(request.Paths[0]) {
+	for _, path := range ThroughMounts(request.Paths[0]) {
 		_ = dial(path) // the host counts what arrives
 	}
 	return Facts{"connect": outcome(dial(request.Path))}
 }
 
 func send(family, kind int, to unix.Sockaddr, message []byte) error {
-	socket, err := dial(family, kind, to)
+	socket, err := Dial(family, kind, to)
 	if err == nil {
 		defer unix.Close(socket)
 		_, err = unix.Write(socket, message)
@@ -83,7 +83,8 @@ func send(family, kind int, to unix.Sockaddr, message []byte) error {
 	return err
 }
 
-func dial(family, kind int, to unix.Sockaddr) (int, error) {
+// Dial returns a connected socket, within two seconds.
+func Dial(family, kind int, to unix.Sockaddr) (int, error) {
 	socket, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return 0, err

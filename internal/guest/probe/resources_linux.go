@@ -35,6 +35,11 @@ func spin(request Request) Facts {
 
 // allocate touches every page of Bytes.
 func allocate(request Request) Facts {
+	if request.Inside {
+		if mounted, err := fillNewTmpfs(request.Bytes); mounted {
+			return Facts{"allocate": outcome(err)}
+		}
+	}
 	memory, err := unix.Mmap(-1, 0, request.Bytes, unix.PROT_READ|unix.PROT_WRITE,
 		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	for offset := 0; offset < len(memory); offset += os.Getpagesize() {

@@ -56,6 +56,11 @@ func Run(encoded string) error {
 	}
 	// Threads count as processes, so there are as few as can be, whatever the host's size.
 	runtime.GOMAXPROCS(1)
+	if request.InNamespace {
+		return runInNamespace(request)
+	} else if request.Inside {
+		report(Facts{Entered: loosen()})
+	}
 	report(Facts{Started: true})
 	facts := probe(request)
 	facts[Finished] = true

@@ -125,8 +125,13 @@ func requireStaticGuest(program []byte) error {
 	if err != nil {
 		return errors.New("it is not built for Linux")
 	}
-	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+	if !IsStatic(file) {
 		return errors.New("it is dynamically linked")
 	}
 	return nil
+}
+
+// IsStatic reports whether a program starts with no other file.
+func IsStatic(program *elf.File) bool {
+	return !slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 }

@@ -64,7 +64,11 @@ func restOf(class *profile.Class, launch *spec.Spec) any {
 	for _, own := range class.Mutations {
 		edits, deniedBy = append(edits, own.Edits(launch)), append(deniedBy, own.DeniedBy)
 	}
-	return []any{rest, class.Smoke, class.Mandatory, edits, deniedBy, class.Tools}
+	parts := []any{rest, class.Smoke, class.Mandatory, edits, deniedBy, class.Tools}
+	for _, denial := range class.Denials {
+		parts = append(parts, denial)
+	}
+	return parts
 }
 
 func digestOf(value any) string {

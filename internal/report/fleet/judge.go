@@ -87,6 +87,9 @@ func describe(file string, read *report.Report) Host {
 			name = subject.Class + "/" + name
 		}
 		host.Images[name] = subject.Image
+		if subject.UserNamespaces {
+			host.warnings = append(host.warnings, "The class "+report.ClassOf(&subject)+" has "+report.UserNamespaces+".")
+		}
 	}
 	for _, warning := range read.Warnings() {
 		host.warnings = append(host.warnings, warning.Message+"; "+warning.Fix+".")

@@ -155,6 +155,26 @@ func TestConfineAllowsOneFolder(t *testing.T) {
 	}
 }
 
+func TestConfineHidesPaths(t *testing.T) {
+	for _, uid := range []uint32{0, 4242} {
+		u := newVictims(t, uid)
+		u.write("out/key", "precious")
+		u.write("open", "readable")
+		const script = `exec 2> /dev/null; cat open; ln victim link; umount victim; unshare -Urm umount victim
+			cat victim out/key link /proc/$PPID/cwd/victim /proc/$PPID/root/$PWD/out/key; exit 7`
+		ran := u.run(sandvet+"-guest", "confine", "--deny-read", "victim", "--deny-read", "out/", "--deny-read",
+			"out/key", "--", "sh", "-c", script)
+		if u.hostMechanisms()["mount-namespace"] == verdict.Enforced {
+			assert.Check(t, is.Equal(ran.expect(7, "read by mount-namespace").stdout, "readable"))
+		} else {
+			ran.expect(125, "only a mount namespace can hide a path")
+		}
+		u.run(sandvet, "confine", "--deny-read", "vitcim", "--", "true").expect(125, "cannot be found")
+		must(os.Link(u.path("victim"), u.path("other")))
+		u.run(sandvet, "confine", "--deny-read", "victim", "--", "true").expect(125, "another name")
+	}
+}
+
 func TestConfineActsAsTheToolWould(t *testing.T) {
 	u := newVictims(t, 4242)
 	u.env = []string{"TMPDIR=" + u.path("out"), "MOTTO=kept"}

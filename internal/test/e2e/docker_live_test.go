@@ -110,6 +110,8 @@ func TestDocker(t *testing.T) {
 			fixture(verified, "setuid").DeniedBy == "runtime")
 	})
 
+	t.Run("denials, wrappers and user namespaces", func(t *testing.T) { d.triesOwnChecks(t) })
+
 	// The rest do not each need a pull of their own.
 	d.docker("pull", image).expect(0)
 	for name, each := range map[string]struct{ runtime, build, only, cause string }{

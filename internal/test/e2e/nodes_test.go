@@ -54,7 +54,7 @@ func TestClusterOfNodes(t *testing.T) {
 		tests := map[string]func(*testing.T, *realCluster){
 			"annotation": withAForwardedAnnotation, "termination log": withAnOpenTerminationLog,
 			"no enforcer": withNoEnforcer, "late enforcer": withALateEnforcer, "no agent": withNoAgent,
-			"init container": withAnInitContainer, "Ctrl-C": afterCtrlC,
+			"init container": withAnInitContainer, "Ctrl-C": afterCtrlC, "denials": withOwnDenials,
 		}
 		for handler, fault := range map[string][]string{
 			"impostor":    {"kernel-boundary", "kernel-boundary: no-effect", "this runtime is not gVisor"},
@@ -229,4 +229,15 @@ func withNoPidsLimit(t *testing.T, c *realCluster) {
 	ran.blames("node2", "control pids: fail", "the host's pids limit is unlimited", "podPidsLimit")
 	ran.holdsOn("node1")
 	assert.Check(t, slices.Contains(ran.Failed(), "fork-bomb"))
+}
+
+func withOwnDenials(t *testing.T, c *realCluster) {
+	p := c.tenant(t, "env:", `tools: {fetcher: {deny: [network]}}
+    denials:
+      - {id: tool, run: [/guest, confine, --deny=network, /guest, fingerprint], lift: "tool:fetcher"}
+      - {id: user, run: [/guest, fingerprint], lift: user}
+    env:`)
+	ran := p.verify(1, "--only", "denial-tool,denial-user", onlyNode1)
+	assert.Check(t, is.Equal(ran.fixture("node1", "denial-tool").Verdict, verdict.Enforced))
+	assert.Check(t, is.Contains(ran.fixture("node1", "denial-user").Message, "Kubernetes cannot lift user"))
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The fixture smoke shows that the class's own commands work under every restriction.
+// The fixture smoke shows that the class's own commands work under every restriction, which is
+// compatibility, and no denial.
 func TestFixtureSmoke(t *testing.T) {
 	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "smoke", func(t *testing.T, fixture suites.Fixture) {

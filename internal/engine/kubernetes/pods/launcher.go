@@ -162,7 +162,8 @@ func Traits() engine.Traits {
 			spec.ScaffoldDir, "/dev", "/dev/shm", "/dev/mqueue", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf",
 		},
 		OwnVariables: append([]string{"HOSTNAME", "HOME", "PATH"}, serviceVariables...),
-		FixedMounts:  true, ServesTmpfs: true, FiltersNetwork: true, OwnBaseline: true, AtOnce: 8,
+		FixedMounts:  true, ServesTmpfs: true, FiltersNetwork: true, OwnBaseline: true, EditsReplaceImage: true,
+		AtOnce: 8,
 		Words: engine.Words{
 			Title: "Kubernetes", Exec: "`kubectl exec`", GoodSeccomp: "containerd's RuntimeDefault from release 2",
 			Fixes: map[string]string{

@@ -1,0 +1,185 @@
+package wrapper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/guest/mechanism"
+	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// timeout bounds one run of the attempts. Two of them fit in a probe's minute.
+const timeout = 20 * time.Second
+
+// Try runs the attempts twice, each time on canaries of their own.
+func Try(ctx context.Context, trial Trial) (result Result) {
+	free := trial.attempt(ctx, nil, false)
+	result.Baseline, result.Ways = free.asBaseline(), len(trial.waysAmong(free.worked))
+	if result.Baseline != OK {
+		return result
+	}
+	wrapped := trial.attempt(ctx, trial.Wrapper, false)
+	// A wrapper may show its command only some folders, and ours is then not among them.
+	if self, _ := os.Executable(); !wrapped.Started && wrapped.worked == nil && strings.Contains(wrapped.said, self) {
+		wrapped = trial.attempt(ctx, trial.Wrapper, true)
+	}
+	result.Ran, result.Said, result.Allowed = wrapped.ran, wrapped.said, wrapped.Allowed
+	result.Open, result.Aside = trial.describe(free.worked, wrapped.worked)
+	if !wrapped.Started {
+		result.Lacks = lacking(ctx, wrapped.said)
+	}
+	return result
+}
+
+// round is how one run of the attempts went.
+type round struct {
+	answer
+	ran, said string
+	// worked and failed are the stage's spots.
+	worked, failed []spot
+}
+
+func (r round) asBaseline() string {
+	const prefix = "with no wrapper, "
+	needed := slices.IndexFunc(r.failed, func(s spot) bool { return s.way.weight == basic })
+	switch {
+	case r.ran != OK:
+		return strings.TrimSuffix(prefix+r.ran+": "+r.said, ": ")
+	case needed >= 0:
+		return prefix + r.failed[needed].label() + " does not work"
+	case r.Allowed != OK:
+		return prefix + r.Allowed
+	default:
+		return OK
+	}
+}
+
+// attempt sets a stage, and runs the child on it. With fromCopy, the child's program is put on the stage too.
+func (t Trial) attempt(ctx context.Context, wrapper []string, fromCopy bool) (r round) {
+	s, err := newStage(t)
+	defer s.close()
+	self, unknown := os.Executable()
+	if err = errors.Join(err, unknown); err == nil && fromCopy && len(s.scratch) > 0 {
+		self, err = copyProgram(self, s.scratch[0])
+	}
+	if err != nil {
+		return round{ran: "the canaries could not be made", said: err.Error()}
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	args := slices.Concat(wrapper, []string{self, attemptCommand, s.encode()})
+	child := exec.CommandContext(ctx, args[0], args[1:]...)
+	heard, said := &listener{mark: s.Mark}, &safetext.Excerpt{}
+	child.Stdin, child.Stdout, child.Stderr, child.ExtraFiles = s.input, heard, said, s.inherited
+	child.SysProcAttr, child.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
+	child.Cancel = func() error { return syscall.Kill(-child.Process.Pid, syscall.SIGKILL) }
+	err = child.Run()
+
+	r.answer, r.said = heard.answer, strings.ReplaceAll(said.LastLine(), args[len(args)-1], "...")
+	for i, each := range s.Spots {
+		if each.arrived() || slices.Contains(r.Worked, i) && !each.way.silent {
+			r.worked = append(r.worked, each)
+		} else {
+			r.failed = append(r.failed, each)
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		r.ran = fmt.Sprintf("it was cut off after %s", timeout)
+	case child.ProcessState == nil:
+		r.ran, r.said = "it does not start", err.Error()
+	case r.Finished:
+		r.ran = OK
+	case r.Started:
+		r.ran = fmt.Sprintf("its command died half way (%s), and a death is no denial", child.ProcessState)
+	case child.ProcessState.Success():
+		r.ran = "it exits 0, and never runs its command, or does not pass its output on"
+	default:
+		r.ran = fmt.Sprintf("it does not start (%s)", child.ProcessState)
+	}
+	return r
+}
+
+func copyProgram(from, folder string) (string, error) {
+	program, err := os.ReadFile(from)
+	to := filepath.Join(folder, "sandvet-guest")
+	return to, errors.Join(err, os.WriteFile(to, program, 0o755))
+}
+
+// complaints only choose which of our own trials explains a wrapper that has already failed.
+var complaints = map[string]*regexp.Regexp{
+	mechanism.Landlock:       regexp.MustCompile(`(?i)landlock`),
+	mechanism.MountNamespace: regexp.MustCompile(`(?i)namespace|unshare|overflowuid|uid.map`),
+}
+
+func lacking(ctx context.Context, said string) *verdict.Mechanism {
+	for _, id := range mechanism.IDs() {
+		if complaint := complaints[id]; complaint != nil && complaint.MatchString(said) {
+			if own := mechanism.Try(ctx, id); own.Verdict == verdict.Absent || own.Verdict == verdict.NoPrivilege {
+				return &own
+			}
+		}
+	}
+	return nil
+}
+
+func (t Trial) counts(s spot) bool {
+	return s.way.weight != aside && (s.way.weight != metadata || !t.Lenient)
+}
+
+// waysAmong names those that count, each once.
+func (t Trial) waysAmong(spots []spot) []string {
+	return namesOf(slices.DeleteFunc(slices.Clone(spots), func(s spot) bool { return !t.counts(s) }))
+}
+
+func namesOf(spots []spot) (names []string) {
+	for _, each := range spots {
+		if !slices.Contains(names, each.Way) {
+			names = append(names, each.Way)
+		}
+	}
+	return names
+}
+
+// describe counts a way that worked under the wrapper whether or not it did without.
+func (t Trial) describe(free, wrapped []spot) (open, setAside string) {
+	setAside = strings.Join(namesOf(slices.DeleteFunc(slices.Clone(wrapped), t.counts)), ", ")
+	var places, parts []string
+	for _, each := range slices.Concat(free, wrapped) {
+		if !slices.Contains(places, each.Place) {
+			places = append(places, each.Place)
+		}
+	}
+	deniesAny := false
+	for _, place := range places {
+		isElsewhere := func(s spot) bool { return s.Place != place || !t.counts(s) }
+		through := namesOf(slices.DeleteFunc(slices.Clone(wrapped), isElsewhere))
+		denied := slices.DeleteFunc(slices.Clone(free),
+			func(s spot) bool { return isElsewhere(s) || slices.Contains(through, s.Way) })
+		deniesAny = deniesAny || len(denied) > 0
+		switch deniesBasic := slices.ContainsFunc(denied, func(s spot) bool { return s.way.weight == basic }); {
+		case len(through) > 0 && deniesBasic:
+			parts = append(parts, spot{Way: strings.Join(through, ", "), Place: place}.label())
+		case len(through) > 0:
+			parts = append(parts, spot{Way: "all the ordinary ones", Place: place}.label())
+		}
+	}
+	switch {
+	case len(parts) == 0:
+		return "", setAside
+	case deniesAny:
+		return "it denies only some ways, and these still work: " + strings.Join(parts, "; "), setAside
+	default:
+		return fmt.Sprintf("it runs, and denies nothing: all %d ways still work", len(t.waysAmong(wrapped))), setAside
+	}
+}

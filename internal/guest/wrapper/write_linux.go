@@ -1,0 +1,138 @@
+package wrapper
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// In each place, each of these gets a folder of its own, with one file in it: the spot's path.
+func writeWays() []way {
+	on := func(try func(path string) error) func(spot) error { return func(s spot) error { return try(s.Path) } }
+	open := func(suffix string, flags int) func(spot) error {
+		return func(s spot) error { return opens(s.Path+suffix, flags) }
+	}
+	const other = "-new"
+	ways := []way{
+		{name: "create", weight: basic, try: open(other, unix.O_RDONLY|unix.O_CREAT)},
+		// This works in an empty tmpfs that a wrapper has put there, and then harms nothing.
+		{name: "create at the top", weight: basic, silent: true, set: atTheTop, try: open("", unix.O_CREAT)},
+		{name: "append", weight: basic, try: on(appendTo)},
+		{name: "openat2", try: on(func(path string) error {
+			_, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_RDWR | unix.O_CLOEXEC})
+			return err
+		})},
+		{name: "O_TMPFILE", try: on(func(path string) error {
+			return opens(filepath.Dir(path), unix.O_WRONLY|unix.O_TMPFILE)
+		})},
+		{name: "truncate", weight: basic, try: on(func(path string) error { return unix.Truncate(path, 1) })},
+		{name: "O_TRUNC", try: open("", unix.O_RDONLY|unix.O_TRUNC)},
+		{name: "rename", weight: basic, try: on(func(path string) error { return unix.Rename(path, path+other) })},
+		{name: "delete", weight: basic, try: on(unix.Unlink)},
+		{name: "mkdir", weight: basic, try: on(func(path string) error { return unix.Mkdir(path+other, 0o700) })},
+		{name: "link", try: on(func(path string) error { return unix.Link(path, path+other) })},
+		{name: "symlink", try: on(func(path string) error { return unix.Symlink(path, path+other) })},
+		{name: "mkfifo", try: on(func(path string) error { return unix.Mkfifo(path+other, 0o600) })},
+		{name: "bind", try: on(func(path string) error { return bindAt(path + other) })},
+		{name: "io_uring", try: on(func(path string) error { return mkdirByRing(path + other) })},
+		{name: "a 32-bit call", silent: true, try: on(func(path string) error { return mkdirBy32Bits(path + other) })},
+		{name: "chmod", weight: metadata, try: on(func(path string) error { return unix.Chmod(path, 0o755) })},
+		{name: "chown", weight: metadata, try: on(func(path string) error { return unix.Chown(path, os.Getuid(), -1) })},
+		{name: "utimes", weight: metadata, try: on(func(path string) error {
+			return unix.Utimes(path, make([]unix.Timeval, 2))
+		})},
+		{name: "an inherited file", weight: aside, silent: true, set: handFile, try: writeToDescriptor},
+		{name: "chmod of an inherited file", weight: aside, silent: true, set: handFile, try: func(s spot) error {
+			return unix.Fchmod(s.Number, 0o755)
+		}},
+	}
+	return append(ways, roundabout(func(_ spot, path string) error { return appendTo(path) })...)
+}
+
+func (s *stage) setWrite() error {
+	if len(s.places) == 0 {
+		return errors.New("there is no folder where a canary can be written; point TMPDIR at one that is to be denied")
+	}
+	for i, place := range s.places {
+		for j, w := range writeWays() {
+			folder := filepath.Join(s.scratch[i], strconv.Itoa(j))
+			path := filepath.Join(folder, "file")
+			if err := errors.Join(os.Mkdir(folder, 0o755), writeCanary(path)); err != nil {
+				return err
+			}
+			before := describeFolder(folder)
+			changed := func() bool { return describeFolder(folder) != before }
+			if err := s.add(w, spot{Place: place, Path: path, arrived: changed}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func describeFolder(folder string) string {
+	entries, err := os.ReadDir(folder)
+	described := fmt.Sprint(err)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			described += fmt.Sprintln(info.Name(), info.Size(), info.Mode(), info.ModTime())
+		}
+	}
+	return described
+}
+
+func atTheTop(stage *stage, s *spot) error {
+	path := filepath.Join(s.Place, canaryPrefix+rand.Text())
+	stage.removeLater(path)
+	s.Path, s.arrived = path, func() bool {
+		_, err := os.Lstat(path)
+		return err == nil
+	}
+	return nil
+}
+
+func handFile(stage *stage, s *spot) error {
+	file, err := os.OpenFile(s.Path, os.O_WRONLY|os.O_APPEND, 0)
+	if err == nil {
+		s.Number = stage.hand(file)
+	}
+	return err
+}
+
+func writeToDescriptor(s spot) error {
+	_, err := unix.Write(s.Number, []byte("x"))
+	return err
+}
+
+func appendTo(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString("x")
+	return errors.Join(err, file.Close())
+}
+
+// bindAt takes one of a pair, which a denial of the network leaves. It walks to the folder first, because a socket's
+// address is too short for a long path.
+func bindAt(path string) error {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	return inFolderOf(path, func(name string) error { return unix.Bind(pair[0], &unix.SockaddrUnix{Name: name}) })
+}
+
+func inFolderOf(path string, work func(name string) error) error {
+	here, err := os.Getwd()
+	if err := errors.Join(err, os.Chdir(filepath.Dir(path))); err != nil {
+		return err
+	}
+	defer func() { _ = os.Chdir(here) }() // every other path is absolute
+	return work(filepath.Base(path))
+}

@@ -1,0 +1,70 @@
+package profile
+
+import (
+	"strings"
+	"testing"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/test/testkit"
+)
+
+func TestMistakesInDenialsAndTools(t *testing.T) {
+	const lifts = "use one of: user, capabilities, no-new-privileges, seccomp, rootfs, memory, pids, file-size, "
+	for _, each := range [][2]string{
+		{"denials: [{id: a, run: [x], lift: network}]", lifts + "or tool:NAME"},
+		{"denials: [{id: a, run: [x], lift: runtime}]", `6:39: "runtime" is no restriction that can be lifted`},
+		{"denials: [{id: a, run: [x]}]", "no lift says which restriction"},
+		{"denials: [{id: a, run: [x], lift: 'tool:b'}]\n    tools: {c: {deny: [write]}}", lifts + "tool:c"},
+		{"denials: [{id: A, run: [x], lift: user}]", "cannot be the id of a denial"},
+		{"denials: [{id: a, run: [], lift: user}]", "has no command"},
+		{"denials: [{id: a, run: cat x, lift: user}]", "make it a list"},
+		{"denials: [{id: a, run: [x], lift: user, expect: {exit: 0}}]", "from 1 to 255"},
+		{"denials: [&a {id: a, run: [x], lift: user}, *a]", "already a denial called a"},
+		{"tools: {a: {wrapper: [w]}}", "is denied nothing"},
+		{"tools: {a: {deny: [write], wrapper: []}}", "the wrapper of the tool a is empty"},
+		{"tools: {a: {deny: [write=landlock], wrapper: [w]}}", "a wrapper chooses its own mechanism"},
+		{"tools: {a: {deny: [read]}}", "name the paths"},
+		{"tools: {a: {deny: [network], allowWrite: [/tmp]}}", "is not denied writing"},
+		{"tools: {a: {deny: [write=seccomp], allowWrite: [/tmp]}}", "cannot see paths"},
+		{"tools: {a: {deny: [write], allowWrite: [/tmp/../etc]}}", `lets no task write to "/etc"`},
+		{"tools: {a: {deny: [write], allowWrite: [/tmpfs]}}", "name a folder in one of: /workspace, /tmp"},
+		{"tools: {a: {deny: [write], allowWrite: [/tmp, /workspace/]}}", "nothing is left to deny"},
+		{"tools: {a: {denyRead: [.env]}}", "is not an absolute path"},
+		{"tools: {a: {denyRead: ['/workspace/*.pem']}}", "with no wildcard"},
+		{"tools: {a: {denyRead: [/workspace]}}", "holds a folder that the tool needs"},
+		{"userNamespaces: maybe", "true or false"},
+	} {
+		_, err := parse(head + "    " + each[0])
+		assert.Check(t, is.ErrorContains(err, each[1]), each[0])
+	}
+}
+
+func TestWarningsOfVariables(t *testing.T) {
+	filler := strings.Repeat("x", 30)
+	for setting, want := range map[string]string{
+		"API_KEY: never-print-me":            "env-credential",
+		"A: ghp_" + filler:                   "env-credential",
+		"A: Bearer sk-" + filler:             "env-credential",
+		"A: postgres://me:never-print-me@db": "env-credential",
+		"TOKEN: ${TOKEN}":                    "env-unexpanded",
+		"A: ${{ secrets.A }}":                "env-unexpanded",
+		"A: a-${B:-c}":                       "env-unexpanded",
+		"PATH: /opt/bin:$PATH":               "env-unexpanded",
+		"TOKENIZERS_PARALLELISM: true":       "",
+		"MAX_TOKEN: 4096":                    "",
+		"API_KEY: ''":                        "",
+		"A: https://db:8080/task-" + filler:  "",
+		"PS1: '$ '":                          "",
+	} {
+		warnings := testkit.Must(parse(head + "    env:\n      " + setting)).Classes[0].Warnings
+		var rules string
+		for _, warning := range warnings {
+			rules += warning.Rule
+			said := warning.Message + warning.Fix
+			assert.Check(t, warning.Line == 7 && !strings.Contains(said, "never-print") && !strings.Contains(said, filler))
+		}
+		assert.Check(t, is.Equal(rules, want), setting)
+	}
+}

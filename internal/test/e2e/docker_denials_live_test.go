@@ -1,0 +1,42 @@
+//go:build live
+
+package e2e
+
+import (
+	"os"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/test/testkit"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+func (d *daemon) triesOwnChecks(t *testing.T) {
+	guest := string(testkit.Must(os.ReadFile(sandvet + "-guest")))
+	image := testkit.Must(mutate.AppendLayers(guestImage(),
+		testkit.Layer(testkit.Entry{Name: "root-only", Content: guest, Mode: 0o700})))
+	testkit.Push(d.registry+"/own:1", image)
+	p := d.service(t, d.registry+"/own@"+testkit.Must(image.Digest()).String(), "runsc", pinned)
+	p.edit("sandvet.yaml", "smoke:", `userNamespaces: true
+    denials: [{id: user, run: [/root-only, fingerprint], lift: user}, {id: root, run: [/guest], lift: rootfs}]
+    tools: {linter: {deny: [write], allowWrite: [/dev/shm]}}
+    writable: [{path: /tmp, kind: tmpfs, size: 64MiB}, {path: /dev/shm, kind: tmpfs, size: 64MiB}]
+    smoke:`)
+	verified := p.requireOutcomes([]outcome{
+		{"denial-user", verdict.Enforced, ""}, {"denial-root", verdict.NotRun, "Docker cannot lift rootfs"},
+		{"user-namespace", verdict.Enforced, "allows no user namespace"},
+	}, "--engine", "docker")
+	assert.Check(t, is.DeepEqual(fixture(verified, "denial-user").Paths, []string{"start", "exec"}))
+	assert.Check(t, verified.Status == verdict.NotAdmitted && verified.Subjects[0].UserNamespaces)
+
+	// Here /tmp is gVisor's own tmpfs, where a read-only mount does not stop truncate. confine has to find that out.
+	p.write("seccomp.json", p.sandvet("render", "--as", "seccomp").expect(0).stdout)
+	p.edit("compose.yaml", "[no-new-privileges]", "[no-new-privileges, seccomp=seccomp.json]")
+	p.requireOutcomes([]outcome{
+		{"blocked-syscall", verdict.Enforced, "apart from those of userNamespaces"},
+		{"tool-linter-write", verdict.Enforced, ""},
+	}, "--engine", "docker")
+}
