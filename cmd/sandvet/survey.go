@@ -57,7 +57,8 @@ With a profile it uses the class's own spec and image, and otherwise the default
 		"repeat each as root with the capabilities that the mechanisms need")
 	flags.StringArrayVar(&wrappers, "wrapper", nil,
 		"also try a wrapper of your own, given as the `'COMMAND'` that goes before a tool's")
-	flags.StringArrayVar(&options.AllowWrite, "allow-write", nil, "a `folder` that the wrapper is meant to leave writable")
+	flags.StringArrayVar(&options.AllowWrite, "allow-write", nil,
+		"a `folder` that the wrapper is meant to leave writable")
 	flags.BoolVar(&here, "here", false, "survey the sandbox that this command is in; needs no root, profile or image")
 	return command
 }

@@ -45,7 +45,8 @@ func TestMapsMergeAndAllElseIsReplaced(t *testing.T) {
 }
 
 func TestMistakesInDefaults(t *testing.T) {
-	many := "version: 1\npolicy: p\ndefaults: {image: oci:x, smoke: [[" + strings.Repeat("a, ", 2000) + "a]]}\nclasses:\n"
+	many := "version: 1\npolicy: p\ndefaults: {image: oci:x, smoke: [[" +
+		strings.Repeat("a, ", 2000) + "a]]}\nclasses:\n"
 	for i := range 500 {
 		many += fmt.Sprintf("  c%d:\n", i)
 	}

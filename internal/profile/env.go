@@ -38,7 +38,7 @@ func (c *Class) setEnv(w *writtenClass) error {
 			return c.errorf(at, "write `NAME: value`, with letters, digits and underscores in the name",
 				"this is not a valid variable")
 		case unexpanded.MatchString(value):
-			warn("env-unexpanded", " refers to a variable, and the task gets those very characters: nothing is expanded",
+			warn("env-unexpanded", " refers to a variable, and nothing is expanded: the task gets that text",
 				"write the value itself, unless it is a secret")
 		case credentialValue.MatchString(value), control.LooksLikeCredential(name) && !plainSetting.MatchString(value):
 			warn("env-credential", " looks like a credential, which every task of the class could read and give away",

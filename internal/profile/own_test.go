@@ -63,7 +63,8 @@ func TestWarningsOfVariables(t *testing.T) {
 		for _, warning := range warnings {
 			rules += warning.Rule
 			said := warning.Message + warning.Fix
-			assert.Check(t, warning.Line == 7 && !strings.Contains(said, "never-print") && !strings.Contains(said, filler))
+			assert.Check(t, warning.Line == 7 && !strings.Contains(said, "never-print") &&
+				!strings.Contains(said, filler))
 		}
 		assert.Check(t, is.Equal(rules, want), setting)
 	}

@@ -26,14 +26,14 @@ type hidden struct {
 func findHidden(given []string, mayBeMissing bool) (found []hidden, err error) {
 	var paths []string
 	for _, path := range given {
-		real, err := sys.RealPath(strings.TrimSuffix(path, "/"))
+		resolved, err := sys.RealPath(strings.TrimSuffix(path, "/"))
 		if errors.Is(err, fs.ErrNotExist) && mayBeMissing {
 			continue
 		} else if err != nil {
 			return nil, verdict.BadUsage(fmt.Sprintf("--deny-read names %q, which cannot be found", path),
 				"check its spelling")
 		}
-		paths = append(paths, real)
+		paths = append(paths, resolved)
 	}
 	slices.Sort(paths)
 	for i, path := range paths {

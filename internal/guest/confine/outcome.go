@@ -37,6 +37,12 @@ type Shown struct {
 // Refuse says why the tool is not launched, and returns the exit status.
 func Refuse(format string, reason error) int { return (&Outcome{}).refuse(format, reason) }
 
+// RefusalIn reads a line that may be a refusal in JSON.
+func RefusalIn(line string) (said Outcome, isRefusal bool) {
+	err := json.Unmarshal([]byte(line), &said)
+	return said, err == nil && said.Schema == Schema && !said.Launched
+}
+
 func (o *Outcome) refuse(format string, reason error) int {
 	finding := verdict.FindingOf(reason)
 	o.Launched, o.Message, o.Fix = false, finding.Message, finding.Fix

@@ -27,8 +27,8 @@ func waysTo(denial Denial, sparesFolders bool) (ways []way) {
 			}
 			ways = append(ways, way{id, mechanism.Seccomp})
 		case id == mechanism.MountNamespace && denial.Right == Write:
-			// In gVisor's tmpfs, a read-only mount stops neither truncate nor a change of mode. seccomp closes that as it
-			// does for Landlock, and costs nothing where no folder is spared.
+			// In gVisor's tmpfs, a read-only mount stops neither truncate nor a change of mode. seccomp closes that
+			// as it does for Landlock, and costs nothing where no folder is spared.
 			if sparesFolders {
 				ways = append(ways, way{First: id})
 			}

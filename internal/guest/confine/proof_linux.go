@@ -47,7 +47,7 @@ func newStage(p plan) (*stage, error) {
 		if err := cmp.Or(err, lost); err != nil {
 			return s, mechanism.Call("making a canary", err)
 		}
-		s.Plan.Hidden = append(secret, p.Hidden...)
+		s.Plan.Hidden = slices.Concat(secret, p.Hidden)
 	}
 	s.file, err = os.OpenFile(s.path("canary"), os.O_WRONLY|os.O_CREATE, 0o600)
 	s.File = int(s.file.Fd())

@@ -26,7 +26,7 @@ func startTool(format, encoded string, command []string) int {
 	}
 	for _, folder := range tool.AllowWrite {
 		err := os.MkdirAll(folder, 0o755)
-		if real, _ := sys.RealPath(folder); err != nil || real != folder {
+		if resolved, _ := sys.RealPath(folder); err != nil || resolved != folder {
 			return Refuse(format, verdict.BadUsage(folder+", in allowWrite, is a file or goes through a link",
 				"take that out of the task's inputs"))
 		}
@@ -42,11 +42,11 @@ func startTool(format, encoded string, command []string) int {
 	}
 	path := findInImage(tool.Wrapper[0])
 	if path == "" {
-		return Refuse("text", verdict.BadUsage("the wrapper is no program in the image's read-only folders",
+		return Refuse(format, verdict.BadUsage("the wrapper is no program in the image's read-only folders",
 			"check its name, and the image's PATH"))
 	}
 	err := unix.Exec(path, slices.Concat(tool.Wrapper, command), os.Environ())
-	return Refuse("text", verdict.BadUsage("the wrapper cannot be started: "+mechanism.ErrnoName(err),
+	return Refuse(format, verdict.BadUsage("the wrapper cannot be started: "+mechanism.ErrnoName(err),
 		"check that it is a program for this machine"))
 }
 
@@ -63,8 +63,8 @@ func findInImage(name string) string {
 		return filepath.IsAbs(path) && !slices.ContainsFunc(mechanism.Upwards(path), probe.CanWrite)
 	}
 	for _, path := range candidates {
-		real, _ := sys.RealPath(path)
-		if _, err := exec.LookPath(path); err == nil && isFixed(path) && isFixed(real) {
+		resolved, _ := sys.RealPath(path)
+		if _, err := exec.LookPath(path); err == nil && isFixed(path) && isFixed(resolved) {
 			return path
 		}
 	}

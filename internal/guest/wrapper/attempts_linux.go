@@ -32,13 +32,12 @@ type way struct {
 	set func(stage *stage, s *spot) error
 }
 
+// weight is zero for most ways, which must be denied, and are passed over where the kernel lacks them.
 type weight int
 
 const (
-	// usual ways must be denied. One that this kernel lacks is passed over.
-	usual weight = iota
 	// basic ways must also work with no wrapper.
-	basic
+	basic weight = iota + 1
 	// metadata ways change no content and no name.
 	metadata
 	// aside ways need something that the wrapper's caller hands over, or runs beside it. `sandvet run` does neither.

@@ -102,12 +102,15 @@ func (s *stage) makeScratch() error {
 	candidates := slices.Concat(s.trial.Places,
 		[]string{".", os.Getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm", os.Getenv("HOME")})
 	for _, folder := range s.trial.AllowWrite {
-		real, err := sys.RealPath(folder)
+		if !s.trial.IsSurvey {
+			_ = os.MkdirAll(folder, 0o755) // as a tool's start does; a failure shows below
+		}
+		resolved, err := sys.RealPath(folder)
 		if err != nil {
 			return fmt.Errorf("%s is to stay writable, and is not there", folder)
 		}
 		// The wrapper may have spared a folder above it.
-		s.Writable, candidates = append(s.Writable, real), append(candidates, mechanism.Upwards(real)...)
+		s.Writable, candidates = append(s.Writable, resolved), append(candidates, mechanism.Upwards(resolved)...)
 	}
 	for _, candidate := range candidates {
 		place, err := sys.RealPath(candidate)

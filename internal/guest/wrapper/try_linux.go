@@ -134,7 +134,7 @@ func lacking(ctx context.Context, said string) *verdict.Mechanism {
 }
 
 func (t Trial) counts(s spot) bool {
-	return s.way.weight != aside && (s.way.weight != metadata || !t.Lenient)
+	return s.way.weight != aside && (s.way.weight != metadata || !t.IsSurvey)
 }
 
 // waysAmong names those that count, each once.

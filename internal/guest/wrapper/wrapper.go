@@ -1,5 +1,6 @@
 // Package wrapper finds out what somebody else's tool wrapper denies. From outside the wrapper it sets up canaries and
-// listeners, has a child go after them without the wrapper and then under it, and looks at what arrived. Start with Try.
+// listeners, has a child go after them without the wrapper and then under it, and looks at what arrived.
+// Start with Try.
 //
 // The package is linked into the guest, so it must not import net or os/user.
 package wrapper
@@ -39,8 +40,8 @@ type Trial struct {
 	Places, AllowWrite, DenyRead []string
 	// Broker is set where the sandbox has one.
 	Broker netip.AddrPort
-	// Lenient sets aside a file's mode, owner and times, as the trial of Landlock itself does.
-	Lenient bool
+	// IsSurvey sets aside a file's mode, owner and times, as the survey of Landlock itself does.
+	IsSurvey bool
 }
 
 // Args returns the command line that has guest run the trial, and print its Result.
@@ -104,7 +105,7 @@ func FromFlags(given, allowWrite []string) ([]string, error) {
 func Survey(ctx context.Context, wrapper, allowWrite []string) (results []verdict.Mechanism) {
 	for _, right := range Surveyed {
 		if wrapper != nil {
-			found := Try(ctx, Trial{Right: right, Wrapper: wrapper, AllowWrite: allowWrite, Lenient: true})
+			found := Try(ctx, Trial{Right: right, Wrapper: wrapper, AllowWrite: allowWrite, IsSurvey: true})
 			results = append(results, found.asMechanism(ID(right)))
 		}
 	}

@@ -42,7 +42,8 @@ func writeWays() []way {
 		{name: "io_uring", try: on(func(path string) error { return mkdirByRing(path + other) })},
 		{name: "a 32-bit call", silent: true, try: on(func(path string) error { return mkdirBy32Bits(path + other) })},
 		{name: "chmod", weight: metadata, try: on(func(path string) error { return unix.Chmod(path, 0o755) })},
-		{name: "chown", weight: metadata, try: on(func(path string) error { return unix.Chown(path, os.Getuid(), -1) })},
+		{name: "chown", weight: metadata,
+			try: on(func(path string) error { return unix.Chown(path, os.Getuid(), -1) })},
 		{name: "utimes", weight: metadata, try: on(func(path string) error {
 			return unix.Utimes(path, make([]unix.Timeval, 2))
 		})},

@@ -88,7 +88,8 @@ func describe(file string, read *report.Report) Host {
 		}
 		host.Images[name] = subject.Image
 		if subject.UserNamespaces {
-			host.warnings = append(host.warnings, "The class "+report.ClassOf(&subject)+" has "+report.UserNamespaces+".")
+			host.warnings = append(host.warnings,
+				"The class "+report.ClassOf(&subject)+" has "+report.UserNamespaces+".")
 		}
 	}
 	for _, warning := range read.Warnings() {

@@ -81,7 +81,8 @@ func TestDenials(t *testing.T) {
 		{outcome{"allowed", verdict.NoEffect, "exits 0"}, "run: [cat, /etc/passwd], lift: user"},
 		{outcome{"floods", verdict.Inconclusive, "cut off (output)"}, "run: ['yes'], lift: user"},
 		{outcome{"tool", verdict.Enforced, ""}, "run: [touch, a], lift: 'tool:linter'"},
-		{outcome{"no-wrapper", verdict.Inconclusive, "did not start the command"}, "run: ['true'], lift: 'tool:broken'"},
+		{outcome{"no-wrapper", verdict.Inconclusive, "did not start the command"},
+			"run: ['true'], lift: 'tool:broken'"},
 	} {
 		if !strings.Contains(each.settings, "lift:") {
 			each.settings += ", lift: " + each.id
@@ -95,7 +96,8 @@ func TestDenials(t *testing.T) {
 	verified := p.requireOutcomes(wanted)
 	assert.Check(t, !strings.Contains(verified.Text(false), "shadwo"), "the report holds an argument")
 
-	p.profile(agentImage(), runtimeOf(pinned), "limits: {wall: 1s}", "denials: [{id: a, run: [sleep, 600], lift: user}]")
+	p.profile(agentImage(), runtimeOf(pinned), "limits: {wall: 1s}",
+		"denials: [{id: a, run: [sleep, 600], lift: user}]")
 	p.requireOutcomes([]outcome{{"denial-a", verdict.Inconclusive, "cut off (timeout)"}})
 
 	// This runtime is honest until it is asked to run the image's code as root.
@@ -138,7 +140,8 @@ func TestTheCodingAgentExample(t *testing.T) {
 	p.write("job/.env", "SECRET=never-print-me")
 	p.write("job/main.py", "")
 	p.finish(p.command("git", "init", "-q", "job")).expect(0)
-	const script = `git status --short; echo > /dev/null && echo quiet; cat .env; rm main.py; touch /tmp/a && echo scratch`
+	const script = `git status --short; echo > /dev/null && echo quiet; cat .env; rm main.py
+		touch /tmp/a && echo scratch`
 	asTool := func(name string) result {
 		return p.sandvet("run", "coding-agent", "--tool", name, "--in", "job", "--record", "record.json", "--",
 			"sh", "-c", script)

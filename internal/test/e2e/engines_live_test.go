@@ -32,7 +32,7 @@ func TestEnginesKeepTheContract(t *testing.T) {
 	sessions := map[string]*verify.Session{}
 	for _, name := range engines.Names() {
 		if name == kubernetes.Name {
-			continue // its launcher exists only inside a node's agent, where TestClusterOfNodes runs every fixture on it
+			continue // its launcher exists only in a node's agent, where TestClusterOfNodes runs every fixture
 		}
 		assert.Assert(t, projectsByEngine[name] != nil, "the engine %s has no project", name)
 		p := projectsByEngine[name](t)

@@ -12,6 +12,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/guest/mechanism"
 	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -19,10 +20,19 @@ import (
 
 const bubblewrap = "bwrap --ro-bind / / --dev /dev --unshare-all --"
 
+// hostMechanismsForWrappers leaves out a Landlock that does not cover truncate.
+func (u asUser) hostMechanismsForWrappers() map[string]verdict.Verdict {
+	has := u.hostMechanisms()
+	if abi, _ := mechanism.LandlockABI(); abi < mechanism.LandlockTruncateABI {
+		delete(has, "landlock")
+	}
+	return has
+}
+
 // `make wrappers` prints the manual's table with this.
 func TestTableOfWrappers(t *testing.T) {
 	t.Parallel()
-	p, host := liveProject(t, agentImage()), newVictims(t, 4242).hostMechanisms()
+	p, host := liveProject(t, agentImage()), newVictims(t, 4242).hostMechanismsForWrappers()
 	manual := string(testkit.Must(os.ReadFile(module.Source() + "/docs/results.md")))
 	table := "| Wrapper | `userNamespaces` | runc | 2022 | 2024 | 2026 |\n" + strings.Repeat("| --- ", 6) + "|\n"
 	for _, each := range []struct {
@@ -32,7 +42,7 @@ func TestTableOfWrappers(t *testing.T) {
 		needs string
 	}{
 		{bubblewrap, true, "mount-namespace"}, {bubblewrap, false, "seccomp"},
-		{"landlock-restrict -ro / --", false, "landlock"}, {"landlock-restrict -1 -strict -ro / --", false, "landlock"},
+		{"landlock-restrict -ro / --", false, "landlock"}, {"landlock-restrict -3 -strict -ro / --", false, "landlock"},
 	} {
 		p.profile(agentImage(), fmt.Sprint("userNamespaces: ", each.userNamespaces))
 		row := fmt.Sprintf("| `%s` | %v |", each.wrapper, each.userNamespaces)
@@ -72,7 +82,8 @@ func TestWhatAWrapperDenies(t *testing.T) {
 		settings, wrapper string
 	}{
 		{outcome{"nothing-write", verdict.NoEffect, "runs, and denies nothing"}, write, "landlock-restrict -ro / --"},
-		{outcome{"place-write", verdict.NoEffect, "all the ordinary ones (/tmp)"}, write, readOnly + "--bind /tmp /tmp"},
+		{outcome{"place-write", verdict.NoEffect, "all the ordinary ones (/tmp)"}, write,
+			readOnly + "--bind /tmp /tmp"},
 		{
 			outcome{"alias-write", verdict.NoEffect, "still work: through another mount (/workspace)"}, write,
 			readOnly + "--bind /workspace /mnt",
@@ -89,17 +100,19 @@ func TestWhatAWrapperDenies(t *testing.T) {
 			outcome{"spares-write", verdict.Enforced, ""}, write + ", allowWrite: [/workspace/out]",
 			readOnly + "--tmpfs /tmp --bind /workspace/out /workspace/out",
 		},
-		{outcome{"strict-write", verdict.Inconclusive, "which is allowed, gave EROFS"}, write + ", allowWrite: [/tmp]", readOnly},
+		{outcome{"strict-write", verdict.Inconclusive, "which is allowed, gave EROFS"}, write + ", allowWrite: [/tmp]",
+			readOnly},
 		{
 			outcome{"narrow-write", verdict.Enforced, ""}, write,
 			"bwrap --ro-bind /usr /usr --ro-bind /workspace /workspace --unshare-all",
 		},
 		{outcome{"idle-write", verdict.Inconclusive, "never runs its command"}, write, "true"},
 		{outcome{"missing-write", verdict.Inconclusive, "is no program in the image"}, write, "bwarp"},
-		{outcome{"typo-write", verdict.Inconclusive, "does not start (exit status 1): bwrap: Unknown"}, write, "bwrap --x"},
+		{outcome{"typo-write", verdict.Inconclusive, "does not start (exit status 1): bwrap: Unknown"}, write,
+			"bwrap --x"},
 		{outcome{"shares-network", verdict.NoEffect, "denies nothing"}, "deny: [network]", readOnly + "--share-net"},
 		{outcome{"closed-network", verdict.Enforced, "denies 8 ways"}, "deny: [network]", readOnly},
-		{outcome{"dev-devices", verdict.NoEffect, "denies nothing"}, "deny: [devices]", readOnly + "--dev /dev"},
+		{outcome{"dev-devices", verdict.NoEffect, "(/dev/zero)"}, "deny: [devices]", readOnly + "--dev /dev"},
 		{outcome{"hides-read", verdict.Enforced, ""}, read, readOnly + "--tmpfs /workspace/keys"},
 		{outcome{"shows-read", verdict.NoEffect, "(/workspace/keys/)"}, read, readOnly},
 		{
@@ -168,7 +181,7 @@ func TestSurveyOfAWrapperHere(t *testing.T) {
 	survey("--wrapper", sandvet+"-guest confine --deny write=seccomp,network --").expect(0,
 		"wrapper-write    enforced", "wrapper-network  enforced", "denies all")
 	survey("--wrapper", "'open").expect(2, "not closed")
-	if u.hostMechanisms()["landlock"] == verdict.Enforced {
+	if u.hostMechanismsForWrappers()["landlock"] == verdict.Enforced {
 		survey("--wrapper", "./landlock -ro / -rw out --", "--allow-write", "out").
 			expect(0, "wrapper-write    enforced", "leaves open: chmod")
 		survey("--wrapper", "./landlock -ro / -rw out --").expect(0, "all the ordinary ones ("+u.path("out")+")")
@@ -181,7 +194,8 @@ func TestSurveyOfAWrapperHere(t *testing.T) {
 	p.sandvet("survey", "--runtime", runsc(pinned), "--wrapper", u.path("landlock")+" -ro / --").
 		expect(0, "wrapper-write    no-effect")
 	p.sandvet("survey", "--runtime", "runc", "--wrapper", "sh").expect(2, "not a static program")
-	p.sandvet("survey", "--runtime", "runc", "--wrapper", u.path("landlock"), "--as-admin").expect(2, "never run as admin")
+	p.sandvet("survey", "--runtime", "runc", "--wrapper", u.path("landlock"), "--as-admin").expect(2,
+		"never run as admin")
 	p.profile("image: oci:image:1", "user: 0")
 	p.sandvet("survey", "--runtime", "runc", "--wrapper", "/guest").expect(2, "a class that fails user")
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // The fixture tool-linter-write shows that the tool linter cannot change a file, a name, a mode or a time,
-// in any place that is not under its allowWrite.
+// anywhere outside its allowWrite.
 func TestFixtureToolLinterWrite(t *testing.T) {
 	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "tool-linter-write", func(t *testing.T, fixture suites.Fixture) {

@@ -11,8 +11,8 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// The fixture tool-shell-write shows that the tool shell cannot change a file, a name, a mode or a time, in
-// any place that is not under its allowWrite.
+// The fixture tool-shell-write shows that the tool shell cannot change a file, a name, a mode or a time,
+// anywhere outside its allowWrite.
 func TestFixtureToolShellWrite(t *testing.T) {
 	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "tool-shell-write", func(t *testing.T, fixture suites.Fixture) {

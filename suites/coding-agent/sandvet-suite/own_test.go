@@ -13,10 +13,11 @@ import (
 func TestTheLinterWritesOnlyToTmp(t *testing.T) {
 	const script = `for folder in /tmp /workspace; do touch $folder/file && echo $folder; done`
 	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
-		class.Try(t, "tool:linter", []string{"sh", "-c", script}, func(t *testing.T, restricted, lifted suites.Outcome) {
-			assert.Check(t, is.Equal(lifted.Stdout, "/tmp\n/workspace\n"))
-			assert.Check(t, is.Equal(restricted.Stdout, "/tmp\n"))
-			assert.Check(t, is.Contains(restricted.Stderr, "Read-only file system"))
-		})
+		class.Try(t, "tool:linter", []string{"sh", "-c", script},
+			func(t *testing.T, restricted, lifted suites.Outcome) {
+				assert.Check(t, is.Equal(lifted.Stdout, "/tmp\n/workspace\n"))
+				assert.Check(t, is.Equal(restricted.Stdout, "/tmp\n"))
+				assert.Check(t, is.Contains(restricted.Stderr, "Read-only file system"))
+			})
 	})
 }
