@@ -49,7 +49,8 @@ func newStage(t Trial) (*stage, error) {
 		return s, err
 	}
 	set := map[string]func() error{
-		confine.Write: s.setWrite, confine.Read: s.setRead, confine.Network: s.setNetwork, confine.Devices: s.setDevices,
+		confine.Write: s.setWrite, confine.Read: s.setRead, confine.Network: s.setNetwork,
+		confine.Devices: s.setDevices,
 	}[t.Right]
 	if set == nil {
 		return s, fmt.Errorf("%q is nothing that can be denied", t.Right)
