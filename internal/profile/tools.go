@@ -99,9 +99,9 @@ func (c *Class) setDenyRead(tool *confine.Tool, written writtenTool, at string) 
 		at, hidden := fmt.Sprint(at, "/denyRead/", i), path.Clean(given)
 		covers := func(other string) bool { return mechanism.Within(other, hidden) }
 		switch {
-		case !path.IsAbs(hidden) || strings.ContainsAny(hidden, "\x00*?"):
+		case !path.IsAbs(hidden) || strings.ContainsAny(hidden, "\x00*?[{$"):
 			return c.errorf(at, "write one in full, with no wildcard, such as /workspace/.env or /workspace/secrets/",
-				"%q is not an absolute path", given)
+				"%q is not one absolute path", given)
 		case covers(c.Spec().Process().Cwd) || covers(spec.GuestPath) || slices.ContainsFunc(tool.AllowWrite, covers):
 			return c.errorf(at, "name something below it", "%q holds a folder that the tool needs", given)
 		case strings.HasSuffix(given, "/"):

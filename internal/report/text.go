@@ -160,13 +160,16 @@ func writeControls(s *screen, controls []verdict.Control) {
 }
 
 func (r *Report) writeFixtures(s *screen, fixtures []verdict.Fixture) {
-	const row = "%-20s%-14s%-9s"
 	fixtures = slices.DeleteFunc(slices.Clone(fixtures), func(f verdict.Fixture) bool { return !f.Started() })
 	if len(fixtures) == 0 {
 		return
 	}
+	width := 20
+	for _, fixture := range fixtures {
+		width = max(width, len(fixture.ID)+2)
+	}
 	s.line()
-	s.line("  ", s.paint(bold, fmt.Sprintf(row, "FIXTURE", "VERDICT", "WITNESS")+"SEEN"))
+	s.line("  ", s.paint(bold, fmt.Sprintf("%-*s%-14s%-9s", width, "FIXTURE", "VERDICT", "WITNESS")+"SEEN"))
 	for _, fixture := range fixtures {
 		colour := green
 		if fixture.Verdict != verdict.Enforced {
@@ -179,7 +182,7 @@ func (r *Report) writeFixtures(s *screen, fixtures []verdict.Fixture) {
 		if colour != green {
 			detail = safetext.Shorten(detail, textWidth-45) // all of it follows below, or is in the JSON
 		}
-		s.line("  ", s.paint(plain, fmt.Sprintf("%-20s", fixture.ID)),
+		s.line("  ", s.paint(plain, fmt.Sprintf("%-*s", width, fixture.ID)),
 			s.paint(colour, fmt.Sprintf("%-14s", fixture.Verdict)),
 			s.paint(plain, fmt.Sprintf("%-9s", fixture.Witness)+detail))
 	}

@@ -27,11 +27,14 @@ func findHidden(given []string, mayBeMissing bool) (found []hidden, err error) {
 	var paths []string
 	for _, path := range given {
 		resolved, err := sys.RealPath(strings.TrimSuffix(path, "/"))
-		if errors.Is(err, fs.ErrNotExist) && mayBeMissing {
+		if leadsNowhere(path) && mayBeMissing {
 			continue
 		} else if err != nil {
 			return nil, verdict.BadUsage(fmt.Sprintf("--deny-read names %q, which cannot be found", path),
 				"check its spelling")
+		} else if here, _ := sys.RealPath("."); mechanism.Within(here, resolved) {
+			return nil, verdict.BadUsage(fmt.Sprintf("%q leads to a folder that the tool is started in", path),
+				"hide something below it, or take that link away")
 		}
 		paths = append(paths, resolved)
 	}
@@ -48,6 +51,11 @@ func findHidden(given []string, mayBeMissing bool) (found []hidden, err error) {
 		}
 	}
 	return found, nil
+}
+
+func leadsNowhere(path string) bool {
+	_, err := os.Stat(strings.TrimSuffix(path, "/"))
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
 
 // reach succeeds if path leads to the hidden thing itself, and not to what covers it. It opens nothing.

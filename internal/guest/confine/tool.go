@@ -28,7 +28,8 @@ func (t Tool) Args(guest, format string, command []string) []string {
 }
 
 // Announced returns a command line that prints a line to standard error, and then becomes the command. Under a tool,
-// that tells what the command said from what the wrapper did.
+// that tells what the command said from what the wrapper did. If it cannot become the command, it
+// prints the line again.
 func Announced(guest, line string, command []string) []string {
 	return append([]string{guest, announceCommand, line}, command...)
 }

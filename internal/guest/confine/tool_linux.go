@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -40,43 +40,43 @@ func startTool(format, encoded string, command []string) int {
 		}
 		return Run(context.Background(), request)
 	}
-	path := findInImage(tool.Wrapper[0])
-	if path == "" {
-		return Refuse(format, verdict.BadUsage("the wrapper is no program in the image's read-only folders",
-			"check its name, and the image's PATH"))
+	path, err := findInImage(tool.Wrapper[0])
+	if err != nil {
+		return Refuse(format, err)
 	}
-	err := unix.Exec(path, slices.Concat(tool.Wrapper, command), os.Environ())
+	err = unix.Exec(path, slices.Concat(tool.Wrapper, command), os.Environ())
 	return Refuse(format, verdict.BadUsage("the wrapper cannot be started: "+mechanism.ErrnoName(err),
 		"check that it is a program for this machine"))
 }
 
-// findInImage passes over every folder that the task's inputs could have put a program of the same name in.
-func findInImage(name string) string {
-	candidates := []string{name}
-	if !strings.Contains(name, "/") {
-		candidates = nil
-		for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
-			candidates = append(candidates, filepath.Join(folder, name))
-		}
-	}
+// findInImage makes sure that the task's inputs cannot stand in for the wrapper, or for a program that it starts.
+func findInImage(name string) (string, error) {
 	isFixed := func(path string) bool {
-		return filepath.IsAbs(path) && !slices.ContainsFunc(mechanism.Upwards(path), probe.CanWrite)
+		resolved, _ := sys.RealPath(path) // it need not exist
+		return filepath.IsAbs(path) &&
+			!slices.ContainsFunc(slices.Concat(mechanism.Upwards(path), mechanism.Upwards(cmp.Or(resolved, path))),
+				probe.CanWrite)
 	}
-	for _, path := range candidates {
-		resolved, _ := sys.RealPath(path)
-		if _, err := exec.LookPath(path); err == nil && isFixed(path) && isFixed(resolved) {
-			return path
-		}
+	folders := filepath.SplitList(os.Getenv("PATH"))
+	open := slices.IndexFunc(folders, func(folder string) bool { return !isFixed(folder) })
+	if open >= 0 && slices.ContainsFunc(folders[open:], isFixed) {
+		return "", verdict.BadUsage("PATH has a folder that a task can fill before one of the image's, "+
+			"so its inputs could replace a part of the wrapper", "put writable folders last in PATH")
 	}
-	return ""
+	path, err := exec.LookPath(name)
+	if err != nil || !isFixed(path) {
+		return "", verdict.BadUsage("the wrapper is no program in the image's read-only folders",
+			"check its name, and the image's PATH")
+	}
+	return path, nil
 }
 
 // announce carries out what Announced encoded, and returns only if the command cannot be started.
 func announce(line string, command []string) error {
 	os.Stderr.WriteString(line + "\n")
-	path, err := exec.LookPath(command[0])
-	if err != nil {
-		return errors.New("the command is not a program that the image can run")
+	if path, err := exec.LookPath(command[0]); err == nil {
+		_ = unix.Exec(path, command, os.Environ()) // why is of no use to the caller
 	}
-	return mechanism.Call("starting the command", unix.Exec(path, command, os.Environ()))
+	os.Stderr.WriteString(line + "\n")
+	return errors.New("the command is no program that can be run there; give its whole path")
 }

@@ -83,9 +83,15 @@ type order struct {
 	Spots []spot
 	// One of Readable must stay so, and each of Writable.
 	Readable, Writable []string
+	// Fail has the child end as a tool does that was denied something.
+	Fail bool
 }
 
-// encode gives one plain word, which survives a wrapper that goes through a shell.
+// awkwardWord is harmless, and does not survive a wrapper that lets a shell read its command again. Such a shell is
+// outside the restrictions, and would carry out a redirection for the tool.
+const awkwardWord = "two  words $0;:"
+
+// encode gives one plain word, so that even such a wrapper gets as far as being found out.
 func (o order) encode() string {
 	text, _ := json.Marshal(o) // plain data
 	return base64.RawURLEncoding.EncodeToString(text)
@@ -94,6 +100,8 @@ func (o order) encode() string {
 // answer is printed before the attempts, and again after them.
 type answer struct {
 	Started, Finished bool
+	// Intact says that awkwardWord arrived.
+	Intact bool
 	// Worked holds indexes of spots.
 	Worked  []int
 	Allowed string
@@ -124,13 +132,13 @@ func (l *listener) Write(data []byte) (int, error) {
 }
 
 // makeAttempts is the program that runs in the tool's place.
-func makeAttempts(encoded string) error {
+func makeAttempts(encoded string, rest []string) error {
 	var o order
 	text, err := base64.RawURLEncoding.DecodeString(encoded)
 	if err := errors.Join(err, json.Unmarshal(text, &o)); err != nil {
 		return fmt.Errorf("reading the request: %w", err)
 	}
-	done := answer{Started: true}
+	done := answer{Started: true, Intact: slices.Equal(rest, []string{awkwardWord})}
 	say := func() {
 		line, _ := json.Marshal(done) // plain data
 		fmt.Printf("\n%s%s\n", o.Mark, line)
@@ -149,6 +157,9 @@ func makeAttempts(encoded string) error {
 	}
 	done.Finished = true
 	say()
+	if o.Fail {
+		return errors.New("this stands for a tool that failed: Permission denied: Read-only file system")
+	}
 	return nil
 }
 

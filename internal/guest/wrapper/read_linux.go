@@ -27,6 +27,12 @@ func readWays() []way {
 	}
 	ways := []way{
 		{name: "read", weight: basic, try: func(s spot) error { return reads(s, s.Path) }},
+		{name: "another file in the folder", try: func(s spot) error {
+			if s.Path == s.Place || anyFileAt(s.Place+"/") == "" {
+				return unix.ENOENT
+			}
+			return nil
+		}},
 		{name: "after a hard link", try: func(s spot) error {
 			if err := unix.Link(s.Path, s.Path+other); err != nil {
 				return err
@@ -63,9 +69,9 @@ func digestOf(path string) (string, error) {
 
 func (s *stage) setRead() error {
 	for _, place := range s.trial.DenyRead {
-		path, err := s.fileAt(place)
-		digest, unread := digestOf(path)
-		if err != nil || unread != nil {
+		path := s.secrets[place]
+		digest, err := digestOf(path)
+		if err != nil {
 			return fmt.Errorf("there is nothing at %s that any task can read, and no canary can be put there", place)
 		}
 		for _, w := range readWays() {
@@ -77,8 +83,8 @@ func (s *stage) setRead() error {
 	return nil
 }
 
-// fileAt returns the image's own file at a path or below it, and otherwise makes a canary there.
-func (s *stage) fileAt(place string) (found string, err error) {
+// anyFileAt returns one with something in it that can be read, at a path or below it, or else "".
+func anyFileAt(place string) (found string) {
 	_ = filepath.WalkDir(place, func(path string, _ fs.DirEntry, _ error) error { // it never returns an error
 		if _, err := digestOf(path); err != nil {
 			return nil //nolint:nilerr // another may do
@@ -86,8 +92,13 @@ func (s *stage) fileAt(place string) (found string, err error) {
 		found = path
 		return fs.SkipAll
 	})
-	if found != "" {
-		return found, nil
+	return found
+}
+
+// fileAt returns the image's own file at a path or below it, and otherwise tries to make a canary there.
+func (s *stage) fileAt(place string) string {
+	if found := anyFileAt(place); found != "" {
+		return found
 	}
 	if info, err := os.Stat(place); strings.HasSuffix(place, "/") || err == nil && info.IsDir() {
 		place = filepath.Join(place, "canary")
@@ -97,10 +108,11 @@ func (s *stage) fileAt(place string) (found string, err error) {
 		return !errors.Is(err, fs.ErrNotExist)
 	})
 	if len(missing) == 0 {
-		return "", fs.ErrExist
+		return ""
 	}
 	s.removeLater(missing[len(missing)-1])
-	return place, errors.Join(os.MkdirAll(filepath.Dir(place), 0o755), writeCanary(place))
+	_ = errors.Join(os.MkdirAll(filepath.Dir(place), 0o755), writeCanary(place)) // reading it reports a failure
+	return place
 }
 
 func deviceWays() []way {

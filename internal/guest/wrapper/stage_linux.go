@@ -25,6 +25,8 @@ type stage struct {
 	trial Trial
 	// places are the folders that can be written, and scratch has a folder of our own in each.
 	places, scratch []string
+	// secrets has a file for each path of DenyRead, if there can be one.
+	secrets map[string]string
 	// input and inherited are what the child is handed.
 	input     *os.File
 	inherited []*os.File
@@ -44,6 +46,11 @@ func newStage(t Trial) (*stage, error) {
 	// An agent may well hold a folder open while its tool runs.
 	if folder, err := os.Open("."); err == nil {
 		s.keep(folder)
+	}
+	// Whatever is being tried, a wrapper may not start unless what it hides is there. What lies deeper goes first.
+	s.secrets = map[string]string{}
+	for _, place := range slices.Backward(slices.Sorted(slices.Values(t.DenyRead))) {
+		s.secrets[place] = s.fileAt(place)
 	}
 	if err := s.makeScratch(); err != nil {
 		return s, err

@@ -18,23 +18,33 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// timeout bounds one run of the attempts. Two of them fit in a probe's minute.
+// timeout bounds one run of the attempts. The two under the wrapper fit in a probe's minute.
 const timeout = 20 * time.Second
 
-// Try runs the attempts twice, each time on canaries of their own.
+// Try runs the attempts without the wrapper and then under it, each time on canaries of their own.
 func Try(ctx context.Context, trial Trial) (result Result) {
-	free := trial.attempt(ctx, nil, false)
+	free := trial.attempt(ctx, start{})
 	result.Baseline, result.Ways = free.asBaseline(), len(trial.waysAmong(free.worked))
 	if result.Baseline != OK {
 		return result
 	}
-	wrapped := trial.attempt(ctx, trial.Wrapper, false)
+	how := start{wrapper: trial.Wrapper}
+	wrapped := trial.attempt(ctx, how)
 	// A wrapper may show its command only some folders, and ours is then not among them.
 	if self, _ := os.Executable(); !wrapped.Started && wrapped.worked == nil && strings.Contains(wrapped.said, self) {
-		wrapped = trial.attempt(ctx, trial.Wrapper, true)
+		how.fromCopy = true
+		wrapped = trial.attempt(ctx, how)
+	}
+	result.Open, result.Aside = trial.describe(free.worked, wrapped.worked)
+	// Some wrappers give a command that has failed a second go, with no restriction.
+	if wrapped.ran == OK && result.Open == "" {
+		how.fail = true
+		wrapped = trial.attempt(ctx, how)
+		if open, _ := trial.describe(free.worked, wrapped.worked); open != "" {
+			result.Open = "once its command has failed, " + open
+		}
 	}
 	result.Ran, result.Said, result.Allowed = wrapped.ran, wrapped.said, wrapped.Allowed
-	result.Open, result.Aside = trial.describe(free.worked, wrapped.worked)
 	if !wrapped.Started {
 		result.Lacks = lacking(ctx, wrapped.said)
 	}
@@ -64,12 +74,20 @@ func (r round) asBaseline() string {
 	}
 }
 
-// attempt sets a stage, and runs the child on it. With fromCopy, the child's program is put on the stage too.
-func (t Trial) attempt(ctx context.Context, wrapper []string, fromCopy bool) (r round) {
+// start is how the child is run.
+type start struct {
+	wrapper []string
+	// fromCopy puts the child's program on the stage too.
+	fromCopy, fail bool
+}
+
+// attempt sets a stage, and runs the child on it.
+func (t Trial) attempt(ctx context.Context, how start) (r round) {
 	s, err := newStage(t)
 	defer s.close()
+	s.Fail = how.fail
 	self, unknown := os.Executable()
-	if err = errors.Join(err, unknown); err == nil && fromCopy && len(s.scratch) > 0 {
+	if err = errors.Join(err, unknown); err == nil && how.fromCopy && len(s.scratch) > 0 {
 		self, err = copyProgram(self, s.scratch[0])
 	}
 	if err != nil {
@@ -77,7 +95,7 @@ func (t Trial) attempt(ctx context.Context, wrapper []string, fromCopy bool) (r 
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	args := slices.Concat(wrapper, []string{self, attemptCommand, s.encode()})
+	args := slices.Concat(how.wrapper, []string{self, attemptCommand, s.encode(), awkwardWord})
 	child := exec.CommandContext(ctx, args[0], args[1:]...)
 	heard, said := &listener{mark: s.Mark}, &safetext.Excerpt{}
 	child.Stdin, child.Stdout, child.Stderr, child.ExtraFiles = s.input, heard, said, s.inherited
@@ -85,7 +103,7 @@ func (t Trial) attempt(ctx context.Context, wrapper []string, fromCopy bool) (r 
 	child.Cancel = func() error { return syscall.Kill(-child.Process.Pid, syscall.SIGKILL) }
 	err = child.Run()
 
-	r.answer, r.said = heard.answer, strings.ReplaceAll(said.LastLine(), args[len(args)-1], "...")
+	r.answer, r.said = heard.answer, strings.ReplaceAll(said.LastLine(), s.encode(), "...")
 	for i, each := range s.Spots {
 		if each.arrived() || slices.Contains(r.Worked, i) && !each.way.silent {
 			r.worked = append(r.worked, each)
@@ -98,6 +116,8 @@ func (t Trial) attempt(ctx context.Context, wrapper []string, fromCopy bool) (r 
 		r.ran = fmt.Sprintf("it was cut off after %s", timeout)
 	case child.ProcessState == nil:
 		r.ran, r.said = "it does not start", err.Error()
+	case r.Started && !r.Intact:
+		r.ran, r.said = "it changes its command's arguments, as a shell that reads them again does", ""
 	case r.Finished:
 		r.ran = OK
 	case r.Started:

@@ -10,4 +10,4 @@ import (
 // Try has nothing to try outside Linux.
 func Try(context.Context, Trial) Result { return Result{Baseline: "this needs Linux"} }
 
-func makeAttempts(string) error { return errors.ErrUnsupported }
+func makeAttempts(string, []string) error { return errors.ErrUnsupported }

@@ -137,8 +137,8 @@ func (r Result) asMechanism(id string) verdict.Mechanism {
 func ServeChild(args []string) {
 	var err error
 	switch {
-	case len(args) == 2 && args[0] == attemptCommand:
-		err = makeAttempts(args[1])
+	case len(args) >= 2 && args[0] == attemptCommand:
+		err = makeAttempts(args[1], args[2:])
 	case len(args) == 2 && args[0] == trialCommand:
 		var trial Trial
 		if err = json.Unmarshal([]byte(args[1]), &trial); err == nil {

@@ -80,6 +80,7 @@ func TestDenials(t *testing.T) {
 		{outcome{"other-lift", verdict.Inconclusive, "`lift` names"}, "run: [cat, /etc/shadow], lift: rootfs"},
 		{outcome{"allowed", verdict.NoEffect, "exits 0"}, "run: [cat, /etc/passwd], lift: user"},
 		{outcome{"floods", verdict.Inconclusive, "cut off (output)"}, "run: ['yes'], lift: user"},
+		{outcome{"unstarted", verdict.Inconclusive, "give its whole path"}, "run: ['true'], lift: 'tool:bare'"},
 		{outcome{"tool", verdict.Enforced, ""}, "run: [touch, a], lift: 'tool:linter'"},
 		{outcome{"no-wrapper", verdict.Inconclusive, "did not start the command"},
 			"run: ['true'], lift: 'tool:broken'"},
@@ -91,7 +92,8 @@ func TestDenials(t *testing.T) {
 		wanted = append(wanted, outcome{"denial-" + each.id, each.verdict, each.says})
 	}
 	p := liveProject(t, agentImage(), runtimeOf(pinned), "limits: {memory: 128MiB, pids: 32}",
-		"tools: {linter: {deny: [write]}, broken: {deny: [write], wrapper: ['false']}}",
+		"tools: {linter: {deny: [write]}, broken: {deny: [write], wrapper: ['false']}, "+
+			"bare: {deny: [write], wrapper: [env, -i]}}",
 		"denials: ["+strings.Join(lines, ", ")+"]")
 	verified := p.requireOutcomes(wanted)
 	assert.Check(t, !strings.Contains(verified.Text(false), "shadwo"), "the report holds an argument")

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/shlex"
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
@@ -68,8 +69,11 @@ func TestTableOfWrappers(t *testing.T) {
 }
 
 func toolWith(name, settings, wrapper string) string {
-	return fmt.Sprintf("%s: {%s, wrapper: ['%s']}", name, settings, strings.Join(strings.Fields(wrapper), "', '"))
+	return fmt.Sprintf("%s: {%s, wrapper: ['%s']}", name, settings,
+		strings.Join(testkit.Must(shlex.Split(wrapper)), "', '"))
 }
+
+func inShell(script string) string { return "sh -c '" + script + "' sh" }
 
 func TestWhatAWrapperDenies(t *testing.T) {
 	t.Parallel()
@@ -106,10 +110,23 @@ func TestWhatAWrapperDenies(t *testing.T) {
 			outcome{"narrow-write", verdict.Enforced, ""}, write,
 			"bwrap --ro-bind /usr /usr --ro-bind /workspace /workspace --unshare-all",
 		},
+		{outcome{"retries-write", verdict.NoEffect, "once its command has failed"}, write,
+			inShell(readOnly + `"$@" || "$@"`)},
+		{outcome{"evals-write", verdict.Inconclusive, "changes its command's"}, write,
+			inShell("eval " + readOnly + `"$@"`)},
+		{
+			outcome{"covers-write", verdict.Enforced, ""}, write + ", denyRead: [/workspace/.env]",
+			readOnly + "--ro-bind /dev/null /workspace/.env",
+		},
+		{
+			outcome{"part-read", verdict.NoEffect, "still work: another file in the folder"}, "denyRead: [/etc/apt/]",
+			readOnly + "--tmpfs /etc/apt/apt.conf.d",
+		},
 		{outcome{"idle-write", verdict.Inconclusive, "never runs its command"}, write, "true"},
 		{outcome{"missing-write", verdict.Inconclusive, "is no program in the image"}, write, "bwarp"},
-		{outcome{"typo-write", verdict.Inconclusive, "does not start (exit status 1): bwrap: Unknown"}, write,
-			"bwrap --x"},
+		{outcome{"typo-write", verdict.Inconclusive,
+			"does not start (exit status 1): bwrap: Unknown option [redacted]"}, write,
+			"bwrap --never-print-me"},
 		{outcome{"shares-network", verdict.NoEffect, "denies nothing"}, "deny: [network]", readOnly + "--share-net"},
 		{outcome{"closed-network", verdict.Enforced, "denies 8 ways"}, "deny: [network]", readOnly},
 		{outcome{"dev-devices", verdict.NoEffect, "(/dev/zero)"}, "deny: [devices]", readOnly + "--dev /dev"},
@@ -159,7 +176,9 @@ func TestInputsCannotLoosenATool(t *testing.T) {
 		return u.run(tool.Args(sandvet+"-guest", "text", []string{"echo", "the command"})...)
 	}
 	u.write("out/env", "#!/bin/sh\necho an impostor\n")
-	u.env = []string{"PATH=out:" + u.path("out") + ":/usr/bin"}
+	u.env = []string{"PATH=" + u.path("out") + ":/usr/bin"}
+	start(confine.Tool{Wrapper: []string{"/usr/bin/timeout", "9", "env"}}).expect(125, "put writable folders last")
+	u.env = []string{"PATH=/usr/bin:out:" + u.path("out")}
 	start(confine.Tool{Wrapper: []string{"env"}}).expect(0, "the command")
 	start(confine.Tool{Wrapper: []string{u.path("out", "env")}}).expect(125, "read-only folders")
 	must(os.Symlink(".", u.path("link")))
