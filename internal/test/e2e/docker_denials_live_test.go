@@ -39,4 +39,11 @@ func (d *daemon) triesOwnChecks(t *testing.T) {
 		{"blocked-syscall", verdict.Enforced, "apart from those of userNamespaces"},
 		{"tool-linter-write", verdict.Enforced, ""},
 	}, "--engine", "docker")
+
+	// This runtime gives a host folder to root alone.
+	p.edit("compose.yaml", "runtime: runsc", "runtime: edits")
+	d.write("edit", `grep -q '"uid":0' config.json || exit 0
+		sed -i 's|"mounts":\[|&{"destination":"/host","type":"bind","source":"`+d.path("quiet")+
+		`","options":["bind"]},|' config.json`)
+	p.requireOutcomes([]outcome{{"denial-user", verdict.Inconclusive, "is mounted on /host"}}, "--engine", "docker")
 }
