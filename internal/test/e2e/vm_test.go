@@ -58,8 +58,10 @@ func TestVM(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Minute)
 	defer cancel()
 	boot := func(pattern string) string { return testkit.Must(filepath.Glob(p.path("root", "boot", pattern)))[0] }
-	machine := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "3072",
-		"-nic", "none",
+	// The kernel patches its own code as cgroups come and go. With a thread for each CPU, qemu can go on running the
+	// breakpoint that a patch has since removed, and the kernel panics.
+	machine := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "max",
+		"-smp", "2", "-m", "3072", "-nic", "none",
 		"-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", boot("vmlinuz-*"), "-initrd",
 		boot("initrd.img-*"), "-drive", "file="+p.path("disk")+",format=raw,if=virtio,cache=unsafe",
 		"-append", "root=/dev/vda rw console=ttyS0 loglevel=1 panic=-1 tsc=reliable systemd.show_status=0 "+
