@@ -54,8 +54,8 @@ func pin(data []byte, flags int) (address uint64, err error) {
 
 // submit carries out one operation on a ring of its own, which lasts as long as the process.
 func submit(operation submission) (int32, error) {
-	// These are the places of two offsets in io_uring_params, and of the result in a completion.
-	const tail, completions, result = 11, 25, 8
+	// These are the places of four offsets in io_uring_params, and of the result in a completion.
+	const taken, tail, completed, completions, result = 10, 11, 21, 25, 8
 	const submissionsAt, getEvents = 0x10000000, 1
 	var params [30]uint32
 	ring, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, 1, uintptr(unsafe.Pointer(&params)), 0)
@@ -72,8 +72,13 @@ func submit(operation submission) (int32, error) {
 		return 0, err
 	}
 	binary.NativeEndian.PutUint32(queues[params[tail]:], 1)
-	if _, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, ring, 1, 1, getEvents, 0, 0); errno != 0 {
-		return 0, errno
+	count := func(which int) uintptr { return uintptr(binary.NativeEndian.Uint32(queues[params[which]:])) }
+	// A signal ends the wait with no error, and the empty completion would read as a success. The trial has a deadline.
+	for count(completed) == 0 {
+		_, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, ring, 1-count(taken), 1, getEvents, 0, 0)
+		if errno != 0 && errno != unix.EINTR {
+			return 0, errno
+		}
 	}
 	value := int32(binary.NativeEndian.Uint32(queues[params[completions]+result:]))
 	if value < 0 {
