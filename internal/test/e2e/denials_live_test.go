@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"gotest.tools/v3/assert"
@@ -23,13 +24,17 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// agentImage has Debian's git and bubblewrap, go-landlock's wrapper, and a copy of cat that is setuid root.
-var agentImage = sync.OnceValue(func() string {
-	dir, root := filepath.Join(shared, "agent"), tool("debian-agent", "rootfs.tar")
+// agentRoot has Debian's git and bubblewrap, go-landlock's wrapper, and a copy of cat that is setuid root.
+func agentRoot() v1.Image {
+	root := tool("debian-agent", "rootfs.tar")
 	cat := testkit.Must(exec.Command("tar", "-xOf", root, "./usr/bin/cat").Output())
-	testkit.WriteLayout(dir, "1", testkit.Image(
-		static.NewLayer(testkit.Must(os.ReadFile(root)), types.OCIUncompressedLayer),
-		testkit.Layer(testkit.Entry{Name: "opt/cat", Content: string(cat), Mode: 0o4755})))
+	return testkit.Image(static.NewLayer(testkit.Must(os.ReadFile(root)), types.OCIUncompressedLayer),
+		testkit.Layer(testkit.Entry{Name: "opt/cat", Content: string(cat), Mode: 0o4755}))
+}
+
+var agentImage = sync.OnceValue(func() string {
+	dir := filepath.Join(shared, "agent")
+	testkit.WriteLayout(dir, "1", agentRoot())
 	return "image: oci:" + dir + ":1"
 })
 
@@ -137,7 +142,9 @@ func TestTheCodingAgentExample(t *testing.T) {
 	p.sandvet("gen").expect(0)
 	p.goTest("-v", "-sandvet.live").expect(0, "coding-agent: admitted", "loosened   userNamespaces",
 		"--- PASS: TestFixtureUserNamespace", "--- PASS: TestFixtureDenialNoShadow",
-		"--- PASS: TestFixtureToolShellWrite", "--- PASS: TestTheLinterWritesOnlyToTmp", "compatibility, not a denial")
+		"--- PASS: TestFixtureToolShellWrite", "--- PASS: TestTheLinterWritesOnlyToTmp", "compatibility, not a denial",
+		"these still hold: write-root, filesystem-escape",
+		"--- PASS: TestFixtureCheckpointRestore/coding-agent") // the suite only skips this one if it does not hold
 
 	p.write("job/.env", "SECRET=never-print-me")
 	p.write("job/main.py", "")

@@ -47,3 +47,28 @@ func (d *daemon) triesOwnChecks(t *testing.T) {
 		`","options":["bind"]},|' config.json`)
 	p.requireOutcomes([]outcome{{"denial-user", verdict.Inconclusive, "is mounted on /host"}}, "--engine", "docker")
 }
+
+// triesEachLift has those that the manual gives Docker, beside user.
+func (d *daemon) triesEachLift(t *testing.T) {
+	image := agentRoot()
+	testkit.Push(d.registry+"/lifts:1", image)
+	p := d.service(t, d.registry+"/lifts@"+testkit.Must(image.Digest()).String(), "runsc", pinned)
+	p.edit("compose.yaml", "mem_limit: 512m", "mem_limit: 128m")
+	p.edit("compose.yaml", "memswap_limit: 512m", "memswap_limit: 128m\n    ulimits: {nproc: 32, fsize: 8388608}")
+	p.edit("sandvet.yaml", "smoke:", `tools: {linter: {deny: [write]}}
+    denials:
+      - {id: capabilities, lift: capabilities, run: [sh, -c, 'touch /tmp/a && chown 1 /tmp/a']}
+      - {id: setuid, lift: no-new-privileges, run: [/opt/cat, /etc/shadow]}
+      - {id: seccomp, lift: seccomp, run: [unshare, --user, 'true']}
+      - {id: memory, lift: memory, run: [dd, if=/dev/zero, of=/dev/null, bs=130M, count=1]}
+      - {id: pids, lift: pids, run: [sh, -c, 'for i in $(seq 40); do sleep 9 & done'], expect: {stderr: Cannot fork}}
+      - {id: file-size, lift: file-size, run: [sh, -c, 'truncate -s 10M /tmp/a; exit'], expect: {exit: 153}}
+      - {id: tool, lift: 'tool:linter', run: [touch, /tmp/a]}
+    smoke:`)
+	// The daemon has no runtime with --allow-suid.
+	wanted := []outcome{{"denial-setuid", verdict.Inconclusive, "still exited 1"}}
+	for _, id := range []string{"capabilities", "seccomp", "memory", "pids", "file-size", "tool"} {
+		wanted = append(wanted, outcome{"denial-" + id, verdict.Enforced, ""})
+	}
+	p.requireOutcomes(wanted, "--engine", "docker")
+}

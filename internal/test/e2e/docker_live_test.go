@@ -111,6 +111,7 @@ func TestDocker(t *testing.T) {
 	})
 
 	t.Run("denials, wrappers and user namespaces", func(t *testing.T) { d.triesOwnChecks(t) })
+	t.Run("each lift", func(t *testing.T) { d.triesEachLift(t) })
 
 	// The rest do not each need a pull of their own.
 	d.docker("pull", image).expect(0)

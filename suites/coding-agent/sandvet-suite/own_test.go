@@ -9,7 +9,7 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-// This file is written by hand, for a check that no `expect` can state: gen leaves it alone.
+// This file is not generated, and gen leaves it alone. It has a check that no `expect` can state.
 func TestTheLinterWritesOnlyToTmp(t *testing.T) {
 	const script = `for folder in /tmp /workspace; do touch $folder/file && echo $folder; done`
 	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
