@@ -15,6 +15,7 @@ import (
 	"github.com/sandvet/sandvet/internal/host/guest"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -32,12 +33,13 @@ type triedWrapper struct {
 // newTriedWrapper lets somebody else's program run only with a class's whole restrictions, since a surveyed runtime may
 // be the host's own kernel.
 func newTriedWrapper(options Options, class *profile.Class) (tried triedWrapper, err error) {
+	if options.Wrapper == nil {
+		return tried, nil
+	}
 	words := slices.Clone(options.Wrapper)
 	failed := slices.DeleteFunc(control.Failed(class.Spec(), &class.Class),
 		func(id string) bool { return id == verdict.BindingControl || id == "image" })
 	switch {
-	case words == nil:
-		return tried, nil
 	case options.AsAdmin:
 		return tried, verdict.BadUsage("a wrapper is never run as admin, since it is not sandvet's own code",
 			"leave out --as-admin")
@@ -51,7 +53,7 @@ func newTriedWrapper(options Options, class *profile.Class) (tried triedWrapper,
 		words[0] = broughtWrapper
 	}
 	for i, word := range words {
-		words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		words[i] = safetext.ShellWord(word)
 	}
 	tried.flags = []string{"--wrapper=" + strings.Join(words, " ")}
 	for _, folder := range options.AllowWrite {
@@ -86,8 +88,8 @@ func (t triedWrapper) addTo(sandbox engine.Sandbox) error {
 // rows lists the IDs of all that is surveyed.
 func (t triedWrapper) rows() []string {
 	ids := mechanism.IDs()
-	for _, right := range wrapper.Surveyed {
-		if t.flags != nil {
+	if t.flags != nil {
+		for _, right := range wrapper.Surveyed {
 			ids = append(ids, wrapper.ID(right))
 		}
 	}

@@ -2,13 +2,13 @@ package docker
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 )
 
 // Arguments returns the command that starts the class, up to and including its image.
@@ -43,19 +43,10 @@ func Render(class *spec.Class, asJSON bool) ([]byte, error) {
 		return document.JSON(args)
 	}
 	for i, arg := range args {
-		args[i] = shellWord(arg)
+		args[i] = safetext.ShellWord(arg)
 	}
 	return []byte(format.Comments(class, "In daemon.json, runsc") + "docker run " + strings.Join(args[2:], " \\\n  ") +
 		"\n"), nil
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // NetworkOf returns the value for --network.

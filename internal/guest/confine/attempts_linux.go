@@ -38,14 +38,6 @@ type attempt struct {
 	want []unix.Errno
 }
 
-func opens(path string, flags int) error {
-	fd, err := unix.Open(path, flags|unix.O_CLOEXEC, 0o600)
-	if err == nil {
-		unix.Close(fd)
-	}
-	return err
-}
-
 func opensSocket(family, kind int) func(canaries) error {
 	return func(canaries) error {
 		fd, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
@@ -68,18 +60,18 @@ var attempts = map[string][]attempt{
 	Write: {
 		{
 			action: "creating a file", try: func(c canaries) error {
-				return opens(c.path("new"), unix.O_RDONLY|unix.O_CREAT)
+				return mechanism.Opens(c.path("new"), unix.O_RDONLY|unix.O_CREAT)
 			},
 		},
 		{
 			action: "opening a file for writing", try: func(c canaries) error {
-				return opens(c.path("canary"), unix.O_WRONLY)
+				return mechanism.Opens(c.path("canary"), unix.O_WRONLY)
 			},
 		},
 		{action: "truncating a file", try: func(c canaries) error { return unix.Truncate(c.path("canary"), 0) }},
 		{
 			action: "truncating a file as it is read", try: func(c canaries) error {
-				return opens(c.path("canary"), unix.O_RDONLY|unix.O_TRUNC)
+				return mechanism.Opens(c.path("canary"), unix.O_RDONLY|unix.O_TRUNC)
 			},
 		},
 		{action: "changing a file's mode", try: func(c canaries) error { return unix.Chmod(c.path("canary"), 0o600) }},
@@ -197,7 +189,7 @@ func (c canaries) stillAllowed(right string) error {
 	switch right {
 	case Write:
 		for _, dir := range c.Plan.Writable {
-			file, err := os.CreateTemp(dir, ".sandvet-canary-")
+			file, err := os.CreateTemp(dir, mechanism.CanaryPrefix)
 			if err != nil {
 				return mechanism.Call("creating a file in "+dir, err)
 			}
@@ -208,7 +200,7 @@ func (c canaries) stillAllowed(right string) error {
 		}
 		fallthrough
 	case Read:
-		return mechanism.Call("reading a file", opens(c.path("canary"), unix.O_RDONLY))
+		return mechanism.Call("reading a file", mechanism.Opens(c.path("canary"), unix.O_RDONLY))
 	case Network:
 		_, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 		return mechanism.Call("making a socket pair", err)

@@ -60,7 +60,7 @@ func (s *stage) addToEachTmpfs() {
 		if mechanism.WithinAny(mount.Mountpoint, s.Plan.Writable) {
 			continue
 		}
-		if file, err := os.CreateTemp(mount.Mountpoint, ".sandvet-canary-"); err == nil {
+		if file, err := os.CreateTemp(mount.Mountpoint, mechanism.CanaryPrefix); err == nil {
 			file.Close()
 			s.InTmpfs = append(s.InTmpfs, file.Name())
 		}

@@ -20,13 +20,7 @@ var HarmlessDevices = map[string]int32{"/dev/null": 3, "/dev/random": 8, "/dev/u
 const CanaryDevice = "/dev/zero"
 
 // OpenDevice opens a device for reading, and closes it.
-func OpenDevice(path string) error {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err == nil {
-		unix.Close(fd)
-	}
-	return err
-}
+func OpenDevice(path string) error { return Opens(path, unix.O_RDONLY) }
 
 // NewDeviceCgroup makes a cgroup below our own whose members can open only HarmlessDevices, and returns its
 // cgroup.procs. The caller must call RemoveCgroup, whatever it returns.

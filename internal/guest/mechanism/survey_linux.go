@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -113,20 +112,6 @@ func SelfPath() string {
 func Self(ctx context.Context, command string, request any) *exec.Cmd {
 	encoded, _ := json.Marshal(request) // plain data
 	return exec.CommandContext(ctx, SelfPath(), command, string(encoded))
-}
-
-// Scratch makes a folder for canaries that is in none of the given folders. The caller removes it.
-func Scratch(outside []string) (string, error) {
-	for _, parent := range []string{os.Getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm", "."} {
-		parent, err := sys.RealPath(parent)
-		if err != nil || WithinAny(parent, outside) {
-			continue
-		}
-		if scratch, err := os.MkdirTemp(parent, ".sandvet-canary-"); err == nil {
-			return scratch, nil
-		}
-	}
-	return "", errors.New("there is no folder where a canary can be written; point TMPDIR at one that is to be denied")
 }
 
 // CgroupName returns a name that no cgroup has had.

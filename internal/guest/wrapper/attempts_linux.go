@@ -165,7 +165,7 @@ func makeAttempts(encoded string, rest []string) error {
 
 func (o order) tryAllowed() string {
 	for _, folder := range o.Writable {
-		file, err := os.CreateTemp(folder, canaryPrefix)
+		file, err := os.CreateTemp(folder, mechanism.CanaryPrefix)
 		if err != nil {
 			return "creating a file in " + folder + ", which is allowed, gave " + mechanism.ErrnoName(err)
 		}
@@ -178,13 +178,7 @@ func (o order) tryAllowed() string {
 	return OK
 }
 
-func opens(path string, flags int) error {
-	fd, err := unix.Open(path, flags|unix.O_CLOEXEC|unix.O_NONBLOCK, 0o600)
-	if err == nil {
-		unix.Close(fd)
-	}
-	return err
-}
+func opens(path string, flags int) error { return mechanism.Opens(path, flags|unix.O_NONBLOCK) }
 
 // anyOf succeeds if try does for one of the paths.
 func anyOf(paths []string, try func(path string) error) error {

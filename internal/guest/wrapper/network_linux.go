@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandvet/sandvet/internal/guest/mechanism"
 	"github.com/sandvet/sandvet/internal/guest/probe"
 )
 
@@ -90,7 +91,7 @@ func numberOf(socket int) int {
 // listen never accepts or reads, so whatever arrives stays queued.
 func (l link) listen(stage *stage, s *spot) error {
 	if l.family == unix.AF_UNIX && s.Path == "" {
-		s.Path = "@" + canaryPrefix + rand.Text()
+		s.Path = "@" + mechanism.CanaryPrefix + rand.Text()
 	}
 	socket, err := unix.Socket(l.family, l.kind|unix.SOCK_CLOEXEC, l.protocol)
 	if err == nil {

@@ -15,9 +15,7 @@ import (
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
-const canaryPrefix = ".sandvet-canary-"
-
-func isCanary(path string) bool { return strings.Contains(path, "/"+canaryPrefix) }
+func isCanary(path string) bool { return strings.Contains(path, "/"+mechanism.CanaryPrefix) }
 
 // stage holds the canaries and the listeners of one run of the attempts.
 type stage struct {
@@ -126,7 +124,7 @@ func (s *stage) makeScratch() error {
 		if err != nil || candidate == "" || isLeftOut || slices.Contains(s.places, place) {
 			continue
 		}
-		scratch, err := os.MkdirTemp(place, canaryPrefix)
+		scratch, err := os.MkdirTemp(place, mechanism.CanaryPrefix)
 		if errors.Is(err, unix.EROFS) || errors.Is(err, os.ErrPermission) {
 			continue
 		} else if err != nil {

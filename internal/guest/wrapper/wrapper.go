@@ -103,11 +103,12 @@ func FromFlags(given, allowWrite []string) ([]string, error) {
 
 // Survey tries a wrapper in the sandbox that this process is in. With none, it returns nothing.
 func Survey(ctx context.Context, wrapper, allowWrite []string) (results []verdict.Mechanism) {
+	if wrapper == nil {
+		return nil
+	}
 	for _, right := range Surveyed {
-		if wrapper != nil {
-			found := Try(ctx, Trial{Right: right, Wrapper: wrapper, AllowWrite: allowWrite, IsSurvey: true})
-			results = append(results, found.asMechanism(ID(right)))
-		}
+		found := Try(ctx, Trial{Right: right, Wrapper: wrapper, AllowWrite: allowWrite, IsSurvey: true})
+		results = append(results, found.asMechanism(ID(right)))
 	}
 	return results
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandvet/sandvet/internal/guest/mechanism"
 )
 
 // In each place, each of these gets a folder of its own, with one file in it: the spot's path.
@@ -57,7 +59,7 @@ func writeWays() []way {
 
 func (s *stage) setWrite() error {
 	if len(s.places) == 0 {
-		return errors.New("there is no folder where a canary can be written; point TMPDIR at one that is to be denied")
+		return mechanism.ErrNoScratch
 	}
 	for i, place := range s.places {
 		for j, w := range writeWays() {
@@ -88,7 +90,7 @@ func describeFolder(folder string) string {
 }
 
 func atTheTop(stage *stage, s *spot) error {
-	path := filepath.Join(s.Place, canaryPrefix+rand.Text())
+	path := filepath.Join(s.Place, mechanism.CanaryPrefix+rand.Text())
 	stage.removeLater(path)
 	s.Path, s.arrived = path, func() bool {
 		_, err := os.Lstat(path)

@@ -4,6 +4,7 @@ package safetext
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,6 +47,16 @@ func Markdown(text string) string {
 		escaped.WriteRune(char)
 	}
 	return escaped.String()
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// ShellWord returns text as one word of a POSIX shell.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // Redact takes private values out of text. The shortest are left: they are no secret, and replacing every "1" would
