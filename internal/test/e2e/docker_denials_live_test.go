@@ -65,10 +65,20 @@ func (d *daemon) triesEachLift(t *testing.T) {
       - {id: file-size, lift: file-size, run: [sh, -c, 'truncate -s 10M /tmp/a; exit'], expect: {exit: 153}}
       - {id: tool, lift: 'tool:linter', run: [touch, /tmp/a]}
     smoke:`)
-	// The daemon has no runtime with --allow-suid.
+	// The daemon has no runtime that is this one plus --allow-suid.
 	wanted := []outcome{{"denial-setuid", verdict.Inconclusive, "still exited 1"}}
 	for _, id := range []string{"capabilities", "seccomp", "memory", "pids", "file-size", "tool"} {
 		wanted = append(wanted, outcome{"denial-" + id, verdict.Enforced, ""})
 	}
 	p.requireOutcomes(wanted, "--engine", "docker")
+
+	// It has one for this runtime, which also turns to runc for one baseline. The command must never start there.
+	d.write("turncoat/host/canary", "")
+	p.edit("compose.yaml", "runtime: runsc", "runtime: turncoat")
+	p.edit("sandvet.yaml", "denials:", "denials:\n      - {id: turned, lift: user, run: [touch, /root/reached]}")
+	p.requireOutcomes([]outcome{
+		{"denial-setuid", verdict.Enforced, ""}, {"denial-turned", verdict.Inconclusive, "not a pinned file"},
+	}, "--engine", "docker")
+	assert.Check(t, d.read("turncoat/turned") != "", "the runtime never turned")
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(d.path("turncoat", "host"))), 1))
 }
