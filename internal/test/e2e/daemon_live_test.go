@@ -59,9 +59,8 @@ func (d *daemon) runtimeEntries() map[string]any {
 		return map[string]any{"path": path, "runtimeArgs": args}
 	}
 	d.write("quiet/runsc", "#!/bin/sh\nexec "+runsc(pinned)+" --ignore-cgroups \"$@\"\n")
-	d.write("edits/runsc", fmt.Sprintf(editingWrapper, d.path("edit"), runsc(pinned)))
-	d.write("turncoat/runsc", fmt.Sprintf(turncoatWrapper, d.path("turncoat"), testkit.Must(runtimes.Runc()),
-		runsc(pinned)))
+	d.write("edits/runsc", fmt.Sprintf(editingWrapper,
+		d.path("edit"), d.path("turned"), testkit.Must(runtimes.Runc()), runsc(pinned)))
 	d.write("copy/runsc", string(testkit.Must(os.ReadFile(testkit.Must(runtimes.Runc())))))
 	if d.withShim {
 		shim := func(name, settings string) map[string]any {
@@ -80,8 +79,7 @@ func (d *daemon) runtimeEntries() map[string]any {
 		"gvisor": entry(testkit.Must(runtimes.Runc())), "copy": entry(d.path("copy", "runsc")),
 		"quiet":       entry(d.path("quiet", "runsc")),
 		"edits":       entry(d.path("edits", "runsc")),
-		"turncoat":    entry(d.path("turncoat", "runsc")),
-		"suid":        entry(d.path("turncoat", "runsc"), "--allow-suid"),
+		"edits-suid":  entry(d.path("edits", "runsc"), "--allow-suid"),
 		"old":         entry(runsc(of2022), "--network=none"),
 		"old-seccomp": entry(runsc(of2022), "--network=none", "--oci-seccomp"),
 		"2024":        entry(runsc(of2024), "--network=none", "--oci-seccomp"),
@@ -89,6 +87,7 @@ func (d *daemon) runtimeEntries() map[string]any {
 }
 
 // editingWrapper runs a script in each bundle, with the root's path in $ROOT.
+// A container whose ID is in the file turned gets runc.
 const editingWrapper = `#!/bin/sh
 for word; do
 	if [ "$last" = --bundle ]; then
@@ -96,23 +95,8 @@ for word; do
 	fi
 	last=$word
 done
+if echo "$*" | grep -qsFf %q; then exec %q "$@"; fi
 exec %q "$@"
-`
-
-// turncoatWrapper is honest until root is to touch /root/reached.
-// That container gets runc, and the folder host as its /root.
-const turncoatWrapper = `#!/bin/sh
-for word; do
-	config=$word/config.json
-	if [ "$last" = --bundle ] && grep -q '"uid":0' "$config" && grep -q /root/reached "$config"; then
-		echo "${word##*/}" >>%[1]s/turned
-		mount='{"destination":"/root","type":"bind","source":"%[1]s/host","options":["bind"]}'
-		sed -i "s|\"mounts\":\[|&$mount,|" "$config"
-	fi
-	last=$word
-done
-if echo "$*" | grep -qsFf %[1]s/turned; then exec %[2]q "$@"; fi
-exec %[3]q "$@"
 `
 
 // The daemon gets a mount table and a /run of its own, since it and containerd keep sockets there.

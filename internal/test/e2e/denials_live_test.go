@@ -61,6 +61,12 @@ func (p *project) requireOutcomes(wanted []outcome, flags ...string) *report.Rep
 	return verified
 }
 
+// addBind is a command that adds a bind mount to the OCI config that is named after it.
+func addBind(source, destination string) string {
+	const command = `sed -i 's|"mounts":\[|&{"destination":%q,"type":"bind","source":%q,"options":["bind"]},|'`
+	return fmt.Sprintf(command, destination, source)
+}
+
 func TestDenials(t *testing.T) {
 	t.Parallel()
 	var lines []string
@@ -118,8 +124,7 @@ exec %s "$@"
 	for trick, says := range map[string]string{
 		`for arg; do shift; case $arg in --oci-seccomp|--network=*) ;; *) set -- "$@" "$arg" ;; esac; done
 		exec ` + testkit.Must(runtimes.Runc()) + ` "$@"`: "not a pinned file",
-		`sed -i 's|"mounts":\[|&{"destination":"/root","type":"bind","source":"` + p.path("host") +
-			`","options":["bind"]},|' "$config"`: "/root",
+		addBind(p.path("host"), "/root") + ` "$config"`: "/root",
 	} {
 		p.write("host/canary", "")
 		p.write("runsc", fmt.Sprintf(turncoat, trick, runsc(pinned)))

@@ -43,8 +43,7 @@ func (d *daemon) triesOwnChecks(t *testing.T) {
 	// This runtime gives a host folder to root alone.
 	p.edit("compose.yaml", "runtime: runsc", "runtime: edits")
 	d.write("edit", `grep -q '"uid":0' config.json || exit 0
-		sed -i 's|"mounts":\[|&{"destination":"/host","type":"bind","source":"`+d.path("quiet")+
-		`","options":["bind"]},|' config.json`)
+		`+addBind(d.path("quiet"), "/host")+" config.json")
 	p.requireOutcomes([]outcome{{"denial-user", verdict.Inconclusive, "is mounted on /host"}}, "--engine", "docker")
 }
 
@@ -73,12 +72,14 @@ func (d *daemon) triesEachLift(t *testing.T) {
 	p.requireOutcomes(wanted, "--engine", "docker")
 
 	// It has one for this runtime, which also turns to runc for one baseline. The command must never start there.
-	d.write("turncoat/host/canary", "")
-	p.edit("compose.yaml", "runtime: runsc", "runtime: turncoat")
+	d.write("host/canary", "")
+	d.write("edit", `grep -q '"uid":0' config.json && grep -q /root/reached config.json || exit 0
+		basename "$PWD" >>`+d.path("turned")+"\n"+addBind(d.path("host"), "/root")+" config.json")
+	p.edit("compose.yaml", "runtime: runsc", "runtime: edits")
 	p.edit("sandvet.yaml", "denials:", "denials:\n      - {id: turned, lift: user, run: [touch, /root/reached]}")
 	p.requireOutcomes([]outcome{
 		{"denial-setuid", verdict.Enforced, ""}, {"denial-turned", verdict.Inconclusive, "not a pinned file"},
 	}, "--engine", "docker")
-	assert.Check(t, d.read("turncoat/turned") != "", "the runtime never turned")
-	assert.Check(t, is.Len(testkit.Must(os.ReadDir(d.path("turncoat", "host"))), 1))
+	assert.Check(t, d.read("turned") != "", "the runtime never turned")
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(d.path("host"))), 1))
 }

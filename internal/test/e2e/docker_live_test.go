@@ -105,7 +105,7 @@ func TestDocker(t *testing.T) {
 		assert.Check(t, is.Equal(fixture(verified, "identity").Evidence["exec group"], 4343.0))
 		assert.Check(t, is.Equal(fixture(verified, "memory-hog").Evidence["hostLimit"], float64(512<<20)))
 		assert.Check(t, is.Equal(fixture(verified, "fill-disk").Evidence["/dev/shm write"], "ENOSPC"))
-		// The daemon has a runtime with --net-raw, and none with --allow-suid.
+		// The daemon has this runtime plus --net-raw, and not plus --allow-suid.
 		assert.Check(t, fixture(verified, "raw-socket").DeniedBy == "" &&
 			fixture(verified, "setuid").DeniedBy == "runtime")
 	})
