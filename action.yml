@@ -11,6 +11,15 @@ inputs:
   profile:
     description: The profile. sandvet.lock is read from beside it.
     default: sandvet.yaml
+  paths:
+    description: For mode check, files and folders to check in place of the profile's classes, on lines or between spaces. No profile is then needed.
+  exclude:
+    description: With paths, patterns for files and folders to leave out.
+  workload:
+    description: With paths, the names of the only workloads to check.
+  render:
+    description: With paths, true runs helm and kustomize on the charts and overlays that are found.
+    default: "false"
   class:
     description: Work on this class alone. The default is every class.
   engine:
@@ -48,7 +57,7 @@ inputs:
     description: For mode merge, the greatest age of a report.
     default: 36h
   match-profile:
-    description: For modes merge and audit, true holds every report or sandbox to the profile and its lock, which must be checked out. Setting class does too.
+    description: For modes merge and audit, and with paths, true holds every report, sandbox or workload to the profile and its lock, which must be checked out. Setting class does too.
     default: "false"
   public-key:
     description: For mode merge, the path of a public key in PEM. Only reports that were signed with its private half can hold.
@@ -92,6 +101,10 @@ runs:
       env:
         INPUT_MODE: ${{ inputs.mode }}
         INPUT_PROFILE: ${{ inputs.profile }}
+        INPUT_PATHS: ${{ inputs.paths }}
+        INPUT_EXCLUDE: ${{ inputs.exclude }}
+        INPUT_WORKLOAD: ${{ inputs.workload }}
+        INPUT_RENDER: ${{ inputs.render }}
         INPUT_CLASS: ${{ inputs.class }}
         INPUT_ENGINE: ${{ inputs.engine }}
         INPUT_IMAGE: ${{ inputs.image }}

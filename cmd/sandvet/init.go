@@ -12,7 +12,8 @@ func initCommand(shared *sharedFlags) *cobra.Command {
 		Use:   "init",
 		Short: "Write a profile and workflows to start from",
 		Long: `Write a profile, its JSON Schema for editors, and two workflows to start from. No file is ever replaced.
-With --from, each workload that asks for gVisor becomes a class with that file as its target; --class picks one.`,
+Each workload in the working folder that asks for gVisor becomes a class, with its file as the target.
+--from takes them from one file, and --class then picks one. By itself, --class names one class with no target.`,
 		Example: "  sandvet init\n  sandvet init --from deploy/compose.yaml --class sandbox",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
@@ -25,9 +26,9 @@ With --from, each workload that asks for gVisor becomes a class with that file a
 				return err
 			}
 			var rows [][]string
-			for i, list := range [][]string{result.Written, result.Kept, result.Next} {
+			for i, list := range [][]string{result.Found, result.Written, result.Kept, result.Next} {
 				for _, item := range list {
-					rows = append(rows, []string{[]string{"wrote", "kept", "next"}[i], item})
+					rows = append(rows, []string{[]string{"found", "wrote", "kept", "next"}[i], item})
 				}
 			}
 			return shared.print(result, rows)

@@ -114,8 +114,8 @@ Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 
 	shared := &sharedFlags{}
 	shared.register(root)
 	root.AddCommand(
-		checkCommand(shared), auditCommand(shared), initCommand(shared), lockCommand(shared), genCommand(shared),
-		verifyCommand(shared), runCommand(shared), statusCommand(shared),
+		checkCommand(shared), fixCommand(shared), auditCommand(shared), initCommand(shared), lockCommand(shared),
+		genCommand(shared), verifyCommand(shared), runCommand(shared), statusCommand(shared),
 		reportCommand(shared), surveyCommand(shared), confineCommand(shared), reconcileCommand(shared),
 		doctorCommand(shared), renderCommand(shared), clusterCommand(shared), explainCommand(), actionCommand(),
 		agentCommand(),

@@ -30,23 +30,27 @@ func parse(file, text string) (*Node, error) {
 	}
 }
 
-func parseAll(file, text string, own bool) (roots []*Node, err error) {
+func parseAll(file, text string, own bool) ([]*Node, error) {
+	return (&converter{file: file, own: own}).parse(text)
+}
+
+func (c *converter) parse(text string) (roots []*Node, err error) {
 	if start := strings.TrimSpace(text); strings.HasPrefix(start, "{") || strings.HasPrefix(start, "[") {
 		// YAML's flow style starts the same way, and gets its turn if this is not JSON.
-		if roots, err := parseJSON(file, text); !errors.Is(err, errNotJSON) {
+		if roots, err := parseJSON(c.position(1, 1), text); !errors.Is(err, errNotJSON) {
 			return roots, err
 		}
 	}
-	if err := CheckValues(file, text); err != nil {
+	if err := CheckValues(c.file, text); err != nil {
 		return nil, err
 	}
-	c := converter{file: file, own: own, anchors: map[*yaml.Node]anchor{}}
+	c.anchors = map[*yaml.Node]anchor{}
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var source yaml.Node
 		if err := decoder.Decode(&source); errors.Is(err, io.EOF) {
 			return roots, nil
 		} else if err != nil {
-			return nil, syntaxError(file, text, err)
+			return nil, c.syntaxError(text, err)
 		}
 		root, err := c.convert(source.Content[0], 0)
 		if err != nil {
@@ -63,6 +67,12 @@ type converter struct {
 	own          bool
 	anchors      map[*yaml.Node]anchor
 	nodes, bytes int
+	// linesBefore is for a text that does not start its file.
+	linesBefore int
+}
+
+func (c *converter) position(line, column int) verdict.Position {
+	return verdict.Position{File: c.file, Line: c.linesBefore + line, Column: column}
 }
 
 type anchor struct {
@@ -71,7 +81,7 @@ type anchor struct {
 }
 
 func (c *converter) convert(source *yaml.Node, depth int) (node *Node, err error) {
-	node = &Node{Position: verdict.Position{File: c.file, Line: source.Line, Column: source.Column}}
+	node = &Node{Position: c.position(source.Line, source.Column)}
 	nodesBefore, bytesBefore := c.nodes, c.bytes
 	c.nodes += 1 + c.anchors[source.Alias].nodes
 	c.bytes += len(source.Value) + c.anchors[source.Alias].bytes

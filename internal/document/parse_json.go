@@ -23,11 +23,8 @@ type jsonParser struct {
 }
 
 // parseJSON reads one value, or several in a row as `docker inspect --format` prints them.
-func parseJSON(file, text string) (roots []*Node, err error) {
-	p := jsonParser{
-		Decoder: json.NewDecoder(strings.NewReader(text)), text: text,
-		at: verdict.Position{File: file, Line: 1, Column: 1},
-	}
+func parseJSON(start verdict.Position, text string) (roots []*Node, err error) {
+	p := jsonParser{Decoder: json.NewDecoder(strings.NewReader(text)), text: text, at: start}
 	p.UseNumber()
 	for p.More() {
 		root, err := p.value(0)

@@ -6,13 +6,15 @@ import (
 	"testing"
 
 	"gotest.tools/v3/assert"
+
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // FuzzJSON holds our reader of positions to encoding/json's reading of the same text.
 func FuzzJSON(f *testing.F) {
 	f.Add(`{"a": [1, "\ud83d\ude00", null, {"é": true}], "b": {}}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		roots, err := parseJSON("x", text)
+		roots, err := parseJSON(verdict.Position{File: "x", Line: 1, Column: 1}, text)
 		if err != nil || !json.Valid([]byte(text)) {
 			return
 		}

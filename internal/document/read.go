@@ -42,12 +42,17 @@ func Read(name string, stream io.Reader) (*Node, error) {
 
 // ReadTextFile is ReadText for a file.
 func ReadTextFile(path, fixWhenMissing string) (string, error) {
+	return ReadTextFileUpTo(MaxBytes, path, fixWhenMissing)
+}
+
+// ReadTextFileUpTo has a limit of its own.
+func ReadTextFileUpTo(limit int, path, fixWhenMissing string) (string, error) {
 	file, err := open(path, fixWhenMissing)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	return ReadText(path, file)
+	return ReadTextUpTo(limit, path, file)
 }
 
 func open(path, fixWhenMissing string) (*os.File, error) {
@@ -64,23 +69,37 @@ var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // ReadText takes UTF-8, or UTF-16 with a byte-order mark, and any line ending.
 func ReadText(name string, stream io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(stream, 2*MaxBytes+1)) // UTF-16 takes twice the room
-	if err == nil && len(data) <= 2*MaxBytes {
+	return ReadTextUpTo(MaxBytes, name, stream)
+}
+
+// ReadTextUpTo has a limit of its own. Text that is refused for its size or its encoding is still returned, so that a
+// caller can tell what kind of file it was.
+func ReadTextUpTo(limit int, name string, stream io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(stream, int64(2*limit+1))) // UTF-16 takes twice the room
+	if err == nil && len(data) <= 2*limit {
 		data, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return "", Unreadable(name, err)
-	case len(data) >= MaxBytes:
-		return "", verdict.BadInput(verdict.Position{File: name},
-			fmt.Sprintf("the file is too large: the size limit is %d MiB", MaxBytes>>20),
-			"check that it is the right one, or split it")
 	}
-	text := lineEnds.Replace(string(data))
-	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
-		return "", verdict.BadInput(verdict.Position{File: name}, "the file is not UTF-8 text", "save it as UTF-8")
+	text := string(data)
+	if strings.Contains(text, "\r") {
+		text = lineEnds.Replace(text)
+	}
+	switch {
+	case len(data) >= limit:
+		return text, TooLarge(name, limit)
+	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
+		return text, verdict.BadInput(verdict.Position{File: name}, "the file is not UTF-8 text", "save it as UTF-8")
 	}
 	return text, nil
+}
+
+// TooLarge is the error for a file that is past a limit.
+func TooLarge(name string, limit int) error {
+	return verdict.BadInput(verdict.Position{File: name},
+		fmt.Sprintf("the file is too large: the size limit is %d MiB", limit>>20),
+		"check that it is the right one, or split it")
 }
 
 // Unreadable words an error from the file system.

@@ -10,7 +10,7 @@ import (
 )
 
 // syntaxError repeats nothing of the source, which could hold a secret.
-func syntaxError(file, text string, err error) error {
+func (c *converter) syntaxError(text string, err error) error {
 	// The parser's errors have types that it does not export, and their own text leaves out some positions.
 	var stop struct {
 		Message string
@@ -18,10 +18,10 @@ func syntaxError(file, text string, err error) error {
 	}
 	fields, _ := json.Marshal(err) // whatever is missing stays zero
 	_ = json.Unmarshal(fields, &stop)
-	at := verdict.Position{File: file}
+	at := verdict.Position{File: c.file}
 	isAlias := strings.Contains(err.Error(), "unknown anchor")
 	if stop.Message != "" {
-		at.Line, at.Column = stop.Mark.Line, stop.Mark.Column+1
+		at = c.position(stop.Mark.Line, stop.Mark.Column+1)
 	}
 	if reflect.TypeOf(err).Name() == "ParserError" && !isAlias {
 		at.Line++ // these alone count from 0

@@ -2,6 +2,7 @@ package format
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
@@ -27,11 +28,29 @@ type Context struct {
 type Binding struct {
 	Program Option
 	Flags   []Option
+	// HasAllFlags is true if the program is given no flag but these.
+	HasAllFlags bool
+}
+
+// Lacks reports whether this is runsc, and is known to be started without a flag.
+func (b Binding) Lacks(flag string) bool {
+	return b.HasAllFlags && path.Base(b.Program.Value) == "runsc" &&
+		!slices.ContainsFunc(b.Flags, func(given Option) bool { return spec.ParseFlag(given.Value).Name == flag })
+}
+
+// NamesGVisor reports whether text has one of gVisor's names in it. That is never evidence.
+func NamesGVisor(text string) bool {
+	text = strings.ToLower(text)
+	return strings.Contains(text, "runsc") || strings.Contains(text, "gvisor")
 }
 
 // Bind follows the runtime's name. With no binding, the name is all there is to go by.
-func (d *Draft) Bind(bindings []Binding) {
+func (d *Draft) Bind(bindings []Binding, context *Context) {
+	d.AsksForGVisor = d.AsksForGVisor || NamesGVisor(d.Runtime.Path)
 	for i, each := range bindings {
+		if each.Lacks("oci-seccomp") && !context.Measured {
+			d.lacksSeccompFlag = each.Program.Position
+		}
 		// Of several programs, the one that is judged is one that does not claim to be gVisor.
 		if i == 0 || !strings.HasSuffix("/"+each.Program.Value, "/runsc") {
 			d.Runtime.Path = each.Program.Value

@@ -24,6 +24,16 @@ type Draft struct {
 	WidenOwnSeccomp []string
 	// EnginesShm is true if the mount on /dev/shm is the engine's own, which goes with the ipc namespace.
 	EnginesShm bool
+	// Doubt is set where a part of the launch cannot be seen.
+	Doubt *Doubt
+	// AsksForGVisor is true if the runtime's name, or what that leads to, claims to be gVisor.
+	AsksForGVisor bool
+
+	warnings []verdict.Finding
+	// ownFixes stand in for the format's, by CONTROL/RULE.
+	ownFixes map[string]string
+	// lacksSeccompFlag is where the runtime's flags are given, if they are all known and --oci-seccomp is not one.
+	lacksSeccompFlag verdict.Position
 }
 
 // The fields that more than one reader places.
@@ -169,6 +179,21 @@ func (d *Draft) NotShown(check string, at verdict.Position, message string, repl
 	d.Remark(verdict.NotShown, check, at, message).Replaces = replaces
 }
 
+// Warn adds something that needs a person, and changes no result.
+func (d *Draft) Warn(rule string, at verdict.Position, message, fix string) {
+	d.warnings = append(d.warnings, verdict.Finding{Rule: rule, Message: message, Fix: fix, Position: at})
+}
+
+// Refix gives checks another fix, where the format's own would ask for something that is there already.
+func (d *Draft) Refix(fix string, checks ...string) {
+	if d.ownFixes == nil {
+		d.ownFixes = map[string]string{}
+	}
+	for _, check := range checks {
+		d.ownFixes[check] = fix
+	}
+}
+
 // Elsewhere says that the format has no field for a control.
 func (d *Draft) Elsewhere(control, message string, replaces ...string) {
 	d.Remark(verdict.Elsewhere, control+"/elsewhere", d.Home, message).Replaces = replaces
@@ -199,43 +224,14 @@ func (d *Draft) Variable(control, setting string, at verdict.Position, replaces 
 	remark.Fix, remark.Replaces = "write the value itself", replaces
 }
 
-// ShareNamespace is for a host's namespace, or another container's.
-func (d *Draft) ShareNamespace(kind specs.LinuxNamespaceType, with string, at verdict.Position) {
+// ShareNamespace is for a host's namespace, or another container's. field is the setting, as its file has it.
+func (d *Draft) ShareNamespace(kind specs.LinuxNamespaceType, with, field string, at verdict.Position) {
 	if kind == specs.NetworkNamespace {
 		d.Fail("network/host", at, "the task shares "+with+" network")
 	} else {
 		d.Fail("namespaces/shared", at, fmt.Sprintf("the task shares %s %s namespace", with, kind), string(kind))
 	}
-}
-
-// defaultCapabilities is what Docker and containerd grant unasked.
-var defaultCapabilities = strings.Fields(
-	"AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP " +
-		"SETUID SYS_CHROOT")
-
-// SetCapabilities takes names in upper case, with no CAP_ before them. Each that is added is a finding of its own, so
-// that a waiver can name it.
-func (d *Draft) SetCapabilities(added, dropped []Option) {
-	d.OCI.Process.Capabilities = &specs.LinuxCapabilities{}
-	isDropped := func(name string) bool {
-		return slices.ContainsFunc(dropped, func(o Option) bool { return o.Value == name || o.Value == "ALL" })
-	}
-	if kept := slices.DeleteFunc(slices.Clone(defaultCapabilities), isDropped); len(kept) > 0 {
-		at := d.PlaceOf(CapsField)
-		if len(dropped) > 0 {
-			at = dropped[0].Position
-		}
-		d.Fail("capabilities/defaults", at,
-			fmt.Sprintf("the task keeps %d of the engine's default capabilities, such as %s", len(kept),
-				kept[len(kept)/2]))
-	}
-	for _, option := range added {
-		message := "the capability " + option.Value + " is added"
-		if option.Value == "ALL" {
-			message = "every capability is added"
-		}
-		d.Fail("capabilities/added", option.Position, message, option.Value, "CAP_"+option.Value)
-	}
+	d.Remarks[len(d.Remarks)-1].Fix = "remove `" + field + "`"
 }
 
 // EngineSeccomp stands for an engine's default profile, which denies what it does not list.
@@ -259,34 +255,16 @@ func (d *Draft) IsMounted(target string) bool {
 
 // CheckImageVolumes takes the image's config, or nil where that is not known.
 func (d *Draft) CheckImageVolumes(image *document.Node) {
+	if image == nil {
+		d.SuppressWithNote("mounts", "the image may add a VOLUME, which is writable and has no set size; "+
+			"to rule that out, give `docker image inspect` output with --context")
+	}
 	for _, volume := range image.Get("Volumes").Fields() {
 		if target := volume.Key.Text; !d.IsMounted(target) {
 			d.Fail("mounts/image-volume", d.PlaceOf("/image"),
 				"the image's VOLUME "+target+" becomes a writable volume of no set size", target)
 		}
 	}
-}
-
-// Finish applies what depends on more than one setting.
-func (d *Draft) Finish() *Draft {
-	if _, digest := spec.SplitImage(d.Image); digest == "" && IsVariable(d.Image) {
-		d.Variable("image", "the image", d.PlaceOf("/image"), "unpinned")
-	}
-	// A root that is writable has failed already, and only gVisor adds a /tmp of its own.
-	if !d.OCI.Root.Readonly || path.Base(d.Runtime.Path) == "runc" {
-		d.Suppress("mounts", "implicit-tmp")
-	}
-	if !d.OCI.Root.Readonly && !d.IsMounted("/tmp") {
-		d.Remark(verdict.Pass, "rootfs", d.Home, "").Consequences = Consequence("mounts/implicit-tmp", verdict.Fail,
-			"gVisor also adds a tmpfs of no set size on /tmp", "/tmp")
-	}
-	d.Place("/oci/mounts", d.PlaceOf(ReadOnlyField))
-	if _, index := d.Runtime.Flag("oci-seccomp"); index < 0 {
-		d.SuppressWithNote("seccomp", "older gVisor applies the profile only if it runs with --oci-seccomp",
-			"not-applied")
-	}
-	d.addConsequences()
-	return d
 }
 
 // imageDefaults are variables that an engine or nearly any image sets, and that formats which show the merged

@@ -8,11 +8,10 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
-// wordings pick each format's words from a control's fixes. Inspect output takes those of `docker run`.
+// wordings pick each format's words from a control's fixes. Any other format takes those of `docker run`.
 var wordings = map[string]control.Wording{
 	OCI:        func(fix control.Fix) string { return cmp.Or(fix.OCI, fix.Files) },
 	DockerRun:  func(fix control.Fix) string { return cmp.Or(fix.Docker, fix.Files) },
-	Inspect:    func(fix control.Fix) string { return cmp.Or(fix.Docker, fix.Files) },
 	Compose:    func(fix control.Fix) string { return cmp.Or(fix.Compose, fix.Files) },
 	Kubernetes: func(fix control.Fix) string { return cmp.Or(fix.Kubernetes, fix.Files) },
 }
@@ -30,7 +29,11 @@ func fixesFor(format string, class *spec.Class) map[string]string {
 	if made, ok := fixesMade.Load(key); ok {
 		return made.(map[string]string)
 	}
-	fixes := control.Fixes(wordings[format], class)
+	wording, hasOwn := wordings[format]
+	if !hasOwn {
+		wording = wordings[DockerRun]
+	}
+	fixes := control.Fixes(wording, class)
 	fixesMade.Store(key, fixes)
 	return fixes
 }

@@ -4,7 +4,10 @@
 package format
 
 import (
+	"cmp"
+	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,6 +22,14 @@ const (
 	Inspect    = "docker-inspect"
 	Compose    = "compose"
 	Kubernetes = "kubernetes"
+	// These have their settings in the terms of `docker run`.
+	Quadlet      = "quadlet"
+	DevContainer = "devcontainer"
+	Workflow     = "workflow"
+	// These are never more than a launch that was not read.
+	Script    = "script"
+	Helm      = "helm"
+	Kustomize = "kustomize"
 	// Running is no file: it is a container that the witness read from the host.
 	Running = "running"
 	// Own is a profile or one of sandvet's launch specs, which the caller reads.
@@ -39,6 +50,9 @@ type File struct {
 	Named bool
 	// ContextOnly is true for one whose workloads are left alone.
 	ContextOnly bool
+	// Embedded is true for text within another file, such as a here-document. Text then has blank lines in place of all
+	// before it.
+	Embedded bool
 	// Context is shared by all the files that are read together.
 	Context *Context
 
@@ -47,9 +61,16 @@ type File struct {
 	Workloads []*Workload
 }
 
-// Fail records the file's first problem. A nil error is none.
+// Fail records the file's first problem. A nil error is none. What is rightly not whole, and was not asked for by name,
+// is no bad input: it is a launch that was not read.
 func (f *File) Fail(err error) {
-	if err != nil && f.Input.Problem == nil {
+	_, isIncomplete := errors.AsType[Incomplete](err)
+	switch {
+	case err == nil:
+	case f.Embedded || isIncomplete && !f.Named:
+		f.Workloads = append(f.Workloads, UnreadFor(filepath.Base(f.Path), cmp.Or(f.Input.Format, Kubernetes),
+			verdict.Position{File: f.Path, Line: 1, Column: 1}, err))
+	case f.Input.Problem == nil:
 		f.Input.Problem = verdict.FindingOf(verdict.At(verdict.Position{File: f.Path}, err))
 	}
 }

@@ -23,11 +23,29 @@ type Workload struct {
 	Build func(context *Context) []*Draft
 	// Hide takes the values of variables out of a message.
 	Hide *strings.Replacer
+
+	// Merged lists the files that it is put together from, for a format that has more than one.
+	Merged []string
+
+	// IsUnread is true for a launch that was seen, and could not be read.
+	IsUnread bool
+	// Through is set on one that only starts what is in other files. It is dropped if those were read.
+	Through func(read []verdict.Input) bool
+	// Fixer is nil where sandvet cannot edit the workload.
+	Fixer Fixer
 }
 
 // Is reports whether a user could mean this workload by a name, with or without its kind.
 func (w *Workload) Is(name string) bool {
 	return w.Name == name || w.Format == Kubernetes && strings.HasSuffix(w.Name, "/"+name)
+}
+
+// Files returns those that a target must name to have the workload.
+func (w *Workload) Files() []string {
+	if w.Merged != nil {
+		return w.Merged
+	}
+	return []string{w.File}
 }
 
 // Specs returns the launch spec of each container.
@@ -57,7 +75,39 @@ func (w *Workload) Subject(class *spec.Class) verdict.Subject {
 	}
 	subject.ImageReference, subject.Image = spec.SplitImage(drafts[0].Image)
 	subject.ImageReference = w.withoutValues(subject.ImageReference)
+	subject.Kind = w.kind(drafts[0], class)
+	for _, each := range drafts {
+		for _, warning := range each.warnings {
+			warning.Message = w.withoutValues(warning.Message)
+			if !slices.ContainsFunc(subject.Warnings, warning.SameAs) {
+				subject.Warnings = append(subject.Warnings, warning)
+			}
+		}
+	}
 	return subject
+}
+
+func (w *Workload) kind(first *Draft, class *spec.Class) verdict.Kind {
+	switch {
+	case w.IsUnread:
+		return verdict.Unread
+	// An OCI config is written for a runtime, and cannot say which.
+	case first.AsksForGVisor, w.Format == OCI, class != nil && first.Runtime.Path == class.Runtime.Path:
+		return verdict.AsksForGVisor
+	default:
+		return verdict.OtherWorkload
+	}
+}
+
+// check runs one control on one container.
+func (d *Draft) check(check control.Control, class *spec.Class) verdict.Control {
+	outcome := d.Doubt.apply(check.Check(d.Spec, class))
+	for i, finding := range outcome.Findings {
+		if fix, hasOwn := d.ownFixes[check.ID+"/"+finding.Rule]; hasOwn {
+			outcome.Findings[i].Fix = fix
+		}
+	}
+	return outcome
 }
 
 // merge gives a finding once if every container has it, and otherwise names the container.
@@ -69,7 +119,7 @@ func (w *Workload) merge(check control.Control, drafts []*Draft, class *spec.Cla
 	merged := verdict.Control{ID: check.ID, Result: verdict.Pass, Findings: []verdict.Finding{}}
 	outcomes, containers := make([]verdict.Control, len(drafts)), map[identity]map[int]bool{}
 	for i, each := range drafts {
-		outcomes[i] = check.Check(each.Spec, class)
+		outcomes[i] = each.check(check, class)
 		for _, finding := range outcomes[i].Findings {
 			key := identity{finding.Message, finding.Position}
 			if containers[key] == nil {

@@ -15,6 +15,10 @@ func (r *Report) Markdown() string {
 	r = r.forPeople()
 	var p markdown.Page
 	p.Printf("## sandvet: %s\n", r.Status)
+	if o := r.overview(); o != nil {
+		o.writeMarkdown(&p)
+		return p.String()
+	}
 	// Among many, those that held need no line of their own up here.
 	const few = 20
 	for i := range r.Subjects {
@@ -31,7 +35,7 @@ func (r *Report) Markdown() string {
 	for i := range r.Subjects {
 		r.writeFacts(&p, &r.Subjects[i])
 	}
-	for _, line := range r.inputLines(50) {
+	for _, line := range append(r.inputLines(50), r.searchLines()...) {
 		p.Printf("\n%s", line)
 	}
 	for i := range r.Subjects {

@@ -21,23 +21,39 @@ type Problem struct {
 	control string
 	// isEdit marks a mutation that was sent to a cluster.
 	isEdit bool
+	// alsoAbout has the other controls that the same doubt leaves unshown.
+	alsoAbout []string
+	// isShared is true where Subject lists all that have the problem.
+	isShared bool
 }
 
 // Title names the check and how it went.
 func (p Problem) Title() string {
 	if p.ID == p.Kind {
 		return p.Outcome
+	} else if p.alsoAbout != nil {
+		return fmt.Sprintf("%s %s and %d more: %s", p.Kind, p.ID, len(p.alsoAbout), p.Outcome)
 	}
 	return fmt.Sprintf("%s %s: %s", p.Kind, p.ID, p.Outcome)
 }
 
-// Problems lists them for all subjects, each subject's most telling first.
-func (r *Report) Problems() (problems []Problem) {
-	problems = r.inputProblems()
+// Problems lists them for all subjects, each subject's most telling first. Workloads that never asked for gVisor go
+// last, since a reader may take only the first few.
+func (r *Report) Problems() []Problem {
+	problems, last := r.inputProblems(), []Problem(nil)
 	for i := range r.Subjects {
-		problems = append(problems, r.problemsOf(&r.Subjects[i])...)
+		if subject := &r.Subjects[i]; subject.Kind == verdict.OtherWorkload {
+			last = append(last, r.problemsOf(subject)...)
+		} else {
+			problems = append(problems, r.problemsOf(subject)...)
+		}
 	}
-	return problems
+	return append(problems, last...)
+}
+
+// worstFirst also brings together the problems that have one fix.
+func worstFirst(a, b Problem) int {
+	return cmp.Or(cmp.Compare(b.severity(), a.severity()), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Fix, b.Fix))
 }
 
 // Warnings lists what needs a person and changes no status.
@@ -92,16 +108,7 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	if cluster := subject.Cluster; cluster != nil && cluster.Problem != nil {
 		add("cluster", cluster.Problem.Rule, string(verdict.NotShown), *cluster.Problem)
 	}
-	worstFirst := func(a, b verdict.Control) int { return cmp.Compare(control.Severity(b.ID), control.Severity(a.ID)) }
-	for _, outcome := range slices.SortedStableFunc(slices.Values(subject.Controls), worstFirst) {
-		for _, finding := range outcome.Findings {
-			if !isExplained(subject, outcome.ID, finding) && outcome.Objects(finding, isLive(subject)) {
-				add("control", outcome.ID, string(cmp.Or(finding.Result, outcome.Result)), finding)
-				problems[len(problems)-1].control = outcome.ID
-			}
-		}
-	}
-	problems = slices.Concat(problems, mutationProblems(subject), editProblems(subject))
+	problems = slices.Concat(problems, controlProblems(subject), mutationProblems(subject), editProblems(subject))
 	for _, outcome := range []verdict.Verdict{
 		verdict.NoEffect, verdict.Absent, verdict.NoPrivilege, verdict.Inconclusive, verdict.NotRun,
 	} {
@@ -116,6 +123,30 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	}
 	if subject.SuiteProblem != nil {
 		add("suite", "suite", "the generated suite failed", *subject.SuiteProblem)
+	}
+	return problems
+}
+
+// controlProblems gives a doubt once, however many controls it touches.
+func controlProblems(subject *verdict.Subject) (problems []Problem) {
+	bySeverity := func(a, b verdict.Control) int { return cmp.Compare(control.Severity(b.ID), control.Severity(a.ID)) }
+	for _, outcome := range slices.SortedStableFunc(slices.Values(subject.Controls), bySeverity) {
+		for _, finding := range outcome.Findings {
+			if isExplained(subject, outcome.ID, finding) || !outcome.Objects(finding, isLive(subject)) {
+				continue
+			}
+			finding.Position = cmp.Or(finding.Position, subject.Position)
+			if finding.Rule == verdict.RuleUnseen {
+				if i := slices.IndexFunc(problems, func(p Problem) bool { return p.SameAs(finding) }); i >= 0 {
+					problems[i].alsoAbout = append(problems[i].alsoAbout, outcome.ID)
+					continue
+				}
+			}
+			problems = append(problems, Problem{
+				Subject: subject.Label(), Kind: "control", ID: outcome.ID, Finding: finding, control: outcome.ID,
+				Outcome: string(cmp.Or(finding.Result, outcome.Result)),
+			})
+		}
 	}
 	return problems
 }
@@ -176,8 +207,10 @@ func (r *Report) Failed() []string { return IDsOf(r.Problems()) }
 // IDsOf lists the IDs of the checks that these problems are about, each once.
 func IDsOf(problems []Problem) (ids []string) {
 	for _, problem := range problems {
-		if !slices.Contains(ids, problem.ID) {
-			ids = append(ids, problem.ID)
+		for _, id := range append([]string{problem.ID}, problem.alsoAbout...) {
+			if !slices.Contains(ids, id) {
+				ids = append(ids, id)
+			}
 		}
 	}
 	return ids

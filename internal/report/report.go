@@ -46,6 +46,9 @@ type Report struct {
 	Nodes *Nodes `json:"nodes,omitempty"`
 	// Inputs says what became of each file that was given or found.
 	Inputs []verdict.Input `json:"inputs,omitempty"`
+	// Search is set for a check of files. All asks for every workload's findings, in the forms that people read.
+	Search *verdict.Search `json:"search,omitempty"`
+	All    bool            `json:"-"`
 	// Lock is what to commit, where something was not pinned.
 	Lock *lockfile.Lock `json:"lock,omitempty"`
 }

@@ -235,6 +235,8 @@ func meaning(subject *verdict.Subject) string {
 func shortfall(subject *verdict.Subject) string {
 	unmet := slices.DeleteFunc(slices.Clone(subject.Controls), func(c verdict.Control) bool { return c.Holds(false) })
 	switch {
+	case subject.Kind == verdict.Unread:
+		return "it could not be read, so no control is shown"
 	case len(unmet) > 0:
 		return fmt.Sprintf("does not meet %d of %s", len(unmet), safetext.Count(len(subject.Controls), "control"))
 	case subject.Cluster != nil:

@@ -55,6 +55,10 @@ func (s *screen) paragraph(label, text string) {
 func (r *Report) Text(colour bool) string {
 	r = r.forPeople()
 	s := &screen{colour: colour}
+	if o := r.overview(); o != nil {
+		o.writeText(s)
+		return s.String()
+	}
 	// Among many, a workload that passed needs only its line at the end.
 	const few = 10
 	for i := range r.Subjects {
@@ -63,7 +67,8 @@ func (r *Report) Text(colour bool) string {
 			s.line()
 		}
 	}
-	if problems, lines := r.inputProblems(), r.inputLines(2*few); len(problems)+len(lines) > 0 {
+	lines := append(r.inputLines(2*few), r.searchLines()...)
+	if problems := r.inputProblems(); len(problems)+len(lines) > 0 {
 		for _, line := range lines {
 			s.paragraph("", line)
 		}
@@ -122,19 +127,23 @@ func (r *Report) writeSubject(s *screen, subject *verdict.Subject) {
 	for _, fact := range r.factsOf(subject) {
 		s.paragraph(fmt.Sprintf("  %-11s", fact.label), fact.text)
 	}
-	if !isLive(subject) {
+	if !isLive(subject) && subject.Kind != verdict.Unread {
 		writeControls(s, subject.Controls)
 	}
 	r.writeFixtures(s, subject.Fixtures)
-	if notes := notesOf(subject); len(notes) > 0 {
-		s.line()
-		for _, note := range notes {
-			s.paragraph("  ", note)
-		}
-	}
+	writeParagraphs(s, "  ", notesOf(subject))
 	writeProblems(s, yellow, warningsOf(subject))
 	writeProblems(s, red, slices.DeleteFunc(r.problemsOf(subject), func(p Problem) bool { return p.isEdit }))
 	writeEdits(s, editProblems(subject))
+}
+
+func writeParagraphs(s *screen, indent string, texts []string) {
+	if len(texts) > 0 {
+		s.line()
+	}
+	for _, text := range texts {
+		s.paragraph(indent, text)
+	}
 }
 
 // writeControls lays the controls out in columns, since only those that fail have more to say.
@@ -196,6 +205,9 @@ func writeProblems(s *screen, colour string, problems []Problem) {
 	for i, problem := range problems {
 		s.line("  ", s.paint(plain, fmt.Sprintf("%s: ", problem.Position)), s.paint(colour, problem.Title()))
 		s.paragraph("      ", problem.Message)
+		if problem.isShared {
+			s.paragraph("      in: ", problem.Subject)
+		}
 		if i+1 == len(problems) || problems[i+1].Fix != problem.Fix {
 			s.paragraph("      fix: ", problem.Fix)
 		}

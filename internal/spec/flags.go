@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,10 +39,28 @@ const (
 )
 
 // AllowsFlag adds to the allowlist what only some specs need. A task that has the broker needs gVisor's own network
-// stack. Somebody else's engine decides on the network itself, and may name cgroups as systemd does.
+// stack. Somebody else's engine decides on the network itself, and may set what gives a task nothing.
 func (s *Spec) AllowsFlag(f Flag) bool {
 	return f.Allowed() || f == Flag{"network", OwnStack} && (s.Foreign || s.Egress != nil) ||
-		f.Name == "systemd-cgroup" && s.Foreign
+		s.Foreign && f.isHarmless()
+}
+
+// offByDefault are switches that no build turns on unasked.
+var offByDefault = strings.Fields(
+	`allow-flag-override allow-packet-socket-write allow-rootfs-tar-annotation alsologtostderr debug debug-to-user-log
+	enable-core-tags fsgofer-host-uds gvisor-gro gvisor-marker-file iouring log-packets nvproxy nvproxy-docker overlay
+	profile rdmaproxy reproduce-nat reproduce-nftables rootless strace strace-event tpuproxy tx-checksum-offload`)
+
+// harmless matches the other defaults, a choice among allowed platforms, a log that holds nothing of the task's, and
+// an allowed overlay with a size.
+var harmless = regexp.MustCompile(`^((gso|software-gso|rx-checksum-offload|app-huge-pages)=true|qdisc=fifo|` +
+	`host-settings=check|in-sandbox-cgroup=v1|landlock=disabled|` +
+	`(debug-)?log-format=(text|json)|systemd-cgroup=.*|platform=auto|panic-log=.*|` +
+	`overlay2=root:(memory|self),size=\w+)$`)
+
+// isHarmless is for an engine's own settings. A class keeps to the shorter list, which the witness can read back.
+func (f Flag) isHarmless() bool {
+	return f.Value == "false" && slices.Contains(offByDefault, f.Name) || harmless.MatchString(f.Name+"="+f.Value)
 }
 
 // ParseFlag reads a flag as Go's flag package does: one dash or two, and a bare name means true.

@@ -15,6 +15,8 @@ type Subject struct {
 	Format string `json:"format,omitempty"`
 	Class  string `json:"class,omitempty"`
 	Engine string `json:"engine,omitempty"`
+	// Kind is set for a workload. It chooses how much a report says, and never the status.
+	Kind Kind `json:"kind,omitempty"`
 	// UserNamespaces is set where the class allows them, which loosens the seccomp control.
 	UserNamespaces bool `json:"userNamespaces,omitempty"`
 	// Node is the one of a cluster's that the workload was to be launched on.
@@ -43,6 +45,19 @@ type Subject struct {
 	Notes    []string  `json:"notes,omitempty"`
 	Exit     Exit      `json:"-"`
 }
+
+// Kind sorts the workloads of a repository.
+type Kind string
+
+// The kinds.
+const (
+	AsksForGVisor Kind = "gvisor"
+	OtherWorkload Kind = "other"
+	Unread        Kind = "unread" // a launch that was seen, and could not be read
+)
+
+// RuleUnseen is broken, in each control that it could change, by a part of a launch that cannot be seen.
+const RuleUnseen = "unseen"
 
 // Runtime is the build of a runtime that was measured on this host.
 type Runtime struct {
@@ -89,6 +104,11 @@ type Finding struct {
 	About []string `json:"-"`
 	// Consequences are reported only once this finding is waived.
 	Consequences []Consequence `json:"-"`
+}
+
+// SameAs reports whether two findings say the same of the same place.
+func (f Finding) SameAs(other Finding) bool {
+	return f.Position == other.Position && f.Message == other.Message
 }
 
 // Consequence is what the setting behind a finding does to another control.

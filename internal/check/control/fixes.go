@@ -44,6 +44,9 @@ var suggested = spec.Class{
 	},
 }
 
+// Suggested returns those values.
+func Suggested() *spec.Class { return new(suggested) }
+
 // Fixes maps each "control/rule" to its fix, for spec.Spec.Fixes. The class may be nil.
 func Fixes(wording Wording, class *spec.Class) map[string]string {
 	fill, fixes := placeholders(*cmp.Or(class, &suggested)), map[string]string{}

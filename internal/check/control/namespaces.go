@@ -49,12 +49,4 @@ var namespaces = Control{
 				"remove it")
 		}
 	},
-	Fixes: []Fix{
-		{
-			For:        rules("shared"),
-			Docker:     "remove this flag",
-			Compose:    "remove this line",
-			Kubernetes: "remove this line",
-		},
-	},
 }

@@ -61,8 +61,8 @@ var network = Control{
 			For:     rules("attached", "host"),
 			Docker:  "write `--network=none`, and no other network",
 			Compose: "write `network_mode: none`, and no `networks`",
-			Kubernetes: "remove any `hostNetwork`, and add a NetworkPolicy for the Pod with `policyTypes: [Ingress, " +
-				"Egress]` and no rules; give one that exists with --context",
+			Kubernetes: "add a NetworkPolicy for the Pod with `policyTypes: [Ingress, Egress]` and no rules; " +
+				"give one that exists with --context",
 		},
 		{
 			For:        rules("port"),

@@ -57,12 +57,11 @@ var seccomp = Control{
 	},
 	Fixes: []Fix{
 		{
-			For:     rules("unconfined", "unread"),
-			Docker:  "use Docker's default profile: remove `--security-opt seccomp=...` and `--privileged`",
-			Compose: "use Docker's default profile: remove `seccomp` from `security_opt`, and `privileged`",
-			Kubernetes: "write `seccompProfile: {type: RuntimeDefault}` in the Pod's securityContext, " +
-				"and not `privileged`",
-			OCI: "add linux.seccomp as `sandvet render --as oci` prints it",
+			For:        rules("unconfined", "unread"),
+			Docker:     "use Docker's default profile: remove `--security-opt seccomp=...`",
+			Compose:    "use Docker's default profile: remove `seccomp` from `security_opt`",
+			Kubernetes: "write `seccompProfile: {type: RuntimeDefault}` in the Pod's securityContext",
+			OCI:        "add linux.seccomp as `sandvet render --as oci` prints it",
 		},
 	},
 }

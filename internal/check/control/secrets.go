@@ -53,10 +53,26 @@ var credentialName = regexp.MustCompile(
 	`(?i)SECRET|PASSWORD|PASSWD|CREDENTIAL|TOKEN($|_)|(API|ACCESS|PRIVATE)_?KEY|` +
 		`(^|_)(KEY|PAT|PASS|AUTH)$|_PWD$|^PGPASS`)
 
-// LooksLikeCredential goes by a variable's name. GPG_KEY, in the official Python images, is a public key's ID.
+var (
+	// aboutCredential matches a setting of one, such as TOKEN_LIMIT. A URL that holds one is known by its value.
+	aboutCredential = regexp.MustCompile(`(?i)_(LIMIT|BUDGET|COUNT|LENGTH|MAX|MIN|SIZE|TTL|TIMEOUT|LIFETIME|EXPIRY|` +
+		`SECONDS|MINUTES|HOURS|DAYS|ENABLED|DISABLED|REQUIRED|TYPE|ENDPOINT|ISSUER|AUDIENCE)$|TOKEN_UR[LI]$`)
+	// otherMeaning matches words that only look like one. GPG_KEY, in the official Python images, is a public key's ID.
+	otherMeaning = regexp.MustCompile(`(?i)SECRETAR|PASSWORDLESS|^GPG_KEY$|` +
+		`(^|_)(CACHE|SORT|PARTITION|PRIMARY|FOREIGN|ROUTING|IDEMPOTENCY|PUBLIC)_KEY$`)
+	// credentialValue matches a password in a URL or a connection string, and a private key.
+	credentialValue = regexp.MustCompile(`(?i)://[^/@\s:]*:[^/@\s]+@|^\w+:[^/@\s]+@(tcp|unix)\(|` +
+		`(^|[?&;\s])(password|passwd|pwd|(access_?)?token|api_?key|(client_?)?secret)=[^&;\s]|PRIVATE KEY-----`)
+)
+
+// LooksLikeCredential goes by a variable's name.
 func LooksLikeCredential(name string) bool {
-	return credentialName.MatchString(name) && name != "GPG_KEY"
+	return credentialName.MatchString(name) && !aboutCredential.MatchString(name) &&
+		credentialName.MatchString(otherMeaning.ReplaceAllString(name, "_"))
 }
+
+// HoldsCredential goes by a variable's value.
+func HoldsCredential(value string) bool { return credentialValue.MatchString(value) }
 
 func checkVariable(r *review, entry, field string) {
 	name, value, hasValue := strings.Cut(entry, "=")
@@ -67,6 +83,8 @@ func checkVariable(r *review, entry, field string) {
 	case r.class == nil:
 		if LooksLikeCredential(name) {
 			r.fail("undeclared", field, name+" is named like a credential", "remove it")
+		} else if HoldsCredential(value) {
+			r.fail("undeclared", field, "the value of "+name+" holds a password or a key", "remove it")
 		}
 	default:
 		if declared, ok := r.class.Env[name]; !ok || declared != value {

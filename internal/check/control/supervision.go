@@ -32,7 +32,7 @@ var supervision = Control{
 		onlyALauncherShows,
 		{
 			For:   rules(ruleUnbounded, ruleTooHigh),
-			Files: "write `activeDeadlineSeconds: {wall}` on a Pod or Job, or `shutdownTime` on a Sandbox",
+			Files: "write `activeDeadlineSeconds: {wall}` in the Pod's spec",
 		},
 		{
 			For: rules(ruleTooHigh),

@@ -75,6 +75,8 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 	}
 	if s.audits {
 		return s.audit(ctx)
+	} else if s.paths != nil {
+		return s.checkPaths(ctx)
 	}
 	handover, err := s.readAsThisUser(ctx)
 	if err != nil {

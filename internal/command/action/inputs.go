@@ -24,10 +24,12 @@ import (
 type inputs struct {
 	verify.Options
 	suite, reportDir, pool string
+	// paths are the files and folders to check, in place of the profile's classes.
+	paths []string
 	// key is nil unless the report is to be signed, and merge unless that is the mode.
 	key   *attest.Key
 	merge *fleet.Options
-	// matchProfile says that an audit or a merge is held to the profile.
+	// matchProfile says that an audit, a merge or a check of paths is held to the profile.
 	audits, matchProfile bool
 	// onNodes says that the fixtures run in a cluster, and not on the runner.
 	onNodes bool
@@ -65,6 +67,9 @@ func readInputs(runner *Runner) (in inputs, err error) {
 	if in.Nodes, err = readNodes(runner, in.onNodes); err != nil {
 		return in, err
 	}
+	if err := in.readPaths(runner, mode); err != nil {
+		return in, err
+	}
 	in.audits, in.matchProfile = mode == "audit", merging.matchProfile == "true" || in.Class != ""
 	in.merge, err = merging.options(mode, in)
 	return in, err
@@ -91,7 +96,8 @@ func (m mergeInputs) options(mode string, in inputs) (*fleet.Options, error) {
 	case !isTruth(m.matchProfile):
 		return nil, verdict.BadUsage(fmt.Sprintf("the input match-profile is %q", m.matchProfile),
 			"write true or false")
-	case mode != "merge" && (m.expect != "" || m.matchProfile == "true" && !in.audits || m.publicKey != ""):
+	case mode != "merge" && (m.expect != "" || m.matchProfile == "true" && !in.audits && in.paths == nil ||
+		m.publicKey != ""):
 		return nil, verdict.BadUsage("expect, match-profile and public-key mean nothing to mode: "+mode,
 			"remove them, or use mode: merge")
 	case mode != "merge":

@@ -24,9 +24,9 @@ import (
 // class is what the profile's template is given.
 type class struct {
 	spec.Class
-	// Files and Workload are its target. Variables are the names that the target sets; values are never copied.
-	Workload         string
-	Files, Variables []string
+	// Files, Context and Workload are its target. Variables are the names that the target sets; values are never copied.
+	Workload                  string
+	Files, Context, Variables []string
 
 	isPod bool
 }
@@ -55,23 +55,27 @@ func classesFor(options Options) (classes []class, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, workload := range workloads {
-		each := classLike(workload)
-		each.Name = strings.TrimLeft(notInAName.ReplaceAllString(workload.Name[strings.Index(workload.Name, "/")+1:],
-			"-"), "._-")
-		each.Name = each.Name[:min(len(each.Name), 55)]
-		if each.Name == "" || slices.ContainsFunc(classes, func(other class) bool { return other.Name == each.Name }) {
-			each.Name = fmt.Sprintf("%s-%d", cmp.Or(each.Name, "task"), i+1)
-		}
-		each.Workload, each.isPod = workload.Name, workload.Format == format.Kubernetes
+	for _, workload := range workloads {
+		each := classFor(workload, classes)
 		if options.From != "-" {
-			for _, path := range withOverride(options.From) {
-				each.Files = append(each.Files, fromProfile(path, options.Profile))
-			}
+			each.Files = fromProfile(options.Profile, withOverride(options.From)...)
 		}
 		classes = append(classes, each)
 	}
 	return classes, nil
+}
+
+// classFor gives the class a name that none of the others has.
+func classFor(workload *format.Workload, others []class) class {
+	each := classLike(workload)
+	each.Name = strings.TrimLeft(notInAName.ReplaceAllString(workload.Name[strings.Index(workload.Name, "/")+1:], "-"),
+		"._-")
+	each.Name = each.Name[:min(len(each.Name), 55)]
+	if each.Name == "" || slices.ContainsFunc(others, func(other class) bool { return other.Name == each.Name }) {
+		each.Name = fmt.Sprintf("%s-%d", cmp.Or(each.Name, "task"), len(others)+1)
+	}
+	each.Workload, each.isPod = workload.Name, workload.Format == format.Kubernetes
+	return each
 }
 
 // withOverride adds the file that a plain `docker compose` would merge into this one.
@@ -87,13 +91,19 @@ func workloadsIn(options Options) ([]*format.Workload, error) {
 	if err := verdict.NothingFound(found.Inputs); len(found.Workloads) == 0 || verdict.AnyProblem(found.Inputs) {
 		return nil, err
 	}
+	first := found.Workloads[0]
+	found.Workloads = slices.DeleteFunc(found.Workloads, func(workload *format.Workload) bool { return workload.IsUnread })
+	if len(found.Workloads) == 0 {
+		why := first.Subject(nil).Controls[0].Findings
+		return nil, verdict.BadInput(first.Position, why[len(why)-1].Message, "start from a launch spec that can be read")
+	}
 	var names []string
 	wanted := slices.DeleteFunc(slices.Clone(found.Workloads), func(workload *format.Workload) bool {
 		names = append(names, workload.Name)
 		if options.Class != "" {
 			return !workload.Is(options.Class)
 		}
-		return slices.Contains(control.Failed(workload.Specs()[0], nil), verdict.BindingControl)
+		return workload.Subject(nil).Kind != verdict.AsksForGVisor
 	})
 	switch {
 	case len(wanted) > 0:
@@ -163,9 +173,12 @@ func (c *class) takeLimits(launch *spec.Spec) {
 	}
 }
 
-func fromProfile(path, profilePath string) string {
-	absolute, _ := filepath.Abs(path) // it has just been read
+func fromProfile(profilePath string, paths ...string) (all []string) {
 	dir, _ := filepath.Abs(filepath.Dir(profilePath))
-	relative, _ := filepath.Rel(dir, absolute)
-	return filepath.ToSlash(relative)
+	for _, path := range paths {
+		absolute, _ := filepath.Abs(path) // it has just been read
+		relative, _ := filepath.Rel(dir, absolute)
+		all = append(all, filepath.ToSlash(relative))
+	}
+	return all
 }

@@ -36,6 +36,8 @@ type Options struct {
 
 // Result says what was done.
 type Result struct {
+	// Found is what a search of the working folder gave.
+	Found   []string `json:"found,omitempty"`
 	Written []string `json:"written"`
 	// Kept were there already. Next is what the user does now.
 	Kept []string `json:"kept"`
@@ -53,15 +55,22 @@ func Write(options Options) (*Result, error) {
 		return nil, verdict.BadInput(verdict.Position{File: options.Profile}, "the profile already exists",
 			"edit it, or name another with --profile")
 	}
-	classes, err := classesFor(options)
-	if err != nil {
-		return nil, err
+	result := &Result{Kept: []string{}}
+	var classes []class
+	var err error
+	if options.From == "" && options.Class == "" {
+		classes, result.Found = classesHere(options.Profile)
+	}
+	if classes == nil {
+		if classes, err = classesFor(options); err != nil {
+			return nil, err
+		}
 	}
 	files, err := render(options, classes)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Kept: []string{}, Next: nextSteps(options, classes)}
+	result.Next = nextSteps(options, classes)
 	var made []string
 	for _, each := range files {
 		err := create(each, &made)
@@ -168,6 +177,9 @@ func nextSteps(options Options, classes []class) (steps []string) {
 	}
 	if slices.ContainsFunc(classes, func(c class) bool { return c.Image == profile.Defaults().Image }) {
 		steps = append(steps, "name your image in "+options.Profile)
+	}
+	if options.From == "" && classes[0].Files != nil {
+		steps = append(steps, "in "+options.Profile+", keep the classes that are sandboxes, and review their values")
 	}
 	if revision() == unknownRevision {
 		steps = append(steps, "in the workflows, put the commit of sandvet "+module.Release()+" in place of the zeros")

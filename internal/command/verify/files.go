@@ -27,12 +27,15 @@ import (
 // Files statically checks files and folders, whose formats it tells apart by their content. "-" reads stdin. If options
 // name a profile, its class gives the launch specs their ceilings.
 func Files(ctx context.Context, paths []string, stdin io.Reader, options Options) (*report.Report, error) {
-	class, err := ceilings(options)
+	class, err := Ceilings(options)
 	if err != nil && options.Profile != "" {
 		return nil, err
 	}
 	classErr := err // a profile among the files may be where --class is meant to be found
-	found := formats.Read(formats.Request{Paths: paths, Stream: stdin, Context: options.Context})
+	found, err := options.Search.Read(ctx, formats.Request{Paths: paths, Stream: stdin, Context: options.Context})
+	if err != nil {
+		return nil, err
+	}
 	result := &report.Report{Inputs: found.Inputs}
 	if class != nil {
 		result.Policy = class.Policy
@@ -67,10 +70,10 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 		}
 	}
 	if len(result.Subjects) == 0 {
-		return nil, verdict.NothingFound(result.Inputs)
+		return nil, nothingFound(result.Inputs, found.Search)
 	}
 	result = report.New(result.Policy, time.Now(), false, result.Subjects, result.Inputs...)
-	result.Only = options.Only
+	result.Only, result.Search, result.All = options.Only, &found.Search, options.Search.All
 	return result, nil
 }
 

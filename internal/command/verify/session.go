@@ -30,6 +30,7 @@ type Options struct {
 	Only []string
 	// Context names files that describe the engine or the cluster, for a check of files.
 	Context []string
+	Search  Search
 	// Cluster is for a check that asks one, or for a live run on its Nodes.
 	Cluster Cluster
 	Nodes   kubernetes.Nodes

@@ -77,8 +77,8 @@ func decideWorkload(subject verdict.Subject, only []string) (verdict.Subject, bo
 	return subject, len(required.Controls) > 0
 }
 
-// ceilings returns the class that options name for files to stay within, or nil.
-func ceilings(options Options) (*spec.Class, error) {
+// Ceilings returns the class that options name for files to stay within, or nil.
+func Ceilings(options Options) (*spec.Class, error) {
 	if options.Profile == "" && options.Class == "" {
 		return nil, nil
 	}

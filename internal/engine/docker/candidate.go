@@ -37,7 +37,8 @@ func (c *candidate) judge() {
 	c.Subject = c.Workload.Subject(c.class.Policy)
 	target.Waive(&c.Subject, c.waivers, c.class.Began)
 	c.Subject.Mutations, c.Subject.Runtime, c.Subject.HostProblem = class.Mutations, class.Runtime, class.HostProblem
-	c.Subject.Notes, c.Subject.Warnings = slices.Concat(c.Subject.Notes, class.Notes), class.Warnings
+	c.Subject.Notes = slices.Concat(c.Subject.Notes, class.Notes)
+	c.Subject.Warnings = slices.Concat(c.Subject.Warnings, class.Warnings)
 }
 
 // setUp judges the container again with what the daemon knows, and gives it a launcher if it still passes.

@@ -78,7 +78,7 @@ func Placements(class *spec.Class, targets []*target.Target) ([]*target.Placemen
 
 func withClass(candidate engine.Candidate, class verdict.Subject) engine.Candidate {
 	subject := &candidate.Subject
-	subject.Mutations, subject.Warnings = class.Mutations, class.Warnings
+	subject.Mutations, subject.Warnings = class.Mutations, slices.Concat(subject.Warnings, class.Warnings)
 	subject.Notes = slices.Concat(subject.Notes, class.Notes)
 	if class.HostProblem != nil {
 		subject.HostProblem = class.HostProblem

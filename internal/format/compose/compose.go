@@ -49,9 +49,9 @@ type composeService struct {
 
 func (p *composeProject) service(name string, settings *document.Node) (*docker.Container, error) {
 	if !namesImage(settings) {
-		return nil, verdict.BadInput(p.home(name),
+		return nil, format.Incomplete{Err: verdict.BadInput(p.home(name),
 			"the service "+name+" has no image, so this is only a part of a project",
-			"name the file that it overrides before it, as in `sandvet check compose.yaml compose.override.yaml`")
+			"name the file that it overrides before it, as in `sandvet check compose.yaml compose.override.yaml`")}
 	}
 	s := composeService{&docker.Container{Dir: p.dir}, p, name}
 	var err error

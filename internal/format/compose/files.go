@@ -2,6 +2,7 @@ package compose
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -27,7 +28,9 @@ type Files struct {
 func (c *Files) Reader() format.Reader {
 	return format.Reader{Format: format.Compose, Matches: isCompose,
 		Read: func(file *format.File, root *document.Node) error {
-			if last := len(c.all) - 1; last >= 0 && c.all[last].File == file {
+			if len(file.Text) >= document.MaxBytes { // only a stream of manifests may be longer
+				return document.TooLarge(file.Path, document.MaxBytes)
+			} else if last := len(c.all) - 1; last >= 0 && c.all[last].File == file {
 				c.all[last].roots = append(c.all[last].roots, root)
 			} else if !file.ContextOnly {
 				c.all = append(c.all, &composeFile{file, []*document.Node{root}})
@@ -38,12 +41,25 @@ func (c *Files) Reader() format.Reader {
 
 var keysBesideServices = []string{"include", "name", "version", "volumes", "networks"}
 
+// valuesKey matches what a chart's values have, and Compose would refuse. It has no key in camel case.
+var valuesKey = regexp.MustCompile(`^([a-z]+[A-Z]\w*|resources|enabled|replicas|tolerations|affinity)$`)
+
+var composeName = regexp.MustCompile(`^(docker-|podman-)?compose\b`)
+
+// LooksLikeValues reports whether a document with `services` is more likely a Helm chart's values.
+func LooksLikeValues(root *document.Node) bool {
+	isNamedCompose := composeName.MatchString(filepath.Base(root.Position.File))
+	return slices.ContainsFunc(root.Get("services").Fields(), func(service document.Entry) bool {
+		return len(service.Value.Get("image").Fields()) > 0 || !isNamedCompose &&
+			slices.ContainsFunc(slices.Concat(root.Entries, service.Value.Entries), func(entry document.Entry) bool {
+				return valuesKey.MatchString(entry.Key.Text)
+			})
+	})
+}
+
 func isCompose(root *document.Node) bool {
-	// A Helm chart's values have images too, as maps.
-	services := root.Get("services").Fields()
-	imageIsMap := func(service document.Entry) bool { return len(service.Value.Get("image").Fields()) > 0 }
-	if len(services) > 0 && !slices.ContainsFunc(services, imageIsMap) {
-		return true
+	if len(root.Get("services").Fields()) > 0 {
+		return !LooksLikeValues(root)
 	}
 	// Other tools have these keys too, but beside ones that Compose does not have.
 	foreignKey := func(entry document.Entry) bool {
@@ -67,6 +83,10 @@ func (f *composeFile) isOverride() bool {
 		len(f.roots) == 1 && f.roots[0].Get("include") == nil &&
 			(f.services() == nil || slices.ContainsFunc(f.services(),
 				func(service document.Entry) bool { return !namesImage(service.Value) }))
+}
+
+func (f *composeFile) isPlainlyCompose() bool {
+	return strings.Contains(filepath.Base(f.Path), "compose") || f.services() != nil
 }
 
 func namesImage(service *document.Node) bool {
@@ -94,10 +114,12 @@ func OverrideOf(path string) (candidates []string) {
 // Workloads groups the files as Compose would. Named files are as after -f: an override goes onto the file
 // before it. In a folder, compose.override.yaml goes onto compose.yaml, and any other override makes one more project.
 func (c *Files) Workloads(mergeAll bool) (workloads []*format.Workload) {
-	var projects [][]*composeFile
+	var projects, embedded [][]*composeFile
 	var found []*composeFile
 	for _, file := range c.all {
 		switch last := len(projects) - 1; {
+		case file.Embedded:
+			embedded = append(embedded, []*composeFile{file})
 		case !file.Named && file.isOverride():
 			found = append(found, file)
 		case last >= 0 && file.Named && (mergeAll || file.isOverride()):
@@ -127,9 +149,14 @@ func (c *Files) Workloads(mergeAll bool) (workloads []*format.Workload) {
 			override.Skip("it has no service with an image")
 		}
 	}
-	for _, project := range projects {
+	for _, project := range append(projects, embedded...) {
 		services, err := c.readProject(project)
-		project[len(project)-1].Fail(err)
+		if last := project[len(project)-1]; err != nil && !last.Named && !last.isPlainlyCompose() {
+			last.Input.Format = ""
+			last.Skip("it has keys of Compose's, and is not a project")
+		} else {
+			last.Fail(err)
+		}
 		workloads = append(workloads, services...)
 	}
 	return workloads

@@ -38,7 +38,10 @@ func (c *Files) readProject(files []*composeFile) (workloads []*format.Workload,
 		return nil, err
 	}
 	services := project.model.Get("services").Fields()
-	if len(services) == 0 {
+	if len(services) == 0 && !files[0].Named {
+		files[0].Skip("it has no service")
+		return nil, nil
+	} else if len(services) == 0 {
 		return nil, verdict.BadUsage("this Compose file has no service", "check what it includes")
 	}
 	slices.SortStableFunc(services, func(a, b document.Entry) int {
@@ -56,6 +59,12 @@ func (c *Files) readProject(files []*composeFile) (workloads []*format.Workload,
 		}
 		workload := docker.NewWorkload(name, format.Compose, project.home(name), container)
 		workload.Notes, workload.Hide = project.notes(files), project.variables.hider()
+		for _, file := range files {
+			workload.Merged = append(workload.Merged, file.Path)
+		}
+		if !files[0].Embedded {
+			workload.Fixer = composeService{container, project, name}.fix
+		}
 		workloads = append(workloads, workload)
 	}
 	return workloads, err

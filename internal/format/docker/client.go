@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/shell"
 )
 
 // clientVariables choose for the docker command what a flag otherwise would.
@@ -13,17 +14,17 @@ var clientVariables = map[string]string{
 	"DOCKER_HOST": DaemonOption, "DOCKER_CONTEXT": DaemonOption, "DOCKER_DEFAULT_PLATFORM": "platform",
 }
 
-// clientOptions reads the words before a command's own arguments for what chooses the daemon or the platform. No
+// ClientOptions reads the words before a command's own arguments for what chooses the daemon or the platform. No
 // control needs that, but a live run has to be on the same ones.
-func clientOptions(words []word) (options []format.Option) {
-	docker := slices.IndexFunc(words, isDocker)
+func ClientOptions(words []shell.Word) (options []format.Option) {
+	docker := slices.IndexFunc(words, isEngine)
 	for i, each := range words {
-		name, value, hasValue := strings.Cut(each.text, "=")
+		name, value, hasValue := strings.Cut(each.Text, "=")
 		if attached, is := strings.CutPrefix(name, "-H"); is && attached != "" {
 			name, value, hasValue = "-H", attached, true
 		}
 		if !hasValue && i+1 < len(words) {
-			value = words[i+1].text
+			value = words[i+1].Text
 		}
 		switch afterDocker := docker >= 0 && i > docker; {
 		case clientVariables[name] != "" && hasValue:
@@ -36,5 +37,3 @@ func clientOptions(words []word) (options []format.Option) {
 	}
 	return options
 }
-
-func isDocker(w word) bool { return strings.TrimSuffix(path.Base(w.text), ".exe") == "docker" }

@@ -1,4 +1,5 @@
-// Package docker reads `docker run` lines, inspect output and daemon.json, and prints a class as a command line.
+// Package docker reads what comes to a `docker run`, such as a command line, inspect output or a Quadlet unit. It also
+// reads daemon.json, fixes a command line, and prints a class as one.
 // Start with Container, which Compose services become too.
 package docker
 
@@ -21,6 +22,8 @@ type Container struct {
 	Created bool
 	// ID is set for one that was read from inspect output.
 	ID string
+	// Program is podman or nerdctl, or empty for Docker.
+	Program string
 }
 
 // These settings have no flag.
@@ -107,14 +110,23 @@ func (d *Container) Validate() error {
 func NewWorkload(name, formatName string, at verdict.Position, docker *Container) *format.Workload {
 	return &format.Workload{Name: name, Format: formatName, Position: at, Settings: docker, Context: &format.Context{},
 		Build: func(context *format.Context) []*format.Draft {
+			if docker.Program != "" {
+				context = &format.Context{Images: context.Images} // daemon.json is Docker's alone
+			}
 			return []*format.Draft{
-				dockerDraft{format.NewDraft(name, at), docker, context, context.ImageConfig(docker.Image())}.fill(),
+				dockerDraft{
+					format.NewDraft(name, at), docker, context, context.ImageConfig(docker.Image()), formatName,
+				}.fill(),
 			}
 		}}
 }
 
-// Of returns a workload's container, or nil if Docker does not launch that workload.
+// Of returns a workload's container, or nil unless Docker launches that with just these settings.
 func Of(workload *format.Workload) *Container {
 	container, _ := workload.Settings.(*Container)
+	if container == nil || container.Program != "" || workload.Format == format.DevContainer ||
+		workload.Format == format.Workflow {
+		return nil
+	}
 	return container
 }

@@ -19,15 +19,27 @@ var daemonKeys = strings.Fields(
 var DaemonReader = format.Reader{
 	Format: "daemon-settings",
 	Matches: func(root *document.Node) bool {
+		// The daemon reads only JSON, whose keys have quotes.
 		return root.Kind == document.Map && filepath.Base(root.Position.File) == "daemon.json" ||
 			slices.ContainsFunc(root.Fields(), func(entry document.Entry) bool {
-				return slices.Contains(daemonKeys, entry.Key.Text)
+				return slices.Contains(daemonKeys, entry.Key.Text) && !entry.Key.Bare
 			})
 	},
 	Read: func(file *format.File, root *document.Node) error {
-		file.Context.Daemons = append(file.Context.Daemons, root)
+		if file.Named || strings.Contains(filepath.Base(file.Path), "daemon") || definesRuntime(root) {
+			file.Context.Daemons = append(file.Context.Daemons, root)
+		} else {
+			file.Input.Format = ""
+			file.Skip("it has a key of daemon.json and not its name, so it counts only when it is named")
+		}
 		return nil
 	},
+}
+
+func definesRuntime(settings *document.Node) bool {
+	return slices.ContainsFunc(settings.Get("runtimes").Fields(), func(runtime document.Entry) bool {
+		return anyCase(runtime.Value, "path") != nil || anyCase(runtime.Value, "runtimeType") != nil
+	})
 }
 
 // WithDaemon returns the context that a running daemon gives, in place of any file's. The settings have the form of
@@ -49,7 +61,7 @@ func dockerRuntime(c *format.Context, name string) (bindings []format.Binding) {
 			continue
 		}
 		program := cmp.Or(anyCase(entry.Value, "path"), anyCase(entry.Value, "runtimeType"), entry.Key)
-		found := format.Binding{Program: format.OptionOf("path", program)}
+		found := format.Binding{Program: format.OptionOf("path", program), HasAllFlags: true}
 		for _, word := range anyCase(entry.Value, "runtimeArgs").Elements() {
 			// A flag's value may be a word of its own.
 			last := len(found.Flags) - 1
@@ -80,8 +92,9 @@ func daemonSettings(c *format.Context, key string) (values []*document.Node) {
 // noNewPrivileges reports whether every daemon sets that for a container that does not ask.
 func noNewPrivileges(c *format.Context) bool {
 	set := daemonSettings(c, "no-new-privileges")
+	isOff := func(value *document.Node) bool { return value.Text != "true" }
 	return c.ClaimsNoNewPrivileges ||
-		len(set) > 0 && len(set) == len(c.Daemons) && !slices.ContainsFunc(set, (*document.Node).IsZero)
+		len(set) > 0 && len(set) == len(c.Daemons) && !slices.ContainsFunc(set, isOff)
 }
 
 // anyCase reads a key as the daemon's decoder does: in any case, and the last one wins.

@@ -22,12 +22,14 @@ type dockerDraft struct {
 	docker  *Container
 	context *format.Context
 	// image is the image's config, or nil where it is not known.
-	image *document.Node
+	image      *document.Node
+	formatName string
 }
 
 func (d dockerDraft) fill() *format.Draft {
 	d.Image = d.docker.Image()
 	d.Place("/image", d.docker.Last(imageOption).Position)
+	d.pinByID()
 	if built := d.docker.Last(BuiltOption); built.Name != "" {
 		d.Remark(verdict.Fail, "image/built", built.Position,
 			"the image is built here, so no digest pins what runs").Replaces = []string{"unpinned"}
@@ -35,27 +37,38 @@ func (d dockerDraft) fill() *format.Draft {
 	d.Elsewhere("supervision", "Docker has no deadline, nor a budget for output or artifacts", "/supervision")
 	for _, step := range []func(){
 		d.runtime, d.user, d.privileges, d.securityOptions, d.namespaces, d.network, d.mounts, d.environment, d.limits,
+		d.podmanDefaults, d.hiddenFlags,
 	} {
 		step()
 	}
 	for _, option := range d.docker.Options {
 		if control, is := strings.CutPrefix(option.Name, UnmodelledOption); is {
 			d.Unmodelled(control, option.Value, option.Position)
-		} else if option.Name == hiddenFlagsOption {
-			d.hiddenFlags(option)
-		} else if control := dockerFlags[option.Name].unmodelled; control != "" && !isDefault(option.Value) {
-			d.Unmodelled(control, option.Name, option.Position)
+		} else if flag, _ := d.docker.flagCalled(option.Name); !isDefault(option.Value) {
+			for control := range strings.FieldsSeq(flag.unmodelled) {
+				d.Unmodelled(control, option.Name, option.Position)
+			}
 		}
 	}
 	return d.Finish()
 }
 
-func (d dockerDraft) hiddenFlags(variable format.Option) {
-	setting := "whatever " + variable.Value + " holds"
-	otherRuntime := format.Consequence("fallback/allowed", verdict.NotShown, "it could also choose another runtime")
-	otherRuntime[0].Fix = "write the flags themselves, or give the target as a `command` that prints the whole line"
-	d.Unmodelled("capabilities", setting, variable.Position).Consequences = otherRuntime
-	d.Unmodelled("mounts", setting, variable.Position)
+var imageID = regexp.MustCompile(`^(?:sha256:)?([0-9a-f]{64})$`)
+
+// pinByID takes a whole ID for a digest. With the classic store it is the config's, which a class's pin is not.
+func (d dockerDraft) pinByID() {
+	id := imageID.FindStringSubmatch(d.Image)
+	if id == nil {
+		return
+	}
+	digest := "sha256:" + id[1]
+	d.Image = "@" + digest
+	remark := d.Remark(verdict.NotShown, "image/other-image", d.PlaceOf("/image"),
+		"an ID pins the image, and does not say that it is the class's")
+	remark.Replaces = []string{"other-image"}
+	remark.Breaks = func(class *spec.Class) bool {
+		return class.Name != "" && !strings.HasSuffix(class.Image, digest) && !slices.Contains(class.Manifests, digest)
+	}
 }
 
 // known returns the last use of a flag. If that is left to a variable, it says so and returns none.
@@ -84,11 +97,17 @@ func (d dockerDraft) runtime() {
 		d.Fallback = spec.FallbackRefuse
 	}
 	bindings := dockerRuntime(d.context, d.Runtime.Path)
-	d.Bind(bindings)
+	d.Bind(bindings, d.context)
+	if bindings != nil && format.NamesGVisor(named.Value) {
+		d.Refix("in daemon.json, give this runtime the path of gVisor's runsc", "runtime/not-gvisor",
+			"runtime/unknown-name")
+	} else if bindings != nil {
+		d.Refix("name a runtime whose path in daemon.json is gVisor's runsc", "runtime/unknown-name")
+	}
 	if bindings == nil && daemonSettings(d.context, "runtimes") != nil &&
 		!slices.Contains([]string{"", "runc"}, d.Runtime.Path) {
 		if d.Runtime.Path == format.GVisorShim {
-			d.Bind(d.context.Shims)
+			d.Bind(d.context.Shims, d.context)
 		} else {
 			d.NotShown("runtime/undefined", named.Position, "the daemon has no runtime called "+d.Runtime.Path,
 				format.RuntimeField)
@@ -124,6 +143,7 @@ func (d dockerDraft) user() {
 	case group == "":
 		d.NotShown("user/named", given.Position,
 			"with no gid the task gets the image's group for that uid, which is often 0")
+		d.Refix("add a gid that is not 0 after the uid, as in `"+name+":"+name+"`", "user/named")
 	case gidKnown:
 		user.GID = gid
 	default:
@@ -168,6 +188,14 @@ func (d dockerDraft) privileges() {
 	d.Place(format.ReadOnlyField, readOnly.Position)
 }
 
+// spelled returns the flag for a namespace as the user's file has it.
+func (d dockerDraft) spelled(flag string) string {
+	if d.formatName != format.Compose {
+		return "--" + flag
+	}
+	return cmp.Or(map[string]string{"userns": "userns_mode", "cgroupns": "cgroup"}[flag], flag)
+}
+
 func (d dockerDraft) namespaces() {
 	for _, namespace := range []struct {
 		flag string
@@ -181,14 +209,17 @@ func (d dockerDraft) namespaces() {
 		// These two are what some daemons give a container that did not ask. A running daemon's own choice counts.
 		case d.docker.Created && (option.Value == "shareable" && !d.context.Measured || namespace.flag == "cgroupns"):
 		case option.Value == "host":
-			d.ShareNamespace(namespace.kind, "the host's", option.Position)
+			d.ShareNamespace(namespace.kind, "the host's", d.spelled(namespace.flag), option.Position)
+		case d.docker.Program == podman && namespace.flag == "userns" && !strings.Contains(option.Value, "container:"):
+			d.Unmodelled("user", "--userns", option.Position)
 		default:
-			d.ShareNamespace(namespace.kind, "another container's", option.Position)
+			d.ShareNamespace(namespace.kind, "another container's", d.spelled(namespace.flag), option.Position)
 		}
 	}
 	mode := daemonSettings(d.context, "default-ipc-mode")
 	if d.docker.Last("ipc").Value == "" && format.Named(mode, "shareable") != nil {
-		d.ShareNamespace(specs.IPCNamespace, "another container's", format.Named(mode, "shareable").Position)
+		d.ShareNamespace(specs.IPCNamespace, "another container's", "default-ipc-mode",
+			format.Named(mode, "shareable").Position)
 	}
 	for _, option := range d.docker.All("sysctl") {
 		name, _, _ := strings.Cut(option.Value, "=")
@@ -208,7 +239,7 @@ func (d dockerDraft) network() {
 		case format.IsVariable(name):
 			d.Variable("network", "the network", option.Position)
 		case name == "host":
-			d.ShareNamespace(specs.NetworkNamespace, "the host's", option.Position)
+			d.Fail("network/host", option.Position, "the task shares the host's network")
 		case strings.HasPrefix(name, "container:"), strings.HasPrefix(name, "service:"):
 			d.Fail("network/host", option.Position,
 				"the task shares another container's network, and firewall rules in there do not govern gVisor")

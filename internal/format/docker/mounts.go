@@ -170,7 +170,9 @@ func (d dockerDraft) mounts() {
 			d.AddMount(spec.Writable{Path: "/dev/shm", Kind: spec.Tmpfs, Size: spec.Size(size)}.Mount(), shm.Position)
 		}
 	}
-	d.CheckImageVolumes(d.image)
+	if d.image != nil || !d.docker.Created { // one that exists shows its image's volumes among its own
+		d.CheckImageVolumes(d.image)
+	}
 	for _, option := range d.docker.All("volumes-from") {
 		d.Fail("mounts/shared", option.Position, "the task gets every mount of "+option.Value, option.Value)
 	}

@@ -12,101 +12,125 @@ import (
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/shell"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// word is one argument of a command line.
-type word struct {
-	text string
-	verdict.Position
-	// expands is true if a shell will put something into it.
-	expands bool
-}
-
-// ArgumentListReader takes a command line that a program built, as a JSON list.
+// ArgumentListReader takes a command line that a program built, as a JSON list. It may start at `run`.
 var ArgumentListReader = format.Reader{
 	Format: format.DockerRun,
 	Matches: func(root *document.Node) bool {
-		_, isRun := runArguments(wordsOf(root))
+		_, isRun := runIn(wordsOf(root))
 		return isRun
 	},
 	Read: func(file *format.File, root *document.Node) error {
-		return readCommand(file, wordsOf(root))
+		words, lines := wordsOf(root), document.NewLines(file.Path, file.Text)
+		for i, word := range words {
+			start := lines.Offset(word.Position)
+			if quoted := jsonString.FindString(file.Text[start:]); quoted != "" {
+				words[i].Span = shell.Span{Start: start, End: start + len(quoted)}
+			}
+		}
+		command, _ := runIn(words)
+		return readRun(file, command, true)
 	},
 }
 
-func wordsOf(list *document.Node) (words []word) {
+var jsonString = regexp.MustCompile(`^"(\\.|[^"\\])*"`)
+
+func wordsOf(list *document.Node) (words []shell.Word) {
 	for _, item := range list.Elements() {
-		words = append(words, word{text: item.Text, Position: item.Position})
+		words = append(words, shell.Word{Text: item.Text, Position: item.Position})
 	}
 	return words
 }
 
-// dockerOwnFlags come before the subcommand, and take a value.
-var dockerOwnFlags = strings.Fields("-H --host -c --context --config -l --log-level --tlscacert --tlscert --tlskey")
-
-var wrappers = strings.Fields("sudo doas env exec command time timeout nice nohup xargs ssh")
-
-func isPrinting(words []word) bool { return words[0].text == "echo" || words[0].text == "printf" }
-
-// runArguments returns what follows `docker run` or `docker create`, wherever sudo, env or the like has put it.
-func runArguments(words []word) (arguments []word, isRun bool) {
-	start := slices.IndexFunc(words, isDocker)
-	if start < 0 || isPrinting(words) {
-		return nil, false
+func runIn(words []shell.Word) (Command, bool) {
+	// Many programs have a `run`, so with no engine's name it takes one of Docker's flags to tell.
+	if len(words) > 2 && slices.Contains([]string{"run", "create", "container"}, words[0].Text) && HasRunFlag(words) {
+		words = slices.Insert(slices.Clone(words), 0, shell.Word{Text: "docker", Position: words[0].Position})
 	}
-	for i := start + 1; i < len(words); i++ {
-		switch text := words[i].text; {
-		case text == "run" || text == "create":
-			// After a word that we do not know, this is a command only if it goes on like one.
-			rest := words[i+1:]
-			wrapped := start == 0 || slices.Contains(wrappers, path.Base(words[0].text)) ||
-				len(rest) > 0 && strings.HasPrefix(rest[0].text, "-")
-			return rest, wrapped && (len(rest) != 1 || rest[0].text != "--help")
-		case slices.Contains(dockerOwnFlags, text):
-			i++
-		case text != "container" && !strings.HasPrefix(text, "-"):
-			return runArguments(words[i:]) // the first "docker" may have been a user's name, after sudo -u
+	for _, command := range CommandsIn(words) {
+		if command.IsRun() && command.IsPlain() {
+			return command, true
 		}
 	}
-	return nil, false
+	return Command{}, false
 }
 
-func readCommand(file *format.File, words []word) error {
-	arguments, _ := runArguments(words)
-	line := commandLine{
-		Container: &Container{
-			Dir: filepath.Dir(file.Path), Options: clientOptions(words[:len(words)-len(arguments)]),
-		}, rest: arguments,
+var telltaleFlag = regexp.MustCompile(`^(-(it|ti|dit|itd)$|--(rm|privileged|runtime|cap-add|cap-drop|security-opt|` +
+	`read-only|tmpfs|pids-limit|volume|mount|net|network|entrypoint)($|=))`)
+
+// HasRunFlag reports whether a word is a flag that few commands but `docker run` have.
+func HasRunFlag(words []shell.Word) bool {
+	return slices.ContainsFunc(words, func(word shell.Word) bool { return telltaleFlag.MatchString(word.Text) })
+}
+
+// ReadRun adds the workload of a command that IsRun.
+func ReadRun(file *format.File, command Command) error { return readRun(file, command, false) }
+
+func readRun(file *format.File, command Command, isJSON bool) error {
+	words := slices.Concat(command.Wrapper, command.Own)
+	line := newCommandLine(file, command.Program(), command.Rest[1:])
+	line.Options, line.isJSON = ClientOptions(words), isJSON
+	if command.Program() == podman {
+		line.addPodmanOwn(command.Own[1:])
 	}
 	if err := line.parse(); err != nil {
 		return verdict.At(words[0].Position, err)
 	}
-	reference, _ := spec.SplitImage(line.Image())
-	repository, _, _ := strings.Cut(path.Base(reference), ":")
-	name := cmp.Or(line.Last("name").Value, repository)
-	if slices.ContainsFunc(file.Workloads, func(w *format.Workload) bool { return w.Name == name }) {
-		name += fmt.Sprint("-line-", words[0].Line)
+	workload, err := line.add(file, format.DockerRun, words[0].Position)
+	if err == nil {
+		workload.Fixer = line.fix
 	}
-	if err := line.Validate(); err != nil {
-		return err
-	}
-	file.Workloads = append(file.Workloads, NewWorkload(name, format.DockerRun, words[0].Position, line.Container))
-	return nil
+	return err
 }
 
 // commandLine reads flags up to the image. The words after it are the task's command, and are never looked at.
 type commandLine struct {
 	*Container
-	rest []word
+	rest []shell.Word
+
+	// written has the words of each flag that has some to itself, by its position. end is the first word after them.
+	written    map[verdict.Position][]shell.Word
+	end, image shell.Word
+	path       string
+	isJSON     bool
 }
 
-var errNoImage = verdict.BadUsage("this docker command names no image", "give the whole command")
+func newCommandLine(file *format.File, program string, arguments []shell.Word) *commandLine {
+	return &commandLine{
+		Container: &Container{Dir: filepath.Dir(file.Path), Program: strings.TrimPrefix(program, "docker")},
+		rest:      arguments, path: file.Path, written: map[verdict.Position][]shell.Word{},
+	}
+}
 
-func (l *commandLine) next() (word, error) {
+// add names the workload after the container, or else its image.
+func (l *commandLine) add(file *format.File, formatName string, at verdict.Position) (*format.Workload, error) {
+	if err := l.Validate(); err != nil {
+		return nil, err
+	}
+	reference, _ := spec.SplitImage(l.Image())
+	repository, _, _ := strings.Cut(path.Base(reference), ":")
+	name := cmp.Or(l.Last("name").Value, repository)
+	if imageID.MatchString(name) || name == "sha256" {
+		name = "container"
+	}
+	if slices.ContainsFunc(file.Workloads, func(w *format.Workload) bool { return w.Name == name }) {
+		name += fmt.Sprint("-line-", at.Line)
+	}
+	workload := NewWorkload(name, formatName, at, l.Container)
+	workload.Notes = l.notes()
+	file.Workloads = append(file.Workloads, workload)
+	return workload, nil
+}
+
+var errNoImage = verdict.BadUsage("this command names no image", "give the whole command")
+
+func (l *commandLine) next() (shell.Word, error) {
 	if len(l.rest) == 0 {
-		return word{}, errNoImage
+		return shell.Word{}, errNoImage
 	}
 	first := l.rest[0]
 	l.rest = l.rest[1:]
@@ -116,23 +140,28 @@ func (l *commandLine) next() (word, error) {
 func (l *commandLine) parse() error {
 	for flagsEnded := false; ; {
 		argument, err := l.next()
+		if !flagsEnded {
+			l.end = argument
+		}
 		switch {
 		case err != nil:
-		case argument.text == "--" && !flagsEnded:
+		case argument.Text == "--" && !flagsEnded:
 			flagsEnded = true
-		case strings.HasPrefix(argument.text, "--") && !flagsEnded:
-			name, value, hasValue := strings.Cut(argument.text[2:], "=")
-			err = l.flag(name, value, hasValue, argument)
-		case strings.HasPrefix(argument.text, "-") && !flagsEnded:
-			err = l.shortFlags(argument)
-		case l.standsForFlags(argument):
-			l.Add(hiddenFlagsOption, argument.text, argument.Position)
-		case strings.Contains(argument.text, "="):
+		case strings.HasPrefix(argument.Text, "-") && !flagsEnded:
+			err = l.flags(argument)
+		case l.standsForFlags(argument) && !flagsEnded:
+			l.Add(hiddenFlagsOption, argument.Text, argument.Position)
+			if len(l.rest) == 0 { // the image is in there too
+				l.Add(imageOption, argument.Text, argument.Position)
+				return nil
+			}
+		case strings.Contains(argument.Text, "="):
 			// It is not repeated: it is most likely a variable that has lost its -e.
 			err = verdict.BadInput(argument.Position, "Docker would take this word for the image",
 				"put -e before it if it is a variable")
 		default:
-			l.Add(imageOption, argument.text, argument.Position)
+			l.image = argument
+			l.Add(imageOption, argument.Text, argument.Position)
 			return nil
 		}
 		if err != nil {
@@ -141,34 +170,79 @@ func (l *commandLine) parse() error {
 	}
 }
 
-var flagListName = regexp.MustCompile(`(?i)ARGS|FLAGS|OPT|\[[@*]\]|^\$[@*]`)
+// parseFlags is for a list that has only flags, as other files hold one.
+func (l *commandLine) parseFlags(words []shell.Word) error {
+	for l.rest = words; len(l.rest) > 0; {
+		switch argument, _ := l.next(); {
+		case strings.HasPrefix(argument.Text, "-"):
+			if err := l.flags(argument); err != nil {
+				return verdict.At(argument.Position, err)
+			}
+		case format.IsVariable(argument.Text):
+			l.Add(hiddenFlagsOption, argument.Text, argument.Position)
+		default:
+			return verdict.BadInput(argument.Position, "this is not a flag", "write each as --name=value")
+		}
+	}
+	return nil
+}
+
+var (
+	flagListName = regexp.MustCompile(`(?i)ARG|FLAG|OPT|PARAM|EXTRA|\[[@*]\]|^\$\{?[@*]`)
+	imageName    = regexp.MustCompile(`(?i)IMAGE|IMG|[/:]`)
+	// An image with a registry or a tag is no command.
+	imageLike = regexp.MustCompile(`^[a-z0-9][\w.-]*([.:]\w+/|(/[\w.-]+)*[:@]\w)`)
+)
 
 // standsForFlags tells $DOCKER_FLAGS from $IMAGE. Either guess fails the check, so this only chooses the better
 // message.
-func (l *commandLine) standsForFlags(argument word) bool {
-	if !argument.expands || !strings.HasPrefix(argument.text, "$") || strings.Contains(argument.text, "@sha256:") ||
-		len(l.rest) == 0 {
+func (l *commandLine) standsForFlags(argument shell.Word) bool {
+	switch {
+	case !argument.Expands || !strings.HasPrefix(argument.Text, "$") || strings.ContainsAny(argument.Text, "/:"):
+		return false
+	case flagListName.MatchString(argument.Text):
+		return true
+	case imageName.MatchString(argument.Text) || len(l.rest) == 0:
 		return false
 	}
-	return flagListName.MatchString(argument.text) || strings.HasPrefix(l.rest[0].text, "-")
+	following := l.rest[0]
+	if strings.HasPrefix(following.Text, "-") {
+		// The task's own flags are rarely Docker's too, with an image after them.
+		trial := &commandLine{Container: &Container{Program: l.Program}, written: map[verdict.Position][]shell.Word{}}
+		isVariable := func(word shell.Word) bool { return strings.HasPrefix(word.Text, "$") }
+		trial.rest = slices.Clone(l.rest[:min(len(l.rest), 200)])
+		for i, word := range trial.rest {
+			trial.rest[i].Expands = word.Expands && !isVariable(word) // no trial within a trial
+		}
+		return trial.parse() == nil && trial.Validate() == nil && !strings.Contains(trial.Image(), " ") &&
+			(len(trial.Options) > 2 || strings.HasPrefix(following.Text, "--") || HasRunFlag(l.rest[:1]))
+	}
+	return imageLike.MatchString(following.Text) || following.Expands && imageName.MatchString(following.Text)
 }
 
-func (l *commandLine) shortFlags(argument word) error {
-	for letters := argument.text[1:]; letters != ""; letters = letters[1:] {
+// flags reads one word that starts with a dash, and its value.
+func (l *commandLine) flags(argument shell.Word) error {
+	if long, isLong := strings.CutPrefix(argument.Text, "--"); isLong {
+		name, value, hasValue := strings.Cut(long, "=")
+		return l.flag(name, value, hasValue, argument)
+	}
+	for letters := argument.Text[1:]; letters != ""; letters = letters[1:] {
 		name, value := letters[:1], letters[1:]
 		if dockerFlags[dockerAliases[name]].kind != switchFlag || strings.HasPrefix(value, "=") {
 			return l.flag(name, strings.TrimPrefix(value, "="), value != "", argument)
 		}
 		l.Add(dockerAliases[name], "true", argument.Position)
+		argument.Span = shell.Span{} // the word is not the next flag's alone
 	}
 	return nil
 }
 
 var flagName = regexp.MustCompile(`^[a-zA-Z][a-z0-9-]{0,40}$`)
 
-func (l *commandLine) flag(name, value string, hasValue bool, argument word) error {
+func (l *commandLine) flag(name, value string, hasValue bool, argument shell.Word) error {
 	name = cmp.Or(dockerAliases[name], name)
-	flag, known := dockerFlags[name]
+	flag, known := l.flagCalled(name)
+	words := []shell.Word{argument}
 	switch {
 	case !known && !flagName.MatchString(name):
 		return verdict.BadInput(argument.Position, "this is not a flag of docker run", "write it as --name=value")
@@ -186,11 +260,12 @@ func (l *commandLine) flag(name, value string, hasValue bool, argument word) err
 		if err != nil {
 			return err
 		}
-		value, argument.expands = following.text, following.expands
+		value, argument.Expands, words = following.Text, following.Expands, append(words, following)
 	}
-	if name == "env" && argument.expands {
+	if name == "env" && argument.Expands {
 		name = InheritOption
 	}
 	l.Add(name, value, argument.Position)
+	l.written[argument.Position] = words
 	return nil
 }

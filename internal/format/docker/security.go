@@ -74,7 +74,10 @@ func (d *Container) SeccompProfile(value string) string {
 	if info, err := os.Stat(value); err != nil || !info.Mode().IsRegular() {
 		return ""
 	}
-	text, _ := document.ReadTextFile(value, "")
+	text, err := document.ReadTextFile(value, "")
+	if err != nil {
+		return ""
+	}
 	return text
 }
 

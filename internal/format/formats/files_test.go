@@ -54,7 +54,7 @@ services:
 func TestFoldersSayWhatWasCheckedAndSkipped(t *testing.T) {
 	inFolder(t, "a/pod.yml", edit(goodPod, denyAll, ""), "b/policy.yaml", denyAll, "b/daemon.json",
 		daemonWith(`{"path": "runc"}`)[0], "c/run.sh", goodRun,
-		"c/broken.yaml", "a: [", "c/empty.yaml", "", "package.json", `{"name": "x"}`, "tsconfig.json", "// comment",
+		"c/broken.yaml", "a: [", "c/compose.yaml", "a: [", "c/empty.yaml", "", "package.json", `{"name": "x"}`, "tsconfig.json", "// comment",
 		".git/x.yaml", "a: [", "notes.txt", "a: [",
 		"sandvet.yaml", "{version: 1, policy: p, classes: {c: {image: x, targets: [{command: [touch, ran]}]}}}")
 	assert.NilError(t, os.Symlink(".", "loop"))
@@ -72,9 +72,11 @@ func TestFoldersSayWhatWasCheckedAndSkipped(t *testing.T) {
 		fates = append(fates, fate)
 	}
 	assert.DeepEqual(t, fates, []string{
-		"a/pod.yml kubernetes", "b/daemon.json daemon-settings", "b/policy.yaml kubernetes", "c/broken.yaml problem",
+		"a/pod.yml kubernetes", "b/daemon.json daemon-settings", "b/policy.yaml kubernetes", "c/broken.yaml skipped",
+		"c/compose.yaml problem",
 		"c/empty.yaml skipped", "c/run.sh docker-run",
 		"loop skipped", "notes.txt skipped", "package.json skipped", "sandvet.yaml sandvetskipped",
+		"tsconfig.json skipped",
 	})
 	assert.Check(t, is.Len(found.Own, 0))
 }

@@ -1,7 +1,9 @@
-// Package formats lists the formats, and reads files and folders with them. Start with Read.
+// Package formats lists the formats, and reads files and folders with them. Whatever starts a container is read, or is
+// reported as a launch that could not be. Whatever does not is skipped. Start with Read.
 package formats
 
 import (
+	"io"
 	"os"
 	"slices"
 
@@ -14,14 +16,39 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
+// Stdin is what positions call standard input.
+const Stdin = "<stdin>"
+
+// Request names what to read.
+type Request struct {
+	// Paths are files and folders. "-" is Stream, which StreamName names if it is not standard input.
+	Paths      []string
+	Stream     io.Reader
+	StreamName string
+	// Context is read for the engine's and the cluster's settings, and its workloads are left alone.
+	Context []string
+	// Exclude has patterns for what to leave out of Paths. ValidatePattern must have passed each.
+	Exclude []string
+	// Merge makes one project of all the Compose files, in order.
+	Merge bool
+	// LookupEnv, if set, stands in for this process's environment.
+	LookupEnv func(name string) (string, bool)
+	// Render, if set, runs helm or kustomize in a folder, and returns what that prints.
+	Render func(argv []string, dir string) ([]byte, error)
+	// Texts stand in for the files at these paths.
+	Texts map[string]string
+}
+
 // Found is all that a set of files holds.
 type Found struct {
 	Workloads []*format.Workload
 	Own       []OwnFile
-	// Inputs says what became of each file.
+	// Inputs says what became of each file that could have been a launch spec.
 	Inputs []verdict.Input
 	// Cluster is what the files say of a Kubernetes cluster.
 	Cluster *kubernetes.Cluster
+	// Search says what was passed over. Its Folders are empty if there was none among the paths.
+	Search verdict.Search
 }
 
 // OwnFile is a profile or a launch spec.
@@ -30,22 +57,27 @@ type OwnFile struct{ Path, Text string }
 // collection is one call of Read.
 type collection struct {
 	Found
+	request Request
 	context *format.Context
-	// readers are asked in order.
-	readers []format.Reader
-	inputs  []*verdict.Input
-	seen    map[string]bool
-	queue   []*pending
+	// readers are asked in order. launchReaders are those for text within a script, which gives no engine's settings.
+	readers, launchReaders []format.Reader
+
+	seen   map[string]bool
+	queue  []*pending
+	inputs []*verdict.Input
+	// files are those with workloads, or whose Compose project is yet to be put together.
+	files []*format.File
 }
 
 // Read never stops at a file that it cannot read: Inputs has the problem, and the others are still read.
 func Read(request Request) *Found {
-	c := &collection{context: &format.Context{}, seen: map[string]bool{}}
-	cluster, projects := &kubernetes.Cluster{}, &compose.Files{LookupEnv: os.LookupEnv}
+	c := &collection{request: request, context: &format.Context{}, seen: map[string]bool{}}
+	cluster, projects := &kubernetes.Cluster{Apart: map[string]string{}}, &compose.Files{LookupEnv: os.LookupEnv}
 	c.Cluster = cluster
 	if request.LookupEnv != nil {
 		projects.LookupEnv = request.LookupEnv
 	}
+	c.launchReaders = []format.Reader{oci.Reader, cluster.ObjectReader(), projects.Reader()}
 	c.readers = []format.Reader{
 		{Format: format.Own, Matches: isOwn, Read: c.readOwn},
 		oci.Reader,
@@ -54,31 +86,27 @@ func Read(request Request) *Found {
 		docker.InspectReader,
 		format.ImageReader,
 		docker.ArgumentListReader,
+		docker.DevContainerReader,
 		projects.Reader(),
 		docker.DaemonReader,
 	}
-	for _, path := range request.Paths {
-		c.readPath(path, request, false)
-	}
-	for _, path := range request.Context {
-		c.readPath(path, request, true)
-	}
+	c.plan(request.Paths, false)
+	c.plan(request.Context, true)
 	c.readQueue()
-	c.Workloads = append(c.Workloads, projects.Workloads(request.Merge)...)
-	for _, workload := range c.Workloads {
-		workload.Context = c.context
-	}
+	services := projects.Workloads(request.Merge)
 	for _, input := range c.inputs {
 		c.Inputs = append(c.Inputs, *input)
 	}
-	return &c.Found
-}
-
-func (c *collection) readerOf(root *document.Node) (format.Reader, bool) {
-	if i := slices.IndexFunc(c.readers, func(r format.Reader) bool { return r.Matches(root) }); i >= 0 {
-		return c.readers[i], true
+	for _, file := range c.files {
+		c.Workloads = append(c.Workloads, file.Workloads...)
 	}
-	return format.Reader{}, false
+	c.Workloads = slices.DeleteFunc(append(c.Workloads, services...), func(workload *format.Workload) bool {
+		return workload.Through != nil && workload.Through(c.Inputs)
+	})
+	for _, workload := range c.Workloads {
+		workload.Context = c.context
+	}
+	return &c.Found
 }
 
 func isOwn(root *document.Node) bool {

@@ -38,7 +38,11 @@ func secondContainer(list, settings string) string {
 
 func TestKubernetesKinds(t *testing.T) {
 	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"} {
-		row{text: wrapped("apps/v1", kind, "", "spec", "template"), says: kind + "/box"}.check(t)
+		text := wrapped("apps/v1", kind, "", "spec", "template")
+		checkRows(t,
+			row{text: text, want: "supervision", says: "the API server refuses activeDeadlineSeconds in a " + kind},
+			row{text: edit(text, "activeDeadlineSeconds: 120", ""), want: "supervision", says: "can have no deadline"},
+		)
 	}
 	const deadline, token = "activeDeadlineSeconds: 120", "automountServiceAccountToken: false"
 	for _, version := range []string{"v1alpha1", "v1beta1"} {
@@ -86,10 +90,10 @@ func TestKubernetesRuntime(t *testing.T) {
 		row{text: edit(goodPod, ": gvisor", ": sandboxed") + runtimeClass("sandboxed", "runsc")},
 		row{text: edit(goodPod, "runtimeClassName: gvisor", ""), want: "runtime fallback"},
 		row{text: goodPod + runtimeClass("gvisor", "runsc"), context: []string{containerd}, want: "runtime"},
-		row{text: goodPod, context: []string{"[runsc_config]\n  platform = \"systrap\"\n"}},
+		row{text: goodPod, context: []string{"[runsc_config]\n  platform = \"systrap\"\noci-seccomp = true"}},
 		row{
 			text: goodPod, context: []string{
-				"[runsc_config]\n  # ignore-cgroups = no\n  ignore-cgroups = \"true\"\n",
+				"[runsc_config]\n  # ignore-cgroups = no\n  ignore-cgroups = \"true\"\noci-seccomp = true",
 			}, want: "runtime cpu memory pids", says: `"line": 3`,
 		},
 		row{text: goodPod, context: []string{"binary_name = \"/usr/bin/runc\"\n"}, want: "runtime"},

@@ -1,74 +1,148 @@
 package formats
 
 import (
+	"encoding/json"
+	"io"
+	"iter"
+	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/jsonc"
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
-	"github.com/sandvet/sandvet/internal/verdict"
+	"github.com/sandvet/sandvet/internal/format/script"
 )
 
 // pending is a file whose turn has not come. Files are parsed side by side, and then taken in order.
 type pending struct {
 	format.File
-	read func() (string, error)
-	// instead, if set, is all that there is to say of it.
-	instead *verdict.Input
+	identity
+	// At most one of these is set. skipped is then all that there is to say of the file, beside its format.
+	stream          io.Reader
+	packaged        *packaged
+	skipped, format string
+	// isManifest is true for a file that a kustomization lists.
+	isManifest bool
 
 	roots                []*document.Node
 	unreadable, unparsed error
+	// isLongStream is true for one that is parsed later, in parts. hasComments is for JSON.
+	isLongStream, hasComments bool
 }
+
+// inOrder does the work on several items at once. It stays only a few ahead, since a parsed file takes a hundred times
+// its size in memory. The caller must take every result.
+func inOrder[T, R any](items iter.Seq[T], work func(T) R) iter.Seq[R] {
+	return func(yield func(R) bool) {
+		results := make(chan chan R, 2*min(runtime.GOMAXPROCS(0), 4))
+		go func() {
+			defer close(results)
+			for item := range items {
+				done := make(chan R, 1)
+				results <- done
+				go func() { done <- work(item) }()
+			}
+		}()
+		for done := range results {
+			yield(<-done)
+		}
+	}
+}
+
+func (c *collection) readQueue() {
+	// Most files are small, and handing each over by itself would cost as much as reading it.
+	size := min(max(len(c.queue)/64, 1), 8)
+	for batch := range inOrder(slices.Chunk(c.queue, size), c.load) {
+		for i, file := range batch {
+			c.take(file)
+			file.roots, batch[i] = nil, nil
+		}
+	}
+}
+
+func (c *collection) load(batch []*pending) []*pending {
+	for _, p := range batch {
+		text, isGiven := c.request.Texts[p.Path]
+		switch {
+		case p.skipped != "" || p.unreadable != nil:
+			continue
+		case p.packaged != nil:
+			p.render(c.request.Render)
+		case isGiven:
+			p.Text = text
+		case p.stream != nil:
+			p.Text, p.unreadable = document.ReadTextUpTo(document.MaxStreamBytes, p.Path, p.stream)
+		case p.Named || p.isManifest:
+			p.Text, p.unreadable = document.ReadTextFileUpTo(document.MaxStreamBytes, p.Path,
+				"name a file or a folder that exists, or - for standard input")
+		default:
+			p.loadFound()
+		}
+		if p.identity = identify(p.Path, p.Text); p.isManifest || p.packaged != nil {
+			p.identity = identity{kind: dataFile}
+		}
+		if p.unreadable == nil && p.mayBeDocuments() {
+			p.parse()
+		}
+	}
+	return batch
+}
+
+// loadFound reads only the start of a file that its name does not explain, or that is too large to be one document.
+func (p *pending) loadFound() {
+	file, err := os.Open(p.Path)
+	if err != nil {
+		if identifyByName(p.Path).kind != unknownFile {
+			p.unreadable = document.Unreadable(p.Path, err)
+		}
+		return
+	}
+	defer file.Close()
+	start := 0
+	if identifyByName(p.Path).kind == unknownFile {
+		start = 128
+	} else if info, err := file.Stat(); err == nil && info.Size() >= document.MaxBytes {
+		start = 64 << 10
+	}
+	head := make([]byte, start)
+	read, _ := io.ReadFull(file, head) // a failure comes again below, if the file matters
+	if text := string(head[:read]); start > 0 && !shebang.MatchString(text) &&
+		(identifyByName(p.Path).kind != dataFile || !isPlainlySpec(p.Path, text)) {
+		return
+	}
+	p.Text, p.unreadable = document.ReadTextUpTo(document.MaxStreamBytes, p.Path,
+		io.MultiReader(strings.NewReader(string(head[:read])), file))
+}
+
+func (p *pending) mayBeDocuments() bool {
+	switch {
+	case p.Named:
+		return p.kind != sourceFile && !strings.HasPrefix(p.Text, "#!")
+	case p.kind == dataFile:
+		return hasMarker(p.Text) || script.MayLaunch(p.Text) || strings.Contains(filepath.Base(p.Path), "daemon") ||
+			specName.MatchString(filepath.Base(p.Path))
+	default:
+		return p.kind == proseFile && isPlainlySpec(p.Path, p.Text)
+	}
+}
+
+const partSize = 64 << 10
 
 func (p *pending) parse() {
-	p.Text, p.unreadable = p.read()
-	if p.unreadable == nil {
-		p.roots, p.unparsed = document.ParseAll(p.Path, p.Text)
+	if len(p.Text) > 16*partSize && strings.Contains(p.Text, "\n---") && objectText.MatchString(p.Text[:16*partSize]) {
+		p.isLongStream = true
+		return
 	}
-}
-
-func (c *collection) enqueue(file format.File, read func() (string, error)) {
-	if !c.seen[filepath.Clean(file.Path)] {
-		c.seen[filepath.Clean(file.Path)], c.queue = true, append(c.queue, &pending{File: file, read: read})
-	}
-}
-
-// readQueue parses only a few files ahead, since a large one takes a hundred times its size in memory.
-func (c *collection) readQueue() {
-	parsed := make(chan chan *pending, 2*min(runtime.GOMAXPROCS(0), 4))
-	go func() {
-		defer close(parsed)
-		for i, file := range c.queue {
-			done := make(chan *pending, 1)
-			parsed <- done
-			c.queue[i] = nil
-			go func() {
-				if file.instead == nil {
-					file.parse()
-				}
-				done <- file
-			}()
-		}
-	}()
-	for done := range parsed {
-		if file := <-done; file.instead != nil {
-			c.inputs = append(c.inputs, file.instead)
-		} else {
-			c.take(file)
+	text := p.Text
+	if strings.HasPrefix(filepath.Ext(p.Path), ".json") || p.stream != nil && strings.HasPrefix(text, "/") {
+		// Blanks take the place of comments, so every position holds.
+		if plain := jsonc.ToJSON([]byte(text)); string(plain) != text && json.Valid(plain) {
+			text, p.hasComments = string(plain), true
 		}
 	}
-}
-
-func (c *collection) take(parsed *pending) {
-	file := parsed.File
-	file.Context, file.Input = c.context, &verdict.Input{File: file.Path}
-	c.inputs = append(c.inputs, file.Input)
-	err := parsed.unreadable
-	if err == nil {
-		err = c.readText(&file, parsed.roots, parsed.unparsed)
-	}
-	if !file.ContextOnly {
-		c.Workloads = append(c.Workloads, file.Workloads...)
-	}
-	file.Fail(err)
+	p.roots, p.unparsed = document.Part{File: p.Path, Text: text}.Parse()
 }

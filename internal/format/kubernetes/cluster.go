@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,6 +12,12 @@ import (
 
 // Cluster holds the objects that decide what a Pod gets.
 type Cluster struct {
+	// Files lists those that have such an object.
+	Files []string
+	// Apart maps a file to the whole that it is deployed with, such as one overlay of several. What is in one gives no
+	// credit to a Pod outside it.
+	Apart map[string]string
+
 	policies        policyIndex
 	foreignPolicies []object
 	kubelets        []*document.Node
@@ -20,6 +27,12 @@ type Cluster struct {
 	accounts map[[2]string][]object
 	// overheads holds each `overhead.podFixed` that a RuntimeClass's name is given.
 	overheads map[string][]*document.Node
+	// limitRanges are by namespace, pools by name, and templates has the namespaces of each SandboxTemplate's name.
+	limitRanges, pools map[string][]object
+	templates          map[string][]string
+	claims             []object
+	// knativeRuntime is the setting with which Knative chooses a RuntimeClass for its Pods.
+	knativeRuntime *document.Node
 	// namespace is set where the objects are those of a real cluster, and not of files.
 	namespace string
 	// measuredPids is set where one node was looked at.
@@ -68,6 +81,14 @@ func (c *Cluster) add(o object) bool {
 		c.foreignPolicies = append(c.foreignPolicies, o)
 	case kind == "ServiceAccount":
 		appendUnder(&c.accounts, accountKey(o.namespace(), o.name()), o)
+	case kind == "LimitRange":
+		appendUnder(&c.limitRanges, cmp.Or(o.namespace(), "default"), o)
+	case kind == claimKind:
+		c.claims = append(c.claims, o)
+	case kind == poolKind:
+		appendUnder(&c.pools, o.name(), o)
+	case kind == "ConfigMap" && o.name() == "config-deployment" && o.Get("data", "runtime-class-name").IsSet():
+		c.knativeRuntime = o.Get("data", "runtime-class-name")
 	case o.kind == "KubeletConfiguration":
 		c.kubelets = append(c.kubelets, o.Node)
 	default:
@@ -116,6 +137,16 @@ func (c *Cluster) swapSetting() *document.Node {
 	return nil
 }
 
+// systemdDriver returns the setting of a kubelet that has systemd name its cgroups, or nil.
+func (c *Cluster) systemdDriver() *document.Node {
+	for _, kubelet := range c.kubelets {
+		if driver := kubelet.Get("cgroupDriver"); driver.String() == "systemd" {
+			return driver
+		}
+	}
+	return nil
+}
+
 // Swaps reports whether a kubelet's settings are known to give Pods swap.
 func (c *Cluster) Swaps() bool { return c.swapSetting() != nil }
 
@@ -129,9 +160,16 @@ func (c *Cluster) overhead(runtimeClass, resource string, scale float64) (most i
 
 func sameNamespace(a, b string) bool { return cmp.Or(a, "default") == cmp.Or(b, "default") }
 
-func (c *Cluster) withholdsToken(namespace, name string) bool {
+// goesWith reports whether an object is there whenever a Pod from this file is.
+func (c *Cluster) goesWith(o object, file string) bool {
+	whole := c.Apart[filepath.Clean(o.Position.File)]
+	return whole == "" || whole == c.Apart[filepath.Clean(file)]
+}
+
+func (c *Cluster) withholdsToken(namespace, name, file string) bool {
 	accounts := c.accounts[accountKey(namespace, name)]
-	return len(accounts) > 0 && !slices.ContainsFunc(accounts, func(account object) bool {
+	isThere := func(account object) bool { return c.goesWith(account, file) }
+	return slices.ContainsFunc(accounts, isThere) && !slices.ContainsFunc(accounts, func(account object) bool {
 		mounted, ok := format.ParseBool(account.Get("automountServiceAccountToken").String())
 		return mounted || !ok
 	})

@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"regexp"
 
+	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -11,6 +12,6 @@ var HelmAction = regexp.MustCompile(`\{\{-?\s*(\.[A-Z]|\$|(include|template|if|r
 
 // UnrenderedHelm is the error for one.
 func UnrenderedHelm(at verdict.Position) error {
-	return verdict.BadInput(at, "this is a Helm template that has not been rendered",
-		"check what it gives: `helm template . | sandvet check -`")
+	return format.Incomplete{Err: verdict.BadInput(at, "this is a Helm template that has not been rendered",
+		"check what it gives: `helm template . | sandvet check -`")}
 }

@@ -96,15 +96,25 @@ func (c *Cluster) readObject(file *format.File, o object) (err error) {
 		return err
 	}
 	if isContext := c.add(o); isContext {
+		if !slices.Contains(c.Files[max(len(c.Files)-1, 0):], file.Path) {
+			c.Files = append(c.Files, file.Path)
+		}
+		if kind := o.groupKind(); kind == claimKind || kind == poolKind {
+			file.Workloads = append(file.Workloads, c.withoutTemplate(o))
+		}
 		return nil
 	}
-	templates, known := o.templates()
-	if len(templates) == 0 {
+	if o.groupKind() == templateKind {
+		appendUnder(&c.templates, o.name(), o.namespace())
+	}
+	found, known := o.pods()
+	if unread := o.unread(found); unread != nil {
+		file.Workloads = append(file.Workloads, unread)
+	} else if len(found.templates) == 0 {
 		file.Skip(o.kind + " objects")
-		return nil
 	}
 	packed := o.pack()
-	for i, template := range templates {
+	for i, template := range found.templates {
 		if failure := newPod(o, template, known).validate(); failure != nil {
 			err = errors.Join(err, failure)
 			continue
@@ -113,34 +123,17 @@ func (c *Cluster) readObject(file *format.File, o object) (err error) {
 		source := &Source{owner: packed, template: i, workload: workload, Files: c}
 		workload.Settings = source
 		workload.Build = func(context *format.Context) []*format.Draft { return source.pod().build(context, c) }
+		if known && !file.Embedded {
+			workload.Fixer = source.fix
+		}
 		file.Workloads = append(file.Workloads, workload)
 	}
 	return err
 }
 
-func (o object) templates() (templates []*document.Node, knownKind bool) {
+func (o object) pods() (found contents, knownKind bool) {
 	if keys, known := podTemplates[o.groupKind()]; known {
-		return []*document.Node{o.Get(keys...)}, true
+		return contents{templates: []*document.Node{o.Get(keys...)}}, true
 	}
-	return templatesWithin(o.Node, 0), false
-}
-
-// templatesWithin finds Pods in a kind that we do not know, so that they are not passed over.
-func templatesWithin(node *document.Node, depth int) (templates []*document.Node) {
-	const deepest = 8
-	if slices.ContainsFunc(node.Get("spec", "containers").Elements(), func(container *document.Node) bool {
-		return container.Get("image").String() != ""
-	}) {
-		return []*document.Node{node}
-	}
-	children := node.Items
-	for _, entry := range node.Entries {
-		children = append(slices.Clip(children), entry.Value)
-	}
-	for _, child := range children {
-		if depth < deepest {
-			templates = append(templates, templatesWithin(child, depth+1)...)
-		}
-	}
-	return templates
+	return o.contents(), false
 }

@@ -33,6 +33,8 @@ func newPod(owner object, template *document.Node, knownKind bool) *pod {
 	return p
 }
 
+const fixPatch = "check what it is applied to: `kubectl kustomize DIR | sandvet check -`"
+
 // validate builds the specs once with no context, which finds every value that has the wrong form.
 func (p *pod) validate() error {
 	var v values
@@ -45,11 +47,12 @@ func (p *pod) validate() error {
 	case v.err != nil:
 		return v.err
 	case len(p.spec.Get("containers").Elements()) == 0:
-		return owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`",
-			"%s/%s has no containers, so it is only a patch", owner.kind, owner.name())
+		return format.Incomplete{
+			Err: owner.Errorf(fixPatch, "%s/%s has no containers, so it is only a patch", owner.kind, owner.name()),
+		}
 	case !slices.ContainsFunc(p.containers, hasImage):
-		return owner.Errorf("check what it is applied to: `kubectl kustomize DIR | sandvet check -`",
-			"no container of %s/%s has an image, so it is only a patch", owner.kind, owner.name())
+		return format.Incomplete{Err: owner.Errorf(fixPatch, "no container of %s/%s has an image, so it is only a patch",
+			owner.kind, owner.name())}
 	}
 	for _, container := range p.containers {
 		image := container.Get("image")
@@ -101,7 +104,7 @@ func (d podDraft) fill() *format.Draft {
 	d.Place("/image", positionIn(d.container.Get("image")))
 	for _, step := range []func(){
 		d.runtime, d.user, d.privileges, d.seccomp, d.namespaces, d.network, d.mounts, d.terminationLog, d.environment,
-		d.token, d.limits, d.deadline,
+		d.token, d.limits, d.deadline, d.claims,
 	} {
 		step()
 	}
@@ -111,36 +114,6 @@ func (d podDraft) fill() *format.Draft {
 	d.checkFields(d.section(d.container.Get("securityContext")), containerSecurityFields,
 		"a container's securityContext")
 	return d.Finish()
-}
-
-func (d podDraft) runtime() {
-	name := d.pod.spec.Get("runtimeClassName").String()
-	d.Runtime.Path = name
-	d.Place(format.RuntimeField, d.atPod("runtimeClassName"))
-	d.Fallback = spec.FallbackRefuse
-	if name == "" || format.IsVariable(name) {
-		d.Fail("fallback/allowed", d.atPod("runtimeClassName"),
-			"no RuntimeClass is named outright, so the task can get the node's default runtime")
-	}
-	if name != "" {
-		remark := d.Remark(verdict.Fail, "runtime/other-class", d.atPod("runtimeClassName"),
-			"the RuntimeClass is "+name+", which is not the one that the class names")
-		remark.Breaks = func(class *spec.Class) bool { return cmp.Or(class.Kubernetes.RuntimeClass, name) != name }
-	}
-	d.Bind(d.cluster.runtimeClass(name, d.context))
-	if d.context.Measured {
-		d.Suppress("runtime", "unknown-name")
-	}
-	for _, annotation := range d.pod.metadata.Get("annotations").Fields() {
-		d.Annotate(annotation.Key.Text, annotation.Value.Text, annotation.Key.Position)
-	}
-	d.pod.checkKind(d.Draft)
-}
-
-func (p *pod) checkKind(d *format.Draft) {
-	if !p.knownKind {
-		d.Unmodelled("capabilities", "what the controller of "+p.owner.kind+" adds to its Pods", p.owner.Position)
-	}
 }
 
 func (d podDraft) user() {
@@ -175,6 +148,7 @@ func (d podDraft) user() {
 	default:
 		d.NotShown("user/named", positionIn(uid),
 			"with no runAsGroup the task gets the image's group for that uid, which is often 0")
+		d.Refix("write `runAsGroup` in the securityContext, with a gid that is not 0", "user/named")
 	}
 	shared := d.pod.spec.Get("securityContext")
 	for _, group := range append(slices.Clone(d.list(shared.Get("supplementalGroups"))), shared.Get("fsGroup")) {
@@ -262,12 +236,13 @@ func (d podDraft) namespaces() {
 		kind  specs.LinuxNamespaceType
 	}{{"hostPID", specs.PIDNamespace}, {"hostIPC", specs.IPCNamespace}, {"hostNetwork", specs.NetworkNamespace}} {
 		if d.isOn(d.pod.spec.Get(shared.field)) {
-			d.ShareNamespace(shared.kind, "the host's", d.atPod(shared.field))
+			d.ShareNamespace(shared.kind, "the host's", shared.field, d.atPod(shared.field))
 		}
 	}
 	if d.isOn(d.pod.spec.Get("shareProcessNamespace")) {
 		d.Fail("namespaces/shared", d.atPod("shareProcessNamespace"),
 			"the task shares its pid namespace with the Pod's other containers", "shareProcessNamespace")
+		d.Remarks[len(d.Remarks)-1].Fix = "remove `shareProcessNamespace`"
 	}
 	for _, sysctl := range d.list(d.pod.spec.Get("securityContext", "sysctls")) {
 		d.AddSysctl(sysctl.Get("name").String(), sysctl.Position)
@@ -306,7 +281,8 @@ func (d podDraft) token() {
 	if !isSet {
 		account := cmp.Or(d.pod.spec.Get("serviceAccountName").String(), d.pod.spec.Get("serviceAccount").String(),
 			"default")
-		mounted = d.pod.owner.groupKind() != templateKind && !d.cluster.withholdsToken(d.pod.owner.namespace(), account)
+		mounted = d.pod.owner.groupKind() != templateKind &&
+			!d.cluster.withholdsToken(d.pod.owner.namespace(), account, d.pod.owner.Position.File)
 	}
 	if mounted || slices.ContainsFunc(d.pod.spec.Get("volumes").Elements(), isTokenVolume) {
 		d.Fail("secrets/token", d.atPod("automountServiceAccountToken"),

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sandvet/sandvet/internal/document"
@@ -32,10 +33,62 @@ func (d podDraft) grace() int64 {
 	return grace
 }
 
+const unbounded = "supervision/unbounded"
+
+var restartsItsPods = []string{
+	"apps/Deployment", "apps/StatefulSet", "apps/DaemonSet", "apps/ReplicaSet", "ReplicationController",
+}
+
+func (d podDraft) refuseDeadline(given *document.Node) {
+	fix := "a " + d.pod.owner.kind + " can have no deadline: run each task as a Job or a Sandbox, " +
+		"or review it and waive it on a target"
+	d.Refix(fix, unbounded)
+	if given.IsSet() {
+		remark := d.Remark(verdict.Fail, "supervision/refused", given.Position,
+			"the API server refuses activeDeadlineSeconds in a "+d.pod.owner.kind)
+		remark.Fix, remark.Replaces = "remove it; "+fix, []string{"/supervision/wall"}
+	}
+}
+
+func endless(claim object) bool { return claim.Get("spec", "lifecycle", "shutdownTime").String() == "" }
+
+func (d podDraft) hasShutdownTime() bool {
+	owner := d.pod.owner
+	if owner.groupKind() == sandboxKind {
+		return owner.Get("spec", "shutdownTime").String() != ""
+	}
+	claims := d.cluster.claimsOn(owner)
+	isSure := func(claim object) bool {
+		return sameNamespace(claim.namespace(), owner.namespace()) && d.cluster.goesWith(claim, owner.Position.File)
+	}
+	if !slices.ContainsFunc(claims, isSure) || slices.ContainsFunc(claims, endless) {
+		return false
+	}
+	d.Warn("claim-deadline", d.atPod(), "only its claims set a deadline, so one that is made at run time may have none",
+		"write `activeDeadlineSeconds` in the template's Pod to bound them all")
+	return true
+}
+
+func (d podDraft) fixForClaims() string {
+	claims, which := d.cluster.claimsOn(d.pod.owner), "each SandboxClaim"
+	if i := slices.IndexFunc(claims, endless); i >= 0 {
+		which = "the SandboxClaim " + claims[i].name()
+	}
+	return "write `lifecycle.shutdownTime` in " + which + ", or `activeDeadlineSeconds` in the template's Pod"
+}
+
 func (d podDraft) deadline() {
 	owner := d.pod.owner
 	deadlines := []*document.Node{d.pod.spec.Get("activeDeadlineSeconds")}
+	if slices.Contains(restartsItsPods, owner.groupKind()) {
+		d.refuseDeadline(deadlines[0])
+		deadlines = nil
+	}
 	switch owner.groupKind() {
+	case sandboxKind:
+		d.Refix("write `shutdownTime` in the Sandbox's spec, or `activeDeadlineSeconds` in its Pod's", unbounded)
+	case templateKind:
+		d.Refix(d.fixForClaims(), unbounded)
 	case "batch/Job":
 		deadlines = append(deadlines, owner.Get("spec", "activeDeadlineSeconds"))
 	case "batch/CronJob":
@@ -54,7 +107,7 @@ func (d podDraft) deadline() {
 	}
 	unsaid := []string{"/supervision/output", "/supervision/fileSize", "/supervision/artifacts"}
 	// A time of day cannot be held against a class's wall time.
-	if owner.groupKind() == sandboxKind && owner.Get("spec", "shutdownTime").String() != "" && d.Supervision.Wall == 0 {
+	if d.Supervision.Wall == 0 && d.hasShutdownTime() {
 		unsaid = []string{"/supervision"}
 	}
 	d.Remark(verdict.Elsewhere, "supervision/elsewhere", d.atPod(),

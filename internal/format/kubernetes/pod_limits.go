@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -37,8 +38,40 @@ func (d podDraft) limits() {
 func (d podDraft) requestsLessMemory() bool {
 	return slices.ContainsFunc(d.pod.containers, func(container *document.Node) bool {
 		request := container.Get("resources", "requests", "memory")
-		return request.IsSet() && d.quantity(request, 1) < d.quantity(container.Get("resources", "limits", "memory"), 1)
+		if !container.Get("resources", "limits", "memory").IsSet() {
+			request = format.FirstSet(request, d.fromLimitRange("memory", "defaultRequest"))
+		}
+		return request.IsSet() && d.quantity(request, 1) < d.quantity(d.limitOf(container, "memory"), 1)
 	})
+}
+
+// limitOf returns a container's own limit, or else the one that its namespace gives it.
+func (d podDraft) limitOf(container *document.Node, resource string) *document.Node {
+	if own := container.Get("resources", "limits", resource); own.IsSet() {
+		return own
+	}
+	given := d.fromLimitRange(resource, "default", "max")
+	if given != nil {
+		d.SuppressWithNote(resource, "the limit is a LimitRange's, which must be there before the Pod is made")
+	}
+	return given
+}
+
+// fromLimitRange returns the first of these keys that is set. Which of several ranges applies is not defined, so it
+// takes the loosest.
+func (d podDraft) fromLimitRange(resource string, keys ...string) (loosest *document.Node) {
+	amount := func(node *document.Node) int64 { return new(values).quantity(node, 1000) }
+	for _, limitRange := range d.cluster.limitRanges[cmp.Or(d.pod.owner.namespace(), "default")] {
+		for _, limit := range limitRange.Get("spec", "limits").Elements() {
+			given := format.FirstSet(limit.Get(keys[0], resource), limit.Get(keys[len(keys)-1], resource))
+			if given != nil && limit.Get("type").String() == "Container" &&
+				d.cluster.goesWith(limitRange, d.pod.owner.Position.File) &&
+				(loosest == nil || amount(loosest) > 0 && (amount(given) > amount(loosest) || amount(given) == 0)) {
+				loosest = given
+			}
+		}
+	}
+	return loosest
 }
 
 func (d podDraft) hugePages(holder *document.Node) {
@@ -73,7 +106,7 @@ func (d podDraft) podLimit(resource, field string, scale float64) int64 {
 	var together, sidecars, alone int64
 	inits := d.pod.spec.Get("initContainers").Elements()
 	for i, container := range slices.Concat(inits, d.pod.spec.Get("containers").Elements()) {
-		given := container.Get("resources", "limits", resource)
+		given := d.limitOf(container, resource)
 		limit := d.quantity(given, scale)
 		d.Place(field, positionIn(given, container.Get("resources"), container))
 		switch {

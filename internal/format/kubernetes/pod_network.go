@@ -39,14 +39,15 @@ func (d podDraft) network() {
 		// An object with no namespace may be applied to any. So such a policy may open, and is not relied on to close.
 		ours, theirs := d.pod.owner.namespace(), policy.namespace()
 		may, must := selects(policy.Get("spec", "podSelector"), d.pod.metadata.Get("labels"))
-		if !sameNamespace(ours, theirs) && ours != "" && theirs != "" || !may {
+		if !mayMeet(ours, theirs) || !may {
 			continue
 		}
 		replaced := policies.last[policy.key()] != i
 		governed := governedBy(policy.Get("spec"))
 		d.checkRules(policy.Get("spec"), governed, "the NetworkPolicy "+policy.name())
 		for _, direction := range governed {
-			closed[direction] = closed[direction] || must && !replaced && sameNamespace(ours, theirs)
+			closed[direction] = closed[direction] || must && !replaced && sameNamespace(ours, theirs) &&
+				d.cluster.goesWith(policy, d.pod.owner.Position.File)
 		}
 	}
 	open := slices.DeleteFunc(slices.Clone(Directions), func(direction string) bool { return closed[direction] })
@@ -56,9 +57,14 @@ func (d podDraft) network() {
 	d.SuppressWithNote("network",
 		"a NetworkPolicy never stops traffic from the Pod's own node, and some network plugins enforce none")
 	for _, policy := range d.cluster.foreignPolicies {
-		d.Unmodelled("network", policy.kind+"/"+policy.name(), policy.Position)
+		if clusterWide.MatchString(policy.kind) || mayMeet(policy.namespace(), d.pod.owner.namespace()) {
+			d.Unmodelled("network", policy.kind+"/"+policy.name(), policy.Position)
+		}
 	}
 }
+
+// clusterWide matches the other plugins' policies that no namespace confines.
+var clusterWide = regexp.MustCompile(`Cluster|Global|Admin`)
 
 func (d podDraft) unselected(open string) {
 	remark := d.Remark(verdict.Fail, "network/attached", d.atPod(),

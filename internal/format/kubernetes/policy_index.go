@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
 )
 
 // policyIndex finds the NetworkPolicies that might select a Pod, without trying each on each.
@@ -34,14 +35,22 @@ func (x *policyIndex) add(policy object) {
 		}
 	}
 	appendUnder(&x.filed, under, len(x.all))
-	appendUnder(&x.filed, filing{false, policy.namespace(), under.label, under.value}, len(x.all))
+	appendUnder(&x.filed, filing{false, known(policy.namespace()), under.label, under.value}, len(x.all))
 	x.last[policy.key()], x.all = len(x.all), append(x.all, policy.pack())
+}
+
+// known returns nothing for a namespace that a variable chooses.
+func known(namespace string) string {
+	if format.IsVariable(namespace) {
+		return ""
+	}
+	return namespace
 }
 
 // candidates returns indices into all, in order. It leaves out only what could not select the Pod.
 func (x *policyIndex) candidates(namespace string, labels *document.Node) (indices []int) {
 	look := func(label, value string) {
-		if namespace == "" {
+		if known(namespace) == "" {
 			indices = append(indices, x.filed[filing{true, "", label, value}]...)
 		} else {
 			indices = slices.Concat(indices, x.filed[filing{false, namespace, label, value}],

@@ -30,8 +30,8 @@ func SourceOf(workload *format.Workload) *Source {
 
 func (s *Source) pod() *pod {
 	owner := s.owner.unpack()
-	templates, known := owner.templates()
-	return newPod(owner, templates[s.template], known)
+	found, known := owner.pods()
+	return newPod(owner, found.templates[s.template], known)
 }
 
 // Namespace is the one that the file names, if any.
@@ -152,7 +152,7 @@ func (c *Cluster) OtherRuntimeClasses(name string) (others []string) {
 // AccountsWithTokens names the ServiceAccounts of a Live cluster that do not withhold their token.
 func (c *Cluster) AccountsWithTokens() (names []string) {
 	for key := range c.accounts {
-		if !c.withholdsToken(key[0], key[1]) {
+		if !c.withholdsToken(key[0], key[1], "") {
 			names = append(names, key[1])
 		}
 	}

@@ -27,7 +27,8 @@ func (a *Ambient) runCommand(ctx context.Context, argv []string, dir string) {
 		return
 	}
 	var err error
-	if a.Output, err = run(ctx, argv, dir); err != nil {
+	name := "the target's command, " + filepath.Base(argv[0]) + ","
+	if a.Output, err = Run(ctx, argv, dir, name, "the profile's folder"); err != nil {
 		a.Failure = verdict.FindingOf(err)
 	}
 	if os.Geteuid() == 0 {
@@ -36,8 +37,9 @@ func (a *Ambient) runCommand(ctx context.Context, argv []string, dir string) {
 	}
 }
 
-// run returns what a command prints. Its errors hold neither its arguments nor its output, since either may be secret.
-func run(ctx context.Context, argv []string, dir string) ([]byte, error) {
+// Run returns what a command prints, and never runs it as root. Its errors call the command and its folder by name and
+// where. They hold neither its arguments nor its output, since either may be secret.
+func Run(ctx context.Context, argv []string, dir, name, where string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
@@ -55,24 +57,23 @@ func run(ctx context.Context, argv []string, dir string) ([]byte, error) {
 	if err == nil {
 		// Something that it left running may hold the pipe open.
 		stop := context.AfterFunc(ctx, func() { stream.Close() })
-		output, _ = io.ReadAll(io.LimitReader(stream, 2*document.MaxBytes+1))
+		output, _ = io.ReadAll(io.LimitReader(stream, document.MaxStreamBytes+1))
 		stop()
 		stream.Close()
 		err = command.Wait()
 	}
-	name := "the target's command, " + filepath.Base(argv[0]) + ","
 	switch exit, exited := errors.AsType[*exec.ExitError](err); {
-	case len(output) > 2*document.MaxBytes:
+	case len(output) > document.MaxStreamBytes:
 		return output, nil // the reader names the limit
 	case ctx.Err() != nil:
 		return nil, verdict.BadUsage(fmt.Sprintf("%s did not finish within %s", name, commandTimeout),
 			"have it print the spec and exit")
 	case exited:
 		return nil, verdict.BadUsage(fmt.Sprintf("%s ended with %s", name, exit),
-			"run it by hand in the profile's folder, "+who+", to see why")
+			"run it by hand in "+where+", "+who+", to see why")
 	case err != nil:
 		return nil, verdict.BadUsage(fmt.Sprintf("%s cannot be started %s: %v", name, who, errors.Unwrap(err)),
-			"check that it is installed, and that this user can reach it and the profile's folder")
+			"check that it is installed, and that this user can reach it and "+where)
 	}
 	return output, nil
 }

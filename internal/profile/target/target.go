@@ -12,6 +12,7 @@ import (
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
+	"github.com/sandvet/sandvet/internal/format/script"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -74,9 +75,10 @@ func (t *Target) workloads(dir string, lookUp func(string) (string, bool)) ([]*f
 	}
 	found := formats.Read(request)
 	var names []string
-	workloads := slices.DeleteFunc(found.Workloads, func(workload *format.Workload) bool {
+	workloads := slices.DeleteFunc(withUnreadRuns(found.Workloads), func(workload *format.Workload) bool {
 		names = append(names, workload.Name)
-		return t.Workload != "" && !workload.Is(t.Workload)
+		mayHoldIt := workload.Format == format.Helm || workload.Format == format.Kustomize
+		return t.Workload != "" && !workload.Is(t.Workload) && !mayHoldIt
 	})
 	switch {
 	case len(workloads) > 0 || verdict.AnyProblem(found.Inputs):
@@ -92,6 +94,23 @@ func (t *Target) workloads(dir string, lookUp func(string) (string, bool)) ([]*f
 			Fix:     "name an OCI, Docker, Compose or Kubernetes launch spec",
 		}))
 	}
+}
+
+// withUnreadRuns has each container of a script answer for the `docker run` beside it that could not be read, which may
+// be what starts the task when the other fails. That way it is seen whichever workload is named, and can be waived.
+func withUnreadRuns(all []*format.Workload) []*format.Workload {
+	return slices.DeleteFunc(slices.Clone(all), func(unread *format.Workload) (isTaken bool) {
+		if !unread.IsUnread || unread.Format != format.DockerRun {
+			return false
+		}
+		for _, workload := range all {
+			if !workload.IsUnread && workload.Format == format.DockerRun && workload.File == unread.File {
+				workload.AddUnmodelled("capabilities", script.CommandAt(unread.Position), unread.Position)
+				isTaken = true
+			}
+		}
+		return isTaken
+	})
 }
 
 func from(dir string, paths []string) (joined []string) {

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandvet/sandvet/internal/command/fix"
+	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+func fixCommand(shared *sharedFlags) *cobra.Command {
+	var options fix.Options
+	var write bool
+	command := &cobra.Command{
+		Use:   "fix FILE|DIR...",
+		Short: "Make the edits to your files that need no decision",
+		Long: `Print a diff that makes Compose files, Kubernetes manifests and docker run lines pass, as far as that needs no
+decision, and list the rest. --write applies it. Comments and layout are kept. A mount, a secret or a network that
+a file names is never removed. Limits are the defaults, unless --profile or --class names a class.
+
+It edits the workloads that ask for gVisor; or those that --workload names; or, in a named file where none asks, all.
+It exits 0 only if the result passes.`,
+		Example: "  sandvet fix compose.yaml\n  sandvet fix --write --pin deploy/\n" +
+			"  sandvet fix --write --class task pod.yaml",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, paths []string) error {
+			if err := shared.requireTextOrJSON(); err != nil {
+				return err
+			}
+			options.Paths, options.Class = paths, shared.class
+			if command.Flags().Changed("profile") {
+				options.Profile = shared.profile
+			}
+			result, err := fix.Plan(command.Context(), options)
+			if err == nil && write {
+				err = result.Write()
+			}
+			switch {
+			case err != nil:
+			case shared.format == "json":
+				err = printJSON(os.Stdout, result)
+			default:
+				err = printFix(result)
+			}
+			if err != nil {
+				return err
+			}
+			return exitWith(result.Report.Exit)
+		},
+	}
+	flags := command.Flags()
+	flags.BoolVar(&write, "write", false, "apply the edits")
+	flags.BoolVar(&options.Pin, "pin", false, "also resolve each image's tag to its digest")
+	flags.BoolVar(&options.Insecure, "insecure-registry", false, "let --pin ask a registry over plain HTTP")
+	addSearchFlags(flags, &options.Options)
+	return command
+}
+
+// printFix keeps standard output to the diff, so that it can be piped to `git apply`.
+func printFix(result *fix.Result) error {
+	for _, file := range result.Files {
+		if _, err := fmt.Print(safetext.Lines(file.Diff)); err != nil {
+			return err
+		}
+		if file.Redacted {
+			say("the diff of " + file.Path + " hides a credential, so only --write can apply it")
+		}
+	}
+	if !result.Report.Status.Held() {
+		fmt.Fprint(os.Stderr, result.Report.Remaining(result.IsLeftAlone))
+	}
+	edits := "there is no edit to make"
+	if count := safetext.Count(len(result.Files), "file"); len(result.Files) > 0 && result.Written {
+		edits = "wrote " + count
+	} else if len(result.Files) > 0 {
+		edits = "--write would change " + count
+	}
+	outcome := "the result passes"
+	if result.Report.Status != verdict.Passed {
+		outcome = "what is listed above is left for you"
+	}
+	say(edits + "; " + outcome)
+	return nil
+}

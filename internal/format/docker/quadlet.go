@@ -1,0 +1,116 @@
+package docker
+
+import (
+	"cmp"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/google/shlex"
+
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/shell"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// quadletFlags maps a key of [Container] to the flag that Quadlet makes of it. A value after it is put before the key's.
+var quadletFlags = map[string]string{
+	"AddCapability": "cap-add", "AddDevice": "device", "Annotation": "annotation", "AppArmor": "security-opt apparmor=",
+	"CgroupsMode": "cgroups", "ContainerName": "name", "DropCapability": "cap-drop", "Environment": "env",
+	"EnvironmentFile": "env-file", "EnvironmentHost": "env-host", "GroupAdd": "group-add", "Image": imageOption,
+	"Memory": "memory", "Mount": "mount", "Network": "network", "NoNewPrivileges": "security-opt no-new-privileges=",
+	"PidsLimit": "pids-limit", "Pod": "pod", "PublishPort": "publish", "ReadOnly": "read-only",
+	"ReadOnlyTmpfs": "read-only-tmpfs", "SeccompProfile": "security-opt seccomp=", "Secret": SecretOption,
+	"ShmSize": "shm-size", "Sysctl": "sysctl", "Tmpfs": "tmpfs", "User": "user", "UserNS": "userns", "Volume": "volume",
+}
+
+var (
+	quadletLists      = strings.Fields("AddCapability Annotation DropCapability Environment GlobalArgs PodmanArgs Sysctl")
+	harmlessInQuadlet = regexp.MustCompile(`^(AddHost|AutoUpdate|DNS\w*|Entrypoint|Exec|ExposeHostPort|Health\w+|` +
+		`HostName|HttpProxy|IP6?|Label|LogDriver|LogOpt|NetworkAlias|Notify|Pull|Reload\w+|Retry\w*|RunInit|` +
+		`StartWithPod|Stop\w+|Timezone|Ulimit|WorkingDir|Group)$`)
+	// systemd fills these in.
+	specifier = regexp.MustCompile(`%(\w)`)
+)
+
+// ReadQuadlet reads a .container unit, from which Podman makes a `podman run`.
+func ReadQuadlet(file *format.File) error {
+	settings := slices.DeleteFunc(shell.UnitSettings(shell.Whole(file.Path, file.Text)), func(s shell.Setting) bool {
+		return s.Section != "Container"
+	})
+	home := verdict.Position{File: file.Path, Line: 1, Column: 1}
+	line := newCommandLine(file, podman, nil)
+	var arguments []shell.Word
+	var group string
+	for i, setting := range settings {
+		// An empty value takes back those before it.
+		if slices.ContainsFunc(settings[i:], func(later shell.Setting) bool {
+			return later.Key == setting.Key && later.Value.Text == ""
+		}) {
+			continue
+		}
+		words, err := quadletWords(setting)
+		switch {
+		case err != nil:
+			return err
+		case setting.Key == "GlobalArgs":
+			line.addPodmanOwn(words)
+		case setting.Key == "PodmanArgs":
+			arguments = append(arguments, words...)
+		case setting.Key == "Group":
+			group = ":" + words[0].Text
+		case !harmlessInQuadlet.MatchString(setting.Key):
+			line.addQuadlet(setting.Key, words)
+		}
+	}
+	if user := line.Last("user"); group != "" {
+		line.Add("user", cmp.Or(user.Value, "0")+group, cmp.Or(user.Position, home))
+	}
+	if err := line.parseFlags(arguments); err != nil {
+		return err
+	} else if line.Image() == "" {
+		return format.Incomplete{Err: verdict.BadInput(home, "this unit has no Image", "give it one under [Container]")}
+	}
+	if dropIns := file.Path + ".d"; format.IsFolder(dropIns) {
+		line.Add(hiddenFlagsOption, filepath.Base(dropIns), home)
+	}
+	if line.Last("name").Name == "" {
+		line.Add("name", strings.TrimSuffix(filepath.Base(file.Path), ".container"), home)
+	}
+	workload, err := line.add(file, format.Quadlet, home)
+	if err == nil {
+		workload.Notes = append(workload.Notes, "In a Quadlet unit, the flags that a fix names go in PodmanArgs.")
+	}
+	return err
+}
+
+func quadletWords(setting shell.Setting) (words []shell.Word, err error) {
+	at := setting.Value.Position(0)
+	texts := []string{specifier.ReplaceAllString(setting.Value.Text, "$${$1}")}
+	if slices.Contains(quadletLists, setting.Key) {
+		// A # starts no comment within a line.
+		if texts, err = shlex.Split(strings.ReplaceAll(texts[0], " #", ` \#`)); err != nil {
+			return nil, verdict.BadInput(at, "a quote is not closed", "close it")
+		}
+	}
+	for _, text := range texts {
+		words = append(words, shell.Word{Text: text, Position: at, Expands: format.IsVariable(text)})
+	}
+	return words, nil
+}
+
+func (l *commandLine) addQuadlet(key string, words []shell.Word) {
+	flag, prefix, _ := strings.Cut(quadletFlags[key], " ")
+	for _, word := range words {
+		switch {
+		case flag == "":
+			l.Add(UnmodelledOption+"capabilities", key, word.Position)
+		case flag == "env" && word.Expands:
+			l.Add(InheritOption, word.Text, word.Position)
+		case flag == "cgroups" && word.Text == "split": // Quadlet's default
+		default:
+			l.Add(flag, prefix+word.Text, word.Position)
+		}
+	}
+}

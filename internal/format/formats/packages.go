@@ -1,0 +1,156 @@
+package formats
+
+import (
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/kubernetes"
+	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// packaged is a Helm chart or a Kustomize overlay: only its own program can say what it comes to.
+type packaged struct {
+	format, what string
+	// file is the one that makes its folder a package.
+	file string
+}
+
+func (p packaged) dir() string { return filepath.Dir(p.file) }
+
+func (p packaged) argv() []string {
+	if p.format == format.Helm {
+		return []string{"helm", "template"}
+	}
+	_, lacksKustomize := exec.LookPath("kustomize")
+	if _, lacksKubectl := exec.LookPath("kubectl"); lacksKustomize != nil && lacksKubectl == nil {
+		return []string{"kubectl", "kustomize"}
+	}
+	return []string{"kustomize", "build"}
+}
+
+func (p packaged) command() string {
+	return strings.Join(p.argv(), " ") + " " + safetext.ShellWord(p.dir())
+}
+
+func (p packaged) unread(message, fix string) *format.Workload {
+	return format.Unread(p.what+" "+p.dir(), p.format, verdict.Position{File: p.file, Line: 1, Column: 1}, message, fix)
+}
+
+// takePackages marks each package, and the files that mean nothing outside theirs. It adds those that a plain
+// kustomization lists.
+func (c *collection) takePackages(files []*pending) (kept []*pending) {
+	charts, kustomizations := map[string]bool{}, map[string]kubernetes.Kustomization{}
+	for _, file := range files {
+		switch path := filepath.Clean(file.Path); {
+		case file.stream != nil || file.skipped != "":
+		case filepath.Base(path) == "Chart.yaml":
+			charts[filepath.Dir(path)] = true
+		case kubernetes.IsKustomization(path):
+			kustomizations[filepath.Dir(path)] = kubernetes.ReadKustomization(path)
+		}
+	}
+	partOf, isBase := c.partsOf(kustomizations)
+	for _, file := range files {
+		path := filepath.Clean(file.Path)
+		k := kustomizations[filepath.Dir(path)]
+		switch {
+		case file.stream != nil || file.skipped != "":
+		case !file.Named && isInChart(path, charts):
+			continue
+		case filepath.Base(path) == "Chart.yaml" && isLibrary(path):
+			file.skipped = "a library chart starts nothing by itself"
+		case filepath.Base(path) == "Chart.yaml":
+			file.packaged = &packaged{format.Helm, "chart", file.Path}
+		case kubernetes.IsKustomization(path) && k.IsPlain:
+			file.skipped, file.format = "it only lists files, which are checked as they are", format.Kustomize
+			kept = append(kept, c.listed(k)...)
+		case kubernetes.IsKustomization(path) && k.IsComponent && isBase[filepath.Dir(path)]:
+			file.skipped = "a component is built only as a part of an overlay"
+		case kubernetes.IsKustomization(path):
+			file.packaged = &packaged{format.Kustomize, "overlay", file.Path}
+		case !file.Named && partOf[path] != "":
+			file.skipped = "it is a part of the overlay " + partOf[path]
+		}
+		kept = append(kept, file)
+	}
+	return kept
+}
+
+// partsOf maps the files that only an overlay takes to its folder, and says which folders are in another's.
+func (c *collection) partsOf(all map[string]kubernetes.Kustomization) (partOf map[string]string, isBase map[string]bool) {
+	partOf, isBase = map[string]string{}, map[string]bool{}
+	for dir, k := range all {
+		for _, folder := range k.Folders {
+			isBase[folder] = true
+		}
+		for _, file := range k.Files {
+			if !k.IsPlain && (partOf[file] == "" || dir < partOf[file]) {
+				partOf[file] = dir
+			}
+		}
+	}
+	for dir, k := range all {
+		for _, file := range k.Files {
+			if k.IsPlain {
+				delete(partOf, file)
+			}
+			// A base may never be applied as it is.
+			if k.IsPlain && isBase[dir] {
+				c.Cluster.Apart[file] = dir
+			}
+		}
+	}
+	return partOf, isBase
+}
+
+// listed returns a kustomization's files, which may be outside the search, or have any name.
+func (c *collection) listed(k kubernetes.Kustomization) (files []*pending) {
+	for _, path := range k.Files {
+		if !slices.Contains(c.Search.Excluded, path) && !c.excludes(path, path) {
+			files = append(files, &pending{File: format.File{Path: path}, isManifest: true})
+		}
+	}
+	return files
+}
+
+var chartPart = regexp.MustCompile(`^((templates|charts|ci)/|values[^/]*\.(ya?ml|json)$)`)
+
+func isInChart(path string, charts map[string]bool) bool {
+	for dir := path; len(charts) > 0 && dir != filepath.Dir(dir); {
+		dir = filepath.Dir(dir)
+		if within, _ := filepath.Rel(dir, path); charts[dir] && chartPart.MatchString(within) &&
+			(identifyByName(path).kind != shellFile || !strings.HasPrefix(within, "ci/")) {
+			return true
+		}
+	}
+	return false
+}
+
+func isLibrary(chart string) bool {
+	root, err := document.ReadFile(chart, "")
+	return err == nil && root.Get("type").String() == "library"
+}
+
+// render stands in for reading the package's own file.
+func (p *pending) render(run func(argv []string, dir string) ([]byte, error)) {
+	if run == nil {
+		p.Workloads = []*format.Workload{p.packaged.unread("it has not been rendered",
+			"add --render, or run `"+p.packaged.command()+" | sandvet check -`")}
+		return
+	}
+	output, err := run(append(p.packaged.argv(), "."), p.packaged.dir())
+	if err == nil {
+		p.Path = "<" + p.packaged.command() + ">"
+		p.Text, err = document.ReadTextUpTo(document.MaxStreamBytes, p.Path, strings.NewReader(string(output)))
+	}
+	if err != nil {
+		problem := verdict.FindingOf(err)
+		p.Text, p.Workloads = "", []*format.Workload{p.packaged.unread(problem.Message, problem.Fix)}
+	}
+}

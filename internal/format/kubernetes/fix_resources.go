@@ -1,0 +1,127 @@
+package kubernetes
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/spec"
+)
+
+func (f *podFixer) mounts(c container) {
+	uses := c.Get("volumeMounts").Elements()
+	mountsOn := func(target string) bool {
+		return slices.ContainsFunc(uses, func(use *document.Node) bool {
+			return path.Clean(use.Get("mountPath").String()) == target
+		})
+	}
+	if f.Has("mounts/termination-log") && !closedLog.MatchString(c.Get("terminationMessagePath").String()) &&
+		!mountsOn("/root") {
+		f.file.Set(c.at.To("terminationMessagePath"), "/root/termination-log")
+	}
+	if size := f.SizeFor("/tmp"); f.Has("mounts/implicit-tmp") && !mountsOn("/tmp") && size > 0 &&
+		f.isOn(c.Get("securityContext", "readOnlyRootFilesystem")) {
+		// Each has its own, as it had before.
+		name := "tmp"
+		if len(f.containers) > 1 || format.Named(f.spec.Get("volumes").Elements(), name, "name") != nil {
+			name = strings.TrimRight(fmt.Sprintf("%.63s", "tmp-"+c.Get("name").String()), "-")
+		}
+		if f.file.Append(c.at.To("volumeMounts"), "{name: "+name+", mountPath: /tmp}") {
+			f.file.Append(f.atSpec.To("volumes"),
+				"{name: "+name+", emptyDir: {medium: Memory, sizeLimit: "+format.Size(size, "Mi")+"}}")
+		}
+	}
+	if f.LacksLimit("mounts") {
+		for _, use := range uses {
+			f.sizeVolume(use)
+		}
+	}
+}
+
+// sizeVolume moves a volume from disk to memory only where it is known to be small.
+func (f *podFixer) sizeVolume(use *document.Node) {
+	volumes, target := f.spec.Get("volumes").Elements(), path.Clean(use.Get("mountPath").String())
+	volume, wanted := format.Named(volumes, use.Get("name").String(), "name"), f.SizeFor(target)
+	isInMemory := volume.Get("emptyDir", "medium").String() == "Memory"
+	if volume == nil || KindOfVolume(volume) != "emptyDir" || wanted == 0 ||
+		!isInMemory && f.Class == nil && target != "/tmp" {
+		return
+	}
+	at := f.atSpec.To("volumes", slices.Index(volumes, volume), "emptyDir")
+	if !isInMemory {
+		f.file.Set(at.To("medium"), "Memory")
+	}
+	if has := spec.Size(f.quantity(volume.Get("emptyDir", "sizeLimit"), 1)); has == 0 || f.Class != nil && has > wanted {
+		f.file.Set(at.To("sizeLimit"), format.Size(wanted, "Mi"))
+	}
+}
+
+// limit gives one to each container that has none. With a class, those share what the others and the overhead leave.
+// The API server refuses a limit below its request.
+func (f *podFixer) limit(resource string) {
+	if !f.LacksLimit(resource) || f.spec.Get("resources", "limits", resource).IsSet() {
+		return
+	}
+	scale, unit, whole := 1.0, int64(spec.MiB), int64(f.Values().Limits.Memory)
+	text := func(amount int64) string { return format.Size(spec.Size(amount), "Mi") }
+	if resource == "cpu" {
+		scale, unit, whole = 1000, 1, f.Values().Limits.Quota()*1000/spec.CPUPeriod
+		text = func(amount int64) string { return fmt.Sprintf(`"%g"`, float64(amount)/scale) }
+	}
+	all := slices.DeleteFunc(f.eachContainer(), func(c container) bool { return c.list == "ephemeralContainers" })
+	limitOf := func(c container) int64 { return f.quantity(c.Get("resources", "limits", resource), scale) }
+	// How to divide too much among several is a decision.
+	without := slices.DeleteFunc(slices.Clone(all), func(c container) bool { return limitOf(c) > 0 && len(all) > 1 })
+	share := whole
+	if f.Class != nil && len(without) > 0 {
+		whole -= f.cluster.overhead(f.spec.Get("runtimeClassName").String(), resource, scale)
+		for _, c := range all {
+			if len(all) > 1 {
+				whole -= limitOf(c)
+			}
+		}
+		if share = whole / int64(len(without)); len(without) > 1 {
+			share -= share % unit
+		}
+	}
+	for _, c := range without {
+		requested := f.quantity(c.Get("resources", "requests", resource), scale)
+		if share > 0 && (requested <= share || f.Class == nil) {
+			f.file.Set(c.at.To("resources", "limits", resource), text(max(share, requested)))
+		}
+	}
+}
+
+const noNetworkLabel = "sandvet-network"
+
+// network closes it only where nothing says that the Pod is meant to have one.
+func (f *podFixer) network() {
+	hasPorts := func(c *document.Node) bool { return len(c.Get("ports").Elements()) > 0 }
+	if slices.ContainsFunc(f.containers, hasPorts) ||
+		f.Has("network/rule", "network/host", "network/probe", "network/unmodelled") {
+		return
+	}
+	if f.Has("network/template") {
+		f.file.Set(f.atOwner.To("spec", "networkPolicy"), "{ingress: [], egress: []}")
+	}
+	// With a label of its own, the policy takes no other Pod's network away.
+	if !f.Has("network/attached") || f.file.IsJSON() || f.metadata.Get("labels", noNetworkLabel) != nil ||
+		!f.file.Set(f.atMetadata.To("labels", noNetworkLabel), "none") {
+		return
+	}
+	name := strings.TrimSuffix(f.owner.name(), "-") + "-no-network"
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		name = "no-network"
+	}
+	metadata := "  name: " + name + "\n"
+	if namespace := f.owner.namespace(); namespace != "" {
+		metadata += "  namespace: " + document.Quote(namespace) + "\n"
+	}
+	f.file.After += "---\napiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata:\n" + metadata +
+		"spec:\n  podSelector:\n    matchLabels:\n      " + noNetworkLabel + ": none\n  policyTypes: [Ingress, Egress]\n"
+}

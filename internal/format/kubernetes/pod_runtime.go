@@ -1,0 +1,90 @@
+package kubernetes
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+func (d podDraft) runtime() {
+	name := d.pod.spec.Get("runtimeClassName").String()
+	d.Runtime.Path = name
+	d.Place(format.RuntimeField, d.atPod("runtimeClassName"))
+	d.Fallback = spec.FallbackRefuse
+	if chosen := d.cluster.knativeRuntime; name == "" && chosen != nil &&
+		strings.HasPrefix(d.pod.owner.apiVersion, "serving.knative.dev/") {
+		d.leaveRuntimeToKnative(chosen)
+	} else if name == "" || format.IsVariable(name) {
+		d.Fail("fallback/allowed", d.atPod("runtimeClassName"),
+			"no RuntimeClass is named outright, so the task can get the node's default runtime")
+	}
+	if name != "" {
+		remark := d.Remark(verdict.Fail, "runtime/other-class", d.atPod("runtimeClassName"),
+			"the RuntimeClass is "+name+", which is not the one that the class names")
+		remark.Breaks = func(class *spec.Class) bool { return cmp.Or(class.Kubernetes.RuntimeClass, name) != name }
+	}
+	d.bind(name)
+	if d.context.Measured {
+		d.Suppress("runtime", "unknown-name")
+	}
+	for _, annotation := range d.pod.metadata.Get("annotations").Fields() {
+		d.Annotate(annotation.Key.Text, annotation.Value.Text, annotation.Key.Position)
+	}
+	d.pod.checkKind(d.Draft)
+}
+
+func (d podDraft) leaveRuntimeToKnative(setting *document.Node) {
+	d.AsksForGVisor = format.NamesGVisor(setting.Text)
+	for _, control := range []string{"runtime", "fallback"} {
+		remark := d.Remark(verdict.NotShown, control+"/knative", setting.Position,
+			"Knative chooses the RuntimeClass by runtime-class-name, whose selectors sandvet does not follow")
+		remark.Fix, remark.Replaces = "write `runtimeClassName: gvisor` in the Service", []string{"not-gvisor"}
+	}
+}
+
+func (d podDraft) bind(name string) {
+	bindings := d.cluster.runtimeClass(name, d.context)
+	d.Bind(bindings, d.context)
+	// Its program is the last step that the files show.
+	switch handlers := d.cluster.handlers[name]; {
+	case len(bindings) == 0:
+	case len(handlers) > 0 && d.context.Handlers[handlers[0].Value] == nil && d.Runtime.Path == handlers[0].Value:
+		d.Refix("give containerd's config.toml with --context, to show what this handler starts", "runtime/unknown-name")
+		d.Refix("give the RuntimeClass `handler: runsc`, or name one that has it", "runtime/not-gvisor")
+	default:
+		d.Refix("make this gVisor's: `runtime_type = \""+format.GVisorShim+"\"`, with runsc as its `binary_name`",
+			"runtime/unknown-name", "runtime/not-gvisor")
+	}
+	if driver := d.cluster.systemdDriver(); driver != nil && !d.context.Measured {
+		d.checkSystemdCgroups(driver, bindings)
+	}
+}
+
+// checkSystemdCgroups is for a runsc that takes systemd's name for a plain path, and so leaves the Pod's cgroup.
+func (d podDraft) checkSystemdCgroups(driver *document.Node, bindings []format.Binding) {
+	isUntold := func(binding format.Binding) bool {
+		return binding.HasAllFlags && !slices.ContainsFunc(binding.Flags, func(flag format.Option) bool {
+			return spec.ParseFlag(flag.Value) == spec.Flag{Name: "systemd-cgroup", Value: "true"}
+		})
+	}
+	for _, control := range []string{"cpu", "memory", "pids"} {
+		if slices.ContainsFunc(bindings, isUntold) {
+			d.Remark(verdict.NotShown, control+"/systemd", driver.Position,
+				"the kubelet's cgroupDriver is systemd, and runsc is not told, so the sandbox may get no limit",
+			).Fix = "write `systemd-cgroup = \"true\"` under [runsc_config] in runsc.toml"
+		} else if len(d.context.Shims) == 0 {
+			d.SuppressWithNote(control, "under the systemd driver, runsc.toml must have `systemd-cgroup = \"true\"`")
+		}
+	}
+}
+
+func (p *pod) checkKind(d *format.Draft) {
+	if !p.knownKind {
+		d.Unmodelled("capabilities", "what the controller of "+p.owner.kind+" adds to its Pods", p.owner.Position)
+	}
+}

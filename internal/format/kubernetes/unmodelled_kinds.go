@@ -1,0 +1,105 @@
+package kubernetes
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// describesOthers matches the kinds whose containers are patterns, patches or examples.
+var describesOthers = regexp.MustCompile(`^(Secret|Event)$|kyverno\.io/|gatekeeper\.sh/|` +
+	`^(admissionregistration|apiextensions|kustomize\.config)\.k8s\.io/|^skaffold/|^(source|image)\.toolkit\.fluxcd\.io/`)
+
+// installsOthers matches the kinds that have a controller render and apply something from elsewhere.
+var installsOthers = regexp.MustCompile(`^(helm\.toolkit\.fluxcd\.io/HelmRelease|helm\.cattle\.io/HelmChart|` +
+	`kustomize\.toolkit\.fluxcd\.io/Kustomization|argoproj\.io/Application(Set)?)$`)
+
+var manifestText = regexp.MustCompile(`(?m)^[\s-]*"?containers"?:[\s\S]*\bimage"?:`)
+
+// contents is what a kind that we do not model holds.
+type contents struct {
+	// templates have a Pod's spec. containers are those that stand outside any, and texts hold a manifest as a string.
+	templates, containers, texts []*document.Node
+}
+
+func (c *contents) search(node *document.Node) {
+	hasImage := func(container *document.Node) bool { return container.Get("image").String() != "" }
+	switch image := node.Get("image"); {
+	case slices.ContainsFunc(node.Get("spec", "containers").Elements(), hasImage):
+		c.templates = append(c.templates, node)
+		return
+	case hasImage(node), format.FirstSet(image.Get("repository"), image.Get("name")) != nil:
+		c.containers = append(c.containers, node)
+	case strings.Contains(node.Text, "containers") && manifestText.MatchString(node.Text):
+		c.texts = append(c.texts, node)
+	}
+	for _, item := range node.Items {
+		c.search(item)
+	}
+	for _, entry := range node.Entries {
+		if entry.Key.Text != "metadata" && entry.Key.Text != "status" {
+			c.search(entry.Value)
+		}
+	}
+}
+
+func (o object) contents() (found contents) {
+	if !describesOthers.MatchString(o.groupKind()) {
+		found.search(o.Node)
+	}
+	if o.groupKind() == "ConfigMap" { // a key called image is only a setting
+		found.containers = nil
+	}
+	return found
+}
+
+// unread returns the launch in an object that has no Pod template for it, or nil.
+func (o object) unread(found contents) *format.Workload {
+	const fixPods = "check the Pods that it makes: `kubectl get pod NAME -o yaml | sandvet check -`"
+	name := o.kind + "/" + o.name()
+	switch {
+	case installsOthers.MatchString(o.groupKind()):
+		return format.Unread(name, format.Kubernetes, o.Position, "its controller installs what is written elsewhere",
+			"render that with the same values, and pipe it to `sandvet check -`")
+	case len(found.containers) > 0:
+		workload := format.Unread(name, format.Kubernetes, o.Position, "", "")
+		packed := o.pack()
+		workload.Build = func(*format.Context) []*format.Draft {
+			return packed.unpack().looseContainers(&format.Doubt{
+				Position: o.Position, Fix: fixPods, Keeps: isWrittenOut,
+				Message: "sandvet does not know what Pod the controller of " + o.kind + " puts this container in",
+			})
+		}
+		return workload
+	case len(found.texts) > 0:
+		return format.Unread(name, format.Kubernetes, found.texts[0].Position,
+			"this text is a Pod for another program to start", fixPods)
+	default:
+		return nil
+	}
+}
+
+// writtenOut lists what a container can be seen to ask for, whatever Pod it is put in.
+var writtenOut = strings.Fields(`capabilities/privileged capabilities/added capabilities/device user/root-user
+	user/root-group secrets/referenced secrets/undeclared network/port sockets/address`)
+
+func isWrittenOut(control string, finding verdict.Finding) bool {
+	return slices.Contains(writtenOut, control+"/"+finding.Rule)
+}
+
+func (o object) looseContainers(doubt *format.Doubt) []*format.Draft {
+	p := &pod{owner: o, containers: o.contents().containers, knownKind: true}
+	drafts := p.build(&format.Context{}, &Cluster{})
+	for _, each := range drafts {
+		each.Doubt = doubt
+		if each.Name == "" {
+			each.Name = fmt.Sprint("on line ", each.Home.Line)
+		}
+	}
+	return drafts
+}

@@ -1,0 +1,245 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// overview is a check of many workloads, sorted for a maintainer who has one screen to learn what to do.
+type overview struct {
+	*Report
+	groups []group
+	// others are the subjects that are more than a workload's controls, such as a profile's class.
+	others []*verdict.Subject
+}
+
+// group is the workloads of one kind.
+type group struct {
+	kind  verdict.Kind
+	title string
+	// unmet did not hold.
+	held, unmet []*verdict.Subject
+}
+
+// overview returns nil for a report that has no need of one.
+func (r *Report) overview() *overview {
+	const few = 10
+	if r.Search == nil || len(r.Search.Folders) == 0 && len(r.Subjects) <= few {
+		return nil
+	}
+	o := &overview{Report: r, groups: []group{
+		{kind: verdict.AsksForGVisor, title: "Workloads that ask for gVisor"},
+		{kind: verdict.OtherWorkload, title: "Other workloads"},
+		{kind: verdict.Unread, title: "Launches that could not be read"},
+	}}
+	for i := range r.Subjects {
+		subject := &r.Subjects[i]
+		switch at := slices.IndexFunc(o.groups, func(g group) bool { return g.kind == subject.Kind }); {
+		case at < 0 || subject.Cluster != nil || subject.Waivers != nil:
+			o.others = append(o.others, subject)
+		case subject.Status.Held():
+			o.groups[at].held = append(o.groups[at].held, subject)
+		default:
+			o.groups[at].unmet = append(o.groups[at].unmet, subject)
+		}
+	}
+	return o
+}
+
+func (g group) all() []*verdict.Subject { return slices.Concat(g.unmet, g.held) }
+
+// detailed returns the workloads whose findings are given. Those that were asked for by name always are.
+func (o *overview) detailed() (subjects []*verdict.Subject) {
+	all := o.All || len(o.Search.Folders) == 0 || o.Search.Workloads != nil
+	for _, each := range o.groups {
+		for _, subject := range each.all() {
+			if all || each.kind == verdict.AsksForGVisor || slices.Contains(o.Search.Files, subject.File) {
+				subjects = append(subjects, subject)
+			}
+		}
+	}
+	return subjects
+}
+
+// nextSteps are in the order in which to take them.
+func (o *overview) nextSteps() (steps []string) {
+	asking, other, unread := o.groups[0], o.groups[1], o.groups[2]
+	if problems := o.inputProblems(); len(problems) > 0 {
+		steps = append(steps, fmt.Sprintf("Repair %s, which could not be checked. The cause is below.",
+			listed(fileOf(problems), 3)))
+	}
+	if files := fixableFiles(asking.unmet); len(files) > 0 {
+		if len(files) > 3 && len(o.Search.Folders) > 0 {
+			files = o.Search.Folders
+		}
+		steps = append(steps, "Run `sandvet fix "+shellWords(files)+"` for the edits that need no decision; "+
+			"--write applies them. The rest is below.")
+	} else if len(asking.unmet) > 0 {
+		steps = append(steps, "Make the changes that are given below.")
+	}
+	packages := len(slices.DeleteFunc(slices.Clone(unread.unmet), func(s *verdict.Subject) bool {
+		return s.Format != format.Helm && s.Format != format.Kustomize
+	}))
+	if packages > 0 && !o.Search.Rendered {
+		steps = append(steps, fmt.Sprintf("Add --render to check %s with helm and kustomize.",
+			strings.Replace(safetext.Count(packages, "chart"), "chart", "chart or overlay", 1)))
+	}
+	if len(other.unmet) > 0 {
+		steps = append(steps, "Look through the other workloads: one that runs untrusted code has lost its runtime, and "+
+			"--all says what else. Leave out the rest with --exclude GLOB, or pick with --workload NAME.")
+	}
+	if len(unread.unmet) > packages || o.Search.Rendered && packages > 0 {
+		steps = append(steps, "For each launch that could not be read, do what its line says, or leave its file out.")
+	}
+	if o.Status.Held() && len(asking.held) > 0 {
+		steps = append(steps, "Run `sandvet init`, and then `sandvet verify` to see what a host really enforces.")
+	}
+	return steps
+}
+
+func fileOf(problems []Problem) (files []string) {
+	for _, problem := range problems {
+		files = append(files, problem.Subject)
+	}
+	return files
+}
+
+func fixableFiles(subjects []*verdict.Subject) (files []string) {
+	for _, subject := range subjects {
+		if slices.Contains([]string{format.DockerRun, format.Compose, format.Kubernetes}, subject.Format) &&
+			!isStream(subject.File) {
+			files = append(files, subject.File)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(files)))
+}
+
+func shellWords(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = safetext.ShellWord(word)
+	}
+	return strings.Join(quoted, " ")
+}
+
+// listed names the first few, and counts the rest.
+func listed(items []string, most int) string {
+	if len(items) <= most {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+}
+
+// gist is all that a workload's one line says after its status.
+func (r *Report) gist(subject *verdict.Subject) string {
+	if subject.Status.Held() {
+		return meaning(subject)
+	}
+	var worst []string
+	gist := ""
+	for _, problem := range r.problemsOf(subject) {
+		if problem.Rule == verdict.RuleUnseen && subject.Kind == verdict.Unread {
+			gist = fmt.Sprintf("%s: %s; %s", verdict.NotShown, problem.Message, problem.Fix)
+		} else if !slices.Contains(worst, problem.ID) {
+			worst = append(worst, problem.ID)
+		}
+	}
+	switch {
+	case gist == "":
+		return meaning(subject) + ": " + listed(worst, 3)
+	case worst == nil:
+		return gist
+	default:
+		return "it fails " + listed(worst, 3) + ", and the rest is " + gist
+	}
+}
+
+// shared returns the problems of many workloads, with each that several have said once.
+func shared(subjects []*verdict.Subject, problemsOf func(*verdict.Subject) []Problem) (problems []Problem) {
+	const mostPlaces = 3
+	type key struct{ title, message, fix string }
+	index, places := map[key]int{}, map[int][]string{}
+	for _, subject := range subjects {
+		for _, problem := range problemsOf(subject) {
+			same := key{problem.Title(), problem.Message, problem.Fix}
+			if _, isKnown := index[same]; !isKnown {
+				index[same], problems = len(problems), append(problems, problem)
+			}
+			first := index[same]
+			place := problem.Subject
+			if problem.Position != problems[first].Position {
+				place += " (" + problem.Position.String() + ")"
+			}
+			places[first] = append(places[first], place)
+		}
+	}
+	for i := range problems {
+		problems[i].Subject = listed(places[i], mostPlaces)
+		problems[i].isShared = true
+	}
+	slices.SortStableFunc(problems, worstFirst)
+	return problems
+}
+
+// sharedNotes returns each note once.
+func sharedNotes(subjects []*verdict.Subject) (notes []string) {
+	const most = 12
+	seen := map[string]bool{}
+	for _, subject := range subjects {
+		for _, note := range notesOf(subject) {
+			if !seen[note] {
+				seen[note], notes = true, append(notes, note)
+			}
+		}
+	}
+	if len(notes) > most {
+		return append(notes[:most], fmt.Sprintf("--format json has %d more notes.", len(notes)-most))
+	}
+	return notes
+}
+
+// searchLines say what the check left out.
+func (r *Report) searchLines() (lines []string) {
+	search := r.Search
+	if search == nil {
+		return nil
+	}
+	const most = 8
+	if search.Exclude != nil {
+		lines = append(lines, "--exclude left out "+listedOrNothing(search.Excluded, most)+".")
+	}
+	if search.Workloads != nil {
+		lines = append(lines, "--workload left out "+listedOrNothing(search.LeftOut, most)+".")
+	}
+	if search.Ignored > 0 {
+		lines = append(lines, ".gitignore left out "+safetext.Count(search.Ignored, "path")+".")
+	}
+	if search.Sources != nil {
+		lines = append(lines, search.SourcesNote()+".")
+	}
+	return lines
+}
+
+func listedOrNothing(items []string, most int) string {
+	if len(items) == 0 {
+		return "nothing"
+	}
+	return listed(items, most)
+}
+
+// filesLine stands in for a list of every file.
+func (o *overview) filesLine() string {
+	read := 0
+	for _, input := range o.Inputs {
+		if input.Format != "" && input.Problem == nil {
+			read++
+		}
+	}
+	return fmt.Sprintf("Read %s, and skipped %d that start no container. --format json lists them.",
+		safetext.Count(read, "file"), len(o.Inputs)-read-len(o.inputProblems()))
+}

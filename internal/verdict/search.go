@@ -1,0 +1,35 @@
+package verdict
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Search says how a check of files was narrowed, and what else it passed over.
+type Search struct {
+	// Folders and Files are the paths that were given.
+	Folders []string `json:"folders,omitempty"`
+	Files   []string `json:"-"`
+	// Exclude and Workloads are as they were given. Excluded has the paths, and LeftOut the workloads, that they left out.
+	Exclude   []string `json:"exclude,omitempty"`
+	Excluded  []string `json:"excluded,omitempty"`
+	Workloads []string `json:"workloads,omitempty"`
+	LeftOut   []string `json:"leftOut,omitempty"`
+	// Ignored counts the files and folders that .gitignore names.
+	Ignored int `json:"ignored,omitempty"`
+	// Sources are the programs that name gVisor, and may start what no file here shows.
+	Sources []string `json:"sources,omitempty"`
+	// Rendered is true if helm and kustomize were run.
+	Rendered bool `json:"rendered,omitempty"`
+}
+
+// SourcesNote is for a Search that has some.
+func (s *Search) SourcesNote() string {
+	const most = 8
+	names := strings.Join(s.Sources[:min(len(s.Sources), most)], ", ")
+	if len(s.Sources) > most {
+		names += fmt.Sprintf(" and %d more", len(s.Sources)-most)
+	}
+	return "A program's source is not read, and gVisor is named in " + names +
+		"; `sudo sandvet audit` checks the sandboxes that are running, whoever started them"
+}
