@@ -2,14 +2,28 @@ package document
 
 // mapBuilder refuses a key that is given twice, and resolves merge keys: a map's own keys win.
 type mapBuilder struct {
-	node   *Node
+	node *Node
+	// seen is kept only for a large map. Most have a few keys, which are quicker to look through.
 	seen   map[string]bool
 	merged []*Node
 }
 
 func newMapBuilder(node *Node) *mapBuilder {
 	node.Kind = Map
-	return &mapBuilder{node: node, seen: map[string]bool{}}
+	return &mapBuilder{node: node}
+}
+
+func (m *mapBuilder) has(key string) bool {
+	const few = 16
+	if len(m.node.Entries) <= few {
+		return m.node.Entry(key).Key != nil
+	} else if m.seen == nil {
+		m.seen = map[string]bool{}
+	}
+	for _, entry := range m.node.Entries[len(m.seen):] {
+		m.seen[entry.Key.Text] = true
+	}
+	return m.seen[key]
 }
 
 func (m *mapBuilder) add(key, value *Node, isMergeKey bool) error {
@@ -20,10 +34,9 @@ func (m *mapBuilder) add(key, value *Node, isMergeKey bool) error {
 		m.merged = append(m.merged, value)
 	case key.Kind != Scalar:
 		return key.Errorf("write it as text, in quotes if need be", "this key is not plain text")
-	case m.seen[key.Text]:
+	case m.has(key.Text):
 		return key.Errorf("keep only one of the two", "the key %q is given twice", key.Text)
 	default:
-		m.seen[key.Text] = true
 		m.node.Entries = append(m.node.Entries, Entry{key, value})
 	}
 	return nil
@@ -35,8 +48,7 @@ func (m *mapBuilder) finish() (*Node, error) {
 			return nil, source.Errorf("point << at a map", "only maps can be merged")
 		}
 		for _, entry := range source.Entries {
-			if !m.seen[entry.Key.Text] {
-				m.seen[entry.Key.Text] = true
+			if !m.has(entry.Key.Text) {
 				m.node.Entries = append(m.node.Entries, entry)
 			}
 		}

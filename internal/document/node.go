@@ -11,7 +11,7 @@ import (
 )
 
 // Kind is the shape of a Node.
-type Kind int
+type Kind uint8
 
 // The kinds.
 const (
@@ -23,17 +23,18 @@ const (
 
 // Node is one value, with anchors and merge keys already resolved.
 type Node struct {
-	Kind     Kind
+	Kind Kind
+	// Bare is true for a scalar of YAML with no quotes or tag, which another parser may take for a number or a switch.
+	Bare     bool
 	Position verdict.Position
 	// Text is a scalar as it was written, so that "1.10" stays "1.10". Typed is what YAML makes of it.
-	Text  string
-	Typed any
-	// Bare is true for a scalar of YAML with no quotes or tag, which another parser may take for a number or a switch.
-	Bare    bool
+	Text    string
+	Typed   any
 	Items   []*Node
 	Entries []Entry
 
-	mergesOver []*Node
+	// mergesOver is a key of this map that a merge key further down also sets.
+	mergesOver *Node
 }
 
 // Entry is one key of a map, with its value.

@@ -1,6 +1,10 @@
 package document
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+	"sync"
+)
 
 // Packed is a tree from one file in a tenth of the memory, for one that must be kept until thousands more are read.
 // Without it, a check of 10,000 Pods takes 490 MiB, and the target is 300.
@@ -20,7 +24,9 @@ const bareBit = 8
 // Pack is for a tree that Ambiguous has been asked about. What aliases share is written out each time.
 func (n *Node) Pack() *Packed {
 	p := &Packed{file: n.Position.File}
-	var texts []byte
+	const usual = 1 << 10
+	texts := make([]byte, 0, usual)
+	p.shape = make([]byte, 0, usual)
 	var add func(n *Node)
 	add = func(n *Node) {
 		if text, isText := n.Typed.(string); n.Kind == Scalar && (!isText || text != n.Text) {
@@ -48,13 +54,28 @@ func (n *Node) Pack() *Packed {
 		}
 	}
 	add(n)
-	p.texts = string(texts)
+	p.texts, p.shape = string(texts), slices.Clone(p.shape)
 	return p
 }
 
 // Unpack returns a new copy of the tree.
-func (p *Packed) Unpack() *Node {
-	nodes, shape, texts, used := make([]Node, p.nodes), p.shape, p.texts, 0
+func (p *Packed) Unpack() *Node { return p.unpackInto(make([]Node, p.nodes)) }
+
+var spareNodes = sync.Pool{New: func() any { return new([]Node) }}
+
+// Borrow is Unpack for a caller that keeps no node, so that the next can use the same memory.
+func (p *Packed) Borrow(use func(root *Node)) {
+	nodes := spareNodes.Get().(*[]Node)
+	defer spareNodes.Put(nodes)
+	*nodes = slices.Grow((*nodes)[:0], p.nodes)[:p.nodes]
+	clear(*nodes)
+	use(p.unpackInto(*nodes))
+}
+
+func (p *Packed) unpackInto(nodes []Node) *Node {
+	shape, texts, used := p.shape, p.texts, 0
+	// A node is a key or a value once at most, so there is room here for every map.
+	entries := make([]Entry, p.nodes/2)
 	number := func() int {
 		value, size := binary.Uvarint(shape)
 		shape = shape[size:]
@@ -74,6 +95,9 @@ func (p *Packed) Unpack() *Node {
 			n.Typed = n.Text
 		}
 		used++
+		if n.Kind == Map && children > 0 {
+			n.Entries, entries = entries[:0:children], entries[children:]
+		}
 		for range children {
 			if n.Kind == List {
 				n.Items = append(n.Items, next())

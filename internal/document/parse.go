@@ -83,8 +83,10 @@ type anchor struct {
 func (c *converter) convert(source *yaml.Node, depth int) (node *Node, err error) {
 	node = &Node{Position: c.position(source.Line, source.Column)}
 	nodesBefore, bytesBefore := c.nodes, c.bytes
-	c.nodes += 1 + c.anchors[source.Alias].nodes
-	c.bytes += len(source.Value) + c.anchors[source.Alias].bytes
+	c.nodes, c.bytes = c.nodes+1, c.bytes+len(source.Value)
+	if source.Alias != nil {
+		c.nodes, c.bytes = c.nodes+c.anchors[source.Alias].nodes, c.bytes+c.anchors[source.Alias].bytes
+	}
 	switch {
 	case c.bytes > 4*MaxBytes:
 		return nil, node.Errorf("use long values fewer times", "with its aliases written out, the file is too large")
@@ -140,6 +142,7 @@ func (c *converter) typed(scalar *yaml.Node) any {
 
 func (c *converter) convertMap(node *Node, source *yaml.Node, depth int) error {
 	entries := newMapBuilder(node)
+	node.Entries = slices.Grow(node.Entries, len(source.Content)/2)
 	for pair := range slices.Chunk(source.Content, 2) {
 		if c.own && source.Style&yaml.FlowStyle != 0 {
 			if err := c.requireSpaceAfterKey(pair[0], pair[1]); err != nil {
@@ -155,8 +158,8 @@ func (c *converter) convertMap(node *Node, source *yaml.Node, depth int) error {
 			return err
 		}
 		isMergeKey := pair[0].Tag == "!!merge"
-		if isMergeKey {
-			node.mergesOver = append(node.mergesOver, overridden(entries, value)...)
+		if isMergeKey && node.mergesOver == nil {
+			node.mergesOver = overridden(entries, value)
 		}
 		if key.Kind == Null {
 			key.Kind, key.Text = Scalar, pair[0].Value
@@ -169,22 +172,22 @@ func (c *converter) convertMap(node *Node, source *yaml.Node, depth int) error {
 	return err
 }
 
-func overridden(entries *mapBuilder, merged *Node) (keys []*Node) {
+func overridden(entries *mapBuilder, merged *Node) *Node {
 	for _, source := range append([]*Node{merged}, merged.Items...) {
 		for _, entry := range source.Entries {
-			if entries.seen[entry.Key.Text] {
-				keys = append(keys, entries.node.Entry(entry.Key.Text).Key)
+			if entries.has(entry.Key.Text) {
+				return entries.node.Entry(entry.Key.Text).Key
 			}
 		}
 	}
-	return keys
+	return nil
 }
 
 // Ambiguous returns a key that a merge key further down its map also sets, or nil. YAML lets the first win, and
 // kubectl the second.
 func (n *Node) Ambiguous() *Node {
-	if len(n.mergesOver) > 0 {
-		return n.mergesOver[0]
+	if n.mergesOver != nil {
+		return n.mergesOver
 	}
 	for _, entry := range n.Entries {
 		if key := entry.Value.Ambiguous(); key != nil {

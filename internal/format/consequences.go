@@ -21,12 +21,14 @@ var alsoWeakens = map[string]string{
 // addConsequences marks each finding whose setting undoes a second control too. While the first finding stands, the
 // second would only repeat it. Once that is waived, it must not go unseen.
 func (d *Draft) addConsequences() {
-	for i, remark := range d.Remarks {
-		d.Remarks[i].Consequences = slices.Concat(remark.Consequences, d.consequencesOf(remark))
+	for i := range d.Remarks {
+		if remark := &d.Remarks[i]; remark.Rule != "" {
+			remark.Consequences = slices.Concat(remark.Consequences, d.consequencesOf(remark))
+		}
 	}
 }
 
-func (d *Draft) consequencesOf(remark spec.Remark) (found []verdict.Consequence) {
+func (d *Draft) consequencesOf(remark *spec.Remark) (found []verdict.Consequence) {
 	switch check := remark.Control + "/" + remark.Rule; {
 	case check == "capabilities/added" && d.widensSeccomp(remark.About[0]),
 		check == "capabilities/defaults" && slices.ContainsFunc(defaultCapabilities, d.widensSeccomp):

@@ -51,8 +51,16 @@ const (
 
 // NewDraft starts from what every engine gives a container that sets nothing.
 func NewDraft(name string, home verdict.Position) *Draft {
-	d := &Draft{Home: home, places: map[string]verdict.Position{}}
-	d.Spec = &spec.Spec{Schema: spec.Schema, Name: name, Foreign: true, Origin: d.PlaceOf, OCI: specs.Spec{
+	const usualPlaces, usualRemarks = 20, 12
+	return newDraft(name, home, make(map[string]verdict.Position, usualPlaces), make([]spec.Remark, 0, usualRemarks))
+}
+
+// NewTrial is for a reader that only wants to meet every value. It keeps no place, and only its last remark.
+func NewTrial(home verdict.Position) *Draft { return newDraft("", home, nil, nil) }
+
+func newDraft(name string, home verdict.Position, places map[string]verdict.Position, remarks []spec.Remark) *Draft {
+	d := &Draft{Home: home, places: places}
+	d.Spec = &spec.Spec{Schema: spec.Schema, Name: name, Foreign: true, Origin: d.PlaceOf, Remarks: remarks, OCI: specs.Spec{
 		Root: &specs.Root{Path: "rootfs"}, Process: &specs.Process{}, Annotations: map[string]string{},
 		Linux: &specs.Linux{Resources: &specs.LinuxResources{}, Sysctl: map[string]string{},
 			Namespaces: []specs.LinuxNamespace{
@@ -68,7 +76,7 @@ func NewDraft(name string, home verdict.Position) *Draft {
 
 // Place records where the value at a pointer was written. Nowhere is no place.
 func (d *Draft) Place(pointer string, at verdict.Position) {
-	if at.File != "" {
+	if at.File != "" && d.places != nil {
 		d.places[pointer] = at
 	}
 }
@@ -162,6 +170,9 @@ func (d *Draft) Remark(result verdict.Result, check string, at verdict.Position,
 	control, rule, _ := strings.Cut(check, "/")
 	if at.File == "" {
 		at = d.Home
+	}
+	if d.places == nil {
+		d.Remarks = d.Remarks[:0]
 	}
 	d.Remarks = append(d.Remarks, spec.Remark{
 		Control: control, Result: result, Finding: verdict.Finding{Rule: rule, Message: message, Position: at},

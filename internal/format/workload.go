@@ -112,6 +112,13 @@ func (d *Draft) check(check control.Control, class *spec.Class) verdict.Control 
 
 // merge gives a finding once if every container has it, and otherwise names the container.
 func (w *Workload) merge(check control.Control, drafts []*Draft, class *spec.Class) verdict.Control {
+	if len(drafts) == 1 {
+		outcome := drafts[0].check(check, class)
+		for i, finding := range outcome.Findings {
+			outcome.Findings[i].Message, outcome.Findings[i].Field = w.withoutValues(finding.Message), ""
+		}
+		return outcome
+	}
 	type identity struct {
 		message string
 		verdict.Position

@@ -86,8 +86,7 @@ func (o *overview) nextSteps() (steps []string) {
 		return s.Format != format.Helm && s.Format != format.Kustomize
 	}))
 	if packages > 0 && !o.Search.Rendered {
-		steps = append(steps, fmt.Sprintf("Add --render to check %s with helm and kustomize.",
-			strings.Replace(safetext.Count(packages, "chart"), "chart", "chart or overlay", 1)))
+		steps = append(steps, "Add --render to have helm and kustomize say what each chart and overlay starts.")
 	}
 	if len(other.unmet) > 0 {
 		steps = append(steps, "Look through the other workloads: one that runs untrusted code has lost its runtime, and "+
@@ -218,6 +217,9 @@ func (r *Report) searchLines() (lines []string) {
 	}
 	if search.Ignored > 0 {
 		lines = append(lines, ".gitignore left out "+safetext.Count(search.Ignored, "path")+".")
+	}
+	if search.Rendered && slices.ContainsFunc(r.Inputs, func(i verdict.Input) bool { return i.Format == format.Helm }) {
+		lines = append(lines, "Each chart was rendered with its default values, and others may start more.")
 	}
 	if search.Sources != nil {
 		lines = append(lines, search.SourcesNote()+".")

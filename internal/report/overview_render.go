@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/report/markdown"
@@ -30,6 +31,22 @@ func (o *overview) findings(subject *verdict.Subject) (problems []Problem) {
 	return problems
 }
 
+// fewOfEach cuts each run of problems that have one fix, and says so in a line, unless all were asked for.
+func (o *overview) fewOfEach(problems []Problem) (kept []Problem, more []string) {
+	const most = 10
+	counts := map[[2]string]int{}
+	for _, problem := range problems {
+		run := [2]string{problem.Title(), problem.Fix}
+		if counts[run]++; counts[run] <= most || o.All {
+			kept = append(kept, problem)
+		}
+	}
+	if cut := len(problems) - len(kept); cut > 0 {
+		more = []string{fmt.Sprintf("%d more have one of these fixes; --all or --format json gives each.", cut)}
+	}
+	return kept, more
+}
+
 func (o *overview) writeText(s *screen) {
 	s.line(s.paint(bold, fmt.Sprintf("%-33s%7s%8s%8s", "", "FOUND", "PASSED", "NOT")))
 	for _, g := range o.groups {
@@ -45,7 +62,9 @@ func (o *overview) writeText(s *screen) {
 	// The other kinds come after the findings, which are about the first.
 	o.writeGroup(s, o.groups[0])
 	detailed := o.detailed()
-	writeProblems(s, red, shared(detailed, o.findings))
+	problems, more := o.fewOfEach(shared(detailed, o.findings))
+	writeProblems(s, red, problems)
+	writeParagraphs(s, "  ", more)
 	writeProblems(s, yellow, shared(detailed, warningsOf))
 	writeParagraphs(s, "  ", sharedNotes(detailed))
 	o.writeGroup(s, o.groups[1])
@@ -86,7 +105,8 @@ func (o *overview) writeMarkdown(p *markdown.Page) {
 		p.Printf("1. %s", strings.ReplaceAll(step, "`", ""))
 	}
 	detailed := o.detailed()
-	problems := append(o.inputProblems(), shared(detailed, o.findings)...)
+	problems, more := o.fewOfEach(shared(detailed, o.findings))
+	problems = append(o.inputProblems(), problems...)
 	for _, subject := range o.others {
 		problems = append(problems, o.problemsOf(subject)...)
 	}
@@ -108,7 +128,7 @@ func (o *overview) writeMarkdown(p *markdown.Page) {
 	for _, subject := range o.others {
 		o.writeFacts(p, subject)
 	}
-	for _, line := range append(append(sharedNotes(detailed), o.searchLines()...), o.filesLine()) {
+	for _, line := range slices.Concat(more, sharedNotes(detailed), o.searchLines(), []string{o.filesLine()}) {
 		p.Printf("\n%s", line)
 	}
 }

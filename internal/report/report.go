@@ -3,6 +3,8 @@
 package report
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -128,11 +130,37 @@ func (r *Report) Write(to io.Writer, format string) error {
 	if err != nil {
 		return err
 	}
+	if format == "json" && len(r.Subjects) > 0 {
+		return r.writeJSON(to)
+	}
 	data, err := render(r)
 	if err == nil {
 		_, err = to.Write(data)
 	}
 	return err
+}
+
+// writeJSON gives the same bytes as the renderer, one subject at a time. Ten thousand come to more than the rest of a
+// check takes in memory.
+func (r *Report) writeJSON(to io.Writer) error {
+	const key, indent = "\n  \"subjects\": [", "\n    "
+	frame := *r
+	frame.Subjects = []verdict.Subject{}
+	data, err := document.JSON(frame)
+	if err != nil {
+		return err
+	}
+	before, after, _ := bytes.Cut(data, []byte(key))
+	out, separator := bufio.NewWriterSize(to, 64<<10), string(before)+key
+	for i := range r.Subjects {
+		if data, err = document.JSON(&r.Subjects[i]); err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "%s%s%s", separator, indent, bytes.ReplaceAll(bytes.TrimSpace(data), []byte("\n"), []byte(indent)))
+		separator = ","
+	}
+	fmt.Fprintf(out, "\n  %s", after)
+	return out.Flush()
 }
 
 // Save renders the report to a file. One that exists keeps its owner, which lets root report to the user who made it.

@@ -4,11 +4,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"hash"
-	"regexp"
 	"strings"
 )
-
-var digestForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 
 // DigestOf returns the digest of these bytes.
 func DigestOf(data []byte) string {
@@ -21,7 +18,10 @@ func DigestOf(data []byte) string {
 func Digest(sum hash.Hash) string { return fmt.Sprintf("sha256:%x", sum.Sum(nil)) }
 
 // IsDigest reports whether text is a whole SHA-256 digest.
-func IsDigest(text string) bool { return digestForm.MatchString(text) }
+func IsDigest(text string) bool {
+	hex, has := strings.CutPrefix(text, "sha256:")
+	return has && len(hex) == 2*sha256.Size && strings.Trim(hex, "0123456789abcdef") == ""
+}
 
 // SplitImage cuts "name:tag@sha256:..." at its digest. The digest is empty where there is no valid one.
 func SplitImage(image string) (reference, digest string) {

@@ -88,7 +88,7 @@ func checksNothing(required Required) bool {
 
 // allShown reports whether every required ID has a result, and every result under that ID holds.
 func allShown[T any](required []string, results []T, judge func(T) (id string, held bool)) bool {
-	shown := map[string]bool{}
+	shown := make(map[string]bool, len(results))
 	for _, result := range results {
 		id, held := judge(result)
 		earlier, seen := shown[id]

@@ -92,8 +92,8 @@ func (c Control) Check(launch *spec.Spec, class *spec.Class) verdict.Control {
 		outcome: verdict.Control{ID: c.ID, Result: verdict.Pass, Findings: []verdict.Finding{}},
 	}
 	c.check(&r)
-	for _, remark := range launch.Remarks {
-		switch {
+	for i := range launch.Remarks {
+		switch remark := &launch.Remarks[i]; {
 		case remark.Control != c.ID:
 		case remark.Breaks != nil && !remark.Breaks(cmp.Or(class, &suggested)):
 		case remark.Result != verdict.Pass && (remark.Breaks == nil || class != nil):
@@ -101,8 +101,8 @@ func (c Control) Check(launch *spec.Spec, class *spec.Class) verdict.Control {
 		case remark.Message != "":
 			r.note(remark.Message)
 		default:
-			for i, finding := range r.outcome.Findings {
-				r.outcome.Findings[i].Consequences = slices.Concat(finding.Consequences, remark.Consequences)
+			for j, finding := range r.outcome.Findings {
+				r.outcome.Findings[j].Consequences = slices.Concat(finding.Consequences, remark.Consequences)
 			}
 		}
 	}
@@ -144,8 +144,10 @@ func (r *review) add(result verdict.Result, finding verdict.Finding) {
 }
 
 func (r *review) note(text string) {
-	if !strings.Contains(r.outcome.Note, text) {
-		r.outcome.Note = strings.TrimPrefix(r.outcome.Note+"; "+text, "; ")
+	if r.outcome.Note == "" {
+		r.outcome.Note = text
+	} else if !strings.Contains(r.outcome.Note, text) {
+		r.outcome.Note += "; " + text
 	}
 }
 

@@ -69,7 +69,8 @@ func (f *File) edit(text string, private []credential) bool {
 	}
 	edits := udiff.Lines(f.text, text)
 	for i, each := range edits {
-		ending := cmp.Or(lineEnd.FindString(old[inOld(each.Start):]), lineEnd.FindString(old), "\n")
+		above := starts[max(lines.Position(each.Start).Line-2, 0)]
+		ending := cmp.Or(lineEnd.FindString(old[above:]), "\n")
 		edits[i] = udiff.Edit{Start: inOld(each.Start), End: inOld(each.End), New: strings.ReplaceAll(each.New, "\n", ending)}
 	}
 	edited, _ := udiff.Apply(old, edits) // they are in order, and apart

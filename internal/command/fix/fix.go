@@ -3,12 +3,10 @@
 package fix
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
 
-	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
@@ -46,8 +44,9 @@ type job struct {
 	Options
 	class *spec.Class
 	pins  *pins
-	// before has each workload's results, and leave the controls to leave alone in it. Both go by its index.
+	// These go by a workload's index: its results, whether it is to be edited, and the controls to leave alone in it.
 	before []verdict.Subject
+	chosen []bool
 	leave  [][]string
 }
 
@@ -87,9 +86,10 @@ func Plan(ctx context.Context, options Options) (*Result, error) {
 	return result, err
 }
 
+// read returns every workload, since those that were not asked for must be seen to stay as they are.
 func (j *job) read(ctx context.Context, texts map[string]string) (*formats.Found, error) {
 	search := j.Search
-	search.Texts = texts
+	search.Texts, search.Workloads = texts, nil
 	return search.Read(ctx, formats.Request{Paths: j.Paths, Context: j.Context})
 }
 
@@ -102,11 +102,15 @@ func (j *job) choose(found *formats.Found, result *Result) (map[string]*File, er
 		j.before = append(j.before, subject)
 		hasSandbox[subject.File] = hasSandbox[subject.File] || subject.Kind == verdict.AsksForGVisor
 	}
-	j.leave = make([][]string, len(j.before))
+	j.chosen, j.leave = make([]bool, len(j.before)), make([][]string, len(j.before))
 	for i, subject := range j.before {
-		if subject.Kind == verdict.OtherWorkload && j.Search.Workloads == nil &&
-			(hasSandbox[subject.File] || !slices.Contains(j.Paths, subject.File)) {
-			j.leave[i], result.LeftAlone = control.IDs(), append(result.LeftAlone, subject.Name)
+		switch {
+		case j.Search.Workloads != nil:
+			j.chosen[i] = slices.ContainsFunc(j.Search.Workloads, found.Workloads[i].Is)
+		case subject.Kind != verdict.OtherWorkload, !hasSandbox[subject.File] && slices.Contains(j.Paths, subject.File):
+			j.chosen[i] = true
+		default:
+			result.LeftAlone = append(result.LeftAlone, subject.Name)
 		}
 	}
 	files := map[string]*File{}
@@ -120,72 +124,4 @@ func (j *job) choose(found *formats.Found, result *Result) (map[string]*File, er
 		}
 	}
 	return files, nil
-}
-
-// retreats are what to leave alone, in turn, in a workload that the edits have given a new finding. Naming the runtime
-// brings its flags into view, and a read-only root needs a /tmp.
-var retreats = [][]string{{"runtime", "fallback"}, {"rootfs"}, {"runtime", "fallback", "rootfs"}, control.IDs()}
-
-func (j *job) withoutNewFindings(ctx context.Context, texts map[string]string) (map[string]string, error) {
-	tries := make([]int, len(j.before))
-	for {
-		edited, after, err := j.editUntilDone(ctx, texts)
-		if err != nil || after == nil {
-			return texts, err
-		}
-		isSettled := true
-		for i := range j.before {
-			if !hasNewFinding(j.before[i], after[i]) {
-				continue
-			} else if tries[i] == len(retreats) || len(j.leave[i]) == len(control.All) {
-				return texts, nil // an edit to another has reached it
-			}
-			j.leave[i], isSettled = retreats[tries[i]], false
-			tries[i]++
-		}
-		if isSettled {
-			return edited, nil
-		}
-	}
-}
-
-// editUntilDone goes round again for what one edit brings to light. It returns no subjects if the files have stopped
-// reading as the same workloads.
-func (j *job) editUntilDone(ctx context.Context, texts map[string]string) (map[string]string, []verdict.Subject, error) {
-	const mostRounds = 8
-	for range mostRounds {
-		found, err := j.read(ctx, texts)
-		if err != nil || len(found.Workloads) != len(j.before) {
-			return nil, nil, err
-		}
-		edits, subjects := format.NewEdits(texts), make([]verdict.Subject, len(j.before))
-		for i, workload := range found.Workloads {
-			subjects[i] = workload.Subject(j.class)
-			if workload.Fixer != nil {
-				workload.Fixer(&format.Repair{
-					Edits: edits, Subject: &subjects[i], Class: j.class, Pin: j.pins.digestOf, Leave: j.leave[i],
-				})
-			}
-		}
-		edited, err := edits.Apply()
-		if err != nil || j.pins.err != nil {
-			return nil, nil, cmp.Or(j.pins.err, err)
-		} else if maps.Equal(edited, texts) {
-			return texts, subjects, nil
-		}
-		texts = edited
-	}
-	return nil, nil, nil
-}
-
-// hasNewFinding goes by the rule, since a message may count what is left.
-func hasNewFinding(before, after verdict.Subject) bool {
-	return slices.ContainsFunc(after.Controls, func(outcome verdict.Control) bool {
-		return slices.ContainsFunc(outcome.Findings, func(finding verdict.Finding) bool {
-			return outcome.Objects(finding, false) &&
-				!slices.ContainsFunc(before.Control(outcome.ID).Findings, func(old verdict.Finding) bool {
-					return old.Rule == finding.Rule
-				})
-		})
-	})
 }

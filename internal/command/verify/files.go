@@ -62,6 +62,7 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 			return nil, errors.Join(verdict.Problems(result.Inputs), err)
 		}
 	}
+	result.Subjects = slices.Grow(result.Subjects, len(found.Workloads))
 	for i, checked := range subjectsOf(found.Workloads, class) {
 		if run := dryRunOf(sent, found.Workloads[i]); run != nil {
 			result.Subjects = append(result.Subjects, run.Subject)

@@ -159,7 +159,7 @@ func (d *Document) addEntry(into *yaml.Node, fresh nested) string {
 	}
 	before := keyIndex(into, "<<")
 	for i := 0; i < len(into.Content); i += 2 {
-		if value := into.Content[i+1]; value.Kind != yaml.ScalarNode && !isFlow(value) && !d.added[into.Content[i].Value] {
+		if value := into.Content[i+1]; len(value.Content) > 0 && !isFlow(value) && !d.added[into.Content[i].Value] {
 			break
 		}
 		before = max(before, i)

@@ -40,10 +40,11 @@ func readDevContainer(file *format.File, root *document.Node) error {
 			return err
 		}
 	}
-	if built := format.FirstSet(root.Get("build"), root.Get("dockerFile"), root.Get("features")); !built.IsZero() {
+	if built := format.FirstSet(root.Get("build"), root.Get("dockerFile")); built != nil {
 		line.Add(BuiltOption, "", built.Position)
 	}
 	if features := root.Entry("features"); len(features.Value.Fields()) > 0 {
+		line.Add(BuiltOption, "", features.Key.Position)
 		line.Add(UnmodelledOption+"capabilities", "features", features.Key.Position)
 	}
 	if user := root.Get("remoteUser"); user.IsSet() {

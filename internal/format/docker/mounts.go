@@ -146,7 +146,10 @@ func (m Mount) OCI() specs.Mount {
 	return mount
 }
 
-var wholeVariable = regexp.MustCompile(`^\$(\w+|\{[^}]*\}|\([^)]*\))$`)
+var (
+	wholeVariable = regexp.MustCompile(`^\$(\w+|\{[^}]*\}|\([^)]*\))$`)
+	workingFolder = regexp.MustCompile(`(?i)^\$[({]?(pwd|curdir|github_workspace|localWorkspaceFolder)[)}]?$`)
+)
 
 func (d dockerDraft) mounts() {
 	for _, mount := range d.docker.Mounts() {
@@ -154,7 +157,7 @@ func (d dockerDraft) mounts() {
 		if mount.Unsure {
 			d.Variable("mounts", "a part of this mount", mount.Position)
 		}
-		if wholeVariable.MatchString(mount.Source) && !strings.EqualFold(strings.Trim(mount.Source, "$(){}"), "pwd") {
+		if wholeVariable.MatchString(mount.Source) && !workingFolder.MatchString(mount.Source) {
 			d.Variable("sockets", "the host path on "+mount.Target, mount.Position)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/tidwall/jsonc"
 
@@ -94,32 +95,36 @@ func (c *collection) load(batch []*pending) []*pending {
 
 // loadFound reads only the start of a file that its name does not explain, or that is too large to be one document.
 func (p *pending) loadFound() {
-	file, err := os.Open(p.Path)
+	kind := identifyByName(p.Path).kind
+	// Without this flag, Go asks the kernel four more things of each file. It also keeps a pipe from blocking.
+	file, err := os.OpenFile(p.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		if identifyByName(p.Path).kind != unknownFile {
+		if kind != unknownFile {
 			p.unreadable = document.Unreadable(p.Path, err)
 		}
 		return
 	}
 	defer file.Close()
 	start := 0
-	if identifyByName(p.Path).kind == unknownFile {
+	if kind == unknownFile {
 		start = 128
 	} else if info, err := file.Stat(); err == nil && info.Size() >= document.MaxBytes {
 		start = 64 << 10
 	}
-	head := make([]byte, start)
-	read, _ := io.ReadFull(file, head) // a failure comes again below, if the file matters
-	if text := string(head[:read]); start > 0 && !shebang.MatchString(text) &&
-		(identifyByName(p.Path).kind != dataFile || !isPlainlySpec(p.Path, text)) {
-		return
+	if start > 0 {
+		head := make([]byte, start)
+		read, _ := file.ReadAt(head, 0) // a file that ends sooner is no failure
+		if text := string(head[:read]); !shebang.MatchString(text) && (kind != dataFile || !isPlainlySpec(p.Path, text)) {
+			return
+		}
 	}
-	p.Text, p.unreadable = document.ReadTextUpTo(document.MaxStreamBytes, p.Path,
-		io.MultiReader(strings.NewReader(string(head[:read])), file))
+	p.Text, p.unreadable = document.ReadTextUpTo(document.MaxStreamBytes, p.Path, file)
 }
 
 func (p *pending) mayBeDocuments() bool {
 	switch {
+	case p.packaged != nil || p.isManifest:
+		return true
 	case p.Named:
 		return p.kind != sourceFile && !strings.HasPrefix(p.Text, "#!")
 	case p.kind == dataFile:

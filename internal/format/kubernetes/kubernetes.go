@@ -122,7 +122,7 @@ func (c *Cluster) readObject(file *format.File, o object) (err error) {
 		workload := &format.Workload{Name: o.kind + "/" + o.name(), Format: format.Kubernetes, Position: o.Position}
 		source := &Source{owner: packed, template: i, workload: workload, Files: c}
 		workload.Settings = source
-		workload.Build = func(context *format.Context) []*format.Draft { return source.pod().build(context, c) }
+		workload.Build = source.build
 		if known && !file.Embedded {
 			workload.Fixer = source.fix
 		}

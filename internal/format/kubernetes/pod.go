@@ -59,7 +59,7 @@ func (p *pod) validate() error {
 		if HelmAction.MatchString(image.String()) || HelmAction.MatchString(owner.name()) {
 			return UnrenderedHelm(positionIn(image, container))
 		}
-		podDraft{format.NewDraft("", container.Position), p, container, &v, &format.Context{}, &Cluster{}}.fill()
+		podDraft{format.NewTrial(container.Position), p, container, &v, &format.Context{}, &Cluster{}}.fill()
 	}
 	return v.err
 }

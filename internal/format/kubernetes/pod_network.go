@@ -35,7 +35,7 @@ func (d podDraft) network() {
 	}
 	policies := &d.cluster.policies
 	for _, i := range policies.candidates(d.pod.owner.namespace(), d.pod.metadata.Get("labels")) {
-		policy := policies.all[i].unpack()
+		policy := policies.get(i)
 		// An object with no namespace may be applied to any. So such a policy may open, and is not relied on to close.
 		ours, theirs := d.pod.owner.namespace(), policy.namespace()
 		may, must := selects(policy.Get("spec", "podSelector"), d.pod.metadata.Get("labels"))

@@ -10,6 +10,8 @@ import (
 // policyIndex finds the NetworkPolicies that might select a Pod, without trying each on each.
 type policyIndex struct {
 	all []packedObject
+	// broad holds those that no label narrows, as they were read: every Pod has to look at each.
+	broad map[int]object
 	// last maps a policy's key to the index of the one that replaces all before it.
 	last map[string]int
 	// filed has each policy under one label that it needs, or under none: once for its namespace, and once for any.
@@ -23,7 +25,7 @@ type filing struct {
 
 func (x *policyIndex) add(policy object) {
 	if x.last == nil {
-		x.last = map[string]int{}
+		x.last, x.broad = map[string]int{}, map[int]object{}
 	}
 	// The rarest label keeps policies apart that all share another.
 	under := filing{anyNamespace: true}
@@ -34,9 +36,21 @@ func (x *policyIndex) add(policy object) {
 			under = other
 		}
 	}
+	if under.label == "" && len(x.broad) < mostBroad {
+		x.broad[len(x.all)] = policy
+	}
 	appendUnder(&x.filed, under, len(x.all))
 	appendUnder(&x.filed, filing{false, known(policy.namespace()), under.label, under.value}, len(x.all))
 	x.last[policy.key()], x.all = len(x.all), append(x.all, policy.pack())
+}
+
+const mostBroad = 100
+
+func (x *policyIndex) get(index int) object {
+	if policy, isKept := x.broad[index]; isKept {
+		return policy
+	}
+	return x.all[index].unpack()
 }
 
 // known returns nothing for a namespace that a variable chooses.

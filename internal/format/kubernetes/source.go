@@ -28,8 +28,16 @@ func SourceOf(workload *format.Workload) *Source {
 	return source
 }
 
-func (s *Source) pod() *pod {
-	owner := s.owner.unpack()
+func (s *Source) pod() *pod { return s.podIn(s.owner.unpack()) }
+
+func (s *Source) build(context *format.Context) (drafts []*format.Draft) {
+	s.owner.tree.Borrow(func(root *document.Node) {
+		drafts = s.podIn(object{root, s.owner.kind, s.owner.apiVersion}).build(context, s.Files)
+	})
+	return drafts
+}
+
+func (s *Source) podIn(owner object) *pod {
 	found, known := owner.pods()
 	return newPod(owner, found.templates[s.template], known)
 }

@@ -140,7 +140,7 @@ func resourceOf(object *unstructured.Unstructured, namespace string) kubeapi.Res
 		Plural:  strings.NewReplacer("policys", "policies", "classs", "classes").Replace(kind + "s"),
 	}
 	namespaced := strings.Fields(`pod networkpolicy serviceaccount role rolebinding limitrange resourcequota
-		job replicaset`)
+		job replicaset cronjob deployment`)
 	if slices.Contains(namespaced, kind) {
 		resource.Namespace = namespace
 	}

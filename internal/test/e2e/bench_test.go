@@ -66,19 +66,47 @@ func number(text string) (value float64) {
 }
 
 func BenchmarkCheck(b *testing.B) {
-	for _, files := range []int{1, 1000, 10000} {
-		b.Run(fmt.Sprint(files), func(b *testing.B) {
-			p := newProject(b)
-			pod := p.sandvet("render", "--as", "kubernetes", "--profile",
-				module.Source()+"/suites/python-offline-small/sandvet.yaml").expect(0).stdout
-			for i := range files {
-				p.write(fmt.Sprintf("pods/%d.yaml", i),
-					strings.ReplaceAll(pod, "python-offline-small", fmt.Sprint("task-", i)))
-			}
-			conftest := []string{"test", "--policy", module.Source() + "/internal/test/e2e/testdata/bench", "pods"}
-			compare(b, max(3, 21/files), p.timed("sandvet", sandvet, "check", "pods"),
-				p.timed("conftest", tool("bin", "conftest"), conftest...))
-			p.reportPeak(b, "sandvet", sandvet, "check", "pods")
-		})
+	rendered := newProject(b).sandvet("render", "--as", "kubernetes", "--profile",
+		module.Source()+"/suites/python-offline-small/sandvet.yaml").expect(0).stdout
+	numbered := func(text string, i int) string {
+		return strings.ReplaceAll(text, "python-offline-small", fmt.Sprint("task-", i))
 	}
+	besideConftest := func(b *testing.B, p *project, text string, files int) {
+		for i := range files {
+			p.write(fmt.Sprintf("pods/%d.yaml", i), numbered(text, i))
+		}
+		conftest := []string{"test", "--policy", module.Source() + "/internal/test/e2e/testdata/bench", "pods"}
+		compare(b, max(5, 21/files), p.timed("sandvet", sandvet, "check", "pods"),
+			p.timed("conftest", tool("bin", "conftest"), conftest...))
+		p.reportPeak(b, "sandvet", sandvet, "check", "pods")
+	}
+	for _, files := range []int{1, 1000, 10000} {
+		b.Run(fmt.Sprint(files), func(b *testing.B) { besideConftest(b, newProject(b), rendered, files) })
+	}
+	b.Run("10000 under one policy", func(b *testing.B) {
+		p := newProject(b)
+		pod, _, _ := strings.Cut(rendered, "---\n")
+		p.write("pods/policy.yaml", "apiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {name: closed}\n"+
+			"spec: {podSelector: {}, policyTypes: [Ingress, Egress]}\n")
+		besideConftest(b, p, pod, 10000)
+	})
+	b.Run("10000 in one stream", func(b *testing.B) {
+		p := newProject(b)
+		var stream strings.Builder
+		for i := range 10000 {
+			stream.WriteString("---\n" + numbered(rendered, i))
+		}
+		p.write("pods.yaml", stream.String())
+		compare(b, 3, p.timed("sandvet", sandvet, "check", "pods.yaml"))
+		p.reportPeak(b, "text", sandvet, "check", "pods.yaml")
+		p.reportPeak(b, "json", sandvet, "check", "pods.yaml", "--format", "json")
+	})
+	b.Run("repository", func(b *testing.B) {
+		p := newRepository(b)
+		compare(b, 11, side{"sandvet", func() float64 {
+			began := time.Now()
+			p.sandvet("check", ".").expect(1)
+			return time.Since(began).Seconds()
+		}})
+	})
 }

@@ -35,7 +35,7 @@ func TestCluster(t *testing.T) {
 		"shared namespace": withASharedNamespace, "waivers": withWaivers, "other shapes": withOtherShapesOfPod,
 		"stale policy": withAStalePolicy, "other selectors": withOtherSelectors, "ratio": withALimitRangeRatio,
 		"another account": withAnotherAccount, "hostile text": withHostileText,
-		"older Pod":              withAnOlderPod,
+		"older Pod": withAnOlderPod, "what fix writes": withFixedManifests,
 		"policy and check agree": policyAndCheckAgree,
 		"cannot ask":             whenItCannotAsk, "fewer rights": withFewerRights, "busy server": withABusyServer,
 		"the manual": followTheManual, "suite and Action": inASuiteAndTheAction,

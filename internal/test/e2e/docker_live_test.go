@@ -157,6 +157,7 @@ func TestDocker(t *testing.T) {
 		assert.Check(t, is.Len(verified.Subjects[0].Warnings, 0))
 	})
 	t.Run("real Compose", func(t *testing.T) { testRealCompose(t, d.within(t), image) })
+	t.Run("what fix writes", func(t *testing.T) { testFixedLaunches(t, d.within(t), image) })
 	t.Run("a wrapper that edits the bundle", func(t *testing.T) { testDockerAsDeclared(t, d, image) })
 	t.Run("an image's VOLUME", func(t *testing.T) {
 		withVolume := d.push("volume", v1.Config{Volumes: map[string]struct{}{"/var/data": {}}})

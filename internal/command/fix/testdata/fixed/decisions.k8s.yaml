@@ -1,0 +1,33 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: server}
+spec:
+  selector: {matchLabels: {app: server}}
+  template:
+    metadata: {labels: {app: server}}
+    spec:
+      runtimeClassName: gvisor
+      serviceAccountName: default
+      securityContext:
+        runAsUser: 10001
+        runAsGroup: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: server
+          image: registry.example/agent@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            limits:
+              cpu: "1"
+              memory: 768Mi
+          env:
+            - name: API_KEY
+              value: never-print-me
+          ports: [{containerPort: 80}]
+          volumeMounts: [{name: host, mountPath: /host}, {name: tmp, mountPath: /tmp}]
+      volumes: [{name: host, hostPath: {path: /srv}}, {name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}]

@@ -1,0 +1,2 @@
+docker run --runtime=runsc -p 80:80 -v "$PWD:/src" -e API_KEY=never-print-me --user "$(id -u)" --cap-drop=ALL --security-opt=no-new-privileges:true --read-only --cpus=1 --memory=768m --memory-swap=768m --pids-limit=1024 --tmpfs=/tmp:size=64m registry.example/agent@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
+docker run --runtime=runsc $FLAGS --name hidden registry.example/agent@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa

@@ -1,0 +1,4 @@
+# The smallest service.
+services:
+  box:
+    image: registry.example/agent@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa # reviewed

@@ -1,0 +1,3 @@
+test:
+	@docker run --rm \
+		registry.example/agent@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
