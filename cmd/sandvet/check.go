@@ -63,5 +63,6 @@ func addSearchFlags(flags *pflag.FlagSet, options *verify.Options) {
 	flags.StringArrayVar(&options.Context, "context", nil,
 		"a `file` that describes the engine or cluster: daemon.json, a RuntimeClass, runsc.toml, ...")
 	flags.StringArrayVar(&options.Search.Workloads, "workload", nil, "only the workloads with this `name`")
-	flags.StringArrayVar(&options.Search.Exclude, "exclude", nil, "leave out the files and folders that match this `glob`")
+	flags.StringArrayVar(&options.Search.Exclude, "exclude", nil,
+		"leave out the files and folders that match this `glob`")
 }

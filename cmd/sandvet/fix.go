@@ -17,9 +17,10 @@ func fixCommand(shared *sharedFlags) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "fix FILE|DIR...",
 		Short: "Make the edits to your files that need no decision",
-		Long: `Print a diff that makes Compose files, Kubernetes manifests and docker run lines pass, as far as that needs no
-decision, and list the rest. --write applies it. Comments and layout are kept. A mount, a secret or a network that
-a file names is never removed. Limits are the defaults, unless --profile or --class names a class.
+		Long: `Print a diff that makes Compose files, Kubernetes manifests and docker run lines pass,
+as far as that needs no decision, and list the rest. --write applies it. Comments and layout are kept.
+A mount, a secret or a network that a file names is never removed.
+Limits are the defaults, unless --profile or --class names a class.
 
 It edits the workloads that ask for gVisor; or those that --workload names; or, in a named file where none asks, all.
 It exits 0 only if the result passes.`,
@@ -71,6 +72,9 @@ func printFix(result *fix.Result) error {
 	}
 	if !result.Report.Status.Held() {
 		fmt.Fprint(os.Stderr, result.Report.Remaining(result.IsLeftAlone))
+	}
+	for _, name := range result.Shared {
+		say(name + " was not edited, since another workload shares its settings; name both with --workload")
 	}
 	edits := "there is no edit to make"
 	if count := safetext.Count(len(result.Files), "file"); len(result.Files) > 0 && result.Written {

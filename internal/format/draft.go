@@ -60,14 +60,15 @@ func NewTrial(home verdict.Position) *Draft { return newDraft("", home, nil, nil
 
 func newDraft(name string, home verdict.Position, places map[string]verdict.Position, remarks []spec.Remark) *Draft {
 	d := &Draft{Home: home, places: places}
-	d.Spec = &spec.Spec{Schema: spec.Schema, Name: name, Foreign: true, Origin: d.PlaceOf, Remarks: remarks, OCI: specs.Spec{
-		Root: &specs.Root{Path: "rootfs"}, Process: &specs.Process{}, Annotations: map[string]string{},
-		Linux: &specs.Linux{Resources: &specs.LinuxResources{}, Sysctl: map[string]string{},
-			Namespaces: []specs.LinuxNamespace{
-				{Type: specs.PIDNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
-				{Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
-			}},
-	}}
+	d.Spec = &spec.Spec{Schema: spec.Schema, Name: name, Foreign: true, Origin: d.PlaceOf, Remarks: remarks,
+		OCI: specs.Spec{
+			Root: &specs.Root{Path: "rootfs"}, Process: &specs.Process{}, Annotations: map[string]string{},
+			Linux: &specs.Linux{Resources: &specs.LinuxResources{}, Sysctl: map[string]string{},
+				Namespaces: []specs.LinuxNamespace{
+					{Type: specs.PIDNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
+					{Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
+				}},
+		}}
 	// The ceiling on the host is what bounds a fork bomb. The task's own limit only makes that gentler.
 	d.Suppress("pids", "task-limit")
 	d.Elsewhere("evidence", "this format cannot ask for a record, artifact hashes or clean-up", "/evidence")

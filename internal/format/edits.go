@@ -84,7 +84,8 @@ func (e *Edits) Apply() (map[string]string, error) {
 			if each.After != "" {
 				edited = strings.TrimSuffix(edited, "\n") + "\n" + each.After
 			}
-			edits = append(edits, udiff.Edit{Start: each.part.Offset, End: each.part.Offset + len(each.part.Text), New: edited})
+			edits = append(edits, udiff.Edit{Start: each.part.Offset, End: each.part.Offset + len(each.part.Text),
+				New: edited})
 		}
 		var err error
 		if texts[path], err = udiff.Apply(text, edits); err != nil {

@@ -68,7 +68,8 @@ func (c *Context) AddTOML(file *File) error {
 	if settings.Plugins != nil {
 		return nil
 	}
-	shim := Binding{Program: at("path", cmp.Or(settings.Binary, "runsc"), `binary_name|\[runsc_config`), HasAllFlags: true}
+	shim := Binding{Program: at("path", cmp.Or(settings.Binary, "runsc"), `binary_name|\[runsc_config`),
+		HasAllFlags: true}
 	for _, key := range keys.Keys() {
 		if len(key) == 2 && key[0] == "runsc_config" {
 			shim.Flags = append(shim.Flags,

@@ -89,8 +89,8 @@ func (o *overview) nextSteps() (steps []string) {
 		steps = append(steps, "Add --render to have helm and kustomize say what each chart and overlay starts.")
 	}
 	if len(other.unmet) > 0 {
-		steps = append(steps, "Look through the other workloads: one that runs untrusted code has lost its runtime, and "+
-			"--all says what else. Leave out the rest with --exclude GLOB, or pick with --workload NAME.")
+		steps = append(steps, "Look through the other workloads: one that runs untrusted code has lost its runtime, "+
+			"and --all says what else. Leave out the rest with --exclude GLOB, or pick with --workload NAME.")
 	}
 	if len(unread.unmet) > packages || o.Search.Rendered && packages > 0 {
 		steps = append(steps, "For each launch that could not be read, do what its line says, or leave its file out.")
@@ -172,7 +172,7 @@ func shared(subjects []*verdict.Subject, problemsOf func(*verdict.Subject) []Pro
 			first := index[same]
 			place := problem.Subject
 			if problem.Position != problems[first].Position {
-				place += " (" + problem.Position.String() + ")"
+				place += " (" + problem.String() + ")"
 			}
 			places[first] = append(places[first], place)
 		}

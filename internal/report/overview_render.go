@@ -37,7 +37,8 @@ func (o *overview) fewOfEach(problems []Problem) (kept []Problem, more []string)
 	counts := map[[2]string]int{}
 	for _, problem := range problems {
 		run := [2]string{problem.Title(), problem.Fix}
-		if counts[run]++; counts[run] <= most || o.All {
+		counts[run]++
+		if counts[run] <= most || o.All {
 			kept = append(kept, problem)
 		}
 	}
@@ -87,7 +88,7 @@ func (o *overview) writeGroup(s *screen, g group) {
 	s.line()
 	s.line(s.paint(bold, g.title))
 	for _, subject := range subjects {
-		s.line("  ", s.paint(plain, subject.Position.String()+": "), s.paint(bold, subject.Label()+": "),
+		s.line("  ", s.paint(plain, subject.String()+": "), s.paint(bold, subject.Label()+": "),
 			s.paint(colourOf(subject.Status), string(subject.Status)), ": ", s.paint(plain, o.gist(subject)))
 	}
 	if more > 0 {

@@ -156,7 +156,8 @@ func (r *Report) writeJSON(to io.Writer) error {
 		if data, err = document.JSON(&r.Subjects[i]); err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "%s%s%s", separator, indent, bytes.ReplaceAll(bytes.TrimSpace(data), []byte("\n"), []byte(indent)))
+		fmt.Fprintf(out, "%s%s%s", separator, indent,
+			bytes.ReplaceAll(bytes.TrimSpace(data), []byte("\n"), []byte(indent)))
 		separator = ","
 	}
 	fmt.Fprintf(out, "\n  %s", after)

@@ -10,7 +10,8 @@ type Search struct {
 	// Folders and Files are the paths that were given.
 	Folders []string `json:"folders,omitempty"`
 	Files   []string `json:"-"`
-	// Exclude and Workloads are as they were given. Excluded has the paths, and LeftOut the workloads, that they left out.
+	// Exclude and Workloads are as they were given. Excluded has the paths, and LeftOut the workloads, that they left
+	// out.
 	Exclude   []string `json:"exclude,omitempty"`
 	Excluded  []string `json:"excluded,omitempty"`
 	Workloads []string `json:"workloads,omitempty"`

@@ -52,7 +52,7 @@ var encodings = map[string]encoding.Encoding{
 var lineEnd = regexp.MustCompile("\r\n|\r|\n")
 
 // edit takes the new text, and reports whether that differs. Each line that stays keeps its own ending.
-func (f *File) edit(text string, private []credential) bool {
+func (f *File) edit(text string, private []string) bool {
 	if text == f.text {
 		return false
 	}
@@ -71,7 +71,8 @@ func (f *File) edit(text string, private []credential) bool {
 	for i, each := range edits {
 		above := starts[max(lines.Position(each.Start).Line-2, 0)]
 		ending := cmp.Or(lineEnd.FindString(old[above:]), "\n")
-		edits[i] = udiff.Edit{Start: inOld(each.Start), End: inOld(each.End), New: strings.ReplaceAll(each.New, "\n", ending)}
+		edits[i] = udiff.Edit{Start: inOld(each.Start), End: inOld(each.End),
+			New: strings.ReplaceAll(each.New, "\n", ending)}
 	}
 	edited, _ := udiff.Apply(old, edits) // they are in order, and apart
 	f.edited, _ = codec.NewEncoder().Bytes([]byte(edited))
@@ -80,12 +81,13 @@ func (f *File) edit(text string, private []credential) bool {
 }
 
 // makeDiff gives less context before it hides anything.
-func (f *File) makeDiff(old string, edits []udiff.Edit, private []credential) {
+func (f *File) makeDiff(old string, edits []udiff.Edit, private []string) {
 	name := strings.TrimPrefix(filepath.Clean(f.Path), "/")
 	for _, context := range []int{udiff.DefaultContextLines, 1} {
 		plain, _ := udiff.ToUnified("a/"+name, "b/"+name, old, edits, context) // they were just applied
 		f.Diff = hide(plain, private)
-		if f.Redacted = f.Diff != plain; !f.Redacted {
+		f.Redacted = f.Diff != plain
+		if !f.Redacted {
 			return
 		}
 	}

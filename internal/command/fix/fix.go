@@ -30,6 +30,8 @@ type Result struct {
 	Written bool    `json:"written"`
 	// LeftAlone names the workloads that were not edited, since they do not ask for gVisor.
 	LeftAlone []string `json:"leftAlone"`
+	// Shared names those that were not, since an edit would also have reached one that was not to be edited.
+	Shared []string `json:"shared"`
 	// Report is of the files as they are after the edits.
 	Report *report.Report `json:"report"`
 }
@@ -48,6 +50,7 @@ type job struct {
 	before []verdict.Subject
 	chosen []bool
 	leave  [][]string
+	shared []string
 }
 
 // Plan writes nothing.
@@ -77,11 +80,11 @@ func Plan(ctx context.Context, options Options) (*Result, error) {
 		return nil, err
 	}
 	for _, path := range slices.Sorted(maps.Keys(files)) {
-		if files[path].edit(texts[path], credentialsIn(found, files[path])) {
+		if files[path].edit(texts[path], credentialsIn(found, path)) {
 			result.Files = append(result.Files, files[path])
 		}
 	}
-	j.Search.Texts = texts
+	j.Search.Texts, result.Shared = texts, append([]string{}, j.shared...)
 	result.Report, err = verify.Files(ctx, options.Paths, nil, j.Options.Options)
 	return result, err
 }

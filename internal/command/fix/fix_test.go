@@ -121,7 +121,8 @@ func TestSeededFilesKeepThePromises(t *testing.T) {
 	for _, name := range weakFiles() {
 		for _, text := range []string{weak(name), read("testdata/fixed/" + name)} {
 			for range 8 {
-				lines := slices.DeleteFunc(strings.SplitAfter(text, "\n"), func(string) bool { return random.IntN(9) == 0 })
+				lines := slices.DeleteFunc(strings.SplitAfter(text, "\n"),
+					func(string) bool { return random.IntN(9) == 0 })
 				path := write(t, name, strings.Join(lines, ""))
 				if checked, err := verify.Files(t.Context(), []string{path}, nil, verify.Options{}); err == nil &&
 					checked.Exit != verdict.ExitBadInput {
@@ -169,13 +170,53 @@ func TestAnEditThatWouldAddAFindingIsLeftOut(t *testing.T) {
 	assert.DeepEqual(t, problems(result), []string{"fallback/allowed", "runtime/not-gvisor"})
 }
 
+func named(workloads ...string) Options {
+	return Options{Options: verify.Options{Search: verify.Search{Workloads: workloads}}}
+}
+
+func TestWhatIsInUseIsKept(t *testing.T) {
+	const pod = "apiVersion: apps/v1\nkind: StatefulSet\nmetadata: {name: a}\nspec:\n" +
+		"  volumeClaimTemplates: [{metadata: {name: tmp}}]\n  template:\n    metadata: {labels: {app: a}}\n" +
+		"    spec: {containers: [{name: a, image: x}]}\n---\n{apiVersion: v1, kind: Service, spec: {selector: {app: " +
+		"a}}}\n"
+	for name, text := range map[string]string{
+		"a.yaml": pod, "a.sh": "docker run --name db x\ndocker network connect backend db\n",
+		"compose.yaml": "services:\n  a: {image: x, environment: {URL: 'redis://cache:6379'}}\n  cache: {image: y}\n",
+	} {
+		path := write(t, name, text)
+		assert.Check(t, is.Contains(problems(fixed(t, path, Options{})), "network/attached"))
+		assert.Check(t, !regexp.MustCompile(`none|\{name: tmp,`).MatchString(read(path)), read(path))
+	}
+}
+
+func TestADiffHoldsNoCredential(t *testing.T) {
+	const secret = "never-print-me"
+	for _, line := range []string{
+		"DB_PASSWORD=${DB_PASSWORD:-%s}", "db_password='a %s'", "docker login -u a -p %s", "a --password %s",
+		`curl -H "Authorization: Bearer %s"`, `URL="postgres://a:%s@db"`, `a --env="API_KEY=pa$$%s"`,
+	} {
+		result := fixed(t, write(t, "a.sh", strings.ReplaceAll(line, "%s", secret)+"\ndocker run x\n"), Options{})
+		assert.Check(t, result.Files[0].Redacted, line)
+	}
+	pod := weak("bare.k8s.yaml") + "      env:\n      - name: API_TOKEN\n        value: >-\n          " + secret + "\n"
+	assert.Check(t, fixed(t, write(t, "a.yaml", pod), Options{}).Files[0].Redacted)
+	// With less context it is out of sight, and the diff still applies.
+	service := weak("bare.compose.yaml") + "    environment:\n      API_KEY: box\n"
+	assert.Check(t, !fixed(t, write(t, "a.yaml", service), Options{}).Files[0].Redacted)
+}
+
 func TestOnlyTheChosenWorkloadsChange(t *testing.T) {
-	text := "services:\n  box: &box\n    image: x\n  db:\n    <<: *box\n  cache:\n    extends: other\n  other:\n    image: y\n"
+	text := "services:\n  box: &box\n    image: x\n  db:\n    <<: *box\n  cache:\n    extends: other\n  other:\n    " +
+		"image: y\n"
 	for _, name := range []string{"box", "other"} {
 		path := write(t, "compose.yaml", text)
-		fixed(t, path, Options{Options: verify.Options{Search: verify.Search{Workloads: []string{name}}}})
+		fixed(t, path, named(name))
 		assert.Check(t, is.Equal(read(path), text), "an edit to %s would reach another service", name)
 	}
+	result := fixed(t, write(t, "compose.yaml", text+"  alone: {image: z}\n"), named("other", "alone"))
+	assert.Check(t, is.DeepEqual(result.Shared, []string{"other"}))
+	assert.Check(t, is.Contains(result.Files[0].Diff, "alone: {image: z, runtime: runsc"))
+
 	path := write(t, "compose.yaml", text)
 	assert.Check(t, is.Len(testkit.Must(Plan(t.Context(), Options{Paths: []string{filepath.Dir(path)}})).Files, 0))
 	assert.DeepEqual(t, problems(fixed(t, path, Options{})), []string{"image/unpinned"})

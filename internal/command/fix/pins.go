@@ -46,7 +46,8 @@ func (p *pins) digestOf(reference string) string {
 		p.known[reference] = digest
 	}
 	if p.class != nil {
-		if _, pinned := spec.SplitImage(p.class.Image); digest != pinned && !slices.Contains(p.class.Manifests, digest) {
+		_, pinned := spec.SplitImage(p.class.Image)
+		if digest != pinned && !slices.Contains(p.class.Manifests, digest) {
 			return ""
 		}
 	}

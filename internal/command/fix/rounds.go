@@ -28,15 +28,17 @@ func (j *job) withoutNewFindings(ctx context.Context, texts map[string]string) (
 			return nil, err
 		}
 		isSettled := true
-		for i, before := range j.before {
+		for i := range j.before {
 			switch {
-			case !hasMore(after[i], before) && (j.chosen[i] || !hasMore(before, after[i])):
+			case !j.isHarmed(i, after):
 				continue
 			case j.chosen[i] && tries[i] < len(retreats):
 				j.leave[i] = retreats[tries[i]]
 				tries[i]++
-			default: // it shares something with another
-				j.leaveAlone(before.File)
+			default:
+				if err := j.leaveSharersOf(ctx, i, texts); err != nil {
+					return nil, err
+				}
 			}
 			isSettled = false
 		}
@@ -47,14 +49,33 @@ func (j *job) withoutNewFindings(ctx context.Context, texts map[string]string) (
 	return texts, nil
 }
 
-func (j *job) leaveAlone(file string) {
+func (j *job) isHarmed(i int, after []verdict.Subject) bool {
+	return hasMore(after[i], j.before[i]) || !j.chosen[i] && hasMore(j.before[i], after[i])
+}
+
+// leaveSharersOf tries each workload of a file by itself, to find those whose edits reach another through an anchor,
+// `extends` or an array.
+func (j *job) leaveSharersOf(ctx context.Context, harmed int, texts map[string]string) error {
 	for i, subject := range j.before {
-		j.chosen[i] = j.chosen[i] && subject.File != file
+		if !j.chosen[i] || subject.File != j.before[harmed].File {
+			continue
+		}
+		trial := *j
+		trial.chosen = make([]bool, len(j.chosen))
+		trial.chosen[i] = true
+		_, after, err := trial.editUntilDone(ctx, texts)
+		if err != nil {
+			return err
+		} else if trial.isHarmed(harmed, after) {
+			j.chosen[i], j.shared = false, append(j.shared, subject.Name)
+		}
 	}
+	return nil
 }
 
 // editUntilDone goes round again for what one edit brings to light.
-func (j *job) editUntilDone(ctx context.Context, texts map[string]string) (map[string]string, []verdict.Subject, error) {
+func (j *job) editUntilDone(ctx context.Context, texts map[string]string,
+) (map[string]string, []verdict.Subject, error) {
 	const mostRounds = 8
 	for range mostRounds {
 		found, err := j.read(ctx, texts)
@@ -81,7 +102,8 @@ func (j *job) editUntilDone(ctx context.Context, texts map[string]string) (map[s
 	return nil, nil, errUnsettled
 }
 
-// hasMore reports whether one subject breaks a rule that the other does not. Messages may differ, as in what they count.
+// hasMore reports whether one subject breaks a rule that the other does not. Messages may differ, as in what they
+// count.
 func hasMore(subject, other verdict.Subject) bool {
 	return slices.ContainsFunc(subject.Controls, func(outcome verdict.Control) bool {
 		return slices.ContainsFunc(outcome.Findings, func(finding verdict.Finding) bool {

@@ -24,7 +24,8 @@ import (
 // class is what the profile's template is given.
 type class struct {
 	spec.Class
-	// Files, Context and Workload are its target. Variables are the names that the target sets; values are never copied.
+	// Files, Context and Workload are its target. Variables are the names that the target sets; values are never
+	// copied.
 	Workload                  string
 	Files, Context, Variables []string
 
@@ -92,10 +93,12 @@ func workloadsIn(options Options) ([]*format.Workload, error) {
 		return nil, err
 	}
 	first := found.Workloads[0]
-	found.Workloads = slices.DeleteFunc(found.Workloads, func(workload *format.Workload) bool { return workload.IsUnread })
+	found.Workloads = slices.DeleteFunc(found.Workloads,
+		func(workload *format.Workload) bool { return workload.IsUnread })
 	if len(found.Workloads) == 0 {
 		why := first.Subject(nil).Controls[0].Findings
-		return nil, verdict.BadInput(first.Position, why[len(why)-1].Message, "start from a launch spec that can be read")
+		return nil, verdict.BadInput(first.Position, why[len(why)-1].Message,
+			"start from a launch spec that can be read")
 	}
 	var names []string
 	wanted := slices.DeleteFunc(slices.Clone(found.Workloads), func(workload *format.Workload) bool {

@@ -27,7 +27,8 @@ func classesHere(profilePath string) (classes []class, said []string) {
 		each.Files = fromProfile(profilePath, workload.Files()...)
 		each.Context = fromProfile(profilePath, contextOf(workload, found)...)
 		classes = append(classes, each)
-		said = append(said, fmt.Sprintf("%s in %s, as the target of the class %s", workload.Name, workload.File, each.Name))
+		said = append(said, fmt.Sprintf("%s in %s, as the target of the class %s", workload.Name, workload.File,
+			each.Name))
 	}
 	if more := counts[verdict.AsksForGVisor] - len(classes); more > 0 {
 		said = append(said, fmt.Sprintf("%d more that ask for gVisor, which got no class", more))

@@ -41,7 +41,7 @@ func Open(text string) *Document {
 
 func (d *Document) load(text string) bool {
 	var parsed yaml.Node
-	if yaml.Unmarshal([]byte(text), &parsed) != nil || len(parsed.Content) == 0 ||
+	if err := yaml.Unmarshal([]byte(text), &parsed); err != nil || len(parsed.Content) == 0 ||
 		parsed.Content[0].Kind != yaml.MappingNode || len(parsed.Content[0].Content) == 0 {
 		return false
 	}

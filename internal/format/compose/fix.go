@@ -25,7 +25,8 @@ func (s composeService) fix(repair *format.Repair) {
 	merged := s.project.model.Get("services", s.name)
 	// Of a service's flags, only the fixer needs this one.
 	withReservation := &docker.Container{Options: slices.Clone(s.Options)}
-	reserved := format.FirstSet(merged.Get("deploy", "resources", "reservations", "memory"), merged.Get("mem_reservation"))
+	reserved := format.FirstSet(merged.Get("deploy", "resources", "reservations", "memory"),
+		merged.Get("mem_reservation"))
 	withReservation.Add("memory-reservation", reserved.String(), s.project.home(s.name))
 	withReservation.Fix(repair, &serviceEditor{s, repair.Edits, merged, map[*document.Node][]int{}})
 }
@@ -142,15 +143,25 @@ func (e *serviceEditor) Remove(old format.Option) {
 }
 
 var networkKeys = strings.Fields(
-	"networks network_mode net ports expose links external_links depends_on extra_hosts dns dns_search dns_opt mac_address")
+	`networks network_mode net ports expose links external_links depends_on extra_hosts dns dns_search dns_opt
+	mac_address`)
 
 func (e *serviceEditor) UsesNetwork() bool {
-	isUs := func(name string) bool { return name == e.name || strings.HasPrefix(name, e.name+":") }
-	needsUs := func(service document.Entry) bool {
-		return service.Value.Get("depends_on", e.name) != nil || service.Value.Get("network_mode").String() == "service:"+e.name ||
-			slices.ContainsFunc(slices.Concat(service.Value.Get("depends_on").Elements(), service.Value.Get("links").Elements()),
-				func(item *document.Node) bool { return isUs(item.Text) })
-	}
 	return slices.ContainsFunc(networkKeys, func(key string) bool { return e.merged.Get(key).IsSet() }) ||
-		slices.ContainsFunc(e.project.model.Get("services").Fields(), needsUs)
+		slices.ContainsFunc(e.project.model.Get("services").Fields(), func(other document.Entry) bool {
+			return other.Key.Text != e.name && (refersTo(other.Value, e.name) || refersTo(e.merged, other.Key.Text))
+		})
+}
+
+// refersTo reports whether a service depends on another, or has its name where a host's could be.
+func refersTo(service *document.Node, name string) bool {
+	asHost := regexp.MustCompile(`(^|[=@/:\s])` + regexp.QuoteMeta(name) + `($|[:/\s])`)
+	var mentions func(node *document.Node) bool
+	mentions = func(node *document.Node) bool {
+		return asHost.MatchString(node.String()) || slices.ContainsFunc(node.Elements(), mentions) ||
+			slices.ContainsFunc(node.Fields(), func(entry document.Entry) bool { return mentions(entry.Value) })
+	}
+	return service.Get("depends_on", name) != nil ||
+		slices.ContainsFunc(strings.Fields("depends_on links network_mode environment command entrypoint"),
+			func(key string) bool { return mentions(service.Get(key)) })
 }

@@ -34,14 +34,15 @@ func CommandsIn(words []shell.Word) (commands []Command) {
 			continue
 		}
 		command, end := Command{Wrapper: words[:start]}, start+1
+	own:
 		for ; end < len(words) && !isEngine(words[end]); end++ {
-			text := words[end].Text
-			if slices.Contains(ownFlags[word.Program()], text) {
+			switch text := words[end].Text; {
+			case slices.Contains(ownFlags[word.Program()], text):
 				end++
-			} else if words[end].Expands && strings.HasPrefix(text, "$") {
+			case words[end].Expands && strings.HasPrefix(text, "$"):
 				command.HasVariable = true
-			} else if text != "container" && !strings.HasPrefix(text, "-") {
-				break
+			case text != "container" && !strings.HasPrefix(text, "-"):
+				break own
 			}
 		}
 		end = min(end, len(words))

@@ -26,7 +26,8 @@ var devContainerFlags = [][2]string{
 }
 
 // addedToCompose are the keys that change a Compose service too.
-var addedToCompose = strings.Fields("privileged capAdd securityOpt containerUser containerEnv remoteEnv mounts features")
+var addedToCompose = strings.Fields(
+	"privileged capAdd securityOpt containerUser containerEnv remoteEnv mounts features")
 
 func readDevContainer(file *format.File, root *document.Node) error {
 	name := cmp.Or(root.Get("name").String(), "devcontainer")

@@ -62,10 +62,9 @@ func (d dockerDraft) pinByID() {
 		return
 	}
 	digest := "sha256:" + id[1]
-	d.Image = "@" + digest
+	d.Suppress("image", "unpinned")
 	remark := d.Remark(verdict.NotShown, "image/other-image", d.PlaceOf("/image"),
 		"an ID pins the image, and does not say that it is the class's")
-	remark.Replaces = []string{"other-image"}
 	remark.Breaks = func(class *spec.Class) bool {
 		return class.Name != "" && !strings.HasSuffix(class.Image, digest) && !slices.Contains(class.Manifests, digest)
 	}

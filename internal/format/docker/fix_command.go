@@ -98,8 +98,11 @@ func (e *lineEditor) Remove(old format.Option) {
 		return
 	}
 	start := document.StartOfLine(e.text, span.Start)
-	if rest := restOfLine.FindString(e.text[span.End:]); rest != "" && strings.TrimSpace(e.text[start:span.Start]) == "" {
+	if rest := restOfLine.FindString(e.text[span.End:]); rest != "" &&
+		strings.TrimSpace(e.text[start:span.Start]) == "" {
 		e.edits.Replace(e.path, start, span.End+len(rest), "")
+	} else if strings.HasPrefix(e.text[span.End:], "\n") {
+		e.edits.Replace(e.path, len(strings.TrimRight(e.text[:span.Start], " \t")), span.End, "")
 	} else {
 		e.edits.Replace(e.path, span.Start, span.End+len(separator.FindString(e.text[span.End:])), "")
 	}
@@ -108,7 +111,12 @@ func (e *lineEditor) Remove(old format.Option) {
 var networkFlags = strings.Fields(
 	"network publish publish-all expose link add-host dns dns-search dns-option network-alias ip ip6 mac-address pod")
 
-func (e *lineEditor) UsesNetwork() bool { return len(e.All(networkFlags...)) > 0 }
+func (e *lineEditor) UsesNetwork() bool {
+	name := e.Last("name").Value
+	reached := regexp.MustCompile(`(network +connect .*|--link[ =]|container:|://)["']?` + regexp.QuoteMeta(name) +
+		`\b`)
+	return len(e.All(networkFlags...)) > 0 || name != "" && reached.MatchString(e.text)
+}
 
 var lineEnding = regexp.MustCompile(`(,|[ \t]*\\+)?\n$`)
 

@@ -33,7 +33,8 @@ var otherFlags = flagsOf(map[dockerFlag]string{
 })
 
 func (d *Container) flagCalled(name string) (flag dockerFlag, known bool) {
-	if flag, known = dockerFlags[name]; !known && d.Program != "" {
+	flag, known = dockerFlags[name]
+	if !known && d.Program != "" {
 		flag, known = otherFlags[name]
 	}
 	return flag, known

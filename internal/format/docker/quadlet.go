@@ -14,7 +14,8 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// quadletFlags maps a key of [Container] to the flag that Quadlet makes of it. A value after it is put before the key's.
+// quadletFlags maps a key of [Container] to the flag that Quadlet makes of it. A value after it is put before the
+// key's.
 var quadletFlags = map[string]string{
 	"AddCapability": "cap-add", "AddDevice": "device", "Annotation": "annotation", "AppArmor": "security-opt apparmor=",
 	"CgroupsMode": "cgroups", "ContainerName": "name", "DropCapability": "cap-drop", "Environment": "env",
@@ -26,7 +27,8 @@ var quadletFlags = map[string]string{
 }
 
 var (
-	quadletLists      = strings.Fields("AddCapability Annotation DropCapability Environment GlobalArgs PodmanArgs Sysctl")
+	quadletLists = strings.Fields(
+		"AddCapability Annotation DropCapability Environment GlobalArgs PodmanArgs Sysctl")
 	harmlessInQuadlet = regexp.MustCompile(`^(AddHost|AutoUpdate|DNS\w*|Entrypoint|Exec|ExposeHostPort|Health\w+|` +
 		`HostName|HttpProxy|IP6?|Label|LogDriver|LogOpt|NetworkAlias|Notify|Pull|Reload\w+|Retry\w*|RunInit|` +
 		`StartWithPod|Stop\w+|Timezone|Ulimit|WorkingDir|Group)$`)

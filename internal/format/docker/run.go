@@ -97,6 +97,8 @@ type commandLine struct {
 	end, image shell.Word
 	path       string
 	isJSON     bool
+	// unquoted is the first flag whose value a shell could split.
+	unquoted string
 }
 
 func newCommandLine(file *format.File, program string, arguments []shell.Word) *commandLine {
@@ -122,6 +124,10 @@ func (l *commandLine) add(file *format.File, formatName string, at verdict.Posit
 	}
 	workload := NewWorkload(name, formatName, at, l.Container)
 	workload.Notes = l.notes()
+	if l.unquoted != "" {
+		workload.Notes = append(workload.Notes, "The variable in --"+l.unquoted+
+			" has no quotes, and is taken for one word. With a space in it, it could add a flag: quote it.")
+	}
 	file.Workloads = append(file.Workloads, workload)
 	return workload, nil
 }
@@ -200,7 +206,7 @@ func (l *commandLine) standsForFlags(argument shell.Word) bool {
 	switch {
 	case !argument.Expands || !strings.HasPrefix(argument.Text, "$") || strings.ContainsAny(argument.Text, "/:"):
 		return false
-	case flagListName.MatchString(argument.Text):
+	case flagListName.MatchString(argument.Text), argument.Splits:
 		return true
 	case imageName.MatchString(argument.Text) || len(l.rest) == 0:
 		return false
@@ -214,7 +220,9 @@ func (l *commandLine) standsForFlags(argument shell.Word) bool {
 		for i, word := range trial.rest {
 			trial.rest[i].Expands = word.Expands && !isVariable(word) // no trial within a trial
 		}
-		return trial.parse() == nil && trial.Validate() == nil && !strings.Contains(trial.Image(), " ") &&
+		err := trial.parse()
+		err = cmp.Or(err, trial.Validate())
+		return err == nil && !strings.Contains(trial.Image(), " ") &&
 			(len(trial.Options) > 2 || strings.HasPrefix(following.Text, "--") || HasRunFlag(l.rest[:1]))
 	}
 	return imageLike.MatchString(following.Text) || following.Expands && imageName.MatchString(following.Text)
@@ -267,5 +275,10 @@ func (l *commandLine) flag(name, value string, hasValue bool, argument shell.Wor
 	}
 	l.Add(name, value, argument.Position)
 	l.written[argument.Position] = words
+	if last := words[len(words)-1]; last.Splits {
+		l.Add(hiddenFlagsOption, "a variable in --"+name, last.Position)
+	} else if last.Unquoted && l.unquoted == "" {
+		l.unquoted = name
+	}
 	return nil
 }

@@ -21,8 +21,8 @@ func TestCredentialsAreKnownByNameAndByValue(t *testing.T) {
 	} {
 		row{text: runWith("-e " + harmless)}.check(t)
 	}
-	for _, name := range strings.Fields(`SECRET_KEY MODEL_KEY CACHE_SECRET_KEY SECRET_CACHE_KEY GITHUB_TOKEN_RO DBPASSWORD
-		PASSWORDLESS_TOKEN SECRET_URL`) {
+	for _, name := range strings.Fields(`SECRET_KEY MODEL_KEY CACHE_SECRET_KEY SECRET_CACHE_KEY
+		GITHUB_TOKEN_RO DBPASSWORD PASSWORDLESS_TOKEN SECRET_URL`) {
 		row{text: runWith("-e " + name + "=" + secret), want: "secrets"}.check(t)
 	}
 	for _, value := range []string{
@@ -65,6 +65,7 @@ func TestWarningsAndNotes(t *testing.T) {
 		row{text: goodPod, context: kubelet("podPidsLimit: 16"), says: "too-few-pids"},
 		row{text: edit(goodPod, "[ALL]", "[all, NET_RAWW]"), says: `did you mean \"NET_RAW\"`},
 		row{text: goodRun, says: "the image may add a VOLUME"},
+		row{text: runWith("--name $NAME"), says: "quote it"},
 		row{text: edit(goodRun, pinned, id)},
 		row{text: edit(goodInspect, pinned, id[len("sha256:"):]), class: smallClass},
 		row{text: edit(goodCompose, pinned, edit(id, "aaaa", "bbbb")), class: smallClass, want: "image?"},
@@ -76,7 +77,8 @@ func TestWarningsAndNotes(t *testing.T) {
 func TestAFixNamesItsFieldAndAsksOnlyForWhatIsMissing(t *testing.T) {
 	containerd := "[plugins.cri.containerd.runtimes.runsc]\nruntime_type = \"io.containerd.kata.v2\"\n"
 	checkRows(t,
-		row{text: goodPod + runtimeClass("gvisor", "runsc-kvm"), want: "runtime?", says: "give containerd's config.toml"},
+		row{text: goodPod + runtimeClass("gvisor", "runsc-kvm"), want: "runtime?",
+			says: "give containerd's config.toml"},
 		row{text: goodPod + runtimeClass("gvisor", "runc"), want: "runtime", says: `"give the RuntimeClass`},
 		row{
 			text: goodPod + runtimeClass("gvisor", "runsc"), context: []string{containerd}, want: "runtime?",
@@ -85,7 +87,8 @@ func TestAFixNamesItsFieldAndAsksOnlyForWhatIsMissing(t *testing.T) {
 		row{text: goodRun, context: daemonWith(`{"path": "runc"}`), want: "runtime", says: `"in daemon.json, give`},
 		row{text: edit(goodPod, "runAsGroup: 7, ", ""), want: "user?", says: "\"write `runAsGroup` in"},
 		row{text: edit(goodRun, "7:7", "7"), want: "user?", says: "add a gid"},
-		row{text: edit(goodPod, "{allow", "{privileged: true, allow"), want: "capabilities seccomp", says: "profile off"},
+		row{text: edit(goodPod, "{allow", "{privileged: true, allow"), want: "capabilities seccomp",
+			says: "profile off"},
 		row{text: podWith("hostIPC: true"), want: "namespaces", says: "remove `hostIPC`"},
 		row{text: podWith("hostNetwork: true"), want: "network", says: "\"remove `hostNetwork`\""},
 		row{text: composeWith("userns_mode: host"), want: "namespaces", says: "remove `userns_mode`"},
@@ -108,7 +111,8 @@ func TestWhatTheNamespaceGivesAPod(t *testing.T) {
 		row{text: noLimits + limitRange("default", edit(small, "default", "defaultRequest")), want: "cpu memory"},
 		row{text: noLimits + limitRange("default", "{type: Pod, max: {cpu: 1, memory: 1Gi}}"), want: "cpu memory"},
 		row{
-			text:  noLimits + limitRange("default", small) + limitRange("default", "{type: Container, max: {memory: 2Gi}}"),
+			text: noLimits + limitRange("default", small) +
+				limitRange("default", "{type: Container, max: {memory: 2Gi}}"),
 			class: smallClass, want: "memory",
 		},
 		row{text: inJobs + cilium("CiliumNetworkPolicy", "name: a, namespace: shop")},
@@ -116,7 +120,8 @@ func TestWhatTheNamespaceGivesAPod(t *testing.T) {
 		row{text: inJobs + cilium("CiliumNetworkPolicy", "name: a"), want: "network?"},
 		row{text: inJobs + cilium("CiliumClusterwideNetworkPolicy", "name: a, namespace: shop"), want: "network?"},
 		row{
-			text: inJobs + edit(denyAll, "closed", "open, namespace: $NS", "policyTypes: [Ingress, Egress]", "egress: [{}]"),
+			text: inJobs + edit(denyAll, "closed", "open, namespace: $NS", "policyTypes: [Ingress, Egress]",
+				"egress: [{}]"),
 			want: "network",
 		},
 	)
@@ -126,10 +131,12 @@ func TestWhatAClaimCanAdd(t *testing.T) {
 	const group = "extensions.agents.x-k8s.io/v1beta1"
 	template := func(policy string) string {
 		return wrapped(group, "SandboxTemplate", "networkPolicy: {ingress: [], egress: []}\n  "+policy, "spec",
-			"podTemplate") + object(group, "SandboxWarmPool", "metadata: {name: pool}, spec: {sandboxTemplateRef: {name: box}}")
+			"podTemplate") + object(group, "SandboxWarmPool",
+			"metadata: {name: pool}, spec: {sandboxTemplateRef: {name: box}}")
 	}
 	claim := func(name, settings string) string {
-		return object(group, "SandboxClaim", "metadata: {name: "+name+"}, spec: {warmPoolRef: {name: pool}, "+settings+"}")
+		return object(group, "SandboxClaim",
+			"metadata: {name: "+name+"}, spec: {warmPoolRef: {name: pool}, "+settings+"}")
 	}
 	const key, ends = "env: [{name: A, value: " + secret + "}]", "lifecycle: {shutdownTime: '2030-01-01T00:00:00Z'}"
 	endless := edit(template(""), "activeDeadlineSeconds: 120", "")
@@ -156,7 +163,8 @@ func TestAContainerInAnyKindIsSeen(t *testing.T) {
 	for _, each := range [][3]string{
 		{"argoproj.io/v1alpha1", "Workflow", "spec: {templates: [{container: " + privileged + "}]}"},
 		{"tekton.dev/v1", "Task", "spec: {steps: [{image: a}, " + privileged + "]}"},
-		{"a.example/v1", "Box", "spec: {a: {b: {c: {d: {e: {f: {g: {h: {i: {containers: [" + privileged + "]}}}}}}}}}}"},
+		{"a.example/v1", "Box", "spec: {a: {b: {c: {d: {e: {f: {g: {h: {i: {containers: [" + privileged +
+			"]}}}}}}}}}}"},
 	} {
 		subject := readStream(object(each[0], each[1], each[2])).Workloads[0].Subject(nil)
 		assert.Check(t, is.Equal(subject.Kind, verdict.Unread))
@@ -164,13 +172,17 @@ func TestAContainerInAnyKindIsSeen(t *testing.T) {
 		assert.Check(t, is.Equal(subject.Control("capabilities").Result, verdict.Fail))
 	}
 	for _, each := range [][3]string{
-		{"a.example/v1", "Box", "spec: {image: {repository: x}}"}, {"helm.toolkit.fluxcd.io/v2", "HelmRelease", "spec: {}"},
+		{"a.example/v1", "Box", "spec: {initContainers: [{name: a, securityContext: {}}]}"},
+		{"a.example/v1", "Box", "spec: {image: {repository: x}}"},
+		{"helm.toolkit.fluxcd.io/v2", "HelmRelease", "spec: {}"},
 		{"v1", "ConfigMap", `data: {pod: "spec:\n  containers:\n  - image: x"}`},
 	} {
 		assert.Check(t, is.Equal(fates(t, readStream(object(each[0], each[1], each[2]))), "2:unread"), each)
 	}
-	knative := edit(wrapped("serving.knative.dev/v1", "Service", "", "spec", "template"), "runtimeClassName: gvisor", "")
-	settings := object("v1", "ConfigMap", "metadata: {name: config-deployment}, data: {runtime-class-name: 'gvisor: {}'}")
+	knative := edit(wrapped("serving.knative.dev/v1", "Service", "", "spec", "template"), "runtimeClassName: gvisor",
+		"")
+	settings := object("v1", "ConfigMap",
+		"metadata: {name: config-deployment}, data: {runtime-class-name: 'gvisor: {}'}")
 	checkRows(t,
 		row{text: knative + settings, want: "runtime? fallback? capabilities?"},
 		row{text: knative, want: "runtime fallback capabilities?"},

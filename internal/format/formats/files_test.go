@@ -54,7 +54,8 @@ services:
 func TestFoldersSayWhatWasCheckedAndSkipped(t *testing.T) {
 	inFolder(t, "a/pod.yml", edit(goodPod, denyAll, ""), "b/policy.yaml", denyAll, "b/daemon.json",
 		daemonWith(`{"path": "runc"}`)[0], "c/run.sh", goodRun,
-		"c/broken.yaml", "a: [", "c/compose.yaml", "a: [", "c/empty.yaml", "", "package.json", `{"name": "x"}`, "tsconfig.json", "// comment",
+		"c/broken.yaml", "a: [", "c/compose.yaml", "a: [", "c/empty.yaml", "", "package.json", `{"name": "x"}`,
+		"tsconfig.json", "// comment",
 		".git/x.yaml", "a: [", "notes.txt", "a: [",
 		"sandvet.yaml", "{version: 1, policy: p, classes: {c: {image: x, targets: [{command: [touch, ran]}]}}}")
 	assert.NilError(t, os.Symlink(".", "loop"))

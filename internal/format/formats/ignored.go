@@ -23,16 +23,17 @@ type ignored struct {
 	patterns    []gitignore.Pattern
 	// trackedOnly holds the ignored folders that were entered for the tracked files in them.
 	trackedOnly map[string]bool
-	tracked     func() (map[string]bool, error)
+	// repositories has the files that each tracks, by its folder. A submodule is one too.
+	repositories map[string]func() (map[string]bool, error)
 }
 
 func newIgnored(folder string) *ignored {
 	absolute, _ := filepath.Abs(folder) // with no working folder, nothing is found either
 	g := &ignored{top: absolute, prefix: ".", trackedOnly: map[string]bool{}}
-	g.tracked = func() (map[string]bool, error) { return nil, nil }
+	g.repositories = map[string]func() (map[string]bool, error){}
 	for top := absolute; ; top = filepath.Dir(top) {
 		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
-			g.top, g.tracked = top, sync.OnceValues(g.readIndex)
+			g.top = top
 			g.prefix, _ = filepath.Rel(top, absolute)
 			break
 		} else if top == filepath.Dir(top) {
@@ -41,7 +42,7 @@ func newIgnored(folder string) *ignored {
 	}
 	parts := partsOf(g.prefix)
 	for depth := range parts {
-		g.addPatterns(parts[:depth])
+		g.add(parts[:depth])
 	}
 	// A folder that is asked for by name is searched, even if it is ignored.
 	if gitignore.NewMatcher(g.patterns).Match(parts, true) {
@@ -54,16 +55,25 @@ func partsOf(name string) []string {
 	return slices.DeleteFunc(strings.Split(name, "/"), func(part string) bool { return part == "." })
 }
 
-func (g *ignored) enter(name string) { g.addPatterns(partsOf(path.Join(g.prefix, name))) }
+func (g *ignored) enter(name string) { g.add(partsOf(path.Join(g.prefix, name))) }
 
-func (g *ignored) addPatterns(folder []string) {
-	file := filepath.Join(g.top, filepath.Join(folder...), ".gitignore")
+func (g *ignored) add(folder []string) {
+	dir := filepath.Join(g.top, filepath.Join(folder...))
+	if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+		g.repositories[path.Join(append([]string{"."}, folder...)...)] = sync.OnceValues(
+			func() (map[string]bool, error) { return readIndex(dir) })
+	}
+	file := filepath.Join(dir, ".gitignore")
 	if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() {
 		return
 	}
 	text, err := document.ReadTextFile(file, "")
 	for line := range strings.SplitSeq(text, "\n") {
 		if err == nil && strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#") {
+			// For git this is all inside a folder. The library takes the folder too, and nothing could be let back in.
+			if within, isAllInside := strings.CutSuffix(line, "/**"); isAllInside {
+				line = within + "/*"
+			}
 			g.patterns = append(g.patterns, gitignore.ParsePattern(line, folder))
 		}
 	}
@@ -75,17 +85,25 @@ func (g *ignored) has(name string, isFolder bool) bool {
 	if !g.trackedOnly[path.Dir(name)] && !gitignore.NewMatcher(g.patterns).Match(partsOf(name), isFolder) {
 		return false
 	}
-	tracked, err := g.tracked()
 	g.trackedOnly[name] = isFolder
-	return err == nil && !tracked[name] // where git's list cannot be read, anything may be tracked
+	for dir := name; dir != "."; {
+		dir = path.Dir(dir)
+		if g.repositories[dir] != nil {
+			tracked, err := g.repositories[dir]()
+			// Where git's list cannot be read, anything may be tracked.
+			return err == nil && !tracked[strings.TrimPrefix(name, dir+"/")]
+		}
+	}
+	return true
 }
 
 // readIndex lists the tracked files, and each folder above one. Running git would obey the repository's own settings.
-func (g *ignored) readIndex() (map[string]bool, error) {
-	gitDir := filepath.Join(g.top, ".git")
+func readIndex(top string) (map[string]bool, error) {
+	gitDir := filepath.Join(top, ".git")
 	if link, err := document.ReadTextFile(gitDir, ""); err == nil { // a worktree or a submodule
-		if gitDir = strings.TrimSpace(strings.TrimPrefix(link, "gitdir:")); !filepath.IsAbs(gitDir) {
-			gitDir = filepath.Join(g.top, gitDir)
+		gitDir = strings.TrimSpace(strings.TrimPrefix(link, "gitdir:"))
+		if !filepath.IsAbs(gitDir) {
+			gitDir = filepath.Join(top, gitDir)
 		}
 	}
 	file, err := os.Open(filepath.Join(gitDir, "index"))

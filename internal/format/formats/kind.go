@@ -19,7 +19,7 @@ const (
 	makeFile
 	unitFile
 	quadletFile
-	kubeUnitFile
+	dropInFile
 	// commandFile holds commands in a language that is not parsed. It is searched for a launch, line by line.
 	commandFile
 	// sourceFile is a program, which builds its commands in ways that no search would find.
@@ -37,20 +37,20 @@ type identity struct {
 var identities = func() map[string]identity {
 	all := map[string]identity{}
 	for is, names := range map[identity]string{
-		{kind: dataFile}:     ".yaml .yml .json .jsonc",
-		{kind: tomlFile}:     ".toml",
-		{kind: shellFile}:    ".sh .bash .zsh .ksh .bats sh bash dash ash ksh mksh zsh bats busybox",
-		{kind: proseFile}:    ".txt",
-		{kind: makeFile}:     ".mk .make makefile gnumakefile make",
-		{kind: unitFile}:     ".service",
-		{kind: quadletFile}:  ".container",
-		{kind: kubeUnitFile}: ".kube",
+		{kind: dataFile}:    ".yaml .yml .json .jsonc",
+		{kind: tomlFile}:    ".toml",
+		{kind: shellFile}:   ".sh .bash .zsh .ksh .bats sh bash dash ash ksh mksh zsh bats busybox",
+		{kind: proseFile}:   ".txt",
+		{kind: makeFile}:    ".mk .make makefile gnumakefile make",
+		{kind: unitFile}:    ".service .kube",
+		{kind: quadletFile}: ".container",
 
 		{commandFile, "PowerShell"}: ".ps1 .psm1 pwsh", {commandFile, "a batch file"}: ".bat .cmd",
 		{commandFile, "a fish script"}: ".fish fish", {commandFile, "a justfile"}: ".just .justfile justfile just",
 		{commandFile, "a Dockerfile"}: ".dockerfile dockerfile containerfile", {commandFile, "a Procfile"}: "procfile",
 		{commandFile, "a Jenkinsfile"}: "jenkinsfile", {commandFile, "a Tiltfile"}: "tiltfile",
 		{commandFile, "a Vagrantfile"}: "vagrantfile", {commandFile, "HCL"}: ".tf .hcl .nomad",
+		{commandFile, "a file of settings"}: ".conf .ini .cfg .cron",
 
 		{sourceFile, "Python"}: ".py .pyw .ipynb python uv", {sourceFile, "Go"}: ".go", {sourceFile, "Rust"}: ".rs",
 		{sourceFile, "JavaScript"}: ".js .mjs .cjs .jsx node", {sourceFile, "TypeScript"}: ".ts .mts .tsx deno bun tsx",
@@ -78,7 +78,9 @@ func identifyByName(path string) identity {
 	if hasTemplateName(name) {
 		name = strings.TrimSuffix(name, filepath.Ext(name))
 	}
-	if is, known := identities[filepath.Ext(name)]; known {
+	if dir := filepath.Dir(path); strings.HasSuffix(dir, "container.d") || strings.HasSuffix(dir, "service.d") {
+		return identity{kind: dropInFile}
+	} else if is, known := identities[filepath.Ext(name)]; known {
 		return is
 	}
 	// Such as Makefile.local. Any other name there is a program's, for a #! line.
@@ -103,9 +105,15 @@ func identify(path, start string) identity {
 	return identity{commandFile, "a script for " + program[1]}
 }
 
+// mayBeBareScript is for text with no extension and no #! line, such as a crontab. LICENSE and its like are pages.
+func mayBeBareScript(path, start string) bool {
+	name := filepath.Base(path)
+	return !strings.Contains(name, ".") && name != strings.ToUpper(name) && !strings.Contains(start, "\x00")
+}
+
 // markers are in every document that a reader takes, or that holds a command which starts a container.
 var markers = strings.Fields(`apiVersion services include volumes networks ociVersion HostConfig RootFS rootfs
-	kubeletconfig runtime classes schema jobs runArgs dockerComposeFile image \u \x \U`)
+	kubeletconfig runtime classes schema jobs runArgs dockerComposeFile image releases \u \x \U`)
 
 func hasMarker(text string) bool {
 	return slices.ContainsFunc(markers, func(marker string) bool { return strings.Contains(text, marker) })
@@ -114,8 +122,9 @@ func hasMarker(text string) bool {
 var (
 	objectText = regexp.MustCompile(`(?m)(^|[{,])[\s-]*"?apiVersion"?\s*:`)
 	podText    = regexp.MustCompile(`\b(containers|image)"?\s*:|NetworkPolicy|RuntimeClass|KubeletConfiguration`)
-	otherSpec  = regexp.MustCompile(`"(ociVersion|HostConfig)"\s*:|(?m)^services:\s*\n(?s:.*)\b(image|build):`)
-	specName   = regexp.MustCompile(`^((docker-|podman-)?compose(\..*)?\.ya?ml|daemon\.json|\.?devcontainer\.json)$`)
+	otherSpec  = regexp.MustCompile(
+		`"(ociVersion|HostConfig)"\s*:|(?m)^services:.*\n(([ \t#].*)?\n)*?[ \t]+(image|build):`)
+	specName = regexp.MustCompile(`^((docker-|podman-)?compose(\..*)?\.ya?ml|daemon\.json|\.?devcontainer\.json)$`)
 	// A line that is only a variable is envsubst's.
 	templateText = regexp.MustCompile(`(?m)\{\{.*\}\}|\{%|<%|\$\{\w+\}|^\s*\$\w+\s*$|: \$\w+`)
 )

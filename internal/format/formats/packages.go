@@ -58,8 +58,7 @@ func (c *collection) takePackages(files []*pending) (kept []*pending) {
 	partOf, isBase := c.partsOf(kustomizations)
 	for _, file := range files {
 		path := filepath.Clean(file.Path)
-		k := kustomizations[filepath.Dir(path)]
-		switch {
+		switch dir := filepath.Dir(path); {
 		case file.stream != nil || file.skipped != "":
 		case !file.Named && isInChart(path, charts):
 			continue
@@ -67,13 +66,8 @@ func (c *collection) takePackages(files []*pending) (kept []*pending) {
 			file.skipped = "a library chart starts nothing by itself"
 		case filepath.Base(path) == "Chart.yaml":
 			file.packaged = &packaged{format.Helm, "chart", file.Path}
-		case kubernetes.IsKustomization(path) && k.IsPlain:
-			file.skipped, file.format = "it only lists files, which are checked as they are", format.Kustomize
-			kept = append(kept, c.listed(k)...)
-		case kubernetes.IsKustomization(path) && k.IsComponent && isBase[filepath.Dir(path)]:
-			file.skipped = "a component is built only as a part of an overlay"
 		case kubernetes.IsKustomization(path):
-			file.packaged = &packaged{format.Kustomize, "overlay", file.Path}
+			kept = append(kept, c.takeKustomization(file, kustomizations[dir], isBase[dir])...)
 		case !file.Named && partOf[path] != "":
 			file.skipped = "it is a part of the overlay " + partOf[path]
 		}
@@ -83,7 +77,8 @@ func (c *collection) takePackages(files []*pending) (kept []*pending) {
 }
 
 // partsOf maps the files that only an overlay takes to its folder, and says which folders are in another's.
-func (c *collection) partsOf(all map[string]kubernetes.Kustomization) (partOf map[string]string, isBase map[string]bool) {
+func (c *collection) partsOf(all map[string]kubernetes.Kustomization,
+) (partOf map[string]string, isBase map[string]bool) {
 	partOf, isBase = map[string]string{}, map[string]bool{}
 	for dir, k := range all {
 		for _, folder := range k.Folders {
@@ -109,14 +104,22 @@ func (c *collection) partsOf(all map[string]kubernetes.Kustomization) (partOf ma
 	return partOf, isBase
 }
 
-// listed returns a kustomization's files, which may be outside the search, or have any name.
-func (c *collection) listed(k kubernetes.Kustomization) (files []*pending) {
-	for _, path := range k.Files {
-		if !slices.Contains(c.Search.Excluded, path) && !c.excludes(path, path) {
-			files = append(files, &pending{File: format.File{Path: path}, isManifest: true})
+// takeKustomization returns the files of a plain one, which may be outside the search, or have any name.
+func (c *collection) takeKustomization(file *pending, k kubernetes.Kustomization, isBase bool) (listed []*pending) {
+	switch {
+	case k.IsPlain:
+		file.skipped, file.format = "it only lists files, which are checked as they are", format.Kustomize
+		for _, path := range k.Files {
+			if !slices.Contains(c.Search.Excluded, path) && !c.excludes(path, path) {
+				listed = append(listed, &pending{File: format.File{Path: path}, isManifest: true})
+			}
 		}
+	case k.IsComponent && isBase:
+		file.skipped = "a component is built only as a part of an overlay"
+	default:
+		file.packaged = &packaged{format.Kustomize, "overlay", file.Path}
 	}
-	return files
+	return listed
 }
 
 var chartPart = regexp.MustCompile(`^((templates|charts|ci)/|values[^/]*\.(ya?ml|json)$)`)

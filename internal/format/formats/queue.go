@@ -83,8 +83,10 @@ func (c *collection) load(batch []*pending) []*pending {
 		default:
 			p.loadFound()
 		}
-		if p.identity = identify(p.Path, p.Text); p.isManifest || p.packaged != nil {
+		if p.isManifest || p.packaged != nil {
 			p.identity = identity{kind: dataFile}
+		} else if p.kind == unknownFile {
+			p.identity = identify(p.Path, p.Text)
 		}
 		if p.unreadable == nil && p.mayBeDocuments() {
 			p.parse()
@@ -114,7 +116,15 @@ func (p *pending) loadFound() {
 	if start > 0 {
 		head := make([]byte, start)
 		read, _ := file.ReadAt(head, 0) // a file that ends sooner is no failure
-		if text := string(head[:read]); !shebang.MatchString(text) && (kind != dataFile || !isPlainlySpec(p.Path, text)) {
+		switch text := string(head[:read]); {
+		case shebang.MatchString(text), kind == dataFile && isPlainlySpec(p.Path, text):
+		case kind == unknownFile && mayBeBareScript(p.Path, text):
+			text, err := document.ReadTextUpTo(document.MaxCodeBytes, p.Path, file)
+			if err == nil && script.MayLaunch(text) {
+				p.Text, p.identity = text, identity{commandFile, "a script with no #! line"}
+			}
+			return
+		default:
 			return
 		}
 	}

@@ -136,7 +136,7 @@ func (c *collection) read(p *pending, file *format.File) error {
 		return c.context.AddTOML(file)
 	case p.kind == quadletFile:
 		file.Input.Format = format.Quadlet
-		return docker.ReadQuadlet(file)
+		return errors.Join(docker.ReadQuadlet(file), c.readCommands(p, file))
 	}
 	files := len(c.files)
 	if err := c.readCommands(p, file); err != nil || len(file.Workloads) > 0 || len(c.files) > files || read {
@@ -156,11 +156,12 @@ func (p *pending) isRuntimeSettings() bool {
 	if p.kind != tomlFile && !p.mayBeData() || p.kind == dataFile || !format.RunscSettings.MatchString(p.Text) {
 		return false
 	}
-	return p.Named || !hasTemplateName(p.Path) && (format.NamesGVisor(p.Path+p.Text) || strings.Contains(p.Text, "containerd"))
+	namesRuntime := format.NamesGVisor(p.Path+p.Text) || strings.Contains(p.Text, "containerd")
+	return p.Named || namesRuntime && !hasTemplateName(p.Path)
 }
 
 func (c *collection) readCommands(p *pending, file *format.File) error {
-	if p.kind == sourceFile || !script.MayLaunch(p.Text) && !strings.Contains(p.Text, "jobs") && p.kind != kubeUnitFile {
+	if p.kind == sourceFile || p.kind != dataFile && !script.MayLaunch(p.Text) {
 		return nil
 	}
 	whole := shell.Whole(p.Path, p.Text)
@@ -169,10 +170,8 @@ func (c *collection) readCommands(p *pending, file *format.File) error {
 	switch {
 	case p.kind == makeFile:
 		r.ReadMakefile(whole)
-	case p.kind == unitFile:
-		r.ReadUnit(whole)
-	case p.kind == kubeUnitFile:
-		r.ReadKubeUnit(whole)
+	case p.kind == unitFile, p.kind == quadletFile, p.kind == dropInFile:
+		r.ReadUnit(whole, p.kind == quadletFile)
 	case p.kind == commandFile:
 		r.Scan(whole, "sandvet does not parse "+p.language)
 	case p.kind == tomlFile, p.kind == dataFile && p.unparsed != nil:

@@ -96,19 +96,25 @@ func TestAnyOtherVariableIsNotShown(t *testing.T) {
 
 func TestADoubtTouchesOnlyWhatItCouldChange(t *testing.T) {
 	const additive = "user? capabilities? no-new-privileges? seccomp? namespaces? network? "
-	const any = "runtime? fallback? " + additive + "rootfs? mounts? sockets? secrets? cpu? memory? pids?"
+	const nearlyAll = "runtime? fallback? " + additive + "rootfs? mounts? sockets? secrets? cpu? memory? pids?"
 	checkScripts(t, "run.sh", [][2]string{
 		{`docker run GOOD "$IMAGE" --version`, "1:image?"},
-		{`docker run GOOD "$1" --rm x`, "1:" + strings.Replace(any, "user?", "image user?", 1)},
+		{`docker run GOOD "$1" --rm x`, "1:" + strings.Replace(nearlyAll, "user?", "image user?", 1)},
 		{`docker run GOOD "$1" -c "id -u"`, "1:image?"},
 		{`docker run GOOD "$what" --version`, "1:image?"},
 		{`docker run GOOD "$what" sh`, "1:image?"},
-		{"docker run $FLAGS PINNED", "1:" + any},
-		{"docker run GOOD $GPU PINNED", "1:" + any},
-		{"a=(GOOD)\na+=(--rm)\ndocker run \"${a[@]}\" PINNED", "3:" + any},
+		{"docker run $FLAGS PINNED", "1:" + nearlyAll},
+		{"docker run GOOD $GPU PINNED", "1:" + nearlyAll},
+		{"a=(GOOD)\na+=(--rm)\ndocker run \"${a[@]}\" PINNED", "3:" + nearlyAll},
 		{"docker run $TTY GOOD PINNED", "1:runtime? " + additive + "mounts? sockets? secrets? memory?"},
-		{"docker run $FLAGS --cap-add=KILL PINNED", "1:" + strings.Replace(any, "capabilities?", "capabilities", 1)},
-		{`docker run GOOD "$@"`, "1:" + strings.Replace(any, "user?", "image? user?", 1)},
+		{"docker run $FLAGS --cap-add=KILL PINNED",
+			"1:" + strings.Replace(nearlyAll, "capabilities?", "capabilities", 1)},
+		{`docker run GOOD "$@"`, "1:" + strings.Replace(nearlyAll, "user?", "image? user?", 1)},
+		{"docker run GOOD --name=a${DEBUG:+ --privileged} PINNED", "1:" + nearlyAll},
+		{`docker run GOOD --label "${LABELS[@]}" PINNED`, "1:" + nearlyAll},
+		{"N=a\nb && N='a --privileged'\ndocker run GOOD --name $N PINNED", "3:" + nearlyAll},
+		{"N=$(date -u)\ndocker run GOOD --name $N PINNED", "2:pass"},
+		{"log_and_run docker run GOOD --privileged PINNED", "1:capabilities seccomp"},
 		{"docker run GOOD --name box PINNED\ndocker update -m 9g db", "1:pass"},
 		{"docker run GOOD --name box PINNED\ndocker update -m 9g $c", "1:cpu? memory? pids?"},
 	}...)
@@ -125,8 +131,14 @@ func TestEveryOtherLaunchIsSeen(t *testing.T) {
 		"kubectl -n a create job b --image=x", "kubectl debug a --image=x", "kubectl apply -f https://a.example/b.yaml",
 		"envsubst <a | kubectl apply -f -", "kubectl apply -f missing.yaml", "kubectl apply -k elsewhere",
 		"helm install a repo/b", "sudo ctr -n a run b c", "runsc --rootless do id", "crictl runp a.json",
-		"cat >/etc/cron.d/a <<E; :\n* * * * * docker run -d x\nE", "kubectl apply -f - <<E\n$POD\nE",
-		"if then\ndocker run -d x",
+		"cat >/etc/a.conf <<E\nstart=docker run -d x\nE", "kubectl apply -f - <<E\n$POD\nE",
+		"if then\ndocker run -d x", "$DC -f /a.yml up -d", "${TOOL} compose -f /a.yml up", "a | $KUBECTL apply -f -",
+		`ssh far "cd /srv && docker compose up -d"`, `bash -c "kubectl apply -f https://a.example/b"`,
+		"$SSH <<E\ndocker run -d x\nE", "echo '@reboot docker run -d x' | crontab -",
+		"c=(docker); c+=(run x); \"${c[@]}\"",
+		"R=${R:-docker}; $R run -d x", "kubectl run a --image=x --dry-run=none",
+		"kubectl run a --image=x -- b --dry-run",
+		"kubectl patch deployment a -p {}", "cat >a.container <<E\n[Container]\nImage=x\nE",
 	} {
 		got := inFile(t, "run.sh", line+"\n")
 		assert.Check(t, strings.HasSuffix(got, ":unread") && !strings.Contains(got, ","), "%s: %s", line, got)
@@ -135,7 +147,8 @@ func TestEveryOtherLaunchIsSeen(t *testing.T) {
 
 func TestWhatStartsNothingIsSkipped(t *testing.T) {
 	for _, line := range []string{
-		`sed -n "/Docker run options/p" a`, `grep "docker run -d" a`, "echo docker run -d x", `log_info "docker run -d x"`,
+		`sed -n "/Docker run options/p" a`, `grep "docker run -d" a`, "echo docker run -d x",
+		`log_info "docker run -d x"`,
 		"# docker run -d x", "docker ps --format '{{.Names}}: {{.Ports}}'", "docker $OPTS ps", "docker run --help",
 		"docker build -t a .", "docker network create a", "docker volume create a", "docker buildx create --use",
 		"docker exec -u 0 a id", "go run ./cmd", "$GO run -race ./cmd", "npm run build", "uv run --script a",
@@ -143,7 +156,9 @@ func TestWhatStartsNothingIsSkipped(t *testing.T) {
 		"kubectl create secret generic a --dry-run=client -o yaml | kubectl apply -f -", "runsc --version",
 		"cat <<E\nUsage: docker run -d x\nE", "cat >README.md <<E\ndocker run -d x\nE",
 		"cat >runsc.toml <<E\n[runsc_config]\nE", "kubectl apply -f - <<E\n{apiVersion: v1, kind: Namespace}\nE",
-		`git commit -m "docker run -d x"`, "if then",
+		`git commit -m "docker run -d x"`, "if then", "sudo usermod -aG docker $USER", `success "Try: docker run -d x"`,
+		"npx hardhat run --network a b", "gcloud compute instances create --network=a b", "$DOCKER ps",
+		"kubectl run a --image=x --dry-run=client -o yaml",
 	} {
 		checkScripts(t, "run.sh", [2]string{line + "\n", ""})
 	}
@@ -154,6 +169,13 @@ func TestALaunchThroughAFileIsThatFiles(t *testing.T) {
 		"docker compose up\nkubectl apply -f \"$ROOT/deploy/pod.yaml\"\nkubectl apply -f deploy\n"+
 			"docker compose -f other.yaml up\nkubectl apply -f \"$f\"\n")
 	assert.Check(t, is.Equal(fates(t, Read(Request{Paths: []string{"."}})), "1:pass, 4:unread, 5:unread, 2:pass"))
+	for _, script := range []string{
+		"cd /opt && docker compose up", "COMPOSE_FILE=/a.yml docker compose up", "kubectl apply -f $TMP/pod.yaml",
+		"sed -i s/gvisor/runc/ pod.yaml; kubectl apply -f pod.yaml", "ssh far docker compose up",
+	} {
+		inFolder(t, "pod.yaml", goodPod, "compose.yaml", goodCompose, "up.sh", script)
+		assert.Check(t, is.Equal(fates(t, Read(Request{Paths: []string{"."}})), "1:pass, 1:unread, 2:pass"), script)
+	}
 }
 
 func TestHereDocuments(t *testing.T) {
@@ -191,6 +213,10 @@ func TestMakefiles(t *testing.T) {
 		{"ifdef A\nI = PINNED\nendif\na:\n\tdocker run GOOD $(I)\n", "5:image?"},
 		{"I = PINNED\n-include .env\na:\n\tdocker run GOOD $(I)\n", "4:image?"},
 		{"I = $(I)\na:\n\tdocker run GOOD $(I)\n", "3:image?"},
+		{"I = PINNED\nb:I = x\na:\n\tdocker run GOOD $(I)\n", "4:image?"},
+		{"I = PINNED\na:\n\tdocker run GOOD $(I)\nb:\n\t$(MAKE) a I=x\n", "3:image?"},
+		{"R = docker run GOOD\na:\n\t$(R) PINNED\nb:\n\t$(foreach t,a,$(R) --privileged x;)\n", "1:pass, 1:unread"},
+		{"a: ## then use docker run -d x\n\t$(Q)docker run GOOD PINNED\n", "2:pass"},
 		{"DOCKER ?= docker\na:\n\t$(DOCKER) run x\n", "3:unread"},
 		{"V = $(shell docker run --rm x)\n", "1:unread"},
 		{"define go\n\tdocker run --rm $(1)\nendef\n", "2:unread"},
@@ -215,18 +241,35 @@ func TestStepsOfOtherTools(t *testing.T) {
 		"Taskfile.yml":   {"tasks:\n  a:\n    cmds:\n      - docker run GOOD {{.IMAGE}}\n", "4:image?"},
 		"package.json":   {`{"description": "docker run -d x",` + "\n" + `"scripts": {"a": "docker run x"}}`, "2:weak"},
 		".vscode/mcp.json": {
-			"// tools\n" + `{"servers": {"a": {"command": "docker", "args": ["run", "-i", "--privileged", "x"],}}}`, "2:weak",
+			"// tools\n" + `{"servers": {"a": {"command": "docker", "args": ["run", "-i", "--privileged", "x"],}}}`,
+			"2:weak",
 		},
-		"a.service":  {"[Service]\n# why\nExecStart=-/usr/bin/docker run GOOD \\\n  --name %n PINNED\n", "3:pass"},
-		"a.kube":     {"[Kube]\nYaml=pod.yaml\n", "2:unread"},
-		"justfile":   {"a:\n  echo docker run -d x\n  docker run {{flags}} x\n", "3:unread"},
-		"a.ps1":      {"docker run `\n  --rm x\n", "1:unread"},
-		"main.tf":    {"\nresource \"docker_container\" \"a\" {}\n", "2:unread"},
-		"mise.toml":  {"[tasks.a]\nrun = \"docker run --rm x\"\n", "2:unread"},
-		"bin/start":  {"#!/usr/bin/env -S bash -eu\ndocker run GOOD PINNED\n", "2:pass"},
-		"start.prod": {"#!/bin/sh\nnerdctl -n a run GOOD PINNED\n", "2:pass"},
-		"notes.txt":  {"Then docker run the image, and it's done.\nUse docker run\n", ""},
-		"README.md":  {"docker run --privileged x\n", ""},
+		"a.service": {"[Service]\n# why\nExecStart=-/usr/bin/docker run GOOD \\\n  --name %n PINNED\n",
+			"3:pass"},
+		"a.kube":             {"[Kube]\nYaml=pod.yaml\n", "2:unread"},
+		"justfile":           {"a:\n  echo docker run -d x\n  docker run {{flags}} x\n", "3:unread"},
+		"a.ps1":              {"docker run `\n  --rm x\n", "1:unread"},
+		"main.tf":            {"\nresource \"docker_container\" \"a\" {}\n", "2:unread"},
+		"mise.toml":          {"[tasks.a]\nrun = \"docker run --rm x\"\n", "2:unread"},
+		"bin/start":          {"#!/usr/bin/env -S bash -eu\ndocker run GOOD PINNED\n", "2:pass"},
+		"start.prod":         {"#!/bin/sh\nnerdctl -n a run GOOD PINNED\n", "2:pass"},
+		"notes.txt":          {"Then docker run the image, and it's done.\nUse docker run\n", ""},
+		"azure.yml":          {"steps:\n- bash: docker run GOOD PINNED\n", "2:pass"},
+		"any.yml":            {"description: docker run -d x\nenv: {RUN: docker run -d x}\n", "2:unread"},
+		"cloudbuild.yaml":    {"steps: [{name: builders/docker, args: [run, x]}]", "1:weak"},
+		"cloud-init.yaml":    {"runcmd: [[docker, run, x]]", "1:weak"},
+		"play.yml":           {"- community.docker.docker_container: {image: x}", "1:unread"},
+		"task.json":          {`{"containerDefinitions": [{"image": "x"}]}`, "1:unread"},
+		"action.yml":         {"runs: {using: docker, image: Dockerfile}", "1:unread"},
+		"helmfile.yaml":      {"releases: [{chart: a/b}]", "1:unread"},
+		"map.yaml":           {"{apiVersion: v1, kind: ConfigMap, data: {a: \"id\\ndocker run -d x\"}}", "1:unread"},
+		"a.service.d/b.conf": {"[Service]\nExecStart=docker run x\n", "2:weak"},
+		"container.d/b.conf": {"[Container]\nPodmanArgs=--privileged\n", "1:unread"},
+		"supervisord.conf":   {"[program:a]\ncommand=docker run -d x\n", "2:unread"},
+		"bin/bare":           {"docker run -d x\n", "1:unread"},
+		"Justfile":           {"a:\n  docker compose -f /a.yml up -d\n", "2:unread"},
+		"Dockerfile":         {"FROM x\nLABEL usage=\"docker run --rm x\"\n", ""},
+		"README.md":          {"docker run --privileged x\n", ""},
 	} {
 		checkScripts(t, name, each)
 	}
@@ -259,6 +302,7 @@ func TestQuadlet(t *testing.T) {
 		{unit + "Volume=%t/podman/podman.sock:/s\n", "1:mounts sockets"},
 		{unit + "Environment=A=1 \"API_KEY=" + secret + "\"\n", "1:secrets"},
 		{unit + "SecurityLabelDisable=true\n", "1:capabilities?"},
+		{unit + "[Service]\nExecStartPre=podman run x\n", "1:pass, 20:weak"},
 		{unit + "ReadOnly=\n", "1:rootfs"},
 		{"[Container]\nNetwork=host\n", "1:unread"},
 	}...)
@@ -267,7 +311,8 @@ func TestQuadlet(t *testing.T) {
 func TestDevContainers(t *testing.T) {
 	arguments := `"` + strings.ReplaceAll(goodFlags, " ", `", "`) + `"`
 	with := func(more string) string {
-		return "// why\n{\"image\": \"PINNED\", \"workspaceMount\": \"\", /* and */ \"runArgs\": [" + arguments + "],\n" +
+		return "// why\n{\"image\": \"PINNED\", \"workspaceMount\": \"\", /* and */ \"runArgs\": [" + arguments +
+			"],\n" +
 			more + "}\n"
 	}
 	checkScripts(t, ".devcontainer/devcontainer.json", [][2]string{

@@ -58,7 +58,8 @@ func (c *collection) search(folder string, contextOnly bool) (files []*pending) 
 			return nil
 		case slices.Contains(unsearchedFolders, entry.Name()), !contextOnly && c.excludes(file.Path, name):
 			return passOver(entry)
-		case ignored.has(name, entry.IsDir()):
+		// Compose loads its override unasked, and that is the file which is most often ignored.
+		case !strings.Contains(entry.Name(), "compose.override.") && ignored.has(name, entry.IsDir()):
 			c.Search.Ignored++
 			return passOver(entry)
 		case entry.IsDir():
@@ -107,7 +108,8 @@ func ValidatePattern(pattern string) error {
 func (c *collection) excludes(printed, inFolder string) bool {
 	printed = filepath.Clean(printed)
 	isLeftOut := slices.ContainsFunc(c.request.Exclude, func(pattern string) bool {
-		if pattern = path.Clean(pattern); !strings.Contains(pattern, "/") {
+		pattern = path.Clean(pattern)
+		if !strings.Contains(pattern, "/") {
 			return doublestar.MatchUnvalidated(pattern, filepath.Base(printed)) && printed != "."
 		}
 		return doublestar.MatchUnvalidated(pattern, printed) || doublestar.MatchUnvalidated(pattern, inFolder)

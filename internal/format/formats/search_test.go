@@ -30,7 +30,9 @@ func TestOnlyWhatPlainlyIsALaunchSpecIsBadInput(t *testing.T) {
 		"svc.yaml": "apiVersion: v1\nkind: Service\nmetadata: {{ .Name }}\n", ".gitlab-ci.yml": "include: [a/b.yml]\n",
 		"services.yaml": "services:\n  mailer: {class: Mailer}\n", "vars.json": `{"no-new-privileges": true}`,
 		"vars.yaml": "no-new-privileges: on\nruntimes: {}\n", "a.py": "os.system('docker run x')",
-		"crd.yaml": "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, spec: {default: {image: x}}}",
+		"crd.yaml": "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, spec: {default: {image: " +
+			"x}}}",
+		"app.yml":  "services:\n  a: 1\n  a: 2\nsite:\n  image: a.png\n",
 		"map.yaml": "{apiVersion: v1, kind: ConfigMap, data: {image: x}}",
 	} {
 		inFolder(t, name, text, "run.sh", edit(goodRun, "--security-opt=no-new-privileges", ""))
@@ -75,19 +77,35 @@ func TestGitignoreHidesNothingThatIsTracked(t *testing.T) {
 		"a/my.local.sh", goodRun, "a/kept.local.sh", goodRun, "a/b.sh", goodRun, "b.sh", goodRun)
 	assert.DeepEqual(t, filesOf(Read(Request{Paths: []string{"."}})), []string{"a/kept.local.sh", "a/out/z.sh", "b.sh"})
 
-	for _, args := range [][]string{{"init", "-q"}, {"add", "-f", "out/deep/tracked.sh", "a/b.sh"}} {
-		output, err := exec.Command("git", args...).CombinedOutput()
-		assert.NilError(t, err, "%s", output)
-	}
+	git(t, "init", "-q")
+	git(t, "add", "-f", "out/deep/tracked.sh", "a/b.sh")
 	found := Read(Request{Paths: []string{"."}})
 	assert.DeepEqual(t, filesOf(found),
 		[]string{"a/b.sh", "a/kept.local.sh", "a/out/z.sh", "b.sh", "out/deep/tracked.sh"})
 	assert.Check(t, is.Equal(found.Search.Ignored, 3))
-	assert.DeepEqual(t, filesOf(Read(Request{Paths: []string{"a"}})), []string{"a/b.sh", "a/kept.local.sh", "a/out/z.sh"})
+	assert.DeepEqual(t, filesOf(Read(Request{Paths: []string{"a"}})),
+		[]string{"a/b.sh", "a/kept.local.sh", "a/out/z.sh"})
 	assert.Check(t, is.Len(filesOf(Read(Request{Paths: []string{"out", "a/my.local.sh"}})), 4))
 
 	assert.NilError(t, os.WriteFile(".git/index", []byte("damaged"), 0o644))
 	assert.Check(t, is.Len(filesOf(Read(Request{Paths: []string{"."}})), 8))
+}
+
+func TestGitignoreHidesNothingThatGitOrComposeWouldRead(t *testing.T) {
+	inFolder(t, ".gitignore", "deploy/**\n!deploy/a.sh\n*.override.yaml\n", "deploy/a.sh", goodRun, "deploy/b.sh",
+		goodRun,
+		"compose.yaml", goodCompose, "compose.override.yaml", "services: {box: {privileged: true}}",
+		"inner/.gitignore", "*.sh", "inner/c.sh", goodRun, "inner/d.sh", goodRun)
+	git(t, "-C", "inner", "init", "-q")
+	git(t, "-C", "inner", "add", "-f", "c.sh")
+	found := Read(Request{Paths: []string{"."}})
+	assert.DeepEqual(t, filesOf(found), []string{"deploy/a.sh", "inner/c.sh", "compose.yaml"})
+	assert.Check(t, is.Equal(objections(found.Workloads[2].Subject(nil)), "capabilities seccomp"))
+}
+
+func git(t *testing.T, args ...string) {
+	output, err := exec.Command("git", args...).CombinedOutput()
+	assert.NilError(t, err, "%s", output)
 }
 
 func TestExclude(t *testing.T) {
@@ -111,7 +129,7 @@ func TestChartsAndOverlays(t *testing.T) {
 		var got []string
 		found := Read(Request{Paths: []string{"r"}, Render: render})
 		for i, fate := range strings.Split(fates(t, found), ", ")[:len(found.Workloads)] {
-			got = append(got, found.Workloads[i].File+fate[strings.Index(fate, ":"):])
+			got = append(got, found.Workloads[i].File+strings.TrimLeft(fate, "0123456789"))
 		}
 		assert.Check(t, is.Equal(strings.Join(got, " "), want))
 	}
@@ -164,10 +182,12 @@ func TestALongStreamIsReadInParts(t *testing.T) {
 	last := found.Workloads[pods].Subject(nil)
 	assert.Check(t, is.Equal(objections(last), "namespaces"))
 	assert.Check(t, is.Equal(last.Line, lines+2))
-	assert.Check(t, is.Contains(problemsOf(readStream(stream.String()+"---\na: b: c\n")), fmt.Sprint(":", lines+2, ":")))
+	assert.Check(t, is.Contains(problemsOf(readStream(stream.String()+"---\na: b: c\n")),
+		fmt.Sprint(":", lines+2, ":")))
 
 	// Each of these is within a document's limit, and together they are not.
-	bomb := "---\n" + padding + padding + padding + padding + strings.Join(strings.SplitAfter(aliasBomb(), "\n")[:5], "")
+	bomb := "---\n" + padding + padding + padding + padding +
+		strings.Join(strings.SplitAfter(aliasBomb(), "\n")[:5], "")
 	assert.Check(t, is.Equal(problemsOf(readStream(goodPod+bomb)), ""))
 	heavy := strings.Replace(bomb, "[x,", "["+strings.Repeat("x", 2000)+",", 1)
 	assert.Check(t, is.Contains(problemsOf(readStream(goodPod+strings.Repeat(heavy, 20))), "expands to over"))

@@ -52,7 +52,8 @@ func (c *Cluster) claimsOn(template object) []object {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(c.claims), func(claim object) bool {
-		return !mayMeet(claim.namespace(), template.namespace()) || !slices.Contains(c.templatesOf(claim), template.name())
+		return !mayMeet(claim.namespace(), template.namespace()) ||
+			!slices.Contains(c.templatesOf(claim), template.name())
 	})
 }
 

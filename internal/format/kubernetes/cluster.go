@@ -31,6 +31,8 @@ type Cluster struct {
 	limitRanges, pools map[string][]object
 	templates          map[string][]string
 	claims             []object
+	// served has each Service's selector.
+	served [][]Requirement
 	// knativeRuntime is the setting with which Knative chooses a RuntimeClass for its Pods.
 	knativeRuntime *document.Node
 	// namespace is set where the objects are those of a real cluster, and not of files.
@@ -91,6 +93,9 @@ func (c *Cluster) add(o object) bool {
 		c.knativeRuntime = o.Get("data", "runtime-class-name")
 	case o.kind == "KubeletConfiguration":
 		c.kubelets = append(c.kubelets, o.Node)
+	case kind == "Service" && len(o.Get("spec", "selector").Fields()) > 0:
+		c.served = append(c.served, exactly(o.Get("spec", "selector")))
+		return false // it decides nothing, and only tells `fix` that a Pod is meant to be reached
 	default:
 		return false
 	}

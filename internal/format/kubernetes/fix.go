@@ -31,11 +31,13 @@ type container struct {
 
 func (s *Source) fix(repair *format.Repair) {
 	f := &podFixer{Repair: repair, pod: s.pod(), cluster: s.Files}
-	if f.file = repair.Document(f.owner.Position); f.file == nil {
+	f.file = repair.Document(f.owner.Position)
+	if f.file == nil {
 		return
 	}
 	var found bool
-	if f.atOwner, found = pathToObject(f.file.Root, f.owner.Position); !found {
+	f.atOwner, found = pathToObject(f.file.Root, f.owner.Position)
+	if !found {
 		return
 	}
 	template := f.atOwner
@@ -146,7 +148,8 @@ func (f *podFixer) user() {
 	}
 	isRoot := func(id *document.Node) bool { return f.integer(id) == 0 }
 	gid := int64(f.Values().GID)
-	given := format.FirstSet(f.spec.Get("securityContext", "runAsUser"), f.containers[0].Get("securityContext", "runAsUser"))
+	given := format.FirstSet(f.spec.Get("securityContext", "runAsUser"),
+		f.containers[0].Get("securityContext", "runAsUser"))
 	if f.Class == nil && !isRoot(given) {
 		gid = f.integer(given)
 	}

@@ -27,11 +27,9 @@ func (f *podFixer) mounts(c container) {
 	if size := f.SizeFor("/tmp"); f.Has("mounts/implicit-tmp") && !mountsOn("/tmp") && size > 0 &&
 		f.isOn(c.Get("securityContext", "readOnlyRootFilesystem")) {
 		// Each has its own, as it had before.
-		name := "tmp"
-		if len(f.containers) > 1 || format.Named(f.spec.Get("volumes").Elements(), name, "name") != nil {
-			name = strings.TrimRight(fmt.Sprintf("%.63s", "tmp-"+c.Get("name").String()), "-")
-		}
-		if f.file.Append(c.at.To("volumeMounts"), "{name: "+name+", mountPath: /tmp}") {
+		name := f.freeVolumeName(c)
+		isMounted := f.file.Append(c.at.To("volumeMounts"), "{name: "+name+", mountPath: /tmp}")
+		if isMounted {
 			f.file.Append(f.atSpec.To("volumes"),
 				"{name: "+name+", emptyDir: {medium: Memory, sizeLimit: "+format.Size(size, "Mi")+"}}")
 		}
@@ -39,6 +37,19 @@ func (f *podFixer) mounts(c container) {
 	if f.LacksLimit("mounts") {
 		for _, use := range uses {
 			f.sizeVolume(use)
+		}
+	}
+}
+
+func (f *podFixer) freeVolumeName(c container) string {
+	stem := "tmp"
+	if len(f.containers) > 1 {
+		stem = strings.TrimRight(fmt.Sprintf("tmp-%.50s", c.Get("name").String()), "-")
+	}
+	for name, number := stem, 2; ; name, number = fmt.Sprint(stem, "-", number), number+1 {
+		if format.Named(f.spec.Get("volumes").Elements(), name, "name") == nil && !f.mountsVolume(name) &&
+			format.Named(f.owner.Get("spec", "volumeClaimTemplates").Elements(), name, "metadata", "name") == nil {
+			return name
 		}
 	}
 }
@@ -56,7 +67,8 @@ func (f *podFixer) sizeVolume(use *document.Node) {
 	if !isInMemory {
 		f.file.Set(at.To("medium"), "Memory")
 	}
-	if has := spec.Size(f.quantity(volume.Get("emptyDir", "sizeLimit"), 1)); has == 0 || f.Class != nil && has > wanted {
+	has := spec.Size(f.quantity(volume.Get("emptyDir", "sizeLimit"), 1))
+	if has == 0 || f.Class != nil && has > wanted {
 		f.file.Set(at.To("sizeLimit"), format.Size(wanted, "Mi"))
 	}
 }
@@ -85,7 +97,8 @@ func (f *podFixer) limit(resource string) {
 				whole -= limitOf(c)
 			}
 		}
-		if share = whole / int64(len(without)); len(without) > 1 {
+		share = whole / int64(len(without))
+		if len(without) > 1 {
 			share -= share % unit
 		}
 	}
@@ -102,7 +115,11 @@ const noNetworkLabel = "sandvet-network"
 // network closes it only where nothing says that the Pod is meant to have one.
 func (f *podFixer) network() {
 	hasPorts := func(c *document.Node) bool { return len(c.Get("ports").Elements()) > 0 }
-	if slices.ContainsFunc(f.containers, hasPorts) ||
+	selectsPod := func(selector []Requirement) bool {
+		return !slices.ContainsFunc(selector,
+			func(r Requirement) bool { return !r.holds(f.metadata.Get("labels", r.Key)) })
+	}
+	if slices.ContainsFunc(f.containers, hasPorts) || slices.ContainsFunc(f.cluster.served, selectsPod) ||
 		f.Has("network/rule", "network/host", "network/probe", "network/unmodelled") {
 		return
 	}
@@ -110,18 +127,32 @@ func (f *podFixer) network() {
 		f.file.Set(f.atOwner.To("spec", "networkPolicy"), "{ingress: [], egress: []}")
 	}
 	// With a label of its own, the policy takes no other Pod's network away.
-	if !f.Has("network/attached") || f.file.IsJSON() || f.metadata.Get("labels", noNetworkLabel) != nil ||
-		!f.file.Set(f.atMetadata.To("labels", noNetworkLabel), "none") {
+	if !f.Has("network/attached") || f.file.IsJSON() || f.metadata.Get("labels", noNetworkLabel) != nil {
+		return
+	}
+	isLabelled := f.file.Set(f.atMetadata.To("labels", noNetworkLabel), "none")
+	if !isLabelled {
 		return
 	}
 	name := strings.TrimSuffix(f.owner.name(), "-") + "-no-network"
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		name = "no-network"
 	}
-	metadata := "  name: " + name + "\n"
+	metadata := "name: " + name
 	if namespace := f.owner.namespace(); namespace != "" {
-		metadata += "  namespace: " + document.Quote(namespace) + "\n"
+		metadata += "\n  namespace: " + document.Quote(namespace)
 	}
-	f.file.After += "---\napiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata:\n" + metadata +
-		"spec:\n  podSelector:\n    matchLabels:\n      " + noNetworkLabel + ": none\n  policyTypes: [Ingress, Egress]\n"
+	f.file.After += fmt.Sprintf(noNetworkPolicy, metadata)
 }
+
+const noNetworkPolicy = `---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  %s
+spec:
+  podSelector:
+    matchLabels:
+      ` + noNetworkLabel + `: none
+  policyTypes: [Ingress, Egress]
+`

@@ -51,7 +51,8 @@ func (p *pod) validate() error {
 			Err: owner.Errorf(fixPatch, "%s/%s has no containers, so it is only a patch", owner.kind, owner.name()),
 		}
 	case !slices.ContainsFunc(p.containers, hasImage):
-		return format.Incomplete{Err: owner.Errorf(fixPatch, "no container of %s/%s has an image, so it is only a patch",
+		return format.Incomplete{Err: owner.Errorf(fixPatch,
+			"no container of %s/%s has an image, so it is only a patch",
 			owner.kind, owner.name())}
 	}
 	for _, container := range p.containers {

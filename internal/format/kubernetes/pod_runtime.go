@@ -54,7 +54,8 @@ func (d podDraft) bind(name string) {
 	switch handlers := d.cluster.handlers[name]; {
 	case len(bindings) == 0:
 	case len(handlers) > 0 && d.context.Handlers[handlers[0].Value] == nil && d.Runtime.Path == handlers[0].Value:
-		d.Refix("give containerd's config.toml with --context, to show what this handler starts", "runtime/unknown-name")
+		d.Refix("give containerd's config.toml with --context, to show what this handler starts",
+			"runtime/unknown-name")
 		d.Refix("give the RuntimeClass `handler: runsc`, or name one that has it", "runtime/not-gvisor")
 	default:
 		d.Refix("make this gVisor's: `runtime_type = \""+format.GVisorShim+"\"`, with runsc as its `binary_name`",

@@ -11,19 +11,21 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// describesOthers matches the kinds whose containers are patterns, patches or examples.
-var describesOthers = regexp.MustCompile(`^(Secret|Event)$|kyverno\.io/|gatekeeper\.sh/|` +
-	`^(admissionregistration|apiextensions|kustomize\.config)\.k8s\.io/|^skaffold/|^(source|image)\.toolkit\.fluxcd\.io/`)
+// describesOthers matches the kinds whose containers are patterns, patches or examples, and whose images are disks.
+var describesOthers = regexp.MustCompile(`^(Secret|Event|PersistentVolume)$|kyverno\.io/|gatekeeper\.sh/|` +
+	`^(admissionregistration|apiextensions|storage|kustomize\.config)\.k8s\.io/|^(skaffold|backstage\.io)/|` +
+	`^(source|image)\.toolkit\.fluxcd\.io/`)
 
 // installsOthers matches the kinds that have a controller render and apply something from elsewhere.
 var installsOthers = regexp.MustCompile(`^(helm\.toolkit\.fluxcd\.io/HelmRelease|helm\.cattle\.io/HelmChart|` +
 	`kustomize\.toolkit\.fluxcd\.io/Kustomization|argoproj\.io/Application(Set)?)$`)
 
-var manifestText = regexp.MustCompile(`(?m)^[\s-]*"?containers"?:[\s\S]*\bimage"?:`)
+var manifestText = regexp.MustCompile(`(?m)^[\s-]*"?containers"?:[\s\S]*\bimage"?:|` +
+	`^\s*(sudo |exec )?(docker|podman|nerdctl) run\s`)
 
 // contents is what a kind that we do not model holds.
 type contents struct {
-	// templates have a Pod's spec. containers are those that stand outside any, and texts hold a manifest as a string.
+	// templates have a Pod's spec. containers are those that stand outside any, and texts hold a launch as a string.
 	templates, containers, texts []*document.Node
 }
 
@@ -33,9 +35,10 @@ func (c *contents) search(node *document.Node) {
 	case slices.ContainsFunc(node.Get("spec", "containers").Elements(), hasImage):
 		c.templates = append(c.templates, node)
 		return
-	case hasImage(node), format.FirstSet(image.Get("repository"), image.Get("name")) != nil:
+	case hasImage(node), format.FirstSet(image.Get("repository"), image.Get("name"), node.Get("imageName"),
+		node.Get("securityContext"), node.Get("resolver")) != nil:
 		c.containers = append(c.containers, node)
-	case strings.Contains(node.Text, "containers") && manifestText.MatchString(node.Text):
+	case strings.Contains(node.Text, "\n") && manifestText.MatchString(node.Text):
 		c.texts = append(c.texts, node)
 	}
 	for _, item := range node.Items {
@@ -78,7 +81,7 @@ func (o object) unread(found contents) *format.Workload {
 		return workload
 	case len(found.texts) > 0:
 		return format.Unread(name, format.Kubernetes, found.texts[0].Position,
-			"this text is a Pod for another program to start", fixPods)
+			"this text is a launch for another program to make", fixPods)
 	default:
 		return nil
 	}

@@ -9,16 +9,18 @@ import (
 	"github.com/sandvet/sandvet/internal/format/shell"
 )
 
-// launchers are in every text that can start a container, unless that is through a variable or a function.
-var launchers = strings.Fields(
-	`docker podman nerdctl kubectl helm runsc runc crun ctr crictl apiVersion services: nomad kubernetes_`)
+// telltales are in every text that can start a container, in one case or the other.
+var telltales = strings.Fields(`docker podman nerdctl kube helm runsc runc crun ctr crictl compose engine container
+	apiversion services: nomad --rm --privileged --cap- --security-opt --tmpfs --net --volume --mount --runtime
+	-it -ti`)
 
-var mayBeRun = regexp.MustCompile(`\b(run|create)\s|\boc\s`)
+var telltaleCommands = []string{"up -d", "apply -f", "$dc", "${dc", "$(dc", "oc "}
 
 // MayLaunch is a quick test, which passes over most files.
 func MayLaunch(text string) bool {
-	return slices.ContainsFunc(launchers, func(name string) bool { return strings.Contains(text, name) }) ||
-		mayBeRun.MatchString(text)
+	text = strings.ToLower(text)
+	has := func(telltale string) bool { return strings.Contains(text, telltale) }
+	return slices.ContainsFunc(telltales, has) || slices.ContainsFunc(telltaleCommands, has)
 }
 
 const (
@@ -28,32 +30,40 @@ const (
 	goesOn = `(?:-\w|--\w|["']?[$%{]|` + "`" + `|\S*[:/@]\w|[a-z][\w.-]*[ \t]*$|(?:alpine|busybox|ubuntu|debian)\b)`
 )
 
-// launchText matches a launch in text that is not parsed.
+// launchText matches a `docker run` in text that is not parsed.
 var launchText = regexp.MustCompile(`(?m)(?:\b(?:docker|podman|nerdctl)(?:\.exe)?|` + variable + `)(?:` + space +
-	`(?:\$\S+|-\S+(?: [^-\s]\S*)??|container|compose|service))*` + space + `(?:run|create)` + space + goesOn +
-	`|\b(?:docker|podman)-compose\b.* run |\bkubectl\b.* (?:run|debug) .*--image|\b(?:docker|podman|nerdctl) run$`)
+	`(?:\$\S+|-\S+(?: [^-\s]\S*)??|container))*` + space + `(?:run|create)` + space + goesOn +
+	`|\b(?:docker|podman|nerdctl) run$`)
 
-// declaredLaunch matches what starts a container in Terraform and Nomad.
-var declaredLaunch = regexp.MustCompile(`(?m)^\s*(?:resource\s+"(?:docker_(?:container|service)|helm_release|` +
-	`kubernetes_(?:pod|job|cron_job|deployment|stateful_set|daemon_?set)(?:_v1)?)"|driver\s*=\s*"(?:docker|podman)")`)
+// declaredLaunch matches what starts a container in Terraform, Nomad and a Quadlet unit.
+var declaredLaunch = regexp.MustCompile(`(?m)^[ \t]*(?:resource\s+"(?:docker_(?:container|service)|helm_release|` +
+	`kubernetes_(?:pod|job|cron_job|deployment|stateful_set|daemon_?set)(?:_v1)?)"|driver\s*=\s*"(?:docker|podman)"|` +
+	`\[Container\]$)`)
 
 var (
-	comment = regexp.MustCompile(`(?m)^[ \t]*(?:#|//|(?i:rem) |::).*`)
-	printed = regexp.MustCompile(`(?i)^\s*@?(?:echo|printf|write-\w+|\$\((?:info|warning|error))\s[^|;&]*$`)
+	comment = regexp.MustCompile(`(?m)^[ \t]*(?://|(?i:rem) |::|;).*|(?:^|[ \t])#.*`)
+	printed = regexp.MustCompile(`(?im)^[ \t]*@?(?:echo|printf|label|write-\w+|\$\((?:info|warning|error))\s[^|;&\n]*$`)
 )
 
 // Scan reports each launch in text that cannot be parsed, for the reason given.
 func (r *Reader) Scan(source shell.Source, reason string) {
 	const most = 100
-	source = source.Replace(comment, func(string) string { return "" })
+	if !MayLaunch(source.Text) {
+		return
+	}
+	nothing := func(string) string { return "" }
+	source = source.Replace(comment, nothing).Replace(printed, nothing)
 	for _, pattern := range []*regexp.Regexp{launchText, declaredLaunch} {
 		for _, found := range pattern.FindAllStringIndex(source.Text, most) {
-			start := found[1] - len(strings.TrimLeft(source.Text[found[0]:found[1]], " \t\n"))
-			if before := source.Text[strings.LastIndex(source.Text[:start], "\n")+1 : start]; !printed.MatchString(before) {
-				r.add(format.Unread("launch", format.DockerRun, source.Position(start),
-					"this starts a container, and "+reason,
-					"move the command to a shell script, or check what runs with `sudo sandvet audit`"))
-			}
+			r.add(format.Unread("launch", format.DockerRun, source.Position(found[0]),
+				"this starts a container, and "+reason,
+				"move the command to a shell script, or check what runs with `sudo sandvet audit`"))
+		}
+	}
+	for _, found := range launcherInText.FindAllStringSubmatchIndex(source.Text, 10*most) {
+		at := shell.Word{Position: source.Position(found[2])}
+		if launch := r.otherLaunchIn(source.Text[found[0]:found[1]], at); launch != nil {
+			r.add(launch)
 		}
 	}
 }

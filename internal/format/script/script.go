@@ -4,7 +4,6 @@ package script
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,6 +33,9 @@ type Reader struct {
 	followed map[verdict.Position]bool
 	depth    int
 	err      error
+	// These are worked out from the whole file, when they are first needed.
+	keepsToFiles    *bool
+	engineVariables map[string]bool
 }
 
 // A prompt or a fence comes with a command that was copied from a page.
@@ -41,13 +43,12 @@ var pageFurniture = regexp.MustCompile("(?m)^[ \t]*(\\$ |```\\w*$)")
 
 // Read takes one script.
 func (r *Reader) Read(source shell.Source) {
-	if !MayLaunch(source.Text) {
-		r.readClientSettings(source)
+	if !MayLaunch(source.Text) && !strings.Contains(source.Text, "$") {
 		return
 	}
 	script, err := shell.Parse(source.Replace(pageFurniture, func(string) string { return "" }))
 	switch {
-	case err != nil && r.IsStrict && r.depth == 0:
+	case err != nil && r.IsStrict && r.depth == 0 && MayLaunch(source.Text):
 		r.err = errors.Join(r.err, err)
 	case err != nil && !r.IsProse:
 		r.Scan(source, verdict.FindingOf(err).Message)
@@ -61,13 +62,6 @@ func (r *Reader) Read(source shell.Source) {
 	}
 }
 
-// readClientSettings is for a step that starts nothing, and may still choose the daemon for a later one.
-func (r *Reader) readClientSettings(source shell.Source) {
-	if at := strings.Index(source.Text, "DOCKER_HOST="); at >= 0 {
-		r.client = append(r.client, format.NewOption(docker.DaemonOption, "", source.Position(at)))
-	}
-}
-
 // Finish gives each container what the rest of the file does to it, and returns the errors of a strict Reader.
 func (r *Reader) Finish() error {
 	for _, workload := range r.File.Workloads {
@@ -78,16 +72,26 @@ func (r *Reader) Finish() error {
 	return r.err
 }
 
-// printers only show or search their arguments.
-var printers = regexp.MustCompile(`(?i)^(echo|printf|sed|[efz]?grep|rg|awk|jq|yq|git|gh|test|\[|:|man|which|type|` +
-	`pgrep|pkill|(\w*_)?(log|print|info|warn|warning|error|err|debug|die|fail|fatal|say|note|usage|msg)(_\w*)?)$`)
+var (
+	// printers only show or search their arguments.
+	printers = regexp.MustCompile(`(?i)^(echo|printf|sed|[efz]?grep|rg|awk|jq|yq|gh|test|\[|:|man|which|type|pgrep|` +
+		`pkill|(\w*_)?(log|print|info|warn|warning|error|err|debug|die|fail|fatal|say|note|usage|msg|success|ok|hint)` +
+		`(_\w*)?)$`)
+	alsoRuns = regexp.MustCompile(`(?i)run|exec|retry|eval|cmd`)
+)
+
+func isPrinter(words []shell.Word) bool {
+	program := words[0].Program()
+	return printers.MatchString(program) && !alsoRuns.MatchString(program) ||
+		program == "git" && len(words) > 1 && slices.Contains([]string{"commit", "tag", "grep", "log"}, words[1].Text)
+}
 
 func (r *Reader) readCommand(command *shell.Command) {
 	if command.Input != nil {
 		r.readHereDocument(command)
 	}
 	words := command.Words
-	if len(words) == 0 || printers.MatchString(words[0].Program()) && !isScript(command) {
+	if len(words) == 0 || isPrinter(words) && !isScript(command) {
 		return
 	}
 	uses := docker.CommandsIn(words)
@@ -101,22 +105,26 @@ func (r *Reader) readCommand(command *shell.Command) {
 		}
 	}
 	r.noteLater(words)
-	if found := unfollowed(command, uses, r.IsProse); found != nil {
+	if found := r.unfollowed(command, uses); found != nil {
 		r.add(found)
 	}
 }
 
 // isScript reports whether what a command prints is then run.
 func isScript(command *shell.Command) bool {
-	return printers.MatchString(command.Words[0].Program()) &&
-		(command.To != nil && startsShell(command.To.Words) || scriptName.MatchString(command.Output))
+	return isPrinter(command.Words) && (feedsShell(command.To) || scriptName.MatchString(command.Output))
 }
 
 var (
-	shells     = strings.Fields("sh bash dash ash ksh zsh ssh su source .")
-	scriptName = regexp.MustCompile(`\.(ba)?sh$`)
+	shells     = strings.Fields("sh bash dash ash ksh zsh ssh su source . crontab at")
+	scriptName = regexp.MustCompile(`\.(ba)?sh$|cron|rc\.local$`)
 	pageName   = regexp.MustCompile(`(?i)\.(md|txt|rst|html|log)$|^/dev/|SUMMARY`)
 )
+
+// feedsShell reports whether a command, or one after it in its pipeline, runs its input.
+func feedsShell(command *shell.Command) bool {
+	return command != nil && (startsShell(command.Words) || feedsShell(command.To))
+}
 
 func startsShell(words []shell.Word) bool {
 	return slices.ContainsFunc(words, func(word shell.Word) bool { return slices.Contains(shells, word.Program()) })
@@ -128,7 +136,6 @@ func (r *Reader) readRun(use docker.Command) {
 	}
 	r.followed[use.Own[0].Position] = true
 	err := docker.ReadRun(r.File, use)
-	// In a text file, only a line that goes on with a flag is surely a command.
 	if r.IsStrict && r.depth == 0 {
 		r.err = errors.Join(r.err, err)
 	} else if err != nil && (!r.IsProse || docker.HasRunFlag(use.Rest)) {
@@ -163,7 +170,9 @@ func (r *Reader) readHereDocument(command *shell.Command) {
 	if last := len(command.Words) - 1; last > 0 && slices.ContainsFunc(command.Words, isTee) {
 		output = command.Words[last].Text
 	}
-	isRun := startsShell(command.Words) || command.To != nil && startsShell(command.To.Words)
+	isRun := feedsShell(command)
+	isOnlyShown := output == "" && command.To == nil && !command.Captured &&
+		slices.Contains([]string{"cat", ":", ""}, shell.Line(command.Words))
 	switch {
 	case text.Text == "" || pageName.MatchString(output) && !isRun:
 	case r.ReadManifest(strings.Repeat("\n", text.Position(0).Line-1) + text.Text):
@@ -172,7 +181,7 @@ func (r *Reader) readHereDocument(command *shell.Command) {
 		r.depth++
 		r.Read(text)
 		r.depth--
-	case isRun || output != "" || command.Captured:
+	case !isOnlyShown:
 		r.Scan(text, "what becomes of this here-document could not be followed")
 	}
 }
@@ -191,18 +200,3 @@ func (r *Reader) ReadMakefile(file shell.Source) {
 	}
 	r.Scan(rest, "make puts this into a command in a way that could not be followed")
 }
-
-// ReadUnit takes the commands of a systemd service, whose quoting is near enough a shell's.
-func (r *Reader) ReadUnit(file shell.Source) {
-	for _, setting := range shell.UnitSettings(file) {
-		if strings.HasPrefix(setting.Key, "Exec") {
-			command := setting.Value.Replace(unitPrefix, func(string) string { return "" })
-			r.Read(command.Replace(unitSpecifier, func(found string) string { return fmt.Sprintf("${%s}", found[1:]) }))
-		}
-	}
-}
-
-var (
-	unitPrefix    = regexp.MustCompile(`^[-@:+!]+`)
-	unitSpecifier = regexp.MustCompile(`%[a-zA-Z]`)
-)

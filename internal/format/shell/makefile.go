@@ -23,6 +23,7 @@ func Recipes(file Source) (recipes []Source, rest Source) {
 		m.expand(&b, line.Start+len(recipePrefix.FindString(file.Text[line.Start:line.End])), line.End, 0)
 		recipes = append(recipes, b.source().Replace(leadingPrefix, func(string) string { return "" }))
 	}
+	m.restoreUsedElsewhere()
 	return recipes, Source{Text: string(m.rest), file: file.file}
 }
 
@@ -31,10 +32,12 @@ var (
 	recipePrefix  = regexp.MustCompile(`^[\s@+-]*`)
 	leadingPrefix = regexp.MustCompile(`^[\s@+-]+`)
 	makeVariable  = regexp.MustCompile(
-		`^\s*([^=#]*:\s+)?(?:(?:export|override|private)\s+)*([\w.-]+)\s*(:{0,3}=|[?+!]=)[ \t]*((?:\\\n|[^#])*)`)
+		`^\s*([^=#]*:\s*)?(?:(?:export|override|private)\s+)*([\w.-]+)\s*(:{0,3}=|[?+!]=)[ \t]*((?:\\\n|[^#])*)`)
 	makeDirective = regexp.MustCompile(
 		`^\s*(?:(?:export|override)\s+)*(ifn?eq|ifn?def|endif|define|undefine|endef|[-s]?include)\b\s*([\w.-]*)`)
 	inlineRecipe = regexp.MustCompile(`^[^=#;]+:[^=#;]*;`)
+	override     = regexp.MustCompile(`[\s"']([\w.-]+)\+?=`)
+	reference    = regexp.MustCompile(`\$[({](?:call |value )?([\w.-]+)`)
 	makeName     = regexp.MustCompile(`^[\w.-]+$`)
 )
 
@@ -56,6 +59,11 @@ func (m *makefile) read(start, end int) (recipe int, isRecipe bool) {
 	if strings.Contains(line, "$(eval") {
 		m.lastInclude = len(m.file.Text)
 	}
+	if _, arguments, startsMake := strings.Cut(strings.ToLower(line), "make"); startsMake && isIndented {
+		for _, found := range override.FindAllStringSubmatch(line[max(len(line)-len(arguments), 0):], -1) {
+			m.writes[found[1]]++
+		}
+	}
 	if directive := makeDirective.FindStringSubmatch(line); directive != nil && !isIndented {
 		m.readDirective(directive[1], directive[2], start)
 		return 0, false
@@ -65,7 +73,7 @@ func (m *makefile) read(start, end int) (recipe int, isRecipe bool) {
 		name, operator := line[found[4]:found[5]], line[found[6]:found[7]]
 		m.writes[name]++
 		if forEveryTarget := found[2] < 0; forEveryTarget && m.conditions+m.defines == 0 &&
-			!strings.ContainsAny(operator, "?+!") {
+			!strings.ContainsAny(operator, "?+!") && found[9] > found[8] { // an empty one is there to be overridden
 			m.values[name] = Span{start + found[8], start + found[9]}
 		}
 		return start, isIndented && m.defines == 0
@@ -113,6 +121,7 @@ func (m *makefile) expand(b *builder, start, end, depth int) {
 			b.put("$", dollar)
 		case isSet && m.writes[name] == 1 && value.Start > m.lastInclude && depth < deepest &&
 			m.filledIn < document.MaxBytes && !control.LooksLikeCredential(name) && !startsUnknown(text[value.Start:]):
+			m.blank(dollar, start)
 			m.expand(b, value.Start, value.End, depth+1)
 		case makeName.MatchString(name):
 			b.put("${"+notInAName.ReplaceAllString(name, "_")+"}", dollar)
@@ -128,6 +137,25 @@ var startsUnknown = regexp.MustCompile(`^\$[({][\w-]+\s`).MatchString
 func (m *makefile) take(b *builder, start, end int) {
 	b.copy(start, end)
 	m.filledIn += end - start + 1
+	m.blank(start, end)
+}
+
+// restoreUsedElsewhere puts a value back in the rest if that still uses it, as a function's argument may.
+func (m *makefile) restoreUsedElsewhere() {
+	pending := []string{string(m.rest)}
+	for len(pending) > 0 {
+		for _, found := range reference.FindAllStringSubmatch(pending[0], -1) {
+			if value, isSet := m.values[found[1]]; isSet {
+				delete(m.values, found[1])
+				copy(m.rest[value.Start:], m.file.Text[value.Start:value.End])
+				pending = append(pending, m.file.Text[value.Start:value.End])
+			}
+		}
+		pending = pending[1:]
+	}
+}
+
+func (m *makefile) blank(start, end int) {
 	for i := start; i < end; i++ {
 		if m.rest[i] != '\n' {
 			m.rest[i] = ' '
@@ -144,9 +172,10 @@ func endOfReference(text string, dollar int) int {
 	}
 	depth := 0
 	for i := dollar + 1; i < len(text); i++ {
-		if text[i] == open {
+		switch text[i] {
+		case open:
 			depth++
-		} else if text[i] == closer {
+		case closer:
 			depth--
 		}
 		if depth == 0 {

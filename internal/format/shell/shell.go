@@ -39,7 +39,14 @@ type Assignment struct {
 }
 
 // Program returns the name of what a word would start.
-func (w Word) Program() string { return strings.TrimSuffix(path.Base(w.Text), ".exe") }
+func (w Word) Program() string {
+	name := strings.TrimSuffix(path.Base(w.Text), ".exe")
+	// Such a prefix is "@", "sudo " or nothing, as in $(Q)docker.
+	if _, rest, has := strings.Cut(name, "}"); has && strings.HasPrefix(name, "${") && rest != "" {
+		return rest
+	}
+	return name
+}
 
 // Line joins words for a pattern to be tried on. It is never printed, since it may hold a secret.
 func Line(words []Word) string {
@@ -50,7 +57,7 @@ func Line(words []Word) string {
 	return strings.Join(texts, " ")
 }
 
-// Parse's errors repeat nothing of the script.
+// Parse reads a script. Its errors repeat nothing of the script.
 func Parse(source Source) (*Script, error) {
 	// The parser recurses with no limit of its own.
 	if len(source.Text) > document.MaxCodeBytes {

@@ -18,6 +18,8 @@ type expander struct {
 	// writes counts all that can set each name, and values has the plain assignments among that.
 	writes map[string]int
 	values map[string]*value
+	// holdsFlags has the names that any assignment gives a flag after another word.
+	holdsFlags map[string]bool
 	// anyWrites are the offsets of commands that can set any variable, such as `source`.
 	anyWrites []uint
 	// loopsEnd and functionsEnd are the ends of the last loop or function that was met.
@@ -37,7 +39,9 @@ type value struct {
 }
 
 func newExpander(source Source, file *syntax.File) *expander {
-	e := &expander{source: source, writes: map[string]int{}, values: map[string]*value{}}
+	e := &expander{
+		source: source, writes: map[string]int{}, values: map[string]*value{}, holdsFlags: map[string]bool{},
+	}
 	for node := range syntax.Preorder(file) {
 		e.countWrites(node)
 		for _, list := range listsIn(node) {
@@ -101,6 +105,8 @@ func (e *expander) countWrites(node syntax.Node) {
 	case *syntax.Assign:
 		if node.Name != nil && !node.Naked {
 			e.writes[node.Name.Value]++
+			e.holdsFlags[node.Name.Value] = e.holdsFlags[node.Name.Value] ||
+				isLiteral(node.Value) && e.hasFlags(node.Value)
 		}
 	case *syntax.DeclClause:
 		e.countDeclaration(node)
@@ -122,6 +128,19 @@ func (e *expander) countWrites(node syntax.Node) {
 	case *syntax.ForClause, *syntax.WhileClause:
 		e.loopsEnd = max(e.loopsEnd, node.End().Offset())
 	}
+}
+
+// isLiteral is false for a word with a command in it, whose flags are its own.
+func isLiteral(word *syntax.Word) bool {
+	if word == nil {
+		return false
+	}
+	for node := range syntax.Preorder(word) {
+		if _, is := node.(*syntax.CmdSubst); is {
+			return false
+		}
+	}
+	return true
 }
 
 // countOperand takes any sum for an assignment, which at worst leaves a number unknown.
@@ -198,7 +217,8 @@ func (e *expander) lookUp(part syntax.WordPart, at uint) *value {
 	name := parameter.Param.Value
 	known := e.values[name]
 	// A credential stays a variable, so that it is neither printed nor taken for an ordinary setting.
-	if known == nil || e.writes[name] != 1 || at < known.from || at > known.until || control.LooksLikeCredential(name) ||
+	if known == nil || e.writes[name] != 1 || at < known.from || at > known.until ||
+		control.LooksLikeCredential(name) ||
 		slices.ContainsFunc(e.anyWrites, func(write uint) bool { return write >= known.from }) {
 		return nil
 	}

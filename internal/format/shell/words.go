@@ -16,6 +16,9 @@ type Word struct {
 	verdict.Position
 	// Expands is true if a shell will put something unknown into it.
 	Expands bool
+	// Splits is true if the script shows that this may be several arguments. Any other variable is taken for one,
+	// though a space in its value would split one that is Unquoted.
+	Splits, Unquoted bool
 	// Span is where it is written as one argument, if it is. Value is where the variable that gave it was set.
 	Span, Value Span
 }
@@ -112,6 +115,8 @@ func (e *expander) addParts(f *fields, parts []syntax.WordPart, at uint, quoted 
 				f.addValue(value, quoted)
 			} else {
 				f.add(e.nameOf(part), true)
+				last := &f.words[len(f.words)-1]
+				last.Splits, last.Unquoted = last.Splits || e.splits(part, quoted), last.Unquoted || !quoted
 			}
 		}
 	}
@@ -125,6 +130,7 @@ func (f *fields) addValue(value *value, quoted bool) {
 		f.at, f.isOpen = word.Position, f.isOpen && i == 0
 		if quoted {
 			f.add(word.Text, word.Expands)
+			f.words[len(f.words)-1].Splits = word.Splits
 			continue
 		}
 		for _, piece := range fieldOrSpace.FindAllString(word.Text, -1) {
@@ -149,6 +155,23 @@ func (e *expander) nameOf(expansion syntax.WordPart) string {
 		return "${" + parameter.Param.Value + "}"
 	}
 	return "$(...)"
+}
+
+var flagAfterSpace = regexp.MustCompile(`\s-`)
+
+func (e *expander) splits(expansion syntax.WordPart, quoted bool) bool {
+	parameter, is := expansion.(*syntax.ParamExp)
+	if !is || parameter.Param == nil {
+		return false
+	}
+	name := parameter.Param.Value
+	return name == "@" || isEveryElement(parameter) ||
+		!quoted && (name == "*" || parameter.Index != nil || e.holdsFlags[name] || e.hasFlags(parameter))
+}
+
+func (e *expander) hasFlags(node syntax.Node) bool {
+	start, end := int(node.Pos().Offset()), int(node.End().Offset())
+	return start <= end && end <= len(e.source.Text) && flagAfterSpace.MatchString(e.source.Text[start:end])
 }
 
 func isEveryElement(parameter *syntax.ParamExp) bool {

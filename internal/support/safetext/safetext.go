@@ -37,7 +37,8 @@ func Line(text string) string {
 
 var withinLine = regexp.MustCompile(`[^\t\r\n\x{feff}]+|\r[^\n]`)
 
-// Lines is for a diff. Tabs, line endings and a byte-order mark stay, so that the diff of an ordinary file still applies.
+// Lines is for a diff. Tabs, line endings and a byte-order mark stay, so that the diff of an ordinary file still
+// applies.
 func Lines(text string) string { return withinLine.ReplaceAllStringFunc(text, Line) }
 
 // Markdown returns text that renders as itself, also inside a table cell.

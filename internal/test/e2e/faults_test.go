@@ -17,7 +17,8 @@ import (
 // model-labelled.
 var faults = map[string]struct {
 	exit int
-	// says is in the output. objects has the last subject's controls that fail, and with a "?" those that are not shown.
+	// says is in the output. objects has the last subject's controls that fail, and with a "?" those that are not
+	// shown.
 	says, objects string
 }{
 	"argo-beside-pod.yaml":          {1, "Workflow/w", "*"},
@@ -74,7 +75,8 @@ func TestFaults(t *testing.T) {
 			assert.Check(t, is.Equal(objectionsOf(subjects[len(subjects)-1]), want.objects), input)
 		}
 	}
-	subjects := p.sandvet("check", "--profile", "pod-overhead/sandvet.yaml", "--format", "json").expect(1).report().Subjects
+	withClass := p.sandvet("check", "--profile", "pod-overhead/sandvet.yaml", "--format", "json").expect(1)
+	subjects := withClass.report().Subjects
 	objections := strings.Fields(objectionsOf(subjects[len(subjects)-1]))
 	assert.Check(t, slices.Contains(objections, "cpu") && slices.Contains(objections, "memory"), objections)
 }
@@ -82,7 +84,8 @@ func TestFaults(t *testing.T) {
 func objectionsOf(subject verdict.Subject) string {
 	var ids []string
 	for _, control := range subject.Controls {
-		if mark, objects := map[verdict.Result]string{verdict.Fail: "", verdict.NotShown: "?"}[control.Result]; objects {
+		mark, objects := map[verdict.Result]string{verdict.Fail: "", verdict.NotShown: "?"}[control.Result]
+		if objects {
 			ids = append(ids, control.ID+mark)
 		}
 	}

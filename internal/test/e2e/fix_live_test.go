@@ -14,7 +14,8 @@ import (
 func testFixedLaunches(t *testing.T, d *daemon, image string) {
 	passesAsCreated := func(ids []string) {
 		d.write("created.json", d.docker(append([]string{"inspect"}, ids...)...).expect(0).stdout)
-		assert.Check(t, is.Len(d.sandvet("check", "created.json", "--format", "json").expect(0).report().Subjects, len(ids)))
+		assert.Check(t, is.Len(d.sandvet("check", "created.json", "--format", "json").expect(0).report().Subjects,
+			len(ids)))
 	}
 	for _, name := range d.fixWeakFiles("*.compose.yaml", image) {
 		compose := func(args ...string) string {
@@ -30,8 +31,8 @@ func testFixedLaunches(t *testing.T, d *daemon, image string) {
 		}
 	}
 
-	script := d.read(d.fixWeakFiles("run.sh", image)[0])
-	script = strings.ReplaceAll(script[:strings.Index(script, "podman")], "docker run", "docker create")
+	script, _, _ := strings.Cut(d.read(d.fixWeakFiles("run.sh", image)[0]), "podman")
+	script = strings.ReplaceAll(script, "docker run", "docker create")
 	ids := strings.Fields(d.finish(d.command("bash", "-ec", script)).expect(0).stdout)
 	defer func() { d.docker(append([]string{"rm"}, ids...)...).expect(0) }()
 	passesAsCreated(ids)

@@ -35,7 +35,8 @@ func TestClusterFilesAreRendered(t *testing.T) {
 	t.Parallel()
 	p := smallRepository(t)
 	p.env = []string{"PATH=" + p.path("dist")}
-	p.sandvet("check", "chart", "--render").expect(1, "chart chart: failed: not-shown: `helm template .` cannot be started")
+	p.sandvet("check", "chart", "--render").expect(1,
+		"chart chart: failed: not-shown: `helm template .` cannot be started")
 
 	// The tools' own folder may be closed to the user that they are run as.
 	for _, name := range []string{"helm", "kustomize"} {
@@ -43,9 +44,11 @@ func TestClusterFilesAreRendered(t *testing.T) {
 		p.write("dist/"+name, fmt.Sprintf("#!/bin/bash\n[ $EUID != 0 ] && exec real-%s \"$@\"\n", name))
 	}
 	var got []string
-	for _, subject := range p.sandvet("check", "chart", "deploy", "--render", "--format", "json").expect(1).report().Subjects {
+	rendered := p.sandvet("check", "chart", "deploy", "--render", "--format", "json").expect(1)
+	for _, subject := range rendered.report().Subjects {
 		objections, _, _ := strings.Cut(objectionsOf(subject), " user")
-		got = append(got, strings.TrimSpace(fmt.Sprint(subject.File, " ", subject.Name, " ", subject.Kind, " ", objections)))
+		got = append(got, strings.TrimSpace(fmt.Sprint(subject.File, " ", subject.Name, " ", subject.Kind, " ",
+			objections)))
 	}
 	assert.Check(t, is.DeepEqual(got, []string{
 		"<helm template chart> Job/worker gvisor image",

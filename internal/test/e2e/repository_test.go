@@ -15,7 +15,7 @@ import (
 
 func smallRepository(t testing.TB) *project {
 	p := newProject(t)
-	for _, file := range testkit.Must(txtar.ParseFile("testdata/repository.txt")).Files {
+	for _, file := range testkit.Must(txtar.ParseFile("testdata/repository.archive")).Files {
 		p.write(file.Name, string(file.Data))
 	}
 	return p
@@ -25,10 +25,12 @@ func smallRepository(t testing.TB) *project {
 func newRepository(t testing.TB) *project {
 	p := smallRepository(t)
 	kinds := [][3]string{
-		{".py", "", "def step_%d(job):\n    return job.run (limit=10)\n"}, {".ts", "", "export const item%d = create (1);\n"},
+		{".py", "", "def step_%d(job):\n    return job.run (limit=10)\n"},
+		{".ts", "", "export const item%d = create (1);\n"},
 		{".go", "package a\n", "func step%d() error { return nil }\n"}, {".md", "", "Step %d: docker run the image.\n"},
 		{".png", "\x89PNG\x00", "%d\xff\xfe\x00\x01\x02\x03\x04\x05\x06\x07\x08\x0b\x0c\x0e\x0f"},
-		{".json", "{", `"key%d": {"image": "logo.png", "size": 1},` + "\n"}, {".yaml", "", "key%d: {title: a page, image: a.png}\n"},
+		{".json", "{", `"key%d": {"image": "logo.png", "size": 1},` + "\n"},
+		{".yaml", "", "key%d: {title: a page, image: a.png}\n"},
 		{".txt", "", "Line %d of the notes: run the tests.\n"}, {".sh", "#!/bin/sh\n", "go run ./cmd/step%d --quiet\n"},
 		{"", "", "An entry of a cache, number %d.\n"},
 	}
