@@ -1,13 +1,12 @@
 package main
 
 import (
-	"runtime"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/report"
+	"github.com/sandvet/sandvet/internal/support/heap"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -41,9 +40,7 @@ Nothing is started or stored. The Pod must be accepted, and each edit refused.`,
 				if len(files) == 0 {
 					return verify.Run(command.Context(), options)
 				}
-				// Parsers make sixty times their input in garbage. This is never touched, so it takes no memory, and
-				// it has the collector wait for that much more: a third less time for 10,000 files.
-				defer runtime.KeepAlive(make([]byte, 56<<20))
+				defer heap.MakeRoom()()
 				return verify.Files(command.Context(), files, command.InOrStdin(), options)
 			})
 		},

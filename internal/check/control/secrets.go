@@ -72,7 +72,10 @@ func LooksLikeCredential(name string) bool {
 }
 
 // HoldsCredential goes by a variable's value.
-func HoldsCredential(value string) bool { return credentialValue.MatchString(value) }
+func HoldsCredential(value string) bool {
+	// Most values have none of these, and looking for them is quicker than the pattern.
+	return strings.ContainsAny(value, "@= ") && credentialValue.MatchString(value)
+}
 
 func checkVariable(r *review, entry, field string) {
 	name, value, hasValue := strings.Cut(entry, "=")

@@ -57,7 +57,7 @@ func (p *pod) validate() error {
 	}
 	for _, container := range p.containers {
 		image := container.Get("image")
-		if HelmAction.MatchString(image.String()) || HelmAction.MatchString(owner.name()) {
+		if text := image.String() + " " + owner.name(); strings.Contains(text, "{{") && HelmAction.MatchString(text) {
 			return UnrenderedHelm(positionIn(image, container))
 		}
 		podDraft{format.NewTrial(container.Position), p, container, &v, &format.Context{}, &Cluster{}}.fill()

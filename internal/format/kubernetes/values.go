@@ -56,7 +56,7 @@ var hugeExponent = regexp.MustCompile(`[eE][+-]?\d{3}`)
 func (v *values) quantity(node *document.Node, scale float64) int64 {
 	if !node.IsSet() {
 		return 0
-	} else if len(node.Text) > 40 || hugeExponent.MatchString(node.Text) {
+	} else if len(node.Text) > 40 || strings.ContainsAny(node.Text, "eE") && hugeExponent.MatchString(node.Text) {
 		v.wrong(node, "a quantity such as 768Mi or 500m")
 		return 0
 	}
