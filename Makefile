@@ -35,13 +35,13 @@ lint:
 	"$(SANDVET_TOOLS)/bin/golangci-lint" run
 
 live-tools:
-	.ci/setup runc gvisor older-gvisor shim docker podman debian-image agent-image workflow-tools test-runner
+	.ci/setup runc gvisor older-gvisor shim docker podman debian-image agent-image jq workflow-tools test-runner
 
 test-cluster: ## Kubernetes: a real API server, and a cluster with two nodes and gVisor; uses sudo
 	.ci/setup api-server renderers node runc gvisor shim test-runner
 	FORMAT=testname .ci/live -tags cluster -vet=off -timeout 30m -run 'Cluster' ./internal/test/e2e
 
-test-soak: live-tools ## every sabotage under a whole verification; verifications and launches on a busy host
+test-soak: live-tools ## every sabotage under a whole verification; a busy host; a server that is killed
 	FORMAT=testname .ci/live -tags live,soak -timeout 360m -run 'Soak|Sabotage' ./internal/test/e2e
 
 test-vm: live-tools ## cgroup v2, on a real kernel in qemu

@@ -12,7 +12,7 @@ import (
 // part of what was asked for would be left out without a word. A setting, such as --format, may be overridden.
 var namesOneThing = []string{
 	"class", "in", "out", "record", "tool", "from", "image", "host", "key", "attestation", "kubeconfig", "kube-context",
-	"namespace", "nodes", "registry", "agent-namespace",
+	"namespace", "nodes", "registry", "agent-namespace", "socket", "group",
 }
 
 var errRepeated = errors.New("it takes one value, and was given two")

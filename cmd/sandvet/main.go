@@ -82,6 +82,8 @@ func endOnSignal(ctx context.Context, command string) {
 	switch command {
 	case confine.Command:
 		return // it stands for its tool, which decides for itself
+	case "serve":
+		return // it reloads and drains
 	case "run":
 		status = engine.KilledStatus
 	}
@@ -115,7 +117,7 @@ Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 
 	shared.register(root)
 	root.AddCommand(
 		checkCommand(shared), fixCommand(shared), auditCommand(shared), initCommand(shared), lockCommand(shared),
-		genCommand(shared), verifyCommand(shared), runCommand(shared), statusCommand(shared),
+		genCommand(shared), verifyCommand(shared), runCommand(shared), serveCommand(shared), statusCommand(shared),
 		reportCommand(shared), surveyCommand(shared), confineCommand(shared), reconcileCommand(shared),
 		doctorCommand(shared), renderCommand(shared), clusterCommand(shared), explainCommand(), actionCommand(),
 		agentCommand(),

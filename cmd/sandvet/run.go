@@ -16,7 +16,7 @@ import (
 )
 
 func runCommand(shared *sharedFlags) *cobra.Command {
-	request := run.Request{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	request := run.Request{Task: run.Task{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}}
 	var tool string
 	// A usage error never repeats the command line, which may hold the task's arguments.
 	malformed := func(problem string) error {
@@ -29,12 +29,16 @@ func runCommand(shared *sharedFlags) *cobra.Command {
 		Long: `Launch a task in a class that this host is admitted for, or refuse.
 
 Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended it.`,
-		Example: "  sudo sandvet run python-offline-small --in job --out results --record task.json -- python3 main.py",
+		Example: `  sudo sandvet run python-offline-small --in job --out results --record task.json -- python3 main.py
+  sandvet run --socket /run/sandvet/sandvet.sock python-offline-small -- python3 -V`,
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := shared.requireTextOrJSON(); err != nil {
 				return conclude(shared, run.RefuseMalformed(request.Record, err))
 			} else if command.ArgsLenAtDash() != 1 || shared.class != "" && shared.class != args[0] {
 				return malformed("the request does not name one class before --")
+			}
+			if err := checkSocketFlag(command, request.Socket); err != nil {
+				return conclude(shared, run.RefuseMalformed(request.Record, err))
 			}
 			request.Profile, request.State = shared.profile, shared.state
 			request.Class, request.Command = args[0], args[1:]
@@ -58,7 +62,22 @@ Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended
 	flags.StringVar(&tool, "tool", "",
 		"run the command with the narrower rights of the class's tool that has this `name`")
 	flags.StringVar(&request.Record, "record", "", "also write the task's JSON record to this `file`")
+	flags.StringVar(&request.Socket, "socket", os.Getenv("SANDVET_SOCKET"),
+		"ask the server at this `path`, which needs no root; also $SANDVET_SOCKET")
 	return command
+}
+
+// checkSocketFlag never lets a request that was meant for a server be launched in some other way.
+func checkSocketFlag(command *cobra.Command, socket string) error {
+	flags := command.Flags()
+	switch {
+	case socket == "" && flags.Changed("socket"):
+		return verdict.BadUsage("--socket is empty", "give the path that `sandvet serve` was given")
+	case socket != "" && (flags.Changed("profile") || flags.Changed("state")):
+		return verdict.BadUsage("a request through a socket cannot choose the profile or the state folder",
+			"leave out --profile and --state, or else --socket and $SANDVET_SOCKET")
+	}
+	return nil
 }
 
 // conclude says what the caller needs to know of a record, and exits as it says.
@@ -84,6 +103,12 @@ func sayHowItEnded(shared *sharedFlags, record *run.Record) {
 	case record.Cause == supervisor.Changed:
 		say(fmt.Sprintf("the task was ended, since its sandbox changed: %s; find what did that, and verify again "+
 			"(record %s)", record.Change, record.ID))
+	case record.Limit != nil:
+		line := fmt.Sprintf("the task was ended (cause: %s; record %s): %s", record.Cause, record.ID, record.Limit)
+		if record.Cause == supervisor.OOM {
+			line += "; the files that it writes count as memory, and so does gVisor itself"
+		}
+		say(line)
 	case record.Cause != supervisor.Exited:
 		say(fmt.Sprintf("the task was ended (cause: %s; record %s)", record.Cause, record.ID))
 	case record.SkippedCount > 0:

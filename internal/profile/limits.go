@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 const (
@@ -42,7 +43,25 @@ func (c *Class) setLimits(w *writtenClass) error {
 			return c.errorf("/limits/"+limit.key, "write "+limit.valid, "%s is out of range", limit.key)
 		}
 	}
+	c.warnOfFilesOverMemory()
 	return nil
+}
+
+// warnOfFilesOverMemory is for a task that would be killed where its author expects a full disk, or room to spare.
+func (c *Class) warnOfFilesOverMemory() {
+	var total spec.Size
+	for _, place := range c.Writable {
+		total = min(total+place.Size, spec.MaxSize)
+	}
+	if c.Limits.Memory <= 0 || total < c.Limits.Memory {
+		return
+	}
+	c.Warnings = append(c.Warnings, verdict.Finding{
+		Rule: "writable-over-memory", Position: c.Locate("/limits/memory"),
+		Message: fmt.Sprintf("the writable mounts hold %s in all, and files count towards the memory limit of %s: "+
+			"a task that fills them is killed", total, c.Limits.Memory),
+		Fix: "raise `limits.memory` above their sizes together, or make them smaller in `writable`",
+	})
 }
 
 func (c *Class) setWritable(w *writtenClass) error {

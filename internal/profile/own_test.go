@@ -70,3 +70,10 @@ func TestWarningsOfVariables(t *testing.T) {
 		assert.Check(t, is.Equal(rules, want), setting)
 	}
 }
+
+func TestAWarningOfFilesThatCannotFitInMemory(t *testing.T) {
+	assert.Check(t, is.Len(testkit.Must(parse(head + "    limits: {memory: 321MiB}")).Classes[0].Warnings, 0))
+	warnings := testkit.Must(parse(head + "    limits: {memory: 320MiB}")).Classes[0].Warnings
+	assert.Assert(t, is.Len(warnings, 1))
+	assert.Check(t, is.Contains(warnings[0].Message, "hold 320MiB in all, and files count towards the memory limit"))
+}

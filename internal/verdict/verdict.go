@@ -65,6 +65,8 @@ const (
 	NotDemonstrated   Denial = "not-demonstrated"
 	StaleReceipt      Denial = "stale-receipt"
 	HostUnhealthy     Denial = "host-unhealthy"
+	// Busy is the server's, for a request that may well be launched if it is sent again.
+	Busy Denial = "busy"
 )
 
 // Witness says who saw a denial.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/engine"
-	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/host/guest"
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/receipt"
@@ -70,11 +69,14 @@ type admission struct {
 	runtime *runtimes.Installed
 	image   *image.Unpacked
 	receipt *receipt.Receipt
-	tool    confine.Tool
 }
 
 // admit decides afresh for each launch. It reads no setting from the request but the class's name.
-func admit(host engine.Host, engineName string, read *profile.Profile, class *profile.Class) (*admission, *Denial) {
+func (m Machine) admit(read *profile.Profile, class *profile.Class) (*admission, *Denial) {
+	if m.Unhealthy != nil {
+		return nil, deny(verdict.HostUnhealthy, m.Unhealthy)
+	}
+	host := *m.Host
 	lock, err := lockfile.Load(lockfile.Beside(read.Path))
 	if err != nil {
 		return nil, deny(verdict.BindingUnverified, err)
@@ -98,7 +100,7 @@ func admit(host engine.Host, engineName string, read *profile.Profile, class *pr
 	if err != nil {
 		return nil, deny(verdict.BindingUnverified, err)
 	}
-	changes := issued.Changes(receipt.Bind(host.ForReceipt(engineName), class, launch, runtime), time.Now())
+	changes := issued.Changes(receipt.Bind(host.ForReceipt(m.Engine), class, launch, runtime), time.Now())
 	unpacked, err := image.Store{Dir: host.State.Path(state.Images)}.Find(issued.Manifest)
 	if err != nil {
 		changes = append(changes, "the unpacked image is gone")

@@ -18,6 +18,9 @@ const RecordSchema = "sandvet.record/v1"
 // RefusedStatus is the exit status of a refusal.
 const RefusedStatus = 125
 
+// idTime is how a record's ID starts.
+const idTime = "20060102T150405Z"
+
 // The states of clean-up.
 const (
 	cleanupPending    = "pending"
@@ -35,6 +38,10 @@ type Record struct {
 	Cause    supervisor.Cause `json:"cause"`
 	ExitCode int              `json:"exitCode"`
 	Denial   *Denial          `json:"denial,omitempty"`
+	// Limit is the one that ended the task, if any did.
+	Limit *supervisor.Limit `json:"limit,omitempty"`
+	// Caller is set for a request that came through the socket.
+	Caller *Caller `json:"caller,omitempty"`
 	// UserNamespaces is set where the class allows them.
 	UserNamespaces bool `json:"userNamespaces,omitempty"`
 	// Change says how the sandbox stopped being as it was declared, where that is the cause.
@@ -55,6 +62,13 @@ type Record struct {
 	supervisor.Collected
 }
 
+// Caller is the process that connected, as the kernel gives it.
+type Caller struct {
+	UID uint32 `json:"uid"`
+	GID uint32 `json:"gid"`
+	PID int32  `json:"pid"`
+}
+
 // Peaks are the host's measurements. One that this kernel does not keep is -1.
 type Peaks struct {
 	Memory      int64   `json:"memory"`
@@ -64,11 +78,11 @@ type Peaks struct {
 	Output      int64   `json:"output"`
 }
 
-// newRecord starts the record of a request, as it stays if we are killed. Its ID sorts by time.
-func newRecord() *Record {
+// NewRecord starts the record of a request, as it stays if we are killed. Its ID sorts by time.
+func NewRecord() *Record {
 	started := now()
 	return &Record{
-		Schema: RecordSchema, ID: started.Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:12]),
+		Schema: RecordSchema, ID: started.Format(idTime) + "-" + strings.ToLower(rand.Text()[:12]),
 		Started: started, Expires: started.Add(time.Duration(spec.EvidenceExpiry)), Cleanup: cleanupComplete,
 		Cause: supervisor.Cancelled, ExitCode: engine.KilledStatus,
 		Collected: supervisor.Collected{Artifacts: []supervisor.Artifact{}},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -27,7 +28,8 @@ func store(dir *state.Dir, record *Record, entries int64) (*recordFile, error) {
 		return nil, err
 	}
 	stored := &recordFile{file: file}
-	if err := stored.reserve(record, entries); err != nil {
+	// The lock keeps the record of a long task from being pruned while it runs.
+	if err := errors.Join(sys.Share(file), stored.reserve(record, entries)); err != nil {
 		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
 	return stored, nil
@@ -49,13 +51,13 @@ func openRecordFile(path string, record *Record) (_ *recordFile, err error) {
 	if err = opened.reserve(record, 0); err == nil && missing != nil {
 		err = inheritOwner(path)
 	}
-	if err != nil {
-		return opened, cannotWriteRecord(err)
-	}
-	return opened, nil
+	return opened, cannotWriteRecord(err)
 }
 
 func cannotWriteRecord(err error) error {
+	if err == nil {
+		return nil
+	}
 	return verdict.BadUsage("cannot write --record: "+err.Error(), "name a file in a folder that exists, and has room")
 }
 

@@ -5,20 +5,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
-	"github.com/sandvet/sandvet/internal/engine/supervisor"
-	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-func checkRequest(request Request, launch *spec.Spec) error {
-	if len(request.Command) == 0 || request.Command[0] == "" {
-		return verdict.BadUsage("there is no command", "write `sandvet run CLASS -- COMMAND`")
-	}
-	if _, hasVolume := supervisor.Workspace(launch); !hasVolume && request.In+request.Out != "" {
-		return verdict.BadUsage("the class has no volume for --in or --out", "ask for a class that has one")
-	}
+func checkFolders(request Request) error {
 	if info, err := os.Stat(request.In); request.In != "" && (err != nil || !info.IsDir()) {
 		return verdict.BadUsage("--in is not a folder", "name one that exists")
 	}
@@ -69,4 +62,20 @@ func inheritOwner(path string) error {
 		return err
 	}
 	return os.Lchown(path, int(sys.InodeOf(info).UID), int(sys.InodeOf(info).GID))
+}
+
+// noteMissing returns a function that removes the folders that are made on the way to path, if they are still empty.
+func noteMissing(path string) (unmake func()) {
+	var missing []string
+	for path = filepath.Clean(path); ; path = filepath.Dir(path) {
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
+			break
+		}
+		missing = append(missing, path)
+	}
+	return func() {
+		for _, folder := range missing {
+			_ = syscall.Rmdir(folder) // another request may have put its own folder there
+		}
+	}
 }

@@ -24,20 +24,20 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-func machineOf(p *onfake.Project) machine {
-	return machine{engine: fake.Name, newLauncher: p.Engine.Launcher, host: p.Host}
+func machineOf(p *onfake.Project) Machine {
+	return Machine{Engine: fake.Name, NewLauncher: p.Engine.Launcher, Host: p.Host}
 }
 
-func launch(t *testing.T, on machine) *Record {
+func launch(t *testing.T, on Machine) *Record {
 	t.Helper()
 	return launchWith(t, on, Request{})
 }
 
-func launchWith(t *testing.T, on machine, request Request) *Record {
+func launchWith(t *testing.T, on Machine, request Request) *Record {
 	t.Helper()
 	request.Profile, request.Class, request.Command = "sandvet.yaml", "task", []string{"task"}
 	return withRecord(request.Record, func(record *Record, file *recordFile) {
-		on.run(t.Context(), request, record, file)
+		on.runHere(t.Context(), request, record, file)
 	})
 }
 
@@ -45,7 +45,7 @@ func launchWith(t *testing.T, on machine, request Request) *Record {
 func status(p *onfake.Project) Standing {
 	read := testkit.Must(profile.Load("sandvet.yaml"))
 	host := engine.Host{State: p.Host.State, Cgroups: p.Host.Cgroups}
-	return standingOf(host, fake.Name, read, testkit.Must(read.SelectOne("task")))
+	return Machine{Engine: fake.Name, Host: &host}.Standing(read, testkit.Must(read.SelectOne("task")))
 }
 
 func TestAnyChangeStopsLaunches(t *testing.T) {
@@ -142,7 +142,7 @@ func TestOnlyThisEnginesReceiptCounts(t *testing.T) {
 	assert.Check(t, is.Equal(launch(t, machineOf(p)).Denial.Class, verdict.NotDemonstrated))
 
 	on := machineOf(p.Admitted())
-	on.engine = oci.Name
+	on.Engine = oci.Name
 	assert.Check(t, is.DeepEqual(launch(t, on).Denial.Changes, []string{`the engine changed from "fake" to "oci"`}))
 
 	assert.NilError(t, os.Chmod("state/receipts/task.json", 0o666))

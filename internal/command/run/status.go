@@ -39,15 +39,17 @@ func Status(profilePath, className, stateDir string) ([]Standing, error) {
 	if err := host.Cgroups.RequireRoom(); err != nil {
 		return nil, err
 	}
+	on := Machine{Engine: oci.Name, Host: &host}
 	standings := make([]Standing, len(classes))
 	for i, class := range classes {
-		standings[i] = standingOf(host, oci.Name, read, class)
+		standings[i] = on.Standing(read, class)
 	}
 	return standings, nil
 }
 
-func standingOf(host engine.Host, engineName string, read *profile.Profile, class *profile.Class) Standing {
-	admitted, denial := admit(host, engineName, read, class)
+// Standing is Status for one class.
+func (m Machine) Standing(read *profile.Profile, class *profile.Class) Standing {
+	admitted, denial := m.admit(read, class)
 	if denial != nil {
 		denial.TaskClass, denial.Policy = class.Name, read.Policy
 		return Standing{Name: class.Name, Status: verdict.NotAdmitted, Denial: denial}

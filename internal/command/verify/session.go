@@ -25,6 +25,8 @@ import (
 // Options say what to check.
 type Options struct {
 	Profile, Class string
+	// Loaded, if set, is the file that Profile names, as it was read earlier.
+	Loaded *profile.Profile
 	// Live runs the fixtures. Without it, nothing needs root, a runtime or a network.
 	Live bool
 	Only []string
@@ -125,8 +127,10 @@ func load(options Options) (*Session, error) {
 	s := &Session{options: options, began: time.Now(), digests: runtimes.NewDigests(nil)}
 	s.engine, s.host = cmp.Or(options.TestEngine, named), options.TestHost
 	s.resolvedImages, s.measuredRuntimes = map[string]bool{}, map[string]bool{}
-	if s.profile, err = profile.Load(options.Profile); err != nil {
-		return nil, err
+	if s.profile = options.Loaded; s.profile == nil {
+		if s.profile, err = profile.Load(options.Profile); err != nil {
+			return nil, err
+		}
 	}
 	declared, err := s.profile.Select(options.Class)
 	if err != nil {

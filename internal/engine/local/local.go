@@ -14,6 +14,7 @@ import (
 	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/guest/watchdog"
 	"github.com/sandvet/sandvet/internal/host/witness"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -28,6 +29,8 @@ type Sandbox struct {
 	Seen witness.Sandbox
 	// Canaries are the pids, in the watchdog's namespace, of what StartCanary started.
 	Canaries []int
+
+	inUse []*os.File
 }
 
 // Prepare journals the run and starts its watchdog. It then calls more, the engine's own preparation. services maps the
@@ -41,7 +44,9 @@ func Prepare(
 		return nil, err
 	}
 	s := &Sandbox{Contents: contents, Seen: witness.Sandbox{Digests: host.Digests}}
-	err = s.startWatchdog(ctx, host, request.Streams, services)
+	if err = s.Use(s.guest); err == nil {
+		err = s.startWatchdog(ctx, host, request.Streams, services)
+	}
 	if err == nil {
 		err = more(s)
 	}
@@ -49,6 +54,15 @@ func Prepare(
 		return nil, errors.Join(CannotPrepare(err.Error()+" "+s.Log()), s.Destroy())
 	}
 	return s, nil
+}
+
+// Use keeps a guest or an image from being pruned, until Destroy.
+func (s *Sandbox) Use(path string) error {
+	file, err := sys.SharePath(path)
+	if err == nil {
+		s.inUse = append(s.inUse, file)
+	}
+	return err
 }
 
 // CannotPrepare is the error for a host on which a sandbox's folders or mounts cannot be made.
@@ -111,6 +125,9 @@ func (s *Sandbox) Witness() engine.Witness { return &s.Seen }
 func (s *Sandbox) Destroy() (err error) {
 	if s.Watchdog != nil {
 		err = s.Watchdog.Close()
+	}
+	for _, file := range s.inUse {
+		file.Close()
 	}
 	return errors.Join(err, s.run.Remove())
 }

@@ -24,6 +24,9 @@ func (s *sandbox) writeBundle() error {
 		return err
 	}
 	s.written = config
+	if err := supplyNames(s.task.Root, s.Upper, s.Spec(), config.Process.Env); err != nil {
+		return err
+	}
 	data, err := json.Marshal(config)
 	file := s.Watchdog.Path(s.scratch("bundle", "config.json"))
 	if err := errors.Join(err, s.mountRoot(s.task.Root), os.WriteFile(file, data, 0o600)); err != nil {

@@ -91,6 +91,9 @@ func (s *sandbox) Create(ctx context.Context, task engine.Task) error {
 // mountRoot lays the run's own overlay on an image. Runtimes write into the root that they are given, and the image
 // must stay as it was unpacked.
 func (s *sandbox) mountRoot(imageRoot string) error {
+	if err := s.Use(imageRoot); err != nil {
+		return err
+	}
 	layers := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", imageRoot, s.scratch("upper"), s.scratch("work"))
 	return s.Watchdog.Mount(watchdog.Mount{Type: "overlay", Target: s.scratch("bundle", "rootfs"), Options: layers})
 }

@@ -1,14 +1,16 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -16,8 +18,8 @@ import (
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/bounded"
+	"github.com/sandvet/sandvet/internal/support/filetree"
 	"github.com/sandvet/sandvet/internal/support/safetext"
-	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 const (
@@ -27,9 +29,10 @@ const (
 
 // Artifact is a regular file that the task made or changed in its workspace.
 type Artifact struct {
-	Path   string `json:"path"`
-	Size   int64  `json:"size"`
-	Digest string `json:"digest"`
+	Path       string `json:"path"`
+	Size       int64  `json:"size"`
+	Digest     string `json:"digest"`
+	Executable bool   `json:"executable,omitempty"`
 }
 
 // Skipped is something in the workspace that was not collected.
@@ -41,24 +44,33 @@ type Skipped struct {
 // Collected is what came of the workspace.
 type Collected struct {
 	Artifacts []Artifact `json:"artifacts"`
+	// Deleted are the inputs that are gone, or have become another kind of thing. A folder stands for all that it held.
+	Deleted []string `json:"deleted,omitempty"`
+	// Folders are the empty ones that the task made, which no artifact's path implies.
+	Folders []string `json:"folders,omitempty"`
 	// Skipped lists the first few, and SkippedCount counts them all.
 	Skipped      []Skipped `json:"skipped,omitempty"`
 	SkippedCount int       `json:"skippedCount,omitempty"`
-	OverBudget   bool      `json:"-"`
+	// OverBudget is the first limit that an artifact met.
+	OverBudget *Limit `json:"-"`
 }
 
 // collector reads a dead task's workspace, which is hostile input to a root process.
 type collector struct {
 	Collected
-	from, to *os.Root
-	owner    sys.Inode
-	inputs   map[string]Artifact
-	budget   spec.Supervision
-	// bytesLeft starts at the volume's size. Only sparse files and hard links can add up to more.
-	bytesLeft int64
+	from   *os.Root
+	to     filetree.Sink
+	inputs map[string]input
+	budget spec.Supervision
+	// Only sparse files and hard links can add up to more than the volume.
+	volume, taken spec.Size
+	// changed counts the files that would be artifacts if there were no limit.
+	changed int64
 }
 
-func collect(ctx context.Context, sandbox engine.Sandbox, inputs map[string]Artifact, out string) (Collected, error) {
+func collect(
+	ctx context.Context, sandbox engine.Sandbox, inputs map[string]input, out filetree.Sink,
+) (Collected, error) {
 	workspace, ok := Workspace(sandbox.Spec())
 	if !ok {
 		return Collected{}, nil
@@ -68,55 +80,79 @@ func collect(ctx context.Context, sandbox engine.Sandbox, inputs map[string]Arti
 		return Collected{}, err
 	}
 	c := collector{
-		from: from, inputs: inputs, budget: sandbox.Spec().Supervision, bytesLeft: int64(spec.MountSize(workspace)),
+		from: from, to: out, inputs: inputs, budget: sandbox.Spec().Supervision, volume: spec.MountSize(workspace),
+	}
+	if out == nil {
+		c.to = func(filetree.Entry, io.Reader) error { return nil }
 	}
 	ctx, cancel := withinStep(ctx)
 	defer cancel()
 	return bounded.Call(ctx, func() (Collected, error) {
 		defer from.Close()
-		return c.collect(ctx, out)
+		err := errors.Join(c.findDeleted(), c.walk(ctx))
+		if limit := c.OverBudget; limit != nil && limit.Key == artifactsKey {
+			limit.Used = float64(c.changed)
+		}
+		return c.Collected, err
 	})
 }
 
-func (c *collector) collect(ctx context.Context, out string) (_ Collected, err error) {
-	if out != "" {
-		if c.to, err = os.OpenRoot(out); err != nil {
-			return c.Collected, err
+// findDeleted meets each folder before what it held, so it never looks through a link that has taken a folder's place.
+func (c *collector) findDeleted() error {
+	gone := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(c.inputs)) {
+		if gone[name] = gone[path.Dir(name)]; gone[name] {
+			continue
 		}
-		defer c.to.Close()
-		info, err := c.to.Stat(".")
-		if err != nil {
-			return c.Collected, err
+		info, err := c.from.Lstat(name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
-		c.owner = sys.InodeOf(info)
+		gone[name] = err != nil || info.Mode().Type() != c.inputs[name].Type
+		if gone[name] && isPrintable(name) {
+			c.Deleted = append(c.Deleted, name)
+		} else if gone[name] {
+			c.skip(name, "it was deleted, and its name is not printable")
+		}
 	}
-	err = fs.WalkDir(c.from.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err = errors.Join(err, context.Cause(ctx)); err != nil {
+	return nil
+}
+
+func (c *collector) walk(ctx context.Context) error {
+	return fs.WalkDir(c.from.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err = errors.Join(err, context.Cause(ctx)); err != nil || name == "." {
 			return err
 		}
 		return c.visit(ctx, name, entry)
 	})
-	return c.Collected, err
+}
+
+func isPrintable(name string) bool {
+	return utf8.ValidString(name) && !strings.ContainsFunc(name, func(char rune) bool { return !unicode.IsGraphic(char) })
 }
 
 func (c *collector) visit(ctx context.Context, name string, entry fs.DirEntry) error {
 	switch {
-	case !utf8.ValidString(name) ||
-		strings.ContainsFunc(name, func(char rune) bool { return !unicode.IsGraphic(char) }):
+	case !isPrintable(name):
 		c.skip(name, "its name is not printable")
 	case strings.Count(name, "/") >= deepestArtifact:
 		c.skip(name, "it is nested too deep")
 	case entry.IsDir():
-		return nil
-	case !entry.Type().IsRegular():
-		c.skip(name, "it is not a regular file")
-	default:
+		return c.takeFolder(name)
+	case entry.Type().IsRegular():
 		return c.take(ctx, name)
+	case !c.isGivenLink(name):
+		c.skip(name, "it is not a regular file")
 	}
 	if entry.IsDir() {
 		return fs.SkipDir
 	}
 	return nil
+}
+
+func (c *collector) isGivenLink(name string) bool {
+	target, err := c.from.Readlink(name)
+	return err == nil && target == c.inputs[name].Target
 }
 
 func (c *collector) skip(name, reason string) {
@@ -126,76 +162,75 @@ func (c *collector) skip(name, reason string) {
 	}
 }
 
-func (c *collector) refuse(name, reason string) error {
+func (c *collector) refuse(name, reason string, limit *Limit) error {
 	c.skip(name, reason)
-	c.OverBudget = true
+	c.OverBudget = cmp.Or(c.OverBudget, limit)
 	return nil
 }
 
+// takeFolder is for the empty ones that programs need, such as git's refs.
+func (c *collector) takeFolder(name string) error {
+	if c.inputs[name].Type.IsDir() {
+		return nil
+	}
+	folder, err := c.from.Open(name)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if _, err := folder.Readdirnames(1); !errors.Is(err, io.EOF) {
+		return err
+	}
+	if int64(len(c.Folders)) >= c.budget.Artifacts {
+		c.skip(name, "there are more empty folders than the class allows artifacts")
+		return nil
+	}
+	if err = c.to(filetree.Entry{Name: name, Type: fs.ModeDir}, nil); err == nil {
+		c.Folders = append(c.Folders, name)
+	}
+	return err
+}
+
 func (c *collector) take(ctx context.Context, name string) error {
-	file, info, err := openRegular(c.from, name)
+	file, entry, err := filetree.OpenRegular(c.from, name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	defer context.AfterFunc(ctx, func() { file.Close() })() // which ends a long copy, and has it removed
-	if input, given := c.inputs[name]; given && input.Size == info.Size() {
-		digest, err := copyAndHash(io.Discard, io.NewSectionReader(file, 0, info.Size()))
-		if err != nil || digest == input.Digest {
+	if given := c.inputs[name]; given.Entry == entry {
+		digest, err := copyAndHash(io.Discard, io.NewSectionReader(file, 0, entry.Size))
+		if err != nil || digest == given.digest {
 			return err
 		}
 	}
+	c.changed++
 	// The apparent size is judged before a byte is read: a sparse file costs the task nothing.
+	size := spec.Size(entry.Size)
 	switch {
-	case info.Size() > int64(c.budget.FileSize):
-		return c.refuse(name, "it is larger than fileSize")
-	case info.Size() > c.bytesLeft:
-		return c.refuse(name, "the artifacts add up to more than the volume holds")
+	case size > c.budget.FileSize:
+		return c.refuse(name, "it is larger than fileSize", sizeLimit("limits.fileSize", c.budget.FileSize, size))
+	case size > c.volume-c.taken:
+		return c.refuse(name, "the artifacts add up to more than the volume holds",
+			sizeLimit("writable.size", c.volume, c.taken+size))
 	case int64(len(c.Artifacts)) >= c.budget.Artifacts:
-		return c.refuse(name, "there are more artifacts than the class allows")
+		return c.refuse(name, "there are more artifacts than the class allows",
+			&Limit{Key: artifactsKey, Unit: "files", Value: float64(c.budget.Artifacts)})
 	}
-	c.bytesLeft -= info.Size()
-	digest, err := c.copyOut(name, file)
-	if err == nil {
-		c.Artifacts = append(c.Artifacts, Artifact{Path: name, Size: info.Size(), Digest: digest})
-	}
-	return err
+	c.taken += size
+	return c.handOn(entry, file)
 }
 
-// copyOut hashes the very bytes that it writes. The copy has a plain mode, belongs to the owner of the folder that
-// it goes into, and never replaces anything. It gets its name only once it is whole.
-func (c *collector) copyOut(name string, content io.Reader) (string, error) {
-	if c.to == nil {
-		return copyAndHash(io.Discard, content)
+// handOn hashes the very bytes that the sink gets.
+func (c *collector) handOn(entry filetree.Entry, file io.Reader) error {
+	hash := sha256.New()
+	if err := c.to(entry, io.TeeReader(file, hash)); err != nil {
+		return err
 	}
-	if err := c.to.MkdirAll(path.Dir(name), 0o755); err != nil {
-		return "", err
+	if _, err := io.Copy(hash, file); err != nil {
+		return err
 	}
-	if _, err := c.to.Lstat(name); err == nil {
-		return "", &fs.PathError{Op: "create", Path: name, Err: fs.ErrExist}
-	}
-	partial := ".sandvet-partial-" + rand.Text()
-	target, err := c.to.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return "", err
-	}
-	digest, err := copyAndHash(target, content)
-	if err = errors.Join(err, target.Close()); err == nil {
-		err = c.to.Rename(partial, name)
-	}
-	if err != nil {
-		return "", errors.Join(fmt.Errorf("copying %s: %w", name, withoutPath(err)), c.to.Remove(partial))
-	}
-	for made, mode := name, fs.FileMode(0o644); made != "." && err == nil; made, mode = path.Dir(made), 0o755 {
-		err = errors.Join(c.to.Chmod(made, mode), c.to.Lchown(made, int(c.owner.UID), int(c.owner.GID)))
-	}
-	return digest, err
-}
-
-// withoutPath leaves out a name that was only ever ours.
-func withoutPath(err error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return failure.Err
-	}
-	return err
+	c.Artifacts = append(c.Artifacts,
+		Artifact{Path: entry.Name, Size: entry.Size, Digest: spec.Digest(hash), Executable: entry.Executable})
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
 	"syscall"
 
@@ -16,6 +17,8 @@ import (
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/bounded"
+	"github.com/sandvet/sandvet/internal/support/filetree"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -40,95 +43,100 @@ func openWorkspace(sandbox engine.Sandbox) (*os.Root, error) {
 	return os.OpenRoot(path)
 }
 
-// copyInputs fills the workspace from a folder, and returns each file as it was. Links are copied as links and never
-// followed, since the folder may come from an earlier task.
-func copyInputs(ctx context.Context, dir string, sandbox engine.Sandbox) (map[string]Artifact, error) {
-	if dir == "" {
+// input is an entry as the task was given it.
+type input struct {
+	filetree.Entry
+	digest string
+}
+
+// filler puts inputs into a workspace. They may come from an earlier task, or from any caller of the server.
+type filler struct {
+	to     *os.Root
+	user   specs.User
+	volume spec.Size
+	copied map[string]input
+	// Once the volume is full the rest is only counted, so that the refusal can say how much there was.
+	isFull  bool
+	taken   spec.Size
+	entries int
+}
+
+// copyInputs fills the workspace, and returns each entry as it was.
+func copyInputs(ctx context.Context, from filetree.Source, sandbox engine.Sandbox) (map[string]input, error) {
+	if from == nil {
 		return nil, nil
 	}
 	to, err := openWorkspace(sandbox)
 	if err != nil {
 		return nil, err
 	}
-	user := sandbox.Spec().Process().User
+	workspace, _ := Workspace(sandbox.Spec())
+	f := &filler{
+		to: to, user: sandbox.Spec().Process().User, volume: spec.MountSize(workspace), copied: map[string]input{},
+	}
 	// A file system that has stopped answering heeds no context.
-	copied, err := bounded.Call(ctx, func() (map[string]Artifact, error) {
+	_, err = bounded.Call(ctx, func() (any, error) {
 		defer to.Close()
-		copied := map[string]Artifact{}
-		return copied, copyTree(ctx, dir, to, user, copied)
+		return nil, from(func(entry filetree.Entry, content io.Reader) error {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			return f.put(entry, content)
+		})
 	})
 	switch {
-	case errors.Is(err, syscall.ENOSPC):
-		return nil, verdict.BadUsage("the inputs do not fit in the class's volume",
-			"pass less, or ask for a class with a larger one")
 	case err != nil:
-		return nil, verdict.BadUsage("cannot copy the inputs: "+err.Error(),
-			"give --in a folder of files, folders and links")
+		return nil, CannotCopyInputs(err)
+	case f.isFull:
+		return nil, verdict.BadUsage(fmt.Sprintf(
+			"the inputs do not fit in the class's volume: they take %s in %s, and %s holds %s in fewer than %d",
+			f.taken, safetext.Count(f.entries, "file"), workspace.Destination, f.volume, spec.InodesFor(f.volume)),
+			"pass less, or ask for a class with a larger one")
 	}
-	return copied, nil
+	return f.copied, nil
 }
 
-func copyTree(ctx context.Context, dir string, to *os.Root, user specs.User, copied map[string]Artifact) error {
-	from, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	return fs.WalkDir(from.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		err = errors.Join(err, ctx.Err())
-		if err != nil || name == "." {
-			return err
-		}
-		switch entry.Type() {
-		case fs.ModeDir:
-			err = to.Mkdir(name, 0o755)
-		case fs.ModeSymlink:
-			var target string
-			if target, err = from.Readlink(name); err == nil {
-				err = to.Symlink(target, name)
-			}
-		default:
-			copied[name], err = copyInput(from, to, name)
-		}
-		if err != nil {
-			return err
-		}
-		return to.Lchown(name, int(user.UID), int(user.GID))
-	})
+// CannotCopyInputs is the error for inputs that cannot be read, or are not what a task can be given.
+func CannotCopyInputs(reason error) error {
+	return verdict.BadUsage("cannot copy the inputs: "+reason.Error(), "give --in a folder of files, folders and links")
 }
 
-func copyInput(from, to *os.Root, name string) (Artifact, error) {
-	source, info, err := openRegular(from, name)
-	if err != nil {
-		return Artifact{}, err
+func (f *filler) put(entry filetree.Entry, content io.Reader) error {
+	// A volume gives each file whole pages. The bounds keep a size that an archive only claims from overflowing.
+	page := spec.Size(os.Getpagesize())
+	f.taken = min(f.taken+(min(spec.Size(entry.Size), spec.MaxSize)+page-1)/page*page, spec.MaxSize)
+	f.entries++
+	if f.isFull = f.isFull || f.taken > f.volume; f.isFull {
+		return nil
 	}
-	defer source.Close()
-	target, err := to.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644|info.Mode()&0o111)
-	if err != nil {
-		return Artifact{}, err
+	// So no entry is written through a link, and each is where its name says.
+	if parent := path.Dir(entry.Name); parent != "." && !f.copied[parent].Type.IsDir() {
+		return fmt.Errorf("%q does not come after its folder", entry.Name)
 	}
-	digest, err := copyAndHash(target, source)
-	return Artifact{Path: name, Size: info.Size(), Digest: digest}, errors.Join(err, target.Close())
+	digest, err := f.create(entry, content)
+	if err == nil {
+		f.copied[entry.Name] = input{entry, digest}
+		err = f.to.Lchown(entry.Name, int(f.user.UID), int(f.user.GID))
+	}
+	if f.isFull = errors.Is(err, syscall.ENOSPC); f.isFull {
+		return nil
+	}
+	return err
 }
 
-// openRegular looks before it opens, because opening a device or a FIFO already does something.
-func openRegular(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
-	info, err := root.Lstat(name)
+func (f *filler) create(entry filetree.Entry, content io.Reader) (digest string, err error) {
+	switch entry.Type {
+	case fs.ModeDir:
+		return "", f.to.Mkdir(entry.Name, entry.Permissions())
+	case fs.ModeSymlink:
+		return "", f.to.Symlink(entry.Target, entry.Name)
+	}
+	target, err := f.to.OpenFile(entry.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, entry.Permissions())
 	if err != nil {
-		return nil, nil, err
+		return "", err
 	}
-	if !info.Mode().IsRegular() {
-		return nil, nil, fmt.Errorf("%q is not a regular file", name)
-	}
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	if opened, err := file.Stat(); err != nil || !os.SameFile(info, opened) {
-		file.Close()
-		return nil, nil, fmt.Errorf("%q changed while it was being read", name)
-	}
-	return file, info, nil
+	digest, err = copyAndHash(target, content)
+	return digest, errors.Join(err, target.Close())
 }
 
 func copyAndHash(to io.Writer, from io.Reader) (string, error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/filetree"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -48,8 +49,11 @@ type Task struct {
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// In is copied into the first volume, and artifacts are copied from there to Out. Either may be empty.
-	In, Out string
+	// In is copied into the first volume, and artifacts are copied from there to Out. Either may be nil.
+	In  filetree.Source
+	Out filetree.Sink
+	// Gone, if set, is called once the sandbox has been removed, which may be long before its output has been read.
+	Gone func()
 
 	// Outside is what lies behind the broker, for a spec that has one.
 	Outside broker.Outside
@@ -91,6 +95,8 @@ type Outcome struct {
 	Collected
 	// Egress is nil for a task that had no broker.
 	Egress *broker.Record
+	// Limit is nil unless one is the cause.
+	Limit *Limit
 	// Change says how, if the cause is Changed.
 	Change string
 	// Cleanup is nil when nothing was left behind.
@@ -146,6 +152,9 @@ func Run(ctx context.Context, launcher engine.Launcher, task Task) (*Outcome, er
 		outcome.Egress = run.broker.Close()
 	}
 	outcome.Cleanup = sandbox.Destroy()
+	if task.Gone != nil {
+		task.Gone()
+	}
 
 	// Output is waited for last, so that a reader who is slow or gone cannot hold up clean-up.
 	if lost := streams.drain(ctx); err == nil {
@@ -155,6 +164,7 @@ func Run(ctx context.Context, launcher engine.Launcher, task Task) (*Outcome, er
 	if outcome.Cause == Exited && streams.overflowed() {
 		outcome.Cause = Output
 	}
+	outcome.Limit = run.limit()
 	if failure, ok := errors.AsType[*engine.RuntimeError](err); ok && outcome.Cause == Refused {
 		err = explainRuntimeError(failure, failure.Output+streams.unreadErrors(), task, unpacked.Env)
 	}
@@ -167,7 +177,7 @@ type supervision struct {
 	sandbox engine.Sandbox
 	runtime *runtimes.Installed
 	streams *streams
-	inputs  map[string]Artifact
+	inputs  map[string]input
 	broker  *broker.Broker
 	outcome *Outcome
 }
@@ -265,7 +275,7 @@ func (s *supervision) execute(ctx context.Context) error {
 	if s.outcome.Collected, err = collect(ctx, s.sandbox, s.inputs, s.Out); err != nil {
 		return fmt.Errorf("not every artifact was collected: %w", err)
 	}
-	if s.outcome.Cause == Exited && s.outcome.OverBudget {
+	if s.outcome.Cause == Exited && s.outcome.OverBudget != nil {
 		s.outcome.Cause = Artifacts
 	}
 	return s.hooks.AfterDeath.call(ctx, s.sandbox)

@@ -23,6 +23,7 @@ import (
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/filetree"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -33,15 +34,16 @@ type bench struct {
 	supervisor.Task
 	t     *testing.T
 	state string
+	out   string
 }
 
 func newBench(t *testing.T, program func(context.Context, *fake.Process) int) *bench {
 	// A state folder's path cannot hold all that a test's name can.
 	b := &bench{Engine: fake.New(), t: t, state: testkit.Must(os.MkdirTemp("", "sandvet-state-"))}
 	t.Cleanup(func() { assert.Check(t, os.RemoveAll(b.state)) })
-	b.Program = program
+	b.Program, b.out = program, t.TempDir()
 	b.Task = supervisor.Task{
-		Spec: profile.Defaults().Spec(), Args: []string{"task"}, Out: t.TempDir(),
+		Spec: profile.Defaults().Spec(), Args: []string{"task"}, Out: filetree.ToFolder(b.out),
 		Runtime: func() (*runtimes.Installed, error) {
 			return &runtimes.Installed{Build: spec.Build{"runsc": "x"}}, nil
 		},
@@ -77,9 +79,10 @@ func TestATaskGetsItsInputAndGivesItsArtifacts(t *testing.T) {
 		return 7
 	})
 	var stdout, stderr strings.Builder
-	b.In, b.Stdin, b.Stdout, b.Stderr = t.TempDir(), strings.NewReader("piped"), &stdout, &stderr
+	in := t.TempDir()
+	b.In, b.Stdin, b.Stdout, b.Stderr = filetree.FromFolder(in), strings.NewReader("piped"), &stdout, &stderr
 	for _, name := range []string{"kept", "changed"} {
-		assert.NilError(t, os.WriteFile(filepath.Join(b.In, name), []byte(name), 0o600))
+		assert.NilError(t, os.WriteFile(filepath.Join(in, name), []byte(name), 0o600))
 	}
 	outcome, err := b.run(t.Context())
 	assert.NilError(t, err)
@@ -89,7 +92,7 @@ func TestATaskGetsItsInputAndGivesItsArtifacts(t *testing.T) {
 	assert.Check(t, is.DeepEqual(outcome.Artifacts, []supervisor.Artifact{
 		{Path: "changed", Size: 4, Digest: spec.DigestOf([]byte("kept"))},
 	}))
-	assert.Check(t, is.Equal(string(testkit.Must(os.ReadFile(filepath.Join(b.Out, "changed")))), "kept"))
+	assert.Check(t, is.Equal(string(testkit.Must(os.ReadFile(filepath.Join(b.out, "changed")))), "kept"))
 }
 
 func TestTheCauseIsWhatTheHostSaw(t *testing.T) {
@@ -153,7 +156,7 @@ func TestACancelledTaskKeepsNothing(t *testing.T) {
 	outcome, err := b.run(ctx)
 	assert.NilError(t, err)
 	assert.Check(t, outcome.Cause == supervisor.Cancelled && outcome.ExitCode == engine.KilledStatus)
-	assert.Check(t, is.Len(testkit.Must(os.ReadDir(b.Out)), 0))
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(b.out)), 0))
 }
 
 func TestTheReadBackRefusesWhatChanged(t *testing.T) {
@@ -213,7 +216,7 @@ func TestEachRefusalHasItsClass(t *testing.T) {
 			b.Spec.Egress, b.Spec.Runtime.Flags = &spec.Egress{}, []string{"--network=sandbox"}
 		}},
 		"cannot copy the inputs": {
-			want: verdict.MalformedRequest, spoil: func(b *bench) { b.In = "no-such-folder" },
+			want: verdict.MalformedRequest, spoil: func(b *bench) { b.In = filetree.FromFolder("no-such-folder") },
 		},
 		"cannot express the path": {want: verdict.HostUnhealthy, spoil: func(b *bench) { b.Path = engine.ExecPath }},
 		"the engine refused":      {want: verdict.BindingUnverified, spoil: failWith(engine.ErrUnbound)},

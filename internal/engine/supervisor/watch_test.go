@@ -65,7 +65,7 @@ func TestAChangeEndsATaskAndKeepsNothing(t *testing.T) {
 			assert.NilError(t, err)
 			assert.Check(t, is.Equal(outcome.Cause, supervisor.Changed))
 			assert.Check(t, is.Contains(outcome.Change, "a memory limit of 805306369, not 805306368"))
-			assert.Check(t, is.Len(testkit.Must(os.ReadDir(b.Out)), 0))
+			assert.Check(t, is.Len(testkit.Must(os.ReadDir(b.out)), 0))
 		})
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/interrupt"
@@ -52,7 +53,7 @@ func (s Store) Confirm(ctx context.Context, source *Source, pinned, manifest str
 // A folder gets its final name only once every layer has passed its check.
 func (s Store) Unpack(ctx context.Context, source *Source, manifest string) (*Unpacked, error) {
 	if !spec.IsDigest(manifest) || s.intact(manifest) {
-		return s.Find(manifest)
+		return s.findAndMark(manifest)
 	}
 	ctx, cancel := source.bound(ctx, DefaultPullTimeout)
 	defer cancel()
@@ -60,6 +61,15 @@ func (s Store) Unpack(ctx context.Context, source *Source, manifest string) (*Un
 		return nil, source.explain(ctx, "unpack", err)
 	}
 	return s.Find(manifest)
+}
+
+// findAndMark tells Prune that the image is still wanted.
+func (s Store) findAndMark(manifest string) (*Unpacked, error) {
+	unpacked, err := s.Find(manifest)
+	if err != nil {
+		return nil, err
+	}
+	return unpacked, os.Chtimes(s.folder(manifest), time.Time{}, time.Now())
 }
 
 // Find returns an image that is already unpacked. It does not look for edits, which takes too long for each launch.

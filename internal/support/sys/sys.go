@@ -3,6 +3,7 @@ package sys
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -14,6 +15,12 @@ type Inode struct {
 	UID, GID, Links uint32
 	// Changed is the ctime in nanoseconds. Unlike the mtime, no program can set it back.
 	Changed int64
+}
+
+// Peer is a process at the other end of a socket.
+type Peer struct {
+	UID, GID uint32
+	PID      int32
 }
 
 // Lock waits for an exclusive lock on an open file or folder. Closing it, or dying, gives the lock up.
@@ -41,6 +48,34 @@ func LockPath(ctx context.Context, path string) (*os.File, error) {
 		return nil, err
 	}
 	return file, nil
+}
+
+// SharePath is Share for a folder or file that exists. The caller closes what it returns.
+func SharePath(path string) (*os.File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := Share(file); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+// IfUnused calls work with an exclusive lock on a folder or file, unless somebody holds a lock on it or it is gone.
+func IfUnused(path string, work func() error) (called bool, err error) {
+	file, err := os.Open(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	if locked, err := TryLock(file); !locked {
+		return false, err
+	}
+	return true, work()
 }
 
 // RealPath returns an absolute path with no links in it. Unlike filepath.Abs, it takes ".." as the kernel does, also

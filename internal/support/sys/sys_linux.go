@@ -20,6 +20,26 @@ func TryLock(file *os.File) (bool, error) {
 	return err == nil, os.NewSyscallError("flock", err)
 }
 
+// Share takes a lock that many can hold, and that says to TryLock that the file is in use. It does not wait.
+func Share(file *os.File) error {
+	return os.NewSyscallError("flock", unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB))
+}
+
+// PeerOf returns who is at the other end of a Unix socket, as they were when they connected or listened.
+func PeerOf(socket syscall.Conn) (peer Peer, err error) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return peer, err
+	}
+	failure := raw.Control(func(fd uintptr) {
+		var found *unix.Ucred
+		if found, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+			peer = Peer{UID: found.Uid, GID: found.Gid, PID: found.Pid}
+		}
+	})
+	return peer, errors.Join(failure, err)
+}
+
 // InodeOf returns the inode behind the result of a stat.
 func InodeOf(info fs.FileInfo) Inode {
 	stat := info.Sys().(*syscall.Stat_t)

@@ -12,6 +12,12 @@ import (
 // TryLock needs Linux.
 func TryLock(*os.File) (bool, error) { return false, errors.ErrUnsupported }
 
+// Share needs Linux.
+func Share(*os.File) error { return errors.ErrUnsupported }
+
+// PeerOf needs Linux.
+func PeerOf(syscall.Conn) (Peer, error) { return Peer{}, errors.ErrUnsupported }
+
 // InodeOf needs Linux.
 func InodeOf(fs.FileInfo) Inode { return Inode{} }
 

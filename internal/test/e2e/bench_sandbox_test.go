@@ -44,6 +44,15 @@ func BenchmarkRun(b *testing.B) {
 	compare(b, 21, p.timed("sandvet", sandvet, "run", "task", "--", "/guest", fingerprint.Command), p.bareRun(), docker)
 }
 
+func BenchmarkServe(b *testing.B) {
+	p := liveProject(b, runtimeOf(pinned))
+	p.sandvet("lock").expect(0)
+	p.serve()
+	launch := []string{"run", "--socket", p.path("socket"), "task", "--", "/guest", fingerprint.Command}
+	p.sandvet(launch...).expect(0) // which waits for the verification
+	compare(b, 41, p.timed("sandvet", sandvet, launch...), p.bareRun())
+}
+
 // Each audit hashes the runtime again, so one of a single sandbox is there to show how much of the time that is.
 func BenchmarkAudit(b *testing.B) {
 	if !isAlone(b, "-test.run=^$", "-test.bench=^BenchmarkAudit$", "-test.benchtime=1x") {

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"gotest.tools/v3/assert"
@@ -36,13 +37,16 @@ const threads = `smoke: [[python3, -c, "import threading; t = threading.Thread(t
 
 func runsc(build string) string { return tool("gvisor-"+build, "runsc") }
 
-var debian = sync.OnceValue(func() string {
-	dir := filepath.Join(shared, "debian")
+func pythonLayer() v1.Layer {
 	// Every project unpacks it, and no test reads a manual or runs Perl.
 	trim := exec.Command("sh", "-c", `tar --delete ./usr/share/doc ./usr/share/man ./usr/share/locale \
 		./usr/share/perl ./var/lib/dpkg < "$0"`, tool("debian-python-pip", "rootfs.tar"))
-	root := testkit.Must(trim.Output())
-	testkit.WriteLayout(dir, "1", testkit.Image(static.NewLayer(root, types.OCIUncompressedLayer)))
+	return static.NewLayer(testkit.Must(trim.Output()), types.OCIUncompressedLayer)
+}
+
+var debian = sync.OnceValue(func() string {
+	dir := filepath.Join(shared, "debian")
+	testkit.WriteLayout(dir, "1", testkit.Image(pythonLayer()))
 	return "image: oci:" + dir + ":1"
 })
 

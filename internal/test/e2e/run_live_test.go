@@ -110,6 +110,11 @@ func causesOfDeath(t *testing.T, p *project) {
 		assert.Check(t, ran.exit == 137 && len(ran.stdout) <= 1<<20 && len(record.Artifacts) <= 5, cause)
 		assert.Check(t, is.Equal(record.Cause, cause))
 		assert.Check(t, is.Contains(ran.stderr, "cause: "+string(cause)))
+		assert.Check(t, is.Contains(ran.stderr, map[supervisor.Cause]string{
+			supervisor.OOM: "limits.memory is 256MiB, and it ", supervisor.Output: "limits.output is 1MiB, and it used 1",
+			supervisor.Artifacts: "limits.artifacts is 5 files, and it used 6 files",
+		}[cause]))
+		assert.Check(t, is.Equal(strings.Contains(ran.stderr, "count as memory"), cause == supervisor.OOM))
 	}
 	// A task cannot pass its own exit off as a limit's.
 	_, record := p.python(`import os; os._exit(137)`)
@@ -138,7 +143,7 @@ open("new\nline", "w").write("x")
 os.makedirs("d/" * 40); open("d/" * 40 + "deep", "w").write("x")`, p.path("outside")), "--in", "linked-in")
 	ran.expect(137, "cause: artifacts")
 	assert.DeepEqual(t, filesIn(p.path("out")), []string{"setuid"})
-	assert.Equal(t, testkit.Must(os.Lstat(p.path("out", "setuid"))).Mode(), fs.FileMode(0o644))
+	assert.Equal(t, testkit.Must(os.Lstat(p.path("out", "setuid"))).Mode(), fs.FileMode(0o755))
 	assert.DeepEqual(t, filesIn(p.path("outside")), []string{"canary"})
 	assert.Equal(t, p.read("outside/canary"), "intact")
 	for _, name := range []string{"folder-link", "file-link", "climbing-link", "sparse", `new\nline`} {
@@ -155,7 +160,7 @@ func badRequests(t *testing.T, p *project) {
 	for request, message := range map[string]string{
 		"task --out taken -- true":             "not an empty folder",
 		"task --in nowhere -- true":            "--in is not a folder",
-		"task --in large -- true":              "do not fit",
+		"task --in large -- true":              "take 300MiB in 1 file, and /workspace holds 256MiB",
 		"task --in odd -- true":                "not a regular file",
 		"task --record nowhere/x.json -- true": "cannot write --record",
 		"task -- never-print-me":               "not a program that the image can run",

@@ -68,6 +68,12 @@ func (p *project) keepBusy(t *testing.T, perCore int) {
 	}
 }
 
+func TestSoakAServerThatIsKilled(t *testing.T) {
+	p := liveProject(t, runtimeOf(pinned))
+	p.sandvet("lock").expect(0)
+	killServers(t, p, p.serve(), 100)
+}
+
 // The read-back meets each sandbox at another point of its start and of its end.
 func TestSoakNoFalseRefusalInAThousandLaunches(t *testing.T) {
 	for _, build := range everyBuild {

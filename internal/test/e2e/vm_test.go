@@ -47,6 +47,8 @@ func TestVM(t *testing.T) {
 	must(os.Mkdir(p.path("root"), 0o755))
 	p.finish(p.command("tar", "-xf", tool("vm-trixie", "rootfs.tar"), "-C", "root")).expect(0)
 	p.write("root/etc/systemd/system/e2e.service", fmt.Sprintf(unit, os.Getenv("SANDVET_VM_RUN")))
+	p.write("root/payload/sandvet.service",
+		string(testkit.Must(os.ReadFile(filepath.Join(module.Source(), "systemd", "sandvet.service")))))
 	must(os.CopyFS(p.path("root/payload/bin"), os.DirFS(filepath.Dir(sandvet))))
 	for _, name := range []string{"gvisor-pinned", "gvisor-2022", "gvisor-2024", "docker-26"} {
 		must(os.CopyFS(p.path("root/payload/tools", name), os.DirFS(tool(name))))
@@ -80,6 +82,7 @@ func TestUnderSystemd(t *testing.T) {
 		p := liveProject(t, runtimeOf(pinned)).admitted()
 		p.sandvet("run", "task", "--", "/guest", "--help").expect(0, "Copy this one file")
 	})
+	t.Run("the unit", testTheUnit)
 	t.Run("Docker", testSystemdDriver)
 	t.Run("in a container", testPrivateCgroupNamespace)
 
@@ -139,6 +142,39 @@ func TestUnderSystemd(t *testing.T) {
 				return !slices.Contains(names, s.name)
 			}))
 	})
+}
+
+// testTheUnit installs the server as the manual does.
+func testTheUnit(t *testing.T) {
+	p := liveProject(t, runtimeOf(pinned))
+	p.sandvet("lock").expect(0)
+	sh := func(script string) result { return p.finish(p.command("sh", "-ec", script)) }
+	defer func() { t.Log(sh("systemctl stop sandvet; journalctl --no-pager -u sandvet")) }()
+	sh(`install /payload/bin/sandvet /payload/bin/sandvet-guest /usr/local/bin/
+		install -D -m 644 -t /etc/sandvet sandvet.yaml sandvet.lock; cp -R image /etc/sandvet/
+		install -m 644 /payload/sandvet.service /etc/systemd/system/
+		groupadd --system sandvet; useradd -G sandvet agent
+		systemctl enable --now sandvet`).expect(0)
+	launch := func(user string, command ...string) *exec.Cmd {
+		return p.command("setpriv", append([]string{
+			"--reuid", user, "--regid", "nogroup", "--init-groups", "/usr/local/bin/sandvet", "run",
+			"--socket", "/run/sandvet/sandvet.sock", "task", "--",
+		}, command...)...)
+	}
+	p.finish(launch("agent", "/guest", "--help")).expect(0, "Copy this one file")
+	p.finish(launch("nobody", "/guest", "--help")).expect(125, "may not use the socket")
+	sh("systemctl reload sandvet").expect(0)
+	p.finish(launch("agent", "/guest", "--help")).expect(0, "Copy this one file")
+
+	// A stop lets a running task finish.
+	sleeper := launch("agent", probe.Request{Name: probe.Sleep, Duration: 15 * time.Second}.Args("/guest")...)
+	started := bufio.NewReader(testkit.Must(sleeper.StdoutPipe()))
+	must(sleeper.Start())
+	testkit.Must(started.ReadString('\n'))
+	sh("systemctl stop sandvet").expect(0)
+	assert.Check(t, sleeper.Wait())
+	sh(`systemctl show -p Result sandvet; test -z "$(ls -A /var/lib/sandvet/runs)$(ls -A /run/sandvet)"`).
+		expect(0, "Result=success")
 }
 
 func testSystemdDriver(t *testing.T) {

@@ -1,0 +1,282 @@
+package run
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/command/protocol"
+	"github.com/sandvet/sandvet/internal/engine/supervisor"
+	"github.com/sandvet/sandvet/internal/support/bounded"
+	"github.com/sandvet/sandvet/internal/support/filetree"
+	"github.com/sandvet/sandvet/internal/support/interrupt"
+	"github.com/sandvet/sandvet/internal/support/sys"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// longestSilence is how long a server may go without its pulse.
+const longestSilence = 12 * protocol.Pulse
+
+// ServerUID is who must be listening. Only tests, which may have no root, change it.
+var ServerUID uint32
+
+// client is one request to a server. It reads and writes the request's paths itself, with its own rights.
+type client struct {
+	Request
+	socket *net.UnixConn
+	sender *protocol.Sender
+	record *Record
+	file   *recordFile
+
+	// unsent has the reason if the inputs could not be read.
+	unsent     chan error
+	wantsStdin chan struct{}
+	// partial holds a record until its stream ends, and unread the outputs that take no more.
+	partial  map[protocol.Kind][]byte
+	unread   map[protocol.Kind]bool
+	admitted bool
+	// lost is what went wrong here after the task had started, and written counts the artifacts that are in --out.
+	lost    error
+	written int
+}
+
+func callServer(ctx context.Context, request Request, record *Record, file *recordFile) {
+	if err := checkFolders(request); err != nil {
+		record.refuseFor(verdict.MalformedRequest, err)
+		return
+	}
+	socket, err := connect(ctx, request.Socket)
+	if err != nil {
+		record.refuseFor(verdict.HostUnhealthy, err)
+		return
+	}
+	defer socket.Close()
+	defer interrupt.Hold()()
+	unmake := noteMissing(request.Out)
+	if err := prepareOut(request.Out); err != nil {
+		record.refuseFor(verdict.MalformedRequest, err)
+	} else {
+		c := &client{
+			Request: request, socket: socket, sender: &protocol.Sender{To: socket}, record: record, file: file,
+			unsent: make(chan error, 1), wantsStdin: make(chan struct{}, 1),
+			partial: map[protocol.Kind][]byte{}, unread: map[protocol.Kind]bool{},
+		}
+		c.call(ctx)
+	}
+	if record.Cause == supervisor.Refused {
+		unmake()
+	}
+}
+
+// connect sends nothing to a listener that is not root's: anybody else could answer that the task was sandboxed.
+func connect(ctx context.Context, path string) (*net.UnixConn, error) {
+	connection, err := (&net.Dialer{Timeout: longestSilence}).DialContext(ctx, "unix", path)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, verdict.HostCannot("this user may not use the socket "+path,
+			"add the user to the group that `sandvet serve` was given, and start its session or service again")
+	} else if err != nil {
+		return nil, verdict.HostCannot("no server answers: "+err.Error(), "start `sandvet serve`, or correct the path")
+	}
+	socket := connection.(*net.UnixConn)
+	if peer, err := sys.PeerOf(socket); err != nil || peer.UID != ServerUID {
+		socket.Close()
+		return nil, verdict.HostCannot("what listens on "+path+" is not root's",
+			"give the path that `sudo sandvet serve` was given")
+	}
+	return socket, nil
+}
+
+func (c *client) call(ctx context.Context) {
+	// Closing our half ends the task, and leaves the way open for its record.
+	defer context.AfterFunc(ctx, func() { _ = c.socket.CloseWrite() })()
+	defer close(c.wantsStdin)
+	go c.speak()
+
+	err := c.listen(ctx)
+	switch {
+	case len(c.unsent) > 0 && !c.admitted:
+		c.record.refuseFor(verdict.MalformedRequest, <-c.unsent)
+	case err != nil && ctx.Err() != nil:
+		c.record.Finished = now()
+	case err != nil && c.admitted:
+		c.record.Finished = now()
+		c.record.Error = fmt.Sprintf("the server was lost, and the task with it: %v; see the server's log", err)
+	case err != nil:
+		c.record.refuseFor(verdict.HostUnhealthy, verdict.HostCannot(
+			"the server was lost before it launched the task: "+err.Error(), "see its log, and ask again"))
+	default:
+		c.noteLosses(ctx)
+	}
+}
+
+// noteLosses adds to the server's record what only this side knows.
+func (c *client) noteLosses(ctx context.Context) {
+	if c.lost != nil {
+		c.record.Error = cmp.Or(c.record.Error, c.lost.Error())
+	}
+	if c.Out != "" {
+		c.record.Artifacts = c.record.Artifacts[:min(c.written, len(c.record.Artifacts))]
+	}
+	if ctx.Err() != nil && c.record.Cause == supervisor.Exited {
+		c.record.Cause = supervisor.Cancelled // its output may have been cut short
+	}
+}
+
+// speak leaves the socket's errors to listen: a server that has refused stops reading, and has said why.
+func (c *client) speak() {
+	request, _ := json.Marshal(protocol.Request{ // plain data
+		Schema: protocol.Schema, Class: c.Class, Tool: c.Tool, Command: c.Command,
+		Inputs: c.In != "", Artifacts: c.Out != "",
+	})
+	if c.sender.SendAll(protocol.Asking, bytes.NewReader(request)) != nil {
+		return
+	}
+	if err := c.sendInputs(); err != nil {
+		if _, isSockets := errors.AsType[*net.OpError](err); !isSockets {
+			c.unsent <- supervisor.CannotCopyInputs(err)
+		}
+		_ = c.socket.CloseWrite()
+		return
+	}
+	buffer := make([]byte, protocol.LargestFrame)
+	for range c.wantsStdin {
+		n := 0
+		if c.Stdin != nil {
+			n, _ = io.ReadAtLeast(c.Stdin, buffer, 1) // any error is the end of it, as it is without a server
+		}
+		if c.sender.Send(protocol.Stdin, buffer[:n]) != nil {
+			return
+		}
+	}
+}
+
+func (c *client) sendInputs() error {
+	if c.In == "" {
+		return nil
+	}
+	buffered := bufio.NewWriterSize(c.sender.Writer(protocol.Inputs), protocol.LargestFrame)
+	archive := tar.NewWriter(buffered)
+	if err := filetree.FromFolder(c.In)(filetree.ToTar(archive)); err != nil {
+		return err
+	}
+	return cmp.Or(archive.Close(), buffered.Flush(), c.sender.Send(protocol.Inputs, nil))
+}
+
+// receive passes over the server's pulse.
+func (c *client) receive() (protocol.Frame, error) {
+	for {
+		if err := c.socket.SetReadDeadline(time.Now().Add(longestSilence)); err != nil {
+			return protocol.Frame{}, err
+		}
+		if frame, err := protocol.Receive(c.socket); err != nil || frame.Kind != protocol.Alive {
+			return frame, err
+		}
+	}
+}
+
+// listen returns nil once it has the last record.
+func (c *client) listen(ctx context.Context) error {
+	for {
+		frame, err := c.receive()
+		if err != nil {
+			return err
+		}
+		switch frame.Kind {
+		case protocol.Stdout:
+			c.passOn(ctx, frame.Data, c.Stdout, protocol.NoStdout)
+		case protocol.Stderr:
+			c.passOn(ctx, frame.Data, c.Stderr, protocol.NoStderr)
+		case protocol.WantsStdin:
+			select {
+			case c.wantsStdin <- struct{}{}:
+			default:
+				err = protocol.ErrOutOfTurn
+			}
+		case protocol.Artifacts:
+			err = c.takeArtifacts(frame)
+		case protocol.Admitted, protocol.Ended:
+			if err = c.takeRecord(frame); frame.Kind == protocol.Ended && len(frame.Data) == 0 {
+				return err
+			}
+		default:
+			err = protocol.ErrOutOfTurn
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// passOn has the task get a broken pipe if the reader of its output goes away.
+func (c *client) passOn(ctx context.Context, data []byte, to io.Writer, unread protocol.Kind) {
+	if to == nil || c.unread[unread] {
+		return
+	}
+	inTime, cancel := context.WithTimeoutCause(ctx, longestWrite, errors.New("its reader did not take it in time"))
+	defer cancel()
+	_, err := bounded.Call(inTime, func() (int, error) { return to.Write(data) })
+	if err == nil {
+		return
+	}
+	c.unread[unread] = true
+	if !errors.Is(err, syscall.EPIPE) && !errors.Is(err, io.ErrClosedPipe) && ctx.Err() == nil {
+		c.lost = fmt.Errorf("some of the task's output was lost: %w", err)
+	}
+	_ = c.sender.Send(unread, nil) // the next read finds a server that is gone
+}
+
+// longestWrite is how long the reader of the task's output may take nothing.
+const longestWrite = time.Hour
+
+func (c *client) takeRecord(frame protocol.Frame) error {
+	if c.partial[frame.Kind] = append(c.partial[frame.Kind], frame.Data...); len(frame.Data) > 0 {
+		return nil
+	}
+	var sent Record
+	if err := json.Unmarshal(c.partial[frame.Kind], &sent); err != nil || sent.Schema != RecordSchema {
+		return errors.New("its record is not " + RecordSchema)
+	}
+	if *c.record = sent; frame.Kind == protocol.Admitted {
+		c.admitted = true
+		_ = c.file.reserve(c.record, 0) // this room was taken before, and the last write reports a failure
+	}
+	return nil
+}
+
+// takeArtifacts reads the whole stream even if --out takes no more, since the record comes after it.
+func (c *client) takeArtifacts(first protocol.Frame) error {
+	if c.Out == "" || len(first.Data) == 0 {
+		return nil
+	}
+	stream := io.MultiReader(bytes.NewReader(first.Data), protocol.Pull(func() ([]byte, error) {
+		for {
+			// What else can come now is a late call for input, or output that the record already gives up for lost.
+			if frame, err := c.receive(); err != nil || frame.Kind == protocol.Artifacts {
+				return frame.Data, err
+			}
+		}
+	}))
+	out := filetree.ToFolder(c.Out)
+	err := filetree.FromTar(stream)(func(entry filetree.Entry, content io.Reader) error {
+		err := out(entry, content)
+		if err == nil && entry.Type.IsRegular() {
+			c.written++
+		}
+		return err
+	})
+	if err != nil {
+		c.lost = fmt.Errorf("not every artifact was collected: %w", err)
+	}
+	_, err = io.Copy(io.Discard, stream)
+	return err
+}

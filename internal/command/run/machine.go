@@ -1,0 +1,198 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/engines"
+	"github.com/sandvet/sandvet/internal/engine/oci"
+	"github.com/sandvet/sandvet/internal/engine/supervisor"
+	"github.com/sandvet/sandvet/internal/guest/confine"
+	"github.com/sandvet/sandvet/internal/host/broker"
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/filetree"
+	"github.com/sandvet/sandvet/internal/support/interrupt"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Task is what an agent may choose.
+type Task struct {
+	Class string
+	// Tool, if set, names one of the class's tools.
+	Tool           *string
+	Command        []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// Job is a task with its data. It has no path and no setting, so it may come from anybody.
+type Job struct {
+	Task
+	In  filetree.Source
+	Out filetree.Sink
+	// Admitted is the caller's last chance to refuse. It is told how many entries the record may come to have.
+	Admitted func(entries int64) error
+	// Gone is the supervisor's.
+	Gone func()
+}
+
+// Machine is where tasks are launched, and by which engine.
+type Machine struct {
+	Engine      string
+	NewLauncher func(*engine.Host, *spec.Spec) engine.Launcher
+	// Host is nil where Unhealthy says why.
+	Host      *engine.Host
+	Unhealthy error
+}
+
+// ThisMachine removes what killed runs left, and looks at the host afresh.
+func ThisMachine(stateDir string) Machine {
+	m := Machine{Engine: oci.Name, NewLauncher: oci.NewLauncher}
+	dir, err := engines.OpenState(stateDir)
+	if err == nil {
+		m.Host, err = engine.OpenHostWithoutGuest(dir, nil)
+	}
+	m.Unhealthy = err
+	return m
+}
+
+// Accepts refuses a job that this profile could never launch, before anything is spent on it.
+func (m Machine) Accepts(read *profile.Profile, job Job, record *Record) bool {
+	_, _, denial := choose(read, job, record)
+	if denial != nil {
+		m.refuse(record, denial)
+	}
+	return denial == nil
+}
+
+// Run launches the job or refuses, and fills in the record either way.
+func (m Machine) Run(ctx context.Context, read *profile.Profile, job Job, record *Record) {
+	class, tool, denial := choose(read, job, record)
+	var admitted *admission
+	if denial == nil {
+		admitted, denial = m.admit(read, class)
+	}
+	defer interrupt.Hold()()
+	if denial != nil {
+		m.refuse(record, denial)
+		return
+	}
+	_, record.Image = spec.SplitImage(admitted.spec.Image)
+	record.ImageManifest, record.Cleanup = admitted.receipt.Manifest, cleanupPending
+	record.Runtime = &verdict.Runtime{
+		Path: class.Runtime.Path, Files: admitted.runtime.Build, Flags: admitted.spec.Runtime.Flags,
+	}
+	entries := admitted.spec.Supervision.Artifacts
+	if admitted.spec.Egress != nil {
+		entries += broker.MostEntries
+	}
+	if err := job.Admitted(entries); err != nil {
+		m.Refuse(record, verdict.MalformedRequest, err)
+		return
+	}
+	kept, err := store(m.Host.State, record, entries)
+	if err != nil {
+		m.Refuse(record, verdict.HostUnhealthy, verdict.HostCannot("cannot keep a record: "+err.Error(),
+			"free some space; no task is launched without one"))
+		return
+	}
+	if job.Tool != nil {
+		job.Command = tool.Args(spec.GuestPath, "text", job.Command)
+	}
+	m.launch(ctx, job, admitted, record)
+	record.Finished = now()
+	if err := kept.finish(record); err != nil {
+		record.Error = "cannot finish the record: " + err.Error()
+	}
+}
+
+// Refuse makes the record a refusal.
+func (m Machine) Refuse(record *Record, class verdict.Denial, reason error) {
+	m.refuse(record, deny(class, reason))
+}
+
+func (m Machine) refuse(record *Record, denial *Denial) {
+	record.Cleanup = cleanupComplete
+	record.refuse(denial)
+	m.Keep(record)
+}
+
+// Keep stores the record of a request that launched nothing. Its caller is told whether or not there is room.
+func (m Machine) Keep(record *Record) {
+	if m.Host != nil {
+		record.Finished = now()
+		kept, _ := store(m.Host.State, record, 0)
+		_ = kept.finish(record)
+	}
+}
+
+// choose finds what a job names.
+func choose(read *profile.Profile, job Job, record *Record) (_ *profile.Class, tool confine.Tool, _ *Denial) {
+	malformed := func(problem, fix string) *Denial {
+		return deny(verdict.MalformedRequest, verdict.BadUsage(problem, fix))
+	}
+	record.Policy = read.Policy
+	// Anything else could be a prompt, and is not repeated.
+	if !profile.IsClassName(job.Class) {
+		return nil, tool, malformed("that cannot be the name of a class", "write `sandvet run CLASS -- COMMAND`")
+	}
+	record.Class = job.Class
+	class, err := read.SelectOne(job.Class)
+	if err != nil {
+		return nil, tool, deny(verdict.UnknownClass, err)
+	}
+	record.UserNamespaces = class.UserNamespaces
+	if len(job.Command) == 0 || job.Command[0] == "" {
+		return nil, tool, malformed("there is no command", "write `sandvet run CLASS -- COMMAND`")
+	}
+	if _, hasVolume := supervisor.Workspace(class.Spec()); !hasVolume && (job.In != nil || job.Out != nil) {
+		return nil, tool, malformed("the class has no volume for --in or --out", "ask for a class that has one")
+	}
+	if job.Tool != nil {
+		if tool, err = class.Tool(*job.Tool); err != nil {
+			return nil, tool, deny(verdict.MalformedRequest, err)
+		}
+	}
+	record.Tool = tool.Name
+	return class, tool, nil
+}
+
+func (m Machine) launch(ctx context.Context, job Job, admitted *admission, record *Record) {
+	outcome, err := supervisor.Run(ctx, m.NewLauncher(admitted.host, admitted.spec), supervisor.Task{
+		Spec: admitted.spec, NeedsGuest: job.Tool != nil, Outside: broker.Host,
+		Runtime: func() (*runtimes.Installed, error) { return admitted.runtime, nil },
+		Image:   func(context.Context) (*image.Unpacked, error) { return admitted.image, nil },
+		Args:    job.Command, In: job.In, Out: job.Out, Gone: job.Gone,
+		Stdin: job.Stdin, Stdout: job.Stdout, Stderr: job.Stderr,
+	})
+	record.Cleanup = cleanupComplete
+	if outcome.Cleanup != nil {
+		record.Cleanup = cleanupIncomplete
+	}
+	if refusal, refused := errors.AsType[*supervisor.Refusal](err); refused {
+		if ctx.Err() == nil {
+			record.refuseFor(refusal.Denial, refusal.Err)
+		}
+		return
+	}
+	if err != nil && ctx.Err() == nil {
+		record.Error = err.Error()
+	}
+	record.Cause, record.ExitCode, record.Network = outcome.Cause, outcome.ExitCode, outcome.Egress
+	if ctx.Err() != nil && outcome.Cause == supervisor.Exited {
+		record.Cause = supervisor.Cancelled // its artifacts or its output may have been cut short
+	}
+	record.Change, record.Limit, record.Collected = outcome.Change, outcome.Limit, outcome.Collected
+	record.Artifacts = append([]supervisor.Artifact{}, outcome.Artifacts...) // never null
+	record.Peaks = &Peaks{
+		Memory: outcome.Counters.PeakMemory, HostPids: outcome.Counters.PeakPids, Output: outcome.OutputBytes,
+		CPUSeconds:  outcome.Counters.CPU.Round(time.Millisecond).Seconds(),
+		WallSeconds: outcome.Elapsed.Round(time.Millisecond).Seconds(),
+	}
+}

@@ -1,0 +1,83 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/command/run"
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/receipt"
+	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/support/sys"
+)
+
+// prune removes the records that have expired. It removes an image or a guest if no current receipt names it, no
+// sandbox is using it, and it is older than a receipt can be.
+func (k *keeper) prune(ctx context.Context) {
+	host := k.Machine().Host
+	if host == nil {
+		return // each refusal says why
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	now := time.Now()
+	before := now.Add(-time.Duration(spec.EvidenceExpiry))
+	var images, guests int
+	var failures [4]error
+	var wanted map[string]bool
+	if wanted, failures[0] = namedByReceipts(host.State, now); failures[0] == nil {
+		images, failures[1] = image.Store{Dir: host.State.Path(state.Images)}.Prune(ctx, wanted, before)
+		guests, failures[2] = pruneGuests(host.State, wanted, before)
+	}
+	records, failure := run.PruneRecords(host.State, now)
+	if failures[3] = failure; images+guests+records > 0 {
+		k.Log(fmt.Sprintf("pruned %s, %s and %s", safetext.Count(images, "image"), safetext.Count(guests, "guest"),
+			safetext.Count(records, "record")))
+	}
+	if err := errors.Join(failures[:]...); err != nil {
+		k.Log("not everything was pruned: " + err.Error())
+	}
+}
+
+// namedByReceipts reads them all, since other profiles may share the state folder. One that cannot be read could name
+// anything.
+func namedByReceipts(dir *state.Dir, now time.Time) (digests map[string]bool, err error) {
+	entries, err := os.ReadDir(dir.Path(state.Receipts))
+	digests = map[string]bool{}
+	for _, entry := range entries {
+		class, isReceipt := strings.CutSuffix(entry.Name(), ".json")
+		if !isReceipt {
+			continue
+		}
+		issued, err := receipt.Load(dir, class)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", entry.Name(), err)
+		}
+		if issued.Expires.After(now) {
+			digests[issued.Manifest], digests[issued.Guest] = true, true
+		}
+	}
+	return digests, err
+}
+
+func pruneGuests(dir *state.Dir, wanted map[string]bool, before time.Time) (removed int, err error) {
+	entries, err := os.ReadDir(dir.Path(state.Guests))
+	for _, entry := range entries {
+		digest, path := "sha256:"+entry.Name(), dir.Path(state.Guests, entry.Name())
+		info, gone := entry.Info()
+		if gone != nil || !spec.IsDigest(digest) || wanted[digest] || !info.ModTime().Before(before) {
+			continue
+		}
+		done, failure := sys.IfUnused(path, func() error { return os.Remove(path) })
+		if err = errors.Join(err, failure); done && failure == nil {
+			removed++
+		}
+	}
+	return removed, err
+}

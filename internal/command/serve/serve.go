@@ -1,0 +1,145 @@
+// Package serve launches tasks for callers that have no root. It holds the profile and the state folder, keeps the
+// host admitted, and takes from a caller only what package protocol can say. Start with Run.
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/command/run"
+	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// Bounds are what all callers together can have the server hold.
+type Bounds struct {
+	// Tasks run at once, and Queue more may wait, each for as long as Wait.
+	Tasks, Queue int
+	Wait         time.Duration
+	// RequestSize bounds one request's inputs, and Spool those of all requests that have not been launched.
+	RequestSize, Spool spec.Size
+}
+
+// Options are the operator's.
+type Options struct {
+	Socket, Group string
+	Bounds
+	// Verify names the profile and the state folder.
+	Verify verify.Options
+	// Machine is asked again for each request.
+	Machine func() run.Machine
+	Log     func(line string)
+}
+
+// Signals are how the operator steers a running server.
+type Signals struct {
+	Reload <-chan struct{}
+	// Drain ends to have it take no more requests, and Stop to have it end the tasks too.
+	Drain, Stop context.Context
+}
+
+type server struct {
+	Options
+	Signals
+	keeper *keeper
+	queue  *queue
+	lobby  *lobby
+	spool  *spool
+}
+
+// Run serves until it has drained.
+func Run(options Options, signals Signals) error {
+	if err := options.validate(); err != nil {
+		return err
+	}
+	keeper := newKeeper(options)
+	if err := keeper.load(); err != nil {
+		return err
+	}
+	machine := options.Machine()
+	if machine.Unhealthy != nil {
+		return machine.Unhealthy
+	}
+	listener, err := listen(options.Socket, options.Group)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(signals.Drain, func() { listener.Close() })()
+	options.Log(fmt.Sprintf("listening on %s, for the group %s", options.Socket, options.Group))
+
+	s := &server{
+		Options: options, Signals: signals, keeper: keeper, queue: newQueue(options.Bounds, keeper), lobby: newLobby(),
+		spool: &spool{state: machine.Host.State, bounds: options.Bounds},
+	}
+	var work sync.WaitGroup
+	work.Go(func() { keeper.keep(signals.Drain) })
+	work.Go(s.reloadWhenTold)
+	s.accept(listener, &work)
+	options.Log("draining: no more requests are taken")
+	work.Wait()
+	options.Log("stopped")
+	return nil
+}
+
+func (o Options) validate() error {
+	for _, bound := range []struct {
+		flag, valid string
+		inRange     bool
+	}{
+		{"--tasks", "a number from 1 to 4096", o.Tasks >= 1 && o.Tasks <= 4096},
+		{"--queue", "a number from 0 to 65536", o.Queue >= 0 && o.Queue <= 65536},
+		{"--wait", "a time such as 10m", o.Wait > 0},
+		{"--request-size", "a size of 4KiB or more", o.RequestSize >= 4*spec.KiB},
+		{"--spool", "a size that is no less than --request-size", o.Spool >= o.RequestSize},
+	} {
+		if !bound.inRange {
+			return verdict.BadUsage(bound.flag+" is out of range", "give "+bound.valid)
+		}
+	}
+	return nil
+}
+
+func (s *server) accept(listener *net.UnixListener, work *sync.WaitGroup) {
+	for {
+		socket, err := listener.AcceptUnix()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			// The likely cause is a lack of descriptors, which passes as requests end.
+			s.Log("cannot take a request: " + err.Error())
+			time.Sleep(time.Second)
+			continue
+		}
+		work.Go(func() { s.answer(socket) })
+	}
+}
+
+func (s *server) reloadWhenTold() {
+	for {
+		select {
+		case <-s.Drain.Done():
+			return
+		case <-s.Reload:
+		}
+		if err := s.keeper.load(); err != nil {
+			s.Log("the profile was not reloaded, and the old one stands: " + err.Error())
+		} else {
+			s.Log("the profile was reloaded")
+		}
+	}
+}
+
+func busy(problem, fix string) error { return refusal{verdict.Busy, verdict.HostCannot(problem, fix)} }
+
+// refusal is an error that knows its denial class. Any other is a malformed request.
+type refusal struct {
+	class verdict.Denial
+	error
+}
+
+var errDraining = busy("the server is stopping", "ask again once it is back")

@@ -1,0 +1,51 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
+)
+
+// Prune removes each image that is not wanted, that no sandbox is using, and that Unpack was last asked for before a
+// time. It counts them.
+func (s Store) Prune(ctx context.Context, wanted map[string]bool, before time.Time) (removed int, err error) {
+	lock, err := sys.LockPath(ctx, s.Dir)
+	if err != nil {
+		return 0, err
+	}
+	defer lock.Close()
+	entries, err := os.ReadDir(s.Dir)
+	for _, entry := range entries {
+		manifest := "sha256:" + entry.Name()
+		info, gone := entry.Info()
+		if gone != nil || !spec.IsDigest(manifest) || wanted[manifest] || !info.ModTime().Before(before) {
+			continue
+		}
+		done, failure := sys.IfUnused(filepath.Join(s.folder(manifest), "rootfs"), func() error {
+			return s.remove(manifest)
+		})
+		if err = errors.Join(err, failure); done && failure == nil {
+			removed++
+		}
+	}
+	return removed, errors.Join(err, os.RemoveAll(filepath.Join(s.Dir, "partial")))
+}
+
+// remove takes the image's name away first, so that a kill cannot leave half an image under it.
+func (s Store) remove(manifest string) error {
+	partial := filepath.Join(s.Dir, "partial")
+	err := errors.Join(os.RemoveAll(partial), os.Rename(s.folder(manifest), partial))
+	entries, _ := os.ReadDir(s.Dir) // a marker that stays is an empty file, and still true
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), "-holds-"+filepath.Base(s.folder(manifest))) {
+			err = errors.Join(err, os.Remove(filepath.Join(s.Dir, entry.Name())))
+		}
+	}
+	return err
+}
