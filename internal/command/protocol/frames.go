@@ -107,7 +107,8 @@ type puller struct {
 
 func (p *puller) Read(buffer []byte) (int, error) {
 	if len(p.left) == 0 && p.err == nil {
-		if p.left, p.err = p.next(); len(p.left) == 0 && p.err == nil {
+		p.left, p.err = p.next()
+		if len(p.left) == 0 && p.err == nil {
 			p.err = io.EOF
 		}
 	}

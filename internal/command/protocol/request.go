@@ -39,14 +39,14 @@ func ReadRequest(from io.Reader) (Request, error) {
 	}
 	const fix = "use the `sandvet run` of the server's own release"
 	var version struct{ Schema string }
-	if json.Unmarshal(data, &version) != nil || version.Schema != Schema {
+	if err := json.Unmarshal(data, &version); err != nil || version.Schema != Schema {
 		return Request{}, verdict.BadUsage("the request is not "+Schema+", which this server speaks", fix)
 	}
 	// A field that was passed over could be one that was meant to narrow the task.
 	var request Request
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	if decoder.Decode(&request) != nil {
+	if err := decoder.Decode(&request); err != nil {
 		return Request{}, verdict.BadUsage("the request has a field that "+Schema+" lacks, or of another type", fix)
 	}
 	return request, nil

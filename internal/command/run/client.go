@@ -45,9 +45,10 @@ type client struct {
 	partial  map[protocol.Kind][]byte
 	unread   map[protocol.Kind]bool
 	admitted bool
-	// lost is what went wrong here after the task had started, and written counts the artifacts that are in --out.
-	lost    error
-	written int
+	// lost is what went wrong here after the task had started.
+	lost error
+	// written counts the entries that are in --out, and files those of them that are artifacts.
+	written, files int
 }
 
 func callServer(ctx context.Context, request Request, record *Record, file *recordFile) {
@@ -121,11 +122,12 @@ func (c *client) call(ctx context.Context) {
 
 // noteLosses adds to the server's record what only this side knows.
 func (c *client) noteLosses(ctx context.Context) {
+	if record := c.record; c.Out != "" && c.written < len(record.Artifacts)+len(record.Folders) {
+		c.lost = cmp.Or(c.lost, errors.New("not every artifact was collected: the server gave up sending them"))
+		record.Artifacts = record.Artifacts[:min(c.files, len(record.Artifacts))]
+	}
 	if c.lost != nil {
 		c.record.Error = cmp.Or(c.record.Error, c.lost.Error())
-	}
-	if c.Out != "" {
-		c.record.Artifacts = c.record.Artifacts[:min(c.written, len(c.record.Artifacts))]
 	}
 	if ctx.Err() != nil && c.record.Cause == supervisor.Exited {
 		c.record.Cause = supervisor.Cancelled // its output may have been cut short
@@ -138,7 +140,7 @@ func (c *client) speak() {
 		Schema: protocol.Schema, Class: c.Class, Tool: c.Tool, Command: c.Command,
 		Inputs: c.In != "", Artifacts: c.Out != "",
 	})
-	if c.sender.SendAll(protocol.Asking, bytes.NewReader(request)) != nil {
+	if err := c.sender.SendAll(protocol.Asking, bytes.NewReader(request)); err != nil {
 		return
 	}
 	if err := c.sendInputs(); err != nil {
@@ -154,7 +156,7 @@ func (c *client) speak() {
 		if c.Stdin != nil {
 			n, _ = io.ReadAtLeast(c.Stdin, buffer, 1) // any error is the end of it, as it is without a server
 		}
-		if c.sender.Send(protocol.Stdin, buffer[:n]) != nil {
+		if err := c.sender.Send(protocol.Stdin, buffer[:n]); err != nil {
 			return
 		}
 	}
@@ -239,14 +241,16 @@ func (c *client) passOn(ctx context.Context, data []byte, to io.Writer, unread p
 const longestWrite = time.Hour
 
 func (c *client) takeRecord(frame protocol.Frame) error {
-	if c.partial[frame.Kind] = append(c.partial[frame.Kind], frame.Data...); len(frame.Data) > 0 {
+	c.partial[frame.Kind] = append(c.partial[frame.Kind], frame.Data...)
+	if len(frame.Data) > 0 {
 		return nil
 	}
 	var sent Record
 	if err := json.Unmarshal(c.partial[frame.Kind], &sent); err != nil || sent.Schema != RecordSchema {
 		return errors.New("its record is not " + RecordSchema)
 	}
-	if *c.record = sent; frame.Kind == protocol.Admitted {
+	*c.record = sent
+	if frame.Kind == protocol.Admitted {
 		c.admitted = true
 		_ = c.file.reserve(c.record, 0) // this room was taken before, and the last write reports a failure
 	}
@@ -268,11 +272,14 @@ func (c *client) takeArtifacts(first protocol.Frame) error {
 	}))
 	out := filetree.ToFolder(c.Out)
 	err := filetree.FromTar(stream)(func(entry filetree.Entry, content io.Reader) error {
-		err := out(entry, content)
-		if err == nil && entry.Type.IsRegular() {
-			c.written++
+		if err := out(entry, content); err != nil {
+			return err
 		}
-		return err
+		c.written++
+		if entry.Type.IsRegular() {
+			c.files++
+		}
+		return nil
 	})
 	if err != nil {
 		c.lost = fmt.Errorf("not every artifact was collected: %w", err)

@@ -49,6 +49,8 @@ type Machine struct {
 	// Host is nil where Unhealthy says why.
 	Host      *engine.Host
 	Unhealthy error
+	// MayKeep, if set, is asked before the record of a request that launched nothing is stored.
+	MayKeep func() bool
 }
 
 // ThisMachine removes what killed runs left, and looks at the host afresh.
@@ -125,8 +127,8 @@ func (m Machine) refuse(record *Record, denial *Denial) {
 
 // Keep stores the record of a request that launched nothing. Its caller is told whether or not there is room.
 func (m Machine) Keep(record *Record) {
-	if m.Host != nil {
-		record.Finished = now()
+	record.Finished = now()
+	if m.Host != nil && (m.MayKeep == nil || m.MayKeep()) {
 		kept, _ := store(m.Host.State, record, 0)
 		_ = kept.finish(record)
 	}

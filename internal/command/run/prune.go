@@ -35,7 +35,10 @@ func PruneRecords(dir *state.Dir, now time.Time) (removed int, err error) {
 // hasExpired is also true of the empty file that a kill at the wrong moment leaves.
 func hasExpired(path string, now time.Time) bool {
 	data, err := os.ReadFile(path)
+	if err != nil || len(data) == 0 {
+		return err == nil
+	}
 	var record Record
-	return err == nil && (len(data) == 0 ||
-		json.Unmarshal(data, &record) == nil && record.Schema == RecordSchema && record.Expires.Before(now))
+	err = json.Unmarshal(data, &record)
+	return err == nil && record.Schema == RecordSchema && record.Expires.Before(now)
 }

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,7 +27,7 @@ type call struct {
 	*line
 	machine run.Machine
 	record  *run.Record
-	// inputs and artifacts are nil unless the request has them.
+	// inputs and artifacts are opened only if the request has them.
 	inputs, artifacts *spooled
 }
 
@@ -38,6 +39,7 @@ func (s *server) answer(socket *net.UnixConn) {
 		return
 	}
 	c := &call{server: s, line: newLine(s.Stop, socket), record: run.NewRecord()}
+	c.inputs, c.artifacts = &spooled{spool: s.spool, makeRoom: c.makeRoom}, &spooled{spool: s.spool}
 	defer c.close()
 	c.record.Caller = &run.Caller{UID: peer.UID, GID: peer.GID, PID: peer.PID}
 	s.lobby.enter(c)
@@ -50,7 +52,7 @@ func (s *server) answer(socket *net.UnixConn) {
 		c.refuseSilence(err)
 		return
 	}
-	c.machine = s.Machine()
+	c.lookAtHost()
 	if err == nil {
 		err = c.launch(request, launching)
 	}
@@ -60,6 +62,11 @@ func (s *server) answer(socket *net.UnixConn) {
 	s.lobby.enter(c)
 	c.deliver()
 	c.logEnd()
+}
+
+func (c *call) lookAtHost() {
+	c.machine = c.Machine()
+	c.machine.MayKeep = c.unlaunched.take
 }
 
 func (c *call) close() {
@@ -78,6 +85,7 @@ func (c *call) refuseSilence(reason error) {
 }
 
 func (c *call) refuse(reason error) {
+	reason = cmp.Or(context.Cause(c.ctx), reason) // all else follows from the call's end
 	refused, hasClass := errors.AsType[refusal](reason)
 	_, hasFix := errors.AsType[*verdict.Error](reason)
 	switch {
@@ -85,7 +93,7 @@ func (c *call) refuse(reason error) {
 		c.machine.Refuse(c.record, refused.class, refused.error)
 	case hasFix:
 		c.machine.Refuse(c.record, verdict.MalformedRequest, reason)
-	case errors.Is(reason, errHungUp), errors.Is(reason, context.Canceled):
+	case errors.Is(reason, errHungUp), errors.Is(reason, protocol.ErrCut), errors.Is(reason, context.Canceled):
 		c.machine.Keep(c.record) // it stands as cancelled
 	default:
 		c.machine.Refuse(c.record, verdict.MalformedRequest,
@@ -99,7 +107,7 @@ func (c *call) launch(request protocol.Request, launching func() bool) error {
 		Class: request.Class, Tool: request.Tool, Command: request.Command,
 		Stdin: c.stdin(), Stdout: c.output(protocol.Stdout), Stderr: c.output(protocol.Stderr),
 	}}
-	var archive *tar.Writer
+	archive := tar.NewWriter(c.artifacts)
 	if request.Inputs {
 		job.In = func(put filetree.Sink) error {
 			defer c.inputs.close()
@@ -120,7 +128,6 @@ func (c *call) launch(request protocol.Request, launching func() bool) error {
 	if err := c.takeData(request); err != nil {
 		return err
 	}
-	archive = tar.NewWriter(c.artifacts)
 	c.lobby.leave(c)
 	c.converse()
 
@@ -135,8 +142,13 @@ func (c *call) launch(request protocol.Request, launching func() bool) error {
 	} else if c.ctx.Err() != nil {
 		return context.Cause(c.ctx)
 	}
+	if request.Artifacts {
+		if err := c.makeRoom(); err != nil {
+			return err
+		}
+	}
 	if time.Since(began) > time.Second {
-		c.machine = c.Machine() // what it saw of the host is no longer fresh
+		c.lookAtHost() // what it saw of the host is no longer fresh
 	}
 	job.Admitted = func(int64) error { return c.sayAdmitted() }
 	job.Gone = func() {
@@ -149,12 +161,12 @@ func (c *call) launch(request protocol.Request, launching func() bool) error {
 
 func (c *call) takeData(request protocol.Request) (err error) {
 	if request.Artifacts {
-		if c.artifacts, err = c.spool.newFile(false); err != nil {
+		if err = c.artifacts.open(); err != nil {
 			return err
 		}
 	}
 	if request.Inputs {
-		if c.inputs, err = c.spool.newFile(true); err == nil {
+		if err = c.inputs.open(); err == nil {
 			_, err = io.Copy(c.inputs, protocol.Stream(c.arrival(), protocol.Inputs))
 		}
 	}
@@ -175,14 +187,15 @@ func (c *call) sayAdmitted() error {
 	return nil
 }
 
-// deliver has nobody to complain to. The state folder has the record.
+// deliver has nobody to complain to. The record says what the archive should hold, and the state folder has it too.
 func (c *call) deliver() {
 	c.inputs.close()
 	c.lastWords()
-	if c.artifacts != nil {
+	if c.artifacts.file.Load() != nil {
 		// Two empty blocks end an archive.
-		_ = c.sender.SendAll(protocol.Artifacts,
-			io.MultiReader(c.artifacts.reader(), bytes.NewReader(make([]byte, 1024))))
+		archive := io.MultiReader(c.artifacts.reader(), bytes.NewReader(make([]byte, 1024)))
+		_, _ = io.Copy(c.output(protocol.Artifacts), archive)
+		_ = c.sender.Send(protocol.Artifacts, nil)
 	}
 	data, _ := json.Marshal(c.record) // plain data
 	_ = c.sender.SendAll(protocol.Ended, bytes.NewReader(data))

@@ -75,7 +75,8 @@ func TestTheWholeChangeComesBack(t *testing.T) {
 
 func TestARefusalReadsNoInputAndLeavesNoFolder(t *testing.T) {
 	s := newServer(t).start()
-	s.Write("large/file", strings.Repeat("x", 2<<20))
+	large := strings.Repeat("x", 2<<20)
+	s.Write("large/file", large)
 	s.Write("odd/file", "")
 	assert.NilError(t, syscall.Mkfifo("odd/fifo", 0o600))
 	for text, test := range map[string]struct {
@@ -86,7 +87,7 @@ func TestARefusalReadsNoInputAndLeavesNoFolder(t *testing.T) {
 		"declares no tools":     {verdict.MalformedRequest, func(r *run.Request) { r.Tool = new("") }},
 		"1MiB, which is the":    {verdict.MalformedRequest, func(r *run.Request) { r.In = "large" }},
 		"not a regular file":    {verdict.MalformedRequest, func(r *run.Request) { r.In = "odd" }},
-		"command is over 1MiB":  {verdict.MalformedRequest, func(r *run.Request) { r.Command[0] = s.Read("large/file") }},
+		"command is over 1MiB":  {verdict.MalformedRequest, func(r *run.Request) { r.Command[0] = large }},
 		"--in is not a folder":  {verdict.MalformedRequest, func(r *run.Request) { r.In = "nowhere" }},
 		"cannot write --record": {verdict.MalformedRequest, func(r *run.Request) { r.Record = "nowhere/x" }},
 	} {
@@ -111,11 +112,16 @@ func TestALostServerIsNeverASuccess(t *testing.T) {
 	s := newServer(t)
 	listener := testkit.Must(net.Listen("unix", s.Socket))
 	defer listener.Close()
-	for said, status := range map[protocol.Kind]int{protocol.Alive: run.RefusedStatus, protocol.Admitted: 137} {
-		ended := s.callLater(task("true"))
+	request := task("true")
+	request.Out = "out"
+	// The last lists an artifact that was never sent.
+	for said, status := range map[protocol.Kind]int{
+		protocol.Alive: run.RefusedStatus, protocol.Admitted: 137, protocol.Ended: 137,
+	} {
+		ended := s.callLater(request)
 		socket := testkit.Must(listener.Accept())
 		assert.NilError(t, (&protocol.Sender{To: socket}).SendAll(said,
-			strings.NewReader(`{"schema": "sandvet.record/v1", "cause": "exited", "exitCode": 0}`)))
+			strings.NewReader(`{"schema": "sandvet.record/v1", "cause": "exited", "artifacts": [{"path": "a"}]}`)))
 		socket.Close()
 		assert.Check(t, is.Equal((<-ended).Status(), status))
 	}
@@ -132,11 +138,12 @@ func TestARequestCanChooseNothingElse(t *testing.T) {
 
 	outside := t.TempDir()
 	s.Write(outside+"/canary", "intact")
+	up := tar.Header{Typeflag: tar.TypeSymlink, Name: "up", Linkname: outside}
 	link := tar.Header{Typeflag: tar.TypeSymlink, Name: "link", Linkname: outside + "/canary"}
 	for text, headers := range map[string][]tar.Header{
 		`"../new" leads out`:             {{Name: "../new"}},
 		`/new" leads out`:                {{Name: outside + "/new"}},
-		"does not come after its folder": {{Typeflag: tar.TypeSymlink, Name: "up", Linkname: outside}, {Name: "up/new"}},
+		"does not come after its folder": {up, {Name: "up/new"}},
 		"file exists":                    {link, {Name: "link"}},
 		`"hard" is not a regular file`:   {{Typeflag: tar.TypeLink, Name: "hard", Linkname: outside + "/canary"}},
 		`"null" is not a regular file`:   {{Typeflag: tar.TypeChar, Name: "null", Devmajor: 1, Devminor: 3}},
@@ -168,7 +175,9 @@ func TestNoClientHoldsUpAnother(t *testing.T) {
 
 	// This one takes nothing of a result that is far larger than the socket's buffer.
 	deaf := s.dial().ask(`"command": ["write", "large", "2000000"], "artifacts": true`)
-	s.await("its artifacts to start", func() bool { return testkit.Must(protocol.Receive(deaf)).Kind == protocol.Artifacts })
+	s.await("its artifacts to start", func() bool {
+		return testkit.Must(protocol.Receive(deaf)).Kind == protocol.Artifacts
+	})
 	s.requireLaunches()
 
 	for range 3 * lobbySize {
@@ -197,6 +206,10 @@ func TestATaskEndsWithItsClient(t *testing.T) {
 		s.awaitLog("cancelled, status 137", before+1)
 		assert.Check(t, is.Len(testkit.Must(os.ReadDir("state/runs")), 0), name)
 	}
+
+	uploading := s.dial().ask(`"command": ["true"], "inputs": true`)
+	assert.NilError(t, uploading.Conn.(*net.UnixConn).CloseWrite())
+	assert.Check(t, is.Equal(uploading.record().Cause, supervisor.Cancelled))
 
 	// One that is interrupted still gets its record, even if the task has read none of an endless input.
 	ctx, cancel := context.WithCancel(t.Context())
@@ -244,18 +257,36 @@ func TestARefusalNamesItsBound(t *testing.T) {
 		assert.Check(t, is.Equal((<-running).Cause, supervisor.Cancelled))
 	})
 	t.Run("spool", func(t *testing.T) {
-		held := &spool{state: newServer(t).Host.State, bounds: Bounds{RequestSize: 10, Spool: 15}}
-		first, second, result := testkit.Must(held.newFile(true)), testkit.Must(held.newFile(true)),
-			testkit.Must(held.newFile(false))
-		testkit.Must(first.Write(make([]byte, 10)))
-		_, err := second.Write(make([]byte, 6))
-		assert.Check(t, is.ErrorContains(err, "15B for other requests, which is its --spool"))
-		testkit.Must(result.Write(make([]byte, 100)))
-		for _, file := range []*spooled{first, second, result, first} {
-			file.close()
-		}
-		assert.Check(t, is.Equal(held.held.Load(), int64(0)))
+		s := newServer(t)
+		s.Spool = s.RequestSize
+		s.Write("in/file", strings.Repeat("x", 600<<10))
+		request := task("true")
+		request.In = "in"
+		// What the stalled client has sent is more than the socket's buffer, so the server holds most of it.
+		stalled := s.start().dial().ask(`"command": ["true"], "inputs": true`)
+		testkit.Must(stalled.Writer(protocol.Inputs).Write(make([]byte, 1000<<10)))
+		running := s.callLater(task("hold"))
+		<-s.started
+		ended := make(chan *run.Record)
+		go func() { ended <- s.call(request) }()
+		requireRefusal(t, stalled.record(), verdict.Busy, "--spool was full, and this one was idle longest")
+
+		// There is room for only one of the two.
+		go func() { ended <- s.call(request) }()
+		requireRefusal(t, <-ended, verdict.Busy, "--spool")
+		s.release <- struct{}{}
+		assert.Check(t, (<-running).Status() == 0 && (<-ended).Status() == 0 && s.call(request).Status() == 0)
 	})
+}
+
+func TestRefusalsCannotFillTheDisk(t *testing.T) {
+	setFor(t, &hourlyAllowance, 2)
+	s := newServer(t).start()
+	for range 5 {
+		requireRefusal(t, s.call(task()), verdict.MalformedRequest, "there is no command")
+	}
+	s.requireLaunches()
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir("state/records")), 3))
 }
 
 func TestEachOfManyGetsItsOwnResult(t *testing.T) {

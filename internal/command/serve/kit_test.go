@@ -192,7 +192,8 @@ func (r raw) ask(fields string) raw {
 func (r raw) record() (record *run.Record) {
 	for data := []byte{}; ; {
 		if frame := testkit.Must(protocol.Receive(r)); frame.Kind == protocol.Ended {
-			if data = append(data, frame.Data...); len(frame.Data) == 0 {
+			data = append(data, frame.Data...)
+			if len(frame.Data) == 0 {
 				testkit.Check(json.Unmarshal(data, &record))
 				return record
 			}

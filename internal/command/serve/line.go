@@ -82,7 +82,8 @@ func (l *line) arrival() io.Reader {
 	return readerFunc(func(data []byte) (int, error) {
 		left := min(longestStall, longestTransfer-time.Since(l.opened))
 		// The call's end sets a deadline too, so it is looked for after this one is set.
-		if _ = l.socket.SetReadDeadline(time.Now().Add(left)); l.ctx.Err() != nil {
+		_ = l.socket.SetReadDeadline(time.Now().Add(left))
+		if l.ctx.Err() != nil {
 			return 0, context.Cause(l.ctx)
 		}
 		n, err := l.socket.Read(data)
@@ -135,12 +136,8 @@ func (l *line) stdin() io.Reader {
 }
 
 func (l *line) output(kind protocol.Kind) io.Writer {
-	unread := &l.noStdout
-	if kind == protocol.Stderr {
-		unread = &l.noStderr
-	}
 	return writerFunc(func(data []byte) (int, error) {
-		if unread.Load() {
+		if kind == protocol.Stdout && l.noStdout.Load() || kind == protocol.Stderr && l.noStderr.Load() {
 			return 0, io.ErrClosedPipe
 		}
 		defer l.noteProgress()

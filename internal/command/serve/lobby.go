@@ -1,11 +1,9 @@
 package serve
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
+	"time"
 )
 
 // lobbySize is changed only by tests.
@@ -26,14 +24,40 @@ func (l *lobby) enter(c *call) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if !l.calls[c] && len(l.calls) >= lobbySize {
-		idlest := slices.MinFunc(slices.Collect(maps.Keys(l.calls)), func(a, b *call) int {
-			return cmp.Compare(a.lastProgress.Load(), b.lastProgress.Load())
-		})
-		delete(l.calls, idlest)
-		idlest.end(busy(fmt.Sprintf("the server was waiting for %d clients, and this one was idle longest", lobbySize),
-			"ask again"))
+		l.dropIdlest(fmt.Sprintf("the server was waiting for %d clients", lobbySize), func(*call) bool { return true })
 	}
 	l.calls[c] = true
+}
+
+// freeSpool drops one other call that has files there, and reports whether there was any. A result that is being taken
+// is spared, since its task cannot be sent again as a request can.
+func (l *lobby) freeSpool(needy *call) bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if needy.ctx.Err() != nil {
+		return false // or two that needed room at once could each drop the other
+	}
+	return l.dropIdlest("the server's --spool was full", func(c *call) bool {
+		isStalled := time.Since(time.Unix(0, c.lastProgress.Load())) > farewell
+		return c != needy && (c.inputs.size.Load() > 0 || c.artifacts.size.Load() > 0 && isStalled)
+	})
+}
+
+func (l *lobby) dropIdlest(reason string, among func(*call) bool) bool {
+	var idlest *call
+	for c := range l.calls {
+		if among(c) && (idlest == nil || c.lastProgress.Load() < idlest.lastProgress.Load()) {
+			idlest = c
+		}
+	}
+	if idlest == nil {
+		return false
+	}
+	delete(l.calls, idlest)
+	idlest.end(busy(reason+", and this one was idle longest", "ask again"))
+	idlest.inputs.close()
+	idlest.artifacts.close()
+	return true
 }
 
 func (l *lobby) leave(c *call) {

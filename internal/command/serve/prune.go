@@ -29,18 +29,18 @@ func (k *keeper) prune(ctx context.Context) {
 	now := time.Now()
 	before := now.Add(-time.Duration(spec.EvidenceExpiry))
 	var images, guests int
-	var failures [4]error
-	var wanted map[string]bool
-	if wanted, failures[0] = namedByReceipts(host.State, now); failures[0] == nil {
-		images, failures[1] = image.Store{Dir: host.State.Path(state.Images)}.Prune(ctx, wanted, before)
-		guests, failures[2] = pruneGuests(host.State, wanted, before)
+	var imagesErr, guestsErr error
+	wanted, receiptsErr := namedByReceipts(host.State, now)
+	if receiptsErr == nil {
+		images, imagesErr = image.Store{Dir: host.State.Path(state.Images)}.Prune(ctx, wanted, before)
+		guests, guestsErr = pruneGuests(host.State, wanted, before)
 	}
-	records, failure := run.PruneRecords(host.State, now)
-	if failures[3] = failure; images+guests+records > 0 {
+	records, recordsErr := run.PruneRecords(host.State, now)
+	if images+guests+records > 0 {
 		k.Log(fmt.Sprintf("pruned %s, %s and %s", safetext.Count(images, "image"), safetext.Count(guests, "guest"),
 			safetext.Count(records, "record")))
 	}
-	if err := errors.Join(failures[:]...); err != nil {
+	if err := errors.Join(receiptsErr, imagesErr, guestsErr, recordsErr); err != nil {
 		k.Log("not everything was pruned: " + err.Error())
 	}
 }

@@ -50,6 +50,8 @@ type server struct {
 	queue  *queue
 	lobby  *lobby
 	spool  *spool
+	// unlaunched bounds the records of requests that launched nothing, which cost their callers nothing.
+	unlaunched allowance
 }
 
 // Run serves until it has drained.

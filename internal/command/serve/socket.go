@@ -33,7 +33,7 @@ func listen(path, group string) (*net.UnixListener, error) {
 	}
 	// The lock keeps two servers that start at once from each taking the other's socket for a stale one.
 	ctx, cancel := context.WithTimeoutCause(context.Background(), time.Minute,
-		verdict.HostCannot("another process keeps a lock on the socket's folder", "give the socket a folder of its own"))
+		verdict.HostCannot("another process keeps a lock on the socket's folder", "give it a folder of its own"))
 	defer cancel()
 	lock, err := sys.LockPath(ctx, filepath.Dir(path))
 	if err != nil {
@@ -88,7 +88,8 @@ func placeFor(path string) (string, error) {
 	if open := openToOthers(folder); open != "" {
 		return "", verdict.BadUsage("another user can change "+open+", and so could replace the socket", fix)
 	}
-	if path = filepath.Join(folder, filepath.Base(path)); len(path) > longestSocketPath {
+	path = filepath.Join(folder, filepath.Base(path))
+	if len(path) > longestSocketPath {
 		return "", verdict.BadUsage(fmt.Sprintf("the socket's path is over %d bytes long", longestSocketPath), fix)
 	}
 	return path, nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -20,26 +21,37 @@ type spool struct {
 	held   atomic.Int64
 }
 
-// spooled is a file with no name, which the kernel removes however the server ends.
+// spooled is a file with no name, which the kernel removes however the server ends. Another call may close it.
 type spooled struct {
 	spool *spool
-	file  *os.File
+	file  atomic.Pointer[os.File]
 	size  atomic.Int64
-	// isInput has it refuse what is over a bound. Artifacts count as well, but a result is never thrown away for that.
-	isInput bool
+	// makeRoom is set for inputs, which are refused over a bound. Artifacts count too, but are always taken.
+	makeRoom func() error
 }
 
-func (s *spool) newFile(isInput bool) (*spooled, error) {
-	scratch, err := s.state.NewRun()
+func (s *spooled) open() error {
+	scratch, err := s.spool.state.NewRun()
 	if err != nil {
-		return nil, noRoom(err)
+		return noRoom(err)
 	}
 	file, err := os.OpenFile(filepath.Join(scratch.Dir, "spool"), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	s.file.Store(file)
 	if err = errors.Join(err, scratch.Remove()); err != nil {
-		file.Close()
-		return nil, noRoom(err)
+		return noRoom(err)
 	}
-	return &spooled{spool: s, file: file, isInput: isInput}, nil
+	return nil
+}
+
+// makeRoom takes it from clients that the server is waiting for, so that those which stall cannot keep it.
+func (c *call) makeRoom() error {
+	for spec.Size(c.spool.held.Load()) > c.Spool {
+		if !c.lobby.freeSpool(c) {
+			return busy(fmt.Sprintf("the server holds %s for other requests, which is its --spool", c.Spool),
+				"ask again later")
+		}
+	}
+	return nil
 }
 
 func noRoom(err error) error {
@@ -50,28 +62,28 @@ func noRoom(err error) error {
 }
 
 func (s *spooled) Write(data []byte) (int, error) {
-	size, held := spec.Size(s.size.Add(int64(len(data)))), spec.Size(s.spool.held.Add(int64(len(data))))
-	switch bounds := s.spool.bounds; {
-	case s.isInput && size > bounds.RequestSize:
-		return 0, verdict.BadUsage(fmt.Sprintf("the inputs are over %s, which is the server's --request-size",
-			bounds.RequestSize), "pass less")
-	case s.isInput && held > bounds.Spool:
-		return 0, busy(fmt.Sprintf("the server holds %s for other requests, which is its --spool", bounds.Spool),
-			"ask again later")
+	size := spec.Size(s.size.Add(int64(len(data))))
+	s.spool.held.Add(int64(len(data)))
+	if s.makeRoom != nil {
+		if most := s.spool.bounds.RequestSize; size > most {
+			return 0, verdict.BadUsage(
+				fmt.Sprintf("the inputs are over %s, which is the server's --request-size", most), "pass less")
+		} else if err := s.makeRoom(); err != nil {
+			return 0, err
+		}
 	}
-	n, err := s.file.Write(data)
+	n, err := s.file.Load().Write(data)
 	if err != nil {
 		return n, noRoom(err)
 	}
 	return n, nil
 }
 
-func (s *spooled) reader() io.Reader { return io.NewSectionReader(s.file, 0, s.size.Load()) }
+// reader fails once the file is closed, and never gives a part for the whole.
+func (s *spooled) reader() io.Reader { return io.NewSectionReader(s.file.Load(), 0, math.MaxInt64) }
 
-// close may be called on nil, and more than once.
+// close may be called more than once, and on one that was never opened.
 func (s *spooled) close() {
-	if s != nil {
-		s.file.Close()
-		s.spool.held.Add(-s.size.Swap(0))
-	}
+	s.file.Load().Close()
+	s.spool.held.Add(-s.size.Swap(0))
 }

@@ -127,7 +127,8 @@ func load(options Options) (*Session, error) {
 	s := &Session{options: options, began: time.Now(), digests: runtimes.NewDigests(nil)}
 	s.engine, s.host = cmp.Or(options.TestEngine, named), options.TestHost
 	s.resolvedImages, s.measuredRuntimes = map[string]bool{}, map[string]bool{}
-	if s.profile = options.Loaded; s.profile == nil {
+	s.profile = options.Loaded
+	if s.profile == nil {
 		if s.profile, err = profile.Load(options.Profile); err != nil {
 			return nil, err
 		}

@@ -35,12 +35,13 @@ func TestNamesAreAddedToWhatTheImageHas(t *testing.T) {
 			map[string]string{"passwd": "sandbox:x:5:10001::/:\nsandbox10001" + user},
 		},
 		"a link to a file of the host": {etc(link("hosts", canary.Path())), map[string]string{"hosts": hosts}},
-		"a private file":               {etc(fs.WithFile("hosts", "x", fs.WithMode(0o600))), map[string]string{"hosts": ""}},
-		"a linked /etc":                {link("etc", "usr/etc"), map[string]string{"hosts": "", "passwd": ""}},
+		"a private file": {
+			etc(fs.WithFile("hosts", "x", fs.WithMode(0o600))), map[string]string{"hosts": ""},
+		},
+		"a linked /etc": {link("etc", "usr/etc"), map[string]string{"hosts": "", "passwd": ""}},
 	} {
-		upper := t.TempDir()
-		assert.NilError(t,
-			supplyNames(fs.NewDir(t, "image", test.image).Path(), upper, profile.Defaults().Spec(), []string{"HOME=/a:b"}))
+		image, upper := fs.NewDir(t, "image", test.image).Path(), t.TempDir()
+		assert.NilError(t, supplyNames(image, upper, profile.Defaults().Spec(), []string{"HOME=/a:b"}))
 		for file, want := range test.want {
 			got, _ := os.ReadFile(filepath.Join(upper, "etc", file))
 			assert.Equal(t, string(got), want, "%s: %s", name, file)

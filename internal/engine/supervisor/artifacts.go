@@ -101,7 +101,8 @@ func collect(
 func (c *collector) findDeleted() error {
 	gone := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(c.inputs)) {
-		if gone[name] = gone[path.Dir(name)]; gone[name] {
+		gone[name] = gone[path.Dir(name)]
+		if gone[name] {
 			continue
 		}
 		info, err := c.from.Lstat(name)
@@ -128,26 +129,41 @@ func (c *collector) walk(ctx context.Context) error {
 }
 
 func isPrintable(name string) bool {
-	return utf8.ValidString(name) && !strings.ContainsFunc(name, func(char rune) bool { return !unicode.IsGraphic(char) })
+	return utf8.ValidString(name) &&
+		!strings.ContainsFunc(name, func(char rune) bool { return !unicode.IsGraphic(char) })
 }
 
-func (c *collector) visit(ctx context.Context, name string, entry fs.DirEntry) error {
+// objectionTo says why nothing with this name can be handed back, or returns "".
+func objectionTo(name string) string {
 	switch {
 	case !isPrintable(name):
-		c.skip(name, "its name is not printable")
+		return "its name is not printable"
 	case strings.Count(name, "/") >= deepestArtifact:
-		c.skip(name, "it is nested too deep")
-	case entry.IsDir():
-		return c.takeFolder(name)
+		return "it is nested too deep"
+	default:
+		return ""
+	}
+}
+
+// visit passes over an input that is as it was, whatever its name: nothing of it has to come back.
+func (c *collector) visit(ctx context.Context, name string, entry fs.DirEntry) error {
+	objection := objectionTo(name)
+	switch {
 	case entry.Type().IsRegular():
-		return c.take(ctx, name)
-	case !c.isGivenLink(name):
-		c.skip(name, "it is not a regular file")
-	}
-	if entry.IsDir() {
+		return c.take(ctx, name, objection)
+	case !entry.IsDir():
+		if !c.isGivenLink(name) {
+			c.skip(name, cmp.Or(objection, "it is not a regular file"))
+		}
+		return nil
+	case c.inputs[name].Type.IsDir() && fs.ValidPath(name):
+		return nil
+	case objection != "":
+		c.skip(name, objection)
 		return fs.SkipDir
+	default:
+		return c.takeFolder(name)
 	}
-	return nil
 }
 
 func (c *collector) isGivenLink(name string) bool {
@@ -170,9 +186,6 @@ func (c *collector) refuse(name, reason string, limit *Limit) error {
 
 // takeFolder is for the empty ones that programs need, such as git's refs.
 func (c *collector) takeFolder(name string) error {
-	if c.inputs[name].Type.IsDir() {
-		return nil
-	}
 	folder, err := c.from.Open(name)
 	if err != nil {
 		return err
@@ -191,7 +204,7 @@ func (c *collector) takeFolder(name string) error {
 	return err
 }
 
-func (c *collector) take(ctx context.Context, name string) error {
+func (c *collector) take(ctx context.Context, name, objection string) error {
 	file, entry, err := filetree.OpenRegular(c.from, name)
 	if err != nil {
 		return err
@@ -203,6 +216,10 @@ func (c *collector) take(ctx context.Context, name string) error {
 		if err != nil || digest == given.digest {
 			return err
 		}
+	}
+	if objection != "" {
+		c.skip(name, objection)
+		return nil
 	}
 	c.changed++
 	// The apparent size is judged before a byte is read: a sparse file costs the task nothing.

@@ -33,6 +33,7 @@ func TestWhatIsGoneOrOfAnotherKindIsDeleted(t *testing.T) {
 	file := fs.WithFile("file", "")
 	b.In = filetree.FromFolder(fs.NewDir(t, "in", file, fs.WithDir("folder", file), fs.WithDir("kept", file),
 		fs.WithDir("to-link", file), fs.WithFile("to-folder", ""), fs.WithFile("new\nline", ""),
+		fs.WithDir("kept\tfolder", file), fs.WithFile("kept\xff", ""),
 		fs.WithSymlink("link", "file"), fs.WithSymlink("kept-link", "file"),
 		fs.WithFile("script", "", fs.WithMode(0o755)), fs.WithFile("kept-script", "", fs.WithMode(0o750))).Path())
 	outcome, err := b.run(t.Context())
@@ -74,7 +75,8 @@ func TestADeathNamesItsLimit(t *testing.T) {
 	}
 	b := newBench(t, untilKilled)
 	b.Spec.Supervision.Wall = 1e6
-	assert.Check(t, is.Contains(testkit.Must(b.run(t.Context())).Limit.String(), "limits.wall is 0.001 seconds, and it"))
+	assert.Check(t, is.Contains(testkit.Must(b.run(t.Context())).Limit.String(),
+		"limits.wall is 0.001 seconds, and it"))
 	assert.Check(t, is.Nil(testkit.Must(newBench(t, nil).run(t.Context())).Limit))
 }
 

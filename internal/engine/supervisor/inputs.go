@@ -106,7 +106,8 @@ func (f *filler) put(entry filetree.Entry, content io.Reader) error {
 	page := spec.Size(os.Getpagesize())
 	f.taken = min(f.taken+(min(spec.Size(entry.Size), spec.MaxSize)+page-1)/page*page, spec.MaxSize)
 	f.entries++
-	if f.isFull = f.isFull || f.taken > f.volume; f.isFull {
+	f.isFull = f.isFull || f.taken > f.volume
+	if f.isFull {
 		return nil
 	}
 	// So no entry is written through a link, and each is where its name says.
@@ -118,7 +119,8 @@ func (f *filler) put(entry filetree.Entry, content io.Reader) error {
 		f.copied[entry.Name] = input{entry, digest}
 		err = f.to.Lchown(entry.Name, int(f.user.UID), int(f.user.GID))
 	}
-	if f.isFull = errors.Is(err, syscall.ENOSPC); f.isFull {
+	f.isFull = errors.Is(err, syscall.ENOSPC)
+	if f.isFull {
 		return nil
 	}
 	return err

@@ -59,7 +59,7 @@ func (r *Reading) noteNetwork(mismatch error) {
 
 // InHostsNetwork is SharedNetwork for a sandbox whose parent, such as an engine's shim, is in the host's network.
 func (s *Sandbox) InHostsNetwork(string) error {
-	for _, outside := range []string{"/proc/self", processAt(s.Proc).parentFolder()} {
+	for _, outside := range []string{"/proc/thread-self", processAt(s.Proc).parentFolder()} {
 		if SameNamespace(outside+"/ns/net", s.Network()) {
 			return errors.New("the sandbox is in the host's network namespace")
 		}

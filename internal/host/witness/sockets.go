@@ -69,7 +69,8 @@ func (s *Sandbox) noteOwnSockets(r *Reading, held map[string]string) {
 	read(r.gofer+"/net/unix", unixInode, "")
 	read(s.Proc+"/net/packet", packetInode, "")
 	read(r.view+"/net/unix", unixInode, r.Sandbox.ID)
-	read("/proc/self/net/unix", unixInode, r.Sandbox.ID)
+	// /proc/self is the main thread, which may just now be in another sandbox's network.
+	read("/proc/thread-self/net/unix", unixInode, r.Sandbox.ID)
 	for _, inode := range held {
 		if listed[inode] {
 			s.ownSockets[inode] = true

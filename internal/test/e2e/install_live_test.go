@@ -29,6 +29,7 @@ const fromArchive = `
 VERSION=v0.1.0 "$SOURCE/.ci/dist" dist "$PLATFORM"
 mkdir unpacked && mount --bind unpacked /srv
 (cd dist && sha256sum --check SHA256SUMS && tar -C /srv -xf ./*.tar.gz)
+cmp /srv/*/sandvet.service "$SOURCE/systemd/sandvet.service"
 mkdir bin && ln -s /srv/*/sandvet bin/
 `
 

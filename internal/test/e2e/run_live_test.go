@@ -111,7 +111,8 @@ func causesOfDeath(t *testing.T, p *project) {
 		assert.Check(t, is.Equal(record.Cause, cause))
 		assert.Check(t, is.Contains(ran.stderr, "cause: "+string(cause)))
 		assert.Check(t, is.Contains(ran.stderr, map[supervisor.Cause]string{
-			supervisor.OOM: "limits.memory is 256MiB, and it ", supervisor.Output: "limits.output is 1MiB, and it used 1",
+			supervisor.OOM:       "limits.memory is 256MiB, and it ",
+			supervisor.Output:    "limits.output is 1MiB, and it used 1",
 			supervisor.Artifacts: "limits.artifacts is 5 files, and it used 6 files",
 		}[cause]))
 		assert.Check(t, is.Equal(strings.Contains(ran.stderr, "count as memory"), cause == supervisor.OOM))

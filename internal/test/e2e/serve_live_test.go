@@ -173,7 +173,8 @@ func realJobThroughTheSocket(t *testing.T, p *project) {
 	// With no sandbox, but with the image's own Python and git.
 	locally := func(script string) {
 		const enter = `mkdir -p root && mount -t tmpfs tmpfs root && cd root && mkdir upper work all &&
-			mount -t overlay -o "lowerdir=$0,upperdir=upper,workdir=work" overlay all && cd all && mkdir -p job dev/shm &&
+			mount -t overlay -o "lowerdir=$0,upperdir=upper,workdir=work" overlay all &&
+			cd all && mkdir -p job dev/shm &&
 			touch dev/null dev/urandom && mount --bind /dev/null dev/null && mount --bind /dev/urandom dev/urandom &&
 			mount --bind ../../local job && echo 127.0.0.1 localhost >etc/hosts && exec chroot . sh -c "cd job; $1"`
 		image := testkit.Must(filepath.Glob(p.path("state", "images", "*", "rootfs")))[0]
@@ -189,7 +190,7 @@ func realJobThroughTheSocket(t *testing.T, p *project) {
 	assert.Check(t, record.Caller.UID == callerID && len(record.Artifacts) < 40, "%+v", record)
 	assert.Check(t, is.DeepEqual(record.Deleted, []string{"data/3", "data/4/4", "link"}))
 	manual := string(testkit.Must(os.ReadFile(filepath.Join(module.Source(), "docs", "running.md"))))
-	p.finish(p.asCaller("sh", "-c", regexp.MustCompile("jq -e [^`]+").FindString(manual))).expect(0)
+	p.finish(p.asCaller("sh", "-c", regexp.MustCompile("test -d results [^`]+").FindString(manual))).expect(0)
 	assert.Check(t, is.DeepEqual(treeOf(p.path("home", "job")), treeOf(p.path("local"))))
 }
 
@@ -198,7 +199,8 @@ func treeOf(dir string) map[string]string {
 	tree := map[string]string{}
 	must(filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		name := strings.TrimPrefix(path, dir)
-		if tree[name] = (info.Mode() & (fs.ModeType | 0o100)).String(); info.Mode().IsRegular() && name != "/.git/index" {
+		tree[name] = (info.Mode() & (fs.ModeType | 0o100)).String()
+		if info.Mode().IsRegular() && name != "/.git/index" {
 			tree[name] += string(testkit.Must(os.ReadFile(path)))
 		}
 		return err
@@ -230,8 +232,8 @@ func noRightsOfRoots(t *testing.T, p *project) {
 	p.finish(stranger).expect(125, "may not use the socket")
 }
 
-// killServers kills each with tasks at every stage: arriving, queued, being set up and running. Every fifth is killed in
-// its verification. It returns the next server.
+// killServers kills each with tasks at every stage: arriving, queued, being set up and running. Every fifth is killed
+// in its verification. It returns the next server.
 func killServers(t *testing.T, p *project, server *exec.Cmd, times int) *exec.Cmd {
 	p.write("inputs/file", strings.Repeat("x", 4<<20))
 	const guest = "./guest"
