@@ -144,7 +144,7 @@ func TestUnderSystemd(t *testing.T) {
 	})
 }
 
-// testTheUnit installs the server as the manual does.
+// testTheUnit installs the server as the manual does, but for groupadd and usermod, which this machine lacks.
 func testTheUnit(t *testing.T) {
 	p := liveProject(t, runtimeOf(pinned))
 	p.sandvet("lock").expect(0)
@@ -153,7 +153,7 @@ func testTheUnit(t *testing.T) {
 	sh(`install /payload/bin/sandvet /payload/bin/sandvet-guest /usr/local/bin/
 		install -D -m 644 -t /etc/sandvet sandvet.yaml sandvet.lock; cp -R image /etc/sandvet/
 		install -m 644 /payload/sandvet.service /etc/systemd/system/
-		groupadd --system sandvet; useradd -G sandvet agent
+		echo sandvet:x:990:agent >>/etc/group; echo agent:x:4321:65534::/:/bin/sh >>/etc/passwd
 		systemctl enable --now sandvet`).expect(0)
 	launch := func(user string, command ...string) *exec.Cmd {
 		return p.command("setpriv", append([]string{
