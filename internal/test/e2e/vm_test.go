@@ -155,6 +155,9 @@ func testTheUnit(t *testing.T) {
 		install -m 644 /payload/sandvet.service /etc/systemd/system/
 		echo sandvet:x:990:agent >>/etc/group; echo agent:x:4321:65534::/:/bin/sh >>/etc/passwd
 		systemctl enable --now sandvet`).expect(0)
+	// Under emulation a verification can take longer than a request may wait.
+	sh(`timeout 40m sh -c 'until journalctl -u sandvet | grep "task: .*admitted"; do sleep 20; done'`).
+		expect(0, "task: admitted")
 	launch := func(user string, command ...string) *exec.Cmd {
 		return p.command("setpriv", append([]string{
 			"--reuid", user, "--regid", "nogroup", "--init-groups", "/usr/local/bin/sandvet", "run",
