@@ -177,8 +177,9 @@ var (
 
 // startersEdits are what each starter writes into a container's root, beside mount points.
 var startersEdits = map[string][]string{
-	ByDocker: {"/.dockerenv", "/etc", "/etc/mtab", "/dev/console"},
-	ByPodman: {"/etc", "/etc/passwd", "/etc/group", "/etc/mtab"},
+	ByDocker:  {"/.dockerenv", "/etc", "/etc/mtab", "/dev/console"},
+	ByPodman:  {"/etc", "/etc/passwd", "/etc/group", "/etc/mtab"},
+	BySandvet: {"/etc", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/hostname"},
 }
 
 // isStartersFile goes by what the gofer really serves, so a host file that is mounted over the starter's earns nothing.
