@@ -71,11 +71,11 @@ func (m Machine) runHere(ctx context.Context, request Request, record *Record, f
 	if request.Out != "" {
 		job.Out = filetree.ToFolder(request.Out)
 	}
-	if !m.Accepts(read, job, record) {
-		return
-	}
 	if err := checkFolders(request); err != nil {
-		m.Refuse(record, verdict.MalformedRequest, err)
+		// A fault of the job's own is named first.
+		if m.Accepts(read, job, record) {
+			m.Refuse(record, verdict.MalformedRequest, err)
+		}
 		return
 	}
 	m.Run(ctx, read, job, record)
