@@ -78,22 +78,25 @@ func (n *Node) IsZero() bool {
 }
 
 // Plain returns the node as the values that encoding/json writes.
-func (n *Node) Plain() any {
+func (n *Node) Plain() any { return n.PlainWith(func(leaf *Node) any { return leaf.Typed }) }
+
+// PlainWith is Plain, with each scalar and each null as valueOf gives it.
+func (n *Node) PlainWith(valueOf func(leaf *Node) any) any {
 	switch n.Kind {
 	case List:
 		items := make([]any, len(n.Items))
 		for i, item := range n.Items {
-			items[i] = item.Plain()
+			items[i] = item.PlainWith(valueOf)
 		}
 		return items
 	case Map:
 		entries := make(map[string]any, len(n.Entries))
 		for _, entry := range n.Entries {
-			entries[entry.Key.Text] = entry.Value.Plain()
+			entries[entry.Key.Text] = entry.Value.PlainWith(valueOf)
 		}
 		return entries
 	default:
-		return n.Typed
+		return valueOf(n)
 	}
 }
 

@@ -175,26 +175,10 @@ func dataOf(text string) any {
 	if err != nil || len(roots) != 1 || strings.TrimSpace(text) == "" {
 		return nil
 	}
-	var plain func(node *document.Node) any
-	plain = func(node *document.Node) any {
-		switch node.Kind {
-		case document.List:
-			items := []any{}
-			for _, item := range node.Items {
-				items = append(items, plain(item))
-			}
-			return items
-		case document.Map:
-			entries := map[string]any{}
-			for _, entry := range node.Entries {
-				entries[entry.Key.Text] = plain(entry.Value)
-			}
-			return entries
-		case document.Scalar:
-			return node.Text
-		default:
+	return roots[0].PlainWith(func(leaf *document.Node) any {
+		if leaf.Kind == document.Null {
 			return nil
 		}
-	}
-	return plain(roots[0])
+		return leaf.Text
+	})
 }

@@ -76,21 +76,9 @@ func (s *Source) Manifest(namespace string) []byte {
 }
 
 // asKubectl gives each scalar the type that kubectl's own parser does, for which `on` is true and 0644 is octal.
-func asKubectl(node *document.Node) any {
-	switch node.Kind {
-	case document.List:
-		items := []any{}
-		for _, item := range node.Items {
-			items = append(items, asKubectl(item))
-		}
-		return items
-	case document.Map:
-		entries := map[string]any{}
-		for _, entry := range node.Entries {
-			entries[entry.Key.Text] = asKubectl(entry.Value)
-		}
-		return entries
-	}
+func asKubectl(node *document.Node) any { return node.PlainWith(kubectlScalar) }
+
+func kubectlScalar(node *document.Node) any {
 	if node.Bare {
 		typed, err := yaml.YAMLToJSON([]byte(node.Text))
 		if err == nil && !slices.Contains([]byte(`"{[n`), typed[0]) {
