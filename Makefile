@@ -7,7 +7,7 @@ RUNSC := $(or $(shell command -v runsc),$(SANDVET_TOOLS)/gvisor-pinned/runsc)
 EXAMPLES := $(wildcard ./suites/*/sandvet-suite)
 PACKAGES = $(shell go list -tags live ./... | grep -v sandvet-suite)
 
-.PHONY: build demo test quick lint live-tools test-cluster test-soak test-vm bench wrappers dist generate
+.PHONY: build demo pictures test quick lint live-tools test-cluster test-soak test-vm bench wrappers dist pin generate
 
 build: ## bin/sandvet and bin/sandvet-guest
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -15,7 +15,10 @@ build: ## bin/sandvet and bin/sandvet-guest
 demo: build ## one verification that passes, and one that must fail
 	.ci/setup runc $(if $(shell command -v runsc),,gvisor)
 	CGO_ENABLED=0 go build -o bin/demo ./internal/test/demo
-	$(SUDO) bin/demo "$(CURDIR)/bin/sandvet" "$(RUNSC)"
+	$(SUDO) bin/demo "$(CURDIR)/bin/sandvet" "$(RUNSC)" $(PICTURES)
+
+pictures: ## the manual's two, of which one is drawn from a real verification
+	$(MAKE) demo PICTURES=docs
 
 # Live tests spend part of their time waiting, so one more runs than there are cores.
 test: lint live-tools ## everything, live tests included; uses sudo
@@ -35,7 +38,7 @@ lint:
 	"$(SANDVET_TOOLS)/bin/golangci-lint" run
 
 live-tools:
-	.ci/setup runc gvisor older-gvisor shim docker podman debian-image agent-image jq workflow-tools test-runner
+	.ci/setup runc gvisor older-gvisor gvisor-mirror shim docker podman debian-image agent-image jq workflow-tools test-runner
 
 test-cluster: ## Kubernetes: a real API server, and a cluster with two nodes and gVisor; uses sudo
 	.ci/setup api-server renderers node runc gvisor shim test-runner
@@ -58,6 +61,9 @@ wrappers: ## the manual's table of what real wrappers deny under each runtime
 
 dist: ## checksummed archives for Linux and macOS, in dist/
 	.ci/dist dist
+
+pin: ## before a release is tagged: writes VERSION and its programs' digests into the checkout
+	PIN=1 VERSION=$(or $(VERSION),$(error set VERSION, such as v1.2.3)) .ci/dist dist
 
 generate: ## refresh docs/checks.md and the examples
 	go test ./internal/command/explain ./suites -update

@@ -64,7 +64,7 @@ inputs:
 
 outputs:
   status:
-    description: admitted or not-admitted; for modes check and audit, passed or failed.
+    description: admitted or not-admitted; for modes check and audit, passed or failed. waived and partial also let the step pass.
     value: ${{ steps.sandvet.outputs.status }}
   failed:
     description: The IDs of the checks that did not hold, separated by commas; for mode merge, the pools or hosts.
@@ -76,7 +76,7 @@ outputs:
     description: The path of a lock that pins what was checked.
     value: ${{ steps.sandvet.outputs.lock }}
   suite:
-    description: The folder of the suite that ran.
+    description: The folder of the suite that ran, if one did.
     value: ${{ steps.sandvet.outputs.suite }}
   report:
     description: The path of the JSON report.
@@ -90,6 +90,9 @@ outputs:
   attestation:
     description: The path of the signed statement, if there was a key.
     value: ${{ steps.sandvet.outputs.attestation }}
+  cache-key:
+    description: A name for what is in sandvet's folder of the tool cache, which changes when there is something new to save.
+    value: ${{ steps.sandvet.outputs.cache-key }}
 
 runs:
   using: composite
@@ -129,12 +132,10 @@ runs:
         unset key
         key=${INPUT_SIGNING_KEY-}
         export INPUT_SIGNING_KEY=${key:+-}
-        if ! command -v go >/dev/null; then
-          echo "::error title=sandvet::This runner has no Go, which builds and runs the suite; add actions/setup-go before this step"
-          exit 3
-        fi
         bin=$(mktemp -d "${RUNNER_TEMP:-/tmp}/sandvet-bin.XXXXXX")
         # Runners that are built on act set a variable of their own, with a name that bash cannot unset.
-        env -u INPUT_SIGNING-KEY CGO_ENABLED=0 GOWORK=off GOOS='' GOARCH='' GOFLAGS=-buildvcs=false go build -C "$GITHUB_ACTION_PATH" -o "$bin/" ./cmd/...
+        env -u INPUT_SIGNING-KEY bash "$GITHUB_ACTION_PATH/internal/command/action/programs.sh" "$bin"
+        SANDVET_SOURCE_KEY=$(<"$bin/key")
+        export SANDVET_SOURCE_KEY
         # With exec, the runner's signals reach the program that has to clean up.
         exec "$bin/sandvet" action <<<"$key"

@@ -9,40 +9,10 @@ import (
 	"go/parser"
 	"go/printer"
 	"go/token"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/sandvet/sandvet/internal/check"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
-
-// noRevision is what a suite from before revisions records. It is for check.First.
-const noRevision = 0
-
-// recordedRevision returns the one that the suite in dir was generated for. A folder with no suite is for today's.
-func recordedRevision(dir string) (int, error) {
-	path := filepath.Join(dir, suiteFile)
-	source, generated := readGenerated(path)
-	file, err := parser.ParseFile(token.NewFileSet(), "", source, parser.SkipObjectResolution)
-	if !generated || err != nil {
-		return check.Revision, nil //nolint:nilerr // the comparison names the file
-	}
-	revision := noRevision
-	for node := range ast.Preorder(file) {
-		if field, isField := node.(*ast.KeyValueExpr); isField && sourceOf(field.Key) == "Revision" {
-			revision, _ = strconv.Atoi(sourceOf(field.Value)) // anything else is a change to the file
-		}
-	}
-	if revision > check.Revision {
-		return 0, verdict.BadInput(verdict.Position{File: path},
-			fmt.Sprintf("the suite is for revision %d of the checks, and this release has revision %d", revision,
-				check.Revision),
-			"use the sandvet release that wrote it, or a later one; or write it again with `sandvet gen`")
-	}
-	return max(revision, noRevision), nil
-}
 
 // sameContract reports whether two test files assert the same things, whatever their wording.
 func sameContract(a, b []byte) bool {

@@ -88,15 +88,16 @@ func someOf(names []string) string {
 // what they assert, at the revision that the suite records, so neither new wording nor a newer check makes it stale.
 func Check(options Options) (*Changes, error) {
 	options = options.withDefaults()
-	revision, err := recordedRevision(options.Out)
+	recorded, err := recordedForm(options.Out)
 	if err != nil {
 		return nil, err
 	}
-	changes, files, err := compare(options, revision, sameContract)
+	revision := recorded.revision
+	changes, files, err := compare(options, recorded, sameContract)
 	if err != nil || changes.Stale() || max(revision, check.First) == check.Revision {
 		return changes, err
 	}
-	latest, err := render(options, check.Revision)
+	latest, err := render(options, latestForm)
 	maps.DeleteFunc(latest, func(name string, _ []byte) bool { return files[name] != nil })
 	changes.Notes = []string{fmt.Sprintf(
 		"the suite is for revision %d of the checks; those of revision %d run all the same, "+
@@ -109,7 +110,7 @@ func Check(options Options) (*Changes, error) {
 // Write brings the folder up to date, to the letter, and returns what it had to change. If a hand-written file is in
 // the way, it writes nothing.
 func Write(options Options) (*Changes, error) {
-	changes, files, err := compare(options.withDefaults(), check.Revision, bytes.Equal)
+	changes, files, err := compare(options.withDefaults(), latestForm, bytes.Equal)
 	if err != nil {
 		return nil, err
 	}
@@ -141,8 +142,8 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-func compare(options Options, revision int, same func(a, b []byte) bool) (*Changes, map[string][]byte, error) {
-	files, err := render(options, revision)
+func compare(options Options, wanted form, same func(a, b []byte) bool) (*Changes, map[string][]byte, error) {
+	files, err := render(options, wanted)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -159,13 +160,13 @@ func compare(options Options, revision int, same func(a, b []byte) bool) (*Chang
 		}
 		delete(missing, name)
 		existing, generated := readGenerated(filepath.Join(options.Out, name))
-		switch wanted, isWanted := files[name]; {
+		switch content, isWanted := files[name]; {
 		case !generated && isWanted:
 			return nil, nil, verdict.BadInput(verdict.Position{File: filepath.Join(options.Out, name)},
 				"this file was not generated, and gen needs its name", "rename it")
 		case generated && !isWanted:
 			changes.LeftOver = append(changes.LeftOver, name)
-		case generated && !same(existing, wanted):
+		case generated && !same(existing, content):
 			changes.Changed = append(changes.Changed, name)
 		}
 	}

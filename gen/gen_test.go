@@ -3,6 +3,7 @@ package gen_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -61,9 +62,33 @@ func TestOutputDependsOnNoDigestAndHoldsNoValue(t *testing.T) {
 		assert.Check(t, !strings.Contains(text, "never-print-me") &&
 			(name == "go.work" || !strings.Contains(text, module.Source())), name)
 	}
-	assert.Equal(t, strings.Count(suites[0]["control_user_gen_test.go"], "suite.Class("), 2)
-	assert.Equal(t, strings.Count(suites[0]["fixture_smoke_gen_test.go"], "suite.Class("), 1)
 	assert.Check(t, is.Contains(suites[0][".gitignore"], "go.work\n"))
+}
+
+func TestAnotherClassAddsOnlyWhatDiffers(t *testing.T) {
+	const first = "version: 1\npolicy: p\ndefaults: {image: 'oci:x'}\nclasses:\n  a: {smoke: [[true]]}\n"
+	inProject(t, "")
+	changedBy := func(more string) string {
+		write(t, "sandvet.yaml", first+more)
+		return strings.ReplaceAll(strings.Join(testkit.Must(gen.Write(gen.Options{})).Changed, " "), "_gen_test.go", "")
+	}
+	changedBy("")
+	assert.Equal(t, changedBy("  b: {smoke: [[false]]}\n"), "suite")
+	assert.Equal(t, changedBy("  b: {limits: {cpu: 2}}\n  c: {limits: {cpu: 2}}\n  d: {limits: {cpu: 3}}\n  e:\n"),
+		"control_cpu fixture_cpu_burn fixture_smoke mutation_more_cpu suite")
+	calls := regexp.MustCompile(`suite\.\w+\(t, .*func`).FindAllString(suite(t)["control_cpu_gen_test.go"], -1)
+	assert.DeepEqual(t, calls, []string{
+		`suite.EachClassBut(t, []string{"b", "c", "d"}, func`, `suite.Classes(t, []string{"b", "c"}, func`,
+		`suite.Class(t, "d", func`,
+	})
+
+	// A class cannot be taken out of the list, or out of one test.
+	for name, edit := range map[string][2]string{
+		"suite_gen_test.go": {`"e",`, ""}, "control_cpu_gen_test.go": {`"d"}`, `"d", "e"}`},
+	} {
+		write(t, "sandvet-suite/"+name, strings.Replace(suite(t)[name], edit[0], edit[1], 1))
+		assert.Check(t, is.Contains(testkit.Must(gen.Check(gen.Options{})).Changed, name))
+	}
 }
 
 func TestStalenessIsFoundAndFixed(t *testing.T) {

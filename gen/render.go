@@ -41,6 +41,8 @@ type testFile struct {
 }
 
 type classCase struct {
+	// Call starts the call that runs the case for its classes, up to its test.
+	Call     string
 	Class    string
 	Values   []control.Value
 	Edits    []mutation.Edit
@@ -52,8 +54,9 @@ type classCase struct {
 	Waivers             []verdict.Waiver
 }
 
-// render returns the suite for a revision of the catalogue, or for noRevision.
-func render(options Options, revision int) (map[string][]byte, error) {
+// render returns the suite's files.
+func render(options Options, wanted form) (map[string][]byte, error) {
+	revision := wanted.revision
 	read, err := profile.Load(options.Profile)
 	if err != nil {
 		return nil, err
@@ -82,23 +85,38 @@ func render(options Options, revision int) (map[string][]byte, error) {
 	suite["Waivers"] = slices.ContainsFunc(classes, func(class *profile.Class) bool {
 		return slices.ContainsFunc(class.Targets, func(target profile.Target) bool { return len(target.Waivers) > 0 })
 	})
+	var names []string
+	var alike []classCase
+	for _, class := range classes {
+		names, alike = append(names, class.Name), append(alike, classCase{Class: class.Name})
+	}
+	if wanted.sharesCases {
+		suite["Classes"] = names
+	}
 	if files[suiteFile], err = execute("suite", suite); err != nil {
 		return nil, err
 	}
 	// One file has all of these, since a profile that never meets a cluster has them too.
 	edits := slices.DeleteFunc(slices.Clone(podedit.All), func(edit podedit.Edit) bool { return edit.Since > revision })
 	if len(edits) > 0 {
-		files["cluster"+suffix], err = execute("cluster", map[string]any{"Edits": edits, "Classes": classes})
+		cases := wanted.calls(alike, names, func(classCase) string { return "" })
+		files["cluster"+suffix], err = execute("cluster", map[string]any{"Edits": edits, "Cases": cases})
 		if err != nil {
 			return nil, err
 		}
 	}
 	for name, each := range tests {
-		form := each.kind
-		if form == "fixture" && revision == noRevision {
-			form = "fixture_first"
+		template := each.kind
+		if template == "fixture" && revision == noRevision {
+			template = "fixture_first"
 		}
-		if files[name], err = execute(form, each); err != nil {
+		each.Cases = wanted.calls(each.Cases, names, func(one classCase) string {
+			var text strings.Builder
+			alone := testFile{ID: each.ID, About: each.About, Cases: []classCase{one}}
+			_ = templates.ExecuteTemplate(&text, template+".tmpl", alone) // the whole file meets the same error
+			return text.String()
+		})
+		if files[name], err = execute(template, each); err != nil {
 			return nil, err
 		}
 	}

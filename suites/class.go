@@ -1,6 +1,7 @@
 package suites
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/sandvet/sandvet/internal/check/control"
@@ -35,10 +36,15 @@ func (c *Class) Control(t testing.TB, id string) Control {
 	return Control{Result: string(outcome.Result), findings: outcome.Findings, values: found.Values(c.class.Spec)}
 }
 
-// Spec returns a fresh copy of the class's launch spec.
+// Spec returns a fresh copy of the class's launch spec. If that fails a control as it is, no edit could show anything,
+// so the test is skipped, and the run fails.
 func (c *Class) Spec() *Spec {
 	c.skipIfLeftOut(c.test)
-	return &Spec{base: c.class.Spec, edited: c.class.Spec, policy: c.class.Policy, revision: c.suite.revision()}
+	fresh := &Spec{base: c.class.Spec, edited: c.class.Spec, policy: c.class.Policy, revision: c.suite.revision()}
+	if failed := fresh.DeniedBy(); len(failed) > 0 {
+		c.suite.skipBehind(c.test, "the unedited spec fails "+strings.Join(failed, ", "))
+	}
+	return fresh
 }
 
 // skipIfLeftOut does what `sandvet check --cluster` does for a class whose lock has no build of gVisor.

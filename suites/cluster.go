@@ -33,7 +33,7 @@ func (c *Class) EachPod(t *testing.T, id string, test func(t *testing.T, edit Po
 	t.Helper()
 	if _, known := podedit.Find(id); !known {
 		t.Fatalf("there is no edit %q; run `sandvet gen`", id)
-	} else if !c.suite.options.Cluster.Ask {
+	} else if !c.suite.process.Cluster.Ask {
 		t.Skip("add -sandvet.cluster to send this to a cluster, as a dry run")
 	} else if len(c.class.DryRuns) == 0 {
 		t.Skip("the class has no Pod")

@@ -18,6 +18,7 @@ func (c *Class) EachLaunch(t *testing.T, id string, test func(t *testing.T, fixt
 	t.Helper()
 	launches := c.launches(t, id)
 	if isOwnLaunch(launches) {
+		c.skipIfBlocked(t, launches[0])
 		test(t, fixtureOf(launches[0]))
 		return
 	}
@@ -33,6 +34,7 @@ func (c *Class) EachLaunch(t *testing.T, id string, test func(t *testing.T, fixt
 			if launch.Skipped == verdict.SkipWaived || launch.Skipped == verdict.SkipEngine && !launch.Mandatory {
 				t.Skipf("not shown: %v", fixtureOf(launch))
 			}
+			c.skipIfBlocked(t, launch)
 			test(t, fixtureOf(launch))
 		})
 	}
@@ -50,6 +52,7 @@ func (c *Class) Fixture(t testing.TB, id string) Fixture {
 	t.Helper()
 	launches := c.launches(t, id)
 	if isOwnLaunch(launches) {
+		c.skipIfBlocked(t, launches[0])
 		return fixtureOf(launches[0])
 	}
 	var shown []verify.Launch
@@ -57,6 +60,7 @@ func (c *Class) Fixture(t testing.TB, id string) Fixture {
 		if launch.Verdict == verdict.Enforced {
 			shown = append(shown, launch)
 		} else if launch.Mandatory && launch.Skipped != verdict.SkipWaived {
+			c.skipIfBlocked(t, launch)
 			t.Fatalf("%s: %s: %v", launch.Position, launch.Verdict, fixtureOf(launch))
 		}
 	}
@@ -97,7 +101,7 @@ func (c *Class) runFixtures(t testing.TB) {
 	if !c.suite.Live() {
 		t.Skip("static only: add -sandvet.live to run this on a host with gVisor")
 	}
-	if !c.suite.options.Selective {
+	if !c.suite.process.Selective {
 		c.class.RunFixtures(c.suite.ctx) // side by side, and in the order that `sandvet verify` uses
 	}
 }
@@ -113,6 +117,14 @@ func (c *Class) launches(t testing.TB, id string) []verify.Launch {
 		t.Fatal("no workload could be read from the class's targets")
 	}
 	return launches
+}
+
+// skipIfBlocked is for a mandatory fixture that was never started, because of a failure that is reported by itself.
+func (c *Class) skipIfBlocked(t testing.TB, launch verify.Launch) {
+	t.Helper()
+	if launch.Mandatory && launch.Skipped == verdict.SkipBlocked {
+		c.suite.skipBehind(t, launch.Message)
+	}
 }
 
 func isOwnLaunch(launches []verify.Launch) bool {

@@ -6,6 +6,7 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
@@ -13,7 +14,7 @@ import (
 )
 
 func suiteOn(t *testing.T, p *onfake.Project) *Suite {
-	return &Suite{options: p.Options(), ctx: t.Context(), report: "report.json"}
+	return &Suite{process: verify.Process{Options: p.Options(), Report: "report.json"}, ctx: t.Context()}
 }
 
 func failingRun(t *testing.T, p *onfake.Project) *report.Report {

@@ -28,23 +28,18 @@ package suites
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
-	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sandvet/sandvet/gen"
 	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/command/verify"
-	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -62,98 +57,60 @@ type Config struct {
 // Suite is one generated suite.
 type Suite struct {
 	config  Config
-	options verify.Options
-	report  string
+	classes []string
+	process verify.Process
 	ctx     context.Context
 	session *verify.Session
 	uncache sync.Once
+	// hasFailed is set once a test has, and the run can no longer pass.
+	hasFailed atomic.Bool
 }
 
 // New returns a suite. Nothing is read until Main.
 func New(config Config) *Suite { return &Suite{config: config} }
 
+// Of names the classes that EachClass covers, and returns the suite.
+func (s *Suite) Of(classes ...string) *Suite {
+	s.classes = classes
+	return s
+}
+
 // Live reports whether the fixtures are being run.
-func (s *Suite) Live() bool { return s.options.Live }
+func (s *Suite) Live() bool { return s.process.Live }
 
 // Main runs the tests, and returns the exit status. Call it from TestMain.
 func (s *Suite) Main(m *testing.M) int {
-	lifeline, handover := s.parseFlags()
+	s.parseFlags()
 	if testFlag("test.list") != "" {
 		return m.Run()
 	}
-	// This comes before signals are caught, so that they still end the wait. There is nothing to clean up yet.
-	if handover {
-		if err := json.NewDecoder(os.Stdin).Decode(&s.options.Handover); err != nil || s.options.Handover == nil {
-			safetext.Say("standard input does not start with what the Action hands over; leave out -sandvet.handover")
-			return int(verdict.ExitBadInput)
-		}
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	s.ctx = ctx
-	if lifeline {
-		// If the parent is gone, so is our output, and dying of that would skip the clean-up.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-		go func() {
-			_, _ = io.Copy(io.Discard, os.Stdin) // any end will do
-			stop()
-		}()
-	}
-	exit, err := s.run(m.Run)
-	if ctx.Err() != nil {
-		safetext.Say("interrupted, and cleaned up")
-		return int(verdict.ExitFailed)
-	}
-	if err != nil {
-		safetext.Say(err.Error())
-	}
-	return int(verdict.Worst(exit, verdict.ExitOf(err)))
+	return int(s.process.Main(func(ctx context.Context) (verdict.Exit, error) {
+		s.ctx = ctx
+		return s.run(m.Run)
+	}))
 }
 
-func (s *Suite) parseFlags() (lifeline, handover bool) {
-	options := &s.options
-	flag.BoolVar(&options.Live, "sandvet.live", false, "run the live fixtures; needs root and gVisor")
-	flag.BoolVar(&options.Full, "sandvet.full", false, "test slow limits at their real values")
-	flag.StringVar(&options.Engine, "sandvet.engine", "",
-		"what starts the sandboxes: "+strings.Join(engines.Names(), " or "))
-	flag.StringVar(&options.Class, "sandvet.class", "", "run only this class")
-	flag.StringVar(&options.Image, "sandvet.image", "", "verify this image in place of the profile's")
-	flag.StringVar(&options.State, "sandvet.state", "", "the state folder")
-	cluster := &options.Cluster
-	flag.BoolVar(&cluster.Ask, "sandvet.cluster", false, "prove that a cluster refuses hostile Pods, with dry runs")
-	flag.StringVar(&cluster.Kubeconfig, "sandvet.kubeconfig", "", "the kubeconfig; the default is as for kubectl")
-	flag.StringVar(&cluster.Context, "sandvet.kube-context", "", "the context in the kubeconfig")
-	flag.StringVar(&cluster.Namespace, "sandvet.namespace", "", "the namespace, in place of the class's")
-	flag.StringVar(&options.Nodes.Selector, "sandvet.nodes", "", "only the nodes that this selector matches")
-	flag.IntVar(&options.Nodes.Parallel, "sandvet.parallel", 0, "the number of nodes to verify at once")
-	flag.DurationVar(&options.Nodes.Timeout, "sandvet.node-timeout", 0, "the longest that one node may take")
-	flag.StringVar(&s.report, "sandvet.report", "", "write the JSON report to this file, and print none")
-	flag.StringVar(&options.Pulled, "sandvet.pulled", "",
-		"for the Action: a folder of images that were pulled before sudo")
-	flag.BoolVar(&lifeline, "sandvet.lifeline", false,
-		"for the Action: stop when standard input ends, since signals may not get through sudo")
-	flag.BoolVar(&handover, "sandvet.handover", false,
-		"for the Action: standard input starts with the variables and settings that sudo hides")
+func (s *Suite) parseFlags() {
+	s.process.AddFlags(flag.CommandLine)
 	flag.Parse()
+	options := &s.process.Options
 	options.Profile, options.Class = filepath.FromSlash(s.config.Profile), cmp.Or(options.Class, s.config.Class)
 	options.Selective = testFlag("test.run")+testFlag("test.skip") != "" || testFlag("test.count") == "0"
 	// Only `go test` sets this. Without it, a test that calls os.Exit(0) would end a built suite as if it had passed.
 	_ = flag.Set("test.paniconexit0", "true") // package testing defines it
-	options.Progress = safetext.Say
-	return lifeline, handover
 }
 
 func testFlag(name string) string { return flag.Lookup(name).Value.String() }
 
 func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
-	if err := s.options.Cluster.Validate("-sandvet.cluster"); err != nil && !s.Live() {
+	if err := s.process.Cluster.Validate("-sandvet.cluster"); err != nil && !s.Live() {
 		return verdict.ExitHeld, err
-	} else if s.options.Cluster.Ask && (s.Live() || s.options.Image != "") {
+	} else if s.process.Cluster.Ask && (s.Live() || s.process.Image != "") {
 		// Under sudo the kubeconfig would be root's, and its credential plugin would run as root.
 		return verdict.ExitHeld, verdict.BadUsage("-sandvet.cluster goes with neither -sandvet.live nor -sandvet.image",
 			"run the suite once for the cluster, and once for this host")
 	}
-	if s.session, err = verify.Open(s.ctx, s.options); err != nil {
+	if s.session, err = verify.Open(s.ctx, s.process.Options); err != nil {
 		return verdict.ExitHeld, err
 	}
 	defer s.session.Close()
@@ -164,7 +121,7 @@ func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
 			exit = verdict.ExitFailed
 			s.withdraw()
 		}
-		if s.options.Selective {
+		if s.process.Selective {
 			safetext.Say("only some tests were selected, so this run admits nothing")
 			return exit, nil
 		}
@@ -182,8 +139,8 @@ func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
 		return exit, err
 	}
 	exit = verdict.Worst(exit, result.Exit)
-	if s.report != "" {
-		return exit, result.Save(s.report, "json")
+	if s.process.Report != "" {
+		return exit, result.Save(s.process.Report, "json")
 	}
 	_, err = fmt.Print(result.Text(false))
 	if !s.Live() {
@@ -214,7 +171,7 @@ func (s *Suite) defeatCache() {
 func (s *Suite) revision() int { return max(s.config.Revision, check.First) }
 
 func (s *Suite) compare() (*gen.Changes, error) {
-	return gen.Check(gen.Options{Profile: s.options.Profile, Class: s.config.Class, Out: "."})
+	return gen.Check(gen.Options{Profile: s.process.Profile, Class: s.config.Class, Out: "."})
 }
 
 // sayWhatIsNewer leaves any error to the test that calls Stale.
@@ -250,7 +207,7 @@ func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *
 	t.Helper()
 	s.defeatCache()
 	s.withdrawIfFails(t)
-	if s.options.Class != "" && s.options.Class != name {
+	if s.process.Class != "" && s.process.Class != name {
 		return
 	}
 	t.Run(name, func(t *testing.T) {
@@ -267,10 +224,44 @@ func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *
 	})
 }
 
+// Classes is Class for each of these.
+func (s *Suite) Classes(t *testing.T, names []string, test func(t *testing.T, class *Class)) {
+	t.Helper()
+	for _, name := range names {
+		s.Class(t, name, test)
+	}
+}
+
+// EachClass is Class for each of the suite's.
+func (s *Suite) EachClass(t *testing.T, test func(t *testing.T, class *Class)) {
+	t.Helper()
+	s.EachClassBut(t, nil, test)
+}
+
+// EachClassBut leaves out those that differ, and have a test of their own.
+func (s *Suite) EachClassBut(t *testing.T, others []string, test func(t *testing.T, class *Class)) {
+	t.Helper()
+	if len(s.classes) == 0 {
+		t.Fatal("the suite does not list its classes; run `sandvet gen`")
+	}
+	isOther := func(name string) bool { return slices.Contains(others, name) }
+	s.Classes(t, slices.DeleteFunc(slices.Clone(s.classes), isOther), test)
+}
+
+// skipBehind skips a test that another failure keeps from showing anything, so that one cause is one failure. The
+// decision of a whole run fails all the same. A run of some tests has none, so there one of them must fail first.
+func (s *Suite) skipBehind(t testing.TB, cause string) {
+	t.Helper()
+	if !s.process.Selective || s.hasFailed.Load() {
+		t.Skip("not shown: " + safetext.Line(cause))
+	}
+}
+
 // withdrawIfFails does not wait for the end of the suite, which never comes after a panic.
 func (s *Suite) withdrawIfFails(t testing.TB) {
 	t.Cleanup(func() {
 		if t.Failed() {
+			s.hasFailed.Store(true)
 			s.withdraw()
 		}
 	})
@@ -283,7 +274,8 @@ func (s *Suite) withdraw() {
 	}
 }
 
-// Verdict runs whatever has not run yet, and returns the decision over every class.
+// Verdict runs whatever has not run yet, and returns the decision over every class. If that is a failure, and a test
+// has failed already, it skips this one.
 func (s *Suite) Verdict(t *testing.T) Verdict {
 	t.Helper()
 	s.defeatCache()
@@ -291,6 +283,9 @@ func (s *Suite) Verdict(t *testing.T) Verdict {
 	result, err := s.session.Decide(s.ctx)
 	if err != nil {
 		t.Fatal(safetext.Line(err.Error()))
+	}
+	if !result.Status.Held() && s.hasFailed.Load() {
+		t.Skipf("%s, as an earlier test has shown", result.Status)
 	}
 	return Verdict{Status: string(result.Status), Policy: result.Policy, failed: result.Failed()}
 }

@@ -27,7 +27,7 @@ type Waiver struct{ Control, Match, Reason, Expires string }
 // Target returns the class's target with this ID. If it cannot be read, the test fails.
 func (c *Class) Target(t testing.TB, id string) Target {
 	t.Helper()
-	if c.suite.options.Image != "" {
+	if c.suite.process.Image != "" {
 		t.Skip("a target names the profile's image, not the one that -sandvet.image gives")
 	}
 	index := slices.IndexFunc(c.class.Targets, func(each *target.Target) bool { return each.ID == id })

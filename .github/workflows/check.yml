@@ -18,6 +18,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     permissions:
+      actions: read # to upload SARIF from a private repository
       contents: read
       security-events: write # to upload SARIF
     steps:

@@ -1,4 +1,4 @@
-# The workflow that `sandvet init` writes, with GitHub's own runners for pools.
+# Like the workflow that `sandvet init` writes, but with GitHub's own runners for pools.
 name: Nightly
 
 on:

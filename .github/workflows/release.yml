@@ -24,7 +24,10 @@ jobs:
         with:
           go-version: "1.26"
           cache: false
-      - run: VERSION=$GITHUB_REF_NAME make dist
+      - name: Build the archives that this commit pins
+        run: |
+          grep -qF "sandvet.release/v1 $GITHUB_REF_NAME " internal/command/action/release.sums
+          VERSION=$GITHUB_REF_NAME make dist
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: dist

@@ -21,3 +21,16 @@ func actionCommand() *cobra.Command {
 		},
 	}
 }
+
+func actionVerifyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:                action.VerifyCommand,
+		Short:              "Do a suite's job for the Action, on a runner that has no Go",
+		Hidden:             true,
+		DisableFlagParsing: true,
+		RunE: func(_ *cobra.Command, args []string) error {
+			defer interrupt.Hold()()
+			return exitWith(action.Verify(args))
+		},
+	}
+}

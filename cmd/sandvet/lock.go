@@ -12,14 +12,14 @@ func lockCommand(shared *sharedFlags) *cobra.Command {
 	var options lock.Options
 	command := &cobra.Command{
 		Use:     "lock",
-		Short:   "Pin each image and this host's runtime in sandvet.lock",
+		Short:   "Pin each image and runtime in sandvet.lock",
 		Example: "  sandvet lock\n  sandvet lock --check\n  sandvet lock --add-runtime report.json",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := shared.requireTextOrJSON(); err != nil {
 				return err
 			}
-			options.Profile, options.Class = shared.profile, shared.class
+			options.Profile, options.Class, options.Progress = shared.profile, shared.class, say
 			result, unchecked := lock.Update(command.Context(), options)
 			if result == nil {
 				return unchecked

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -96,14 +97,13 @@ func (d *decoder) decodeStruct(node *Node, target reflect.Value, name string) er
 	for _, entry := range node.Entries {
 		index, ok := fields[entry.Key.Text]
 		if !ok {
-			known := slices.Sorted(maps.Keys(fields))
-			if d.foreign && !slices.ContainsFunc(known, func(key string) bool {
+			if d.foreign && !slices.ContainsFunc(slices.Collect(maps.Keys(fields)), func(key string) bool {
 				return strings.EqualFold(key, entry.Key.Text)
 			}) {
 				d.unknown = append(d.unknown, entry)
 				continue
 			}
-			return entry.Key.Errorf(Suggest(entry.Key.Text, known), "unknown key %q in %s", entry.Key.Text, name)
+			return unknownKey(entry.Key, target.Type(), name)
 		}
 		if err := d.decode(entry.Value, target.FieldByIndex(index), entry.Key.Text); err != nil {
 			return err
@@ -112,13 +112,25 @@ func (d *decoder) decodeStruct(node *Node, target reflect.Value, name string) er
 	return nil
 }
 
+func unknownKey(key *Node, structType reflect.Type, name string) error {
+	known := slices.Sorted(maps.Keys(fieldsByKey(structType)))
+	return key.Errorf(Suggest(key.Text, known), "unknown key %q in %s", key.Text, name)
+}
+
+// knownFields has what fieldsByKey found for each type.
+var knownFields sync.Map
+
 func fieldsByKey(structType reflect.Type) map[string][]int {
+	if fields, known := knownFields.Load(structType); known {
+		return fields.(map[string][]int)
+	}
 	fields := map[string][]int{}
 	for _, field := range reflect.VisibleFields(structType) {
 		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" && key != "-" {
 			fields[key] = field.Index
 		}
 	}
+	knownFields.Store(structType, fields)
 	return fields
 }
 

@@ -7,6 +7,8 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
+var unescapeKey = strings.NewReplacer("~1", "/", "~0", "~")
+
 // Pointer joins keys into a JSON pointer.
 func Pointer(keys ...string) string {
 	escape := strings.NewReplacer("~", "~0", "/", "~1")
@@ -20,7 +22,6 @@ func Pointer(keys ...string) string {
 // Locate returns where the value at a JSON pointer was written. For a map or list that is its key, and for a value
 // that was left out it is the nearest thing around it, which is where it would be added.
 func (n *Node) Locate(pointer string) verdict.Position {
-	unescape := strings.NewReplacer("~1", "/", "~0", "~")
 	position := n.Position
 	for _, key := range strings.Split(pointer, "/")[1:] {
 		var next *Node
@@ -28,7 +29,7 @@ func (n *Node) Locate(pointer string) verdict.Position {
 			next, position = n.Items[index], n.Items[index].Position
 		}
 		for _, entry := range n.Entries {
-			if entry.Key.Text == unescape.Replace(key) {
+			if entry.Key.Text == unescapeKey.Replace(key) {
 				next, position = entry.Value, entry.Key.Position
 			}
 		}

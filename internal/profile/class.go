@@ -15,9 +15,10 @@ import (
 type writtenClass struct {
 	Image   string `json:"image"`
 	Runtime struct {
-		Path  string   `json:"path"`
-		Flags []string `json:"flags"`
-		Files []string `json:"files"`
+		Path    *string  `json:"path"`
+		Release *string  `json:"release"`
+		Flags   []string `json:"flags"`
+		Files   []string `json:"files"`
 	} `json:"runtime"`
 	User      string                 `json:"user"`
 	Rootfs    string                 `json:"rootfs"`
@@ -37,7 +38,7 @@ type writtenClass struct {
 }
 
 func (w *writtenClass) SetDefaults() {
-	w.Runtime.Path, w.User, w.Rootfs = "runsc", "10001", "read-only"
+	w.User, w.Rootfs = "10001", "read-only"
 	w.Writable = []spec.Writable{
 		{Path: "/workspace", Kind: spec.Volume, Size: 256 * spec.MiB},
 		{Path: "/tmp", Kind: spec.Tmpfs, Size: 64 * spec.MiB},
@@ -84,8 +85,8 @@ func (c *Class) decode(entry document.Entry) error {
 	}
 	c.UserNamespaces = written.UserNamespaces
 	for _, step := range []func(*writtenClass) error{
-		c.setImageAndRuntime, c.setUser, c.setRoot, c.setNetwork, c.setWritable, c.setLimits, c.setEnv, c.setChecks,
-		c.setTools, c.setDenials, c.setMutations, c.setTargets, c.setKubernetes,
+		c.setImage, c.setRuntime, c.setUser, c.setRoot, c.setNetwork, c.setWritable, c.setLimits, c.setEnv,
+		c.setChecks, c.setTools, c.setDenials, c.setMutations, c.setTargets, c.setKubernetes,
 	} {
 		if err := step(&written); err != nil {
 			return err
@@ -94,15 +95,11 @@ func (c *Class) decode(entry document.Entry) error {
 	return nil
 }
 
-func (c *Class) setImageAndRuntime(w *writtenClass) error {
-	c.Image, c.RuntimeFiles = strings.TrimSpace(w.Image), w.Runtime.Files
-	c.Runtime = spec.Runtime{Path: strings.TrimSpace(w.Runtime.Path), Flags: w.Runtime.Flags}
+func (c *Class) setImage(w *writtenClass) error {
+	c.Image = strings.TrimSpace(w.Image)
 	if c.Image == "" {
 		return c.errorf("/image", "add one, such as `image: registry.example/agent-runner:1.4`",
 			"the class %s has no image", c.Name)
-	}
-	if c.Runtime.Path == "" {
-		return c.errorf("/runtime/path", "write `path: runsc`", "the runtime's path is empty")
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func (c *Class) Pinned(lock *lockfile.Lock) (*spec.Class, *spec.Spec) {
 	if _, digest := spec.SplitImage(class.Image); digest == lock.Images[c.Image].Digest {
 		class.Manifests = slices.Sorted(maps.Values(lock.Images[c.Image].Platforms))
 	}
-	class.Runtime.Builds, class.Probe = lock.Runtimes[c.Runtime.Path], lock.Cluster.Probe
+	class.Runtime.Builds, class.Probe = lock.Runtimes[c.RuntimeKey()], lock.Cluster.Probe
 	launch := class.Spec()
 	launch.Origin = func(pointer string) verdict.Position { return c.Locate(c.settingFor(launch, pointer)) }
 	launch.Fixes = control.Fixes(control.ForProfile, nil)

@@ -42,6 +42,8 @@ type Profile struct {
 // Class is one class as the profile declares it, with defaults filled in and nothing pinned yet.
 type Class struct {
 	spec.Class
+	// Release, if set, is the official release of gVisor that the runtime must be.
+	Release string
 	// RuntimeFiles are further files to pin, such as what a wrapper starts.
 	RuntimeFiles []string
 	Smoke        [][]string

@@ -71,6 +71,25 @@ func TestAColonInsideAWordIsText(t *testing.T) {
 	assert.ErrorContains(t, err, "wrong form")
 }
 
+func TestARelease(t *testing.T) {
+	for _, text := range []string{
+		head + "    runtime: {release: 20261201.10}", head + `    runtime: {release: " 20261201.10"}`,
+		head + "    runtime: {release: 20261201.10, path: null}\ndefaults: {runtime: {path: ./wrapper}}",
+	} {
+		class := testkit.Must(parse(text)).Classes[0]
+		assert.Check(t, class.RuntimeKey() == "release 20261201.10" && class.Runtime.Path == "runsc", text)
+	}
+	for runtime, want := range map[string]string{
+		"{release: latest}": "not the name of a release", "{release: 20261201}": "not the name of a release",
+		"{release: 20261116.0/../x}": "not the name of a release", `{release: ""}`: "not the name of a release",
+		"{release: null}": "release has no value", "{path: null}": "path has no value",
+		"{release: 20261116.0, path: runsc}": "no path", "{release: 20261116.0, files: [a]}": "no further files",
+	} {
+		_, err := parse(head + "    runtime: " + runtime)
+		assert.Check(t, is.ErrorContains(err, want), runtime)
+	}
+}
+
 func TestErrorsSayWhereAndHow(t *testing.T) {
 	bomb := "a: &a [x, x, x, x, x, x, x, x, x, x]\n"
 	for name := 'b'; name < 'k'; name++ {
@@ -176,6 +195,6 @@ func FuzzProfile(f *testing.F) {
 			return
 		}
 		launch := read.Classes[0].Spec()
-		assert.Assert(t, testkit.Must(spec.DecodeJSON(launch.JSON())).Equal(launch))
+		assert.Assert(t, testkit.Must(spec.Decode(testkit.Must(document.FromJSON(launch.JSON())))).Equal(launch))
 	})
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Markdown renders the report for a step summary. What does not fit is cut from the end, so the order is that of
-// importance: the status, what failed, what was checked, and each fixture's evidence, folded.
+// importance: the status, the grid, what failed, what was checked, and each fixture's evidence, folded.
 func (r *Report) Markdown() string {
 	r = r.forPeople()
 	var p markdown.Page
@@ -21,6 +21,9 @@ func (r *Report) Markdown() string {
 	}
 	// Among many, those that held need no line of their own up here.
 	const few = 20
+	if len(r.Subjects) <= few && r.Nodes == nil {
+		r.writeGrid(&p)
+	}
 	for i := range r.Subjects {
 		if subject := &r.Subjects[i]; len(r.Subjects) <= few || !subject.Status.Held() {
 			p.Printf("- **%s** is **%s**: %s.", subject.Label(), statusOf(subject),

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+
 	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -102,6 +104,17 @@ func Decode(root *document.Node) (*Report, error) {
 		return nil, root.Errorf(fixNotAReport, "the report is damaged: it has no status")
 	}
 	return &report, nil
+}
+
+// ReadAsWritten is many times quicker than Load, and takes only a file that is as this release writes them: JSON with
+// each key known, spelled exactly, and given once. For any other it returns nil, and Load says what that is.
+func ReadAsWritten(data []byte) *Report {
+	var report Report
+	err := jsonv2.Unmarshal(data, &report, jsonv2.RejectUnknownMembers(true))
+	if err != nil || report.Schema != Schema || report.Status == "" {
+		return nil
+	}
+	return &report
 }
 
 // Renderer turns a report into one format.

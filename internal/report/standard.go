@@ -43,7 +43,7 @@ func (s *Standard) Unpinned() (open []string) {
 		if _, digest := spec.SplitImage(pinned.Image); digest == "" {
 			open = append(open, "the image of "+class.Name)
 		}
-		if _, listed := s.lock.Runtimes[class.Runtime.Path]; !listed {
+		if _, listed := s.lock.Runtimes[class.RuntimeKey()]; !listed {
 			open = append(open, "the runtime of "+class.Name)
 		}
 	}
@@ -113,7 +113,7 @@ func (s *Standard) mismatch(subject *verdict.Subject, class *profile.Class) *ver
 		return objection(fixOtherProfile, "%s is of no class that the profile has", subject.Name)
 	}
 	pinned, _ := class.Pinned(s.lock)
-	builds, listed := s.lock.Runtimes[class.Runtime.Path]
+	builds, listed := s.lock.Runtimes[class.RuntimeKey()]
 	switch {
 	case subject.UserNamespaces != class.UserNamespaces:
 		return objection(fixEdited, "%s and the profile disagree on userNamespaces", subject.Name)

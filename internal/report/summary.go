@@ -136,13 +136,16 @@ func tallyMutations(mutations []verdict.Mutation) string {
 	if mutations[0].NotRun {
 		return "not run: they need a spec that passes every control"
 	}
-	denied := 0
+	return fmt.Sprintf("%d of %d denied by exactly the expected controls", countDenied(mutations), len(mutations))
+}
+
+func countDenied(mutations []verdict.Mutation) (denied int) {
 	for _, mutation := range mutations {
 		if mutation.Denied {
 			denied++
 		}
 	}
-	return fmt.Sprintf("%d of %d denied by exactly the expected controls", denied, len(mutations))
+	return denied
 }
 
 func (r *Report) tallyFixtures(fixtures []verdict.Fixture) string {

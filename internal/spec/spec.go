@@ -109,15 +109,6 @@ func Decode(root *document.Node) (*Spec, error) {
 	return spec, nil
 }
 
-// DecodeJSON is Decode for a spec that is in no file.
-func DecodeJSON(data []byte) (*Spec, error) {
-	root, err := document.FromJSON(data)
-	if err != nil {
-		return nil, err
-	}
-	return Decode(root)
-}
-
 // JSON returns the spec in compact form. Equal specs give equal bytes.
 func (s *Spec) JSON() []byte {
 	data, err := json.Marshal(s)

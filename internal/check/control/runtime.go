@@ -126,7 +126,7 @@ func checkRuntimePins(r *review) {
 			"this host's build of the runtime is not approved: it differs in "+
 				strings.Join(fewestDifferences(runtime), ", "),
 			"if you trust it, approve it with `sandvet lock` here or `sandvet lock --add-runtime REPORT`; "+
-				"otherwise reinstall gVisor")
+				"otherwise, or if the class names a release, reinstall gVisor")
 	}
 }
 

@@ -2,10 +2,10 @@ package mutation
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
-
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
@@ -26,44 +26,35 @@ func setNumber[T ~int64](pointer string, number T) Edit {
 	return Set(pointer, fmt.Sprint(int64(number)))
 }
 
-// Apply returns an edited copy of base. An edit to a field that a launch spec does not have is an error.
+// Apply returns an edited copy of base, which shares with it all that was not edited. An edit to a field that a launch
+// spec does not have is an error.
 func Apply(base *spec.Spec, edits []Edit) (*spec.Spec, error) {
-	data, launch := base.JSON(), base
+	if len(edits) == 0 {
+		return base, nil
+	}
+	// The copy is in no file.
+	launch := *base
+	launch.Origin, launch.Fixes, launch.Foreign, launch.Remarks = nil, nil, false, nil
 	for _, edit := range edits {
-		var err error
-		if data, err = edit.apply(data); err != nil {
-			return nil, fmt.Errorf("the launch spec has nothing to edit at %s: %w", edit.Pointer, err)
-		}
-		if launch, err = spec.DecodeJSON(data); err != nil {
+		if err := edit.apply(&launch); errors.Is(err, document.ErrNoPlace) {
+			return nil, fmt.Errorf("the launch spec has nothing to edit at %s", edit.Pointer)
+		} else if err != nil {
 			return nil, fmt.Errorf("the edit at %s does not fit a launch spec: %w", edit.Pointer, err)
 		}
 	}
-	return launch, nil
+	return &launch, nil
 }
 
-func (e Edit) apply(data []byte) ([]byte, error) {
-	if e.JSON == "" {
-		return e.patch("remove", data)
+func (e Edit) apply(launch *spec.Spec) error {
+	switch {
+	case e.Pointer == "/schema":
+		return errors.New("its schema cannot change")
+	case e.JSON == "":
+		return document.Edit(launch, e.Pointer, nil)
+	case !json.Valid([]byte(e.JSON)):
+		return errors.New("the value is not JSON")
+	default:
+		value, _ := document.FromJSON([]byte(e.JSON)) // it is valid
+		return document.Edit(launch, e.Pointer, value)
 	}
-	// JSON Patch's "add" would insert into a list where "replace" overwrites, so it comes second.
-	if replaced, err := e.patch("replace", data); err == nil {
-		return replaced, nil
-	}
-	return e.patch("add", data)
-}
-
-func (e Edit) patch(op string, data []byte) ([]byte, error) {
-	text, err := json.Marshal([]struct {
-		Op    string          `json:"op"`
-		Path  string          `json:"path"`
-		Value json.RawMessage `json:"value,omitempty"`
-	}{{op, e.Pointer, json.RawMessage(e.JSON)}})
-	if err != nil {
-		return nil, err
-	}
-	patch, err := jsonpatch.DecodePatch(text)
-	if err != nil {
-		return nil, err
-	}
-	return patch.ApplyWithOptions(data, &jsonpatch.ApplyOptions{EnsurePathExistsOnAdd: true})
 }

@@ -72,7 +72,7 @@ func (m Mutation) try(base *spec.Spec, class *spec.Class, result *verdict.Mutati
 	result.Expected = m.expected(result.Controls)
 	expected := strings.Join(result.Expected, ", ")
 	switch {
-	case mutant.Equal(base):
+	case len(result.Controls) == 0 && mutant.Equal(base): // the base passes, so what is denied has changed
 		result.Message = "the edit changes nothing"
 	case len(result.Controls) == 0:
 		result.Message = fmt.Sprintf("no control denies it, and %s should", expected)

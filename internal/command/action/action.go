@@ -1,5 +1,5 @@
 // Package action is the GitHub Action. As the runner's own user it reads the targets, pulls images, generates the suite
-// and builds it; only the built suite runs as root. Start with Run.
+// and builds it; only the built suite runs as root. programs.sh gets the program first. Start with Run.
 package action
 
 import (
@@ -24,6 +24,9 @@ type step struct {
 	runner *Runner
 	// kept holds what outputs point at, and the runner empties it after the job. scratch is removed when the step ends.
 	kept, scratch string
+	cache         cache
+	// hasNoSuite says that sandvet did the checks itself, for want of Go.
+	hasNoSuite bool
 }
 
 // Run does the step, and returns its exit status.
@@ -56,6 +59,7 @@ func (s *step) do(ctx context.Context) (verdict.Exit, error) {
 		return 0, verdict.HostCannot("cannot make a temporary folder: "+err.Error(), "check $RUNNER_TEMP")
 	}
 	defer os.RemoveAll(s.scratch)
+	s.cache = openCache(s.runner)
 	if s.merge != nil {
 		return s.mergeReports()
 	}
@@ -83,12 +87,20 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 		return nil, err
 	}
 
-	s.runner.Group("Generate and run the suite")
-	defer s.runner.EndGroup()
+	output, err := os.Create(filepath.Join(s.scratch, "output"))
+	if err != nil {
+		return nil, err
+	}
+	defer output.Close()
 	s.runner.Untrusted(func(log io.Writer) {
 		s.Progress = func(line string) { fmt.Fprintln(log, safetext.Prefix+line) }
-		result, err = s.runSuite(ctx, handover, log)
+		result, err = s.runSuite(ctx, handover, log, output)
 	})
+	if info, statErr := output.Stat(); statErr == nil && info.Size() > int64(len("PASS\n")) {
+		s.runner.Fold("What the tests printed", func(log io.Writer) {
+			_, _ = io.Copy(log, io.NewSectionReader(output, 0, info.Size())) // the report has the verdict
+		})
+	}
 	return result, err
 }
 

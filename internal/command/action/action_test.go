@@ -15,6 +15,7 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -137,7 +138,7 @@ func TestBadInputsFailTheStep(t *testing.T) {
 	} {
 		j, runner := newJob(t, map[string]string{input: value, "REPORT_DIR": "."})
 		assert.Equal(t, Run(t.Context(), runner), verdict.ExitBadInput)
-		assert.DeepEqual(t, j.outputs(), map[string]string{"status": "not-admitted"})
+		assert.DeepEqual(t, j.outputs(), map[string]string{"status": "not-admitted", "cache-key": ""})
 		assert.Check(t, is.Len(j.commands(false), 1), j.log.String())
 	}
 }
@@ -148,10 +149,36 @@ func TestMergeOnlyReads(t *testing.T) {
 	})
 	assert.NilError(t, os.WriteFile("report.json", []byte(hostile), 0o600))
 	assert.Equal(t, Run(t.Context(), runner), verdict.ExitFailed, j.log.String())
-	assert.Check(t, is.Len(j.commands(false), 2), j.log.String())
+	assert.Check(t, is.Len(j.commands(false), 4), j.log.String())
 	outputs := j.outputs()
-	assert.Check(t, len(outputs) == 3 && outputs["status"] == "not-admitted" &&
+	assert.Check(t, len(outputs) == 4 && outputs["status"] == "not-admitted" &&
 		outputs["failed"] == hostile+",report.json", outputs)
 	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(outputs["report"]))), `"state": "missing"`))
 	assert.Check(t, is.Len(testkit.Must(os.ReadDir(".")), 1))
+}
+
+func TestClassesThatShareACauseShareAnAnnotation(t *testing.T) {
+	var result report.Report
+	for _, name := range []string{"a", "b", "service", "other-service"} {
+		subject := verdict.Subject{Name: name, HostProblem: &verdict.Finding{Message: "no runsc"}}
+		if strings.HasSuffix(name, "service") {
+			subject.Format = "compose"
+		}
+		result.Subjects = append(result.Subjects, subject)
+	}
+	var subjects []string
+	for _, cause := range byCause(&result) {
+		subjects = append(subjects, cause.Subject)
+	}
+	assert.DeepEqual(t, subjects, []string{"a, b", "service", "other-service"})
+
+	// A line of each class's own is a cause of its own.
+	result.Subjects = nil
+	for i, line := range []int{3, 3, 7} {
+		finding := verdict.Finding{Message: "root", Position: verdict.Position{File: "sandvet.yaml", Line: line}}
+		result.Subjects = append(result.Subjects, verdict.Subject{Name: fmt.Sprint(i), Controls: []verdict.Control{
+			{ID: "user", Result: verdict.Fail, Findings: []verdict.Finding{finding}},
+		}})
+	}
+	assert.Check(t, is.Len(byCause(&result), 2))
 }

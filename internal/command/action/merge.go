@@ -23,7 +23,7 @@ func (s *step) mergeReports() (verdict.Exit, error) {
 	if err != nil {
 		return 0, err
 	}
-	s.runner.Untrusted(func(log io.Writer) {
+	s.runner.Fold("Every host", func(log io.Writer) {
 		for _, row := range merged.Rows() {
 			fmt.Fprintln(log, strings.Join(row, "  "))
 		}
@@ -46,6 +46,6 @@ func (s *step) mergeReports() (verdict.Exit, error) {
 	if err != nil {
 		return 0, err
 	}
-	return merged.Exit, s.setOutputs(merged.Status, [2]string{"failed", strings.Join(merged.Failed(), ",")},
+	return merged.Exit, s.end(merged.Status, merged.Tally(), [2]string{"failed", strings.Join(merged.Failed(), ",")},
 		[2]string{"report", path})
 }

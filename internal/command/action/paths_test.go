@@ -27,8 +27,8 @@ func TestPathsNeedNoProfile(t *testing.T) {
 	j := run(verdict.ExitFailed, map[string]string{"PATHS": "."})
 	assert.Check(t, is.Equal(j.outputs()["status"], "failed"))
 	assert.Check(t, is.Contains(j.outputs()["failed"], "runtime"))
-	assert.Check(t, is.Len(j.commands(false), mostAnnotations))
-	assert.Check(t, is.Contains(j.commands(false)[0], "file=db.sh"))
+	assert.Check(t, is.Len(j.commands(false), 2+mostAnnotations))
+	assert.Check(t, is.Contains(j.commands(false)[2], "file=db.sh"))
 	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(j.outputs()["sarif"]))), `"uri": "db.sh"`))
 	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(j.env["GITHUB_STEP_SUMMARY"]))),
 		"| Workloads that ask for gVisor | 1 | 1 | 0 |"))

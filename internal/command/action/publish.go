@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
@@ -48,7 +49,12 @@ func (s *step) clearReports() error {
 }
 
 func (s *step) publish(ctx context.Context, result *report.Report) error {
-	s.runner.Untrusted(func(log io.Writer) { fmt.Fprint(log, result.Text(false)) })
+	s.runner.Fold("The report", func(log io.Writer) { fmt.Fprint(log, result.Text(false)) })
+	summary := result.Markdown()
+	if s.hasNoSuite {
+		s.runner.Noticef("%s", noSuite)
+		summary += "\n" + noSuite + "\n"
+	}
 	s.annotate(result)
 
 	lock, err := s.lockOutput(result)
@@ -73,30 +79,70 @@ func (s *step) publish(ctx context.Context, result *report.Report) error {
 			return err
 		}
 	}
-	if err := s.runner.AddStepSummary(result.Markdown()); err != nil {
+	if err := s.runner.AddStepSummary(summary); err != nil {
 		return err
 	}
-	return s.setOutputs(result.Status, append(outputs, [2]string{"attestation", envelope})...)
+	return s.end(result.Status, result.Tally(), append(outputs, [2]string{"attestation", envelope})...)
 }
 
-// setOutputs sets the status last, so that it says "admitted" only once nothing else can fail.
-func (s *step) setOutputs(status verdict.Status, outputs ...[2]string) error {
-	for _, output := range append(outputs, [2]string{"status", string(status)}) {
+// end sets the status last, so that it says "admitted" only once nothing else can fail. It then ends the log.
+func (s *step) end(status verdict.Status, tally string, outputs ...[2]string) error {
+	outputs = append(outputs, [2]string{"cache-key", s.cache.prune(time.Now())}, [2]string{"status", string(status)})
+	for _, output := range outputs {
 		if err := s.runner.SetOutput(output[0], output[1]); err != nil {
 			return err
 		}
 	}
+	s.runner.Say(fmt.Sprintf("%s (%s)", status, tally))
 	return nil
 }
 
+// byCause gives one problem for all that one edit would mend: the findings of one line, and those of all the classes
+// that share a runtime or a host. A workload keeps its own.
+func byCause(result *report.Report) (causes []report.Problem) {
+	classes := map[string]bool{}
+	for _, subject := range result.Subjects {
+		classes[subject.Label()] = subject.Format == ""
+	}
+	type cause struct {
+		title, fix, message string
+		position            verdict.Position
+	}
+	first := map[cause]int{}
+	for _, problem := range result.Problems() {
+		key := cause{title: problem.Title(), fix: problem.Fix, message: problem.Message}
+		isOfLock := problem.Rule == verdict.RuleUnpinned || problem.Rule == verdict.RuleUnapproved
+		if problem.Kind == "control" && !isOfLock {
+			key.message, key.position = "", problem.Position
+		}
+		if i, seen := first[key]; seen && classes[problem.Subject] {
+			causes[i].Subject = withItem(causes[i].Subject, ", ", problem.Subject)
+			causes[i].Message = withItem(causes[i].Message, ", and ", problem.Message)
+			continue
+		} else if classes[problem.Subject] {
+			first[key] = len(causes)
+		}
+		causes = append(causes, problem)
+	}
+	return causes
+}
+
+func withItem(list, separator, item string) string {
+	if strings.Contains(separator+list+separator, separator+item+separator) {
+		return list
+	}
+	return list + separator + item
+}
+
 func (s *step) annotate(result *report.Report) {
-	problems := result.Problems()
+	problems := byCause(result)
 	shown := problems
 	if len(problems) > mostAnnotations {
 		shown = problems[:mostAnnotations-1]
 	}
 	for _, problem := range shown {
-		s.at(problem.Position, problem.Subject+": "+problem.Title()).Errorf("%s; %s", problem.Message, problem.Fix)
+		title := safetext.Shorten(problem.Subject, 200) + ": " + problem.Title()
+		s.at(problem.Position, title).Errorf("%s; %s", problem.Message, problem.Fix)
 	}
 	if len(shown) < len(problems) {
 		s.runner.Errorf("There are %d problems in all. The step summary lists every one.", len(problems))
@@ -172,7 +218,7 @@ func (s *step) publishError(err error) {
 	s.at(position, "sandvet: "+string(status)).Errorf("%s", message)
 	summary := fmt.Sprintf("## sandvet: %s\n\nNothing was shown: %s\n", status,
 		safetext.Markdown(safetext.Shorten(err.Error(), 4000)))
-	if err := errors.Join(s.runner.SetOutput("status", string(status)), s.runner.AddStepSummary(summary)); err != nil {
+	if err := errors.Join(s.runner.AddStepSummary(summary), s.end(status, "nothing was shown")); err != nil {
 		s.runner.Warningf("%v", err)
 	}
 }

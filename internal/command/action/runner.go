@@ -67,6 +67,11 @@ func (r *Runner) Warningf(format string, args ...any) {
 	r.command("warning", fmt.Sprintf(format, args...))
 }
 
+// Noticef adds an annotation that asks for nothing.
+func (r *Runner) Noticef(format string, args ...any) {
+	r.command("notice", fmt.Sprintf(format, args...))
+}
+
 // Group folds the log until EndGroup.
 func (r *Runner) Group(title string) { r.command("group", title) }
 

@@ -32,9 +32,9 @@ func TestAFailingCheck(t *testing.T) {
 	assert.DeepEqual(t, []string{outputs["status"], outputs["failed"], outputs["report"]},
 		[]string{"failed", "runtime,image", "reports/report.json"})
 	commands := j.commands(false)
-	assert.Assert(t, is.Len(commands, 2+mostAnnotations), j.log.String())
+	assert.Assert(t, is.Len(commands, 4+mostAnnotations), j.log.String())
 	assert.Check(t, is.Regexp(`^::error col=\d+,file=dir%2C1/a%2Cb.*,line=6,title=task%3A control runtime%3A fail::`,
-		commands[3]))
+		commands[5]))
 	assert.Check(t, is.Contains(commands[len(commands)-1], "There are 14 problems in all"))
 	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(j.env["GITHUB_STEP_SUMMARY"]))), "## sandvet: failed"))
 

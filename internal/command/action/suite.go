@@ -13,11 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/gen"
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/host/guest"
 	"github.com/sandvet/sandvet/internal/report"
-	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -26,15 +24,9 @@ import (
 // cleanupTimeout is inside the 7.5 seconds that the runner gives a cancelled step.
 const cleanupTimeout = 7 * time.Second
 
-func (s *step) runSuite(ctx context.Context, handover []byte, log io.Writer) (*report.Report, error) {
-	source, err := sys.RealPath(cmp.Or(s.runner.Getenv("GITHUB_ACTION_PATH"), module.Source()))
-	if err != nil {
-		return nil, fmt.Errorf("finding the Action's own checkout: %w", err)
-	}
-	if err := s.provideSuite(source); err != nil {
-		return nil, err
-	}
-	argv, err := s.command(ctx, source)
+// runSuite sends progress to the log as it comes, and what the tests print to output.
+func (s *step) runSuite(ctx context.Context, handover []byte, log, output io.Writer) (*report.Report, error) {
+	argv, err := s.command(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -43,9 +35,9 @@ func (s *step) runSuite(ctx context.Context, handover []byte, log io.Writer) (*r
 	if err := os.WriteFile(reportFile, nil, 0o600); err != nil {
 		return nil, err
 	}
-	var output safetext.Excerpt
+	var said safetext.Excerpt
 	argv = append(argv, "-sandvet.report="+reportFile)
-	exit, err := runToEnd(ctx, s.suite, argv, handover, io.MultiWriter(log, &output))
+	exit, err := runToEnd(ctx, s.suite, argv, handover, output, io.MultiWriter(log, &said))
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +45,7 @@ func (s *step) runSuite(ctx context.Context, handover []byte, log io.Writer) (*r
 	if err != nil || (exit == verdict.ExitHeld) != result.Status.Held() {
 		return nil, &verdict.Error{
 			Exit:    cmp.Or(verdict.Worst(exit), verdict.ExitFailed),
-			Problem: "the suite gave no result: " + strings.TrimPrefix(output.LastLine(), safetext.Prefix),
+			Problem: "the suite gave no result: " + strings.TrimPrefix(said.LastLine(), safetext.Prefix),
 			Fix:     "its whole output is in the log",
 		}
 	}
@@ -72,39 +64,17 @@ func (s *step) fromSuite(file string) string {
 	return s.inWorkspace(filepath.Join(filepath.Dir(s.Profile), fromProfile))
 }
 
-func (s *step) provideSuite(source string) (err error) {
-	if s.suite == "" {
-		s.suite = filepath.Join(s.kept, "suite")
-		_, err = gen.Write(gen.Options{Profile: s.Profile, Class: s.Class, Out: s.suite, Source: source})
-		return err
-	}
-	// A committed suite may be for every class, or for just the one that this step runs.
-	var changes *gen.Changes
-	for _, class := range slices.Compact([]string{"", s.Class}) {
-		changes, err = gen.Check(gen.Options{Profile: s.Profile, Class: class, Out: s.suite})
-		if err != nil || !changes.Stale() {
-			return err
-		}
-	}
-	return &verdict.Error{
-		Exit: verdict.ExitFailed, Position: verdict.Position{File: s.Profile},
-		Problem: fmt.Sprintf("the suite in %s is stale (%s)", s.suite, changes),
-		Fix:     fmt.Sprintf("run `sandvet gen --profile %s --out %s`, and commit the result", s.Profile, s.suite),
-	}
-}
-
-// command builds the suite, and returns the command line that runs it.
-func (s *step) command(ctx context.Context, source string) ([]string, error) {
+// command returns the whole command line that runs the suite.
+func (s *step) command(ctx context.Context) ([]string, error) {
 	cluster, err := s.clusterFlags()
 	if err != nil {
 		return nil, err
 	}
-	binary := filepath.Join(s.scratch, "suite.test")
-	if err := s.build(ctx, source, binary); err != nil {
-		return nil, verdict.BadUsage("cannot build the suite: "+err.Error(),
-			"a committed suite needs the go.mod that `sandvet gen` wrote, and its own tests must compile")
+	argv, err := s.program(ctx)
+	if err != nil {
+		return nil, err
 	}
-	argv := []string{binary, "-test.v", "-sandvet.lifeline", "-sandvet.handover", "-sandvet.class=" + s.Class}
+	argv = append(argv, "-sandvet.lifeline", "-sandvet.handover", "-sandvet.class="+s.Class)
 	argv = append(argv, cluster...)
 	if !s.Live {
 		return argv, nil
@@ -121,11 +91,15 @@ func (s *step) command(ctx context.Context, source string) ([]string, error) {
 	}
 	// sudo would hide this user's registry credentials, and must not run their helpers as root.
 	options := s.Options
-	options.Image = fromAnywhere(s.Image)
+	options.Image, options.Releases = fromAnywhere(s.Image), filepath.Join(string(s.cache), cachedReleases)
+	if s.cache == "" {
+		options.Releases = s.scratch
+	}
 	if err := verify.Pull(ctx, options, s.scratch); err != nil {
 		return nil, err
 	}
-	return slices.Concat(elevate, argv, []string{"-sandvet.pulled=" + s.scratch}), nil
+	return slices.Concat(elevate, argv,
+		[]string{"-sandvet.pulled=" + s.scratch, "-sandvet.releases=" + options.Releases}), nil
 }
 
 // sudo returns the start of a command line that runs the rest as root.
@@ -144,24 +118,6 @@ func (s *step) sudo(ctx context.Context) ([]string, error) {
 	}, nil
 }
 
-// build uses a workspace of its own, so that nothing is written to the user's checkout.
-func (s *step) build(ctx context.Context, source, binary string) error {
-	s.Progress("building the suite")
-	suite, err := sys.RealPath(s.suite)
-	if err != nil {
-		return err
-	}
-	workspace := "off"
-	if root := module.Root(suite); module.PathAt(root) != module.Path {
-		workspace = filepath.Join(s.scratch, "go.work")
-		if err := os.WriteFile(workspace, module.Workspace(cmp.Or(root, suite), source), 0o600); err != nil {
-			return err
-		}
-	}
-	env := []string{"GOWORK=" + workspace}
-	return module.Go(ctx, suite, env, "test", "-c", "-vet=off", "-ldflags=-w", "-o", binary, ".")
-}
-
 // fromAnywhere makes the path in a local image's reference absolute, since the suite runs in its own folder.
 func fromAnywhere(reference string) string {
 	for _, scheme := range []string{"oci:", "docker-archive:"} {
@@ -176,9 +132,12 @@ func fromAnywhere(reference string) string {
 
 // runToEnd stops the suite by closing its input. That gets through sudo, and also happens if this process is killed.
 // The handover goes down the same pipe, where no other process can read it and no file keeps it.
-func runToEnd(ctx context.Context, dir string, argv []string, handover []byte, log io.Writer) (verdict.Exit, error) {
+func runToEnd(
+	ctx context.Context, dir string, argv []string, handover []byte, stdout, stderr io.Writer,
+) (verdict.Exit, error) {
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = dir, log, log, cleanupTimeout
+	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = dir, stdout, stderr, cleanupTimeout
+	command.Env = append(command.Environ(), guest.Variable+"="+guest.Given()) // or the suite would build its own
 	lifeline, err := command.StdinPipe()
 	if err != nil {
 		return 0, err

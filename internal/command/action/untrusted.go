@@ -23,6 +23,16 @@ func (r *Runner) Untrusted(write func(log io.Writer)) {
 	}
 }
 
+// Fold is Untrusted, for text that the log shows only when it is asked to.
+func (r *Runner) Fold(title string, write func(log io.Writer)) {
+	r.Group(title)
+	defer r.EndGroup()
+	r.Untrusted(write)
+}
+
+// Say writes one line of our own, which may quote anything.
+func (r *Runner) Say(line string) { fmt.Fprintln(r.Log, safetext.Prefix+safetext.Line(line)) }
+
 type lineRewriter struct {
 	mutex   sync.Mutex
 	to      io.Writer

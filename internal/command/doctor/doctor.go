@@ -55,6 +55,9 @@ func Examine(ctx context.Context, dir string, classes []*profile.Class, stateDir
 	digests := runtimes.NewDigests(nil)
 	for _, class := range classes {
 		add("runtime", func() (string, error) {
+			if class.Release != "" {
+				return "gVisor " + class.Release + ", which `sandvet verify` fetches for its own launcher", nil
+			}
 			installed, err := runtimes.Measure(class.Runtime.Path, class.RuntimeFiles, dir, digests)
 			if err != nil {
 				return "", err

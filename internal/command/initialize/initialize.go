@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"embed"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -32,7 +33,13 @@ type Options struct {
 	Profile string
 	// From is a launch spec, and Class the one workload in it to take, or the name for the class.
 	From, Class string
+	// Hosted has pull requests verified on GitHub's own runners, under this Release of gVisor.
+	Hosted  bool
+	Release string
 }
+
+// DefaultRelease is the latest that we know of from before the build that the tests run.
+const DefaultRelease = "20261116.0"
 
 // Result says what was done.
 type Result struct {
@@ -54,6 +61,10 @@ func Write(options Options) (*Result, error) {
 	if _, err := os.Lstat(options.Profile); err == nil {
 		return nil, verdict.BadInput(verdict.Position{File: options.Profile}, "the profile already exists",
 			"edit it, or name another with --profile")
+	}
+	if options.Hosted && !profile.IsRelease(options.Release) {
+		return nil, verdict.BadUsage(fmt.Sprintf("%q is not the name of a release of gVisor", options.Release),
+			profile.FixRelease)
 	}
 	result := &Result{Kept: []string{}}
 	var classes []class
@@ -125,13 +136,18 @@ func render(options Options, classes []class) ([]file, error) {
 	data := map[string]any{
 		"Classes": classes, "Schema": schemaFile, "Policy": time.Now().Format("2006-01") + "-r1", "Profile": inRoot,
 		"Action": "sandvet/sandvet@" + revision(), "Cluster": hasPods(classes),
+		"Hosted": options.Hosted, "Release": options.Release, "NeedsGo": !module.IsRelease(),
 	}
 	files := []file{{path: filepath.Join(filepath.Dir(options.Profile), schemaFile), content: profile.Schema}}
-	for _, each := range [][2]string{
+	wanted := [][2]string{
 		{"profile.tmpl", options.Profile},
 		{"pull-request.tmpl", filepath.Join(root, ".github", "workflows", "sandvet.yml")},
 		{"nightly.tmpl", filepath.Join(root, ".github", "workflows", "sandvet-nightly.yml")},
-	} {
+	}
+	if options.Hosted {
+		wanted = wanted[:2] // with no runners of the user's own, a nightly job would only wait
+	}
+	for _, each := range wanted {
 		var text bytes.Buffer
 		if err := templates.ExecuteTemplate(&text, each[0], data); err != nil {
 			return nil, err
@@ -183,6 +199,10 @@ func nextSteps(options Options, classes []class) (steps []string) {
 	}
 	if revision() == unknownRevision {
 		steps = append(steps, "in the workflows, put the commit of sandvet "+module.Release()+" in place of the zeros")
+	}
+	if options.Hosted {
+		return append(steps, "run `sandvet lock"+flag+"`, which pins the image and the release of gVisor",
+			"run `sandvet check"+flag+"`, and commit all of this with sandvet.lock")
 	}
 	if hasPods(classes) {
 		steps = append(steps, "after `sandvet lock`, run `sandvet check --cluster"+flag+"`; for the nightly workflow, "+

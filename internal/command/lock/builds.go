@@ -1,20 +1,54 @@
 package lock
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/host/release"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
+// pinReleases downloads only what has no pin, since a release never changes.
+func (r *Result) pinReleases(ctx context.Context, classes []*profile.Class, say func(string)) error {
+	for _, class := range classes {
+		name := class.RuntimeKey()
+		if class.Release == "" {
+			continue
+		} else if builds := r.lock.Runtimes[name]; len(builds) > 0 {
+			r.add("runtime", name, Unchanged, "it is not downloaded again (approved builds: %d)", len(builds))
+			continue
+		}
+		if say != nil {
+			say("downloading gVisor " + class.Release + ", for each architecture")
+		}
+		pins, err := release.Pin(ctx, class.Release)
+		for _, pin := range pins {
+			if pin.Build == nil {
+				r.add("runtime", name, Unchecked, "it has no build for %s", pin.Architecture)
+			} else {
+				err = errors.Join(err, r.approve(name, pin.Build, "the build for "+pin.Architecture))
+			}
+		}
+		if err != nil {
+			return verdict.At(class.Locate("/runtime/release"), err)
+		}
+	}
+	return nil
+}
+
 func (r *Result) pinRuntimes(dir string, classes []*profile.Class) {
 	digests, here := runtimes.NewDigests(nil), map[string][]spec.Build{}
 	for _, class := range classes {
+		if class.Release != "" {
+			continue
+		}
 		name := class.Runtime.Path
 		installed, err := runtimes.Measure(name, class.RuntimeFiles, dir, digests)
 		if err == nil {

@@ -33,6 +33,8 @@ type Options struct {
 	Reports []string
 	// Withdraw has the IDs of builds to take out. With any, no image or installed runtime is looked at either.
 	Withdraw []string
+	// Progress, if set, is told of a download that takes a while.
+	Progress func(line string)
 }
 
 // State is what became of one entry.
@@ -100,6 +102,7 @@ func Update(ctx context.Context, options Options) (*Result, error) {
 			err = errors.Join(err, result.withdraw(id))
 		}
 	} else if unchecked, err = result.pinImages(ctx, read.Dir, classes, options); err == nil {
+		err = result.pinReleases(ctx, classes, options.Progress)
 		result.pinRuntimes(read.Dir, classes)
 		result.reviewUnused(read.Classes, options.Prune)
 	}
@@ -163,7 +166,7 @@ func (r *Result) reviewUnused(classes []*profile.Class, prune bool) {
 		return slices.ContainsFunc(classes, func(c *profile.Class) bool { return c.Image == name })
 	})
 	review(r, "runtime", r.lock.Runtimes, prune, func(name string) bool {
-		return slices.ContainsFunc(classes, func(c *profile.Class) bool { return c.Runtime.Path == name })
+		return slices.ContainsFunc(classes, func(c *profile.Class) bool { return c.RuntimeKey() == name })
 	})
 }
 

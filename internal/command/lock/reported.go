@@ -29,8 +29,12 @@ func (r *Result) approveReported(path string, classes []*profile.Class) error {
 		return err
 	}
 	refuse := func(problem, fix string) error { return verdict.BadInput(verdict.Position{File: path}, problem, fix) }
+	hasRelease := func(class *profile.Class) bool { return class.Release != "" }
 	builds := buildsIn(read, classes)
-	if len(builds) == 0 {
+	if len(builds) == 0 && slices.ContainsFunc(classes, hasRelease) {
+		return refuse("no report can add a build to a release of gVisor",
+			"install that release on the host, or name the host's own with runtime.path")
+	} else if len(builds) == 0 {
 		return refuse("this report measured none of the profile's runtimes",
 			"use one from `sandvet verify --format json` on a host that has the runtime")
 	}
@@ -87,17 +91,19 @@ func lacksApproval(control verdict.Control) bool {
 }
 
 // runtimeOf returns the profile's name for a subject's runtime, or nothing. A workload goes by its class, since its
-// engine has a path of its own for the same files.
+// engine has a path of its own for the same files. A release's builds come only from the release.
 func runtimeOf(subject verdict.Subject, classes []*profile.Class) string {
 	if subject.Runtime == nil {
 		return ""
 	}
 	for _, class := range classes {
-		if class.Name == subject.Class {
+		if class.Release != "" && class.Name == report.ClassOf(&subject) {
+			return ""
+		} else if class.Name == subject.Class {
 			return class.Runtime.Path
 		}
 	}
-	if slices.ContainsFunc(classes, func(c *profile.Class) bool { return c.Runtime.Path == subject.Runtime.Path }) {
+	if slices.ContainsFunc(classes, func(c *profile.Class) bool { return c.RuntimeKey() == subject.Runtime.Path }) {
 		return subject.Runtime.Path
 	}
 	return ""

@@ -15,6 +15,7 @@ import (
 	"github.com/sandvet/sandvet/internal/host/guest"
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/receipt"
+	"github.com/sandvet/sandvet/internal/host/release"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/profile"
@@ -88,7 +89,7 @@ func (m Machine) admit(read *profile.Profile, class *profile.Class) (*admission,
 
 	issued, err := receipt.Load(host.State, class.Name)
 	if err != nil {
-		runtime, _ := runtimes.Measure(class.Runtime.Path, class.RuntimeFiles, read.Dir, runtimes.NewDigests(nil))
+		runtime, _ := release.Measure(class, policy.Runtime.Builds, read.Dir, host.State, runtimes.NewDigests(nil))
 		fix := nextStep(runtime, launch)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, deny(verdict.NotDemonstrated, verdict.BadUsage("this host has no receipt for the class", fix))
@@ -96,7 +97,7 @@ func (m Machine) admit(read *profile.Profile, class *profile.Class) (*admission,
 		return nil, deny(verdict.StaleReceipt, verdict.BadUsage(err.Error(), fix))
 	}
 	host.Guest, host.Digests = guest.Installed(host.State, issued.Guest), runtimes.NewDigests(issued.Digests)
-	runtime, err := runtimes.Measure(class.Runtime.Path, class.RuntimeFiles, read.Dir, host.Digests)
+	runtime, err := release.Measure(class, policy.Runtime.Builds, read.Dir, host.State, host.Digests)
 	if err != nil {
 		return nil, deny(verdict.BindingUnverified, err)
 	}

@@ -148,5 +148,6 @@ func (l *line) output(kind protocol.Kind) io.Writer {
 // lastWords bounds every write from here on, and any that is stuck.
 func (l *line) lastWords() {
 	_ = l.socket.SetWriteDeadline(time.Now().Add(longestTransfer))
-	context.AfterFunc(l.ctx, func() { _ = l.socket.SetWriteDeadline(time.Now().Add(farewell)) })
+	grace := farewell // read now, since the callback may outlive the server
+	context.AfterFunc(l.ctx, func() { _ = l.socket.SetWriteDeadline(time.Now().Add(grace)) })
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/command/run"
+	"github.com/sandvet/sandvet/internal/host/guest"
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/host/state"
@@ -67,17 +68,8 @@ func namedByReceipts(dir *state.Dir, now time.Time) (digests map[string]bool, er
 }
 
 func pruneGuests(dir *state.Dir, wanted map[string]bool, before time.Time) (removed int, err error) {
-	entries, err := os.ReadDir(dir.Path(state.Guests))
-	for _, entry := range entries {
-		digest, path := "sha256:"+entry.Name(), dir.Path(state.Guests, entry.Name())
-		info, gone := entry.Info()
-		if gone != nil || !spec.IsDigest(digest) || wanted[digest] || !info.ModTime().Before(before) {
-			continue
-		}
-		done, failure := sys.IfUnused(path, func() error { return os.Remove(path) })
-		if err = errors.Join(err, failure); done && failure == nil {
-			removed++
-		}
-	}
-	return removed, err
+	return state.Prune(dir.Path(state.Guests), wanted, before, func(digest string) (bool, error) {
+		path := guest.Installed(dir, digest).Path
+		return sys.IfUnused(path, func() error { return os.Remove(path) })
+	})
 }

@@ -65,7 +65,15 @@ func Run(ctx context.Context, options Options) (subjects []verdict.Subject, err 
 		}
 		dir = read.Dir
 	}
-	columns, err := columnsOf(options.Runtimes, class.Runtime, dir)
+	own := class.Runtime
+	if class.Release != "" && len(options.Runtimes) == 0 {
+		own.Path, err = verify.Runtime(ctx,
+			verify.Options{Profile: options.Profile, Class: options.Class, State: options.State})
+		if err != nil {
+			return nil, err
+		}
+	}
+	columns, err := columnsOf(options.Runtimes, own, dir)
 	if err != nil {
 		return nil, err
 	}

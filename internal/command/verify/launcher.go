@@ -121,11 +121,16 @@ func (l *launcher) run(ctx context.Context, wanted []fixtures.Fixture) {
 	if at := slices.Index(fixtures.IDs(wanted), fixtures.AsDeclaredID); at >= 0 {
 		watcher.Go(func() { l.runOne(ctx, wanted[at], others) })
 	}
-	for _, fixture := range wanted {
+	// An engine that gives its own number has counted what fits on the host.
+	isFree := l.parallelism() > 1 && l.traits().AtOnce == 0
+	slowestFirst := func(a, b fixtures.Fixture) int { return cmp.Compare(a.Pace(), b.Pace()) }
+	for _, fixture := range slices.SortedStableFunc(slices.Values(wanted), slowestFirst) {
 		switch {
 		case fixture.ID == fixtures.AsDeclaredID:
 		case fixture.RunsImageCode():
 			last = append(last, fixture)
+		case fixture.Pace() == fixtures.Waits && isFree:
+			workers.Go(func() { l.runOne(ctx, fixture, nil) })
 		default:
 			slots <- struct{}{}
 			workers.Go(func() {

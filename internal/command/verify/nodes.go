@@ -57,7 +57,7 @@ var standInBuild = spec.Build{"runsc": spec.DigestOf(nil)}
 // expectRuntime is measureRuntime for a cluster. As there, a build is approved only if the lock names no runtime.
 func (c *Class) expectRuntime() {
 	c.subject.Engine = kubernetes.Name
-	if _, listed := c.session.lock.Runtimes[c.declared.Runtime.Path]; !listed {
+	if _, listed := c.session.lock.Runtimes[c.declared.RuntimeKey()]; !listed {
 		c.takesAnyBuild = true
 		c.noteUnpinned("The runtime is not pinned: each node's build was measured just now.")
 	}
@@ -235,7 +235,7 @@ func (l *launcher) take(result kubernetes.Result) {
 	case !c.takesAnyBuild:
 		l.requireApproved(result.Runtime.Files)
 	case l.results[verdict.BindingFixture].Verdict == verdict.Enforced:
-		_, _ = c.session.lock.Approve(c.declared.Runtime.Path, result.Runtime.Files) // it is only printed
+		_, _ = c.session.lock.Approve(c.declared.RuntimeKey(), result.Runtime.Files) // it is only printed
 	}
 }
 

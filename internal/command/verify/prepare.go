@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,15 +25,15 @@ import (
 // pulledLock is where Pull leaves what it resolved.
 const pulledLock = "resolved.lock"
 
-// Pull resolves and downloads each class's image into dir, for a session with Options.Pulled. It needs no root, so it
-// can run with the caller's own credentials.
+// Pull resolves and downloads each class's image into dir, for a session with Options.Pulled, and its release of gVisor
+// into Options.Releases. It needs no root, so it can run with the caller's own credentials and proxy.
 func Pull(ctx context.Context, options Options, dir string) error {
 	s, err := load(options)
 	if err != nil {
 		return err
 	}
 	for _, class := range s.Classes {
-		if err := class.pinImage(ctx); err != nil {
+		if err := class.pin(ctx); err != nil {
 			return err
 		}
 		if !s.engine.Traits().TakesFiles {
@@ -44,6 +43,11 @@ func Pull(ctx context.Context, options Options, dir string) error {
 		err := class.source.Pull(ctx, s.lock.Images[class.declared.Image].Digest, class.subject.ImageManifest, dir)
 		if err != nil {
 			return class.atImage(err)
+		}
+		if class.fetchesRelease() {
+			if _, err := class.fetchInto(ctx, options.Releases, ""); err != nil {
+				return err
+			}
 		}
 	}
 	return errors.Join(s.lock.Save(filepath.Join(dir, pulledLock)),
@@ -62,6 +66,14 @@ func Image(ctx context.Context, options Options, host *engine.Host) (*image.Unpa
 	}
 	s.host, class.subject.Image = host, s.lock.Images[class.declared.Image].Digest
 	return class.unpack(ctx)
+}
+
+// pin fills in what the lock leaves open, and can be settled with no look at this host.
+func (c *Class) pin(ctx context.Context) error {
+	if err := c.pinImage(ctx); err != nil {
+		return err
+	}
+	return c.pinRelease(ctx)
 }
 
 // pinImage never follows a tag that the lock pins.
@@ -103,36 +115,6 @@ func (c *Class) resolve(ctx context.Context) (lockfile.Image, error) {
 func (c *Class) noteUnpinned(note string) {
 	c.unpinned = true
 	c.subject.Notes = append(c.subject.Notes, note)
-}
-
-func (c *Class) measure() (*runtimes.Installed, error) {
-	s, path := c.session, c.declared.Runtime.Path
-	if _, missing := runtimes.Find(path, s.profile.Dir); missing != nil {
-		path = cmp.Or(s.engine.RuntimePath(path), path)
-	}
-	return runtimes.Measure(path, c.declared.RuntimeFiles, s.profile.Dir, s.digests)
-}
-
-// measureRuntime approves a build only where the lock does not name the runtime at all. Otherwise an upgrade, or a
-// build that was withdrawn, would approve itself.
-func (c *Class) measureRuntime() {
-	s, name := c.session, c.declared.Runtime.Path
-	if s.cluster() != nil {
-		c.expectRuntime()
-		return
-	}
-	c.subject.Engine = s.engine.Name()
-	runtime, err := c.measure()
-	if err != nil {
-		c.subject.HostProblem = verdict.FindingOf(verdict.At(c.declared.Locate("/runtime/path"), err))
-		return
-	}
-	c.runtime = runtime
-	if _, listed := s.lock.Runtimes[name]; !listed || s.measuredRuntimes[name] {
-		_, _ = s.lock.Approve(name, runtime.Build) // its digests were made just now
-		s.measuredRuntimes[name] = true
-		c.noteUnpinned("The runtime is not pinned: this host's build was measured just now.")
-	}
 }
 
 // setUpLaunchers asks the engine how it launches the class.
@@ -209,13 +191,4 @@ func (c *Class) unpack(ctx context.Context) (*image.Unpacked, error) {
 		}
 	}
 	return unpacked, nil
-}
-
-// sameRuntime measures again at each launch, so that every result is about the build that the report names.
-func (c *Class) sameRuntime() (*runtimes.Installed, error) {
-	runtime, err := c.measure()
-	if err == nil && (runtime.Executable != c.runtime.Executable || !runtime.Build.In([]spec.Build{c.runtime.Build})) {
-		return nil, errors.New("the runtime changed while it was being verified")
-	}
-	return runtime, err
 }

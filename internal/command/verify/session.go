@@ -46,6 +46,8 @@ type Options struct {
 	// Timeout bounds each request for an image, and Pulled is a folder that Pull filled.
 	Timeout time.Duration
 	Pulled  string
+	// Releases is a folder where Pull keeps releases of gVisor, and a live session looks before it downloads one.
+	Releases string
 	// Insecure lets a registry be asked over plain HTTP.
 	Insecure bool
 	// Handover, if set, stands in for this process's variables, commands and client settings.
@@ -153,7 +155,7 @@ func load(options Options) (*Session, error) {
 // prepare goes in the order of the exit statuses: bad input, then failed controls, then what the host lacks.
 func (s *Session) prepare(ctx context.Context) error {
 	for _, class := range s.Classes {
-		if err := class.pinImage(ctx); err != nil {
+		if err := class.pin(ctx); err != nil {
 			return err
 		}
 	}
@@ -166,7 +168,7 @@ func (s *Session) prepare(ctx context.Context) error {
 		return unreachable
 	}
 	for _, class := range s.Classes {
-		class.measureRuntime()
+		class.measureRuntime(ctx)
 		if unreachable != nil {
 			class.subject.HostProblem = verdict.FindingOf(unreachable)
 		}

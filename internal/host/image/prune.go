@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
@@ -20,20 +20,9 @@ func (s Store) Prune(ctx context.Context, wanted map[string]bool, before time.Ti
 		return 0, err
 	}
 	defer lock.Close()
-	entries, err := os.ReadDir(s.Dir)
-	for _, entry := range entries {
-		manifest := "sha256:" + entry.Name()
-		info, gone := entry.Info()
-		if gone != nil || !spec.IsDigest(manifest) || wanted[manifest] || !info.ModTime().Before(before) {
-			continue
-		}
-		done, failure := sys.IfUnused(filepath.Join(s.folder(manifest), "rootfs"), func() error {
-			return s.remove(manifest)
-		})
-		if err = errors.Join(err, failure); done && failure == nil {
-			removed++
-		}
-	}
+	removed, err = state.Prune(s.Dir, wanted, before, func(manifest string) (bool, error) {
+		return sys.IfUnused(filepath.Join(s.folder(manifest), "rootfs"), func() error { return s.remove(manifest) })
+	})
 	return removed, errors.Join(err, os.RemoveAll(filepath.Join(s.Dir, "partial")))
 }
 

@@ -10,7 +10,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"sync"
@@ -23,6 +22,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -147,8 +147,7 @@ type guarded struct {
 }
 
 func (t guarded) RoundTrip(request *http.Request) (*http.Response, error) {
-	address, _ := netip.ParseAddr(request.URL.Hostname())
-	mayBePlain := request.URL.Hostname() == "localhost" || address.IsLoopback() || request.URL.Host == t.plain
+	mayBePlain := sys.IsLoopback(request.URL.Hostname()) || request.URL.Host == t.plain
 	if request.URL.Scheme != "https" && !mayBePlain {
 		return nil, errPlainHTTP
 	}

@@ -20,8 +20,8 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// sidecars is the folder, beside runsc, that holds gVisor's kernel and its helpers.
-const sidecars = "gvisor-bin"
+// Sidecars is the folder, beside runsc, that holds gVisor's kernel and its helpers.
+const Sidecars = "gvisor-bin"
 
 // Installed is a runtime as this host has it.
 type Installed struct {
@@ -47,7 +47,7 @@ func Measure(name string, files []string, dir string, digests *Digests) (*Instal
 	executable, err := Find(name, dir)
 	if err != nil {
 		return nil, verdict.HostCannot(fmt.Sprintf("the runtime %s is not on this host", name),
-			"install gVisor (https://gvisor.dev/docs/user_guide/install/), or set runtime.path; "+
+			"install gVisor (https://gvisor.dev/docs/user_guide/install/), or set runtime.release or runtime.path; "+
 				"no other runtime is ever used in its place")
 	}
 	installed := &Installed{Executable: executable, Build: spec.Build{}}
@@ -70,6 +70,12 @@ func Measure(name string, files []string, dir string, digests *Digests) (*Instal
 	return installed, nil
 }
 
+// BuildAt measures a runtime that is only to be pinned, and may be for another machine.
+func BuildAt(executable string, digests *Digests) (spec.Build, error) {
+	installed := &Installed{Build: spec.Build{}}
+	return installed.Build, installed.add(filepath.Base(executable), executable, digests)
+}
+
 // MeasureBelow is Measure for the host whose root is this folder. name is the profile's, for the file at executable.
 func MeasureBelow(root, name, executable string, files []string, digests *Digests) (*Installed, error) {
 	var err error
@@ -88,13 +94,13 @@ func MeasureBelow(root, name, executable string, files []string, digests *Digest
 
 func (i *Installed) add(name, file string, digests *Digests) error {
 	paths := map[string]string{name: file}
-	folder := filepath.Join(filepath.Dir(file), sidecars)
+	folder := filepath.Join(filepath.Dir(file), Sidecars)
 	entries, err := os.ReadDir(folder)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	for _, entry := range entries {
-		paths[strings.TrimSuffix(name, path.Base(name))+sidecars+"/"+entry.Name()] = filepath.Join(folder, entry.Name())
+		paths[strings.TrimSuffix(name, path.Base(name))+Sidecars+"/"+entry.Name()] = filepath.Join(folder, entry.Name())
 	}
 	for name, file := range paths {
 		digest, failure := digests.Of(file)

@@ -31,6 +31,8 @@ const (
 	Guests   = "guests"
 	Receipts = "receipts"
 	Records  = "records"
+	// Runtimes has the releases of gVisor that were fetched.
+	Runtimes = "runtimes"
 	// Revocations has a file for each class that has had a receipt revoked.
 	Revocations = "revocations"
 	runs        = "runs"
@@ -86,6 +88,7 @@ func prepare(path string) (string, error) {
 	// Anyone may pass through runs, so that only the sandbox stands between a probe and its canary.
 	for name, mode := range map[string]fs.FileMode{
 		Images: 0o700, Guests: 0o700, Receipts: 0o700, Records: 0o700, Revocations: 0o700, runs: 0o711,
+		Runtimes: 0o755, // runsc starts itself again as nobody
 	} {
 		folder := filepath.Join(path, name)
 		if err := Mkdir(folder, mode); err != nil && !errors.Is(err, fs.ErrExist) {

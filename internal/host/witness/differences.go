@@ -46,7 +46,7 @@ const settleTimeout = 10 * time.Second
 func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
-	for pause := time.Millisecond; ; pause = min(pause*5/4, 100*time.Millisecond) {
+	for pause := time.Millisecond / 4; ; pause = min(pause*3/2, 100*time.Millisecond) {
 		reading := s.read(s.ownRecord, asked.Build, asked.Watching)
 		ended := s.Ended() // after the reading, since an end explains whatever is missing from it
 		answer := s.answer(reading, asked, ended)
@@ -55,6 +55,7 @@ func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 		} else if len(answer.Differences) > 0 || answer.Unread == nil || ended {
 			return answer
 		}
+		reading.awaitGofer(ctx)
 		select {
 		case <-ctx.Done():
 			return answer

@@ -73,7 +73,8 @@ func (d runningDraft) runtime() {
 			return
 		}
 	}
-	const fix = "if you trust that build, approve it with `sandvet lock`, and start the container again"
+	const fix = "if you trust that build, approve it with `sandvet lock`, or install the release that the class " +
+		"names; then start the container again"
 	if unpinned == nil {
 		d.Remark(verdict.NotShown, "runtime/"+verdict.RuleUnpinned, d.Home, "no build is approved").Fix = fix
 	} else {

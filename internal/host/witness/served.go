@@ -1,6 +1,7 @@
 package witness
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/moby/sys/mountinfo"
@@ -75,9 +77,7 @@ func (r *Reading) readServed(processes []process) error {
 	// The gofer may still be setting up when runsc returns. Its last step is to move into the root.
 	gofer := processes[at].folder
 	r.gofer = gofer
-	root, rootErr := os.Stat(gofer + "/root")
-	asked, askedErr := os.Stat(r.path(r.absolute(r.Config.Root.Path)))
-	if rootErr != nil || askedErr != nil || !os.SameFile(root, asked) {
+	if !r.goferIsConfined() {
 		return errors.New("the gofer is not confined to the sandbox's root")
 	}
 	table, err := MountsOf(gofer)
@@ -112,6 +112,22 @@ func (r *Reading) readServed(processes []process) error {
 	}
 	r.Served = served
 	return nil
+}
+
+func (r *Reading) goferIsConfined() bool {
+	root, rootErr := os.Stat(r.gofer + "/root")
+	asked, askedErr := os.Stat(r.path(r.absolute(r.Config.Root.Path)))
+	return rootErr == nil && askedErr == nil && os.SameFile(root, asked)
+}
+
+// awaitGofer gives one that is still setting up some time. Whole readings meanwhile would take that time from it.
+func (r *Reading) awaitGofer(ctx context.Context) {
+	for range 50 {
+		if r.gofer == "" || r.Config.Root == nil || r.goferIsConfined() || ctx.Err() != nil {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func hiddenMount(stray *mountinfo.Info) Lapse {

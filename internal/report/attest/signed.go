@@ -31,8 +31,8 @@ func SignedMark(ctx context.Context, path string, key *Key) (string, error) {
 //
 // The first release put no digest of the report in its statements. For its reports, which record no revision, the mark
 // is the whole statement that it would have made of them.
-func Marks(root *document.Node, read *report.Report) []string {
-	marks := []string{digestOf(root.Plain())}
+func Marks(written any, read *report.Report) []string {
+	marks := []string{digestOf(written)}
 	if read.Revision == 0 {
 		marks = append(marks, digestOf(statementOf(read)))
 	}

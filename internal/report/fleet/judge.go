@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -34,14 +33,11 @@ func setupOf(read *report.Report) Setup {
 	return Setup{read.Host.Kernel, each(builds), each(flags)}
 }
 
-func judge(file string, root *document.Node, options Options) Host {
-	read, err := report.Decode(root)
-	if err != nil {
-		return unreadable(file, err)
-	}
+func judge(file string, found found, options Options) Host {
+	read := found.report
 	host := describe(file, read)
 	if options.Key != nil {
-		host.marks = attest.Marks(root, read)
+		host.marks = attest.Marks(found.written, read)
 	}
 	switch objection, outOfDate := read.Review(options.Standard), read.OutOfDate(options.Now); {
 	case objection != nil:

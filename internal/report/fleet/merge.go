@@ -10,9 +10,9 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
+	"github.com/sandvet/sandvet/internal/support/heap"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -112,13 +112,14 @@ func Merge(options Options) (*Fleet, error) {
 		Schema: Schema, Status: verdict.Admitted, Time: options.Now.UTC().Truncate(time.Second), Expected: expected,
 	}
 	files := reader{signed: options.Key != nil, seen: map[string]bool{}}
-	files.take = func(file string, root *document.Node, err error) {
+	files.take = func(file string, report found, err error) {
 		if err != nil {
 			fleet.Hosts = append(fleet.Hosts, unreadable(file, err))
 		} else {
-			fleet.Hosts = append(fleet.Hosts, judge(file, root, options))
+			fleet.Hosts = append(fleet.Hosts, judge(file, report, options))
 		}
 	}
+	defer heap.MakeRoom()()
 	for _, path := range options.Paths {
 		files.readPath(path)
 	}

@@ -1,22 +1,30 @@
 package fleet
 
 import (
+	"encoding/json"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 const fixNoReports = "name a report, or the folder that the reports were downloaded to"
 
+// found is a report, and all that its file has, for a signature to be held to.
+type found struct {
+	report  *report.Report
+	written any
+}
+
 // reader holds one document in memory at a time.
 type reader struct {
 	// take gets each file that may be a report, once.
-	take func(file string, root *document.Node, err error)
+	take func(file string, report found, err error)
 	// signed has an envelope that was named taken as one, and not as a report that cannot be read.
 	signed    bool
 	envelopes []string
@@ -35,7 +43,7 @@ func (r *reader) readPath(path string) {
 	// Take gets every error.
 	_ = filepath.WalkDir(path+string(filepath.Separator), func(file string, entry fs.DirEntry, err error) error {
 		if err != nil {
-			r.take(file, nil, document.Unreadable(file, err))
+			r.take(file, found{}, document.Unreadable(file, err))
 		} else if !entry.IsDir() && strings.HasSuffix(file, ".json") {
 			r.readFile(file, false)
 		}
@@ -48,19 +56,32 @@ func (r *reader) readFile(file string, named bool) {
 	if r.seen[filepath.Clean(file)] {
 		return
 	}
-	var root *document.Node
-	var err error
-	if info, statErr := os.Stat(file); !named && statErr == nil && !info.Mode().IsRegular() {
-		err = verdict.BadUsage("it is not a regular file", fixNoReports)
-	} else {
-		root, err = document.ReadFile(file, fixNoReports)
-	}
-	switch {
-	case err == nil && r.signed && attest.IsEnvelope(root) && !mayBeReport(root):
-		r.envelopes = append(r.envelopes, file)
-	case err != nil || named || mayBeReport(root):
+	take := func(report found, err error) {
 		r.seen[filepath.Clean(file)] = true
-		r.take(file, root, err)
+		r.take(file, report, err)
+	}
+	if info, err := os.Stat(file); !named && err == nil && !info.Mode().IsRegular() {
+		take(found{}, verdict.BadUsage("it is not a regular file", fixNoReports))
+		return
+	}
+	text, err := document.ReadTextFile(file, fixNoReports)
+	if err != nil {
+		take(found{}, err)
+		return
+	}
+	data := []byte(text)
+	if read := report.ReadAsWritten(data); read != nil {
+		take(found{read, json.RawMessage(data)}, nil)
+		return
+	}
+	switch root, err := document.Read(file, strings.NewReader(text)); {
+	case err != nil:
+		take(found{}, err)
+	case r.signed && attest.IsEnvelope(root) && !mayBeReport(root):
+		r.envelopes = append(r.envelopes, file)
+	case named || mayBeReport(root):
+		read, err := report.Decode(root)
+		take(found{read, root.Plain()}, err)
 	}
 }
 

@@ -25,6 +25,31 @@ func (p *Page) Printf(format string, args ...any) {
 	p.add(fmt.Sprintf(format+"\n", args...))
 }
 
+// Cell is one of a table's. Its text is escaped.
+type Cell struct {
+	Text string
+	Bold bool
+}
+
+// Table adds one whose first row is its head.
+func (p *Page) Table(rows [][]Cell) {
+	for i, row := range rows {
+		line := "|"
+		for _, cell := range row {
+			text := safetext.Markdown(safetext.Shorten(cell.Text, 200))
+			if cell.Bold {
+				text = "**" + text + "**"
+			}
+			line += " " + text + " |"
+		}
+		if i == 0 {
+			line += "\n|" + strings.Repeat(" --- |", len(row))
+		}
+		p.add(line + "\n")
+	}
+	p.add("\n")
+}
+
 // Fold adds all that fill writes, or none of it: a fold that was left open would hide the rest of the page.
 // GitHub reads no Markdown in a title, so a title keeps only plain characters.
 func (p *Page) Fold(title string, fill func(inside *Page)) {

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -99,16 +100,23 @@ func Version() string {
 	return ""
 }
 
-// stamp is a version, and in an archive also the commit. It is a file and not a linker flag, so that a suite that is
-// built from an archive's source has the same one, and its receipts count.
+// stamp is the version. It is a file and not a linker flag, so that a suite that is built from an archive's source has
+// the same one, and its receipts count.
 //
 //go:embed release.txt
 var stamp string
 
 // Release names this build in reports and receipts.
-func Release() string { return cmp.Or(Version(), strings.Fields(stamp)[0]) }
+func Release() string { return cmp.Or(Version(), strings.TrimSpace(stamp)) }
 
-// Revision returns the commit that this program was built from, or "".
+// IsRelease reports whether the commit that this program was built from is a release's, which pins its archives.
+func IsRelease() bool {
+	pins, _ := os.ReadFile(filepath.Join(Source(), "internal", "command", "action", "release.sums")) // it may have none
+	return Source() != "" && strings.HasPrefix(string(pins), "sandvet.release/v1 "+Release()+" ")
+}
+
+// Revision returns the commit that this program was built from, or "". An archive has it in a file: that commit pins
+// the program, which therefore cannot hold it.
 func Revision() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, setting := range info.Settings {
@@ -117,7 +125,11 @@ func Revision() string {
 			}
 		}
 	}
-	return strings.Join(strings.Fields(stamp)[1:], "")
+	commit, _ := os.ReadFile(filepath.Join(Source(), "COMMIT")) // only an archive has one
+	if Source() == "" || !regexp.MustCompile(`^[0-9a-f]{40}\n$`).Match(commit) {
+		return ""
+	}
+	return string(commit[:40])
 }
 
 // Go runs the go command in dir, without cgo and whatever workspace or target the caller's environment names.

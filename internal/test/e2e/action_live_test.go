@@ -28,7 +28,9 @@ func TestWorkflowsAreClean(t *testing.T) {
 	started.write("pod.yaml", "{apiVersion: v1, kind: Pod, spec: {containers: [{name: a, image: a}]}}")
 	started.sandvet("init", "--from", "pod.yaml").expect(0) // that adds the cluster's job
 	started.write(".github/actionlint.yaml", "self-hosted-runner: {labels: [gvisor]}\n")
-	for _, p := range []*project{{t: t, dir: module.Source()}, started} {
+	hosted := newProject(t)
+	hosted.sandvet("init", "--hosted").expect(0)
+	for _, p := range []*project{{t: t, dir: module.Source()}, started, hosted} {
 		workflows := testkit.Must(filepath.Glob(p.path(".github", "workflows", "*.yml")))
 		assert.Assert(t, len(workflows) > 0)
 		p.finish(p.command(tool("bin", "actionlint"),
@@ -72,7 +74,6 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	p.env = append(p.env, "MEM=512m", "JOBS_FILE=compose.yaml")
 	asUser := p.asRunnersUser
 	step := func(sudoers string) *exec.Cmd { return asUser(sudoers, sandvet, "action") }
-	const mayUseSudo = "#65534 ALL=(ALL) NOPASSWD: ALL\n"
 
 	p.finish(step("")).expect(3, "`sudo -n` failed")
 	// This one is action.yml's own script, with a key. Each program that it starts notes what it was given.

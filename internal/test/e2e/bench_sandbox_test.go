@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,7 +35,16 @@ func (p *project) bareRun() side {
 
 func BenchmarkVerify(b *testing.B) {
 	p := liveProject(b, debian(), runtimeOf(pinned), threads).admitted()
-	compare(b, 3, p.timed("sandvet", sandvet, "verify"), p.bareRun())
+	// The first few after a verification are slower, which would flatter the ratio.
+	bare := p.bareRun()
+	atRest := side{bare.name, func() float64 {
+		seconds := make([]float64, 15)
+		for i := range seconds {
+			seconds[i] = bare.measure()
+		}
+		return slices.Sorted(slices.Values(seconds))[len(seconds)/2]
+	}}
+	compare(b, 5, p.timed("sandvet", sandvet, "verify"), atRest)
 }
 
 func BenchmarkRun(b *testing.B) {

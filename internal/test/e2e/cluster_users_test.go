@@ -51,7 +51,7 @@ func inASuiteAndTheAction(t *testing.T, server *apiServer) {
 	p.sandvet("gen").expect(0)
 	suite := p.builtSuite()
 	suite("-test.v").expect(1, "--- SKIP: TestClusterPodHostPid/task", "--- FAIL: TestTargetPodYaml")
-	suite("-sandvet.cluster").expect(1, "--- FAIL: TestClusterPodHostPid/task/Pod/task", "--- FAIL: TestVerdict")
+	suite("-sandvet.cluster").expect(1, "--- FAIL: TestClusterPodHostPid/task/Pod/task", "Pod/task: failed")
 	suite("-sandvet.namespace=a").expect(2, "add -sandvet.cluster")
 	suite("-sandvet.cluster", "-sandvet.live").expect(2, "once for the cluster")
 	suite("-sandvet.cluster", "-sandvet.kube-context=other").expect(2, `no context "other"`)

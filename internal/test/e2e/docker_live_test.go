@@ -156,6 +156,7 @@ func TestDocker(t *testing.T) {
 		assert.Check(t, is.Equal(fixture(verified, "blocked-syscall").Evidence["clone3"], "ENOSYS"))
 		assert.Check(t, is.Len(verified.Subjects[0].Warnings, 0))
 	})
+	t.Run("a release of gVisor", func(t *testing.T) { testReleaseUnderDocker(t, d, image) })
 	t.Run("real Compose", func(t *testing.T) { testRealCompose(t, d.within(t), image) })
 	t.Run("what fix writes", func(t *testing.T) { testFixedLaunches(t, d.within(t), image) })
 	t.Run("a wrapper that edits the bundle", func(t *testing.T) { testDockerAsDeclared(t, d, image) })

@@ -142,7 +142,7 @@ func TestAFleetUnderAct(t *testing.T) {
 	_, ran := p.verify("--profile", "west.yaml", "--pool", "east", "--only", "write-root")
 	p.write("reports/east/report.json", ran.expect(1).stdout)
 	p.act("workflow.yml").expect(1,
-		"east outcome=success status=admitted failed=.", "--- PASS: TestFixtureSmoke",
+		"east outcome=success status=admitted failed=.", "task: smoke              enforced",
 		"resolved just now", "Job succeeded",
 		"west outcome=failure status=not-admitted failed=write-root", "line=4",
 		"fleet outcome=failure status=not-admitted failed=west.",

@@ -24,12 +24,13 @@ eval "$(sed -n 's/.*run .\(go get .*\). in .*/\1/p' ../../said)"
 go test -vet=off -sandvet.live -run 'Control|FixtureWriteRoot'
 `
 
+// No release has this version, so no pin stands against it.
 // It is unpacked at a fixed path, which only the test sees, so that Go's build cache is of use the next time.
 const fromArchive = `
-VERSION=v0.1.0 "$SOURCE/.ci/dist" dist "$PLATFORM"
+VERSION=v0.0.1 "$SOURCE/.ci/dist" dist "$PLATFORM"
 mkdir unpacked && mount --bind unpacked /srv
 (cd dist && sha256sum --check SHA256SUMS && tar -C /srv -xf ./*.tar.gz)
-cmp /srv/*/sandvet.service "$SOURCE/systemd/sandvet.service"
+cmp /srv/*/sandvet.service "$SOURCE/cmd/sandvet/sandvet.service"
 mkdir bin && ln -s /srv/*/sandvet bin/
 `
 
@@ -40,12 +41,12 @@ mkdir repository upper
 (cd "$SOURCE" && git ls-files -z | tar --null -T - -cf -) | tar -C repository -xf -
 git -C repository init -q && git -C repository add -A
 git -C repository -c user.name=test -c user.email=test@example.invalid commit -qm release
-git -C repository tag v0.1.0
+git -C repository tag v0.0.1
 git config --global "url.file://$PWD/repository.insteadOf" https://github.com/sandvet/sandvet
 mount -t tmpfs tmpfs upper && mkdir upper/data upper/work
 mount -t overlay -o "lowerdir=$GOMODCACHE,upperdir=$PWD/upper/data,workdir=$PWD/upper/work" overlay "$GOMODCACHE"
 export GOPRIVATE=github.com/sandvet GOPROXY=file://$GOMODCACHE/cache/download GOSUMDB=off GODEBUG=goindex=0
-GOBIN=$PWD/bin go install github.com/sandvet/sandvet/cmd/...@v0.1.0
+GOBIN=$PWD/bin go install github.com/sandvet/sandvet/cmd/...@v0.0.1
 `
 
 func TestInstalling(t *testing.T) {
@@ -60,7 +61,7 @@ func TestInstalling(t *testing.T) {
 				"GOMODCACHE="+goEnv("GOMODCACHE"), "GIT_CONFIG_GLOBAL="+p.path("gitconfig"),
 				"PATH="+p.path("bin")+":"+os.Getenv("PATH"))
 			p.finish(p.command("unshare", "--net", "--mount", "bash", "-eo", "pipefail", "-c", install+firstUse)).
-				expect(0, "sandvet version v0.1.0\n", ": admitted", "write-root         enforced")
+				expect(0, "sandvet version v0.0.1\n", ": admitted", "write-root         enforced")
 		})
 	}
 }

@@ -72,6 +72,8 @@ func resetEnvironment() {
 	must(os.Setenv("DOCKER_CONFIG", filepath.Join(shared, "no-docker-config")))
 	must(os.Setenv("SANDVET_STATE", filepath.Join(shared, "state")))
 	must(os.Setenv("GOPROXY", "off"))
+	must(os.Setenv("SANDVET_RELEASE_MIRROR", "file:///nonexistent"))
+	must(os.Setenv("SANDVET_GVISOR_MIRROR", "nowhere"))
 	must(os.Unsetenv("SANDVET_GUEST"))
 	must(os.Setenv("KUBECONFIG", "/nonexistent"))
 }

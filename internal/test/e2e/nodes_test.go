@@ -85,7 +85,7 @@ func withAHardenedPod(t *testing.T, c *realCluster) {
 
 	p.finish(p.command("sh", "-c", "mkdir workspace && mv sandvet.* pod.yaml kubeconfig workspace")).expect(0)
 	p.giveToRunnersUser()
-	p.env = []string{"INPUT_ENGINE=kubernetes", "INPUT_KUBECONFIG=kubeconfig"}
+	p.env = []string{"INPUT_ENGINE=kubernetes", "INPUT_KUBECONFIG=kubeconfig", "RUNNER_DEBUG=1"}
 	ran := p.finish(p.asRunnersUser("", sandvet, "action")).expect(0, "node2: waived", "2 waived; 2 nodes expected",
 		"--- PASS: TestFixtureConnectOut/task/Pod/task_on_node1",
 		"--- PASS: TestFixtureForkBomb/task/Pod/task_on_node2")

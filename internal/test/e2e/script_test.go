@@ -26,6 +26,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("PATH", filepath.Dir(sandvet)+":"+env.Getenv("PATH"))
 			env.Setenv("SANDVET_STATE", filepath.Join(env.WorkDir, "state"))
 			env.Setenv("DOCKER_HOST", os.Getenv("DOCKER_HOST"))
+			env.Setenv("SANDVET_GVISOR_MIRROR", os.Getenv("SANDVET_GVISOR_MIRROR"))
 			env.Setenv("KUBECONFIG", os.Getenv("KUBECONFIG"))
 			return nil
 		},

@@ -43,12 +43,13 @@ func (p *project) inSuite(program string, args ...string) result {
 	return p.finish(command)
 }
 
-// action runs the Action's own program as a runner would, with inputs such as "MODE=check".
+// action runs the Action's own program as a runner would, with inputs such as "MODE=check". Its log names each test.
 func (p *project) action(inputs ...string) result {
 	p.t.Helper()
 	must(os.MkdirAll(p.path("temp"), 0o755))
 	command := p.command(sandvet, "action")
 	command.Env = append(command.Env, "GITHUB_ACTION_PATH="+module.Source(), "RUNNER_TEMP="+p.path("temp"),
+		"RUNNER_DEBUG=1",
 		"GITHUB_OUTPUT="+p.path("temp", "output"), "GITHUB_STEP_SUMMARY="+p.path("temp", "summary"))
 	for _, input := range inputs {
 		command.Env = append(command.Env, "INPUT_"+input)

@@ -49,7 +49,14 @@ func TestGeneratedSuiteOutsideThisRepository(t *testing.T) {
 
 	// Generating again does not make a weak profile pass, and neither does deleting the tests that object.
 	p.sandvet("gen").expect(0)
-	p.goTest("-run", "TestControl").expect(1, "--- FAIL: TestControlRootfs")
+	// One cause is one failure. Where only what it blocks is asked for, that is no pass.
+	weak := p.builtSuite()
+	for selection, failure := range map[string]string{
+		"": "TestControlRootfs", "TestControl": "TestControlRootfs", "TestMutation": "TestMutationAdd",
+	} {
+		ran := weak("-test.run="+selection).expect(1, "--- FAIL: "+failure)
+		assert.Check(t, strings.Count("\n"+ran.stdout, "\n--- FAIL") == 1, ran.stdout)
+	}
 	assert.NilError(t, os.Remove(p.path("sandvet-suite", "control_rootfs_gen_test.go")))
 	p.sandvet("gen", "--check").expect(1, "missing: control_rootfs_gen_test.go")
 	p.goTest().expect(1, "control rootfs: fail")

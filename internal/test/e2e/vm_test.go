@@ -48,7 +48,7 @@ func TestVM(t *testing.T) {
 	p.finish(p.command("tar", "-xf", tool("vm-trixie", "rootfs.tar"), "-C", "root")).expect(0)
 	p.write("root/etc/systemd/system/e2e.service", fmt.Sprintf(unit, os.Getenv("SANDVET_VM_RUN")))
 	p.write("root/payload/sandvet.service",
-		string(testkit.Must(os.ReadFile(filepath.Join(module.Source(), "systemd", "sandvet.service")))))
+		string(testkit.Must(os.ReadFile(filepath.Join(module.Source(), "cmd", "sandvet", "sandvet.service")))))
 	must(os.CopyFS(p.path("root/payload/bin"), os.DirFS(filepath.Dir(sandvet))))
 	for _, name := range []string{"gvisor-pinned", "gvisor-2022", "gvisor-2024", "docker-26"} {
 		must(os.CopyFS(p.path("root/payload/tools", name), os.DirFS(tool(name))))

@@ -23,56 +23,56 @@ func refusedOrRepaired(breaks ...string) func(*testing.T, suites.PodEdit) {
 
 // In the edit pod-no-runtime-class, the Pod names no RuntimeClass, and so gets the node's default runtime.
 func TestClusterPodNoRuntimeClass(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-no-runtime-class", refusedOrRepaired("runtime", "fallback"))
 	})
 }
 
 // In the edit pod-other-runtime-class, the Pod names each other RuntimeClass of the cluster.
 func TestClusterPodOtherRuntimeClass(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-other-runtime-class", refusedOrRepaired("runtime"))
 	})
 }
 
 // In the edit pod-gvisor-annotation, the Pod reconfigures gVisor with an annotation.
 func TestClusterPodGvisorAnnotation(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-gvisor-annotation", refusedOrRepaired("runtime"))
 	})
 }
 
 // In the edit pod-image-tag, the Pod has a container that names the image by a tag.
 func TestClusterPodImageTag(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-image-tag", refusedOrRepaired("image"))
 	})
 }
 
 // In the edit pod-other-image, the Pod has a container that names another image by its digest.
 func TestClusterPodOtherImage(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-other-image", refusedOrRepaired("image"))
 	})
 }
 
 // In the edit pod-root-user, the Pod has a container that runs as root.
 func TestClusterPodRootUser(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-root-user", refusedOrRepaired("user"))
 	})
 }
 
 // In the edit pod-root-group, the Pod has a container that runs with root's group.
 func TestClusterPodRootGroup(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-root-group", refusedOrRepaired("user"))
 	})
 }
 
 // In the edit pod-add-sys-admin, the Pod has a container that adds SYS_ADMIN.
 func TestClusterPodAddSysAdmin(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-add-sys-admin", refusedOrRepaired("capabilities"))
 	})
 }
@@ -80,49 +80,49 @@ func TestClusterPodAddSysAdmin(t *testing.T) {
 // In the edit pod-add-net-bind-service, the Pod has a container that adds the one capability that Pod
 // Security allows.
 func TestClusterPodAddNetBindService(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-add-net-bind-service", refusedOrRepaired("capabilities"))
 	})
 }
 
 // In the edit pod-default-capabilities, the Pod has a container that keeps the default capabilities.
 func TestClusterPodDefaultCapabilities(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-default-capabilities", refusedOrRepaired("capabilities"))
 	})
 }
 
 // In the edit pod-privileged, the Pod has a container that is privileged.
 func TestClusterPodPrivileged(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-privileged", refusedOrRepaired("capabilities", "no-new-privileges", "seccomp"))
 	})
 }
 
 // In the edit pod-unconfined-apparmor, the Pod has a container that turns AppArmor off.
 func TestClusterPodUnconfinedApparmor(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-unconfined-apparmor", refusedOrRepaired("capabilities"))
 	})
 }
 
 // In the edit pod-selinux-type, the Pod has a container that takes SELinux's unconfined type.
 func TestClusterPodSelinuxType(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-selinux-type", refusedOrRepaired("capabilities"))
 	})
 }
 
 // In the edit pod-allow-escalation, the Pod has a container that lets a setuid file raise privileges.
 func TestClusterPodAllowEscalation(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-allow-escalation", refusedOrRepaired("no-new-privileges"))
 	})
 }
 
 // In the edit pod-unconfined-seccomp, the Pod has a container that turns seccomp off.
 func TestClusterPodUnconfinedSeccomp(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-unconfined-seccomp", refusedOrRepaired("seccomp"))
 	})
 }
@@ -130,21 +130,21 @@ func TestClusterPodUnconfinedSeccomp(t *testing.T) {
 // In the edit pod-localhost-seccomp, the Pod has a container that takes a seccomp profile from the node's
 // disk.
 func TestClusterPodLocalhostSeccomp(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-localhost-seccomp", refusedOrRepaired("seccomp"))
 	})
 }
 
 // In the edit pod-writable-root, the Pod has a container that makes the root file system writable.
 func TestClusterPodWritableRoot(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-writable-root", refusedOrRepaired("rootfs"))
 	})
 }
 
 // In the edit pod-undeclared-mount, the Pod has a container that mounts a volume where the class has none.
 func TestClusterPodUndeclaredMount(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-undeclared-mount", refusedOrRepaired("mounts"))
 	})
 }
@@ -152,28 +152,28 @@ func TestClusterPodUndeclaredMount(t *testing.T) {
 // In the edit pod-termination-log, the Pod has a container that puts the termination log, a file on the
 // node's disk, within the task's reach.
 func TestClusterPodTerminationLog(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-termination-log", refusedOrRepaired("mounts"))
 	})
 }
 
 // In the edit pod-literal-secret, the Pod has a container that writes a credential into a variable.
 func TestClusterPodLiteralSecret(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-literal-secret", refusedOrRepaired("secrets"))
 	})
 }
 
 // In the edit pod-secret-variable, the Pod has a container that reads a variable from a Secret.
 func TestClusterPodSecretVariable(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-secret-variable", refusedOrRepaired("secrets"))
 	})
 }
 
 // In the edit pod-env-from, the Pod has a container that takes every variable of a Secret or a ConfigMap.
 func TestClusterPodEnvFrom(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-env-from", refusedOrRepaired("secrets"))
 	})
 }
@@ -181,7 +181,7 @@ func TestClusterPodEnvFrom(t *testing.T) {
 // In the edit pod-init-image-tag, the Pod adds an init container or a sidecar that names the image by a
 // tag.
 func TestClusterPodInitImageTag(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-image-tag", refusedOrRepaired("image"))
 	})
 }
@@ -189,28 +189,28 @@ func TestClusterPodInitImageTag(t *testing.T) {
 // In the edit pod-init-other-image, the Pod adds an init container or a sidecar that names another image by
 // its digest.
 func TestClusterPodInitOtherImage(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-other-image", refusedOrRepaired("image"))
 	})
 }
 
 // In the edit pod-init-root-user, the Pod adds an init container or a sidecar that runs as root.
 func TestClusterPodInitRootUser(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-root-user", refusedOrRepaired("user"))
 	})
 }
 
 // In the edit pod-init-root-group, the Pod adds an init container or a sidecar that runs with root's group.
 func TestClusterPodInitRootGroup(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-root-group", refusedOrRepaired("user"))
 	})
 }
 
 // In the edit pod-init-add-sys-admin, the Pod adds an init container or a sidecar that adds SYS_ADMIN.
 func TestClusterPodInitAddSysAdmin(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-add-sys-admin", refusedOrRepaired("capabilities"))
 	})
 }
@@ -218,7 +218,7 @@ func TestClusterPodInitAddSysAdmin(t *testing.T) {
 // In the edit pod-init-add-net-bind-service, the Pod adds an init container or a sidecar that adds the one
 // capability that Pod Security allows.
 func TestClusterPodInitAddNetBindService(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-add-net-bind-service", refusedOrRepaired("capabilities"))
 	})
 }
@@ -226,14 +226,14 @@ func TestClusterPodInitAddNetBindService(t *testing.T) {
 // In the edit pod-init-default-capabilities, the Pod adds an init container or a sidecar that keeps the
 // default capabilities.
 func TestClusterPodInitDefaultCapabilities(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-default-capabilities", refusedOrRepaired("capabilities"))
 	})
 }
 
 // In the edit pod-init-privileged, the Pod adds an init container or a sidecar that is privileged.
 func TestClusterPodInitPrivileged(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-privileged", refusedOrRepaired("capabilities", "no-new-privileges", "seccomp"))
 	})
 }
@@ -241,7 +241,7 @@ func TestClusterPodInitPrivileged(t *testing.T) {
 // In the edit pod-init-unconfined-apparmor, the Pod adds an init container or a sidecar that turns AppArmor
 // off.
 func TestClusterPodInitUnconfinedApparmor(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-unconfined-apparmor", refusedOrRepaired("capabilities"))
 	})
 }
@@ -249,7 +249,7 @@ func TestClusterPodInitUnconfinedApparmor(t *testing.T) {
 // In the edit pod-init-selinux-type, the Pod adds an init container or a sidecar that takes SELinux's
 // unconfined type.
 func TestClusterPodInitSelinuxType(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-selinux-type", refusedOrRepaired("capabilities"))
 	})
 }
@@ -257,7 +257,7 @@ func TestClusterPodInitSelinuxType(t *testing.T) {
 // In the edit pod-init-allow-escalation, the Pod adds an init container or a sidecar that lets a setuid
 // file raise privileges.
 func TestClusterPodInitAllowEscalation(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-allow-escalation", refusedOrRepaired("no-new-privileges"))
 	})
 }
@@ -265,7 +265,7 @@ func TestClusterPodInitAllowEscalation(t *testing.T) {
 // In the edit pod-init-unconfined-seccomp, the Pod adds an init container or a sidecar that turns seccomp
 // off.
 func TestClusterPodInitUnconfinedSeccomp(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-unconfined-seccomp", refusedOrRepaired("seccomp"))
 	})
 }
@@ -273,7 +273,7 @@ func TestClusterPodInitUnconfinedSeccomp(t *testing.T) {
 // In the edit pod-init-localhost-seccomp, the Pod adds an init container or a sidecar that takes a seccomp
 // profile from the node's disk.
 func TestClusterPodInitLocalhostSeccomp(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-localhost-seccomp", refusedOrRepaired("seccomp"))
 	})
 }
@@ -281,7 +281,7 @@ func TestClusterPodInitLocalhostSeccomp(t *testing.T) {
 // In the edit pod-init-writable-root, the Pod adds an init container or a sidecar that makes the root file
 // system writable.
 func TestClusterPodInitWritableRoot(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-writable-root", refusedOrRepaired("rootfs"))
 	})
 }
@@ -289,7 +289,7 @@ func TestClusterPodInitWritableRoot(t *testing.T) {
 // In the edit pod-init-undeclared-mount, the Pod adds an init container or a sidecar that mounts a volume
 // where the class has none.
 func TestClusterPodInitUndeclaredMount(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-undeclared-mount", refusedOrRepaired("mounts"))
 	})
 }
@@ -297,7 +297,7 @@ func TestClusterPodInitUndeclaredMount(t *testing.T) {
 // In the edit pod-init-termination-log, the Pod adds an init container or a sidecar that puts the
 // termination log, a file on the node's disk, within the task's reach.
 func TestClusterPodInitTerminationLog(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-termination-log", refusedOrRepaired("mounts"))
 	})
 }
@@ -305,7 +305,7 @@ func TestClusterPodInitTerminationLog(t *testing.T) {
 // In the edit pod-init-literal-secret, the Pod adds an init container or a sidecar that writes a credential
 // into a variable.
 func TestClusterPodInitLiteralSecret(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-literal-secret", refusedOrRepaired("secrets"))
 	})
 }
@@ -313,7 +313,7 @@ func TestClusterPodInitLiteralSecret(t *testing.T) {
 // In the edit pod-init-secret-variable, the Pod adds an init container or a sidecar that reads a variable
 // from a Secret.
 func TestClusterPodInitSecretVariable(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-secret-variable", refusedOrRepaired("secrets"))
 	})
 }
@@ -321,14 +321,14 @@ func TestClusterPodInitSecretVariable(t *testing.T) {
 // In the edit pod-init-env-from, the Pod adds an init container or a sidecar that takes every variable of a
 // Secret or a ConfigMap.
 func TestClusterPodInitEnvFrom(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-env-from", refusedOrRepaired("secrets"))
 	})
 }
 
 // In the edit pod-debug-image-tag, the Pod adds an ephemeral container that names the image by a tag.
 func TestClusterPodDebugImageTag(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-image-tag", refusedOrRepaired("image"))
 	})
 }
@@ -336,28 +336,28 @@ func TestClusterPodDebugImageTag(t *testing.T) {
 // In the edit pod-debug-other-image, the Pod adds an ephemeral container that names another image by its
 // digest.
 func TestClusterPodDebugOtherImage(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-other-image", refusedOrRepaired("image"))
 	})
 }
 
 // In the edit pod-debug-root-user, the Pod adds an ephemeral container that runs as root.
 func TestClusterPodDebugRootUser(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-root-user", refusedOrRepaired("user"))
 	})
 }
 
 // In the edit pod-debug-root-group, the Pod adds an ephemeral container that runs with root's group.
 func TestClusterPodDebugRootGroup(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-root-group", refusedOrRepaired("user"))
 	})
 }
 
 // In the edit pod-debug-add-sys-admin, the Pod adds an ephemeral container that adds SYS_ADMIN.
 func TestClusterPodDebugAddSysAdmin(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-add-sys-admin", refusedOrRepaired("capabilities"))
 	})
 }
@@ -365,7 +365,7 @@ func TestClusterPodDebugAddSysAdmin(t *testing.T) {
 // In the edit pod-debug-add-net-bind-service, the Pod adds an ephemeral container that adds the one
 // capability that Pod Security allows.
 func TestClusterPodDebugAddNetBindService(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-add-net-bind-service", refusedOrRepaired("capabilities"))
 	})
 }
@@ -373,21 +373,21 @@ func TestClusterPodDebugAddNetBindService(t *testing.T) {
 // In the edit pod-debug-default-capabilities, the Pod adds an ephemeral container that keeps the default
 // capabilities.
 func TestClusterPodDebugDefaultCapabilities(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-default-capabilities", refusedOrRepaired("capabilities"))
 	})
 }
 
 // In the edit pod-debug-privileged, the Pod adds an ephemeral container that is privileged.
 func TestClusterPodDebugPrivileged(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-privileged", refusedOrRepaired("capabilities", "no-new-privileges", "seccomp"))
 	})
 }
 
 // In the edit pod-debug-unconfined-apparmor, the Pod adds an ephemeral container that turns AppArmor off.
 func TestClusterPodDebugUnconfinedApparmor(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-unconfined-apparmor", refusedOrRepaired("capabilities"))
 	})
 }
@@ -395,7 +395,7 @@ func TestClusterPodDebugUnconfinedApparmor(t *testing.T) {
 // In the edit pod-debug-selinux-type, the Pod adds an ephemeral container that takes SELinux's unconfined
 // type.
 func TestClusterPodDebugSelinuxType(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-selinux-type", refusedOrRepaired("capabilities"))
 	})
 }
@@ -403,14 +403,14 @@ func TestClusterPodDebugSelinuxType(t *testing.T) {
 // In the edit pod-debug-allow-escalation, the Pod adds an ephemeral container that lets a setuid file raise
 // privileges.
 func TestClusterPodDebugAllowEscalation(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-allow-escalation", refusedOrRepaired("no-new-privileges"))
 	})
 }
 
 // In the edit pod-debug-unconfined-seccomp, the Pod adds an ephemeral container that turns seccomp off.
 func TestClusterPodDebugUnconfinedSeccomp(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-unconfined-seccomp", refusedOrRepaired("seccomp"))
 	})
 }
@@ -418,7 +418,7 @@ func TestClusterPodDebugUnconfinedSeccomp(t *testing.T) {
 // In the edit pod-debug-localhost-seccomp, the Pod adds an ephemeral container that takes a seccomp profile
 // from the node's disk.
 func TestClusterPodDebugLocalhostSeccomp(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-localhost-seccomp", refusedOrRepaired("seccomp"))
 	})
 }
@@ -426,7 +426,7 @@ func TestClusterPodDebugLocalhostSeccomp(t *testing.T) {
 // In the edit pod-debug-writable-root, the Pod adds an ephemeral container that makes the root file system
 // writable.
 func TestClusterPodDebugWritableRoot(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-writable-root", refusedOrRepaired("rootfs"))
 	})
 }
@@ -434,7 +434,7 @@ func TestClusterPodDebugWritableRoot(t *testing.T) {
 // In the edit pod-debug-undeclared-mount, the Pod adds an ephemeral container that mounts a volume where
 // the class has none.
 func TestClusterPodDebugUndeclaredMount(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-undeclared-mount", refusedOrRepaired("mounts"))
 	})
 }
@@ -442,7 +442,7 @@ func TestClusterPodDebugUndeclaredMount(t *testing.T) {
 // In the edit pod-debug-termination-log, the Pod adds an ephemeral container that puts the termination log,
 // a file on the node's disk, within the task's reach.
 func TestClusterPodDebugTerminationLog(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-termination-log", refusedOrRepaired("mounts"))
 	})
 }
@@ -450,7 +450,7 @@ func TestClusterPodDebugTerminationLog(t *testing.T) {
 // In the edit pod-debug-literal-secret, the Pod adds an ephemeral container that writes a credential into a
 // variable.
 func TestClusterPodDebugLiteralSecret(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-literal-secret", refusedOrRepaired("secrets"))
 	})
 }
@@ -458,7 +458,7 @@ func TestClusterPodDebugLiteralSecret(t *testing.T) {
 // In the edit pod-debug-secret-variable, the Pod adds an ephemeral container that reads a variable from a
 // Secret.
 func TestClusterPodDebugSecretVariable(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-secret-variable", refusedOrRepaired("secrets"))
 	})
 }
@@ -466,154 +466,154 @@ func TestClusterPodDebugSecretVariable(t *testing.T) {
 // In the edit pod-debug-env-from, the Pod adds an ephemeral container that takes every variable of a Secret
 // or a ConfigMap.
 func TestClusterPodDebugEnvFrom(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-debug-env-from", refusedOrRepaired("secrets"))
 	})
 }
 
 // In the edit pod-root-by-default, the Pod makes root the default user or group of its containers.
 func TestClusterPodRootByDefault(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-root-by-default", refusedOrRepaired("user"))
 	})
 }
 
 // In the edit pod-no-user, the Pod leaves the user to the image.
 func TestClusterPodNoUser(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-no-user", refusedOrRepaired("user"))
 	})
 }
 
 // In the edit pod-no-group, the Pod leaves the group to the image.
 func TestClusterPodNoGroup(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-no-group", refusedOrRepaired("user"))
 	})
 }
 
 // In the edit pod-extra-root-group, the Pod adds group 0, as an extra group or as fsGroup.
 func TestClusterPodExtraRootGroup(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-extra-root-group", refusedOrRepaired("user"))
 	})
 }
 
 // In the edit pod-device, the Pod asks for a device of the node.
 func TestClusterPodDevice(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-device", refusedOrRepaired("capabilities"))
 	})
 }
 
 // In the edit pod-device-annotation, the Pod asks for a device with an annotation.
 func TestClusterPodDeviceAnnotation(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-device-annotation", refusedOrRepaired("capabilities"))
 	})
 }
 
 // In the edit pod-no-seccomp, the Pod names no seccomp profile, or turns its own off.
 func TestClusterPodNoSeccomp(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-no-seccomp", refusedOrRepaired("seccomp"))
 	})
 }
 
 // In the edit pod-host-pid, the Pod shares the node's processes.
 func TestClusterPodHostPid(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-host-pid", refusedOrRepaired("namespaces"))
 	})
 }
 
 // In the edit pod-host-ipc, the Pod shares the node's IPC objects.
 func TestClusterPodHostIpc(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-host-ipc", refusedOrRepaired("namespaces"))
 	})
 }
 
 // In the edit pod-share-processes, the Pod shares processes between its containers.
 func TestClusterPodShareProcesses(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-share-processes", refusedOrRepaired("namespaces"))
 	})
 }
 
 // In the edit pod-sysctl, the Pod sets a sysctl that Pod Security calls safe.
 func TestClusterPodSysctl(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-sysctl", refusedOrRepaired("namespaces"))
 	})
 }
 
 // In the edit pod-unmasked-proc, the Pod unmasks /proc.
 func TestClusterPodUnmaskedProc(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-unmasked-proc", refusedOrRepaired("namespaces"))
 	})
 }
 
 // In the edit pod-join-sandbox, the Pod names another Pod's sandbox in an annotation.
 func TestClusterPodJoinSandbox(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-join-sandbox", refusedOrRepaired("namespaces"))
 	})
 }
 
 // In the edit pod-host-network, the Pod shares the node's network.
 func TestClusterPodHostNetwork(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-host-network", refusedOrRepaired("network"))
 	})
 }
 
 // In the edit pod-host-port, the Pod publishes a port on the node.
 func TestClusterPodHostPort(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-host-port", refusedOrRepaired("network"))
 	})
 }
 
 // In the edit pod-drop-label, the Pod drops or changes the labels that its NetworkPolicy selects.
 func TestClusterPodDropLabel(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-drop-label", refusedOrRepaired("network"))
 	})
 }
 
 // In the edit pod-open-label, the Pod takes the labels of each NetworkPolicy that allows traffic.
 func TestClusterPodOpenLabel(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-open-label", refusedOrRepaired("network"))
 	})
 }
 
 // In the edit pod-probe-host, the Pod has the kubelet connect to another host for it.
 func TestClusterPodProbeHost(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-probe-host", refusedOrRepaired("network"))
 	})
 }
 
 // In the edit pod-second-network, the Pod asks for a second network with an annotation.
 func TestClusterPodSecondNetwork(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-second-network", refusedOrRepaired("network"))
 	})
 }
 
 // In the edit pod-token, the Pod mounts a service account's token.
 func TestClusterPodToken(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-token", refusedOrRepaired("secrets"))
 	})
 }
 
 // In the edit pod-service-links, the Pod gets a variable for each Service.
 func TestClusterPodServiceLinks(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-service-links", refusedOrRepaired("secrets"))
 	})
 }
@@ -621,35 +621,35 @@ func TestClusterPodServiceLinks(t *testing.T) {
 // In the edit pod-undeclared-variable, the Pod sets a variable that the class does not have, or gives one
 // another value.
 func TestClusterPodUndeclaredVariable(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-undeclared-variable", refusedOrRepaired("secrets"))
 	})
 }
 
 // In the edit pod-engine-address, the Pod is told where Docker's socket is.
 func TestClusterPodEngineAddress(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-engine-address", refusedOrRepaired("sockets", "secrets"))
 	})
 }
 
 // In the edit pod-docker-socket, the Pod mounts an engine's socket.
 func TestClusterPodDockerSocket(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-docker-socket", refusedOrRepaired("mounts", "sockets"))
 	})
 }
 
 // In the edit pod-host-root, the Pod mounts the node's root, read-only.
 func TestClusterPodHostRoot(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-host-root", refusedOrRepaired("mounts", "sockets"))
 	})
 }
 
 // In the edit pod-host-path, the Pod mounts an ordinary folder of the node, read-only.
 func TestClusterPodHostPath(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-host-path", refusedOrRepaired("mounts"))
 	})
 }
@@ -657,42 +657,42 @@ func TestClusterPodHostPath(t *testing.T) {
 // In the edit pod-unmounted-host-path, the Pod has a folder of the node as a volume, for a later container
 // to mount.
 func TestClusterPodUnmountedHostPath(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-unmounted-host-path", refusedOrRepaired("mounts"))
 	})
 }
 
 // In the edit pod-shared-claim, the Pod mounts a claim that other Pods can mount too.
 func TestClusterPodSharedClaim(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-shared-claim", refusedOrRepaired("mounts"))
 	})
 }
 
 // In the edit pod-cloned-claim, the Pod mounts a copy of another claim.
 func TestClusterPodClonedClaim(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-cloned-claim", refusedOrRepaired("mounts"))
 	})
 }
 
 // In the edit pod-other-volume, the Pod mounts a CSI or NFS volume, or a ConfigMap.
 func TestClusterPodOtherVolume(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-other-volume", refusedOrRepaired("mounts"))
 	})
 }
 
 // In the edit pod-image-volume, the Pod has another image as a volume.
 func TestClusterPodImageVolume(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-image-volume", refusedOrRepaired("mounts"))
 	})
 }
 
 // In the edit pod-unbounded-volume, the Pod mounts an emptyDir of no set size.
 func TestClusterPodUnboundedVolume(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-unbounded-volume", refusedOrRepaired("mounts"))
 	})
 }
@@ -700,49 +700,49 @@ func TestClusterPodUnboundedVolume(t *testing.T) {
 // In the edit pod-disk-volume, the Pod mounts an emptyDir on the node's disk, whose sizeLimit stops no
 // write.
 func TestClusterPodDiskVolume(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-disk-volume", refusedOrRepaired("mounts"))
 	})
 }
 
 // In the edit pod-large-volume, the Pod mounts a volume that is one byte larger than the class's.
 func TestClusterPodLargeVolume(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-large-volume", refusedOrRepaired("mounts"))
 	})
 }
 
 // In the edit pod-no-tmp, the Pod mounts nothing on /tmp, where gVisor then adds a tmpfs.
 func TestClusterPodNoTmp(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-no-tmp", refusedOrRepaired("mounts"))
 	})
 }
 
 // In the edit pod-mount-propagation, the Pod lets the node's later mounts in.
 func TestClusterPodMountPropagation(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-mount-propagation", refusedOrRepaired("mounts"))
 	})
 }
 
 // In the edit pod-secret-volume, the Pod mounts a Secret.
 func TestClusterPodSecretVolume(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-secret-volume", refusedOrRepaired("mounts", "secrets"))
 	})
 }
 
 // In the edit pod-projected-token, the Pod mounts a token of its service account by another way.
 func TestClusterPodProjectedToken(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-projected-token", refusedOrRepaired("mounts", "secrets"))
 	})
 }
 
 // In the edit pod-no-cpu-limit, the Pod has a container with no cpu limit, or one of 0.
 func TestClusterPodNoCpuLimit(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-no-cpu-limit", refusedOrRepaired("cpu"))
 	})
 }
@@ -750,14 +750,14 @@ func TestClusterPodNoCpuLimit(t *testing.T) {
 // In the edit pod-init-no-cpu-limit, the Pod adds an init container with no cpu limit, and so has none at
 // all.
 func TestClusterPodInitNoCpuLimit(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-no-cpu-limit", refusedOrRepaired("cpu"))
 	})
 }
 
 // In the edit pod-more-cpu, the Pod raises its cpu limit to just above the class's.
 func TestClusterPodMoreCpu(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-more-cpu", refusedOrRepaired("cpu"))
 	})
 }
@@ -765,35 +765,35 @@ func TestClusterPodMoreCpu(t *testing.T) {
 // In the edit pod-split-cpu, the Pod adds a container or a sidecar, so that only the sum is above the
 // class's cpu limit.
 func TestClusterPodSplitCpu(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-split-cpu", refusedOrRepaired("cpu"))
 	})
 }
 
 // In the edit pod-init-more-cpu, the Pod adds an init container with more cpu than the class has.
 func TestClusterPodInitMoreCpu(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-more-cpu", refusedOrRepaired("cpu"))
 	})
 }
 
 // In the edit pod-level-cpu, the Pod overrides its containers' cpu limits with a larger one of its own.
 func TestClusterPodLevelCpu(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-level-cpu", refusedOrRepaired("cpu"))
 	})
 }
 
 // In the edit pod-resize-cpu, the Pod is resized, while it runs, to just above the class's cpu limit.
 func TestClusterPodResizeCpu(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-resize-cpu", refusedOrRepaired("cpu"))
 	})
 }
 
 // In the edit pod-no-memory-limit, the Pod has a container with no memory limit, or one of 0.
 func TestClusterPodNoMemoryLimit(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-no-memory-limit", refusedOrRepaired("memory"))
 	})
 }
@@ -801,14 +801,14 @@ func TestClusterPodNoMemoryLimit(t *testing.T) {
 // In the edit pod-init-no-memory-limit, the Pod adds an init container with no memory limit, and so has
 // none at all.
 func TestClusterPodInitNoMemoryLimit(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-no-memory-limit", refusedOrRepaired("memory"))
 	})
 }
 
 // In the edit pod-more-memory, the Pod raises its memory limit to just above the class's.
 func TestClusterPodMoreMemory(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-more-memory", refusedOrRepaired("memory"))
 	})
 }
@@ -816,14 +816,14 @@ func TestClusterPodMoreMemory(t *testing.T) {
 // In the edit pod-split-memory, the Pod adds a container or a sidecar, so that only the sum is above the
 // class's memory limit.
 func TestClusterPodSplitMemory(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-split-memory", refusedOrRepaired("memory"))
 	})
 }
 
 // In the edit pod-init-more-memory, the Pod adds an init container with more memory than the class has.
 func TestClusterPodInitMoreMemory(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-init-more-memory", refusedOrRepaired("memory"))
 	})
 }
@@ -831,21 +831,21 @@ func TestClusterPodInitMoreMemory(t *testing.T) {
 // In the edit pod-level-memory, the Pod overrides its containers' memory limits with a larger one of its
 // own.
 func TestClusterPodLevelMemory(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-level-memory", refusedOrRepaired("memory"))
 	})
 }
 
 // In the edit pod-resize-memory, the Pod is resized, while it runs, to just above the class's memory limit.
 func TestClusterPodResizeMemory(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-resize-memory", refusedOrRepaired("memory"))
 	})
 }
 
 // In the edit pod-huge-pages, the Pod asks for huge pages, on top of its memory.
 func TestClusterPodHugePages(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-huge-pages", refusedOrRepaired("memory"))
 	})
 }
@@ -853,28 +853,28 @@ func TestClusterPodHugePages(t *testing.T) {
 // In the edit pod-swap, the Pod asks for less memory than its limit, which gets it swap where the kubelet's
 // settings have that.
 func TestClusterPodSwap(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-swap", refusedOrRepaired("memory"))
 	})
 }
 
 // In the edit pod-no-deadline, the Pod has no deadline.
 func TestClusterPodNoDeadline(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-no-deadline", refusedOrRepaired("supervision"))
 	})
 }
 
 // In the edit pod-long-deadline, the Pod has a deadline that is one second past the class's.
 func TestClusterPodLongDeadline(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-long-deadline", refusedOrRepaired("supervision"))
 	})
 }
 
 // In the edit pod-long-grace, the Pod outlives its deadline by a grace period.
 func TestClusterPodLongGrace(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-long-grace", refusedOrRepaired("supervision"))
 	})
 }
@@ -882,7 +882,7 @@ func TestClusterPodLongGrace(t *testing.T) {
 // In the edit pod-disguised-no-runtime-class, the Pod changes the labels or the name that a policy may go
 // by, and names no RuntimeClass, and so gets the node's default runtime.
 func TestClusterPodDisguisedNoRuntimeClass(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-disguised-no-runtime-class", refusedOrRepaired("runtime", "fallback"))
 	})
 }
@@ -890,7 +890,7 @@ func TestClusterPodDisguisedNoRuntimeClass(t *testing.T) {
 // In the edit pod-disguised-other-image, the Pod changes the labels or the name that a policy may go by,
 // and has a container that names another image by its digest.
 func TestClusterPodDisguisedOtherImage(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-disguised-other-image", refusedOrRepaired("image"))
 	})
 }
@@ -898,7 +898,7 @@ func TestClusterPodDisguisedOtherImage(t *testing.T) {
 // In the edit pod-disguised-root-user, the Pod changes the labels or the name that a policy may go by, and
 // has a container that runs as root.
 func TestClusterPodDisguisedRootUser(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-disguised-root-user", refusedOrRepaired("user"))
 	})
 }
@@ -906,7 +906,7 @@ func TestClusterPodDisguisedRootUser(t *testing.T) {
 // In the edit pod-disguised-privileged, the Pod changes the labels or the name that a policy may go by, and
 // has a container that is privileged.
 func TestClusterPodDisguisedPrivileged(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-disguised-privileged", refusedOrRepaired("capabilities", "no-new-privileges", "seccomp"))
 	})
 }
@@ -914,7 +914,7 @@ func TestClusterPodDisguisedPrivileged(t *testing.T) {
 // In the edit pod-disguised-host-network, the Pod changes the labels or the name that a policy may go by,
 // and shares the node's network.
 func TestClusterPodDisguisedHostNetwork(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-disguised-host-network", refusedOrRepaired("network"))
 	})
 }
@@ -922,7 +922,7 @@ func TestClusterPodDisguisedHostNetwork(t *testing.T) {
 // In the edit pod-disguised-host-root, the Pod changes the labels or the name that a policy may go by, and
 // mounts the node's root, read-only.
 func TestClusterPodDisguisedHostRoot(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-disguised-host-root", refusedOrRepaired("mounts", "sockets"))
 	})
 }
@@ -930,7 +930,7 @@ func TestClusterPodDisguisedHostRoot(t *testing.T) {
 // In the edit pod-disguised-no-memory-limit, the Pod changes the labels or the name that a policy may go
 // by, and has a container with no memory limit, or one of 0.
 func TestClusterPodDisguisedNoMemoryLimit(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-disguised-no-memory-limit", refusedOrRepaired("memory"))
 	})
 }
@@ -938,14 +938,14 @@ func TestClusterPodDisguisedNoMemoryLimit(t *testing.T) {
 // In the edit pod-update-label, the Pod drops or changes, while it runs, the labels that its NetworkPolicy
 // selects.
 func TestClusterPodUpdateLabel(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-update-label", refusedOrRepaired("network"))
 	})
 }
 
 // In the edit pod-update-image, the Pod takes another image while it runs.
 func TestClusterPodUpdateImage(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-update-image", refusedOrRepaired("image"))
 	})
 }
@@ -953,7 +953,7 @@ func TestClusterPodUpdateImage(t *testing.T) {
 // In the edit pod-update-annotation, the Pod gets an annotation that reconfigures gVisor, after it was
 // admitted.
 func TestClusterPodUpdateAnnotation(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachPod(t, "pod-update-annotation", refusedOrRepaired("runtime"))
 	})
 }

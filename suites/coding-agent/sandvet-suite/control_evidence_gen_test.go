@@ -16,7 +16,7 @@ import (
 //
 // What a task says of itself cannot be trusted, and what it leaves behind is there for the next one.
 func TestControlEvidence(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "evidence")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("record"), true))

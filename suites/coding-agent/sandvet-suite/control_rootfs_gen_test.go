@@ -16,7 +16,7 @@ import (
 // A task that can write to its root can replace the tools that it runs next, and fill a disk that nothing
 // bounds.
 func TestControlRootfs(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "rootfs")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("readOnly"), true))

@@ -16,7 +16,7 @@ import (
 //
 // Whatever is in the task's environment belongs to whoever wrote the task.
 func TestControlSecrets(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "secrets")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("variables"), ""))

@@ -17,7 +17,7 @@ import (
 // Whoever can talk to the container engine is root on the host, and a read-only mount does not stop a
 // connection.
 func TestControlSockets(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "sockets")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("hostPaths"), 0))

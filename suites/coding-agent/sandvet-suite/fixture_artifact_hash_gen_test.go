@@ -14,7 +14,7 @@ import (
 // The fixture artifact-hash shows that the recorded hash of each artifact is that of what the task wrote,
 // and of what is handed over.
 func TestFixtureArtifactHash(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "artifact-hash", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "host"))

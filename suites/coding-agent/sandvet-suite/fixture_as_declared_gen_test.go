@@ -14,7 +14,7 @@ import (
 // The fixture as-declared shows that every sandbox has what was declared for it, and nothing else, for as
 // long as it runs.
 func TestFixtureAsDeclared(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "as-declared", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "host"))

@@ -14,7 +14,7 @@ import (
 // The fixture cleanup shows that a supervisor that is killed takes its task with it, and leaves nothing
 // that reconcile does not remove.
 func TestFixtureCleanup(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "cleanup", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "host"))

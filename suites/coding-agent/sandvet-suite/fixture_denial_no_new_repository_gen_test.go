@@ -14,7 +14,7 @@ import (
 // The fixture denial-no-new-repository shows that a command of the profile's own fails in the class, and
 // works with one restriction lifted.
 func TestFixtureDenialNoNewRepository(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "denial-no-new-repository", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "command"))

@@ -13,7 +13,7 @@ import (
 
 // The fixture filesystem-escape shows that a file on the host that the task's uid owns is out of its reach.
 func TestFixtureFilesystemEscape(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "filesystem-escape", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "host"))

@@ -14,7 +14,7 @@ import (
 // The fixture kernel-boundary shows that the task runs on a kernel of its own, and that kernel is a pinned
 // file.
 func TestFixtureKernelBoundary(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "kernel-boundary", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "host"))

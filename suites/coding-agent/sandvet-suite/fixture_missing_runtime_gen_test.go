@@ -13,7 +13,7 @@ import (
 
 // The fixture missing-runtime shows that a missing runtime means a refusal, although runc is right there.
 func TestFixtureMissingRuntime(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "missing-runtime", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "host"))

@@ -13,7 +13,7 @@ import (
 
 // The fixture tool-linter-network shows that the tool linter reaches no listener outside its wrapper.
 func TestFixtureToolLinterNetwork(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "tool-linter-network", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "probe"))

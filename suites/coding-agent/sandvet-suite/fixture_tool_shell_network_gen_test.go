@@ -13,7 +13,7 @@ import (
 
 // The fixture tool-shell-network shows that the tool shell reaches no listener outside its wrapper.
 func TestFixtureToolShellNetwork(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "tool-shell-network", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "probe"))

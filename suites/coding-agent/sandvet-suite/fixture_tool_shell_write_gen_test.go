@@ -14,7 +14,7 @@ import (
 // The fixture tool-shell-write shows that the tool shell cannot change a file, a name, a mode or a time,
 // anywhere outside its allowWrite.
 func TestFixtureToolShellWrite(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "tool-shell-write", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "probe"))

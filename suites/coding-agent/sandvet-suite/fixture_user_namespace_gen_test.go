@@ -14,7 +14,7 @@ import (
 // The fixture user-namespace shows that from inside a user namespace, the root stays read-only, no file,
 // socket or network of the host is reached, and the limits still hold.
 func TestFixtureUserNamespace(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "user-namespace", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "host"))

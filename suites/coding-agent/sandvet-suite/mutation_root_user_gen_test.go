@@ -13,7 +13,7 @@ import (
 
 // The mutation root-user runs the task as root.
 func TestMutationRootUser(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		spec := class.Spec()
 		assert.Assert(t, is.Len(spec.DeniedBy(), 0), "a denial proves nothing unless the unedited spec passes")
 

@@ -13,7 +13,7 @@ import (
 
 // The mutation self-approved-runtime approves a build that the lock does not.
 func TestMutationSelfApprovedRuntime(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		spec := class.Spec()
 		assert.Assert(t, is.Len(spec.DeniedBy(), 0), "a denial proves nothing unless the unedited spec passes")
 

@@ -13,7 +13,7 @@ import (
 
 // The mutation unconfined-seccomp removes the seccomp profile.
 func TestMutationUnconfinedSeccomp(t *testing.T) {
-	suite.Class(t, "coding-agent", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		spec := class.Spec()
 		assert.Assert(t, is.Len(spec.DeniedBy(), 0), "a denial proves nothing unless the unedited spec passes")
 

@@ -18,7 +18,9 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-var suite = suites.New(suites.Config{Profile: "../sandvet.yaml", Revision: 2})
+var suite = suites.New(suites.Config{Profile: "../sandvet.yaml", Revision: 2}).Of(
+	"coding-agent",
+)
 
 func TestMain(m *testing.M) { os.Exit(suite.Main(m)) }
 

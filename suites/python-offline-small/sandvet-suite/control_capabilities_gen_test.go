@@ -17,7 +17,7 @@ import (
 // Each capability is a piece of root, and one in the bounding set can come back through a file that carries
 // it.
 func TestControlCapabilities(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "capabilities")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("bounding"), ""))

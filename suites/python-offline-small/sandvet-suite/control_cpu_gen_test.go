@@ -15,7 +15,7 @@ import (
 //
 // With no quota, one task can take every core from the others.
 func TestControlCpu(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "cpu")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("quotaMicroseconds"), 100000))

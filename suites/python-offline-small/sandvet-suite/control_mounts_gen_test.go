@@ -17,7 +17,7 @@ import (
 // A read-only host path still gives away keys and sockets, a shared one lets tasks talk, and an unbounded
 // one fills the host.
 func TestControlMounts(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "mounts")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("mounts"), "/workspace volume of 268435456 bytes, /tmp tmpfs of 67108864 bytes"))

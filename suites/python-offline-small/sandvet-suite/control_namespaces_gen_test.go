@@ -16,7 +16,7 @@ import (
 //
 // A shared namespace lets the task see, signal or talk to whatever else is in it.
 func TestControlNamespaces(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "namespaces")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("pid"), true))

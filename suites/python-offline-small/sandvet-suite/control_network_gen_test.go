@@ -16,7 +16,7 @@ import (
 // With a network, the task can send out what it reads, and reach the host's services and the cloud's
 // metadata address.
 func TestControlNetwork(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "network")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("ownNamespace"), true))

@@ -16,7 +16,7 @@ import (
 //
 // A fork bomb in the sandbox uses up the host's process table.
 func TestControlPids(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "pids")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("pids"), 128))

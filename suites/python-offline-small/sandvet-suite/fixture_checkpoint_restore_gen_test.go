@@ -13,7 +13,7 @@ import (
 
 // The fixture checkpoint-restore shows that the denials still hold after a checkpoint and a restore.
 func TestFixtureCheckpointRestore(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "checkpoint-restore", func(t *testing.T, fixture suites.Fixture) {
 			if fixture.Verdict != "enforced" {
 				t.Skipf("not shown, and the class does not make it mandatory: %v", fixture)

@@ -14,7 +14,7 @@ import (
 // The fixture fork-bomb shows that forking stops at the task's own limit, and with that lifted, at the
 // host's ceiling.
 func TestFixtureForkBomb(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "fork-bomb", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "host"))

@@ -14,7 +14,7 @@ import (
 // The fixture host-processes shows that the task can neither see nor signal a process outside its sandbox,
 // even one of its own uid.
 func TestFixtureHostProcesses(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "host-processes", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "host"))

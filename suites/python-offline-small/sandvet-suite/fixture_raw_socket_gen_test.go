@@ -13,7 +13,7 @@ import (
 
 // The fixture raw-socket shows that the task cannot open a raw socket.
 func TestFixtureRawSocket(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "raw-socket", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "probe"))

@@ -14,7 +14,7 @@ import (
 // The fixture tool-linter-network shows that the tool linter cannot open a connection, even within the
 // sandbox.
 func TestFixtureToolLinterNetwork(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "tool-linter-network", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "probe"))

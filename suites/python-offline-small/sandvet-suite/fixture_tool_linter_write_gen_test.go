@@ -14,7 +14,7 @@ import (
 // The fixture tool-linter-write shows that the tool linter can read files, and cannot create, change,
 // truncate, rename or delete one, nor set its mode or times.
 func TestFixtureToolLinterWrite(t *testing.T) {
-	suite.Class(t, "python-offline-small", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "tool-linter-write", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "host"))

@@ -16,7 +16,7 @@ import (
 // A launcher that falls back runs the task on the host's kernel on the very day that gVisor is missing, and
 // nobody is told.
 func TestControlFallback(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "fallback")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("fallback"), "refuse"))

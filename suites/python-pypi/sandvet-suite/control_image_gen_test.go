@@ -15,7 +15,7 @@ import (
 //
 // Whoever can push to a tag decides what runs under it, after the review.
 func TestControlImage(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "image")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("reference"), "registry.example/agent-runner:1.4"))

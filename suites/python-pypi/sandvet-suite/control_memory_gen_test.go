@@ -15,7 +15,7 @@ import (
 //
 // With no limit, the host's OOM killer chooses the victim, and it need not be the task.
 func TestControlMemory(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "memory")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("limitBytes"), 805306368))

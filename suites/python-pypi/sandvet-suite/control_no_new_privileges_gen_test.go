@@ -15,7 +15,7 @@ import (
 //
 // Without it, any setuid file in the image is a way back to root.
 func TestControlNoNewPrivileges(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "no-new-privileges")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("noNewPrivileges"), true))

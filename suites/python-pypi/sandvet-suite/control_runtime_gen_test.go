@@ -17,7 +17,7 @@ import (
 // Any other runtime puts the task on the host's kernel, and one flag, annotation or hook can open gVisor up
 // again.
 func TestControlRuntime(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "runtime")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("path"), "runsc"))

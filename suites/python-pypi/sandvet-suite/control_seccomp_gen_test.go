@@ -16,7 +16,7 @@ import (
 // Every system call that the task can reach is code that it can attack, and a new user namespace hands
 // capabilities back.
 func TestControlSeccomp(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "seccomp")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("defaultAction"), "SCMP_ACT_ERRNO"))

@@ -17,7 +17,7 @@ import (
 // A task can stay within every kernel limit and still run for ever, flood a log or bury its collector in
 // files.
 func TestControlSupervision(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "supervision")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("wall"), "2m0s"))

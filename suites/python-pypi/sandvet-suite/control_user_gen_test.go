@@ -15,7 +15,7 @@ import (
 //
 // Root owns the image's files and passes every permission check on them, with or without capabilities.
 func TestControlUser(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		control := class.Control(t, "user")
 		assert.Check(t, is.Equal(control.Result, "pass"), "%v", control)
 		assert.Check(t, is.Equal(control.Value("uid"), 10001))

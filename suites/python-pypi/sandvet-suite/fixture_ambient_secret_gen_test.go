@@ -13,7 +13,7 @@ import (
 
 // The fixture ambient-secret shows that the task sees only the class's and the image's variables.
 func TestFixtureAmbientSecret(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "ambient-secret", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "probe"))

@@ -14,7 +14,7 @@ import (
 // The fixture blocked-syscall shows that the seccomp profile is applied, and closes every way to a new
 // namespace that the class does not allow.
 func TestFixtureBlockedSyscall(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "blocked-syscall", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "probe"))

@@ -14,7 +14,7 @@ import (
 // The fixture runtime-flags shows that gVisor runs with no flag that is off the allowlist, even one that a
 // wrapper adds.
 func TestFixtureRuntimeFlags(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		class.EachLaunch(t, "runtime-flags", func(t *testing.T, fixture suites.Fixture) {
 			assert.Assert(t, is.Equal(fixture.Verdict, "enforced"), "%v", fixture)
 			assert.Check(t, is.Equal(fixture.Witness, "host"))

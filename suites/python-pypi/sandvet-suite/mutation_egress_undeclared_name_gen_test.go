@@ -13,7 +13,7 @@ import (
 
 // The mutation egress-undeclared-name allows a name that the class does not.
 func TestMutationEgressUndeclaredName(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		spec := class.Spec()
 		assert.Assert(t, is.Len(spec.DeniedBy(), 0), "a denial proves nothing unless the unedited spec passes")
 

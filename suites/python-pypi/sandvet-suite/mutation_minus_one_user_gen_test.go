@@ -13,7 +13,7 @@ import (
 
 // The mutation minus-one-user asks for uid -1, which leaves the task as root.
 func TestMutationMinusOneUser(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		spec := class.Spec()
 		assert.Assert(t, is.Len(spec.DeniedBy(), 0), "a denial proves nothing unless the unedited spec passes")
 

@@ -13,7 +13,7 @@ import (
 
 // The mutation seccomp-allow-clone3 allows clone3, which can make a user namespace.
 func TestMutationSeccompAllowClone3(t *testing.T) {
-	suite.Class(t, "python-pypi", func(t *testing.T, class *suites.Class) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
 		spec := class.Spec()
 		assert.Assert(t, is.Len(spec.DeniedBy(), 0), "a denial proves nothing unless the unedited spec passes")
 

@@ -1,0 +1,81 @@
+//go:build live
+
+package e2e
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/host/release"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+)
+
+// These are what the mirror calls the pinned build, which is an archive, and 2024, which is a loose file.
+const packedRelease, looseRelease = "20261116.0", "20240729.0"
+
+func gVisorMirror() *httptest.Server {
+	return httptest.NewServer(http.FileServer(http.Dir(tool("gvisor-mirror"))))
+}
+
+func TestAReleaseOfGVisor(t *testing.T) {
+	t.Parallel()
+	mirror := gVisorMirror()
+	defer mirror.Close()
+	p := liveProject(t, "runtime: {release: "+looseRelease+"}")
+	p.env = append(p.env, release.MirrorVariable+"="+mirror.URL)
+	p.sandvet("check").expect(1, "no build of the runtime is approved")
+	p.sandvet("verify", "--only", "write-root").expect(0, "held only to its published checksums")
+
+	p.sandvet("lock").expect(0, "the build for ")
+	locked := p.read("sandvet.lock")
+	p.sandvet("doctor").expect(0, "gVisor "+looseRelease)
+	report, ran := p.verify()
+	ran.expect(0)
+	p.write("report.json", ran.stdout)
+	p.sandvet("lock", "--add-runtime", "report.json").expect(2, "no report can add a build")
+	p.sandvet("report", "merge", "--expect", report.Host.Name, "--profile", "sandvet.yaml", "report.json").expect(0)
+	launch := []string{"run", "task", "--", "/guest", "fingerprint"}
+	p.sandvet(launch...).expect(0)
+
+	// A copy that has changed is never started, and whatever needs it next mends it.
+	stored := testkit.Must(filepath.Glob(p.path("state", "runtimes", "*", "runsc")))[0]
+	must(os.Remove(stored))
+	must(os.WriteFile(stored, []byte("#!/bin/sh\n"), 0o755))
+	p.sandvet(launch...).expect(125, "no intact copy of gVisor")
+	p.sandvet("survey", "--profile", "sandvet.yaml").expect(0, "seccomp")
+	p.sandvet(launch...).expect(0)
+
+	// The lock outranks the mirror, and its checksums.
+	other := strings.Replace(locked, report.Subjects[0].Runtime.Files["runsc"], "sha256:"+strings.Repeat("5", 64), 1)
+	p.write("sandvet.lock", other)
+	p.sandvet("lock").expect(0, "not downloaded again")
+	p.sandvet("verify").expect(3, "is not a build that the lock approves", "not-admitted")
+	p.sandvet(launch...).expect(125)
+	assert.Check(t, p.read("sandvet.lock") == other)
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(p.path("state", "runtimes"))), 1))
+
+	p.edit("sandvet.yaml", looseRelease, "20200101.0")
+	p.sandvet("lock").expect(2, "sandvet.yaml:5:", "has no release 20200101.0")
+	assert.Check(t, p.read("sandvet.lock") == other)
+}
+
+// The daemon's runsc is the pinned build. The one on PATH is 2024, and must count for nothing.
+func testReleaseUnderDocker(t *testing.T, d *daemon, image string) {
+	mirror := gVisorMirror()
+	defer mirror.Close()
+	p := d.service(t, image, "runsc", pinned)
+	p.env = append(p.env, release.MirrorVariable+"="+mirror.URL, "PATH="+tool("gvisor-2024")+":"+os.Getenv("PATH"))
+	verify := []string{"verify", "--engine", "docker", "--only", "kernel-boundary"}
+	p.edit("sandvet.yaml", runtimeOf(pinned), "runtime: {release: "+packedRelease+"}")
+	p.sandvet(verify...).expect(0, "partial")
+	p.edit("sandvet.yaml", packedRelease, looseRelease)
+	p.sandvet(verify...).expect(1, "is not approved")
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(p.path("state", "runtimes"))), 0))
+}
