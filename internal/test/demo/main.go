@@ -1,11 +1,13 @@
 // Command demo is `make demo`. It makes an image, serves it on loopback, and verifies it twice: under gVisor, and
-// under a gVisor that silently ignores its limits.
+// under a gVisor that silently ignores its limits. For `make pictures` it draws the summary of both, and the flow.
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -35,18 +37,18 @@ func main() {
 	switch {
 	case len(os.Args) == 2 && os.Args[1] == agentCommand:
 		fmt.Println("hello from inside the sandbox")
-	case len(os.Args) != 3:
-		fmt.Fprintln(os.Stderr, "usage: demo SANDVET RUNSC; run it with `make demo`")
+	case len(os.Args) != 3 && len(os.Args) != 4:
+		fmt.Fprintln(os.Stderr, "usage: demo SANDVET RUNSC [PICTURES]; run it with `make demo` or `make pictures`")
 		os.Exit(2)
 	default:
-		if err := run(os.Args[1], os.Args[2]); err != nil {
+		if err := run(os.Args[1], os.Args[2], strings.Join(os.Args[3:], "")); err != nil {
 			fmt.Fprintln(os.Stderr, "demo:", err)
 			os.Exit(1)
 		}
 	}
 }
 
-func run(sandvet, runsc string) error {
+func run(sandvet, runsc, pictures string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	dir, err := os.MkdirTemp("", "sandvet-demo-")
@@ -63,10 +65,11 @@ func run(sandvet, runsc string) error {
 	image := registry.Listener.Addr().String() + "/agent-runner:1.4"
 	testkit.Push(image, testkit.Image(testkit.Layer(testkit.Entry{Name: "bin/agent", Content: string(agent)})))
 
+	var stdout io.Writer = os.Stdout
 	expect := func(status int, args ...string) error {
 		fmt.Printf("\n$ sandvet %s\n", strings.Join(args, " "))
 		command := exec.CommandContext(ctx, sandvet, args...)
-		command.Dir, command.Stdout, command.Stderr = dir, os.Stdout, os.Stderr
+		command.Dir, command.Stdout, command.Stderr = dir, stdout, os.Stderr
 		command.Env = append(command.Environ(), "SANDVET_STATE="+filepath.Join(dir, "state"))
 		command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(os.Interrupt) }, 10*time.Second
 		if err := command.Run(); command.ProcessState.ExitCode() != status {
@@ -89,14 +92,25 @@ func run(sandvet, runsc string) error {
 		return err
 	}
 
-	if err := act("1. Real gVisor", fmt.Sprintf("{path: %q}", runsc), 0, 0); err != nil {
-		return err
-	}
 	wrapper := fmt.Sprintf("#!/bin/sh\nexec '%s' --ignore-cgroups \"$@\"\n", strings.ReplaceAll(runsc, "'", `'\''`))
 	if err := os.WriteFile(filepath.Join(dir, "runsc"), []byte(wrapper), 0o700); err != nil {
 		return err
 	}
-	wrapped := fmt.Sprintf("{path: ./runsc, files: [%q]}", runsc)
+	plain, wrapped := fmt.Sprintf("{path: %q}", runsc), fmt.Sprintf("{path: ./runsc, files: [%q]}", runsc)
+	if pictures != "" {
+		both := fmt.Appendf(nil, profile+"  no-cgroups: {image: %[1]s, runtime: %[3]s}\n", image, plain, wrapped)
+		err := errors.Join(os.WriteFile(filepath.Join(dir, "sandvet.yaml"), both, 0o600), expect(0, "lock"))
+		var summary bytes.Buffer
+		stdout = &summary
+		if err := errors.Join(err, expect(1, "verify", "--format", "markdown")); err != nil {
+			return err
+		}
+		return errors.Join(os.WriteFile(filepath.Join(pictures, "flow.svg"), drawFlow(), 0o644),
+			os.WriteFile(filepath.Join(pictures, "summary.svg"), drawSummary(summary.String()), 0o644))
+	}
+	if err := act("1. Real gVisor", plain, 0, 0); err != nil {
+		return err
+	}
 	if err := act("2. The same gVisor, behind a wrapper that adds --ignore-cgroups", wrapped, 1, 125); err != nil {
 		return err
 	}

@@ -1,0 +1,148 @@
+//go:build live
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/host/release"
+	"github.com/sandvet/sandvet/internal/support/module"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+)
+
+// with-mirror COMMAND... is for a command that has a network of its own.
+func init() {
+	helpers["with-mirror"] = func(args []string) {
+		command := exec.Command(args[0], args[1:]...)
+		command.Stdout, command.Stderr = os.Stdout, os.Stderr
+		command.Env = append(os.Environ(), release.MirrorVariable+"="+gVisorMirror().URL)
+		_ = command.Run() // its status is ours
+		os.Exit(command.ProcessState.ExitCode())
+	}
+}
+
+// otherActions stand in for those that act cannot fetch here. The cache keeps one entry, in a folder.
+var otherActions = map[string]string{
+	"actions/setup-go":                  "go version",
+	"github/codeql-action/upload-sarif": `test -s "${{ inputs.sarif_file }}" && touch "$PROJECT/uploaded"`,
+	"actions/cache/restore": `key=$(ls "$PROJECT/saved" | grep "^${{ inputs.restore-keys }}") || exit 0
+		mkdir -p "${{ inputs.path }}" && cp -a "$PROJECT/saved/$key/." "${{ inputs.path }}"
+		echo "key=$key" >>"$GITHUB_OUTPUT"`,
+	"actions/cache/save": `rm -rf "$PROJECT"/saved/* && cp -a "${{ inputs.path }}" "$PROJECT/saved/${{ inputs.key }}"
+		echo saved >>"$PROJECT/saves"`,
+}
+
+const otherAction = `
+inputs: {path: {}, key: {}, restore-keys: {}, sarif_file: {}}
+outputs: {cache-matched-key: {value: "${{ steps.only.outputs.key }}"}}
+runs: {using: composite, steps: [{id: only, shell: bash, run: %q}]}`
+
+// gitThatRunsWorkflows has each push start a new runner: act, with a home and a state folder that are empty.
+const gitThatRunsWorkflows = `git() {
+	[ "$1" = push ] || { command git -c user.name=test -c user.email=test@example.invalid "$@"; return; }
+	rm -rf "$PROJECT/home" "$PROJECT"/state/{images,guests,runtimes,receipts} && mkdir "$PROJECT/home"
+	env -i PATH="$PATH" HOME="$PROJECT/home" ACT_DISABLE_VERSION_CHECK=1 DOCKER_HOST=unix:///nonexistent \
+		"$ACT" push --json -P ubuntu-24.04=-self-hosted --no-cache-server -s GITHUB_TOKEN=not-a-token $STAND_INS \
+		--env PROJECT="$PROJECT" --env SANDVET_STATE="$SANDVET_STATE" --env GOPROXY=off --env GOCACHE="$GOCACHE" \
+		--env GOMODCACHE="$GOMODCACHE" --env SANDVET_GVISOR_MIRROR="$SANDVET_GVISOR_MIRROR" \
+		--env SANDVET_RELEASE_MIRROR=file:///nonexistent --env KUBECONFIG=/nonexistent 2>&1 || echo 'act failed'
+}
+`
+
+// localActions writes the stand-ins, and returns the flags that have act use them.
+func (p *project) localActions() string {
+	p.write("saved/.keep", "")
+	for name, script := range otherActions {
+		p.write("actions/"+name+"/action.yml", fmt.Sprintf(otherAction, script))
+	}
+	written := newProject(p.t)
+	written.sandvet("init", "--hosted").expect(0)
+	var flags string
+	uses := regexp.MustCompile(`uses: (\w+/[\w-]+)[\w/-]*@(\w+)`)
+	for _, used := range uses.FindAllStringSubmatch(written.read(".github/workflows/sandvet.yml"), -1) {
+		folder := p.path("actions", used[1])
+		if used[1] == "sandvet/sandvet" {
+			folder = module.Source()
+		}
+		flags += fmt.Sprintf(" --local-repository %s@%s=%s", used[1], used[2], folder)
+	}
+	return flags
+}
+
+// stepLog returns what the Action's step wrote, of all that act printed.
+func stepLog(printed string) (log []string) {
+	for line := range strings.Lines(printed) {
+		var entry struct {
+			Msg, Command string
+			StepID       []string
+			RawOutput    bool `json:"raw_output"`
+		}
+		err := json.Unmarshal([]byte(line), &entry)
+		isOurs := err == nil && len(entry.StepID) > 0 && entry.StepID[0] == "sandvet"
+		// These two are act's own account of the step's files.
+		isLogged := entry.Command != "" && entry.Command != "set-output" && entry.Command != "summary"
+		if isOurs && (entry.RawOutput || isLogged) {
+			log = append(log, strings.TrimSpace(entry.Msg))
+		}
+	}
+	return log
+}
+
+func TestTheWalkthrough(t *testing.T) {
+	t.Parallel()
+	p := liveProject(t, debian())
+	page := string(testkit.Must(os.ReadFile(module.Source() + "/docs/walkthrough.md")))
+	blocks := regexp.MustCompile("(?s)```(sh|text)\n(.*?)```").FindAllStringSubmatch(page, -1)
+	blocks[0][2] = "IMAGE=" + strings.TrimPrefix(debian(), "image: ") + "\n"
+	// The last push changes nothing, and is not on the page.
+	blocks = append(blocks, []string{"", "sh", "git push\n"})
+	const separator = "=== the next block ==="
+	script := gitThatRunsWorkflows
+	for _, block := range blocks {
+		script += "echo '" + separator + "'\n"
+		if block[1] == "sh" {
+			script += block[2]
+		}
+	}
+	must(os.Remove(p.path("sandvet.yaml")))
+	p.env = append(p.env, "PROJECT="+p.dir, "ACT="+tool("bin", "act"), "STAND_INS="+p.localActions(),
+		"GOCACHE="+goEnv("GOCACHE"), "GOMODCACHE="+goEnv("GOMODCACHE"),
+		"PATH="+filepath.Dir(sandvet)+":"+goEnv("GOROOT")+"/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+	ran := p.finish(p.command("unshare", "--net", "sh", "-c", `ip link set lo up && exec "$@"`, "sh",
+		testkit.Must(os.Executable()), "with-mirror", "bash", "-eo", "pipefail", "-c", script)).expect(0)
+
+	printed := strings.Split(ran.stdout, separator)[1:]
+	var pushes []string
+	for i, block := range blocks {
+		if block[1] == "text" {
+			for line := range strings.Lines(block[2]) {
+				assert.Assert(t, is.Contains(printed[i-1], strings.TrimSpace(line)))
+			}
+		} else if strings.Contains(block[2], "git push") {
+			pushes = append(pushes, printed[i])
+		}
+	}
+	red, green, again := stepLog(pushes[0]), stepLog(pushes[1]), stepLog(pushes[2])
+	has := func(log []string, text string) int { return strings.Count(strings.Join(log, "\n"), text) }
+	for i, log := range [][]string{red, green, again} {
+		t.Logf("%d lines:\n%s", len(log), strings.Join(log, "\n"))
+		assert.Check(t, len(log) < 100 && strings.HasPrefix(log[len(log)-1], "sandvet: "))
+		assert.Check(t, is.Equal(strings.Contains(pushes[i], "act failed"), i == 0))
+	}
+	assert.Check(t, has(red, "::error ") == 1 && has(red, "file=sandvet.yaml,line=8") == 1)
+	assert.Check(t, has(red, "| --- FAIL") == 1 && has(red, "building sandvet") == 1)
+	assert.Check(t, has(green, " enforced ") >= 27 && has(green, "building sandvet") == 0)
+	assert.Check(t, has(again, "sandvet: admitted") == 1 && has(again, "building")+has(again, "compiling") == 0)
+	assert.Check(t, is.Equal(p.read("saves"), "saved\nsaved\n"), "only what is new is saved")
+	assert.Check(t, is.Equal(p.read("uploaded"), ""))
+}
