@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/report/markdown"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -80,10 +81,13 @@ func (r *Report) fixtureCell(subject *verdict.Subject, id string) markdown.Cell 
 	}
 	fixture := subject.Fixtures[i]
 	text, holds := string(fixture.Verdict), fixture.Verdict == verdict.Enforced
-	if fixture.Skipped == verdict.SkipWaived {
+	switch {
+	case fixture.Skipped == verdict.SkipWaived:
 		text = string(verdict.Waived)
-	} else if !holds && !r.counts(fixture) {
+	case !holds && !r.counts(fixture):
 		text += " (informational)"
+	case holds && id == fixtures.SmokeID:
+		text += " (not a denial)"
 	}
 	return markdown.Cell{Text: text, Bold: !holds && r.counts(fixture)}
 }
@@ -94,12 +98,15 @@ func (r *Report) Tally() string {
 		return "did not hold: " + safetext.Shorten(strings.Join(failed, ", "), 300)
 	}
 	var names []string
-	enforced := 0
+	enforced, smoke := 0, ""
 	for _, subject := range r.Subjects {
 		names = append(names, subject.Label())
 		for _, fixture := range subject.Fixtures {
 			if fixture.Verdict == verdict.Enforced && r.counts(fixture) {
 				enforced++
+				if fixture.ID == fixtures.SmokeID {
+					smoke = ", of which smoke is not a denial"
+				}
 			}
 		}
 	}
@@ -107,5 +114,5 @@ func (r *Report) Tally() string {
 	if enforced == 0 {
 		return tally + "; no fixture ran"
 	}
-	return tally + "; " + safetext.Count(enforced, "fixture") + " enforced"
+	return tally + "; " + safetext.Count(enforced, "fixture") + " enforced" + smoke
 }

@@ -81,6 +81,18 @@ func TestStepsAndWarningsInTheSummary(t *testing.T) {
 	assert.Check(t, is.Contains(result.Text(false), "warning: tag-moved"))
 }
 
+func TestSmokeIsNeverGivenAsADenial(t *testing.T) {
+	result := sample("some-text")
+	subject := &result.Subjects[0]
+	subject.Status, subject.Denial, subject.Fixtures = verdict.Admitted, "", subject.Fixtures[:1]
+	assert.Check(t, is.Equal(result.Tally(), "task; 1 fixture enforced"))
+	subject.Fixtures = append(subject.Fixtures,
+		verdict.Fixture{ID: "smoke", Verdict: verdict.Enforced, Mandatory: true})
+	assert.Check(t, is.Equal(result.Tally(), "task; 2 fixtures enforced, of which smoke is not a denial"))
+	assert.Check(t, is.Contains(result.Markdown(),
+		"| write-root | enforced |\n| smoke | enforced (not a denial) |"))
+}
+
 func TestEveryFormat(t *testing.T) {
 	for format := range formats {
 		golden.Assert(t, render(sample("some-text"), format), "report."+format)
