@@ -30,7 +30,7 @@ func (s *step) program(ctx context.Context) ([]string, error) {
 	if err := s.provideSuite(source); err != nil {
 		return nil, err
 	}
-	binary := filepath.Join(s.scratch, "suite.test")
+	binary := filepath.Join(s.scratch, suiteFile)
 	argv := []string{binary, fmt.Sprint("-test.v=", s.runner.Getenv("RUNNER_DEBUG") == "1")}
 	key := suiteKey(s.runner.Getenv("SANDVET_SOURCE_KEY"), s.suite)
 	if s.cache.takeSuite(key, binary, s.Progress) {

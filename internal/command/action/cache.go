@@ -22,7 +22,11 @@ import (
 // none that can be written. No verdict is ever kept in it, and no failure of it fails a step.
 type cache string
 
-// The folders inside.
+// suiteFile is the name of a compiled suite.
+const suiteFile = "suite.test"
+
+// The folders inside. Each entry of theirs is a folder too. Its own time says when it was last used, and the times of
+// its files when it was made.
 const (
 	cachedPrograms = "programs"
 	cachedSuites   = "suites"
@@ -34,7 +38,7 @@ func openCache(runner *Runner) cache {
 	if !filepath.IsAbs(tools) {
 		return ""
 	}
-	dir := filepath.Join(tools, "sandvet")
+	dir := filepath.Join(tools, "sandvet", runtime.GOOS+"-"+runtime.GOARCH) // runners of two kinds may share one volume
 	for _, name := range []string{cachedSuites, cachedReleases} {
 		folder := filepath.Join(dir, name)
 		// Only its owner can set a folder's times, so this also finds one that another user's job made.
@@ -55,7 +59,7 @@ func suiteKey(sourceKey, dir string) string {
 		return ""
 	}
 	hash, files := sha256.New(), os.DirFS(dir)
-	fmt.Fprintln(hash, sourceKey, runtime.GOOS, runtime.GOARCH)
+	fmt.Fprintln(hash, sourceKey)
 	err = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		// The build has a workspace of its own.
 		if err != nil || entry.IsDir() || name == "go.work" || name == "go.work.sum" {
@@ -73,8 +77,8 @@ func suiteKey(sourceKey, dir string) string {
 	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
 }
 
-// A compiled suite is kept as KEY-DIGEST, so its name says what it must hold.
-func (c cache) suitePath(key string, program []byte) string {
+// A compiled suite is kept in a folder KEY-DIGEST, whose name says what it must hold.
+func (c cache) suiteFolder(key string, program []byte) string {
 	return filepath.Join(string(c), cachedSuites, fmt.Sprintf("%s-%x", key, sha256.Sum256(program)))
 }
 
@@ -84,8 +88,8 @@ func (c cache) takeSuite(key, to string, say func(string)) (taken bool) {
 		if key == "" || !strings.HasPrefix(filepath.Base(path), key+"-") {
 			continue
 		}
-		program, _ := os.ReadFile(path) // one that cannot be read does not match either
-		if path == c.suitePath(key, program) {
+		program, _ := os.ReadFile(filepath.Join(path, suiteFile)) // one that cannot be read does not match either
+		if path == c.suiteFolder(key, program) {
 			_ = touch(path) // at worst it is pruned early
 			err := atomicfile.Write(to, program, 0o755)
 			return err == nil
@@ -97,9 +101,14 @@ func (c cache) takeSuite(key, to string, say func(string)) (taken bool) {
 }
 
 func (c cache) keepSuite(key, from string) {
-	if program, err := os.ReadFile(from); err == nil && c != "" && key != "" {
-		_ = atomicfile.Write(c.suitePath(key, program), program, 0o644) // the next run compiles it again
+	program, err := os.ReadFile(from)
+	if err != nil || c == "" || key == "" {
+		return
 	}
+	// If either fails, the next run compiles it again.
+	folder := c.suiteFolder(key, program)
+	_ = os.Mkdir(folder, 0o755)
+	_ = atomicfile.Write(filepath.Join(folder, suiteFile), program, 0o644)
 }
 
 func (c cache) entries(folder string) (paths []string) {
@@ -130,7 +139,7 @@ func (c cache) prune(now time.Time) string {
 			if i >= few && now.Sub(used(path)) > day {
 				_ = os.RemoveAll(path) // the next step tries again
 			} else {
-				left = append(left, filepath.Base(path))
+				left = append(left, fmt.Sprint(filepath.Base(path), madeAt(path)))
 			}
 		}
 	}
@@ -140,4 +149,16 @@ func (c cache) prune(now time.Time) string {
 	slices.Sort(left)
 	digest := sha256.Sum256(fmt.Append(nil, left))
 	return fmt.Sprintf("%x", digest[:12])
+}
+
+// madeAt tells a mended entry from the damaged one of the same name, which every later run would otherwise restore
+// again. It is in whole seconds, which any archive keeps.
+func madeAt(entry string) (times []int64) {
+	files, _ := os.ReadDir(entry) // one that cannot be read has none
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && info.Mode().IsRegular() {
+			times = append(times, info.ModTime().Unix())
+		}
+	}
+	return times
 }

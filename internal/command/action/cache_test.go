@@ -59,9 +59,29 @@ func TestADamagedSuiteIsNeverTaken(t *testing.T) {
 	assert.Check(t, !take("ke") && !take("") && take("key") && said == nil)
 	assert.Equal(t, string(testkit.Must(os.ReadFile("taken"))), "a program")
 
-	put(c.entries(cachedSuites)[0], "a prog")
+	put(filepath.Join(c.entries(cachedSuites)[0], suiteFile), "a prog")
 	assert.Check(t, !take("key") && len(said) == 1)
 	assert.Check(t, is.Len(c.entries(cachedSuites), 0))
+}
+
+// A hosted runner saves the cache only under a key that is new.
+func TestTheKeyChangesWhenAnEntryIsMendedAndNotWhenItIsUsed(t *testing.T) {
+	c, now := newCache(t), time.Now()
+	put("built", "a program")
+	c.keepSuite("key", "built")
+	entry := c.entries(cachedSuites)[0]
+	for _, path := range []string{filepath.Join(entry, suiteFile), entry} {
+		testkit.Check(os.Chtimes(path, now, now.Add(-time.Hour)))
+	}
+	saved := c.prune(now)
+	assert.Check(t, c.takeSuite("key", "taken", nil))
+	assert.Equal(t, c.prune(now), saved)
+
+	put(filepath.Join(entry, suiteFile), "a prog")
+	assert.Check(t, !c.takeSuite("key", "taken", func(string) {}))
+	c.keepSuite("key", "built")
+	assert.DeepEqual(t, c.entries(cachedSuites), []string{entry})
+	assert.Check(t, c.prune(now) != saved)
 }
 
 func TestTheCacheIsPruned(t *testing.T) {

@@ -59,11 +59,10 @@ to_cache() {
 } 2>/dev/null
 
 from_release() {
-	local format version pinned_key platform name
+	local format version pinned_key name
 	local -a names
 	[ -f "$pins" ] && read -r format version _ pinned_key <"$pins" || return 1
 	[ "$format" = sandvet.release/v1 ] && [ "$pinned_key" = "$key" ] || return 1
-	platform=$(uname -sm | tr 'A-Z ' 'a-z-' | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 	sed -n "s|  $platform/|  |p" "$pins" >"$bin/SHA256SUMS"
 	read -r -a names <<<"$(cut -c 67- "$bin/SHA256SUMS" | tr '\n' ' ')"
 	[ -s "$bin/SHA256SUMS" ] || return 1
@@ -108,7 +107,8 @@ if [ "${1:?name a folder}" = --key ]; then
 	echo "$key"
 	exit
 fi
-declare -r key bin=$1 cache=${RUNNER_TOOL_CACHE:+$RUNNER_TOOL_CACHE/sandvet/programs}
+platform=$(uname -sm | tr 'A-Z ' 'a-z-' | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+declare -r key platform bin=$1 cache=${RUNNER_TOOL_CACHE:+$RUNNER_TOOL_CACHE/sandvet/$platform/programs}
 declare -r releases=${SANDVET_RELEASE_MIRROR:-https://github.com/sandvet/sandvet/releases/download}
 declare why='' or_else='use the commit of a release'
 echo "$key" >"$bin/key"

@@ -88,7 +88,9 @@ func TestTheActionFromARelease(t *testing.T) {
 		expect(0, "No suite was compiled", "sandvet: passed")
 
 	// A cache cannot vouch for itself, where the Action has a pin.
-	cached := testkit.Must(filepath.Glob(p.path("temp", "tools", "sandvet", "programs", "*")))[0]
+	cache := p.path("temp", "tools", "sandvet", runtime.GOOS+"-"+runtime.GOARCH)
+	assert.Check(t, is.DeepEqual(testkit.Must(filepath.Glob(cache+"/../*")), []string{cache}), "nothing is shared")
+	cached := testkit.Must(filepath.Glob(cache + "/programs/*"))[0]
 	must(os.WriteFile(cached+"/sandvet", []byte("#!/bin/sh\necho swapped\n"), 0o755))
 	p.finish(p.command("sh", "-c", `cd "$0" && sha256sum sandvet* >SHA256SUMS`, cached)).expect(0)
 	step(check).expect(0, "damaged", "fetching the release", "sandvet: passed")
@@ -106,7 +108,7 @@ func TestTheActionFromARelease(t *testing.T) {
 		ran := step(append(inputs, check)...).expect(3, text)
 		assert.Check(t, !strings.Contains(ran.stdout, "swapped"))
 		assert.Check(t, strings.HasSuffix(p.read("temp/output"), "\nstatus=failed\n"))
-		assert.Check(t, is.Len(testkit.Must(filepath.Glob(p.path("temp", "tools", "*", "*", "*"))), 0))
+		assert.Check(t, is.Len(testkit.Must(filepath.Glob(cache+"/*/*")), 0))
 	}
 	archive := testkit.Must(filepath.Glob(p.path("releases", "*", "*.tar.gz")))[0]
 	p.finish(p.command("sh", "-c", `cd ./*-linux-* && printf '#!/bin/sh\necho swapped\n' >sandvet &&
