@@ -41,7 +41,7 @@ live-tools:
 	.ci/setup runc gvisor older-gvisor gvisor-mirror shim docker podman debian-image agent-image jq workflow-tools test-runner
 
 test-cluster: ## Kubernetes: a real API server, and a cluster with two nodes and gVisor; uses sudo
-	.ci/setup api-server renderers node runc gvisor shim test-runner
+	.ci/setup api-server renderers node runc gvisor older-gvisor gvisor-mirror shim test-runner
 	FORMAT=testname .ci/live -tags cluster -vet=off -timeout 30m -run 'Cluster' ./internal/test/e2e
 
 test-soak: live-tools ## every sabotage under a whole verification; a busy host; a server that is killed

@@ -107,7 +107,8 @@ func checkRuntimePins(r *review) {
 	runtime := r.spec.Runtime
 	if len(runtime.Builds) == 0 {
 		r.notShown(verdict.RuleUnpinned, field, "no build of the runtime is approved",
-			"run `sandvet lock` on a host that has it, or `sandvet lock --add-runtime REPORT` with a report from one")
+			"run `sandvet lock`; a runtime that is not a release must be on that host, "+
+				"or else use `sandvet lock --add-runtime REPORT` with a report from one that has it")
 		return
 	}
 	for i, build := range runtime.Builds {

@@ -105,6 +105,11 @@ func (c *Class) measure() (*runtimes.Installed, error) {
 	if _, missing := runtimes.Find(path, s.profile.Dir); missing != nil || c.declared.Release != "" {
 		path = cmp.Or(s.engine.RuntimePath(path), path)
 	}
+	if _, missing := runtimes.Find(path, s.profile.Dir); missing != nil && c.declared.Release != "" {
+		return nil, verdict.HostCannot(
+			s.engine.Name()+" names no program for a runtime called runsc, and nothing is fetched for it",
+			"install gVisor "+c.declared.Release+" as its runtime runsc, or set runtime.path in place of the release")
+	}
 	return runtimes.Measure(path, c.declared.RuntimeFiles, s.profile.Dir, s.digests)
 }
 

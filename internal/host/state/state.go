@@ -71,7 +71,7 @@ func OpenAsAnyUser(path string, removers map[string]Remover) (*Dir, error) {
 }
 
 func prepare(path string) (string, error) {
-	if err := os.MkdirAll(path, 0o711); err != nil {
+	if err := makeWayTo(path); err != nil {
 		return "", err
 	}
 	// Runs are reached through /proc/PID/root, where an absolute link would lead back into our own mount table.
@@ -99,6 +99,20 @@ func prepare(path string) (string, error) {
 		}
 	}
 	return path, nil
+}
+
+// makeWayTo is os.MkdirAll with no regard for the umask, which could shut the user nobody out of Runtimes.
+func makeWayTo(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makeWayTo(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := Mkdir(path, 0o711); !errors.Is(err, fs.ErrExist) { // another process may be first
+		return err
+	}
+	return nil
 }
 
 // requireRootOnly matters because whoever can write here can forge a receipt, or swap an unpacked image.

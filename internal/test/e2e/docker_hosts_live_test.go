@@ -16,6 +16,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/host/release"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -101,6 +102,14 @@ func TestDockerWithGVisorsShim(t *testing.T) {
 			p.sandvet("verify", "--engine", "docker", "--only="+each.only).expect(each.exit, each.says)
 		})
 	}
+	t.Run("with a release of gVisor", func(t *testing.T) {
+		mirror := gVisorMirror()
+		defer mirror.Close()
+		p := d.service(t, image, "runsc", pinned)
+		p.env = append(p.env, release.MirrorVariable+"="+mirror.URL, "PATH="+p.dir)
+		p.edit("sandvet.yaml", runtimeOf(pinned), "runtime: {release: "+looseRelease+"}")
+		p.sandvet("verify", "--engine", "docker").expect(3, "docker names no program", "not-admitted")
+	})
 	t.Run("with no annotation", func(t *testing.T) {
 		d.service(t, image, "runsc", pinned).sandvet("verify", "--engine", "docker").
 			expect(1, "inconclusive", "container-type=sandbox")

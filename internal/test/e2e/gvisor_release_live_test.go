@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,13 +14,6 @@ import (
 	"github.com/sandvet/sandvet/internal/host/release"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
-
-// These are what the mirror calls the pinned build, which is an archive, and 2024, which is a loose file.
-const packedRelease, looseRelease = "20261116.0", "20240729.0"
-
-func gVisorMirror() *httptest.Server {
-	return httptest.NewServer(http.FileServer(http.Dir(tool("gvisor-mirror"))))
-}
 
 func TestAReleaseOfGVisor(t *testing.T) {
 	t.Parallel()
@@ -64,6 +55,21 @@ func TestAReleaseOfGVisor(t *testing.T) {
 	p.edit("sandvet.yaml", looseRelease, "20200101.0")
 	p.sandvet("lock").expect(2, "sandvet.yaml:5:", "has no release 20200101.0")
 	assert.Check(t, p.read("sandvet.lock") == other)
+}
+
+// Without directfs, the sandbox runs gVisor's files as nobody.
+func TestAReleaseThatNobodyMustReach(t *testing.T) {
+	t.Parallel()
+	mirror := gVisorMirror()
+	defer mirror.Close()
+	p := liveProject(t, "runtime: {release: "+packedRelease+", flags: [--directfs=false]}")
+	p.env = append(p.env, release.MirrorVariable+"="+mirror.URL)
+	p.sandvet("lock").expect(0)
+	verify := []string{"verify", "--only", "kernel-boundary", "--state", p.path("new", "state")}
+	p.finish(p.command("sh", append([]string{"-c", `umask 077 && exec "$0" "$@"`, sandvet}, verify...)...)).
+		expect(0, "partial")
+	must(os.Chmod(p.path("new"), 0o700))
+	p.sandvet(verify...).expect(1, "permission denied", "every user can")
 }
 
 // The daemon's runsc is the pinned build. The one on PATH is 2024, and must count for nothing.

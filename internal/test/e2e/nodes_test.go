@@ -14,6 +14,7 @@ import (
 	core "k8s.io/api/core/v1"
 
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
+	"github.com/sandvet/sandvet/internal/host/release"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -55,6 +56,7 @@ func TestClusterOfNodes(t *testing.T) {
 			"annotation": withAForwardedAnnotation, "termination log": withAnOpenTerminationLog,
 			"no enforcer": withNoEnforcer, "late enforcer": withALateEnforcer, "no agent": withNoAgent,
 			"init container": withAnInitContainer, "Ctrl-C": afterCtrlC, "denials": withOwnDenials,
+			"release": withAReleaseOfGVisor,
 		}
 		for handler, fault := range map[string][]string{
 			"impostor":    {"kernel-boundary", "kernel-boundary: no-effect", "this runtime is not gVisor"},
@@ -124,6 +126,19 @@ func withAForwardedAnnotation(t *testing.T, c *realCluster) {
 	})
 	ran := p.verify(1, "--only", "runtime-flags,as-declared")
 	ran.blames("node2", "running with --host-uds=open", "the annotation dev.gvisor.flag.host-uds", "pod_annotations")
+	ran.holdsOn("node1")
+}
+
+// With nothing in the lock, a node is held to what was published, and never taken at its word.
+func withAReleaseOfGVisor(t *testing.T, c *realCluster) {
+	mirror := gVisorMirror()
+	defer mirror.Close()
+	p := c.tenant(t, "runtimeClass: gvisor", "runtimeClass: other-build")
+	p.env = append(p.env, release.MirrorVariable+"="+mirror.URL)
+	p.write("sandvet.yaml", replaced(p.read("sandvet.yaml"),
+		fmt.Sprintf("path: %q", tool("gvisor-pinned", "runsc")), "release: "+packedRelease))
+	ran := p.verify(1, "--only", "kernel-boundary")
+	ran.blames("node2", "build of the runtime is not approved: it differs in runsc")
 	ran.holdsOn("node1")
 }
 

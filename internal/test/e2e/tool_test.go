@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 )
@@ -13,4 +15,11 @@ func tool(names ...string) string {
 		panic("live tests need root and " + path + "; run them with `make test` or `make test-cluster`")
 	}
 	return path
+}
+
+// These are what the mirror calls the pinned build, which is an archive, and 2024, which is a loose file.
+const packedRelease, looseRelease = "20261116.0", "20240729.0"
+
+func gVisorMirror() *httptest.Server {
+	return httptest.NewServer(http.FileServer(http.Dir(tool("gvisor-mirror"))))
 }
