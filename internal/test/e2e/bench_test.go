@@ -100,6 +100,11 @@ func BenchmarkCheck(b *testing.B) {
 		compare(b, 3, p.timed("sandvet", sandvet, "check", "pods.yaml"))
 		p.reportPeak(b, "text", sandvet, "check", "pods.yaml")
 		p.reportPeak(b, "json", sandvet, "check", "pods.yaml", "--format", "json")
+		p.write("pods.yaml", strings.ReplaceAll(stream.String(), `runtimeClassName: "gvisor"`, ""))
+		const mustFail = `"$0" check pods.yaml --format "$1" >report; [ $? = 1 ]`
+		for _, format := range []string{"sarif", "junit"} {
+			p.reportPeak(b, "failing-"+format, "sh", "-c", mustFail, sandvet, format)
+		}
 	})
 	b.Run("repository", func(b *testing.B) {
 		p := newRepository(b)
