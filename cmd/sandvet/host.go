@@ -10,6 +10,7 @@ import (
 	"github.com/sandvet/sandvet/internal/command/doctor"
 	"github.com/sandvet/sandvet/internal/command/reconcile"
 	"github.com/sandvet/sandvet/internal/command/run"
+	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -103,7 +104,7 @@ func doctorCommand(shared *sharedFlags) *cobra.Command {
 			if options != nil {
 				checks, err = cluster.Examine(command.Context(), *options)
 			} else if err == nil {
-				checks, err = examineHost(command, shared)
+				checks, err = examineHost(command, shared, named.name)
 			}
 			if err != nil {
 				return err
@@ -125,11 +126,16 @@ func doctorCommand(shared *sharedFlags) *cobra.Command {
 			}
 			return exitWith(exit)
 		})
-	named.register(command, "kubernetes examines the profile's cluster; any other, this host")
+	named.register(command, "docker examines its daemon too; kubernetes, the profile's cluster and not this host")
 	return command
 }
 
-func examineHost(command *cobra.Command, shared *sharedFlags) (_ doctor.Checks, err error) {
+func examineHost(command *cobra.Command, shared *sharedFlags, engineName string) (doctor.Checks, error) {
+	under, err := engines.New(engineName)
+	if err != nil {
+		return nil, err
+	}
+	defer under.Close()
 	read := &profile.Profile{}
 	if shared.profileIfAny(command) != "" {
 		if read, err = profile.Load(shared.profile); err != nil {
@@ -140,5 +146,5 @@ func examineHost(command *cobra.Command, shared *sharedFlags) (_ doctor.Checks, 
 	if err != nil {
 		return nil, err
 	}
-	return doctor.Examine(command.Context(), read.Dir, classes, shared.state), nil
+	return doctor.Examine(command.Context(), under, read.Dir, classes, shared.state), nil
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/engine/oci"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
@@ -44,7 +45,9 @@ func (c *Checks) Add(name, detail string, err error) {
 }
 
 // Examine checks everything, so that one visit is enough. With no profile, it looks for runsc.
-func Examine(ctx context.Context, dir string, classes []*profile.Class, stateDir string) (checks Checks) {
+func Examine(
+	ctx context.Context, under engine.Engine, dir string, classes []*profile.Class, stateDir string,
+) (checks Checks) {
 	add := func(name string, check func() (string, error)) {
 		detail, err := check()
 		checks.Add(name, detail, err)
@@ -52,13 +55,16 @@ func Examine(ctx context.Context, dir string, classes []*profile.Class, stateDir
 	if len(classes) == 0 {
 		classes = []*profile.Class{profile.Defaults()}
 	}
+	if under.Name() != engines.Default() {
+		checks.Add(under.Name(), "it answers on this machine", under.Connect(ctx))
+	}
 	digests := runtimes.NewDigests(nil)
 	for _, class := range classes {
 		add("runtime", func() (string, error) {
-			if class.Release != "" {
+			if engine.FetchesRelease(under, class) {
 				return "gVisor " + class.Release + ", which `sandvet verify` fetches for its own launcher", nil
 			}
-			installed, err := runtimes.Measure(class.Runtime.Path, class.RuntimeFiles, dir, digests)
+			installed, err := engine.MeasureRuntime(under, class, dir, digests)
 			if err != nil {
 				return "", err
 			}

@@ -1,11 +1,11 @@
 package verify
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
 
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/host/release"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
@@ -68,10 +68,7 @@ func (c *Class) publishedBuilds(ctx context.Context) (builds []spec.Build, err e
 	return builds, err
 }
 
-// fetchesRelease is false under an engine that has a runtime of its own. That one is held to the release's builds.
-func (c *Class) fetchesRelease() bool {
-	return c.declared.Release != "" && c.session.engine.Traits().TakesFiles
-}
+func (c *Class) fetchesRelease() bool { return engine.FetchesRelease(c.session.engine, c.declared) }
 
 func (c *Class) approvedBuilds() []spec.Build {
 	return c.session.lock.Runtimes[c.declared.RuntimeKey()]
@@ -97,20 +94,11 @@ func (c *Class) provideRuntime(ctx context.Context) (*runtimes.Installed, error)
 }
 
 func (c *Class) measure() (*runtimes.Installed, error) {
-	s, path := c.session, c.declared.Runtime.Path
+	s := c.session
 	if c.fetchesRelease() {
 		return release.Measure(c.declared, c.approvedBuilds(), s.profile.Dir, s.host.State, s.digests)
 	}
-	// A release has no path, so what is on PATH says nothing of what the engine starts.
-	if _, missing := runtimes.Find(path, s.profile.Dir); missing != nil || c.declared.Release != "" {
-		path = cmp.Or(s.engine.RuntimePath(path), path)
-	}
-	if _, missing := runtimes.Find(path, s.profile.Dir); missing != nil && c.declared.Release != "" {
-		return nil, verdict.HostCannot(
-			s.engine.Name()+" names no program for a runtime called runsc, and nothing is fetched for it",
-			"install gVisor "+c.declared.Release+" as its runtime runsc, or set runtime.path in place of the release")
-	}
-	return runtimes.Measure(path, c.declared.RuntimeFiles, s.profile.Dir, s.digests)
+	return engine.MeasureRuntime(s.engine, c.declared, s.profile.Dir, s.digests)
 }
 
 // measureRuntime approves a build only where the lock does not name the runtime at all. Otherwise an upgrade, or a

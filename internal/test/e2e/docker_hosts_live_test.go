@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/host/release"
+	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -80,6 +82,18 @@ func TestDocker20(t *testing.T) {
 		expect(0, "partial")
 }
 
+func TestDoctorAsksDocker(t *testing.T) {
+	t.Parallel()
+	d := startDaemon(t, daemonKind{})
+	p := d.service(t, d.push("agent", v1.Config{}), "runsc", pinned)
+	// Only the daemon knows where its runtime is.
+	p.edit("sandvet.yaml", runtimeOf(pinned), "runtime: {path: runsc}")
+	p.env = append(p.env, "PATH="+filepath.Dir(testkit.Must(runtimes.Runc())))
+	p.sandvet("doctor", "--engine", "docker").expect(0, "it answers on this machine")
+	p.env = append(p.env, "DOCKER_HOST=unix://"+p.path("no.sock"))
+	p.sandvet("doctor", "--engine", "docker").expect(3, "no.sock")
+}
+
 func TestDockerWithGVisorsShim(t *testing.T) {
 	t.Parallel()
 	d := startDaemon(t, daemonKind{withShim: true})
@@ -109,6 +123,7 @@ func TestDockerWithGVisorsShim(t *testing.T) {
 		p.env = append(p.env, release.MirrorVariable+"="+mirror.URL, "PATH="+p.dir)
 		p.edit("sandvet.yaml", runtimeOf(pinned), "runtime: {release: "+looseRelease+"}")
 		p.sandvet("verify", "--engine", "docker").expect(3, "docker names no program", "not-admitted")
+		p.sandvet("doctor", "--engine", "docker").expect(3, "docker names no program")
 	})
 	t.Run("with no annotation", func(t *testing.T) {
 		d.service(t, image, "runsc", pinned).sandvet("verify", "--engine", "docker").
