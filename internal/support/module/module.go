@@ -2,8 +2,10 @@
 package module
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	_ "embed"
 	"fmt"
 	"go/build"
@@ -109,10 +111,13 @@ var stamp string
 // Release names this build in reports and receipts.
 func Release() string { return cmp.Or(Version(), strings.TrimSpace(stamp)) }
 
-// IsRelease reports whether the commit that this program was built from is a release's, which pins its archives.
+// IsRelease reports whether this program is one that a release pins. Its version would not tell: the commits after a
+// release have the same one until it is raised, and the Action takes no archive at those.
 func IsRelease() bool {
+	self, _ := os.Executable()
+	program, err := os.ReadFile(self)
 	pins, _ := os.ReadFile(filepath.Join(Source(), "internal", "command", "action", "release.sums")) // it may have none
-	return Source() != "" && strings.HasPrefix(string(pins), "sandvet.release/v1 "+Release()+" ")
+	return err == nil && Source() != "" && bytes.Contains(pins, fmt.Appendf(nil, "\n%x  ", sha256.Sum256(program)))
 }
 
 // Revision returns the commit that this program was built from, or "". An archive has it in a file: that commit pins

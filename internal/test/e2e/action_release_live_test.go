@@ -122,6 +122,9 @@ func TestTheActionFromARelease(t *testing.T) {
 	// A later commit still has the file of pins, and must not run the release in place of its own source.
 	p.write("checkout/fixtures/later.go", "package fixtures\n")
 	refused("::this runner has no Go")
+	p.finish(p.command("sh", "-c", "go build -C checkout -o ../later/ ./cmd/sandvet && cd later && ./sandvet init")).
+		expect(0)
+	assert.Check(t, is.Contains(p.read("later/.github/workflows/sandvet.yml"), "setup-go"))
 	p.edit("checkout/go.mod", "go "+module.GoVersion, "go 1.999.0")
 	refused("which needs 1.999; add actions/setup-go", "GOTOOLCHAIN=local",
 		"PATH=/srv/goroot/bin:"+p.path("programs"))
