@@ -21,9 +21,13 @@ func (r *Result) pinReleases(ctx context.Context, classes []*profile.Class, say 
 		name := class.RuntimeKey()
 		if class.Release == "" {
 			continue
-		} else if builds := r.lock.Runtimes[name]; len(builds) > 0 {
+		} else if builds, listed := r.lock.Runtimes[name]; len(builds) > 0 {
 			r.add("runtime", name, Unchanged, "it is not downloaded again (approved builds: %d)", len(builds))
 			continue
+		} else if listed {
+			return verdict.BadInput(class.Locate("/runtime/release"),
+				"each build of gVisor "+class.Release+" was withdrawn",
+				"name another release; to approve this one again, first take it out of the lock")
 		}
 		if say != nil {
 			say("downloading gVisor " + class.Release + ", for each architecture")

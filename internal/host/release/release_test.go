@@ -203,7 +203,7 @@ func TestAStoreFetchesOnceAndMendsWhatIsDamaged(t *testing.T) {
 	}
 	together.Wait()
 	assert.Equal(t, m.requests.Load(), int64(3))
-	folder := filepath.Join(store.Dir, builds[1].ID())
+	folder := filepath.Join(store.Dir, version+"-"+builds[1].ID())
 	testkit.Check(filepath.Walk(folder, func(path string, info fs.FileInfo, err error) error {
 		assert.Check(t, is.Equal(info.Mode()&^fs.ModeDir, fs.FileMode(0o755)), path)
 		return err
@@ -220,5 +220,19 @@ func TestAStoreFetchesOnceAndMendsWhatIsDamaged(t *testing.T) {
 	testkit.Check(os.WriteFile(folder+"/gvisor-bin/added", nil, 0o755))
 	assert.DeepEqual(t, testkit.Must(store.fetch(t, "", builds...)).Build, builds[1])
 	assert.Equal(t, m.requests.Load(), int64(9))
+	testkit.Check(os.Chmod(folder+"/gvisor-bin/gvisor_sentry", 0o744))
+	testkit.Must(store.fetch(t, "", builds...))
+	assert.Equal(t, m.requests.Load(), int64(12))
 	assert.Check(t, is.Len(testkit.Must(os.ReadDir(store.Dir)), 1))
+}
+
+func TestOneReleaseNeverStandsInForAnother(t *testing.T) {
+	m, store := newMirror(t), newStore(t)
+	m.publish(here+"/"+archive, packed("", whole...))
+	testkit.Must(store.fetch(t, "", buildOf("")))
+	renamed := Wanted{"20270101.0", []spec.Build{buildOf("")}}
+	for _, each := range []Store{store, newStore(t)} {
+		_, err := each.Fetch(t.Context(), renamed, store.Dir, func(string) {})
+		assert.Check(t, is.ErrorContains(err, "has no gVisor 20270101.0"))
+	}
 }

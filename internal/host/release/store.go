@@ -18,8 +18,8 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Store is a folder with one folder for each build, named after its ID. The name is only a hint: the files are
-// measured at every use.
+// Store is a folder with one folder for each build of a release. The name is only a hint: the files are measured at
+// every use.
 type Store struct {
 	Dir     string
 	Digests *runtimes.Digests
@@ -31,6 +31,11 @@ type Wanted struct {
 	Builds  []spec.Build
 }
 
+// folder has the version, so that a lock in which the release was only renamed does not find the old one's files.
+func (w Wanted) folder(dir string, build spec.Build) string {
+	return filepath.Join(dir, w.Version+"-"+build.ID())
+}
+
 // Measure is runtimes.Measure for a class as its lock pins it. It downloads nothing.
 func Measure(
 	class *profile.Class, builds []spec.Build, dir string, in *state.Dir, digests *runtimes.Digests,
@@ -38,7 +43,7 @@ func Measure(
 	if class.Release == "" {
 		return runtimes.Measure(class.Runtime.Path, class.RuntimeFiles, dir, digests)
 	}
-	if found := (Store{in.Path(state.Runtimes), digests}).find(builds); found != nil {
+	if found := (Store{in.Path(state.Runtimes), digests}).find(Wanted{class.Release, builds}); found != nil {
 		return found, nil
 	}
 	return nil, verdict.HostCannot("the state folder has no intact copy of gVisor "+class.Release,
@@ -46,14 +51,25 @@ func Measure(
 }
 
 // find passes over a copy that is damaged.
-func (s Store) find(builds []spec.Build) *runtimes.Installed {
-	for _, build := range builds {
-		found, err := runtimes.Measure(filepath.Join(s.Dir, build.ID(), program), nil, ".", s.Digests)
-		if err == nil && found.Build.In([]spec.Build{build}) {
+func (s Store) find(wanted Wanted) *runtimes.Installed {
+	for _, build := range wanted.Builds {
+		folder := wanted.folder(s.Dir, build)
+		found, err := runtimes.Measure(filepath.Join(folder, program), nil, ".", s.Digests)
+		if err == nil && found.Build.In([]spec.Build{build}) && anyoneCanRun(folder, build) {
 			return found
 		}
 	}
 	return nil
+}
+
+// anyoneCanRun looks at what no digest covers. A sandbox may start these files as nobody.
+func anyoneCanRun(folder string, build spec.Build) bool {
+	for name := range build {
+		if info, err := os.Stat(filepath.Join(folder, name)); err != nil || info.Mode()&0o555 != 0o555 {
+			return false
+		}
+	}
+	return true
 }
 
 // Fetch returns this host's build of a release. If the store has no intact copy, it takes one from the store in the
@@ -61,7 +77,7 @@ func (s Store) find(builds []spec.Build) *runtimes.Installed {
 func (s Store) Fetch(ctx context.Context, wanted Wanted, near string, say func(string)) (*runtimes.Installed, error) {
 	if len(wanted.Builds) == 0 {
 		return nil, verdict.HostCannot("the lock approves no build of gVisor "+wanted.Version, "run `sandvet lock`")
-	} else if found := s.find(wanted.Builds); found != nil {
+	} else if found := s.find(wanted); found != nil {
 		_ = os.Chtimes(filepath.Dir(found.Executable), time.Now(), time.Now()) // only so that no cache prunes it
 		return found, nil
 	}
@@ -72,7 +88,7 @@ func (s Store) Fetch(ctx context.Context, wanted Wanted, near string, say func(s
 		return nil, cannotWrite(err)
 	}
 	defer lock.Close()
-	if found := s.find(wanted.Builds); found != nil {
+	if found := s.find(wanted); found != nil {
 		return found, nil
 	}
 
@@ -82,7 +98,7 @@ func (s Store) Fetch(ctx context.Context, wanted Wanted, near string, say func(s
 	if err := errors.Join(os.RemoveAll(partial), os.Mkdir(partial, 0o700)); err != nil {
 		return nil, cannotWrite(err)
 	}
-	if source, build := nearby(near, wanted.Builds); build != nil {
+	if source, build := nearby(near, wanted); build != nil {
 		err = copyBuild(source, build, partial)
 	} else {
 		say("fetching gVisor " + wanted.Version)
@@ -99,9 +115,9 @@ func (s Store) Fetch(ctx context.Context, wanted Wanted, near string, say func(s
 }
 
 // nearby goes by names alone, since keep measures the copy.
-func nearby(dir string, builds []spec.Build) (folder string, build spec.Build) {
-	for _, build := range builds {
-		folder := filepath.Join(dir, build.ID())
+func nearby(dir string, wanted Wanted) (folder string, build spec.Build) {
+	for _, build := range wanted.Builds {
+		folder := wanted.folder(dir, build)
 		if _, err := os.Stat(folder); err == nil && dir != "" {
 			return folder, build
 		}
@@ -136,10 +152,10 @@ func (s Store) keep(partial string, wanted Wanted) (*runtimes.Installed, error) 
 		return nil, verdict.HostCannot(
 			fmt.Sprintf("gVisor %s for %s, from %s, is not a build that the lock approves", wanted.Version,
 				runtime.GOARCH, mirrorName()),
-			"a release never changes, so find out why this one has; if the lock only lacks this architecture, "+
-				"take the release out of it, and run `sandvet lock`")
+			"a release never changes, so find out why this one has; if the lock was edited, or only lacks this "+
+				"architecture, take the release out of it, and run `sandvet lock`")
 	}
-	final := filepath.Join(s.Dir, build.ID())
+	final := wanted.folder(s.Dir, build)
 	if err := errors.Join(os.RemoveAll(final), os.Chmod(partial, 0o755), os.Rename(partial, final)); err != nil {
 		return nil, cannotWrite(err)
 	}

@@ -12,6 +12,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/host/release"
+	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
@@ -51,6 +52,15 @@ func TestAReleaseOfGVisor(t *testing.T) {
 	p.sandvet(launch...).expect(125)
 	assert.Check(t, p.read("sandvet.lock") == other)
 	assert.Check(t, is.Len(testkit.Must(os.ReadDir(p.path("state", "runtimes"))), 1))
+
+	// The usual advice for a runtime with no build is to lock, which must not undo a withdrawal.
+	for _, builds := range testkit.Must(lockfile.Load(p.path("sandvet.lock"))).Runtimes {
+		for _, build := range builds {
+			p.sandvet("lock", "--withdraw", build.ID()).expect(0)
+		}
+	}
+	p.sandvet("lock").expect(2, "was withdrawn")
+	p.write("sandvet.lock", other)
 
 	p.edit("sandvet.yaml", looseRelease, "20200101.0")
 	p.sandvet("lock").expect(2, "sandvet.yaml:5:", "has no release 20200101.0")
