@@ -132,6 +132,10 @@ runs:
         unset key
         key=${INPUT_SIGNING_KEY-}
         export INPUT_SIGNING_KEY=${key:+-}
+        # No failure may leave an earlier run's "admitted" to be uploaded. A merge only reads that folder.
+        if [[ -n ${INPUT_REPORT_DIR-} && ${INPUT_MODE-} != *merge* && -z ${INPUT_EXPECT-} ]]; then
+          rm -f -- "$INPUT_REPORT_DIR"/{report.json,report.sarif,junit.xml,report.intoto.json} 2>/dev/null || true
+        fi
         bin=$(mktemp -d "${RUNNER_TEMP:-/tmp}/sandvet-bin.XXXXXX")
         # Runners that are built on act set a variable of their own, with a name that bash cannot unset.
         env -u INPUT_SIGNING-KEY bash "$GITHUB_ACTION_PATH/internal/command/action/programs.sh" "$bin"

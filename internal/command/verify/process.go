@@ -53,6 +53,8 @@ func (p *Process) AddFlags(flags *flag.FlagSet) {
 // Main calls work with a context that ends on a signal or with the lifeline, and returns the exit status.
 func (p *Process) Main(work func(ctx context.Context) (verdict.Exit, error)) verdict.Exit {
 	p.Progress = safetext.Say
+	// A run that gives no report must not leave an earlier one. The file keeps its owner, and Save names any fault.
+	_ = os.Truncate(p.Report, 0)
 	// This comes before signals are caught, so that they still end the wait. There is nothing to clean up yet.
 	if p.handover {
 		if err := json.NewDecoder(os.Stdin).Decode(&p.Handover); err != nil || p.Handover == nil {

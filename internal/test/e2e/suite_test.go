@@ -74,7 +74,9 @@ func TestGeneratedSuiteOutsideThisRepository(t *testing.T) {
 	suite("exit").expect(2, "os.Exit(0)")
 	suite("panic").expect(2, "panic: mine")
 	suite("-test.timeout=1ms", "hang").expect(2, "test timed out")
-	suite("-test.count=0").expect(0, "admits nothing")
+	p.write("earlier.json", `{"status": "passed"}`)
+	suite("-test.count=0", "-sandvet.report", p.path("earlier.json")).expect(0, "admits nothing")
+	assert.Equal(t, p.read("earlier.json"), "")
 
 	// With -sandvet.live, a host that cannot run the fixtures is no pass.
 	assert.NilError(t, os.Remove(p.path("runsc")))
