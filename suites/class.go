@@ -31,6 +31,8 @@ func (c *Class) Control(t testing.TB, id string) Control {
 	}
 	if id == verdict.BindingControl {
 		c.skipIfLeftOut(t)
+	} else if id == "image" && c.suite.process.Image != "" {
+		t.Skip("a test names the profile's image; the decision runs this control on the one that -sandvet.image gives")
 	}
 	outcome := found.Check(c.class.Spec, c.class.Policy)
 	return Control{Result: string(outcome.Result), findings: outcome.Findings, values: found.Values(c.class.Spec)}

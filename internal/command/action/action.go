@@ -11,8 +11,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -27,6 +29,8 @@ type step struct {
 	cache         cache
 	// hasNoSuite says that sandvet did the checks itself, for want of Go.
 	hasNoSuite bool
+	// ownTests are the user's, in a committed suite.
+	ownTests []string
 }
 
 // Run does the step, and returns its exit status.
@@ -78,8 +82,10 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 		return nil, err
 	}
 	if s.audits {
+		s.warnIfProfileIsUnused("sandboxes")
 		return s.audit(ctx)
 	} else if s.paths != nil {
+		s.warnIfProfileIsUnused("workloads")
 		return s.checkPaths(ctx)
 	}
 	handover, err := s.readAsThisUser(ctx)
@@ -87,21 +93,21 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 		return nil, err
 	}
 
-	output, err := os.Create(filepath.Join(s.scratch, "output"))
-	if err != nil {
-		return nil, err
-	}
-	defer output.Close()
+	var output strings.Builder
+	s.ownTests = findOwnTests(s.suite)
 	s.runner.Untrusted(func(log io.Writer) {
 		s.Progress = func(line string) { fmt.Fprintln(log, safetext.Prefix+line) }
-		result, err = s.runSuite(ctx, handover, log, output)
+		result, err = s.runSuite(ctx, handover, log, &output)
 	})
-	if info, statErr := output.Stat(); statErr == nil && info.Size() > int64(len("PASS\n")) {
-		s.runner.Fold("What the tests printed", func(log io.Writer) {
-			_, _ = io.Copy(log, io.NewSectionReader(output, 0, info.Size())) // the report has the verdict
-		})
-	}
+	s.publishTests(output.String(), err == nil && result.Status.Held())
 	return result, err
+}
+
+// warnIfProfileIsUnused is for the modes that read a profile only when they are told to.
+func (s *step) warnIfProfileIsUnused(subjects string) {
+	if !s.matchProfile && s.Profile != profile.DefaultPath {
+		s.runner.Warningf("The %s were not held to %s; add `match-profile: true`.", subjects, s.Profile)
+	}
 }
 
 // readAsThisUser reads the targets and the engine's client settings, for the suite to use whoever it runs as. It also

@@ -31,7 +31,7 @@ func (s *step) program(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	binary := filepath.Join(s.scratch, suiteFile)
-	argv := []string{binary, fmt.Sprint("-test.v=", s.runner.Getenv("RUNNER_DEBUG") == "1")}
+	argv := []string{binary, fmt.Sprint("-test.v=", s.isDebugging() || s.ownTests != nil)}
 	key := suiteKey(s.runner.Getenv("SANDVET_SOURCE_KEY"), s.suite)
 	if s.cache.takeSuite(key, binary, s.Progress) {
 		return argv, nil

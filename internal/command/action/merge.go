@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/report/fleet"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -37,8 +37,9 @@ func (s *step) mergeReports() (verdict.Exit, error) {
 	for _, warning := range merged.Warnings {
 		s.runner.Warningf("%s", warning)
 	}
-	if options.Standard == nil && s.Profile != profile.DefaultPath {
-		s.runner.Warningf("The reports were not held to %s; add `match-profile: true`.", s.Profile)
+	s.warnIfProfileIsUnused("reports")
+	if s.Engine != "" && s.Engine != engines.Default() {
+		s.runner.Warningf("The reports may be of any engine: that input means nothing to mode: merge.")
 	}
 	path := filepath.Join(s.kept, "fleet.json")
 	text, err := document.JSON(merged)

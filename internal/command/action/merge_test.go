@@ -52,4 +52,5 @@ func TestAMergeCanAskForTheProfileAndASignature(t *testing.T) {
 	merge(1, "another profile", "CLASS=task")
 	merge(0, "fleet: admitted", "PROFILE=sandvet.yaml")
 	merge(0, "::warning::The reports were not held to absent.yaml", "PROFILE=absent.yaml")
+	merge(0, "::warning::The reports may be of any engine", "ENGINE=docker")
 }

@@ -29,7 +29,7 @@ var reportFiles = []struct{ output, name, format string }{
 	{"report", "report.json", "json"}, {"sarif", "report.sarif", "sarif"}, {"junit", "junit.xml", "junit"},
 }
 
-// clearReports runs first, so that a step that fails early cannot leave an earlier run's "admitted" to be uploaded.
+// clearReports leaves no earlier run's "admitted" to be uploaded. action.yml has tried already, and cannot say why not.
 func (s *step) clearReports() error {
 	s.reportDir = cmp.Or(s.reportDir, filepath.Join(s.kept, "reports"))
 	err := os.MkdirAll(s.reportDir, 0o755)
@@ -151,10 +151,12 @@ func (s *step) annotate(result *report.Report) {
 		s.at(warning.Position, warning.Subject+": "+warning.Title()).Warningf("%s; %s", warning.Message, warning.Fix)
 	}
 	if result.Lock != nil {
+		fix := "Run `sandvet lock`, or commit the file in the lock output."
+		if result.GivenImage {
+			fix = "Name the image by digest. `sandvet lock` pins the runtime."
+		}
 		s.at(verdict.Position{File: s.Profile}, "Not pinned").
-			Warningf(
-				"An image or a runtime was resolved just now, so no receipt was written. Run `sandvet lock`, " +
-					"or commit the file in the lock output.")
+			Warningf("An image or a runtime was resolved just now, so no receipt was written. %s", fix)
 	}
 }
 

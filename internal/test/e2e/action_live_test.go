@@ -112,3 +112,61 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	assert.ErrorContains(t, cancelled.Wait(), "exit status 1")
 	assert.Check(t, is.Regexp(`status<<\S+\nnot-admitted\n\S+\n$`, p.read("temp/output")))
 }
+
+const ownTests = `package suite_test
+
+import (
+	"os"
+	"testing"
+)
+
+func TestThatPasses(*testing.T) {}
+
+func TestOnlyInCI(t *testing.T) {
+	if os.Getenv("CI") == "" {
+		t.Skip()
+	}
+}
+`
+
+func TestActionWithACommittedSuiteAndAnotherImage(t *testing.T) {
+	t.Parallel()
+	p := liveProject(t, "runtime: {path: runsc}")
+	p.copyOfGVisor()
+	p.env = append(p.env, "CI=true", "INPUT_SUITE=sandvet-suite", "RUNNER_TOOL_CACHE="+p.path("temp", "tools"),
+		"SANDVET_SOURCE_KEY=same", "PATH="+p.path("gvisor")+":"+os.Getenv("PATH"))
+	p.sandvet("lock").expect(0)
+	p.sandvet("gen").expect(0)
+	p.write("sandvet-suite/own_test.go", ownTests)
+	const test = "package suite_test\n\nimport \"testing\"\n\nfunc %s(t *testing.T) { t.Fail() }\n"
+	p.write("sandvet-suite/tagged_test.go", "//go:build policy\n\n"+fmt.Sprintf(test, "TestTagged"))
+	p.write("sandvet-suite/more/more_test.go", fmt.Sprintf(test, "TestBelow"))
+	p.finish(p.command("sh", "-c", "cp -r image next && mkdir workspace && mv sandvet* image next workspace")).expect(0)
+	p.giveToRunnersUser()
+	step := func(input string) result {
+		return p.finish(p.asRunnersUser(mayUseSudo, "env", input, sandvet, "action"))
+	}
+
+	step("INPUT_MODE=check").expect(0, "show nothing: TestBelow, TestTagged. ", "sandvet: passed")
+	ran := step("INPUT_IMAGE=oci:next:1").
+		expect(0, "show nothing: TestBelow, TestTagged, TestOnlyInCI. ", "Name the image by digest", "sandvet: admitted")
+	assert.Check(t, !strings.Contains(ran.stdout, "=== RUN"), ran.stdout)
+	assert.Check(t, is.Contains(p.read("temp/output"), "workspace/next:1@sha256:"))
+}
+
+func TestAStepThatCannotStartLeavesNoEarlierReport(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	// With no programs.sh there, the script gets no further than its own first lines.
+	p.env = append(p.env, "GITHUB_ACTION_PATH="+p.dir, "RUNNER_TEMP="+p.dir, "INPUT_REPORT_DIR=-my reports")
+	all := []string{"junit.xml", "mine.txt", "report.intoto.json", "report.json", "report.sarif"}
+	for input, left := range map[string][]string{
+		"INPUT_MODE=verify": {"mine.txt"}, "INPUT_MODE=merge": all, "INPUT_EXPECT=east": all,
+	} {
+		for _, name := range all {
+			p.write("-my reports/"+name, "admitted")
+		}
+		p.finish(p.command("env", input, "bash", "-eo", "pipefail", "-c", actionScript())).expect(127)
+		assert.Check(t, is.DeepEqual(filesIn(p.path("-my reports")), left), input)
+	}
+}
