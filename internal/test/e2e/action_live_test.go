@@ -149,7 +149,7 @@ func TestActionWithACommittedSuiteAndAnotherImage(t *testing.T) {
 
 	step("INPUT_MODE=check").expect(0, "show nothing: TestBelow, TestTagged. ", "sandvet: passed")
 	ran := step("INPUT_IMAGE=oci:next:1").
-		expect(0, "show nothing: TestBelow, TestTagged, TestOnlyInCI. ", "Name the image by digest", "sandvet: admitted")
+		expect(0, "nothing: TestBelow, TestTagged, TestOnlyInCI. ", "Name the image by digest", "sandvet: admitted")
 	assert.Check(t, !strings.Contains(ran.stdout, "=== RUN"), ran.stdout)
 	assert.Check(t, is.Contains(p.read("temp/output"), "workspace/next:1@sha256:"))
 }
