@@ -22,6 +22,8 @@ type Process struct {
 	RealTime bool
 	// InExec says that it has let go of its old arguments, and has no new ones yet.
 	InExec bool
+	// layout is an address that the kernel picks at random in each exec.
+	layout int
 }
 
 // ProcessAt reads the process that has this /proc folder.
@@ -44,6 +46,7 @@ func ProcessAt(folder string) Process {
 		Parent: number(parent), CPU: time.Duration(number(userTime)+number(systemTime)) * tick,
 		Gone: number(flags)&exiting != 0, RealTime: slices.Contains([]int{fifo, roundRobin, deadline}, number(policy)),
 		InExec: number(environmentEnd) == 0 && number(flags)&(exiting|kernelThread) == 0 && number(codeStart) != hidden,
+		layout: number(environmentEnd),
 	}
 }
 
@@ -53,10 +56,11 @@ func ArgumentsAt(folder string) []string {
 	const execTimeout = 2 * time.Second
 	command := readAtOnce(folder + "/cmdline")
 	for began := time.Now(); command == "" && time.Since(began) < execTimeout; time.Sleep(time.Millisecond) {
-		// The second look at the state is for an exec that ended before the first, and another that began.
-		wasInExec := ProcessAt(folder).InExec
+		// It is really empty only if no exec was under way at either look, and none came and went between them.
+		before := ProcessAt(folder)
 		command = readAtOnce(folder + "/cmdline")
-		if command != "" || !wasInExec && !ProcessAt(folder).InExec {
+		after := ProcessAt(folder)
+		if command != "" || !before.InExec && !after.InExec && before.layout == after.layout {
 			break
 		}
 	}
