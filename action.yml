@@ -16,22 +16,21 @@ inputs:
   exclude:
     description: With paths, patterns for files and folders to leave out.
   workload:
-    description: With paths, the names of the only workloads to check.
+    description: With paths, the names of the only workloads to check. For mode audit, the names of more containers that must be sandboxes.
   render:
     description: With paths, true runs helm and kustomize on the charts and overlays that are found.
     default: "false"
   class:
     description: Work on this class alone. The default is every class.
   engine:
-    description: What starts the sandboxes. oci is sandvet's own launcher, docker the daemon on the runner, and kubernetes the nodes of a cluster.
-    default: oci
+    description: Narrows the step to one engine. oci is sandvet's own launcher, docker the daemon on the runner, and kubernetes the nodes of a cluster. By default each class's targets choose, and an audit asks each engine that it finds.
   image:
     description: Verify this image in place of the profile's. No receipt is written.
   full:
     description: true tests slow limits at their real values, as a nightly run should.
     default: "false"
   suite:
-    description: A committed suite to run, which must be up to date. By default one is generated in a temporary folder.
+    description: A committed suite to run, which must be up to date. By default the profile's own is found, and if it has none, one is generated in a temporary folder.
   report-dir:
     description: Where the reports go. The default is a temporary folder. For mode merge, the folder to read them from.
   cluster:
@@ -44,9 +43,9 @@ inputs:
   namespace:
     description: The namespace, in place of the class's or the kubeconfig's.
   nodes:
-    description: With engine kubernetes, a label selector for a sample of the nodes. The status is then at best partial.
+    description: For Pods, a label selector for a sample of the nodes. The status is then at best partial.
   parallel:
-    description: With engine kubernetes, how many nodes to verify at once. The default is 10.
+    description: For Pods, how many nodes to verify at once. The default is 10.
   signing-key:
     description: A private key in PEM, from secrets. The result is then also written as a signed in-toto statement.
   pool:
@@ -57,8 +56,7 @@ inputs:
     description: For mode merge, the greatest age of a report.
     default: 36h
   match-profile:
-    description: For modes merge and audit, and with paths, true holds every report, sandbox or workload to the profile and its lock, which must be checked out. Setting class does too.
-    default: "false"
+    description: true holds every report, sandbox or workload to the profile and its lock, which must be checked out. Setting class, or another profile, does too. A merge does so by default if the profile is there, and false turns that off.
   public-key:
     description: For mode merge, the path of a public key in PEM. Only reports that were signed with its private half can hold.
 

@@ -32,7 +32,8 @@ func (c *Class) Control(t testing.TB, id string) Control {
 	if id == verdict.BindingControl {
 		c.skipIfLeftOut(t)
 	} else if id == "image" && c.suite.process.Image != "" {
-		t.Skip("a test names the profile's image; the decision runs this control on the one that -sandvet.image gives")
+		c.suite.skip(t, "a test names the profile's image; the decision runs this control on the one that "+
+			"-sandvet.image gives")
 	}
 	outcome := found.Check(c.class.Spec, c.class.Policy)
 	return Control{Result: string(outcome.Result), findings: outcome.Findings, values: found.Values(c.class.Spec)}
@@ -52,7 +53,7 @@ func (c *Class) Spec() *Spec {
 // skipIfLeftOut does what `sandvet check --cluster` does for a class whose lock has no build of gVisor.
 func (c *Class) skipIfLeftOut(t testing.TB) {
 	if c.class.IsLeftOut() {
-		t.Skip("not shown: no build of gVisor is pinned, and the cluster's check needs none")
+		c.suite.skip(t, "not shown: no build of gVisor is pinned, and the cluster's check needs none")
 	}
 }
 

@@ -34,20 +34,20 @@ func (c *Class) EachPod(t *testing.T, id string, test func(t *testing.T, edit Po
 	if _, known := podedit.Find(id); !known {
 		t.Fatalf("there is no edit %q; run `sandvet gen`", id)
 	} else if !c.suite.process.Cluster.Ask {
-		t.Skip("add -sandvet.cluster to send this to a cluster, as a dry run")
+		c.suite.skip(t, "add -sandvet.cluster to send this to a cluster, as a dry run")
 	} else if len(c.class.DryRuns) == 0 {
-		t.Skip("the class has no Pod")
+		c.suite.skip(t, "the class has no Pod")
 	}
 	for _, run := range c.class.DryRuns {
 		t.Run(run.Name, func(t *testing.T) {
 			t.Helper()
 			i := slices.IndexFunc(run.Mutations, func(m verdict.Mutation) bool { return m.ID == id })
 			if i < 0 {
-				t.Skip("this Pod and this cluster give the edit nothing to change")
+				c.suite.skip(t, "this Pod and this cluster give the edit nothing to change")
 			}
 			outcome := run.Mutations[i]
 			if outcome.Waived {
-				t.Skip("not shown: a waiver covers it")
+				c.suite.skip(t, "not shown: a waiver covers it")
 			}
 			test(t, PodEdit{
 				Cluster: string(outcome.Cluster), By: outcome.By, Breaks: outcome.Expected, Workload: run.Name,

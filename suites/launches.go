@@ -32,14 +32,14 @@ func (c *Class) EachLaunch(t *testing.T, id string, test func(t *testing.T, fixt
 				}
 			}()
 			if launch.Skipped == verdict.SkipWaived || launch.Skipped == verdict.SkipEngine && !launch.Mandatory {
-				t.Skipf("not shown: %v", fixtureOf(launch))
+				c.suite.skip(t, "not shown: %v", fixtureOf(launch))
 			}
 			c.skipIfBlocked(t, launch)
 			test(t, fixtureOf(launch))
 		})
 	}
 	if skipped.Load() == int64(len(launches)) {
-		t.Skip("not shown for any workload")
+		c.suite.skip(t, "not shown for any workload")
 	}
 }
 
@@ -65,7 +65,7 @@ func (c *Class) Fixture(t testing.TB, id string) Fixture {
 		}
 	}
 	if len(shown) == 0 {
-		t.Skipf("not shown: %v", fixtureOf(launches[0]))
+		c.suite.skip(t, "not shown: %v", fixtureOf(launches[0]))
 	}
 	if _, caller, _, _ := runtime.Caller(1); c.suite.config.Revision == 0 && strings.HasSuffix(caller, "_gen_test.go") {
 		panic(firstFormEnds{})
@@ -99,7 +99,7 @@ func (c *Class) run(t *testing.T, test func(t *testing.T, class *Class)) {
 func (c *Class) runFixtures(t testing.TB) {
 	t.Helper()
 	if !c.suite.Live() {
-		t.Skip("static only: add -sandvet.live to run this on a host with gVisor")
+		c.suite.skip(t, "static only: add -sandvet.live to run this on a host with gVisor")
 	}
 	if !c.suite.process.Selective {
 		c.class.RunFixtures(c.suite.ctx) // side by side, and in the order that `sandvet verify` uses

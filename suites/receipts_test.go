@@ -66,6 +66,7 @@ type endedTest struct {
 }
 
 func (e endedTest) Failed() bool      { return e.failed }
+func (endedTest) Name() string        { return "TestOwn" }
 func (endedTest) Cleanup(work func()) { work() }
 
 // A panic ends the process once its test's clean-ups have run, so the end of the suite may never come.
@@ -79,4 +80,42 @@ func TestAFailedTestTakesTheReceiptAtOnce(t *testing.T) {
 		assert.Check(t, is.Equal(p.Receipts(), ""))
 		return 1
 	}))
+}
+
+func TestAFailedTestKeepsTheReceiptWithdrawn(t *testing.T) {
+	passingSuite := func(t *testing.T, p *onfake.Project, narrow func(*Suite)) {
+		suite := suiteOn(t, p)
+		narrow(suite)
+		testkit.Must(suite.run(func() int { return 0 }))
+	}
+	for name, mend := range map[string]func(*testing.T, *onfake.Project){
+		"until a suite passes": func(t *testing.T, p *onfake.Project) { passingSuite(t, p, func(*Suite) {}) },
+		"until an operator clears it": func(t *testing.T, p *onfake.Project) {
+			options := p.Options()
+			options.ClearFailedTest = true
+			testkit.Must(verify.Run(t.Context(), options))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := onfake.New(t).Admitted()
+			underRun := suiteOn(t, p)
+			underRun.process.Selective = true
+			testkit.Must(underRun.run(func() int {
+				underRun.withdrawIfFails(endedTest{failed: true})
+				return 1
+			}))
+			assert.Equal(t, p.Receipts(), "")
+
+			result := p.Verify()
+			assert.Check(t, is.Equal(result.Exit, verdict.ExitFailed))
+			assert.Check(t, is.Regexp(`(?s)TestOwn.*--clear-failed-test`, result.Text(false)))
+			passingSuite(t, p, func(s *Suite) { s.process.Selective = true })
+			passingSuite(t, p, func(s *Suite) { s.process.Handover = &verify.Handover{IsTemporary: true} })
+			assert.Equal(t, p.Receipts(), "")
+
+			mend(t, p)
+			assert.Check(t, is.Equal(p.Receipts(), "task"))
+			p.Admitted()
+		})
+	}
 }

@@ -11,8 +11,9 @@
 // With -sandvet.cluster it sends the classes' Pods, and each hostile edit of them, to a Kubernetes API server as dry
 // runs. -sandvet.kubeconfig, -sandvet.kube-context and -sandvet.namespace mean what they do to `sandvet check`.
 //
-// With -sandvet.live -sandvet.engine=kubernetes the fixtures run on that cluster's nodes, and need no root here. Each
-// node is a subtest. -sandvet.nodes, -sandvet.parallel and -sandvet.node-timeout are as for `sandvet verify`.
+// A class's targets choose the engine, unless -sandvet.engine does. A Pod's fixtures run on a cluster's nodes, and need
+// no root here. Each node is a subtest.
+// -sandvet.nodes, -sandvet.parallel and -sandvet.node-timeout are as for `sandvet verify`.
 //
 // Hand-written tests in the suite's folder can use the generated variable too:
 //
@@ -32,7 +33,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -64,6 +67,8 @@ type Suite struct {
 	uncache sync.Once
 	// hasFailed is set once a test has, and the run can no longer pass.
 	hasFailed atomic.Bool
+	// generatedFailed is for the one generated test that gives us no testing.T.
+	generatedFailed atomic.Bool
 }
 
 // New returns a suite. Nothing is read until Main.
@@ -110,6 +115,7 @@ func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
 		return verdict.ExitHeld, verdict.BadUsage("-sandvet.cluster goes with neither -sandvet.live nor -sandvet.image",
 			"run the suite once for the cluster, and once for this host")
 	}
+	s.process.IsSuite = true
 	if s.session, err = verify.Open(s.ctx, s.process.Options); err != nil {
 		return verdict.ExitHeld, err
 	}
@@ -120,6 +126,9 @@ func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
 		if status := runTests(); status != 0 {
 			exit = verdict.ExitFailed
 			s.withdraw()
+			if !s.hasFailed.Load() && !s.generatedFailed.Load() { // every generated test says when it fails
+				s.failOwnTest("a test of your own")
+			}
 		}
 		if s.process.Selective {
 			safetext.Say("only some tests were selected, so this run admits nothing")
@@ -190,7 +199,11 @@ func (s *Suite) sayWhatIsNewer() {
 func (s *Suite) Stale() error {
 	s.defeatCache()
 	changes, err := s.compare()
-	if err != nil || !changes.Stale() {
+	if err == nil && !changes.Stale() {
+		return nil
+	}
+	s.generatedFailed.Store(true)
+	if err != nil {
 		return err
 	}
 	s.withdraw()
@@ -253,18 +266,52 @@ func (s *Suite) EachClassBut(t *testing.T, others []string, test func(t *testing
 func (s *Suite) skipBehind(t testing.TB, cause string) {
 	t.Helper()
 	if !s.process.Selective || s.hasFailed.Load() {
-		t.Skip("not shown: " + safetext.Line(cause))
+		s.skip(t, "not shown: %s", safetext.Line(cause))
 	}
 }
 
 // withdrawIfFails does not wait for the end of the suite, which never comes after a panic.
 func (s *Suite) withdrawIfFails(t testing.TB) {
+	isOwn := isCalledByOwnTest()
 	t.Cleanup(func() {
-		if t.Failed() {
-			s.hasFailed.Store(true)
-			s.withdraw()
+		if !t.Failed() {
+			return
+		}
+		s.hasFailed.Store(true)
+		s.withdraw()
+		if isOwn {
+			s.failOwnTest(t.Name())
 		}
 	})
+}
+
+// isCalledByOwnTest reports whether a test file that was not generated is on the stack.
+func isCalledByOwnTest() bool {
+	for depth := 1; ; depth++ {
+		_, file, _, found := runtime.Caller(depth)
+		if !found || strings.HasSuffix(file, "_test.go") {
+			return found && !strings.HasSuffix(file, "_gen_test.go")
+		}
+	}
+}
+
+// failOwnTest keeps the receipts withdrawn, since `sandvet verify` would never run that test. It does so under -run too.
+func (s *Suite) failOwnTest(name string) {
+	if s.session == nil || s.ctx.Err() != nil || !s.Live() {
+		return
+	}
+	if err := s.session.FailTest(name); err != nil {
+		safetext.Say("cannot withdraw the receipt: " + err.Error())
+	}
+}
+
+// skip is the one way that this package skips a test, so that the Action can tell that from a test that skips itself.
+func (s *Suite) skip(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if s.process.Handover != nil {
+		t.Log(verify.SkipMark)
+	}
+	t.Skipf(format, args...)
 }
 
 // withdraw is for a failure, unless that came of an interruption.
@@ -285,7 +332,7 @@ func (s *Suite) Verdict(t *testing.T) Verdict {
 		t.Fatal(safetext.Line(err.Error()))
 	}
 	if !result.Status.Held() && s.hasFailed.Load() {
-		t.Skipf("%s, as an earlier test has shown", result.Status)
+		s.skip(t, "%s, as an earlier test has shown", result.Status)
 	}
 	return Verdict{Status: string(result.Status), Policy: result.Policy, failed: result.Failed()}
 }

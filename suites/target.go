@@ -28,7 +28,7 @@ type Waiver struct{ Control, Match, Reason, Expires string }
 func (c *Class) Target(t testing.TB, id string) Target {
 	t.Helper()
 	if c.suite.process.Image != "" {
-		t.Skip("a target names the profile's image, not the one that -sandvet.image gives")
+		c.suite.skip(t, "a target names the profile's image, not the one that -sandvet.image gives")
 	}
 	index := slices.IndexFunc(c.class.Targets, func(each *target.Target) bool { return each.ID == id })
 	if index < 0 {

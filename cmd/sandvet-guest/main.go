@@ -41,9 +41,13 @@ func main() {
 	if err := run(os.Args[1:]); errors.Is(err, flag.ErrHelp) {
 		fmt.Print(usage)
 	} else if err != nil {
-		fmt.Fprintln(os.Stderr, "sandvet-guest:", safetext.Line(err.Error()))
-		os.Exit(int(verdict.ExitBadInput))
+		fail(err, verdict.ExitBadInput)
 	}
+}
+
+func fail(err error, status verdict.Exit) {
+	fmt.Fprintln(os.Stderr, "sandvet-guest:", safetext.Line(err.Error()))
+	os.Exit(int(status))
 }
 
 func run(args []string) error {
@@ -128,5 +132,11 @@ func runSurvey(args []string) error {
 	if err != nil {
 		return err
 	}
-	return write(os.Stdout, subjects)
+	if err := write(os.Stdout, subjects); err != nil {
+		return err
+	}
+	if err := wrapper.RequireDenial(subjects); err != nil {
+		fail(err, verdict.ExitFailed)
+	}
+	return nil
 }

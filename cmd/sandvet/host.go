@@ -53,6 +53,12 @@ func statusCommand(shared *sharedFlags) *cobra.Command {
 				for _, change := range denial.Changes {
 					rows = append(rows, []string{"", "", change})
 				}
+				if failure := standing.Failure; failure != nil {
+					rows = append(rows, []string{"", "", "failed: " + failure.Message})
+					if failure.Fix != denial.Fix {
+						rows = append(rows, []string{"", "", "fix: " + failure.Fix})
+					}
+				}
 				rows = append(rows, []string{"", "", "fix: " + denial.Fix})
 			}
 			if err := shared.print(map[string]any{

@@ -34,6 +34,7 @@ func mergeCommand(shared *sharedFlags) *cobra.Command {
 	var options fleet.Options
 	var expect []string
 	var keyFile string
+	var noProfile bool
 	command := &cobra.Command{
 		Use:   "merge --expect NAMES FILE|DIR...",
 		Short: "Give one table for many hosts, and fail if one is missing, stale or failing",
@@ -42,8 +43,10 @@ func mergeCommand(shared *sharedFlags) *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, paths []string) error {
 			var err error
-			// A profile that merely lies in the working folder may not be the one that the hosts used.
-			if command.Flags().Changed("class") || command.Flags().Changed("profile") {
+			if noProfile && (command.Flags().Changed("class") || command.Flags().Changed("profile")) {
+				return verdict.BadUsage("--no-profile cannot go with --profile or --class", "leave one out")
+			}
+			if !noProfile && shared.profileIfAny(command) != "" {
 				if options.Standard, err = report.LoadStandard(shared.profile, shared.class); err != nil {
 					return err
 				}
@@ -64,6 +67,7 @@ func mergeCommand(shared *sharedFlags) *cobra.Command {
 	command.Flags().StringArrayVar(&expect, "expect", nil, "the `names` of the pools or hosts that must have reported")
 	command.Flags().DurationVar(&options.MaxAge, "max-age", time.Duration(spec.EvidenceExpiry),
 		"the greatest age of a report")
+	command.Flags().BoolVar(&noProfile, "no-profile", false, "do not hold the reports to the working folder's profile")
 	command.Flags().StringVar(&keyFile, "key", "", "take only reports signed for the public key in this `file`")
 	return command
 }

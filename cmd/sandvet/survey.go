@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ func surveyCommand(shared *sharedFlags) *cobra.Command {
 		Use:   "survey",
 		Short: "Show which mechanisms a wrapper can use inside a sandbox, side by side",
 		Long: `Show which mechanisms a wrapper can use inside a sandbox, side by side.
-It informs, and exits 0 whatever the verdicts.
+It informs, and exits 0 whatever the verdicts. With --wrapper, it exits 1 if that denies nothing under a runtime.
 With a profile it uses the class's own spec and image, and otherwise the default class on an empty root.`,
 		Example: "  sandvet survey --here\n  sudo sandvet survey --runtime runc --runtime runsc --runtime 'runsc " +
 			"--landlock=enabled' --as-admin\n  sandvet survey --here --wrapper 'bwrap --ro-bind / / --unshare-all --'",
@@ -47,7 +48,7 @@ With a profile it uses the class's own spec and image, and otherwise the default
 			if err != nil {
 				return err
 			}
-			return write(os.Stdout, subjects)
+			return cmp.Or(write(os.Stdout, subjects), wrapper.RequireDenial(subjects))
 		},
 	}
 	flags := command.Flags()

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/verify"
-	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
@@ -22,7 +21,7 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 		Use:   "verify",
 		Short: "Demonstrate every restriction on this host, and write a receipt if all hold",
 		Example: "  sudo sandvet verify\n  sudo sandvet verify --only memory-hog,fork-bomb --format json\n  sudo " +
-			"sandvet verify --engine docker\n  sandvet verify --engine kubernetes",
+			"sandvet verify --engine oci\n  sandvet verify --engine kubernetes",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			options.Profile, options.Class, options.State = shared.profile, shared.class, shared.state
@@ -46,8 +45,10 @@ func verifyCommand(shared *sharedFlags) *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&options.Engine, "engine", engines.Default(),
-		"what starts the sandboxes: oci, sandvet's own launcher; or docker or kubernetes, for the class's targets")
+	flags.StringVar(&options.Engine, "engine", "",
+		"only this engine: oci, sandvet's own launcher; docker; or kubernetes (default: those of the class's targets)")
+	flags.BoolVar(&options.ClearFailedTest, "clear-failed-test", false,
+		"forget that a test of the suite failed on this host, so that a receipt can be written again")
 	addClusterFlags(flags, &options.Cluster, withKubernetes)
 	flags.StringVar(&options.Nodes.Selector, "nodes", "",
 		"only the nodes that this label `selector` matches; never a pass")

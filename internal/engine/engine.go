@@ -52,6 +52,7 @@ type Class struct {
 	Spec   *spec.Spec
 	// Subject has the results of the class's own controls and mutations.
 	Subject verdict.Subject
+	// Targets leaves out those that are only read.
 	Targets []*target.Target
 
 	// Began is the time that waivers are judged at. PullTimeout is zero for the default.

@@ -18,6 +18,12 @@ type Launcher interface {
 	Prepare(ctx context.Context, request Request) (Sandbox, error)
 }
 
+// KeepsImages is a Launcher that unpacks images into a store of its own, which it does not check again.
+type KeepsImages interface {
+	// ImageChanges lists the paths at which a container's root differs from the layers of its image.
+	ImageChanges(ctx context.Context) ([]string, error)
+}
+
 // Request asks for one sandbox.
 type Request struct {
 	// Spec is the launcher's own, with any edits.

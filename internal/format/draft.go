@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -69,7 +70,8 @@ func newDraft(name string, home verdict.Position, places map[string]verdict.Posi
 					{Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
 				}},
 		}}
-	// The ceiling on the host is what bounds a fork bomb. The task's own limit only makes that gentler.
+	// The ceiling on the host is what bounds a fork bomb, so the task's own limit may be left out. One that is given
+	// must be within the class's.
 	d.Suppress("pids", "task-limit")
 	d.Elsewhere("evidence", "this format cannot ask for a record, artifact hashes or clean-up", "/evidence")
 	return d
@@ -276,6 +278,14 @@ func (d *Draft) CheckImageVolumes(image *document.Node) {
 			d.Fail("mounts/image-volume", d.PlaceOf("/image"),
 				"the image's VOLUME "+target+" becomes a writable volume of no set size", target)
 		}
+	}
+}
+
+// CheckImageVariables fails each credential of the image's that is still in the task's environment.
+func (d *Draft) CheckImageVariables(imageEnv []string) {
+	for _, finding := range control.CredentialsInImage(d.Environment(imageEnv), imageEnv) {
+		remark := d.Remark(finding.Result, "secrets/"+finding.Rule, d.PlaceOf("/image"), finding.Message)
+		remark.Fix, remark.About = finding.Fix, finding.About
 	}
 }
 

@@ -16,24 +16,23 @@ var wordings = map[string]control.Wording{
 	Kubernetes: func(fix control.Fix) string { return cmp.Or(fix.Kubernetes, fix.Files) },
 }
 
-type fixesKey struct {
-	format string
-	class  *spec.Class
+type classFixes struct {
+	class *spec.Class
+	fixes map[string]string
 }
 
-var fixesMade sync.Map
+var lastFixes sync.Map
 
-// fixesFor remembers its answers, since every workload of a format asks for the same one.
+// fixesFor remembers its last answer for each format, since workloads come one class after another.
 func fixesFor(format string, class *spec.Class) map[string]string {
-	key := fixesKey{format, class}
-	if made, ok := fixesMade.Load(key); ok {
-		return made.(map[string]string)
+	if last, ok := lastFixes.Load(format); ok && last.(classFixes).class == class {
+		return last.(classFixes).fixes
 	}
 	wording, hasOwn := wordings[format]
 	if !hasOwn {
 		wording = wordings[DockerRun]
 	}
 	fixes := control.Fixes(wording, class)
-	fixesMade.Store(key, fixes)
+	lastFixes.Store(format, classFixes{class, fixes})
 	return fixes
 }

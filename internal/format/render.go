@@ -22,7 +22,7 @@ func IsLocal(image string) bool {
 // ImageOf returns the class's image. In place of a local file, it gives a name that no registry has.
 func ImageOf(class *spec.Class) string {
 	if !IsLocal(class.Image) {
-		return class.Image
+		return spec.JoinImage(spec.SplitImage(class.Image))
 	}
 	_, digest := spec.SplitImage(class.Image)
 	return strings.TrimSuffix("registry.example/"+NameOf(class)+"@"+digest, "@")

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -26,6 +27,8 @@ type Workload struct {
 
 	// Merged lists the files that it is put together from, for a format that has more than one.
 	Merged []string
+	// Included lists the other files that its settings come from.
+	Included []string
 
 	// IsUnread is true for a launch that was seen, and could not be read.
 	IsUnread bool
@@ -74,6 +77,7 @@ func (w *Workload) Subject(class *spec.Class) verdict.Subject {
 		subject.Controls = append(subject.Controls, w.merge(check, drafts, class))
 	}
 	subject.ImageReference, subject.Image = spec.SplitImage(drafts[0].Image)
+	subject.Image = cmp.Or(subject.Image, spec.ImageID(subject.ImageReference))
 	subject.ImageReference = w.withoutValues(subject.ImageReference)
 	subject.Kind = w.kind(drafts[0], class)
 	for _, each := range drafts {

@@ -1,13 +1,17 @@
 package profile
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/test/testkit"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 func TestMistakesInDenialsAndTools(t *testing.T) {
@@ -42,32 +46,36 @@ func TestMistakesInDenialsAndTools(t *testing.T) {
 	}
 }
 
-func TestWarningsOfVariables(t *testing.T) {
+func TestWhatIsSaidOfVariables(t *testing.T) {
 	filler := strings.Repeat("x", 30)
 	for setting, want := range map[string]string{
-		"API_KEY: never-print-me":            "env-credential",
-		"A: ghp_" + filler:                   "env-credential",
-		"A: Bearer sk-" + filler:             "env-credential",
-		"A: postgres://me:never-print-me@db": "env-credential",
-		"TOKEN: ${TOKEN}":                    "env-unexpanded",
+		"API_KEY: never-print-me":            "fails",
+		"DB_PASSWORD: 1234":                  "fails",
+		"A: ghp_" + filler:                   "fails",
+		"A: Bearer sk-" + filler:             "fails",
+		"A: postgres://me:never-print-me@db": "fails",
+		"TOKEN: ${TOKEN}":                    "env-unexpanded fails",
 		"A: ${{ secrets.A }}":                "env-unexpanded",
 		"A: a-${B:-c}":                       "env-unexpanded",
 		"PATH: /opt/bin:$PATH":               "env-unexpanded",
 		"TOKENIZERS_PARALLELISM: true":       "",
 		"MAX_TOKEN: 4096":                    "",
 		"API_KEY: ''":                        "",
+		"API_KEY: unused":                    "",
 		"A: https://db:8080/task-" + filler:  "",
 		"PS1: '$ '":                          "",
 	} {
-		warnings := testkit.Must(parse(head + "    env:\n      " + setting)).Classes[0].Warnings
-		var rules string
-		for _, warning := range warnings {
-			rules += warning.Rule
-			said := warning.Message + warning.Fix
-			assert.Check(t, warning.Line == 7 && !strings.Contains(said, "never-print") &&
+		class := testkit.Must(parse(head + "    env:\n      " + setting)).Classes[0]
+		policy, launch := class.Pinned(lockfile.New())
+		secrets, _ := control.Find("secrets")
+		var rules []string
+		for _, finding := range slices.Concat(class.Warnings, secrets.Check(launch, policy).Findings) {
+			rules = append(rules, map[bool]string{false: finding.Rule, true: "fails"}[finding.Result == verdict.Fail])
+			said := finding.Message + finding.Fix
+			assert.Check(t, finding.Line == 7 && !strings.Contains(said, "never-print") &&
 				!strings.Contains(said, filler))
 		}
-		assert.Check(t, is.Equal(rules, want), setting)
+		assert.Check(t, is.Equal(strings.Join(rules, " "), want), setting)
 	}
 }
 

@@ -22,6 +22,8 @@ type Target struct {
 	// Workload is empty for every workload in the files.
 	Workload string
 	Waivers  []verdict.Waiver
+	// OnlyRead is `live: false`: no engine launches the target.
+	OnlyRead bool
 	verdict.Position
 }
 
@@ -32,6 +34,7 @@ type writtenTarget struct {
 	Workload string          `json:"workload"`
 	Context  []string        `json:"context"`
 	Waivers  []writtenWaiver `json:"waivers"`
+	Live     *bool           `json:"live"`
 }
 
 type writtenWaiver struct {
@@ -56,7 +59,7 @@ func (c *Class) setTargets(w *writtenClass) error {
 		at := fmt.Sprintf("/targets/%d", i)
 		target := Target{
 			Files: written.Files, Command: written.Command, Context: written.Context, Workload: written.Workload,
-			Position: c.Locate(at),
+			OnlyRead: written.Live != nil && !*written.Live, Position: c.Locate(at),
 		}
 		if written.File != "" {
 			target.Files = []string{written.File}

@@ -38,7 +38,7 @@ func (r *Report) Markdown() string {
 	for i := range r.Subjects {
 		r.writeFacts(&p, &r.Subjects[i])
 	}
-	for _, line := range append(r.inputLines(50), r.searchLines()...) {
+	for _, line := range slices.Concat(r.leftOutLines(), r.inputLines(50), r.searchLines()) {
 		p.Printf("\n%s", line)
 	}
 	for i := range r.Subjects {

@@ -13,7 +13,7 @@ import (
 // Problem is one reason why a subject did not hold, in the form that every renderer needs.
 type Problem struct {
 	Subject string
-	// Kind is input, host, node, cluster, suite, control, mutation or fixture.
+	// Kind is input, host, node, cluster, suite, lock, control, mutation or fixture.
 	Kind, ID, Outcome string
 	verdict.Finding
 
@@ -74,7 +74,7 @@ func warningsOf(subject *verdict.Subject) (warnings []Problem) {
 	return warnings
 }
 
-const warningKind = "warning"
+const warningKind, lockKind = "warning", "lock"
 
 func (r *Report) inputProblems() (problems []Problem) {
 	for _, input := range r.Inputs {
@@ -123,6 +123,9 @@ func (r *Report) problemsOf(subject *verdict.Subject) (problems []Problem) {
 	}
 	if subject.SuiteProblem != nil {
 		add("suite", "suite", "the generated suite failed", *subject.SuiteProblem)
+	}
+	if subject.LockProblem != nil {
+		add(lockKind, lockKind, "not pinned", *subject.LockProblem)
 	}
 	return problems
 }
@@ -234,7 +237,7 @@ func (r *Report) Relocate(rename func(file string) string) {
 	for i := range r.Subjects {
 		subject := &r.Subjects[i]
 		move(&subject.Position)
-		for _, problem := range []*verdict.Finding{subject.HostProblem, subject.ClusterProblem} {
+		for _, problem := range []*verdict.Finding{subject.HostProblem, subject.ClusterProblem, subject.LockProblem} {
 			if problem != nil {
 				move(&problem.Position)
 			}

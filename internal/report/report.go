@@ -11,9 +11,11 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/document"
@@ -46,6 +48,8 @@ type Report struct {
 	GivenImage bool              `json:"givenImage,omitempty"`
 	Full       bool              `json:"full,omitempty"`
 	Subjects   []verdict.Subject `json:"subjects"`
+	// LeftOut names what the run saw and does not speak for.
+	LeftOut []verdict.LeftOut `json:"leftOut,omitempty"`
 	// Nodes is set where a cluster's were visited.
 	Nodes *Nodes `json:"nodes,omitempty"`
 	// Inputs says what became of each file that was given or found.
@@ -68,6 +72,21 @@ func New(policy string, began time.Time, live bool, subjects []verdict.Subject, 
 	return report
 }
 
+// FailSuite fails each class and each launched workload, for a test of their suite that showed nothing.
+func (r *Report) FailSuite(problem verdict.Finding) {
+	r.Status, r.Exit = verdict.Overall(nil, r.Host != nil)
+	for i := range r.Subjects {
+		if subject := &r.Subjects[i]; isLive(subject) || !isWorkload(subject) || subject.Cluster != nil {
+			subject.Status, subject.Denial, subject.SuiteProblem = r.Status, verdict.NotDemonstrated, &problem
+			subject.Notes = slices.DeleteFunc(subject.Notes,
+				func(note string) bool { return strings.HasPrefix(note, MayLaunch) })
+		}
+	}
+}
+
+// MayLaunch starts the note of a subject that earned a receipt.
+const MayLaunch = "`sandvet run` may launch this class here until "
+
 // ExpiryOf returns when the evidence of a run that began then goes stale.
 func ExpiryOf(began time.Time) time.Time {
 	return began.UTC().Truncate(time.Second).Add(time.Duration(spec.EvidenceExpiry))
@@ -78,13 +97,36 @@ const ClockSkew = 5 * time.Minute
 
 const fixNotAReport = "name a file that `sandvet verify --format json` wrote"
 
+// MaxBytes is the size limit for a report and for its signed statement. A launched subject takes about 80 KiB.
+const MaxBytes = 256 << 20
+
 // Load reads a JSON report.
 func Load(path string) (*Report, error) {
-	root, err := document.ReadFile(path, fixNotAReport)
+	text, err := document.ReadTextFileUpTo(MaxBytes, path, fixNotAReport)
+	if err != nil {
+		return nil, err
+	}
+	if read := ReadAsWritten([]byte(text)); read != nil {
+		return read, nil
+	}
+	root, err := Parse(path, text)
 	if err != nil {
 		return nil, err
 	}
 	return Decode(root)
+}
+
+// Parse reads what may be a report or a statement. JSON is held only to MaxBytes, and not to the limits of a launch
+// spec, since we write larger files than those allow.
+func Parse(path, text string) (*document.Node, error) {
+	root, err := document.Read(path, strings.NewReader(text))
+	if err == nil || len(text) < document.MaxBytes/2 || !jsontext.Value(text).IsValid() {
+		return root, err
+	}
+	if root, err = document.FromJSON([]byte(text)); err == nil {
+		root.Position.File = path
+	}
+	return root, err
 }
 
 // Decode is Load for a document that was already read. Fields that a later release added are passed over.
@@ -106,8 +148,8 @@ func Decode(root *document.Node) (*Report, error) {
 	return &report, nil
 }
 
-// ReadAsWritten is many times quicker than Load, and takes only a file that is as this release writes them: JSON with
-// each key known, spelled exactly, and given once. For any other it returns nil, and Load says what that is.
+// ReadAsWritten is many times quicker than Decode, and takes only a file that is as this release writes them: JSON with
+// each key known, spelled exactly, and given once. For any other it returns nil, and Decode says what that is.
 func ReadAsWritten(data []byte) *Report {
 	var report Report
 	err := jsonv2.Unmarshal(data, &report, jsonv2.RejectUnknownMembers(true))
@@ -165,16 +207,21 @@ func (r *Report) writeJSON(to io.Writer) error {
 	}
 	before, after, _ := bytes.Cut(data, []byte(key))
 	out, separator := bufio.NewWriterSize(to, 64<<10), string(before)+key
+	size := len(after)
 	for i := range r.Subjects {
 		if data, err = document.JSON(&r.Subjects[i]); err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "%s%s%s", separator, indent,
+		written, _ := fmt.Fprintf(out, "%s%s%s", separator, indent, // Flush reports a failure
 			bytes.ReplaceAll(bytes.TrimSpace(data), []byte("\n"), []byte(indent)))
-		separator = ","
+		separator, size = ",", size+written
 	}
 	fmt.Fprintf(out, "\n  %s", after)
-	return out.Flush()
+	if err := out.Flush(); err != nil || r.Host == nil || size < MaxBytes {
+		return err
+	}
+	return verdict.BadUsage(fmt.Sprintf("the report is past the %d MiB that a merge reads", MaxBytes>>20),
+		"verify fewer classes at a time, with --class")
 }
 
 // Save renders the report to a file. One that exists keeps its owner, which lets root report to the user who made it.

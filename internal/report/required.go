@@ -50,23 +50,22 @@ func requiredMutations(subject *verdict.Subject, class *profile.Class, revision 
 }
 
 func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision int) (ids []string) {
-	underTest, mandatory := fixtures.Class{Spec: &spec.Spec{}}, []string(nil)
+	tested, mandatory := fixtures.Class{Spec: &spec.Spec{}}, []string(nil)
 	if class != nil {
-		underTest = fixtures.Class{Spec: class.Spec(), Smoke: class.Smoke, Tools: class.Tools, Denials: class.Denials}
-		mandatory = class.Mandatory
+		tested, mandatory = underTest(class), class.Mandatory
 	}
 	if subject.UserNamespaces {
 		ids = append(ids, fixtures.UserNamespaceID)
 	}
 	if showsEgress(subject) {
-		underTest.Spec.Egress = &spec.Egress{}
+		tested.Spec.Egress = &spec.Egress{}
 	}
 	isRequired := func(f fixtures.Fixture) bool {
 		// Somebody else's launcher has no broker, and passes the network control only with no network at all.
 		hasNoBroker := f.ID == fixtures.EgressID && isWorkload(subject)
 		return (!f.Informational || slices.Contains(mandatory, f.ID)) && !hasNoBroker && !isWaived(subject, f.Control)
 	}
-	for _, fixture := range fixtures.For(underTest) {
+	for _, fixture := range fixtures.For(tested) {
 		if fixture.Since <= revision && isRequired(fixture) {
 			ids = append(ids, fixture.ID)
 		}

@@ -34,6 +34,9 @@ func (r *Report) Review(standard *Standard) *verdict.Finding {
 		return &verdict.Finding{Message: strings.Join(IDsOf(problems), ", "), Fix: problems[0].Fix}
 	case len(r.Only) > 0:
 		return objection("verify it again, with no --only", "its report does not show every mandatory check")
+	case r.Lock != nil && !r.GivenImage:
+		return objection("run `sandvet lock`, commit sandvet.lock, and verify it again",
+			"its report is of an image or a runtime that its lock did not pin")
 	case r.Nodes.objection() != nil:
 		return r.Nodes.objection()
 	case !slices.ContainsFunc(r.Subjects, func(s verdict.Subject) bool { return isLive(&s) }):
@@ -45,7 +48,9 @@ func (r *Report) Review(standard *Standard) *verdict.Finding {
 	for i := range r.Subjects {
 		subject := &r.Subjects[i]
 		class := standard.classOf(subject)
-		if found := cmp.Or(r.reviewSubject(subject, class), standard.mismatch(subject, class)); found != nil {
+		found := cmp.Or(r.reviewSubject(subject, class), standard.mismatch(subject, class),
+			Contradiction(subject, class))
+		if found != nil {
 			return found
 		}
 	}

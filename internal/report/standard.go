@@ -17,6 +17,8 @@ type Standard struct {
 	// classes are those that each report must cover.
 	classes []*profile.Class
 	lock    *lockfile.Lock
+	// Launches are the workloads of those classes' live targets, as their files are now.
+	Launches []Launch
 }
 
 const fixOtherProfile = "verify it again with this profile and lock"
@@ -33,11 +35,18 @@ func LoadStandard(path, class string) (standard *Standard, err error) {
 	if standard.lock, err = lockfile.Load(lockfile.Beside(path)); err != nil {
 		return nil, err
 	}
+	for _, each := range standard.classes {
+		launches, err := LaunchesOf(path, each, standard.lock)
+		if err != nil {
+			return nil, err
+		}
+		standard.Launches = append(standard.Launches, launches...)
+	}
 	return standard, nil
 }
 
-// Unpinned names what the lock leaves open, and no report can be held to. `verify` resolves the same things afresh.
-func (s *Standard) Unpinned() (open []string) {
+// unpinned names what the lock leaves open, and no report can be held to.
+func (s *Standard) unpinned() (open []string) {
 	for _, class := range s.classes {
 		pinned, _ := class.Pinned(s.lock)
 		if _, digest := spec.SplitImage(pinned.Image); digest == "" {
@@ -68,7 +77,12 @@ func (s *Standard) coverage(r *Report) *verdict.Finding {
 		return nil
 	}
 	if r.ProfileDigest != s.Profile.Digest || r.Policy != s.Profile.Policy {
-		return objection(fixOtherProfile, "its report is of another profile than %s", s.Profile.Path)
+		return objection(fixOtherProfile+"; or name its own with --profile, or none with --no-profile",
+			"its report is of another profile than %s", s.Profile.Path)
+	}
+	if open := s.unpinned(); len(open) > 0 {
+		return objection("run `sandvet lock`, and commit sandvet.lock", "the lock does not pin %s",
+			strings.Join(open, " or "))
 	}
 	for _, class := range s.classes {
 		launched, workloads := false, []string{}
@@ -91,7 +105,7 @@ func (s *Standard) coverage(r *Report) *verdict.Finding {
 	return nil
 }
 
-// missingTarget can only count a target that names no workload, since the files may have changed since the report.
+// missingTarget is for every target, launched or only read. It can only count one that names no workload.
 func missingTarget(class *profile.Class, workloads []string) string {
 	for _, target := range class.Targets {
 		named := func(name string) bool { return strings.HasSuffix("/"+name, "/"+target.Workload) }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -58,6 +59,13 @@ func (r *Report) factsOf(subject *verdict.Subject) (facts []fact) {
 	}
 	for _, waiver := range subject.Waivers {
 		facts = append(facts, fact{"waiver", describeWaiver(waiver)})
+	}
+	for _, control := range subject.Controls {
+		for _, finding := range control.Findings {
+			if finding.Waived {
+				facts = append(facts, fact{"waived", control.ID + ": " + finding.Message})
+			}
+		}
 	}
 	return facts
 }
@@ -130,6 +138,21 @@ func (r *Report) inputLines(most int) (lines []string) {
 		lines = append(lines, "Read "+strings.Join(cut(read, "files"), ", ")+".")
 	}
 	return append(lines, cut(skipped, "skipped")...)
+}
+
+// leftOutLines gives one line for each reason.
+func (r *Report) leftOutLines() (lines []string) {
+	verb, names := "Not launched", map[string][]string{}
+	if !slices.ContainsFunc(r.LeftOut, func(each verdict.LeftOut) bool { return each.Class != "" }) {
+		verb = "Not audited"
+	}
+	for _, each := range r.LeftOut {
+		names[each.Why] = append(names[each.Why], each.Name)
+	}
+	for _, why := range slices.Sorted(maps.Keys(names)) {
+		lines = append(lines, fmt.Sprintf("%s, since %s: %s.", verb, why, strings.Join(names[why], ", ")))
+	}
+	return lines
 }
 
 func tallyMutations(mutations []verdict.Mutation) string {

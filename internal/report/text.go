@@ -67,7 +67,7 @@ func (r *Report) Text(colour bool) string {
 			s.line()
 		}
 	}
-	lines := append(r.inputLines(2*few), r.searchLines()...)
+	lines := slices.Concat(r.inputLines(2*few), r.searchLines(), r.leftOutLines())
 	if problems := r.inputProblems(); len(problems)+len(lines) > 0 {
 		for _, line := range lines {
 			s.paragraph("", line)
@@ -75,7 +75,7 @@ func (r *Report) Text(colour bool) string {
 		writeProblems(s, red, problems)
 		s.line()
 	}
-	if r.Lock != nil && r.Status.Held() {
+	if r.lacksOnlyPins() {
 		lock, _ := document.JSON(r.Lock) // plain data
 		s.line("To pin what was verified, commit this as sandvet.lock:")
 		for line := range strings.Lines(string(lock)) {
@@ -105,6 +105,11 @@ func (r *Report) Text(colour bool) string {
 		s.line(s.paint(red, string(r.Status)), fmt.Sprintf(": %d of the files could not be checked", len(problems)))
 	}
 	return s.String()
+}
+
+// lacksOnlyPins reports whether the report's lock is worth committing. A build that failed is not.
+func (r *Report) lacksOnlyPins() bool {
+	return r.Lock != nil && !slices.ContainsFunc(r.Problems(), func(p Problem) bool { return p.Kind != lockKind })
 }
 
 func colourOf(status verdict.Status) string {

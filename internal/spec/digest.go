@@ -31,5 +31,21 @@ func SplitImage(image string) (reference, digest string) {
 	return image, ""
 }
 
+// ImageID returns the digest in a reference that is a whole image ID, with or without "sha256:", or else "".
+func ImageID(reference string) string {
+	if id := "sha256:" + strings.TrimPrefix(reference, "sha256:"); IsDigest(id) {
+		return id
+	}
+	return ""
+}
+
+// JoinImage undoes SplitImage. An ID is its own digest, and is not written twice.
+func JoinImage(reference, digest string) string {
+	if digest == "" || ImageID(reference) == digest {
+		return reference
+	}
+	return reference + "@" + digest
+}
+
 // ShortDigest abbreviates a digest for people to read.
 func ShortDigest(digest string) string { return digest[:min(len(digest), len("sha256:")+12)] }

@@ -68,10 +68,15 @@ func firstObjection(subject *Subject, required Required) (Denial, Exit) {
 	if subject.SuiteProblem != nil {
 		return NotDemonstrated, ExitFailed
 	}
-	if !required.Live {
-		return "", ExitHeld
+	if required.Live {
+		if denial, exit := fixtureObjection(subject, required.Fixtures); denial != "" {
+			return denial, exit
+		}
 	}
-	return fixtureObjection(subject, required.Fixtures)
+	if subject.LockProblem != nil {
+		return BindingUnverified, ExitFailed
+	}
+	return "", ExitHeld
 }
 
 func checksNothing(required Required) bool {

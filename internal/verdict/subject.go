@@ -15,6 +15,8 @@ type Subject struct {
 	Format string `json:"format,omitempty"`
 	Class  string `json:"class,omitempty"`
 	Engine string `json:"engine,omitempty"`
+	// Target is set for a workload that an engine was to launch.
+	Target *Target `json:"target,omitempty"`
 	// Kind is set for a workload. It chooses how much a report says, and never the status.
 	Kind Kind `json:"kind,omitempty"`
 	// UserNamespaces is set where the class allows them, which loosens the seccomp control.
@@ -33,10 +35,12 @@ type Subject struct {
 	// ClusterProblem says why a cluster, or this node of it, gave no result. That is a failure, and no mere lack.
 	ClusterProblem *Finding `json:"clusterProblem,omitempty"`
 	// SuiteProblem is set when a test of the class's generated suite failed, whatever else held.
-	SuiteProblem *Finding   `json:"suiteProblem,omitempty"`
-	Controls     []Control  `json:"controls"`
-	Mutations    []Mutation `json:"mutations"`
-	Fixtures     []Fixture  `json:"fixtures"`
+	SuiteProblem *Finding `json:"suiteProblem,omitempty"`
+	// LockProblem is set when the lock does not pin what was verified. The fixtures run all the same.
+	LockProblem *Finding   `json:"lockProblem,omitempty"`
+	Controls    []Control  `json:"controls"`
+	Mutations   []Mutation `json:"mutations"`
+	Fixtures    []Fixture  `json:"fixtures"`
 	// Mechanisms are those that a survey, or the test of a tool, tried inside the sandbox.
 	Mechanisms []Mechanism `json:"mechanisms,omitempty"`
 	Waivers    []Waiver    `json:"waivers,omitempty"`
@@ -44,6 +48,20 @@ type Subject struct {
 	Warnings []Finding `json:"warnings,omitempty"`
 	Notes    []string  `json:"notes,omitempty"`
 	Exit     Exit      `json:"-"`
+}
+
+// Target says which of its class's targets a workload came from.
+type Target struct {
+	ID string `json:"id"`
+	// Digest changes whenever the text that the workload was read from does.
+	Digest string `json:"digest"`
+}
+
+// LeftOut is a workload that a verification did not launch, or a container that an audit did not judge.
+type LeftOut struct {
+	Name  string `json:"name"`
+	Class string `json:"class,omitempty"`
+	Why   string `json:"why"`
 }
 
 // Kind sorts the workloads of a repository.
@@ -79,7 +97,8 @@ type Control struct {
 // Waiver is an exception that the profile makes for one target.
 type Waiver struct {
 	Control string `json:"control"`
-	// Match, if set, narrows it to the findings about one path, variable, port or container.
+	// Match, if set, is a name or a glob. It narrows the waiver to the findings about a path, variable, port,
+	// capability, network or container.
 	Match  string `json:"match,omitempty"`
 	Reason string `json:"reason"`
 	// Expires is the last day on which it counts, in UTC.
@@ -172,8 +191,11 @@ type Step struct {
 	Step  string `json:"step"`
 	Claim string `json:"claim"`
 	// Key names the evidence.
-	Key  string `json:"key"`
-	Held bool   `json:"held"`
+	Key string `json:"key"`
+	// Comparison and Want say what the evidence must be. Earlier releases recorded neither.
+	Comparison string `json:"comparison,omitempty"`
+	Want       any    `json:"want,omitempty"`
+	Held       bool   `json:"held"`
 }
 
 // Mechanism is the outcome of trying one kernel mechanism from inside a sandbox.

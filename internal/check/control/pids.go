@@ -1,10 +1,15 @@
 package control
 
 import (
+	"fmt"
+
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/spec"
 )
+
+// ruleTaskLimitTooHigh is for somebody else's launch, which may leave that limit out.
+const ruleTaskLimitTooHigh = "task-limit-above-class"
 
 var pids = Control{
 	ID:       "pids",
@@ -23,7 +28,13 @@ var pids = Control{
 		bounded(r, "the number of host processes", "/oci/linux/resources/pids/limit", hostPids(r.spec),
 			r.ceilings().HostPids)
 		own, index := r.spec.Rlimit(spec.RlimitProcesses)
-		if r.class != nil && (index < 0 || own > uint64(r.class.Limits.Pids)) {
+		switch {
+		case r.class == nil || index >= 0 && own <= uint64(r.class.Limits.Pids):
+		case index >= 0 && r.spec.Foreign:
+			r.fail(ruleTaskLimitTooHigh, item("/oci/process/rlimits", index),
+				fmt.Sprintf("the task's own process limit (nproc) is above the class's %d", r.class.Limits.Pids),
+				fmt.Sprintf("set it to %d or less, or raise limits.pids in the profile", r.class.Limits.Pids))
+		default:
 			r.fail("task-limit", "/oci/process/rlimits", "RLIMIT_NPROC is missing or above the class's pids",
 				"set it to the class's pids")
 		}

@@ -1,10 +1,11 @@
 package control
 
 import (
-	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 const envField = "/oci/process/env"
@@ -49,50 +50,36 @@ var secrets = Control{
 	},
 }
 
-var credentialName = regexp.MustCompile(
-	`(?i)SECRET|PASSWORD|PASSWD|CREDENTIAL|TOKEN($|_)|(API|ACCESS|PRIVATE)_?KEY|` +
-		`(^|_)(KEY|PAT|PASS|AUTH)$|_PWD$|^PGPASS`)
-
-var (
-	// aboutCredential matches a setting of one, such as TOKEN_LIMIT. A URL that holds one is known by its value.
-	aboutCredential = regexp.MustCompile(`(?i)_(LIMIT|BUDGET|COUNT|LENGTH|MAX|MIN|SIZE|TTL|TIMEOUT|LIFETIME|EXPIRY|` +
-		`SECONDS|MINUTES|HOURS|DAYS|ENABLED|DISABLED|REQUIRED|TYPE|ENDPOINT|ISSUER|AUDIENCE)$|TOKEN_UR[LI]$`)
-	// otherMeaning matches words that only look like one. GPG_KEY, in the official Python images, is a public key's ID.
-	otherMeaning = regexp.MustCompile(`(?i)SECRETAR|PASSWORDLESS|^GPG_KEY$|` +
-		`(^|_)(CACHE|SORT|PARTITION|PRIMARY|FOREIGN|ROUTING|IDEMPOTENCY|PUBLIC)_KEY$`)
-	// credentialValue matches a password in a URL or a connection string, and a private key.
-	credentialValue = regexp.MustCompile(`(?i)://[^/@\s:]*:[^/@\s]+@|^\w+:[^/@\s]+@(tcp|unix)\(|` +
-		`(^|[?&;\s])(password|passwd|pwd|(access_?)?token|api_?key|(client_?)?secret)=[^&;\s]|PRIVATE KEY-----`)
-)
-
-// LooksLikeCredential goes by a variable's name.
-func LooksLikeCredential(name string) bool {
-	return credentialName.MatchString(name) && !aboutCredential.MatchString(name) &&
-		credentialName.MatchString(otherMeaning.ReplaceAllString(name, "_"))
-}
-
-// HoldsCredential goes by a variable's value.
-func HoldsCredential(value string) bool {
-	// Most values have none of these, and looking for them is quicker than the pattern.
-	return strings.ContainsAny(value, "@= ") && credentialValue.MatchString(value)
-}
-
 func checkVariable(r *review, entry, field string) {
 	name, value, hasValue := strings.Cut(entry, "=")
-	switch {
-	case !hasValue:
+	if !hasValue {
 		// With no "=", the whole entry could be a pasted secret, so it is not repeated.
 		r.fail("inherited", field, "a variable with no value takes the launcher's", "remove it, or give it a value")
-	case r.class == nil:
-		if LooksLikeCredential(name) {
-			r.fail("undeclared", field, name+" is named like a credential", "remove it")
-		} else if HoldsCredential(value) {
-			r.fail("undeclared", field, "the value of "+name+" holds a password or a key", "remove it")
-		}
-	default:
+		return
+	}
+	if r.class != nil {
 		if declared, ok := r.class.Env[name]; !ok || declared != value {
 			r.fail("undeclared", field, "the class does not declare "+name+" with this value",
 				"remove it, or add it under env in the profile")
+			return
 		}
 	}
+	if problem := Credential(name, value); problem != "" {
+		r.fail("undeclared", field, problem, "remove it, and replace the credential if this was ever shared")
+	}
+}
+
+// CredentialsInImage returns a finding for each credential that an image sets, and that is still in the task's
+// environment. `docker commit` puts a container's variables there.
+func CredentialsInImage(environment, imageEnv []string) (findings []verdict.Finding) {
+	for _, entry := range imageEnv {
+		name, value, _ := strings.Cut(entry, "=")
+		if problem := Credential(name, value); problem != "" && slices.Contains(environment, entry) {
+			findings = append(findings, verdict.Finding{
+				Rule: "in-image", Result: verdict.Fail, Message: "in the image, " + problem, About: []string{name},
+				Fix: "build the image without it, and replace the credential; if it is none, set it to \"\" for the task",
+			})
+		}
+	}
+	return findings
 }

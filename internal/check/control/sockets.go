@@ -38,12 +38,12 @@ var sockets = Control{
 		}
 		for i, entry := range r.spec.Process().Env {
 			name, value, _ := strings.Cut(entry, "=")
-			if slices.Contains(socketVariables, name) || strings.HasPrefix(value, "unix:") {
+			if slices.Contains(SocketVariables, name) || strings.HasPrefix(value, "unix:") {
 				r.fail("address", item(envField, i), name+" gives the address of an engine or agent", "remove it")
 			}
 		}
 		for i, name := range r.spec.Secrets.Inherit {
-			if slices.Contains(socketVariables, name) {
+			if slices.Contains(SocketVariables, name) {
 				r.fail("address", item("/secrets/inherit", i), name+" gives the address of an engine or agent",
 					"remove it")
 			}
@@ -60,7 +60,8 @@ func LeadsToSocket(source string) bool {
 	return isSocket(path.Clean(source)) || holdsSockets(path.Clean(source))
 }
 
-var socketVariables = strings.Fields(
+// SocketVariables give the address of an engine or an agent.
+var SocketVariables = strings.Fields(
 	`DOCKER_HOST CONTAINER_HOST CONTAINERD_ADDRESS CONTAINER_RUNTIME_ENDPOINT BUILDKIT_HOST
 	SSH_AUTH_SOCK GPG_AGENT_INFO DBUS_SESSION_BUS_ADDRESS DBUS_SYSTEM_BUS_ADDRESS`)
 

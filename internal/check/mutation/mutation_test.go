@@ -50,7 +50,7 @@ func TestEveryMutationIsDeniedForEveryKindOfClass(t *testing.T) {
 	for _, settings := range []string{
 		"",
 		brokered,
-		"writable: [{path: /tmp, kind: volume, size: 1}], user: '7:8', env: {GITHUB_TOKEN: x}",
+		"writable: [{path: /tmp, kind: volume, size: 1}], user: '7:8', env: {GITHUB_TOKEN: unused}",
 		"runtime: {path: ./wrapper, flags: [--platform=kvm, --network=none, -oci-seccomp=1]}",
 		"limits: {cpu: 0.07, memory: 1TiB, pids: 1, wall: 720h, artifacts: 1}",
 	} {

@@ -5,7 +5,6 @@ package action
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/command/verify"
-	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -31,6 +29,8 @@ type step struct {
 	hasNoSuite bool
 	// ownTests are the user's, in a committed suite.
 	ownTests []string
+	// engines are those that the classes go through.
+	engines []string
 }
 
 // Run does the step, and returns its exit status.
@@ -82,14 +82,14 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 		return nil, err
 	}
 	if s.audits {
-		s.warnIfProfileIsUnused("sandboxes")
 		return s.audit(ctx)
 	} else if s.paths != nil {
-		s.warnIfProfileIsUnused("workloads")
 		return s.checkPaths(ctx)
 	}
-	handover, err := s.readAsThisUser(ctx)
-	if err != nil {
+	if err := s.findSuite(); err != nil {
+		return nil, err
+	}
+	if s.Handover, err = s.readAsThisUser(ctx); err != nil {
 		return nil, err
 	}
 
@@ -97,22 +97,19 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 	s.ownTests = findOwnTests(s.suite)
 	s.runner.Untrusted(func(log io.Writer) {
 		s.Progress = func(line string) { fmt.Fprintln(log, safetext.Prefix+line) }
-		result, err = s.runSuite(ctx, handover, log, &output)
+		result, err = s.runSuite(ctx, log, &output)
 	})
-	s.publishTests(output.String(), err == nil && result.Status.Held())
-	return result, err
-}
-
-// warnIfProfileIsUnused is for the modes that read a profile only when they are told to.
-func (s *step) warnIfProfileIsUnused(subjects string) {
-	if !s.matchProfile && s.Profile != profile.DefaultPath {
-		s.runner.Warningf("The %s were not held to %s; add `match-profile: true`.", subjects, s.Profile)
+	tests := readTests(output.String())
+	s.publishTests(tests)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
 	}
+	return result, errors.Join(err, s.requireOwnTests(ctx, tests, result))
 }
 
 // readAsThisUser reads the targets and the engine's client settings, for the suite to use whoever it runs as. It also
 // finds bad input before anything is built or pulled.
-func (s *step) readAsThisUser(ctx context.Context) ([]byte, error) {
+func (s *step) readAsThisUser(ctx context.Context) (*verify.Handover, error) {
 	static := s.Options
 	static.Live, static.Cluster = false, verify.Cluster{}
 	session, err := verify.Open(ctx, static)
@@ -124,5 +121,6 @@ func (s *step) readAsThisUser(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(handover)
+	s.engines, handover.IsTemporary = session.Engines(), s.suite == ""
+	return handover, nil
 }

@@ -25,6 +25,9 @@ func (s *step) audit(ctx context.Context) (*report.Report, error) {
 	if s.matchProfile {
 		argv = append(argv, "--profile="+s.Profile, "--class="+s.Class)
 	}
+	for _, name := range s.Search.Workloads {
+		argv = append(argv, "--workload="+name)
+	}
 	if os.Geteuid() != 0 {
 		elevate, err := s.sudo(ctx)
 		if err != nil {

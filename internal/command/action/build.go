@@ -68,6 +68,29 @@ func (s *step) readyGo(ctx context.Context, source string, isCommitted bool) err
 	return module.Go(ctx, source, env, "list", "-deps", "./suites")
 }
 
+// findSuite takes the profile's committed suite where the step names none, so that the user's own tests are not left
+// out for want of an input.
+func (s *step) findSuite() error {
+	if s.suite != "" {
+		return nil
+	}
+	found := slices.DeleteFunc(gen.Find(".", s.Profile), func(suite gen.Suite) bool {
+		return s.Class != "" && suite.Class != "" && suite.Class != s.Class
+	})
+	var dirs []string
+	for _, suite := range found {
+		dirs = append(dirs, suite.Dir)
+	}
+	switch {
+	case len(found) > 1, len(found) == 1 && found[0].Class != "" && s.Class == "":
+		return verdict.BadUsage("the profile has a committed suite in "+strings.Join(dirs, " and in ")+
+			", and no one suite is for just what this step covers", "give each a step of its own, with suite and class")
+	case len(found) == 1:
+		s.suite = found[0].Dir
+	}
+	return nil
+}
+
 func (s *step) provideSuite(source string) (err error) {
 	if s.suite == "" {
 		s.suite = filepath.Join(s.kept, "suite")

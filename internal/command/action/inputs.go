@@ -31,8 +31,6 @@ type inputs struct {
 	merge *fleet.Options
 	// matchProfile says that an audit, a merge or a check of paths is held to the profile.
 	audits, matchProfile bool
-	// onNodes says that the fixtures run in a cluster, and not on the runner.
-	onNodes bool
 }
 
 var modes = []string{"verify", "check", "audit", "merge"}
@@ -60,17 +58,17 @@ func readInputs(runner *Runner) (in inputs, err error) {
 	case mode == "audit" && in.suite != "":
 		return in, verdict.BadUsage("suite means nothing to mode: audit", "remove it")
 	}
-	in.onNodes = mode == "verify" && in.Engine == kubernetes.Name
-	if in.Cluster, err = readCluster(runner, mode, in.onNodes); err != nil {
+	mayUseNodes := mode == "verify" && (in.Engine == "" || in.Engine == kubernetes.Name)
+	if in.Cluster, err = readCluster(runner, mode, mayUseNodes); err != nil {
 		return in, err
 	}
-	if in.Nodes, err = readNodes(runner, in.onNodes); err != nil {
+	if in.Nodes, err = readNodes(runner, mayUseNodes); err != nil {
 		return in, err
 	}
 	if err := in.readPaths(runner, mode); err != nil {
 		return in, err
 	}
-	in.audits, in.matchProfile = mode == "audit", merging.matchProfile == "true" || in.Class != ""
+	in.audits, in.matchProfile = mode == "audit", merging.namesProfile(in)
 	in.merge, err = merging.options(mode, in)
 	return in, err
 }
@@ -85,6 +83,11 @@ func readMergeInputs(runner *Runner) mergeInputs {
 		expect: runner.GetInput("expect"), maxAge: cmp.Or(runner.GetInput("max-age"), "36h"),
 		matchProfile: strings.ToLower(runner.GetInput("match-profile")), publicKey: runner.GetInput("public-key"),
 	}
+}
+
+// namesProfile reports whether the step says to hold things to a profile. The default's own name says nothing.
+func (m mergeInputs) namesProfile(in inputs) bool {
+	return m.matchProfile == "true" || in.Class != "" || m.matchProfile == "" && in.Profile != profile.DefaultPath
 }
 
 // options returns nil for any other mode.
@@ -107,10 +110,10 @@ func (m mergeInputs) options(mode string, in inputs) (*fleet.Options, error) {
 			"set report-dir and expect, and remove suite")
 	}
 	options := &fleet.Options{Paths: []string{in.reportDir}, Expect: m.expect, MaxAge: maxAge}
-	// The input profile has a default, so it cannot say whether one was meant. Going by whether the file is there would
-	// let a forgotten checkout turn the comparison off.
-	if in.matchProfile {
-		if _, err := os.Stat(in.Profile); errors.Is(err, fs.ErrNotExist) {
+	_, err = os.Stat(in.Profile)
+	isMissing := errors.Is(err, fs.ErrNotExist)
+	if in.matchProfile || m.matchProfile == "" && !isMissing {
+		if isMissing {
 			return nil, verdict.BadUsage("there is no profile "+in.Profile+" to hold the reports to",
 				"add actions/checkout before this step, or name it with the input profile")
 		}
@@ -118,9 +121,10 @@ func (m mergeInputs) options(mode string, in inputs) (*fleet.Options, error) {
 			return nil, err
 		}
 	}
-	if m.publicKey != "" {
-		options.Key, err = attest.ReadKey(m.publicKey)
+	if m.publicKey == "" {
+		return options, nil
 	}
+	options.Key, err = attest.ReadKey(m.publicKey)
 	return options, err
 }
 

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/report/fleet"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -37,8 +36,7 @@ func (s *step) mergeReports() (verdict.Exit, error) {
 	for _, warning := range merged.Warnings {
 		s.runner.Warningf("%s", warning)
 	}
-	s.warnIfProfileIsUnused("reports")
-	if s.Engine != "" && s.Engine != engines.Default() {
+	if s.Engine != "" {
 		s.runner.Warningf("The reports may be of any engine: that input means nothing to mode: merge.")
 	}
 	path := filepath.Join(s.kept, "fleet.json")

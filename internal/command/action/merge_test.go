@@ -2,6 +2,7 @@ package action
 
 import (
 	"maps"
+	"os"
 	"strings"
 	"testing"
 
@@ -46,11 +47,14 @@ func TestAMergeCanAskForTheProfileAndASignature(t *testing.T) {
 	testkit.Check(attest.Sign(t.Context(), result, key, "reports/"+attest.FileName))
 	merge(0, "fleet: admitted", "PUBLIC_KEY=key.pub")
 
-	// A workflow that does not ask is not held to a profile, whether one is checked out or not.
+	// A profile that is checked out counts, unless the step opts out.
 	p.Write("sandvet.yaml", p.Read("sandvet.yaml")+"    env: {A: b}\n")
 	merge(1, "another profile", "MATCH_PROFILE=true")
 	merge(1, "another profile", "CLASS=task")
-	merge(0, "fleet: admitted", "PROFILE=sandvet.yaml")
-	merge(0, "::warning::The reports were not held to absent.yaml", "PROFILE=absent.yaml")
-	merge(0, "::warning::The reports may be of any engine", "ENGINE=docker")
+	merge(1, "another profile")
+	merge(0, "No report was held to a profile", "MATCH_PROFILE=false")
+	merge(2, "there is no profile absent.yaml", "PROFILE=absent.yaml")
+	merge(0, "::warning::The reports may be of any engine", "ENGINE=docker", "MATCH_PROFILE=false")
+	testkit.Check(os.Remove("sandvet.yaml"))
+	merge(0, "No report was held to a profile")
 }

@@ -24,6 +24,8 @@ func (in *inputs) readPaths(runner *Runner, mode string) error {
 		return verdict.BadUsage(fmt.Sprintf("the input render is %q", render), "write true or false")
 	case in.paths != nil && mode != "check":
 		return verdict.BadUsage("paths means nothing to mode: "+mode, "remove it, or use mode: check")
+	case mode == "audit" && in.Search.Exclude == nil && !in.Search.Render:
+		return nil // its workloads are containers
 	case in.paths == nil && in.Search.IsSet():
 		return verdict.BadUsage("exclude, render and workload are for files, and none was named", "add `paths: .`")
 	case in.paths != nil && in.suite != "":

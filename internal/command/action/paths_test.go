@@ -38,11 +38,10 @@ func TestPathsNeedNoProfile(t *testing.T) {
 	} {
 		assert.Check(t, is.Equal(run(verdict.ExitHeld, inputs).outputs()["status"], "passed"))
 	}
-	j = run(verdict.ExitHeld, map[string]string{"PATHS": "my box.sh", "PROFILE": "tight.yaml"})
-	assert.Check(t, is.Contains(j.log.String(), "::warning::The workloads were not held to tight.yaml"))
+	run(verdict.ExitHeld, map[string]string{"PATHS": "my box.sh", "PROFILE": "tight.yaml", "MATCH_PROFILE": "false"})
 	for _, inputs := range []map[string]string{
 		{"PATHS": "missing"}, {"EXCLUDE": "a"}, {"PATHS": ".", "RENDER": "yes"}, {"PATHS": ".", "SUITE": "a"},
-		{"PATHS": "my box.sh", "MATCH_PROFILE": "true"},
+		{"PATHS": "my box.sh", "MATCH_PROFILE": "true"}, {"PATHS": "my box.sh", "PROFILE": "tight.yaml"},
 	} {
 		assert.Check(t, is.Equal(run(verdict.ExitBadInput, inputs).outputs()["status"], "failed"))
 	}

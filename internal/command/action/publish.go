@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -150,14 +151,6 @@ func (s *step) annotate(result *report.Report) {
 	for _, warning := range result.Warnings() {
 		s.at(warning.Position, warning.Subject+": "+warning.Title()).Warningf("%s; %s", warning.Message, warning.Fix)
 	}
-	if result.Lock != nil {
-		fix := "Run `sandvet lock`, or commit the file in the lock output."
-		if result.GivenImage {
-			fix = "Name the image by digest. `sandvet lock` pins the runtime."
-		}
-		s.at(verdict.Position{File: s.Profile}, "Not pinned").
-			Warningf("An image or a runtime was resolved just now, so no receipt was written. %s", fix)
-	}
 }
 
 func (s *step) at(position verdict.Position, title string) *Runner {
@@ -203,7 +196,7 @@ func imagesOutput(result *report.Report) string {
 			return c.ID == "image" && c.Result == verdict.Pass
 		})
 		if subject.Image != "" && (subject.Format == "" || hasClassImage) {
-			images[cmp.Or(subject.Class, subject.Name)] = subject.ImageReference + "@" + subject.Image
+			images[cmp.Or(subject.Class, subject.Name)] = spec.JoinImage(subject.ImageReference, subject.Image)
 		}
 	}
 	text, _ := json.Marshal(images) // plain data

@@ -3,6 +3,7 @@ package action
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/host/guest"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/support/safetext"
@@ -25,7 +27,7 @@ import (
 const cleanupTimeout = 7 * time.Second
 
 // runSuite sends progress to the log as it comes, and what the tests print to output.
-func (s *step) runSuite(ctx context.Context, handover []byte, log, output io.Writer) (*report.Report, error) {
+func (s *step) runSuite(ctx context.Context, log, output io.Writer) (*report.Report, error) {
 	argv, err := s.command(ctx)
 	if err != nil {
 		return nil, err
@@ -37,7 +39,7 @@ func (s *step) runSuite(ctx context.Context, handover []byte, log, output io.Wri
 	}
 	var said safetext.Excerpt
 	argv = append(argv, "-sandvet.report="+reportFile)
-	exit, err := runToEnd(ctx, s.suite, argv, handover, output, io.MultiWriter(log, &said))
+	exit, err := runToEnd(ctx, s.suite, argv, s.Handover, output, io.MultiWriter(log, &said))
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +83,7 @@ func (s *step) command(ctx context.Context) ([]string, error) {
 	}
 	argv = append(argv, "-sandvet.live", "-sandvet.engine="+s.Engine, fmt.Sprintf("-sandvet.full=%t", s.Full),
 		"-sandvet.image="+fromAnywhere(s.Image))
-	if os.Geteuid() == 0 || s.onNodes {
+	if !s.needsSudo() {
 		return argv, nil
 	}
 
@@ -102,6 +104,11 @@ func (s *step) command(ctx context.Context) ([]string, error) {
 		[]string{"-sandvet.pulled=" + s.scratch, "-sandvet.releases=" + options.Releases}), nil
 }
 
+// needsSudo is false where every fixture runs in a cluster.
+func (s *step) needsSudo() bool {
+	return s.Live && os.Geteuid() != 0 && !slices.Equal(s.engines, []string{kubernetes.Name})
+}
+
 // sudo returns the start of a command line that runs the rest as root.
 func (s *step) sudo(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
@@ -113,7 +120,7 @@ func (s *step) sudo(ctx context.Context) ([]string, error) {
 	}
 	return []string{
 		"sudo", "-n", "env", "PATH=" + s.runner.Getenv("PATH"), guest.Variable + "=" + guest.Given(),
-		"SANDVET_STATE=" + s.runner.Getenv("SANDVET_STATE"),
+		"SANDVET_STATE=" + s.runner.Getenv("SANDVET_STATE"), "KUBECONFIG=" + s.kubeconfigForRoot(),
 		"DOCKER_HOST=" + s.runner.Getenv("DOCKER_HOST"), "DOCKER_API_VERSION=" + s.runner.Getenv("DOCKER_API_VERSION"),
 	}, nil
 }
@@ -133,7 +140,7 @@ func fromAnywhere(reference string) string {
 // runToEnd stops the suite by closing its input. That gets through sudo, and also happens if this process is killed.
 // The handover goes down the same pipe, where no other process can read it and no file keeps it.
 func runToEnd(
-	ctx context.Context, dir string, argv []string, handover []byte, stdout, stderr io.Writer,
+	ctx context.Context, dir string, argv []string, handover *verify.Handover, stdout, stderr io.Writer,
 ) (verdict.Exit, error) {
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = dir, stdout, stderr, cleanupTimeout
@@ -147,7 +154,7 @@ func runToEnd(
 		return 0, err
 	}
 	// Wait closes the pipe, which ends this. A suite that stops reading has failed, and says so itself.
-	go func() { _, _ = lifeline.Write(handover) }()
+	go func() { _ = json.NewEncoder(lifeline).Encode(handover) }()
 	err = command.Wait()
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
 		return verdict.Exit(failure.ExitCode()), nil

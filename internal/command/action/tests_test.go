@@ -22,7 +22,7 @@ last words
 	for debug, hasAll := range map[string]bool{"": false, "1": true} {
 		j, runner := newJob(t, nil)
 		j.env["RUNNER_DEBUG"] = debug
-		(&step{runner: runner, ownTests: []string{"TestGood", "TestAbsent"}}).publishTests(output, false)
+		(&step{runner: runner, ownTests: []string{"TestGood", "TestAbsent"}}).publishTests(readTests(output))
 		assert.Check(t, is.Regexp(`(?s)wrong.*FAIL: TestBad.*last words`, j.log.String()))
 		assert.Check(t, is.Equal(is.Regexp(`TestGood|not here`, j.log.String())().Success(), hasAll))
 		assert.Check(t, is.Len(j.commands(false), 2), "a run that failed needs no warning")

@@ -18,10 +18,19 @@ func Verify(args []string) verdict.Exit {
 	flags := flag.NewFlagSet(VerifyCommand, flag.ContinueOnError)
 	process.AddFlags(flags)
 	flags.StringVar(&process.Profile, "sandvet.profile", "", "the profile")
+	failedTest := flags.String("sandvet.failed-test", "", "only withdraw the receipts, for these tests of the user's")
 	if err := flags.Parse(args); err != nil {
 		return verdict.ExitBadInput
 	}
 	return process.Main(func(ctx context.Context) (verdict.Exit, error) {
+		if *failedTest != "" {
+			session, err := verify.Open(ctx, process.Options)
+			if err != nil {
+				return verdict.ExitHeld, err
+			}
+			defer session.Close()
+			return verdict.ExitHeld, session.FailTest(*failedTest)
+		}
 		result, err := verify.Run(ctx, process.Options)
 		if err != nil {
 			return verdict.ExitHeld, err

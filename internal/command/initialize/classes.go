@@ -125,7 +125,7 @@ func classLike(workload *format.Workload) class {
 	passes := func(id string) bool { return !slices.Contains(control.Failed(launch, nil), id) }
 	// A variable's value may have gone into the reference, and is not ours to write down.
 	subject := workload.Subject(nil)
-	reference := strings.TrimSuffix(subject.ImageReference+"@"+subject.Image, "@")
+	reference := cmp.Or(spec.ImageID(subject.ImageReference), spec.JoinImage(subject.ImageReference, subject.Image))
 	if _, err := image.Parse(reference, image.Options{}); err == nil && reference != "" {
 		like.Image = reference
 	}

@@ -200,13 +200,20 @@ func nextSteps(options Options, classes []class) (steps []string) {
 	if revision() == unknownRevision {
 		steps = append(steps, "in the workflows, put the commit of sandvet "+module.Release()+" in place of the zeros")
 	}
+	if classes[0].Files != nil {
+		steps = append(steps, "in "+options.Profile+", give each target its waivers for supervision and evidence")
+	}
+	if hasPods(classes) {
+		steps = append(steps, "run `sandvet cluster init"+flag+"`, so that the Pods can be launched, and "+
+			"`sandvet check --cluster"+flag+"`; for the workflows, put a kubeconfig in the secret SANDVET_KUBECONFIG")
+	}
+	if options.Hosted && slices.ContainsFunc(classes, func(c class) bool { return c.Files != nil && !c.isPod }) {
+		steps = append(steps, "in sandvet.yml, add a step that installs gVisor "+options.Release+" as Docker's "+
+			"runtime runsc, as your hosts do: a hosted runner has none, and the target is launched through Docker")
+	}
 	if options.Hosted {
 		return append(steps, "run `sandvet lock"+flag+"`, which pins the image and the release of gVisor",
 			"run `sandvet check"+flag+"`, and commit all of this with sandvet.lock")
-	}
-	if hasPods(classes) {
-		steps = append(steps, "after `sandvet lock`, run `sandvet check --cluster"+flag+"`; for the nightly workflow, "+
-			"put a kubeconfig in the secret SANDVET_KUBECONFIG")
 	}
 	return append(steps,
 		"on a host with gVisor, run `sandvet lock"+flag+"`, which pins the image and the runtime",

@@ -15,36 +15,56 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// pinReleases downloads only what has no pin, since a release never changes.
+// pinReleases downloads only what the lock does not vouch for, since a release never changes.
 func (r *Result) pinReleases(ctx context.Context, classes []*profile.Class, say func(string)) error {
 	for _, class := range classes {
 		name := class.RuntimeKey()
-		if class.Release == "" {
+		builds, listed := r.lock.Runtimes[name]
+		switch {
+		case class.Release == "":
 			continue
-		} else if builds, listed := r.lock.Runtimes[name]; len(builds) > 0 {
-			r.add("runtime", name, Unchanged, "it is not downloaded again (approved builds: %d)", len(builds))
-			continue
-		} else if listed {
+		case listed && len(builds) == 0:
 			return verdict.BadInput(class.Locate("/runtime/release"),
 				"each build of gVisor "+class.Release+" was withdrawn",
 				"name another release; to approve this one again, first take it out of the lock")
-		}
-		if say != nil {
+		case listed && r.lock.Vouches(name):
+			r.add("runtime", name, Unchanged, "it is not downloaded again (approved builds: %d)", len(builds))
+			continue
+		case say != nil:
 			say("downloading gVisor " + class.Release + ", for each architecture")
 		}
 		pins, err := release.Pin(ctx, class.Release)
-		for _, pin := range pins {
-			if pin.Build == nil {
-				r.add("runtime", name, Unchecked, "it has no build for %s", pin.Architecture)
-			} else {
-				err = errors.Join(err, r.approve(name, pin.Build, "the build for "+pin.Architecture))
-			}
-		}
 		if err != nil {
+			return verdict.At(class.Locate("/runtime/release"), err)
+		}
+		if err := r.pinRelease(name, pins); err != nil {
 			return verdict.At(class.Locate("/runtime/release"), err)
 		}
 	}
 	return nil
+}
+
+// pinRelease keeps the builds that are listed if they are the release's own, since one may have been withdrawn.
+func (r *Result) pinRelease(name string, pins []release.Pinned) (err error) {
+	builds, published := r.lock.Runtimes[name], release.Builds(pins)
+	defer func() { r.lock.PinRelease(name, r.lock.Runtimes[name]) }()
+	if len(builds) > 0 && !slices.ContainsFunc(builds, func(build spec.Build) bool { return !build.In(published) }) {
+		r.add("runtime", name, Unchanged, "its builds are the published ones (approved builds: %d)", len(builds))
+		r.isConfirmed = true
+		return nil
+	}
+	if len(builds) > 0 {
+		r.add("runtime", name, Removed, "the builds that were listed are not this release's")
+		delete(r.lock.Runtimes, name)
+	}
+	for _, pin := range pins {
+		if pin.Build == nil {
+			r.add("runtime", name, Unchecked, "it has no build for %s", pin.Architecture)
+		} else {
+			err = errors.Join(err, r.approve(name, pin.Build, "the build for "+pin.Architecture))
+		}
+	}
+	return err
 }
 
 func (r *Result) pinRuntimes(dir string, classes []*profile.Class) {

@@ -66,6 +66,8 @@ type Result struct {
 	Entries []Entry `json:"entries"`
 
 	lock *lockfile.Lock
+	// isConfirmed says that the lock now vouches for a release that it had listed already. No pin has changed.
+	isConfirmed bool
 }
 
 func (r *Result) add(kind, name string, state State, format string, args ...any) {
@@ -106,7 +108,7 @@ func Update(ctx context.Context, options Options) (*Result, error) {
 		result.pinRuntimes(read.Dir, classes)
 		result.reviewUnused(read.Classes, options.Prune)
 	}
-	if err == nil && result.Changed && !options.Check {
+	if err == nil && (result.Changed || result.isConfirmed) && !options.Check {
 		err = result.lock.Save(result.Path)
 	}
 	if err != nil {
@@ -168,6 +170,7 @@ func (r *Result) reviewUnused(classes []*profile.Class, prune bool) {
 	review(r, "runtime", r.lock.Runtimes, prune, func(name string) bool {
 		return slices.ContainsFunc(classes, func(c *profile.Class) bool { return c.RuntimeKey() == name })
 	})
+	maps.DeleteFunc(r.lock.Releases, func(name string, _ []string) bool { return r.lock.Runtimes[name] == nil })
 }
 
 func review[T any](r *Result, kind string, entries map[string]T, prune bool, used func(string) bool) {

@@ -24,12 +24,6 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-const (
-	fixVerify = "run `sandvet verify`"
-	fixLock   = "the lock does not approve this build of the runtime: if you trust it, run `sandvet lock`, " +
-		"and then `sandvet verify`"
-)
-
 // Denial is the record of a refusal. It holds nothing that came with the request.
 type Denial struct {
 	Class verdict.Denial `json:"class"`
@@ -90,9 +84,9 @@ func (m Machine) admit(read *profile.Profile, class *profile.Class) (*admission,
 	issued, err := receipt.Load(host.State, class.Name)
 	if err != nil {
 		runtime, _ := release.Measure(class, policy.Runtime.Builds, read.Dir, host.State, runtimes.NewDigests(nil))
-		fix := nextStep(runtime, launch)
+		fix := nextStep(class, runtime, launch)
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil, deny(verdict.NotDemonstrated, verdict.BadUsage("this host has no receipt for the class", fix))
+			return nil, noReceipt(host.State, class.Name, fix)
 		}
 		return nil, deny(verdict.StaleReceipt, verdict.BadUsage(err.Error(), fix))
 	}
@@ -108,7 +102,7 @@ func (m Machine) admit(read *profile.Profile, class *profile.Class) (*admission,
 	}
 	if len(changes) > 0 {
 		problem := "since this host was verified, " + strings.Join(changes, ", and ")
-		denial := deny(verdict.StaleReceipt, verdict.BadUsage(problem, nextStep(runtime, launch)))
+		denial := deny(verdict.StaleReceipt, verdict.BadUsage(problem, nextStep(class, runtime, launch)))
 		denial.Changes = changes
 		return nil, denial
 	}
@@ -121,12 +115,35 @@ func (m Machine) admit(read *profile.Profile, class *profile.Class) (*admission,
 	return &admission{host: &host, spec: launch, runtime: runtime, image: unpacked, receipt: issued}, nil
 }
 
-// nextStep never names a `verify` that the lock would stop. The runtime is nil if it is missing.
-func nextStep(runtime *runtimes.Installed, launch *spec.Spec) string {
-	if runtime != nil && !runtime.Build.In(launch.Runtime.Builds) {
-		return fixLock
+// noReceipt says that something failed, and leaves the details to Status: a refusal may go to any caller.
+func noReceipt(dir *state.Dir, class, fix string) *Denial {
+	problem := "this host has no receipt for the class"
+	if failure := withdrawnFor(dir, class); failure != nil {
+		problem += ", since " + failure.Summary()
+		if failure.Kind == receipt.Test {
+			fix = receipt.FixTest
+		}
 	}
-	return fixVerify
+	return deny(verdict.NotDemonstrated, verdict.BadUsage(problem, fix))
+}
+
+// withdrawnFor returns the failure that cost a class its receipt, or nil.
+func withdrawnFor(dir *state.Dir, class string) *receipt.Failure {
+	return cmp.Or(receipt.Test.Last(dir, class), receipt.Verification.Last(dir, class))
+}
+
+// nextStep names the command that earns a receipt, after `sandvet lock` if the build is not approved. The runtime is
+// nil if it is missing.
+func nextStep(class *profile.Class, runtime *runtimes.Installed, launch *spec.Spec) string {
+	verify := "`sandvet verify`"
+	if len(class.Targets) > 0 {
+		verify = "`sandvet verify --engine oci`" // by default the targets are verified, and they earn none
+	}
+	if runtime != nil && !runtime.Build.In(launch.Runtime.Builds) {
+		return "the lock does not approve this build of the runtime: if you trust it, run `sandvet lock`, and then " +
+			verify
+	}
+	return "run " + verify
 }
 
 func checkControls(launch *spec.Spec, policy *spec.Class) *Denial {

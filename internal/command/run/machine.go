@@ -13,6 +13,7 @@ import (
 	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/host/broker"
 	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -102,6 +103,7 @@ func (m Machine) Run(ctx context.Context, read *profile.Profile, job Job, record
 	if err != nil {
 		m.Refuse(record, verdict.HostUnhealthy, verdict.HostCannot("cannot keep a record: "+err.Error(),
 			"free some space; no task is launched without one"))
+		m.noteRefusal(record)
 		return
 	}
 	if job.Tool != nil {
@@ -165,6 +167,13 @@ func choose(read *profile.Profile, job Job, record *Record) (_ *profile.Class, t
 	return class, tool, nil
 }
 
+// noteRefusal lets Status know that a class with a receipt was refused, unless the request itself was at fault.
+func (m Machine) noteRefusal(record *Record) {
+	if denial := record.Denial; denial.Class != verdict.MalformedRequest {
+		_ = receipt.Launch.Note(m.Host.State, record.Class, denial.Message, denial.Fix) // the caller has been told
+	}
+}
+
 func (m Machine) launch(ctx context.Context, job Job, admitted *admission, record *Record) {
 	outcome, err := supervisor.Run(ctx, m.NewLauncher(admitted.host, admitted.spec), supervisor.Task{
 		Spec: admitted.spec, NeedsGuest: job.Tool != nil, Outside: broker.Host,
@@ -180,8 +189,12 @@ func (m Machine) launch(ctx context.Context, job Job, admitted *admission, recor
 	if refusal, refused := errors.AsType[*supervisor.Refusal](err); refused {
 		if ctx.Err() == nil {
 			record.refuseFor(refusal.Denial, refusal.Err)
+			m.noteRefusal(record)
 		}
 		return
+	}
+	if ctx.Err() == nil {
+		_ = receipt.Launch.Clear(m.Host.State, record.Class) // Status then errs on the safe side
 	}
 	if err != nil && ctx.Err() == nil {
 		record.Error = err.Error()

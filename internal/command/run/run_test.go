@@ -161,6 +161,9 @@ func TestALimitNeverLooksLikeSuccess(t *testing.T) {
 }
 
 func TestAnUpgradeNeedsLockAndThenVerify(t *testing.T) {
+	const fixVerify = "run `sandvet verify`"
+	const fixLock = "the lock does not approve this build of the runtime: if you trust it, run `sandvet lock`, " +
+		"and then `sandvet verify`"
 	p := onfake.New(t).Admitted()
 	old := testkit.Must(lockfile.Load("sandvet.lock")).Runtimes["runsc"][0]
 	p.Write("bin/runsc", "a newer gVisor")

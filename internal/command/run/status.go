@@ -3,10 +3,7 @@ package run
 import (
 	"time"
 
-	"github.com/sandvet/sandvet/internal/engine"
-	"github.com/sandvet/sandvet/internal/engine/engines"
-	"github.com/sandvet/sandvet/internal/engine/oci"
-	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -17,6 +14,8 @@ type Standing struct {
 	Status  verdict.Status `json:"status"`
 	Expires time.Time      `json:"expires,omitzero"`
 	Denial  *Denial        `json:"denial,omitempty"`
+	// Failure is what went wrong on this host, where that is the reason for the Denial.
+	Failure *receipt.Failure `json:"failure,omitempty"`
 }
 
 // Status asks the same question as Run, and launches nothing.
@@ -29,25 +28,38 @@ func Status(profilePath, className, stateDir string) ([]Standing, error) {
 	if err != nil {
 		return nil, err
 	}
-	var host engine.Host
-	if host.State, err = engines.OpenState(stateDir); err != nil {
+	on := ThisMachine(stateDir)
+	if on.Unhealthy != nil {
+		return nil, on.Unhealthy
+	}
+	if err := on.Host.Cgroups.RequireRoom(); err != nil {
 		return nil, err
 	}
-	if host.Cgroups, err = cgroup.Detect(); err != nil {
-		return nil, err
-	}
-	if err := host.Cgroups.RequireRoom(); err != nil {
-		return nil, err
-	}
-	on := Machine{Engine: oci.Name, Host: &host}
 	standings := make([]Standing, len(classes))
 	for i, class := range classes {
-		standings[i] = on.Standing(read, class)
+		standings[i] = on.Explain(read, class)
 	}
 	return standings, nil
 }
 
-// Standing is Status for one class.
+// Explain is Status for one class. It adds what failed to Standing, and believes a refused launch over a receipt.
+func (m Machine) Explain(read *profile.Profile, class *profile.Class) Standing {
+	standing := m.Standing(read, class)
+	if standing.Denial != nil {
+		standing.Failure = withdrawnFor(m.Host.State, class.Name)
+		return standing
+	}
+	refused := receipt.Launch.Last(m.Host.State, class.Name)
+	if refused == nil {
+		return standing
+	}
+	denial := deny(verdict.NotDemonstrated, verdict.BadUsage("it has a receipt, but "+refused.Summary(),
+		"correct that; a launch that works, or a verification, clears it"))
+	denial.TaskClass, denial.Policy = class.Name, read.Policy
+	return Standing{Name: class.Name, Status: verdict.NotAdmitted, Denial: denial, Failure: refused}
+}
+
+// Standing says whether the class has a current receipt.
 func (m Machine) Standing(read *profile.Profile, class *profile.Class) Standing {
 	admitted, denial := m.admit(read, class)
 	if denial != nil {

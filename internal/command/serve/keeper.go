@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/command/run"
 	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/support/sys"
@@ -188,6 +188,7 @@ func (k *keeper) renew(ctx context.Context, read *profile.Profile, class *profil
 func (k *keeper) verify(ctx context.Context, read *profile.Profile, class *profile.Class) error {
 	options := k.Verify
 	options.Loaded, options.Class, options.Live = read, class.Name, true
+	options.Engine, options.NoTargets = engines.Default(), true
 	result, err := verify.Run(ctx, options)
 	var details string
 	switch standing := k.Machine().Standing(read, class); {
@@ -198,7 +199,7 @@ func (k *keeper) verify(ctx context.Context, read *profile.Profile, class *profi
 	case result.Exit != 0:
 		details = result.Text(false)
 	case standing.Denial != nil:
-		details = unlaunchable(standing)
+		details = standing.Denial.String()
 	default:
 		return nil
 	}
@@ -207,9 +208,4 @@ func (k *keeper) verify(ctx context.Context, read *profile.Profile, class *profi
 	}
 	return refusal{verdict.NotDemonstrated, verdict.HostCannot("the server's last verification of the class failed",
 		"its log says why; correct that, and send it SIGHUP")}
-}
-
-// unlaunchable is for a class that passed and earned no receipt, which one that is not pinned does.
-func unlaunchable(standing run.Standing) string {
-	return standing.Denial.String() + "\nIf the class is not in the lock, run `sandvet lock`."
 }

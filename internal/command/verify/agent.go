@@ -59,7 +59,7 @@ func carryOut(ctx context.Context, order kubernetes.Order, visit *pods.Visit, er
 	if err == nil {
 		session := &Session{
 			options: Options{Live: true, Only: order.Only, Full: order.Full, Progress: progress},
-			engine:  kubernetes.New(), began: time.Now(),
+			began:   time.Now(),
 		}
 		for _, work := range order.Work {
 			result, failure := session.work(ctx, visit, work)
@@ -111,7 +111,7 @@ func (s *Session) work(ctx context.Context, visit *pods.Visit, work kubernetes.W
 	c.declared = &profile.Class{
 		Class: *class, Smoke: work.Smoke, Tools: work.Tools, Denials: work.Denials, Mandatory: work.Mandatory,
 	}
-	l, err := newLauncher(c, engine.Candidate{
+	l, err := newLauncher(c, kubernetes.New(), engine.Candidate{
 		Subject: subjectWaiving(class.Name, untested), Launcher: onNode, Runtime: &found.Runtime,
 		Image: &image.Unpacked{Env: onNode.Variables()},
 	})

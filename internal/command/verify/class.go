@@ -10,6 +10,8 @@ import (
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
@@ -34,6 +36,8 @@ type Class struct {
 	subject  verdict.Subject
 	source   *image.Source
 	runtime  *runtimes.Installed
+	// engines has one, unless the class has targets both for this host and for a cluster.
+	engines []engine.Engine
 	// unpinned is true if the image or the runtime was resolved just now, and not by the lock.
 	unpinned bool
 	// takesAnyBuild is true in a cluster, where the lock names no runtime.
@@ -107,7 +111,7 @@ func (c *Class) atImage(err error) error {
 
 func (c *Class) checkStatically() {
 	c.Policy, c.Spec = c.declared.Pinned(c.session.lock)
-	if c.takesAnyBuild {
+	if c.takesAnyBuild && c.subject.Engine == kubernetes.Name {
 		c.Policy.Runtime.Builds, c.Spec.Runtime.Builds = []spec.Build{standInBuild}, []spec.Build{standInBuild}
 	} else if c.runtime != nil {
 		c.Spec.Runtime.Installed = c.runtime.Build

@@ -131,7 +131,7 @@ func TestAReportCannotLeaveOutWhatTheClassAdds(t *testing.T) {
 }
 
 func TestUserNamespacesAreInEveryReport(t *testing.T) {
-	onfake.New(t, "userNamespaces: true", "env: {TOKEN: never-print-me}")
+	onfake.New(t, "userNamespaces: true", "env: {MOTTO: '${never-print-me}'}")
 	result := testkit.Must(verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath}))
 	assert.Assert(t, is.Equal(result.Status, verdict.Passed), result.Text(false))
 	for _, format := range []string{"text", "json", "markdown", "sarif", "junit"} {
@@ -140,12 +140,12 @@ func TestUserNamespacesAreInEveryReport(t *testing.T) {
 		assert.Check(t, strings.Contains(text.String(), "userNamespaces"), format)
 		assert.Check(t, !strings.Contains(text.String(), "never-print-me"), format)
 	}
-	assert.Check(t, is.Contains(result.Text(false), "TOKEN looks like a credential"))
+	assert.Check(t, is.Contains(result.Text(false), "MOTTO refers to a variable"))
 
 	// Only the class can allow those calls, and it allows no other.
 	class, launch, err := verify.Render(profile.DefaultPath, "")
 	assert.NilError(t, err)
-	assert.Check(t, is.DeepEqual(control.Failed(launch, nil), []string{"seccomp", "secrets"}))
+	assert.Check(t, is.DeepEqual(control.Failed(launch, nil), []string{"seccomp"}))
 	opened := &launch.OCI.Linux.Seccomp.Syscalls[len(launch.OCI.Linux.Seccomp.Syscalls)-2]
 	opened.Names = append(opened.Names, "setns")
 	assert.Check(t, is.DeepEqual(control.Failed(launch, class), []string{"seccomp"}))

@@ -14,15 +14,17 @@ import (
 type Handover struct {
 	// Targets has one entry for each class and target.
 	Targets map[string]*target.Ambient
-	// Client is what the engine exported, if anything.
-	Client []byte
+	// Clients has what each engine exported, by its name.
+	Clients map[string][]byte
+	// IsTemporary says that the suite was generated for this one run, and so has none of the user's tests.
+	IsTemporary bool
 }
 
 func handoverKey(class *Class, declared profile.Target) string { return class.Name + "/" + declared.ID }
 
-// HandOver returns the Handover for another session with the same options. Only a live one needs the engine's client.
+// HandOver returns the Handover for another session with the same options. Only a live one needs the engines' clients.
 func (s *Session) HandOver(ctx context.Context, live bool) (_ *Handover, err error) {
-	handover := &Handover{Targets: map[string]*target.Ambient{}}
+	handover := &Handover{Targets: map[string]*target.Ambient{}, Clients: map[string][]byte{}}
 	var classes []*engine.Class
 	for _, class := range s.Classes {
 		classes = append(classes, &engine.Class{Policy: class.Policy, Targets: class.Targets})
@@ -30,19 +32,23 @@ func (s *Session) HandOver(ctx context.Context, live bool) (_ *Handover, err err
 			handover.Targets[handoverKey(class, each.Target)] = each.Ambient
 		}
 	}
-	if withClient, has := s.engine.(engine.HasClient); has && live {
-		handover.Client, err = withClient.ExportClient(ctx, classes)
+	for _, each := range s.engines {
+		if withClient, has := each.(engine.HasClient); has && live {
+			if handover.Clients[each.Name()], err = withClient.ExportClient(ctx, classes); err != nil {
+				return nil, err
+			}
+		}
 	}
-	return handover, err
+	return handover, nil
 }
 
-func (s *Session) importClient() error {
-	withClient, has := s.engine.(engine.HasClient)
-	if !has || s.options.Handover == nil || !s.options.Live {
-		return nil
-	}
-	if err := withClient.ImportClient(s.options.Handover.Client); err != nil {
-		return fmt.Errorf("reading the settings that were handed over: %w", err)
+func (s *Session) importClients() error {
+	for _, each := range s.engines {
+		if withClient, has := each.(engine.HasClient); has && s.options.Handover != nil {
+			if err := withClient.ImportClient(s.options.Handover.Clients[each.Name()]); err != nil {
+				return fmt.Errorf("reading the settings that were handed over: %w", err)
+			}
+		}
 	}
 	return nil
 }

@@ -17,18 +17,20 @@ import (
 // launcher is one of the engine's candidates, with the fixtures that have been run on it.
 type launcher struct {
 	engine.Candidate
-	class *Class
+	class  *Class
+	engine engine.Engine
 	// lab is nil where nothing may be launched.
 	lab *fixtures.Lab
 
-	mutex   sync.Mutex
-	results map[string]verdict.Fixture
+	// running is held by run, so that parallel tests start no fixture twice. mutex is for results.
+	running, mutex sync.Mutex
+	results        map[string]verdict.Fixture
 }
 
 // newLauncher decides for itself whether anything may be launched, whatever the engine offers.
-func newLauncher(c *Class, candidate engine.Candidate) (*launcher, error) {
-	l := &launcher{Candidate: candidate, class: c, results: map[string]verdict.Fixture{}}
-	l.Subject.Engine = c.session.engine.Name()
+func newLauncher(c *Class, by engine.Engine, candidate engine.Candidate) (*launcher, error) {
+	l := &launcher{Candidate: candidate, class: c, engine: by, results: map[string]verdict.Fixture{}}
+	l.Subject.Engine, l.Subject.Target, l.Subject.LockProblem = by.Name(), c.markOf(l.Workload), c.subject.LockProblem
 	passes := l.PassesStatically() && len(c.subject.FailedControls()) == 0
 	if l.Launcher == nil || !passes || l.Subject.HostProblem != nil || c.subject.HostProblem != nil {
 		return l, nil
@@ -62,7 +64,7 @@ func newLauncher(c *Class, candidate engine.Candidate) (*launcher, error) {
 // traits are the engine's where there is no launcher to ask.
 func (l *launcher) traits() engine.Traits {
 	if l.lab == nil {
-		return l.class.session.engine.Traits()
+		return l.engine.Traits()
 	}
 	return l.Launcher.Traits()
 }
@@ -97,8 +99,13 @@ func (l *launcher) decide(ctx context.Context) verdict.Subject {
 	return subject
 }
 
+// isWaived reports whether a waiver switches a fixture off. One for a single mount does not excuse the sizes of the
+// others.
 func (l *launcher) isWaived(fixture fixtures.Fixture) bool {
-	return fixture.Control != "" && l.Subject.Control(fixture.Control).Waived
+	isWhole := func(w verdict.Waiver) bool { return w.Control == fixture.Control && w.Match == "" }
+	outlivesWaiver := fixture.ID == fixtures.FillDiskID && l.lab != nil && len(l.Subject.Waivers) > 0 &&
+		!slices.ContainsFunc(l.Subject.Waivers, isWhole)
+	return fixture.Control != "" && l.Subject.Control(fixture.Control).Waived && !outlivesWaiver
 }
 
 // parallelism is how many fixtures run at once. Much of each is waiting, but more would starve the CPU baseline.
@@ -112,6 +119,8 @@ func (l *launcher) parallelism() int {
 // run puts the binding first, whatever was asked for, since nothing else means anything under an impostor. The
 // image's own code goes last, and only if nothing has failed.
 func (l *launcher) run(ctx context.Context, wanted []fixtures.Fixture) {
+	l.running.Lock()
+	defer l.running.Unlock()
 	binding, _ := fixtures.Find(verdict.BindingFixture)
 	l.runOne(ctx, binding, nil)
 	var workers, watcher sync.WaitGroup

@@ -18,20 +18,23 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// cluster returns the session's engine if that is Kubernetes, and otherwise nil.
+// cluster returns the engine for Kubernetes if a class goes through it, and otherwise nil.
 func (s *Session) cluster() *kubernetes.Engine {
-	cluster, _ := s.engine.(*kubernetes.Engine)
-	return cluster
+	for _, each := range s.engines {
+		if cluster, is := each.(*kubernetes.Engine); is {
+			return cluster
+		}
+	}
+	return nil
 }
 
 func (s *Session) configureCluster() error {
 	options, cluster := s.options, s.cluster()
 	switch {
-	case !options.Live:
-		return nil
 	case cluster == nil && (options.Cluster != Cluster{} || options.Nodes != kubernetes.Nodes{}):
-		return verdict.BadUsage("a cluster or its nodes were named, and the engine "+s.engine.Name()+" uses none",
-			"choose the engine kubernetes")
+		return verdict.BadUsage(
+			"a cluster or its nodes were named, and the engine "+strings.Join(s.Engines(), " or ")+" uses none",
+			"choose the engine kubernetes, or name a Pod under `targets`")
 	case cluster == nil:
 		return nil
 	case options.Image != "":
@@ -56,10 +59,10 @@ var standInBuild = spec.Build{"runsc": spec.DigestOf(nil)}
 
 // expectRuntime is measureRuntime for a cluster. As there, a build is approved only if the lock names no runtime.
 func (c *Class) expectRuntime() {
-	c.subject.Engine = kubernetes.Name
-	if _, listed := c.session.lock.Runtimes[c.declared.RuntimeKey()]; !listed {
+	s, name := c.session, c.declared.RuntimeKey()
+	if _, listed := s.lock.Runtimes[name]; !listed || c.declared.Release == "" && s.measuredRuntimes[name] {
 		c.takesAnyBuild = true
-		c.noteUnpinned("The runtime is not pinned: each node's build was measured just now.")
+		c.noteUnpinned("/runtime/path", "the runtime is not pinned: each node's build is taken as it is found")
 	}
 }
 
@@ -172,12 +175,10 @@ func (t *tour) ended(node kubernetes.Node, answer *kubernetes.Answer, err error)
 		}
 		launchers = append(launchers, l)
 	}
-	decided := t.reportOf(launchers, machine)
-	if objection := decided.Review(nil); decided.Status.Held() && decided.Status != verdict.Partial &&
-		objection != nil {
-		launchers[0].Subject.ClusterProblem = objection
-		decided = t.reportOf(launchers, machine)
+	for _, l := range launchers {
+		l.review(t.reportOf([]*launcher{l}, machine))
 	}
+	decided := t.reportOf(launchers, machine)
 	if t.merged.Add(decided, fmt.Sprint(node.Work)) {
 		t.kept = append(t.kept, launchers...)
 	}
@@ -202,9 +203,19 @@ func (t *tour) reportOf(launchers []*launcher, machine *verdict.Machine) *report
 	return made
 }
 
+// review fails a launcher whose own report does not bear out its status. A sample is held only to its evidence.
+func (l *launcher) review(own *report.Report) {
+	switch {
+	case own.Status == verdict.Partial:
+		l.Subject.ClusterProblem = report.Contradiction(&own.Subjects[0], l.class.declared)
+	case own.Status.Held():
+		l.Subject.ClusterProblem = cmp.Or(report.Contradiction(&own.Subjects[0], l.class.declared), own.Review(nil))
+	}
+}
+
 // on returns the launcher for one node, with no result yet.
 func (l *launcher) on(node string) *launcher {
-	made := &launcher{Candidate: l.Candidate, class: l.class, results: map[string]verdict.Fixture{}}
+	made := &launcher{Candidate: l.Candidate, class: l.class, engine: l.engine, results: map[string]verdict.Fixture{}}
 	made.Subject.Node = node
 	return made
 }

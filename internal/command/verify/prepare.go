@@ -10,6 +10,7 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/host/image"
@@ -36,7 +37,10 @@ func Pull(ctx context.Context, options Options, dir string) error {
 		if err := class.pin(ctx); err != nil {
 			return err
 		}
-		if !s.engine.Traits().TakesFiles {
+		if local := class.localEngine(); local == nil || !local.Traits().TakesFiles {
+			if err := class.confirmRelease(ctx); err != nil {
+				return err
+			}
 			continue // the engine pulls
 		}
 		s.say("pulling %s", class.declared.Image)
@@ -64,16 +68,28 @@ func Image(ctx context.Context, options Options, host *engine.Host) (*image.Unpa
 	if err := class.pinImage(ctx); err != nil {
 		return nil, err
 	}
+	if err := class.chooseManifest(); err != nil {
+		return nil, err
+	}
 	s.host, class.subject.Image = host, s.lock.Images[class.declared.Image].Digest
 	return class.unpack(ctx)
 }
 
-// pin fills in what the lock leaves open, and can be settled with no look at this host.
+// pin settles all that needs no look at this host: what the lock leaves open, the targets, and the engines.
 func (c *Class) pin(ctx context.Context) error {
 	if err := c.pinImage(ctx); err != nil {
 		return err
 	}
-	return c.pinRelease(ctx)
+	if err := c.pinRelease(ctx); err != nil {
+		return err
+	}
+	c.Policy, c.Spec = c.declared.Pinned(c.session.lock)
+	c.readTargets(ctx)
+	c.chooseEngines()
+	if c.localEngine() == nil {
+		return nil // each node takes the image for its own platform
+	}
+	return c.chooseManifest()
 }
 
 // pinImage never follows a tag that the lock pins.
@@ -87,14 +103,19 @@ func (c *Class) pinImage(ctx context.Context) (err error) {
 		}
 		s.lock.Images[reference], s.resolvedImages[reference] = pin, digest == ""
 	}
-	if s.resolvedImages[reference] {
-		c.noteUnpinned(fmt.Sprintf("The image is not pinned: it resolved to %s just now.",
-			spec.ShortDigest(pin.Digest)))
+	switch resolved := "resolved to " + spec.ShortDigest(pin.Digest) + " just now"; {
+	case !s.resolvedImages[reference]:
+	case s.options.Image != "":
+		c.subject.Notes = append(c.subject.Notes, "The image that was given "+resolved+".")
+	default:
+		c.noteUnpinned("/image", "the image is not pinned: it "+resolved)
 	}
-	if s.cluster() != nil {
-		return nil // each node takes the image for its own platform
-	}
-	c.subject.ImageManifest, err = image.ManifestFor(reference, pin, image.HostPlatform)
+	return nil
+}
+
+func (c *Class) chooseManifest() (err error) {
+	reference := c.declared.Image
+	c.subject.ImageManifest, err = image.ManifestFor(reference, c.session.lock.Images[reference], image.HostPlatform)
 	return c.atImage(err)
 }
 
@@ -112,16 +133,29 @@ func (c *Class) resolve(ctx context.Context) (lockfile.Image, error) {
 	return c.source.Resolve(ctx)
 }
 
-func (c *Class) noteUnpinned(note string) {
+// noteUnpinned fails the class once its fixtures have run, for what was resolved just now and may be something else
+// tomorrow. A run of only some fixtures admits nothing anyway, so there it is a note.
+func (c *Class) noteUnpinned(setting, problem string) {
 	c.unpinned = true
-	c.subject.Notes = append(c.subject.Notes, note)
+	if len(c.session.options.Only) > 0 {
+		c.subject.Notes = append(c.subject.Notes, "For a whole run to pass, run `sandvet lock`: "+problem+".")
+		return
+	}
+	finding := verdict.Finding{
+		Rule: verdict.RuleUnpinned, Message: problem, Position: c.declared.Locate(setting),
+		Fix: "run `sandvet lock`, or save the lock that this report holds, and commit sandvet.lock",
+	}
+	if earlier := c.subject.LockProblem; earlier != nil {
+		finding.Message, finding.Position = earlier.Message+"; and "+problem, earlier.Position
+	}
+	c.subject.LockProblem = &finding
 }
 
-// setUpLaunchers asks the engine how it launches the class.
-func (c *Class) setUpLaunchers(ctx context.Context) error {
+// setUpLaunchers asks an engine how it launches the class.
+func (c *Class) setUpLaunchers(ctx context.Context, by engine.Engine) error {
 	s := c.session
-	candidates, err := s.engine.Launchers(ctx, &engine.Class{
-		Policy: c.Policy, Spec: c.Spec, Subject: c.subject, Targets: c.Targets,
+	candidates, err := by.Launchers(ctx, &engine.Class{
+		Policy: c.Policy, Spec: c.Spec, Subject: c.subject, Targets: c.liveTargets(),
 		Began: s.began, PullTimeout: s.options.Timeout, Progress: func(line string) { s.say("%s", line) },
 		OpenHost: s.openHost, Unpack: c.unpack,
 		Layers: func(ctx context.Context) ([]string, error) { return c.source.Layers(ctx, c.subject.ImageManifest) },
@@ -135,7 +169,10 @@ func (c *Class) setUpLaunchers(ctx context.Context) error {
 		candidates = []engine.Candidate{{Subject: c.subject}}
 	}
 	for _, candidate := range candidates {
-		made, err := newLauncher(c, candidate)
+		if candidate.Workload == nil && candidate.Image != nil {
+			c.checkImageVariables(&candidate)
+		}
+		made, err := newLauncher(c, by, candidate)
 		if err != nil {
 			return err
 		}
@@ -144,7 +181,7 @@ func (c *Class) setUpLaunchers(ctx context.Context) error {
 			c.bindings = made.bind(c.runtime)
 			c.lastRevocation = receipt.LastRevocation(made.Launcher.Host().State, c.Name)
 		} else if made.earnsReceipt() && ctx.Err() == nil {
-			c.withdraw()
+			c.withdraw(made.Subject)
 		}
 	}
 	// The engine knows more of a workload than its file does.
@@ -156,6 +193,16 @@ func (c *Class) setUpLaunchers(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// checkImageVariables finds a credential that was built into the class's image. An engine that launches a workload
+// does that with its other settings.
+func (c *Class) checkImageVariables(candidate *engine.Candidate) {
+	candidate.Subject.Controls = slices.Clone(candidate.Subject.Controls)
+	for _, finding := range control.CredentialsInImage(c.Spec.Environment(candidate.Image.Env), candidate.Image.Env) {
+		finding.Position = c.declared.Locate("/image")
+		candidate.Subject.Control("secrets").Add(finding)
+	}
 }
 
 func (s *Session) openHost(ctx context.Context) (_ *engine.Host, err error) {

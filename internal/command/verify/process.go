@@ -24,12 +24,15 @@ type Process struct {
 	lifeline, handover bool
 }
 
+// SkipMark is what a suite logs, for the Action, in a test that it skips. A test that skips with no mark did so itself.
+const SkipMark = "sandvet skips this test"
+
 // AddFlags comes before the flags are parsed.
 func (p *Process) AddFlags(flags *flag.FlagSet) {
 	flags.BoolVar(&p.Live, "sandvet.live", false, "run the live fixtures; needs root and gVisor")
 	flags.BoolVar(&p.Full, "sandvet.full", false, "test slow limits at their real values")
 	flags.StringVar(&p.Engine, "sandvet.engine", "",
-		"what starts the sandboxes: "+strings.Join(engines.Names(), " or "))
+		"only this engine, in place of those of the targets: "+strings.Join(engines.Names(), " or "))
 	flags.StringVar(&p.Class, "sandvet.class", "", "run only this class")
 	flags.StringVar(&p.Image, "sandvet.image", "", "verify this image in place of the profile's")
 	flags.StringVar(&p.State, "sandvet.state", "", "the state folder")

@@ -103,14 +103,19 @@ func TestOnlyAWholePinnedRunEarnsAReceipt(t *testing.T) {
 	var progress strings.Builder
 	options := p.Options()
 	options.Progress = func(line string) { progress.WriteString(line + "\n") }
-	text := testkit.Must(verify.Run(t.Context(), options)).Text(false)
-	for _, want := range []string{"task: admitted", "not pinned", "No receipt", `"schema": "sandvet.lock/v1"`} {
-		assert.Check(t, is.Contains(text, want))
+	unpinned := testkit.Must(verify.Run(t.Context(), options))
+	assert.Check(t, is.Equal(unpinned.Exit, verdict.ExitFailed))
+	for _, want := range []string{
+		"task: not-admitted (binding-unverified)", "image is not pinned", "runtime is not", `"schema": "sandvet.lock/v1"`,
+	} {
+		assert.Check(t, is.Contains(unpinned.Text(false), want))
 	}
 	assert.Check(t, is.Contains(progress.String(), "task: write-root"))
 	assert.Check(t, is.Equal(p.Receipts(), ""))
 
-	p.Lock()
+	// The lock that it prints is all that was missing.
+	assert.NilError(t, unpinned.Lock.Save("sandvet.lock"))
+	assert.NilError(t, os.Remove("state/receipts/"+p.Admitted().Receipts()+".json"))
 	result := p.Verify("memory-hog", "rootfs")
 	assert.Check(t, result.Status == verdict.Partial && result.Exit == verdict.ExitHeld)
 	assert.Check(t, is.Equal(fixture(result.Subjects[0], "write-root").Verdict, verdict.Enforced))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/host/release"
@@ -21,6 +22,7 @@ func Runtime(ctx context.Context, options Options) (string, error) {
 		return "", err
 	}
 	class := s.Classes[0]
+	class.chooseEngines() // with no targets read, that is sandvet's own launcher
 	if err := class.pinRelease(ctx); err != nil {
 		return "", err
 	}
@@ -42,12 +44,48 @@ func (c *Class) pinRelease(ctx context.Context) error {
 		if err != nil {
 			return verdict.At(c.declared.Locate("/runtime/release"), err)
 		}
-		s.lock.Runtimes[name], s.measuredRuntimes[name] = builds, true
+		s.lock.PinRelease(name, builds)
+		s.measuredRuntimes[name] = true
 	}
 	if s.measuredRuntimes[name] {
-		c.noteUnpinned("The runtime is not pinned: the release was held only to its published checksums.")
+		c.noteUnpinned("/runtime/release", "the release of gVisor is not pinned: it was downloaded just now")
 	}
 	return nil
+}
+
+// confirmRelease makes sure that the lock's builds are the named release's, for an engine that fetches nothing. A lock
+// that does not say so itself is held to a download.
+func (c *Class) confirmRelease(ctx context.Context) error {
+	lock, name := c.session.lock, c.declared.RuntimeKey()
+	if c.declared.Release == "" || lock.Vouches(name) {
+		return nil
+	}
+	published, err := c.publishedBuilds(ctx)
+	if err != nil {
+		return verdict.At(c.declared.Locate("/runtime/release"), verdict.HostCannot(
+			"the lock does not show that its builds are gVisor "+c.declared.Release+", and "+
+				verdict.FindingOf(err).Message, "run `sandvet lock` where the release can be downloaded, and commit it"))
+	}
+	if slices.ContainsFunc(lock.Runtimes[name], func(build spec.Build) bool { return !build.In(published) }) {
+		return c.renamedRelease()
+	}
+	lock.PinRelease(name, lock.Runtimes[name])
+	return nil
+}
+
+func (c *Class) renamedRelease() error {
+	return &verdict.Error{
+		Exit: verdict.ExitFailed, Position: c.declared.Locate("/runtime/release"),
+		Problem: "under gVisor " + c.declared.Release + ", the lock has the builds of another release",
+		Fix:     "run `sandvet lock`, and commit sandvet.lock; never rename a release in it by hand",
+	}
+}
+
+// objectToRenamedRelease is what a static check can tell of confirmRelease.
+func (c *Class) objectToRenamedRelease() {
+	if c.declared.Release != "" && c.session.lock.WasRenamed(c.declared.RuntimeKey()) {
+		c.subject.LockProblem = verdict.FindingOf(c.renamedRelease())
+	}
 }
 
 func (c *Class) publishedBuilds(ctx context.Context) (builds []spec.Build, err error) {
@@ -60,15 +98,10 @@ func (c *Class) publishedBuilds(ctx context.Context) (builds []spec.Build, err e
 	}
 	c.session.say("resolving gVisor %s", c.declared.Release)
 	pins, err := release.Pin(ctx, c.declared.Release)
-	for _, pin := range pins {
-		if pin.Build != nil {
-			builds = append(builds, pin.Build)
-		}
-	}
-	return builds, err
+	return release.Builds(pins), err
 }
 
-func (c *Class) fetchesRelease() bool { return engine.FetchesRelease(c.session.engine, c.declared) }
+func (c *Class) fetchesRelease() bool { return engine.FetchesRelease(c.localEngine(), c.declared) }
 
 func (c *Class) approvedBuilds() []spec.Build {
 	return c.session.lock.Runtimes[c.declared.RuntimeKey()]
@@ -98,18 +131,23 @@ func (c *Class) measure() (*runtimes.Installed, error) {
 	if c.fetchesRelease() {
 		return release.Measure(c.declared, c.approvedBuilds(), s.profile.Dir, s.host.State, s.digests)
 	}
-	return engine.MeasureRuntime(s.engine, c.declared, s.profile.Dir, s.digests)
+	return engine.MeasureRuntime(c.localEngine(), c.declared, s.profile.Dir, s.digests)
 }
 
 // measureRuntime approves a build only where the lock does not name the runtime at all. Otherwise an upgrade, or a
 // build that was withdrawn, would approve itself.
-func (c *Class) measureRuntime(ctx context.Context) {
+func (c *Class) measureRuntime(ctx context.Context, by engine.Engine) {
 	s, name := c.session, c.declared.RuntimeKey()
-	if s.cluster() != nil {
+	c.subject.Engine = by.Name()
+	if !by.Traits().TakesFiles {
+		if err := c.confirmRelease(ctx); err != nil {
+			c.subject.LockProblem = verdict.FindingOf(err)
+		}
+	}
+	if isCluster(by) {
 		c.expectRuntime()
 		return
 	}
-	c.subject.Engine = s.engine.Name()
 	runtime, err := c.provideRuntime(ctx)
 	if err != nil {
 		c.subject.HostProblem = verdict.FindingOf(err)
@@ -119,7 +157,7 @@ func (c *Class) measureRuntime(ctx context.Context) {
 	if _, listed := s.lock.Runtimes[name]; c.declared.Release == "" && (!listed || s.measuredRuntimes[name]) {
 		_, _ = s.lock.Approve(name, runtime.Build) // its digests were made just now
 		s.measuredRuntimes[name] = true
-		c.noteUnpinned("The runtime is not pinned: this host's build was measured just now.")
+		c.noteUnpinned("/runtime/path", "the runtime is not pinned: this host's build was measured just now")
 	}
 }
 

@@ -39,7 +39,13 @@ type Options struct {
 	// Selective says that the caller will ask for only some results, as `go test -run` does.
 	Selective bool
 
-	Engine, State string
+	// Engine narrows the run to one. With none, each class's targets choose. NoTargets does not even read those.
+	Engine    string
+	NoTargets bool
+	State     string
+	// IsSuite says that a suite's tests run in this session, so that passing answers for a test that failed earlier.
+	// ClearFailedTest is the operator's word in place of that.
+	IsSuite, ClearFailedTest bool
 	// Image replaces each class's own.
 	Image string
 	Full  bool
@@ -69,7 +75,9 @@ type Session struct {
 	lock    *lockfile.Lock
 	began   time.Time
 	digests *runtimes.Digests
-	engine  engine.Engine
+	// named is nil unless the options name an engine. engines has each that a class goes through.
+	named   engine.Engine
+	engines []engine.Engine
 	// host is nil until an engine asks for it.
 	host *engine.Host
 	// These hold what is in the lock only because this session put it there.
@@ -98,6 +106,8 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	for _, class := range s.Classes {
 		class.checkStatically()
 		class.readTargets(ctx)
+		class.chooseEngines()
+		class.objectToRenamedRelease()
 	}
 	if options.Cluster.Ask {
 		if err := s.askCluster(ctx); err != nil {
@@ -108,8 +118,12 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	return s, nil
 }
 
-// Close gives back what the session took from its engine. The caller of Open must call it.
-func (s *Session) Close() { s.engine.Close() }
+// Close gives back what the session took from its engines. The caller of Open must call it.
+func (s *Session) Close() {
+	for _, each := range s.engines {
+		each.Close()
+	}
+}
 
 // Run is a whole session.
 func Run(ctx context.Context, options Options) (*report.Report, error) {
@@ -121,13 +135,14 @@ func Run(ctx context.Context, options Options) (*report.Report, error) {
 	return session.Finish(ctx)
 }
 
-func load(options Options) (*Session, error) {
-	named, err := engines.New(options.Engine)
-	if err != nil {
-		return nil, err
-	}
+func load(options Options) (_ *Session, err error) {
 	s := &Session{options: options, began: time.Now(), digests: runtimes.NewDigests(nil)}
-	s.engine, s.host = cmp.Or(options.TestEngine, named), options.TestHost
+	s.named, s.host = options.TestEngine, options.TestHost
+	if s.named == nil && options.Engine != "" {
+		if s.named, err = engines.New(options.Engine); err != nil {
+			return nil, err
+		}
+	}
 	s.resolvedImages, s.measuredRuntimes = map[string]bool{}, map[string]bool{}
 	s.profile = options.Loaded
 	if s.profile == nil {
@@ -149,7 +164,7 @@ func load(options Options) (*Session, error) {
 		}
 		s.Classes = append(s.Classes, class)
 	}
-	return s, cmp.Or(validateOnly(options, s.Classes), s.configureCluster())
+	return s, validateOnly(options, s.Classes)
 }
 
 // prepare goes in the order of the exit statuses: bad input, then failed controls, then what the host lacks.
@@ -160,22 +175,29 @@ func (s *Session) prepare(ctx context.Context) error {
 		}
 	}
 	s.warnOfMovedTags(ctx)
-	if err := s.importClient(); err != nil {
+	if err := cmp.Or(s.configureCluster(), s.importClients()); err != nil {
 		return err
 	}
-	unreachable := s.engine.Connect(ctx)
-	if verdict.ExitOf(unreachable) == verdict.ExitBadInput && s.cluster() != nil {
-		return unreachable
+	unreachable, err := s.connect(ctx)
+	if err != nil {
+		return err
 	}
 	for _, class := range s.Classes {
-		class.measureRuntime(ctx)
-		if unreachable != nil {
-			class.subject.HostProblem = verdict.FindingOf(unreachable)
+		unmeasured := class.subject
+		for _, each := range class.engines {
+			class.subject = unmeasured
+			class.subject.Notes = slices.Clip(unmeasured.Notes)
+			class.measureRuntime(ctx, each)
+			if err := unreachable[each.Name()]; err != nil {
+				class.subject.HostProblem = verdict.FindingOf(err)
+			}
+			class.checkStatically()
+			if err := class.setUpLaunchers(ctx, each); err != nil {
+				return err
+			}
 		}
-		class.checkStatically()
-		class.readTargets(ctx)
-		if err := class.setUpLaunchers(ctx); err != nil {
-			return err
+		if s.named == nil {
+			class.failUnlaunchable()
 		}
 	}
 	if s.cluster() != nil {
@@ -226,7 +248,14 @@ func (s *Session) report(subjects []verdict.Subject) *report.Report {
 		if s.host != nil {
 			result.Host.Cgroup = s.host.Cgroups.Mode()
 		}
-		s.engine.Describe(result.Host)
+		for _, each := range s.engines {
+			if !isCluster(each) || len(s.engines) == 1 {
+				each.Describe(result.Host)
+			}
+		}
+		for _, class := range s.Classes {
+			result.LeftOut = append(result.LeftOut, class.leftOut()...)
+		}
 	}
 	if slices.ContainsFunc(s.Classes, func(class *Class) bool { return class.unpinned }) {
 		result.Lock = s.lock
@@ -238,8 +267,8 @@ func (s *Session) report(subjects []verdict.Subject) *report.Report {
 func (s *Session) HostCannot() bool {
 	hostCan := func(l *launcher) bool { return l.Subject.HostProblem == nil }
 	for _, class := range s.Classes {
-		if class.subject.HostProblem == nil &&
-			(len(class.launchers) == 0 || slices.ContainsFunc(class.launchers, hostCan)) {
+		if slices.ContainsFunc(class.launchers, hostCan) ||
+			len(class.launchers) == 0 && class.subject.HostProblem == nil {
 			return false
 		}
 	}
@@ -252,6 +281,7 @@ func (s *Session) ObjectTo(problem verdict.Finding) { s.objection = &problem }
 
 // decideClass adds the caller's objection only where the class's own results do not already explain a failure.
 func (s *Session) decideClass(ctx context.Context, class *Class) decision {
+	class.subject.SuiteProblem = class.failedTest()
 	decided := class.decide(ctx)
 	targets, inputs := class.decideTargets()
 	failed := func(subject verdict.Subject) bool { return !subject.Status.Held() }

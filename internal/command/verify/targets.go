@@ -17,10 +17,8 @@ import (
 func (c *Class) readTargets(ctx context.Context) { c.readTargetsWith(ctx, c.ambientOf) }
 
 func (c *Class) readTargetsWith(ctx context.Context, ambientOf func(profile.Target) *target.Ambient) {
-	if c.session.options.Image != "" && len(c.declared.Targets) > 0 {
-		c.subject.Notes = append(c.subject.Notes,
-			"The class's targets were left out: they name the profile's image, not this one.")
-		return
+	if c.session.options.Image != "" || c.session.options.NoTargets {
+		return // a target names the profile's image, and no other
 	}
 	for _, declared := range c.declared.Targets {
 		declared.Context = slices.Concat(declared.Context, absolute(c.session.options.Context))
@@ -33,6 +31,16 @@ func (c *Class) readTargetsWith(ctx context.Context, ambientOf func(profile.Targ
 func (c *Class) launcherOf(workload *format.Workload) *launcher {
 	if i := slices.IndexFunc(c.launchers, func(l *launcher) bool { return l.Workload == workload }); i >= 0 {
 		return c.launchers[i]
+	}
+	return nil
+}
+
+// markOf returns nil for a workload that is of no target.
+func (c *Class) markOf(workload *format.Workload) *verdict.Target {
+	for _, each := range c.Targets {
+		if slices.Contains(each.Workloads, workload) {
+			return each.Mark(workload)
+		}
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/profile"
@@ -24,7 +25,7 @@ func (c *Class) Try(ctx context.Context, lift spec.Lift, command []string) (all 
 		return nil, err
 	case !profile.IsCommand(command):
 		return nil, verdict.BadUsage("there is no command", "give the program and its arguments")
-	case c.session.cluster() != nil:
+	case slices.ContainsFunc(c.engines, isCluster):
 		return nil, verdict.BadUsage("a test cannot start a command on a cluster's nodes",
 			"write it under `denials` in the profile")
 	case len(c.launchers) == 0:

@@ -62,7 +62,7 @@ func (c *candidate) setUp(ctx context.Context) error {
 	c.Workload.Context = dockerformat.WithDaemon(c.Workload.Context, c.daemon.Settings(), config)
 	c.judge()
 	c.requireSameLaunch(config)
-	if err := c.auditRunning(ctx); err != nil {
+	if err := c.auditRunning(ctx, config); err != nil {
 		return c.KeepHostProblem(err)
 	}
 
@@ -174,6 +174,10 @@ func (c *candidate) addLauncher(ctx context.Context, safe *format.Workload) erro
 	}
 	if !c.PassesStatically() {
 		return ctx.Err()
+	}
+	if names := notPassedOn(made.settings); len(names) > 0 {
+		c.Subject.Notes = append(c.Subject.Notes,
+			"These settings loosen nothing, and the probes ran without them: "+strings.Join(names, ", ")+".")
 	}
 	if made.roundedFrom != 0 {
 		c.Subject.Notes = append(c.Subject.Notes, fmt.Sprintf("systemd rounds the limit of %v CPUs up to %v.",

@@ -29,8 +29,8 @@ type Daemon struct {
 	// pulled are the images that were not there before, and holds keep a signal from leaving them there.
 	pulled []string
 	holds  []func()
-	// configs is for hasConfig.
-	configs sync.Map
+	// configs is for hasConfig, and changes for changedImage.
+	configs, changes sync.Map
 }
 
 const answerTimeout, headerTimeout = 30 * time.Second, 5 * time.Minute
@@ -49,6 +49,10 @@ func Connect(ctx context.Context) (*Daemon, error) {
 		return nil, verdict.HostCannot(
 			"DOCKER_HOST is not a Unix socket, and the host's own witnesses need the daemon on this machine", fixRemote)
 	}
+	return greet(ctx, api)
+}
+
+func greet(ctx context.Context, api *client.Client) (*Daemon, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	answer, err := api.Info(ctx, client.InfoOptions{})

@@ -12,11 +12,12 @@ import (
 	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // Name is what reports and journals call this engine.
-const Name = "docker"
+const Name = target.Docker
 
 // Engine launches each target that is a Docker container.
 type Engine struct {
@@ -101,11 +102,11 @@ func (e *Engine) Close() {
 func (e *Engine) Launchers(ctx context.Context, class *engine.Class) (candidates []engine.Candidate, err error) {
 	var containers []*candidate
 	unreadable := false
-	for _, target := range class.Targets {
-		unreadable = unreadable || verdict.AnyProblem(target.Inputs)
-		for _, workload := range target.Workloads {
-			if dockerformat.Of(workload) != nil {
-				containers = append(containers, e.newCandidate(class, workload, target.Waivers))
+	for _, each := range class.Targets {
+		unreadable = unreadable || verdict.AnyProblem(each.Inputs)
+		for _, workload := range each.Workloads {
+			if target.EngineOf(workload) == Name {
+				containers = append(containers, e.newCandidate(class, workload, each.Waivers))
 			}
 		}
 	}

@@ -31,7 +31,7 @@ func (s *sandbox) startByExec(ctx context.Context) error {
 		return s.neverStarted(err)
 	}
 	s.joined = attached
-	go s.relay(attached, func() int {
+	go s.relay(attached, false, func() int {
 		for ; ; time.Sleep(5 * time.Millisecond) {
 			if process, err := daemon.ExecInspect(ctx, made.ID, client.ExecInspectOptions{}); err != nil {
 				return engine.KilledStatus

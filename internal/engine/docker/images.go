@@ -13,6 +13,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/bounded"
 	"github.com/sandvet/sandvet/internal/support/interrupt"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -21,7 +22,7 @@ import (
 // Image returns an image as `docker image inspect` has it, and has the daemon pull it if need be.
 func (d *Daemon) Image(ctx context.Context, reference string, pulling func()) (*document.Node, error) {
 	found, err := d.ImageInspect(ctx, reference)
-	if errdefs.IsNotFound(err) {
+	if errdefs.IsNotFound(err) && spec.ImageID(reference) == "" { // no registry has an image by its ID
 		pulling()
 		d.holds = append(d.holds, interrupt.Hold())
 		if err = d.pull(ctx, reference); err == nil {

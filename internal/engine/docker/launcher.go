@@ -18,6 +18,7 @@ import (
 	"github.com/sandvet/sandvet/internal/format"
 	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -79,6 +80,10 @@ func (l *launcher) Traits() engine.Traits {
 	if l.settings.Last("ipc").Value != "none" {
 		traits.OwnMounts = append(traits.OwnMounts, shmPath)
 	}
+	if l.settings.Last("tty").IsOn() {
+		traits.OwnMounts = append(traits.OwnMounts, "/dev/console")
+		traits.OwnVariables = append(traits.OwnVariables, "TERM")
+	}
 	return traits
 }
 
@@ -100,33 +105,50 @@ func (l *launcher) services() map[string]string {
 	return map[string]string{Name: l.daemon.DaemonHost()}
 }
 
-// asCreated has the daemon make the user's container, never starts it, and returns what `docker inspect` says of it.
-func (l *launcher) asCreated(ctx context.Context) (inspected *document.Node, err error) {
+// withUnstarted has the daemon make the user's container, calls use with its ID, and removes it. It is never started.
+func (l *launcher) withUnstarted(ctx context.Context, use func(id string) error) (err error) {
 	asked, err := requestFor(l.settings)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	run, err := l.host.State.NewRun()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { err = errors.Join(err, run.Remove()) }()
 	journal, err := run.Journal(ctx, nil, l.services())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	journal.Close()
 	asked.config.Entrypoint = []string{"never-started"}
-	asked.config.Labels = Labels(run.ID, time.Now().Add(engine.SetUpTimeout))
+	asked.config.Labels = Labels(run.ID, time.Now().Add(image.DefaultPullTimeout))
 	id, err := asked.send(ctx, l.daemon.MakerFor(run.Dir))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	answer, err := l.daemon.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return document.FromJSON(answer.Raw)
+	return use(id)
+}
+
+// asCreated returns what `docker inspect` says of the user's container.
+func (l *launcher) asCreated(ctx context.Context) (inspected *document.Node, err error) {
+	err = l.withUnstarted(ctx, func(id string) error {
+		answer, err := l.daemon.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+		if err == nil {
+			inspected, err = document.FromJSON(answer.Raw)
+		}
+		return err
+	})
+	return inspected, err
+}
+
+// ImageChanges compares the files that the daemon gives a container with the layers of its image.
+func (l *launcher) ImageChanges(ctx context.Context) (paths []string, err error) {
+	err = l.withUnstarted(ctx, func(id string) error {
+		paths, err = l.daemon.imageChanges(ctx, l.settings.Image(), id)
+		return err
+	})
+	return paths, err
 }
 
 // runtimeFor returns the name under which the daemon has what a run asks for.

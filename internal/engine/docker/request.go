@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -48,18 +49,20 @@ func requestFor(settings *dockerformat.Container) (*request, error) {
 	r := &request{
 		config: container.Config{
 			Image: settings.Image(), User: text("user"), Env: valuesOf(settings, "env"), WorkingDir: text("workdir"),
+			Tty: settings.Last("tty").IsOn(), Hostname: text("hostname"), Domainname: text("domainname"),
 		},
 		host: container.HostConfig{
 			Runtime: text("runtime"), NetworkMode: "none", IpcMode: container.IpcMode(text("ipc")),
 			CgroupnsMode: container.CgroupnsMode(text("cgroupns")),
 			CapDrop:      valuesOf(settings, "cap-drop"), GroupAdd: valuesOf(settings, "group-add"),
-			ReadonlyRootfs: settings.Last("read-only").IsOn(),
-			ShmSize:        size("shm-size"), Tmpfs: map[string]string{}, Annotations: map[string]string{},
+			ReadonlyRootfs: settings.Last("read-only").IsOn(), OomScoreAdj: int(integer("oom-score-adj")),
+			ShmSize: size("shm-size"), Tmpfs: map[string]string{}, Annotations: map[string]string{},
 			Resources: container.Resources{
 				NanoCPUs: int64(math.Round(cpus * 1e9)), CPUQuota: integer("cpu-quota"),
 				CPUPeriod: integer("cpu-period"), CPUShares: integer("cpu-shares"),
 				CpusetCpus: text("cpuset-cpus"), Memory: size("memory"), MemorySwap: size("memory-swap"),
-				PidsLimit: new(integer("pids-limit")),
+				PidsLimit: new(integer("pids-limit")), CpusetMems: text("cpuset-mems"),
+				MemoryReservation: size("memory-reservation"), BlkioWeight: uint16(integer("blkio-weight")),
 			},
 		},
 	}
@@ -125,8 +128,38 @@ func (r *request) rlimits() (rlimits []specs.POSIXRlimit) {
 // send has the daemon create the container.
 func (r *request) send(ctx context.Context, maker *Maker) (id string, err error) {
 	id, err = maker.Container(ctx, &r.config, &r.host)
-	if errdefs.IsNotFound(err) || err != nil && strings.Contains(strings.ToLower(err.Error()), "runtime") {
+	if err != nil && r.isUnbound(err) {
 		return "", fmt.Errorf("%w: %w", engine.ErrUnbound, err)
 	}
 	return id, err
+}
+
+var unknownRuntime = regexp.MustCompile(`(?i)unknown (?:or invalid runtime name:|runtime specified) (\S+)$`)
+
+// isUnbound reports whether the daemon says that it lacks the very runtime or image that was asked for. Fixtures take
+// that for a refusal, so no other error may pass for it.
+func (r *request) isUnbound(err error) bool {
+	if name := unknownRuntime.FindStringSubmatch(err.Error()); name != nil {
+		return name[1] == r.host.Runtime
+	}
+	return errdefs.IsNotFound(err) && strings.Contains(err.Error(), "No such image")
+}
+
+// inRequest are the options that requestFor passes on, and those that pass the controls only at the daemon's default.
+var inRequest = strings.Fields(`image user env workdir tty hostname domainname runtime network ipc cgroupns cap-drop
+	group-add read-only oom-score-adj shm-size tmpfs mount volume annotation security-opt ulimit init cpus cpu-quota
+	cpu-period cpu-shares cpuset-cpus cpuset-mems memory memory-swap memory-reservation pids-limit blkio-weight
+	privileged publish-all pid uts userns isolation cgroup-parent cpu-rt-runtime oom-kill-disable volume-driver
+	use-api-socket platform daemon`)
+
+// notPassedOn names each of the user's settings that the probes' containers lack. None can give a task more: a setting
+// that can has failed its control, or was waived and replaced.
+func notPassedOn(settings *dockerformat.Container) []string {
+	names := slices.Clone(settings.Others)
+	for _, option := range settings.Options {
+		if !slices.Contains(inRequest, option.Name) {
+			names = append(names, option.Name)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }

@@ -2,18 +2,22 @@ package docker
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/sandvet/sandvet/internal/host/cgroup"
+	"github.com/sandvet/sandvet/internal/document"
+	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/host/running"
-	"github.com/sandvet/sandvet/internal/host/runtimes"
-	"github.com/sandvet/sandvet/internal/profile/target"
+	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -27,14 +31,66 @@ func (e *Engine) Running(ctx context.Context) (containers []running.Container, e
 		return nil, err
 	}
 	e.daemon = daemon
+	return daemon.allRunning(ctx, nil)
+}
+
+// RunningAnywhere is Running for every daemon on this host. It finds them among the host's processes, since sudo drops
+// DOCKER_HOST, and a host may have several.
+func RunningAnywhere(ctx context.Context, table *witness.Table) (containers []running.Container, err error) {
+	daemons, asked := table.DockerSockets(), map[string]bool{}
+	for _, sockets := range daemons {
+		daemon := firstToAnswer(ctx, sockets)
+		if daemon == nil {
+			return nil, errNoAnswer
+		}
+		listed, err := daemon.allRunning(ctx, nil)
+		if err != nil {
+			return nil, err
+		}
+		containers, asked[daemon.info.ID] = append(containers, listed...), true
+	}
+	// This one may go by another name than dockerd.
+	if socket, isLocal := strings.CutPrefix(os.Getenv(client.EnvOverrideHost), "unix://"); isLocal {
+		daemon := firstToAnswer(ctx, []string{socket})
+		if daemon != nil && !asked[daemon.info.ID] && daemon.requireDocker(ctx) == nil {
+			listed, err := daemon.allRunning(ctx, nil)
+			return append(containers, listed...), err
+		}
+	}
+	if len(daemons) == 0 && table.HasDockerContainers() {
+		return nil, errNoAnswer
+	}
+	return containers, nil
+}
+
+var errNoAnswer = verdict.HostCannot("Docker runs on this host, and its daemon does not answer on a Unix socket",
+	"start it, or name its socket with DOCKER_HOST and --engine docker")
+
+func firstToAnswer(ctx context.Context, sockets []string) *Daemon {
+	for _, socket := range sockets {
+		if api, err := newClient("unix://" + socket); err == nil {
+			if daemon, err := greet(ctx, api); err == nil {
+				return daemon
+			}
+		}
+	}
+	return nil
+}
+
+// allRunning inspects each running container that has these labels, each of which is NAME=value.
+func (d *Daemon) allRunning(ctx context.Context, labels []string) (containers []running.Container, err error) {
 	listing, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	listed, err := daemon.ContainerList(listing, client.ContainerListOptions{})
+	options := client.ContainerListOptions{}
+	if labels != nil {
+		options.Filters = client.Filters{}.Add("label", labels...)
+	}
+	listed, err := d.ContainerList(listing, options)
 	if err != nil {
 		return nil, cannotAsk(err)
 	}
 	for _, each := range listed.Items {
-		found, err := daemon.running(ctx, each.ID)
+		found, err := d.running(ctx, each.ID)
 		if err != nil {
 			return nil, err
 		}
@@ -47,7 +103,7 @@ func cannotAsk(err error) error {
 	return verdict.HostCannot("the Docker daemon does not say what is running: "+err.Error(), "see its log")
 }
 
-// running returns the container with this ID, or none if it is not running.
+// running returns the container with this ID or name, or none if it is not running.
 func (d *Daemon) running(ctx context.Context, id string) ([]running.Container, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
@@ -60,11 +116,11 @@ func (d *Daemon) running(ctx context.Context, id string) ([]running.Container, e
 	}
 	found := running.Container{
 		ID: has.ID, Name: strings.TrimPrefix(has.Name, "/"), Pid: has.State.Pid, Runtime: has.HostConfig.Runtime,
-		Image: has.Config.Image, Digests: []string{has.Image},
+		Image: has.Config.Image, Digests: []string{has.Image}, Labels: has.Config.Labels,
 	}
 	found.Program, _ = d.Runtime(found.Runtime)
-	if spec.IsDigest(found.Image) {
-		found.Image = "by-id@" + found.Image
+	if id := spec.ImageID(found.Image); id != "" {
+		found.Image = "by-id@" + id
 	}
 	// An image that has been removed says nothing, and then none of the variables is taken to be its own.
 	if image, err := d.ImageInspect(ctx, has.Image); err == nil && image.Config != nil {
@@ -81,7 +137,99 @@ func (d *Daemon) running(ctx context.Context, id string) ([]running.Container, e
 		found.HasConfig = func(ctx context.Context, digest string) bool { return d.hasConfig(ctx, has.Image, digest) }
 	}
 	found.StillRuns = func(ctx context.Context) bool { return d.stillRuns(ctx, found) }
+	found.Findings = func(ctx context.Context) []verdict.Consequence {
+		findings := slices.Concat(inSettings(answer.Raw), d.sharedVolumes(ctx, has))
+		if has.HostConfig.ReadonlyRootfs { // in any other, the task may have made the changes
+			findings = append(findings, d.changedImage(ctx, has.Image, has.ID)...)
+		}
+		return findings
+	}
 	return []running.Container{found}, nil
+}
+
+// notOnHost are the rules that the host cannot judge, or cannot put a name to: which network an interface is on, the
+// ports, where a volume really comes from, and what the daemon does with the kernel's OOM killer.
+var notOnHost = strings.Fields(`network/attached network/port network/host mounts/host-path mounts/shared
+	mounts/other-type memory/unmodelled`)
+
+// inSettings reads what `docker inspect` says of a container, as `check` would, so that a waiver means the same.
+func inSettings(inspected []byte) (found []verdict.Consequence) {
+	root, _ := document.FromJSON(inspected) // the client has decoded it
+	workload, err := dockerformat.ReadInspect(root)
+	if err != nil {
+		return notShown("network", "the daemon's settings for it cannot be read", err)
+	}
+	for _, control := range workload.Subject(nil).Controls {
+		for _, finding := range control.Findings {
+			// The host shows which cgroup holds it, and what that allows.
+			if slices.Contains(notOnHost, control.ID+"/"+finding.Rule) && !slices.Contains(finding.About, "cgroup-parent") {
+				found = append(found, verdict.Consequence{Control: control.ID, Finding: finding})
+			}
+		}
+	}
+	return found
+}
+
+func notShown(control, problem string, err error) []verdict.Consequence {
+	return []verdict.Consequence{{Control: control, Finding: verdict.Finding{
+		Rule: "unread", Result: verdict.NotShown, Message: problem + ": " + verdict.FindingOf(err).Message,
+		Fix: "see the daemon's log",
+	}}}
+}
+
+// sharedVolumes finds a volume that another container has too, whether or not that one is running.
+func (d *Daemon) sharedVolumes(ctx context.Context, has container.InspectResponse) (found []verdict.Consequence) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	for _, point := range has.Mounts {
+		// One with a name is reported as shared already.
+		if spec.ImageID(point.Name) == "" {
+			continue
+		}
+		users, err := d.ContainerList(ctx,
+			client.ContainerListOptions{All: true, Filters: client.Filters{}.Add("volume", point.Name)})
+		if err != nil {
+			return notShown("mounts", "the daemon does not say who else has its volumes", err)
+		}
+		for _, user := range users.Items {
+			if name := strings.TrimPrefix(strings.Join(user.Names, ""), "/"); user.ID != has.ID {
+				found = append(found, verdict.Consequence{Control: "mounts", Finding: verdict.Finding{
+					Rule: "shared", Result: verdict.Fail, About: []string{name}, Fix: "give each its own",
+					Message: "the container " + name + " has the volume on " + point.Destination + " too",
+				}})
+			}
+		}
+	}
+	return found
+}
+
+// changedImage reads each image once, through the first of its containers that lasts long enough.
+func (d *Daemon) changedImage(ctx context.Context, imageID, containerID string) []verdict.Consequence {
+	type reading struct {
+		sync.Mutex
+		paths  []string
+		isDone bool
+	}
+	stored, _ := d.changes.LoadOrStore(imageID, &reading{})
+	read := stored.(*reading)
+	read.Lock()
+	defer read.Unlock()
+	if !read.isDone {
+		paths, err := d.imageChanges(ctx, imageID, containerID)
+		if err != nil {
+			return notShown("image", "the daemon's copy of the image cannot be checked", err)
+		}
+		read.paths, read.isDone = paths, true
+	}
+	if len(read.paths) == 0 {
+		return nil
+	}
+	return []verdict.Consequence{{Control: "image", Finding: verdict.Finding{
+		Rule: "changed", Result: verdict.Fail,
+		Message: "the daemon's copy of the image is not what its digest says, at " +
+			safetext.Shorten(strings.Join(read.paths, ", "), 400),
+		Fix: "find out what wrote to the daemon's store; then remove the image, and pull it again",
+	}}}
 }
 
 // stillRuns gives the daemon a moment, since it hears of a container's end after the host does.
@@ -96,54 +244,4 @@ func (d *Daemon) stillRuns(ctx context.Context, was running.Container) bool {
 		}
 	}
 	return true
-}
-
-// auditRunning judges the very container that inspect output is of. The fixtures get a fresh copy, which has the
-// daemon's settings of today, and this one may have been started under others.
-func (c *candidate) auditRunning(ctx context.Context) error {
-	if c.settings().ID == "" {
-		return nil
-	}
-	listed, err := c.daemon.running(ctx, c.settings().ID)
-	if err != nil {
-		return err
-	}
-	cgroups, err := cgroup.Detect()
-	if err != nil {
-		return err
-	}
-	audited := running.Judge(ctx, running.Request{
-		Class: c.class.Policy, Listed: listed, OnlyListed: true, Cgroups: cgroups, Digests: runtimes.NewDigests(nil),
-	})
-	if len(audited) == 0 {
-		c.Subject.Notes = append(c.Subject.Notes,
-			"This container is not running here, so only a fresh copy was tested.")
-		return nil
-	}
-	c.Subject.Notes = append(c.Subject.Notes,
-		"The running container was audited, and the fixtures ran in a fresh copy.")
-	for _, each := range c.objections(audited[0]) {
-		each.Message, each.Position = "as it is running now, "+each.Message, c.Subject.Position
-		c.Subject.Control(each.Control).Add(each.Finding)
-	}
-	return nil
-}
-
-// namedAlike are the controls in which a waiver's match names the same thing in a file and on the host.
-var namedAlike = []string{"mounts", "secrets"}
-
-// objections returns what the witness holds against a container, and no waiver of its target covers.
-func (c *candidate) objections(seen verdict.Subject) (found []verdict.Consequence) {
-	target.Waive(&seen, c.waivers, c.class.Began)
-	for _, control := range seen.Controls {
-		if c.Subject.Control(control.ID).Waived && !slices.Contains(namedAlike, control.ID) {
-			continue
-		}
-		for _, finding := range control.Findings {
-			if control.Objects(finding, false) {
-				found = append(found, verdict.Consequence{Control: control.ID, Finding: finding})
-			}
-		}
-	}
-	return found
 }

@@ -50,6 +50,8 @@ type sandbox struct {
 	firstStatus, status int
 	timer               *time.Timer
 	overdue             atomic.Bool
+	// isLost says that stopped was closed because the daemon hung up, and that the container may still be running.
+	isLost bool
 }
 
 func (s *sandbox) prepare(base *local.Sandbox, streams engine.Streams) (err error) {
@@ -143,7 +145,8 @@ func (s *sandbox) awaitExit(exit client.ContainerWaitResult) {
 	select {
 	case result := <-exit.Result:
 		s.firstStatus = int(result.StatusCode)
-	case <-exit.Error: //nolint:errcheck // however the daemon was lost, the container counts as killed
+	case err := <-exit.Error:
+		s.isLost = err != nil
 	}
 	close(s.stopped)
 }
@@ -196,7 +199,7 @@ func (s *sandbox) Start(ctx context.Context) error {
 		return s.startByExec(ctx)
 	}
 	_, err := s.attached.Conn.Write([]byte{'\n'})
-	go s.relay(s.attached, func() int {
+	go s.relay(s.attached, s.sent.config.Tty, func() int {
 		<-s.stopped
 		return s.firstStatus
 	})
@@ -210,14 +213,26 @@ func (s *sandbox) neverStarted(reason error) error {
 	return reason
 }
 
-func (s *sandbox) relay(task client.HijackedResponse, awaitStatus func() int) {
+// endOfInput is Control-D. A terminal's input cannot be closed, and each of these ends only one read.
+const endOfInput = "\x04\x04\x04\x04"
+
+func (s *sandbox) relay(task client.HijackedResponse, isTerminal bool, awaitStatus func() int) {
 	defer close(s.ended)
 	defer task.Close()
 	go func() {
 		_, _ = io.Copy(task.Conn, s.streams.Stdin) // a task need not read its input
-		_ = task.CloseWrite()
+		if isTerminal {
+			_, _ = task.Conn.Write([]byte(endOfInput))
+		} else {
+			_ = task.CloseWrite()
+		}
 	}()
-	_, _ = stdcopy.StdCopy(s.streams.Stdout, s.streams.Stderr, task.Reader) // the supervisor counts what arrives
+	// The supervisor counts what arrives.
+	if isTerminal {
+		_, _ = io.Copy(io.MultiWriter(s.streams.Stdout, s.streams.Stderr), task.Reader) // it has one stream for both
+	} else {
+		_, _ = stdcopy.StdCopy(s.streams.Stdout, s.streams.Stderr, task.Reader)
+	}
 	s.status = awaitStatus()
 }
 
@@ -239,16 +254,24 @@ func (s *sandbox) killContainer() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), local.CreateTimeout)
 	defer cancel()
-	select {
-	case <-s.stopped:
-	default:
+	if !s.hasEnded() {
 		_, _ = s.launcher.daemon.ContainerKill(ctx, s.id, client.ContainerKillOptions{}) // it may have just ended
 	}
+	for ; !s.hasEnded(); time.Sleep(time.Millisecond) {
+		if ctx.Err() != nil {
+			return errors.New("the daemon did not end the container")
+		}
+	}
+	return nil
+}
+
+// hasEnded asks the host if the daemon can no longer say.
+func (s *sandbox) hasEnded() bool {
 	select {
 	case <-s.stopped:
-		return nil
-	case <-ctx.Done():
-		return errors.New("the daemon did not end the container")
+		return !s.isLost || sys.ProcessAt(s.Seen.Proc).Gone
+	default:
+		return false
 	}
 }
 

@@ -12,8 +12,10 @@ import (
 	"github.com/sandvet/sandvet/internal/engine/docker"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/engine/oci"
+	"github.com/sandvet/sandvet/internal/host/running"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -32,7 +34,7 @@ func Names() (names []string) {
 	return names
 }
 
-// Default is the name of the engine that is used when none is named.
+// Default is the name of the engine for a class that has no target to launch.
 func Default() string { return Names()[0] }
 
 // New returns the engine with this name. An empty one is Default.
@@ -42,6 +44,13 @@ func New(name string) (engine.Engine, error) {
 		return nil, verdict.BadUsage(fmt.Sprintf("there is no engine %q", name), document.Suggest(name, Names()))
 	}
 	return all[index](), nil
+}
+
+// RunningAnywhere lists the containers of each engine that it finds on this host.
+func RunningAnywhere(ctx context.Context) ([]running.Container, error) {
+	table := witness.ReadTable()
+	containers, err := docker.RunningAnywhere(ctx, table)
+	return append(containers, running.Monitored(table)...), err
 }
 
 // OpenState opens a state folder so that it can remove what a run of any engine left.

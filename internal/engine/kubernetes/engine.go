@@ -12,12 +12,13 @@ import (
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
 	"github.com/sandvet/sandvet/internal/host/running"
+	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // Name is what reports call this engine.
-const Name = "kubernetes"
+const Name = target.Kubernetes
 
 // Nodes says how to visit them. Each field may be left empty.
 type Nodes struct {

@@ -154,6 +154,10 @@ func (e *Engine) complete(ctx context.Context, made *Workload) (err error) {
 		return verdict.HostCannot("the cluster refuses the Pod without what is waived: "+verdict.FindingOf(err).Message,
 			"let it run with the class's own settings too")
 	}
+	if plan.Returned.Spec.RuntimeClassName == nil {
+		return verdict.HostCannot("the cluster takes the RuntimeClass off the probes' Pods",
+			"have the webhook that does so treat Pods with the label "+pods.RunLabel+" like any other")
+	}
 	plan.Returned.ManagedFields = nil
 	returned, _ := json.Marshal(plan.Returned) // plain data
 	base, judged := made.accepted.Read(returned)

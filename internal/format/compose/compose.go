@@ -25,14 +25,15 @@ var composeFlags = map[string]string{
 	"security_opt": "security-opt", "shm_size": "shm-size", "tmpfs": "tmpfs", "use_api_socket": "use-api-socket",
 	"user": "user", "userns_mode": "userns", "uts": "uts", "volume_driver": "volume-driver",
 	"volumes_from": "volumes-from", "working_dir": "workdir", "oom_score_adj": "oom-score-adj",
-	"platform": "platform",
+	"platform": "platform", "tty": "tty", "hostname": "hostname", "domainname": "domainname",
+	"mem_reservation": "memory-reservation", "container_name": "name",
 }
 
 var harmlessInService = strings.Fields(
-	`attach blkio_config command container_name cpu_count cpu_percent cpu_rt_period depends_on dns dns_opt
-	dns_search domainname entrypoint expose extends external_links extra_hosts healthcheck hostname label_file
-	labels links log_driver log_opt logging mac_address mem_reservation mem_swappiness profiles pull_policy
-	pull_refresh_after restart scale stdin_open stop_grace_period stop_signal storage_opt tty umask`)
+	`attach blkio_config command cpu_count cpu_percent cpu_rt_period depends_on dns dns_opt dns_search entrypoint
+	expose extends external_links extra_hosts healthcheck label_file labels links log_driver log_opt logging
+	mac_address mem_swappiness profiles pull_policy pull_refresh_after restart scale stdin_open stop_grace_period
+	stop_signal storage_opt umask`)
 
 // unmodelledInService names the control that each can weaken. A hook can run as root, and privileged.
 var unmodelledInService = map[string]string{
@@ -53,12 +54,14 @@ func (p *composeProject) service(name string, settings *document.Node) (*docker.
 			"the service "+name+" has no image, so this is only a part of a project",
 			"name the file that it overrides before it, as in `sandvet check compose.yaml compose.override.yaml`")}
 	}
-	s := composeService{&docker.Container{Dir: p.dir}, p, name}
+	s := composeService{&docker.Container{Dir: p.dir, Project: p.name()}, p, name}
 	var err error
 	for _, entry := range settings.Fields() {
-		key := entry.Key.Text
-		if entry.Value.IsSet() && key != "deploy" && !slices.Contains(harmlessInService, key) &&
-			!strings.HasPrefix(key, "x-") {
+		switch key := entry.Key.Text; {
+		case !entry.Value.IsSet() || key == "deploy" || strings.HasPrefix(key, "x-"):
+		case slices.Contains(harmlessInService, key):
+			s.Others = append(s.Others, key)
+		default:
 			err = errors.Join(err, s.addSetting(entry))
 		}
 	}

@@ -62,12 +62,26 @@ func (c *Files) readProject(files []*composeFile) (workloads []*format.Workload,
 		for _, file := range files {
 			workload.Merged = append(workload.Merged, file.Path)
 		}
+		for _, root := range project.written {
+			workload.Included = append(workload.Included, root.Position.File)
+		}
 		if !files[0].Embedded {
 			workload.Fixer = composeService{container, project, name}.fix
 		}
 		workloads = append(workloads, workload)
 	}
 	return workloads, err
+}
+
+// name is what Compose calls the project when its command line does not say.
+func (p *composeProject) name() string {
+	for _, root := range p.written {
+		if name := root.Get("name").String(); name != "" {
+			return loader.NormalizeProjectName(name)
+		}
+	}
+	dir, _ := filepath.Abs(p.dir) // loading it did the same
+	return loader.NormalizeProjectName(filepath.Base(dir))
 }
 
 func (p *composeProject) notes(files []*composeFile) (notes []string) {

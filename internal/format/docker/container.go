@@ -20,8 +20,10 @@ type Container struct {
 	Dir string
 	// Created is true for a container that exists, whose settings already hold its image's and the daemon's.
 	Created bool
-	// ID is set for one that was read from inspect output.
-	ID string
+	// ID is set for one that was read from inspect output, and Project for a service of Compose.
+	ID, Project string
+	// Others names the settings that were given, that can loosen nothing, and that have no option.
+	Others []string
 	// Program is podman or nerdctl, or empty for Docker.
 	Program string
 }

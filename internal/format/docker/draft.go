@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/docker/go-units"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
@@ -53,15 +54,12 @@ func (d dockerDraft) fill() *format.Draft {
 	return d.Finish()
 }
 
-var imageID = regexp.MustCompile(`^(?:sha256:)?([0-9a-f]{64})$`)
-
 // pinByID takes a whole ID for a digest. With the classic store it is the config's, which a class's pin is not.
 func (d dockerDraft) pinByID() {
-	id := imageID.FindStringSubmatch(d.Image)
-	if id == nil {
+	digest := spec.ImageID(d.Image)
+	if digest == "" {
 		return
 	}
-	digest := "sha256:" + id[1]
 	d.Suppress("image", "unpinned")
 	remark := d.Remark(verdict.NotShown, "image/other-image", d.PlaceOf("/image"),
 		"an ID pins the image, and does not say that it is the class's")
@@ -286,6 +284,11 @@ func (d dockerDraft) environment() {
 	for _, option := range d.docker.All(SecretOption) {
 		d.AddSecret(option.Value, option.Position)
 	}
+	var imageEnv []string
+	for _, entry := range d.image.Get("Env").Elements() {
+		imageEnv = append(imageEnv, entry.Text)
+	}
+	d.CheckImageVariables(imageEnv)
 }
 
 var variableName = regexp.MustCompile(`^([A-Z_][A-Z0-9_]*|[a-z_]+)$`)
@@ -326,6 +329,23 @@ func (d dockerDraft) limits() {
 	most, _ := pids.Integer()
 	resources.Pids = &specs.LinuxPids{Limit: &most}
 	d.Place(format.PidsField, pids.Position)
+	d.taskLimit()
+}
+
+// taskLimit reads the last nproc ulimit. One that is no number, or is -1, is as good as the highest.
+func (d dockerDraft) taskLimit() {
+	for _, option := range slices.Backward(d.docker.All("ulimit")) {
+		if !strings.HasPrefix(option.Value, "nproc=") {
+			continue
+		}
+		most := uint64(math.MaxUint64)
+		if limit, err := units.ParseUlimit(option.Value); err == nil && limit.Hard >= 0 {
+			most = uint64(limit.Hard)
+		}
+		format.AppendAt(d.Draft, "/oci/process/rlimits", &d.OCI.Process.Rlimits,
+			specs.POSIXRlimit{Type: spec.RlimitProcesses, Soft: most, Hard: most}, option.Position)
+		return
+	}
 }
 
 func isDefault(value string) bool {

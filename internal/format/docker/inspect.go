@@ -35,12 +35,13 @@ var inspectFlags = map[string]string{
 	"CpuQuota": "cpu-quota", "CpuShares": "cpu-shares", "CpuRealtimeRuntime": "cpu-rt-runtime",
 	"DeviceCgroupRules": "device-cgroup-rule", "OomKillDisable": "oom-kill-disable", "PidsLimit": "pids-limit",
 	"Init": "init", "CpusetCpus": "cpuset-cpus", "OomScoreAdj": "oom-score-adj",
+	"CpusetMems": "cpuset-mems", "MemoryReservation": "memory-reservation", "BlkioWeight": "blkio-weight",
 }
 
 var harmlessInHostConfig = strings.Fields(
 	`ContainerIDFile LogConfig RestartPolicy AutoRemove ConsoleSize Dns DnsOptions DnsSearch ExtraHosts Links
-	StorageOpt Umask BlkioWeight BlkioWeightDevice BlkioDeviceReadBps BlkioDeviceWriteBps BlkioDeviceReadIOps
-	BlkioDeviceWriteIOps CpuRealtimePeriod CpusetMems KernelMemory KernelMemoryTCP MemoryReservation
+	StorageOpt Umask BlkioWeightDevice BlkioDeviceReadBps BlkioDeviceWriteBps BlkioDeviceReadIOps
+	BlkioDeviceWriteIOps CpuRealtimePeriod KernelMemory KernelMemoryTCP
 	MemorySwappiness CpuCount CpuPercent IOMaximumIOps IOMaximumBandwidth DiskQuota MaskedPaths ReadonlyPaths`)
 
 // ReadInspect reads one container of `docker inspect` output.
@@ -54,7 +55,8 @@ func ReadInspect(root *document.Node) (*format.Workload, error) {
 			"this container has no Config.Image")
 	}
 	for _, pair := range [][2]string{
-		{"Image", imageOption}, {"User", "user"}, {"Env", "env"}, {"WorkingDir", "workdir"},
+		{"Image", imageOption}, {"User", "user"}, {"Env", "env"}, {"WorkingDir", "workdir"}, {"Tty", "tty"},
+		{"Hostname", "hostname"}, {"Domainname", "domainname"},
 	} {
 		if err := docker.AddValues(pair[1], config.Entry(pair[0])); err != nil {
 			return nil, err
@@ -66,12 +68,7 @@ func ReadInspect(root *document.Node) (*format.Workload, error) {
 		}
 	}
 	docker.addMountPoints(root.Get("Mounts").Elements(), config.Get("Volumes").Fields())
-	// A container can be connected to a network after it is made.
-	for _, network := range root.Get("NetworkSettings", "Networks").Fields() {
-		if docker.Last("network").Value == "none" && network.Key.Text != "none" {
-			docker.Add("network", network.Key.Text, network.Key.Position)
-		}
-	}
+	docker.addNetworks(root)
 	if err := docker.Validate(); err != nil {
 		return nil, err
 	}
@@ -114,10 +111,17 @@ func (d *Container) addHostConfig(entry document.Entry) error {
 			return value.Errorf("make it a whole number", "NanoCpus has the wrong form")
 		}
 		d.Add("cpus", strconv.FormatFloat(float64(billionths)/1e9, 'f', -1, 64), value.Position)
-	case "Tmpfs", "Sysctls", "Annotations", "PortBindings":
+	case "PortBindings":
+		for _, port := range value.Fields() {
+			var outside []string
+			for _, binding := range port.Value.Elements() {
+				outside = append(outside, binding.Get("HostPort").String())
+			}
+			d.addPort(outside, port.Key)
+		}
+	case "Tmpfs", "Sysctls", "Annotations":
 		form := map[string][2]string{
 			"Tmpfs": {"tmpfs", ":"}, "Sysctls": {"sysctl", "="}, "Annotations": {"annotation", "="},
-			"PortBindings": {"publish", ""},
 		}[key]
 		for _, field := range value.Fields() {
 			d.Add(form[0], field.Key.Text+form[1]+field.Value.Text, field.Key.Position)
@@ -132,9 +136,33 @@ func (d *Container) addHostConfig(entry document.Entry) error {
 			return d.AddValues(flag, entry)
 		} else if !value.IsZero() && !slices.Contains(harmlessInHostConfig, key) {
 			d.Add(UnmodelledOption+"capabilities", key, entry.Key.Position)
+		} else if !value.IsZero() && !strings.HasSuffix(key, "Paths") { // gVisor ignores those two lists
+			d.Others = append(d.Others, key)
 		}
 	}
 	return nil
+}
+
+// addPort gives both sides of a port, as `--publish` does, so that a waiver can name either.
+func (d *Container) addPort(outside []string, inside *document.Node) {
+	outside = slices.DeleteFunc(outside, func(port string) bool { return port == "" })
+	d.Add("publish", strings.Join(append(slices.Compact(outside), inside.Text), ":"), inside.Position)
+}
+
+// addNetworks adds those that the network mode does not name: a request may ask for several, and a container can be
+// connected to more after it is made.
+func (d *Container) addNetworks(root *document.Node) {
+	mode := d.Last("network").Value
+	for _, network := range slices.Concat(root.Get("NetworkSettings", "Networks").Fields(),
+		root.Get("NetworkingConfig", "EndpointsConfig").Fields()) {
+		name, id := network.Key.Text, network.Value.Get("NetworkID").String()
+		const shortID = 12
+		isMode := name == mode || name == "bridge" && mode == "default" || len(mode) >= shortID && id != "" &&
+			strings.HasPrefix(id, mode)
+		if !isMode && name != "none" {
+			d.Add("network", name, network.Key.Position)
+		}
+	}
 }
 
 func hostConfigItem(list string, item *document.Node) (flag, value string) {

@@ -116,7 +116,7 @@ func (l *commandLine) add(file *format.File, formatName string, at verdict.Posit
 	reference, _ := spec.SplitImage(l.Image())
 	repository, _, _ := strings.Cut(path.Base(reference), ":")
 	name := cmp.Or(l.Last("name").Value, repository)
-	if imageID.MatchString(name) || name == "sha256" {
+	if spec.ImageID(name) != "" || name == "sha256" {
 		name = "container"
 	}
 	if slices.ContainsFunc(file.Workloads, func(w *format.Workload) bool { return w.Name == name }) {

@@ -116,3 +116,13 @@ func readMobySeccomp(text string) (read *specs.LinuxSeccomp, widening []string) 
 	}
 	return read, widening
 }
+
+// OwnSeccompProfiles returns the JSON of each profile that is named by a path from the container's own folder.
+func (d *Container) OwnSeccompProfiles() (profiles []string) {
+	for _, option := range d.All("security-opt") {
+		if key, value := SplitSecurityOption(option.Value); key == "seccomp" && !filepath.IsAbs(value) {
+			profiles = append(profiles, d.SeccompProfile(value))
+		}
+	}
+	return profiles
+}

@@ -36,7 +36,7 @@ func controlOf(o format.Option) string {
 // Replacing returns the container with the settings of these controls taken from another, so that what was waived is
 // never launched. A tmpfs that has a size, /dev/shm included, is no risk, and stays.
 func (d *Container) Replacing(controls []string, safe *Container) *Container {
-	kept := &Container{Dir: d.Dir, Created: d.Created}
+	kept := &Container{Dir: d.Dir, Created: d.Created, Others: d.Others}
 	for _, option := range d.Options {
 		mount := (&Container{Options: []format.Option{option}}).Mounts()
 		if !slices.Contains(controls, controlOf(option)) ||

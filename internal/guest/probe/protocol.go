@@ -166,3 +166,7 @@ type Mount struct {
 	// Writable is true if the task could make a file there.
 	Writable bool
 }
+
+// CanarySuffix follows the nonce in the arguments of the process that FindProcess looks for. The nonce alone is also in
+// the probe's own arguments, and in those of any init program that started it.
+const CanarySuffix = "-canary"

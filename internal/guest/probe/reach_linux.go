@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,8 +19,7 @@ func findProcess(request Request) Facts {
 	commands, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is valid
 	for _, path := range commands {
 		command, _ := os.ReadFile(path)
-		seen = seen || bytes.Contains(command, []byte(request.Nonce)) &&
-			filepath.Base(filepath.Dir(path)) != strconv.Itoa(os.Getpid())
+		seen = seen || bytes.Contains(command, []byte(request.Nonce+CanarySuffix))
 	}
 	if request.Count <= 1 {
 		return Facts{} // to kill, these numbers mean many processes

@@ -83,6 +83,25 @@ var Surveyed = []string{confine.Write, confine.Network}
 // ID names a right's row in a survey.
 func ID(right string) string { return "wrapper-" + right }
 
+// RequireDenial returns an error if a survey tried a wrapper, and in any of its columns saw it deny nothing.
+func RequireDenial(columns []verdict.Subject) error {
+	for _, column := range columns {
+		tried, denies := false, false
+		for _, result := range column.Mechanisms {
+			if strings.HasPrefix(result.ID, ID("")) {
+				tried, denies = true, denies || result.Verdict == verdict.Enforced
+			}
+		}
+		if tried && !denies {
+			return &verdict.Error{
+				Exit: verdict.ExitFailed, Problem: "the wrapper was not seen to deny anything (" + column.Name + ")",
+				Fix: "use one whose mechanism the table shows as enforced, or `sandvet confine`",
+			}
+		}
+	}
+	return nil
+}
+
 // FromFlags splits the one --wrapper as a shell would, with nothing expanded. It returns nothing if there is none.
 func FromFlags(given, allowWrite []string) ([]string, error) {
 	switch {

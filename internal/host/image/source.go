@@ -73,7 +73,8 @@ type contents struct {
 	layer  func(index int) (io.ReadCloser, error)
 }
 
-// Parse reads a registry reference, oci:PATH[:TAG] or docker-archive:PATH, each with an optional @sha256:DIGEST.
+// Parse reads a registry reference, oci:PATH[:TAG] or docker-archive:PATH, each with an optional @sha256:DIGEST;
+// or an image ID.
 func Parse(reference string, options Options) (*Source, error) {
 	name, digest := spec.SplitImage(reference)
 	source := &Source{reference: reference, digest: digest, timeout: options.Timeout}
@@ -91,6 +92,8 @@ func Parse(reference string, options Options) (*Source, error) {
 		source.backend = manifests{layoutStore{local(path), tag}}
 	} else if path, ok := strings.CutPrefix(name, archivePrefix); ok {
 		source.backend = archive{local(path)}
+	} else if id := spec.ImageID(name); id != "" {
+		source.backend = inDaemon{id}
 	} else {
 		registry, err := newRegistryStore(name, options)
 		if err != nil {

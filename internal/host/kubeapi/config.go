@@ -122,6 +122,9 @@ func (c *Client) use(config *rest.Config) (err error) {
 	return err
 }
 
+// RunsPlugin reports whether the kubeconfig names a program that gets its credentials.
+func (c *Client) RunsPlugin() bool { return c.config.ExecProvider != nil }
+
 type tokenWatcher struct {
 	next   http.RoundTripper
 	client *Client

@@ -44,6 +44,16 @@ type Pinned struct {
 	Build        spec.Build
 }
 
+// Builds leaves out the architectures that a release lacks.
+func Builds(pins []Pinned) (builds []spec.Build) {
+	for _, pin := range pins {
+		if pin.Build != nil {
+			builds = append(builds, pin.Build)
+		}
+	}
+	return builds
+}
+
 // Pin downloads a release for each architecture, and keeps only the digests.
 func Pin(ctx context.Context, version string) (pins []Pinned, err error) {
 	for _, architecture := range []string{architectures["amd64"], architectures["arm64"]} {

@@ -6,15 +6,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sandvet/sandvet/internal/host/cgroup"
-	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -22,73 +21,94 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Container is one that an engine says is running. None of it is evidence of a sandbox.
-type Container struct {
-	ID, Name string
-	Pid      int
-	// Runtime is the name that it was started with, and Program what the engine has under that name now.
-	Runtime, Program string
-	// Image is the reference that it was started with, and Digests are those that the engine knows that image by.
-	Image             string
-	Digests, ImageEnv []string
-	// HasConfig is set where Digests lack that of the image's config. It is slow.
-	HasConfig func(ctx context.Context, digest string) bool
-	// Lapses are those that only the engine can see.
-	Lapses []witness.Lapse
-	// StillRuns asks the engine again.
-	StillRuns func(ctx context.Context) bool
-}
-
 // Request says what to judge.
 type Request struct {
 	// Class may be nil.
 	Class *spec.Class
 	// Listed must be from before the call, so that each is either found or has ended.
 	Listed []Container
-	// OnlyListed leaves out every other sandbox, and takes each of Listed to claim gVisor.
+	// OnlyListed leaves out every other sandbox, and takes each of Listed to be meant for one.
 	OnlyListed bool
-	Cgroups    *cgroup.Hierarchy
-	Digests    *runtimes.Digests
+	// A listed container is also meant for one if it runs the image of one of Classes, or one of Workloads names it.
+	Classes   []*spec.Class
+	Workloads []string
+	Cgroups   *cgroup.Hierarchy
+	Digests   *runtimes.Digests
 }
 
-// Judge returns a subject, with no decision yet, for each running container of a gVisor sandbox, and for each listed
-// one that claims gVisor and is not on it.
-func Judge(ctx context.Context, request Request) (subjects []verdict.Subject) {
-	sandboxes := witness.ReadTable().Sandboxes(request.Digests)
+// Judged is a subject with no decision yet.
+type Judged struct {
+	verdict.Subject
+	// Listed has only the name where no engine listed the container.
+	Listed Container
+
+	cgroup string
+}
+
+// Judge returns each running container of a gVisor sandbox, and each listed one that is meant for a sandbox and is not
+// in one. It also returns the rest of those that were listed.
+func Judge(ctx context.Context, request Request) (judged []Judged, others []Container) {
+	table := witness.ReadTable()
+	sandboxes := table.Sandboxes(request.Digests)
 	if request.OnlyListed {
 		sandboxes = slices.DeleteFunc(sandboxes, func(s *witness.Sandbox) bool { return request.listedAt(s) == nil })
 	}
-	readings := make([][]*witness.Reading, len(sandboxes))
-	judged := make([][]verdict.Subject, len(sandboxes))
-	defaults := &runtimes.Defaults{}
-	var workers sync.WaitGroup
+	j := judge{Request: request, mounts: table.Mounts(), defaults: &runtimes.Defaults{}}
+	bySandbox := make([][]Judged, len(sandboxes))
+	var workers errgroup.Group
 	// Some wait for a sandbox that is starting or ending, so there are more than cores.
-	slots := make(chan struct{}, 4*runtime.GOMAXPROCS(0))
+	workers.SetLimit(4 * runtime.GOMAXPROCS(0))
 	for i, sandbox := range sandboxes {
-		slots <- struct{}{}
-		workers.Go(func() {
-			defer func() { <-slots }()
-			readings[i] = withoutPause(sandbox.Containers(ctx, request.Cgroups))
-			for _, reading := range readings[i] {
-				known := request.known(ctx, reading, request.listedAt(sandbox))
-				known.AppliesSeccomp = reading.NeedsSeccompDefault() && defaults.AppliesSeccomp(ctx, reading.Gofer())
-				judged[i] = append(judged[i], reading.Judge(request.Class, known))
-			}
+		workers.Go(func() error {
+			bySandbox[i] = j.containersOf(ctx, sandbox)
+			return nil
 		})
 	}
-	workers.Wait()
-	objectToSharing(readings, judged)
+	_ = workers.Wait() // none fails
+	objectToSharedCgroups(bySandbox)
 
-	subjects = slices.Concat(judged...)
+	judged = slices.Concat(bySandbox...)
 	for _, listed := range request.Listed {
-		isFound := func(s *witness.Sandbox) bool { return s.Is(listed.Pid, listed.ID) }
-		if request.claimsGVisor(listed) && !slices.ContainsFunc(sandboxes, isFound) {
-			subjects = append(subjects, impostor(ctx, listed)...)
+		if slices.ContainsFunc(sandboxes, func(s *witness.Sandbox) bool { return s.Holds(listed.Pid, listed.ID) }) {
+			continue
+		}
+		if reason := request.whyCounted(ctx, listed); reason == "" {
+			others = append(others, listed)
+		} else if subject := impostor(ctx, listed, reason); subject != nil {
+			judged = append(judged, Judged{Subject: *subject, Listed: listed})
 		}
 	}
-	slices.SortStableFunc(subjects, func(a, b verdict.Subject) int { return cmp.Compare(a.Name, b.Name) })
-	return subjects
+	slices.SortStableFunc(judged, func(a, b Judged) int { return cmp.Compare(a.Name, b.Name) })
+	return judged, others
 }
+
+// judge is what all the sandboxes of one request share.
+type judge struct {
+	Request
+	mounts   witness.HostMounts
+	defaults *runtimes.Defaults
+}
+
+func (j judge) containersOf(ctx context.Context, sandbox *witness.Sandbox) (judged []Judged) {
+	listed := j.listedAt(sandbox)
+	for _, reading := range withoutPause(sandbox.Containers(ctx, j.Cgroups)) {
+		known := j.known(ctx, reading, listed)
+		known.AppliesSeccomp = reading.NeedsSeccompDefault() && j.defaults.AppliesSeccomp(ctx, reading.Gofer())
+		each := Judged{Subject: reading.Judge(j.Class, known), cgroup: reading.Cgroup()}
+		each.Listed.Name = each.Name
+		if listed != nil && !listed.isFromHost {
+			each.Listed = *listed
+			listed.addNamesInFile(&each.Subject)
+		}
+		// The end of a container explains whatever could not be read of it.
+		if !slices.ContainsFunc(known.Findings, isNotShown) || !reading.EndsSoon(ctx) {
+			judged = append(judged, each)
+		}
+	}
+	return judged
+}
+
+func isNotShown(found verdict.Consequence) bool { return found.Result == verdict.NotShown }
 
 func (r Request) listedAt(sandbox *witness.Sandbox) *Container {
 	if at := slices.IndexFunc(r.Listed, func(c Container) bool { return sandbox.Is(c.Pid, c.ID) }); at >= 0 {
@@ -105,73 +125,84 @@ func withoutPause(readings []*witness.Reading) []*witness.Reading {
 	return slices.DeleteFunc(readings, (*witness.Reading).IsPause)
 }
 
-func (r Request) known(ctx context.Context, reading *witness.Reading, listed *Container) witness.Known {
-	if listed == nil {
-		return reading.Unpacked()
+func (j judge) known(ctx context.Context, reading *witness.Reading, listed *Container) witness.Known {
+	known := reading.Unpacked()
+	if listed != nil && !listed.isFromHost {
+		known = witness.Known{Name: listed.Name, Image: listed.Image, ImageEnv: listed.ImageEnv, Lapses: listed.Lapses}
+		// What runs is the class's image, whatever it was called when it was started.
+		if j.Class != nil && listed.runsPinned(ctx, j.Class) {
+			known.Image = j.Class.Image
+		}
+		if listed.Findings != nil {
+			known.Findings = listed.Findings(ctx)
+		}
 	}
-	known := witness.Known{Name: listed.Name, Image: listed.Image, ImageEnv: listed.ImageEnv, Lapses: listed.Lapses}
-	// What runs is the class's image, whatever it was called when it was started.
-	if r.Class != nil {
-		_, pinned := spec.SplitImage(r.Class.Image)
-		isClasss := func(digest string) bool { return digest == pinned || slices.Contains(r.Class.Manifests, digest) }
-		if slices.ContainsFunc(listed.Digests, isClasss) ||
-			image.IsArchive(r.Class.Image) && listed.HasConfig != nil && listed.HasConfig(ctx, pinned) {
-			known.Image = r.Class.Image
+	// The engine's words are the better ones, since it knows the command that did it.
+	engines := slices.Clone(known.Findings)
+	for _, found := range slices.Concat(reading.Tasks(j.Class), reading.SharedVolumes(j.mounts)) {
+		isLapse := func(lapse witness.Lapse) bool { return lapse.Control == found.Control }
+		isShared := func(other verdict.Consequence) bool { return other.Rule == "shared" && found.Rule == "shared" }
+		if !slices.ContainsFunc(known.Lapses, isLapse) && !slices.ContainsFunc(engines, isShared) {
+			known.Findings = append(known.Findings, found)
 		}
 	}
 	return known
 }
 
-// objectToSharing finds a cgroup or a volume that looks like one sandbox's own, and that another has too.
-func objectToSharing(readings [][]*witness.Reading, judged [][]verdict.Subject) {
-	users := map[string]map[int]bool{}
-	for sandbox, containers := range readings {
-		for _, reading := range containers {
-			for thing := range reading.Own() {
-				if users[thing] == nil {
-					users[thing] = map[int]bool{}
-				}
-				users[thing][sandbox] = true
-			}
+// objectToSharedCgroups finds a cgroup that looks like one sandbox's own, and that another has too.
+func objectToSharedCgroups(bySandbox [][]Judged) {
+	users := map[string]int{}
+	for _, containers := range bySandbox {
+		if len(containers) > 0 {
+			users[containers[0].cgroup]++
 		}
 	}
-	for sandbox, containers := range readings {
-		for i, reading := range containers {
-			subject, own := &judged[sandbox][i], reading.Own()
-			for _, thing := range slices.Sorted(maps.Keys(own)) {
-				if len(users[thing]) > 1 {
-					subject.Control(own[thing]).Add(verdict.Finding{
-						Rule: "shared", Result: verdict.Fail, Position: subject.Position,
-						Message: "another sandbox has " + thing + " too", Fix: "give each its own",
-					})
-				}
+	for _, containers := range bySandbox {
+		for i := range containers {
+			if each := &containers[i]; each.cgroup != "" && users[each.cgroup] > 1 {
+				each.Control("memory").Add(verdict.Finding{
+					Rule: "shared", Result: verdict.Fail, Position: each.Position,
+					Message: "another sandbox has the cgroup " + each.cgroup + " too", Fix: "give each its own",
+				})
 			}
 		}
 	}
 }
 
-// claimsGVisor goes by names, which only ever add to what must be shown.
-func (r Request) claimsGVisor(listed Container) bool {
+// whyCounted says why a container is meant for a sandbox, or returns "". It goes by names, which only ever add to what
+// must be shown.
+func (r Request) whyCounted(ctx context.Context, listed Container) string {
 	names := strings.ToLower(listed.Runtime + " " + listed.Program)
-	return r.OnlyListed || strings.Contains(names, "runsc") || strings.Contains(names, "gvisor") ||
-		r.Class != nil && slices.Contains([]string{listed.Runtime, listed.Program}, r.Class.Runtime.Path)
+	if r.OnlyListed || strings.Contains(names, "runsc") || strings.Contains(names, "gvisor") ||
+		r.Class != nil && slices.Contains([]string{listed.Runtime, listed.Program}, r.Class.Runtime.Path) {
+		return "its runtime is called " + listed.Runtime
+	}
+	for _, class := range r.Classes {
+		if listed.runsImageOf(ctx, class) {
+			return "it has the image of the class " + class.Name
+		}
+	}
+	if slices.ContainsFunc(r.Workloads, listed.IsCalled) {
+		return "it was named as a workload"
+	}
+	return ""
 }
 
-// impostor returns nothing for a container that has ended since it was listed.
-func impostor(ctx context.Context, listed Container) []verdict.Subject {
-	process := fmt.Sprint("/proc/", listed.Pid)
-	cgroups, _ := os.ReadFile(process + "/cgroup")
-	if strings.Contains(string(cgroups), listed.ID) && !sys.ProcessAt(process).Gone {
-		return []verdict.Subject{witness.Unseen(listed.Name, verdict.Fail,
-			fmt.Sprintf("its runtime is called %s, but it runs on the host's kernel, as the process %d",
-				listed.Runtime, listed.Pid),
-			"have that name lead to gVisor in the engine's settings, and then start the container again: "+
-				"it keeps the runtime that it was started with")}
+func procOf(pid int) string { return fmt.Sprint("/proc/", pid) }
+
+// impostor returns nil for a container that has ended since it was listed.
+func impostor(ctx context.Context, listed Container, reason string) *verdict.Subject {
+	cgroups, _ := os.ReadFile(procOf(listed.Pid) + "/cgroup")
+	if (listed.isFromHost || strings.Contains(string(cgroups), listed.ID)) && !sys.ProcessAt(procOf(listed.Pid)).Gone {
+		return new(witness.Unseen(listed.Name, verdict.Fail,
+			fmt.Sprintf("%s, but it runs on the host's kernel, as the process %d", reason, listed.Pid),
+			"give it a runtime that leads to gVisor in the engine's settings, and then start it again: "+
+				"a container keeps the runtime that it was started with"))
 	}
 	if !listed.StillRuns(ctx) {
 		return nil
 	}
-	return []verdict.Subject{witness.Unseen(listed.Name, verdict.NotShown,
+	return new(witness.Unseen(listed.Name, verdict.NotShown,
 		"the engine says that it runs under "+listed.Runtime+", and no process of it can be seen from here",
-		"run sandvet on the engine's own machine, outside any container")}
+		"run sandvet on the engine's own machine, outside any container"))
 }

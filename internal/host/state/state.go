@@ -35,7 +35,9 @@ const (
 	Runtimes = "runtimes"
 	// Revocations has a file for each class that has had a receipt revoked.
 	Revocations = "revocations"
-	runs        = "runs"
+	// Failures says, for each class, what last went wrong on this host.
+	Failures = "failures"
+	runs     = "runs"
 )
 
 // RequireRoot says why this process cannot start sandboxes, or returns nil.
@@ -87,7 +89,8 @@ func prepare(path string) (string, error) {
 	}
 	// Anyone may pass through runs, so that only the sandbox stands between a probe and its canary.
 	for name, mode := range map[string]fs.FileMode{
-		Images: 0o700, Guests: 0o700, Receipts: 0o700, Records: 0o700, Revocations: 0o700, runs: 0o711,
+		Images: 0o700, Guests: 0o700, Receipts: 0o700, Records: 0o700, Revocations: 0o700, Failures: 0o700,
+		runs:     0o711,
 		Runtimes: 0o755, // runsc starts itself again as nobody
 	} {
 		folder := filepath.Join(path, name)

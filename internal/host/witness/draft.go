@@ -3,6 +3,7 @@ package witness
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -94,11 +95,7 @@ func (r *Reading) unpinnedIn(build spec.Build) error {
 func (d runningDraft) image() {
 	d.Image = cmp.Or(d.known.Image, d.OCI.Annotations[criPrefix+"image-name"])
 	if d.Image == "" {
-		message := "the host does not record which image this is"
-		if d.reading.Starter() == ByDocker {
-			message += "; --engine docker asks the daemon"
-		}
-		d.Elsewhere("image", message, "/image")
+		d.Elsewhere("image", "the host does not record which image this is", "/image")
 	}
 	if !oci.IsHostsOwnFolder(d.OCI.Root.Path) {
 		d.Suppress("image", "foreign-root")
@@ -111,17 +108,29 @@ func (d runningDraft) image() {
 	}
 }
 
-// capabilities gives one finding for the five sets, which an engine fills alike.
-func (d runningDraft) capabilities() {
-	sets := cmp.Or(d.OCI.Process.Capabilities, &specs.LinuxCapabilities{})
+// namesIn merges the five sets, which an engine fills alike.
+func namesIn(sets *specs.LinuxCapabilities) []string {
 	held := slices.Concat(sets.Bounding, sets.Effective, sets.Inheritable, sets.Permitted, sets.Ambient)
-	if len(held) == 0 {
+	return slices.Compact(slices.Sorted(slices.Values(held)))
+}
+
+// capabilities gives a finding for each, so that a waiver covers only the one that it names. Most of an engine's
+// defaults together are one finding, as they are in a file.
+func (d runningDraft) capabilities() {
+	const mostNamed = 8
+	held := namesIn(cmp.Or(d.OCI.Process.Capabilities, &specs.LinuxCapabilities{}))
+	add := func(names []string, about ...string) {
+		remark := d.Remark(verdict.Fail, "capabilities/granted", d.Home, listing("the task has capabilities", names)[0])
+		remark.Replaces, remark.About = []string{"granted"}, about
+		remark.Fix = "drop them all, as `--cap-drop=ALL` does, and add none"
+	}
+	if len(held) > mostNamed {
+		add(held)
 		return
 	}
-	remark := d.Remark(verdict.Fail, "capabilities/granted", d.Home,
-		listing("the task has capabilities", slices.Compact(slices.Sorted(slices.Values(held))))[0])
-	remark.Replaces = []string{"granted"}
-	remark.Fix = "drop them all, as `--cap-drop=ALL` does, and add none"
+	for _, name := range held {
+		add([]string{name}, name, strings.TrimPrefix(name, "CAP_"))
+	}
 }
 
 // wasRounded reports whether the kernel's quota is just what systemd makes of the one that was asked for.
@@ -175,7 +184,7 @@ func (d runningDraft) limits() {
 }
 
 func (d runningDraft) network() {
-	if problem := d.reading.Network; problem != nil {
+	if problem := d.reading.Network; problem != nil && !d.startersNetworksExplain(problem) {
 		d.Remark(verdict.Fail, "network/attached", d.Home, problem.Error()).Fix = map[string]string{
 			format.OCI: "give it a new network namespace, and connect nothing to that",
 		}[d.reading.wording()]
@@ -190,8 +199,18 @@ func (d runningDraft) network() {
 	d.SuppressWithNote("network", "its one link leads to sandvet's broker, whose list the host cannot see")
 }
 
+// startersNetworksExplain reports whether the starter has named a network for each interface that the host sees.
+func (d runningDraft) startersNetworksExplain(problem error) bool {
+	interfaces, areInterfaces := errors.AsType[strayInterfaces](problem)
+	networks := slices.DeleteFunc(slices.Clone(d.known.Findings), func(found verdict.Consequence) bool {
+		return found.Control != "network" || found.Rule != "attached"
+	})
+	return areInterfaces && len(interfaces) <= len(networks)
+}
+
 // variables leaves the class's own, and those of unknown origin, for the control.
 func (d runningDraft) variables() {
+	d.CheckImageVariables(d.known.ImageEnv)
 	for i, entry := range d.OCI.Process.Env {
 		field := fmt.Sprint("/oci/process/env/", i)
 		name, value, _ := strings.Cut(entry, "=")
@@ -201,12 +220,12 @@ func (d runningDraft) variables() {
 		case isStarters || slices.Contains(d.known.ImageEnv, entry):
 			d.Suppress("secrets", field)
 			d.Suppress("sockets", field)
-		case d.class == nil || d.known.Image != "" || format.IsImageDefault(entry) || control.LooksLikeCredential(name):
+		case d.class == nil || d.known.Image != "" || format.IsImageDefault(entry) || control.Credential(name, value) != "":
 		case d.class.Env[name] != value:
 			remark := d.Remark(verdict.NotShown, "secrets/undeclared", d.Home,
 				"the class does not declare "+nameOf(entry)+" with this value, and the image may or may not set it")
 			remark.Replaces = []string{field}
-			remark.Fix = "add it under env in the profile; for Docker, --engine docker asks what the image sets"
+			remark.Fix = "add it under env in the profile"
 		}
 	}
 }

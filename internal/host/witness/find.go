@@ -15,7 +15,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
-	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // Table is the host's processes at one moment.
@@ -74,6 +74,23 @@ func (s *Sandbox) Is(pid int, id string) bool {
 	return s.Proc == fmt.Sprint("/proc/", pid) && s.id == id
 }
 
+// Holds is Is, and once Containers has been called, is also true for a later container of a Pod.
+func (s *Sandbox) Holds(pid int, id string) bool {
+	return s.Is(pid, id) || slices.Contains(s.later, id)
+}
+
+// EndsSoon gives a container that may be on its way out a moment to go.
+func (r *Reading) EndsSoon(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		if sys.ProcessAt(r.sandbox.folder).Gone || r.gofer != "" && sys.ProcessAt(r.gofer).Gone {
+			return true
+		}
+	}
+	return false
+}
+
 // Containers reads each container that is running in a sandbox that Sandboxes found. One that ends meanwhile is left
 // out, and one that cannot be read is not.
 func (s *Sandbox) Containers(ctx context.Context, cgroups *cgroup.Hierarchy) []*Reading {
@@ -118,6 +135,7 @@ func (s *Sandbox) containers(cgroups *cgroup.Hierarchy) (readings []*Reading) {
 		if !isOwn {
 			continue
 		}
+		s.later = append(s.later, id)
 		record, err := readRecord(first.view, filepath.Join(sandbox.option("root"), file.Name()))
 		record.ID = id
 		if errors.Is(err, fs.ErrNotExist) || err == nil && record.Status != "running" && record.Status != "paused" {
@@ -177,19 +195,8 @@ func hasInterface(process, name string) bool {
 	return slices.Contains(strings.Fields(string(devices)), name+":")
 }
 
-// Own maps the cgroup and each volume of a container to the control that fails if another sandbox has it too.
-func (r *Reading) Own() map[string]string {
-	controls := map[string]string{}
-	if r.cgroup != "" {
-		controls["the cgroup "+r.cgroup] = "memory"
-	}
-	for _, mount := range r.Config.Mounts {
-		if r.asVolume(mount).Type == spec.Volume {
-			controls["the volume "+mount.Source] = "mounts"
-		}
-	}
-	return controls
-}
+// Cgroup names the one that holds the container's limits, or is empty.
+func (r *Reading) Cgroup() string { return r.cgroup }
 
 // requireJail tells gVisor from a task that only gives itself the name: its root is an empty one that runsc made.
 func (r *Reading) requireJail() {

@@ -20,6 +20,8 @@ type Known struct {
 	Image    string
 	ImageEnv []string
 	Lapses   []Lapse
+	// Findings are the starter's own, and those of Tasks. Each that is about a network accounts for one interface.
+	Findings []verdict.Consequence
 	// AppliesSeccomp says that the runtime applies a profile with no flag, or that a fixture will show it.
 	AppliesSeccomp bool
 	// TerminationLog is where the kubelet mounts that. HasProbe says that the Pod was given the guest's volume.
@@ -67,6 +69,13 @@ func (r *Reading) Judge(class *spec.Class, known Known) verdict.Subject {
 	}
 	subject := workload.Subject(class)
 	subject.Format = format.Running
+	for _, each := range known.Findings {
+		control := subject.Control(each.Control)
+		if !slices.ContainsFunc(control.Findings, func(f verdict.Finding) bool { return f.Message == each.Message }) {
+			each.Position = subject.Position
+			control.Add(each.Finding)
+		}
+	}
 	subject.Runtime = &verdict.Runtime{
 		Path: ByHand, Files: map[string]string{}, Flags: slices.DeleteFunc(slices.Clone(r.Flags), isPlumbing),
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
@@ -40,13 +41,24 @@ func (s *Sandbox) strayInterface(namespace string) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNetworkUnread, err)
 	}
+	var stray strayInterfaces
 	for _, device := range interfaces {
 		// Tunnel drivers put a device that is down in every namespace.
 		if device.Flags&net.FlagLoopback == 0 && device.Flags&net.FlagUp != 0 && device.Name != s.Link {
-			return errors.New("the sandbox's network namespace has the interface " + device.Name)
+			stray = append(stray, device.Name)
 		}
 	}
-	return nil
+	if stray == nil {
+		return nil
+	}
+	return stray
+}
+
+// strayInterfaces names those that are up, and should not be there.
+type strayInterfaces []string
+
+func (s strayInterfaces) Error() string {
+	return "the sandbox's network namespace has the interface " + strings.Join(s, ", and ")
 }
 
 func (r *Reading) noteNetwork(mismatch error) {

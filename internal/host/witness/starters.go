@@ -60,10 +60,7 @@ func (r *Reading) Name() string {
 	case ByDocker:
 		return cmp.Or(r.dockerName(), r.ID)
 	case ByPodman:
-		conmon := processAt(r.sandbox.parentFolder()).args
-		if at := slices.Index(conmon, "-n"); at >= 0 && at+1 < len(conmon) {
-			return conmon[at+1]
-		}
+		return cmp.Or(processAt(r.sandbox.parentFolder()).after("-n"), r.ID)
 	}
 	return cmp.Or(labels["nerdctl/name"], r.ID)
 }

@@ -42,6 +42,8 @@ type Sandbox struct {
 	table *Table
 	id    string
 	isPod bool
+	// later has the ID of each container that runsc has a record of in the sandbox.
+	later []string
 	// container is the ID of the one that Differences reads, where that is not the sandbox's first, and gofer its own.
 	container, gofer string
 }

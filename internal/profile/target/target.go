@@ -27,6 +27,8 @@ type Target struct {
 	// Subjects has one for each workload, with every control and its waivers, and no decision yet.
 	Subjects []verdict.Subject
 	Ambient  *Ambient
+
+	digests map[string]string
 }
 
 // Read reads a target, and runs the controls on it with the class's ceilings. Waivers are judged as of now. With no
@@ -34,7 +36,7 @@ type Target struct {
 func Read(
 	ctx context.Context, declared profile.Target, given *Ambient, profilePath string, class *spec.Class, now time.Time,
 ) *Target {
-	read, dir := &Target{Target: declared, Ambient: given}, filepath.Dir(profilePath)
+	read, dir := &Target{Target: declared, Ambient: given, digests: map[string]string{}}, filepath.Dir(profilePath)
 	if given == nil {
 		read.Ambient = &Ambient{Set: map[string][]byte{}}
 		read.Ambient.runCommand(ctx, declared.Command, dir)

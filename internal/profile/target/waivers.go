@@ -2,7 +2,10 @@ package target
 
 import (
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -46,7 +49,19 @@ func Waive(subject *verdict.Subject, waivers []verdict.Waiver, now time.Time) {
 
 func covers(waiver verdict.Waiver, control string, finding verdict.Finding) bool {
 	return waiver.Control == control && finding.Rule != ruleExpired &&
-		(waiver.Match == "" || slices.Contains(finding.About, waiver.Match))
+		(waiver.Match == "" || slices.ContainsFunc(finding.About, func(name string) bool {
+			return Matches(waiver.Match, name)
+		}))
+}
+
+// Matches reports whether a name is the pattern itself, or fits it as a glob. A path with ".." in it may lead anywhere,
+// so no glob fits that.
+func Matches(pattern, name string) bool {
+	if name == "" || slices.Contains(strings.Split(name, "/"), "..") {
+		return name == pattern
+	}
+	fits, _ := doublestar.Match(pattern, name) // what is no glob can still be a name
+	return fits || name == pattern
 }
 
 // addConsequences keeps a waiver to its own control: what the waived setting does to another needs a waiver of its own.

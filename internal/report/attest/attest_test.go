@@ -118,11 +118,7 @@ func TestAGenuineStatementCanStillBeRefused(t *testing.T) {
 		"does not cover the class task": func(r *report.Report) { r.Subjects[0].Name = "other" },
 		`in the pool "b"`:               func(r *report.Report) { r.Host.Pool = "b" },
 		"is not pinned":                 func(*report.Report) { testkit.Check(os.Remove("sandvet.lock")) },
-		"says waived": func(r *report.Report) {
-			r.Status = verdict.Waived
-			reportkit.Waive(&r.Subjects[0])
-		},
-		"does not show all": func(r *report.Report) { r.Subjects[0].Fixtures = r.Subjects[0].Fixtures[:1] },
+		"does not show all":             func(r *report.Report) { r.Subjects[0].Fixtures = r.Subjects[0].Fixtures[:1] },
 		"says partial": func(r *report.Report) {
 			r.Status, r.Subjects[0].Status = verdict.Partial, verdict.Partial
 		},
@@ -139,6 +135,16 @@ func TestAGenuineStatementCanStillBeRefused(t *testing.T) {
 	other.PredicateType = "https://slsa.dev/provenance/v1"
 	assert.NilError(t, seal(t.Context(), other, private, FileName))
 	assert.ErrorContains(t, check(t, public), "not a sandvet.attestation/v1")
+}
+
+func TestAWaivedStatementVerifies(t *testing.T) {
+	private, public := pairOf(seeded)
+	r := admitted(t)
+	r.Status = verdict.Waived
+	reportkit.Waive(&r.Subjects[0])
+	r.Subjects[0].Name = "a-service" // a workload need not have its class's name
+	assert.NilError(t, Sign(t.Context(), r, private, FileName))
+	assert.NilError(t, check(t, public))
 }
 
 // The golden envelope is of the first format version, which every later release must verify.

@@ -41,7 +41,8 @@ func holdsEnvelope(path string, info fs.FileInfo) bool {
 	if !info.Mode().IsRegular() {
 		return false
 	}
-	root, err := document.ReadFile(path, "")
+	text, _ := document.ReadTextFileUpTo(report.MaxBytes, path, "") // what cannot be read is no envelope
+	root, err := report.Parse(path, text)
 	return err == nil && IsEnvelope(root)
 }
 
@@ -77,12 +78,12 @@ func refuse(path, problem, fix string) error {
 // open parses the statement only once its signature has been checked.
 func open(ctx context.Context, path string, key *Key) (*statement, error) {
 	const fix = "use the file as `sandvet verify --signing-key` wrote it"
-	text, err := document.ReadTextFile(path, fix)
+	text, err := document.ReadTextFileUpTo(report.MaxBytes, path, fix)
 	if err != nil {
 		return nil, err
 	}
 	var envelope dsse.Envelope
-	root, err := document.Read(path, strings.NewReader(text))
+	root, err := report.Parse(path, text)
 	if err == nil {
 		err = document.Decode(root, &envelope)
 	}

@@ -31,6 +31,7 @@ const (
 	imageKind   = "image"
 	runtimeKind = "runtime"
 	profileKind = "profile"
+	targetKind  = "target"
 )
 
 type statement struct {
@@ -92,18 +93,25 @@ func statementOf(r *report.Report) statement {
 		}),
 	}
 	for _, subject := range r.Subjects {
+		class := report.ClassOf(&subject)
+		if r.Revision == 0 {
+			class = subject.Name
+		}
 		// A target that was only read ran on no image and no runtime.
 		if subject.Engine != "" && subject.Image != "" {
 			s.Subject = append(s.Subject,
-				describe(subject.ImageReference, subject.Image, role{imageKind, subject.Name}))
+				describe(subject.ImageReference, subject.Image, role{imageKind, class}))
 		}
 		if subject.Engine != "" && subject.Runtime != nil {
 			for _, file := range slices.Sorted(maps.Keys(subject.Runtime.Files)) {
 				s.Subject = append(s.Subject,
-					describe(file, subject.Runtime.Files[file], role{runtimeKind, subject.Name}))
+					describe(file, subject.Runtime.Files[file], role{runtimeKind, class}))
 			}
 		}
 		s.Predicate.list(subject)
+	}
+	for _, launch := range r.Launches() {
+		s.Subject = append(s.Subject, describe(nameOf(launch), launch.Digest, role{targetKind, launch.Class}))
 	}
 	s.Subject = append(s.Subject, describe(profileName, r.ProfileDigest, role{Kind: profileKind}))
 	switch {
@@ -116,6 +124,8 @@ func statementOf(r *report.Report) statement {
 	}
 	return s
 }
+
+func nameOf(launch report.Launch) string { return launch.ID + "/" + launch.Workload }
 
 // list has no way to say "skipped", so a mandatory check that did not run is failed, and any other is left out.
 func (p *predicate) list(subject verdict.Subject) {

@@ -24,7 +24,7 @@ type Expected struct {
 	Now  time.Time
 }
 
-// Verify returns the run only if the key signed it, it passed, it is in date, and its subjects are the expected ones.
+// Verify returns the run only if the key signed it, it held, it is in date, and its subjects are the expected ones.
 func Verify(ctx context.Context, path string, key *Key, expected Expected) (*Run, error) {
 	s, err := open(ctx, path, key)
 	if err != nil {
@@ -32,13 +32,11 @@ func Verify(ctx context.Context, path string, key *Key, expected Expected) (*Run
 	}
 	const again = "verify the host again"
 	run := s.Predicate.Configuration[0].Annotations
+	held := s.Predicate.Result == passed || s.Predicate.Result == warned
 	switch {
-	case s.Predicate.Result == warned:
-		return nil, refuse(path, "the statement is genuine, and says waived, which is never an admission",
-			"remove the waivers, and "+again)
-	case s.Predicate.Result != passed && run.Status == verdict.Admitted && len(s.Predicate.FailedTests) == 0:
+	case !held && run.Status.Held() && run.Status != verdict.Partial && len(s.Predicate.FailedTests) == 0:
 		return nil, refuse(path, "the statement is genuine, and its report does not show all that is required", again)
-	case s.Predicate.Result != passed || run.Host == nil:
+	case !held || run.Host == nil:
 		problem := strings.TrimSuffix(fmt.Sprintf("the statement is genuine, and says %s: %s", run.Status,
 			strings.Join(s.Predicate.FailedTests, ", ")), ": ")
 		return nil, refuse(path, safetext.Shorten(problem, 400), "fix what its report names, and "+again)
@@ -84,15 +82,42 @@ func (s *statement) checkSubjects(path string, expected Expected) error {
 		case image == "" || len(class.Runtime.Builds) == 0:
 			return refuse(path, "the class "+class.Name+" is not pinned, so there is nothing to hold the subjects to",
 				"run `sandvet lock`")
-		case !s.has(role{imageKind, class.Name}, image):
+		case !slices.ContainsFunc(append(class.Manifests, image), func(digest string) bool {
+			return s.has(role{imageKind, class.Name}, digest)
+		}):
 			return refuse(path, "the statement is about another image than the one that is pinned for "+class.Name,
 				again)
-		case !spec.Build(build).In(class.Runtime.Builds):
+		case !isApproved(build, class.Runtime.Builds):
 			return refuse(path,
 				"the statement is about a build of the runtime that the lock does not approve for "+class.Name, again)
 		}
+		launches, err := report.LaunchesOf(expected.Profile, declared, lock)
+		if err != nil {
+			return err
+		}
+		for _, launch := range launches {
+			if !slices.Contains(s.subjects(role{targetKind, class.Name}), file{nameOf(launch), launch.Digest}) {
+				return refuse(path, "the statement is not about a launch of the target "+launch.Workload+" as it is now",
+					again+", and with no --engine")
+			}
+		}
 	}
 	return nil
+}
+
+// isApproved reports whether the files are those of approved builds, whole. A cluster's nodes may have several.
+func isApproved(files []file, approved []spec.Build) bool {
+	covered := map[file]bool{}
+	for _, build := range approved {
+		isWhole := true
+		for name, digest := range build {
+			isWhole = isWhole && slices.Contains(files, file{name, digest})
+		}
+		for name, digest := range build {
+			covered[file{name, digest}] = covered[file{name, digest}] || isWhole
+		}
+	}
+	return !slices.ContainsFunc(files, func(each file) bool { return !covered[each] })
 }
 
 func (s *statement) has(as role, digest string) bool {
@@ -101,13 +126,14 @@ func (s *statement) has(as role, digest string) bool {
 	})
 }
 
-// subjects maps the names of those in one role to their digests.
-func (s *statement) subjects(as role) map[string]string {
-	digests := map[string]string{}
+// file is one subject of a statement.
+type file struct{ name, digest string }
+
+func (s *statement) subjects(as role) (files []file) {
 	for _, subject := range s.Subject {
 		if subject.Annotations == as {
-			digests[subject.Name] = subject.digest()
+			files = append(files, file{subject.Name, subject.digest()})
 		}
 	}
-	return digests
+	return files
 }

@@ -72,12 +72,17 @@ func describe(file string, read *report.Report) Host {
 	host := Host{
 		Name: read.Host.Name, Pool: read.Host.Pool, Setup: setupOf(read), File: file, Time: read.Time,
 		Profile: read.ProfileDigest, Revision: read.CheckRevision(), Images: map[string]string{},
+		launches: read.Launches(), isCluster: read.Nodes != nil,
+	}
+	for _, each := range read.LeftOut {
+		host.warnings = append(host.warnings, "A report left out "+each.Name+", since "+each.Why+".")
 	}
 	for _, subject := range read.Subjects {
 		if subject.Engine == "" {
 			continue
 		}
 		host.Classes, host.engine = append(host.Classes, subject.Name), subject.Engine
+		host.isCluster = host.isCluster && subject.Node != ""
 		name := subject.Name
 		if subject.Class != "" && subject.Class != name {
 			name = subject.Class + "/" + name

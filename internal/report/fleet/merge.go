@@ -88,8 +88,11 @@ type Host struct {
 	Images   map[string]string `json:"images,omitempty"`
 
 	engine   string
-	marks    []string
-	warnings []string
+	launches []report.Launch
+	// isCluster is set where all that was launched ran on a cluster's nodes.
+	isCluster bool
+	marks     []string
+	warnings  []string
 }
 
 // Label names a host for people.
@@ -127,6 +130,9 @@ func Merge(options Options) (*Fleet, error) {
 		fleet.requireSignatures(files.envelopes, options.Key)
 	}
 	fleet.dropSuperseded()
+	if options.Standard != nil {
+		fleet.requireLaunches(options.Standard.Launches)
+	}
 	fleet.addMissing()
 	slices.SortStableFunc(fleet.Hosts, func(a, b Host) int {
 		return cmp.Or(byState(a, b), cmp.Compare(a.Label(), b.Label()))

@@ -71,10 +71,8 @@ func (f *Fleet) describeStandard(options Options) {
 	if standard := options.Standard; standard != nil {
 		f.Profile = standard.Profile.Digest
 		f.Notes = append(f.Notes, "Each report was held to "+standard.Profile.Path+" and its lock.")
-		if open := standard.Unpinned(); len(open) > 0 {
-			f.Warnings = append(f.Warnings, "The lock does not pin "+strings.Join(open, " or ")+
-				", so any was accepted; run `sandvet lock`, and commit sandvet.lock.")
-		}
+	} else {
+		f.Notes = append(f.Notes, "No report was held to a profile, so each speaks only for what it launched.")
 	}
 	if options.Key != nil {
 		f.Signed = true

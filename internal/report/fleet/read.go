@@ -64,7 +64,7 @@ func (r *reader) readFile(file string, named bool) {
 		take(found{}, verdict.BadUsage("it is not a regular file", fixNoReports))
 		return
 	}
-	text, err := document.ReadTextFile(file, fixNoReports)
+	text, err := document.ReadTextFileUpTo(report.MaxBytes, file, fixNoReports)
 	if err != nil {
 		take(found{}, err)
 		return
@@ -74,7 +74,7 @@ func (r *reader) readFile(file string, named bool) {
 		take(found{read, json.RawMessage(data)}, nil)
 		return
 	}
-	switch root, err := document.Read(file, strings.NewReader(text)); {
+	switch root, err := report.Parse(file, text); {
 	case err != nil:
 		take(found{}, err)
 	case r.signed && attest.IsEnvelope(root) && !mayBeReport(root):

@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -12,9 +13,12 @@ import (
 
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check"
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/attest"
 	"github.com/sandvet/sandvet/internal/report/fleet"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/reportkit"
 	"github.com/sandvet/sandvet/internal/test/testkit"
@@ -84,11 +88,12 @@ func TestAProfileShowsWhatAReportLeftOut(t *testing.T) {
 	edited(func(r *report.Report, _ *verdict.Subject) { r.Subjects = r.Subjects[:1] })
 	assert.Check(t, is.Equal(mergeWith(heldTo("task"), "report.json").Status, verdict.Admitted))
 
-	p.Write("sandvet.lock", `{"schema": "sandvet.lock/v1", "runtimes": {"runsc": []}}`)
+	lock := testkit.Must(lockfile.Load("sandvet.lock"))
+	lock.Runtimes["runsc"] = []spec.Build{}
+	assert.NilError(t, lock.Save("sandvet.lock"))
 	requireRefused(t, heldTo("task"), "lock does not approve")
 	assert.NilError(t, os.Remove("sandvet.lock"))
-	assert.Check(t, is.Contains(mergeWith(heldTo("task"), "report.json").Markdown(),
-		"does not pin the image of task or the runtime of task"))
+	requireRefused(t, heldTo("task"), "does not pin the image of task or the runtime of task")
 }
 
 // The fake cannot play these fixtures, so the results are made up, as those of a class that has none of them.
@@ -119,7 +124,12 @@ func TestAProfileRequiresItsTargetsAndTheirWaivers(t *testing.T) {
 	p := withWaivedTarget(t)
 	for _, p.Engine.Targets = range []bool{true, false} {
 		last := len(verified(p).Subjects) - 1
-		assert.Check(t, is.Equal(mergeWith(heldTo(""), "honest.json").Status, verdict.Waived))
+		edited(untouched)
+		if p.Engine.Targets {
+			assert.Check(t, is.Equal(mergeWith(heldTo(""), "report.json").Status, verdict.Waived))
+		} else {
+			requireRefused(t, heldTo(""), "the target task of the class task was not launched")
+		}
 		edited(func(r *report.Report, _ *verdict.Subject) { r.Subjects[last].Waivers[0].Reason = "another" })
 		requireRefused(t, heldTo(""), "waivers that the profile does not give")
 		edited(func(r *report.Report, _ *verdict.Subject) { r.Subjects[last].Image = otherDigest })
@@ -127,6 +137,92 @@ func TestAProfileRequiresItsTargetsAndTheirWaivers(t *testing.T) {
 	}
 	edited(func(r *report.Report, _ *verdict.Subject) { r.Status, r.Subjects = verdict.Admitted, r.Subjects[:1] })
 	requireRefused(t, heldTo(""), "lacks a target")
+}
+
+func TestAMergeNeedsEachTargetAsItIsNow(t *testing.T) {
+	p := withWaivedTarget(t)
+	p.Engine.Targets = true
+	p.Write("compose.yaml", strings.Replace(p.Read("compose.yaml"), "    runtime: ", "    extends: "+
+		"{file: base.yaml, service: base}\n    runtime: ", 1))
+	p.Write("base.yaml", "services: {base: {init: true}}\n")
+	verified(p)
+	edited(untouched)
+	for file, change := range map[string][2]string{
+		"compose.yaml": {"runsc", "runc"}, "base.yaml": {"init", "privileged"},
+	} {
+		before := p.Read(file)
+		p.Write(file, strings.ReplaceAll(before, change[0], change[1]))
+		requireRefused(t, heldTo(""), "has changed since it was launched")
+		p.Write(file, strings.ReplaceAll(before, "\n", "\r\n"))
+		assert.Check(t, is.Equal(mergeWith(heldTo(""), "report.json").Status, verdict.Waived), "a checkout on Windows")
+	}
+
+	// One host may give a report for each engine, and another may not lean on that.
+	p.Write("launched.json", p.Read("report.json"))
+	p.Engine.Targets = false
+	verified(p)
+	edited(untouched)
+	assert.Check(t, is.Equal(mergeWith(heldTo(""), "report.json", "launched.json").Status, verdict.Waived))
+	edited(func(r *report.Report, _ *verdict.Subject) { r.Host.Name = "another" })
+	assert.Check(t, is.Contains(mergeWith(heldTo(""), "report.json", "launched.json").Tally(), "1 failing"))
+
+	p.Write("sandvet.yaml", strings.Replace(p.Read("sandvet.yaml"), "{file:", "{live: false, file:", 1))
+	verified(p)
+	assert.Check(t, is.Equal(mergeWith(heldTo(""), "honest.json").Status, verdict.Waived))
+}
+
+func TestAMergeBelievesNoVerdictOverItsEvidence(t *testing.T) {
+	verified(onfake.New(t))
+	for _, each := range []struct {
+		fixture, key string
+		value        any
+	}{
+		{"write-root", "write", "ok"}, {"write-root", "baselineWrite", "EROFS"}, {"memory-hog", "finished", true},
+		{"memory-hog", "oomKills", 0}, {"memory-hog", "hostLimit", "unlimited"}, {"kernel-boundary", "hostProcess", true},
+	} {
+		// An earlier release recorded no steps.
+		for _, hasSteps := range []bool{true, false} {
+			edited(func(_ *report.Report, s *verdict.Subject) {
+				fixture := fixtureOf(s, each.fixture)
+				assert.Assert(t, fixture.Evidence[each.key] != nil, each.key)
+				fixture.Evidence[each.key] = each.value
+				if !hasSteps {
+					fixture.Steps = nil
+				}
+			})
+			for _, options := range []fleet.Options{{}, heldTo("")} {
+				requireRefused(t, options, fmt.Sprintf("by its own evidence %s is %v", each.key, each.value))
+			}
+		}
+	}
+	edited(func(_ *report.Report, s *verdict.Subject) { fixtureOf(s, "memory-hog").Evidence["hostLimit"] = 1 << 40 })
+	requireRefused(t, fleet.Options{}, "hostLimit is 1099511627776")
+	edited(func(_ *report.Report, s *verdict.Subject) { delete(fixtureOf(s, "write-root").Evidence, "write") })
+	requireRefused(t, fleet.Options{}, "there is no evidence that")
+	edited(func(_ *report.Report, s *verdict.Subject) { fixtureOf(s, "write-root").Steps[0].Held = false })
+	requireRefused(t, fleet.Options{}, "it did not hold that")
+}
+
+func TestAReportThatWeWriteCanBeReadBack(t *testing.T) {
+	p := onfake.New(t)
+	verified(p)
+	large := edited(func(r *report.Report, s *verdict.Subject) {
+		s.Name = strings.Repeat("long-", 30) // it is in the name of each test of the statement
+		r.Subjects = slices.Repeat(r.Subjects, 400)
+	})
+	assert.Assert(t, len(p.Read("report.json")) > document.MaxBytes)
+	private, public := reportkit.Keys(1)
+	key := testkit.Must(attest.ParseKey(strings.NewReader(private)))
+	assert.NilError(t, attest.Sign(t.Context(), large, key, attest.FileName))
+	assert.Assert(t, len(p.Read(attest.FileName)) > document.MaxBytes)
+	options := fleet.Options{Key: testkit.Must(attest.ParseKey(strings.NewReader(public)))}
+	assert.Check(t, is.Equal(mergeWith(options, "report.json").Status, verdict.Admitted))
+
+	// A later release may add a field.
+	edited(func(r *report.Report, _ *verdict.Subject) { r.Subjects = large.Subjects })
+	p.Write("report.json", strings.Replace(p.Read("report.json"), "{", `{"later": 1,`, 1))
+	assert.Assert(t, len(p.Read("report.json")) > document.MaxBytes)
+	assert.Check(t, is.Len(testkit.Must(report.Load("report.json")).Subjects, 400))
 }
 
 func TestAKeyTakesOnlyWhatItSigned(t *testing.T) {

@@ -2,6 +2,7 @@
 package lockfile
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,7 +27,10 @@ type Lock struct {
 	Schema   string                  `json:"schema"`
 	Images   map[string]Image        `json:"images"`
 	Runtimes map[string][]spec.Build `json:"runtimes"`
-	Cluster  Cluster                 `json:"cluster,omitzero"`
+	// Releases has, for each release among Runtimes, a digest of its name together with each of its builds. A name that
+	// is then edited no longer fits. Locks of earlier releases have none.
+	Releases map[string][]string `json:"releases,omitempty"`
+	Cluster  Cluster             `json:"cluster,omitzero"`
 }
 
 // Cluster is what `cluster init` made. It is empty before that.
@@ -66,7 +70,10 @@ func Beside(profile string) string { return filepath.Join(filepath.Dir(profile),
 
 // New returns a lock that pins nothing.
 func New() *Lock {
-	return &Lock{Schema: Schema, Images: map[string]Image{}, Runtimes: map[string][]spec.Build{}}
+	return &Lock{
+		Schema: Schema, Images: map[string]Image{}, Runtimes: map[string][]spec.Build{},
+		Releases: map[string][]string{},
+	}
 }
 
 // Load reads a lock. A missing file pins nothing, but a damaged one is an error: it must not turn into following tags.
@@ -82,6 +89,7 @@ func Load(path string) (*Lock, error) {
 	}
 	maps.Copy(lock.Images, stored.Images)
 	maps.Copy(lock.Runtimes, stored.Runtimes)
+	maps.Copy(lock.Releases, stored.Releases)
 	lock.Cluster = stored.Cluster
 	return lock, nil
 }
@@ -134,6 +142,29 @@ func (l *Lock) Approve(runtime string, build spec.Build) (added bool, err error)
 	l.Runtimes[runtime] = append(l.Runtimes[runtime], build)
 	return true, nil
 }
+
+// PinRelease sets the builds of a release of gVisor, which must be the ones that were published under that name.
+func (l *Lock) PinRelease(name string, builds []spec.Build) {
+	l.Runtimes[name], l.Releases[name] = builds, nil
+	for _, build := range builds {
+		l.Releases[name] = append(l.Releases[name], digestOfRelease(name, build))
+	}
+}
+
+func digestOfRelease(name string, build spec.Build) string {
+	data, _ := json.Marshal([]any{name, build}) // plain data
+	return spec.DigestOf(data)
+}
+
+// Vouches reports whether each build that is listed under a release was pinned under that very name.
+func (l *Lock) Vouches(release string) bool {
+	return !slices.ContainsFunc(l.Runtimes[release], func(build spec.Build) bool {
+		return !slices.Contains(l.Releases[release], digestOfRelease(release, build))
+	})
+}
+
+// WasRenamed is false for a lock that is too old to say.
+func (l *Lock) WasRenamed(release string) bool { return len(l.Releases) > 0 && !l.Vouches(release) }
 
 // Save writes the lock whole, or not at all.
 func (l *Lock) Save(path string) error {

@@ -3,20 +3,21 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -54,21 +55,17 @@ func TestAuditOfDocker(t *testing.T) {
 		"weak": "capabilities: .*mounts: the host path .* on /data.*secrets: .*API_TOKEN .*" +
 			"user: the task runs as root.*memory: memory has no limit.*",
 	}
-	p.expectFaults(want)
+	p.expectFaults(want, "--engine", "oci")
 	want["impostor"] = impostor
+	p.expectFaults(want)
 	p.expectFaults(want, "--engine", "docker")
 
 	// The name now leads to gVisor, and the container that was started under it has not moved.
-	var settings map[string]any
-	must(json.Unmarshal([]byte(d.read("daemon.json")), &settings))
-	settings["runtimes"].(map[string]any)["gvisor"] = map[string]any{"path": runsc(pinned)}
-	d.write("daemon.json", string(testkit.Must(json.Marshal(settings))))
-	must(syscall.Kill(testkit.Must(strconv.Atoi(d.read("pid"))), syscall.SIGHUP))
-	d.await("the daemon to reload", func() bool {
-		return d.docker("info", "--format={{.Runtimes.gvisor.Path}}").stdout == runsc(pinned)+"\n"
-	})
+	d.pointRuntime("gvisor", runsc(pinned))
+	want["database"] = "runtime: it has the image of the class task, .*"
 	audited := p.expectFaults(want, "--engine", "docker", "--class", "task")
-	assert.Check(t, is.Equal(audited.Subjects[0].Control("image").Result, verdict.Pass))
+	assert.Check(t, is.Equal(audited.Subjects[1].Control("image").Result, verdict.Pass))
+	delete(want, "database")
 
 	p.edit("sandvet.yaml", "compose.yaml", "inspect.json")
 	p.write("inspect.json", d.docker("inspect", "impostor").expect(0).stdout)
@@ -103,7 +100,13 @@ func TestAuditOfDocker(t *testing.T) {
 			"--cgroup", "/" + d.cgroupParent() + "/by-ctr", "--cpus", "1", "--rootfs", d.path("root"), "by-ctr",
 		}, idler)...).expect(0)
 		defer func() { ctr("task", "delete", "--force", "by-ctr").expect(0) }()
+		ctr(slices.Concat([]string{
+			"run", "--detach", "--null-io", "--runc-binary", d.path("copy", "runsc"),
+			"--cgroup", "/" + d.cgroupParent() + "/on-runc", "--rootfs", d.path("root"), "on-runc",
+		}, idler)...).expect(0)
+		defer func() { ctr("task", "delete", "--force", "on-runc").expect(0) }()
 		faults, _ := p.in(t).audit()
+		assert.Check(t, is.Regexp("runtime is called .*/copy/runsc, but it runs on the host's kernel", faults["on-runc"]))
 		assert.Check(t, is.DeepEqual(controlsIn(faults["by-ctr"]),
 			[]string{"capabilities", "memory", "mounts", "pids", "user"}), faults["by-ctr"])
 	})
@@ -144,6 +147,23 @@ func TestAuditOfPodman(t *testing.T) {
 	// Its default profile allows new namespaces and mounts.
 	b.expectFaults(map[string]string{"by-podman": "(seccomp: the profile allows [^\n]*\n?)+"})
 
+	// A runtime that only has the name, and an image that is a class's.
+	b.write("copy/runsc", string(testkit.Must(os.ReadFile(testkit.Must(runtimes.Runc())))))
+	must(tarball.WriteToFile(b.path("image.tar"), testkit.Must(name.NewTag("loaded:1")), guestImage()))
+	podman("load", "--input", b.path("image.tar")).expect(0)
+	for container, runtime := range map[string]string{"impostor": b.path("copy", "runsc"), "plain": "runc"} {
+		podman(slices.Concat([]string{
+			"--runtime=" + runtime, "run", "--detach", "--name=" + container, "--cgroup-parent=/" + b.parent,
+			"--network=none", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024", "loaded:1",
+		}, idler)...).expect(0)
+		defer func() { podman("rm", "--force", "--time=0", container).expect(0) }()
+	}
+	b.edit("sandvet.yaml", "oci:image:1", "docker-archive:image.tar")
+	b.sandvet("lock").expect(0)
+	faults, _ := b.audit("--class", "task")
+	assert.Check(t, is.Regexp("runtime is called .*/copy/runsc, but it runs on the host's kernel", faults["impostor"]))
+	assert.Check(t, is.Contains(faults["plain"], "it has the image of the class task"))
+
 	service := command("system", "service", "--time=600", "unix://"+b.path("sock"))
 	must(service.Start())
 	defer func() { assert.ErrorContains(t, errors.Join(service.Process.Kill(), service.Wait()), "killed") }()
@@ -155,7 +175,7 @@ func TestAuditOfPodman(t *testing.T) {
 	p.env = append(p.env, "DOCKER_HOST=unix://"+b.path("sock"))
 	p.sandvet("lock").expect(0)
 	p.write("compose.yaml", p.sandvet("render", "--as", "compose").expect(0).stdout)
-	for _, name := range []string{"verify", "audit"} {
-		p.sandvet(name, "--engine", "docker").expect(3, "is Podman", "`runtime: runsc`", "sudo sandvet audit")
+	for _, command := range []string{"verify", "audit"} {
+		p.sandvet(command, "--engine", "docker").expect(3, "is Podman", "`runtime: runsc`", "sudo sandvet audit")
 	}
 }

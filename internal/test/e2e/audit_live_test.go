@@ -85,7 +85,7 @@ func (p *project) audit(args ...string) (faults map[string]string, audited *repo
 		faults[problem.Subject] += problem.ID + ": " + problem.Message + "\n"
 	}
 	for _, subject := range audited.Subjects {
-		assert.Check(p.t, is.Equal(subject.Status == verdict.Passed, faults[subject.Name] == ""), subject.Name)
+		assert.Check(p.t, is.Equal(subject.Status.Held(), faults[subject.Name] == ""), subject.Name)
 	}
 	assert.Check(p.t, is.Equal(ran.exit == 0, len(audited.Problems()) == 0))
 	return faults, audited

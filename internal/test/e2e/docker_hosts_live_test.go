@@ -25,7 +25,8 @@ import (
 
 func (p *project) expectWaived() {
 	p.t.Helper()
-	verified, _ := p.verify("--engine", "docker")
+	p.sandvet("lock").expect(0)
+	verified, _ := p.verify()
 	assert.Assert(p.t, is.Equal(verified.Status, verdict.Waived), verified.Text(false))
 }
 
@@ -53,6 +54,7 @@ func TestDockerWithTheContainerdStore(t *testing.T) {
 		d.service(t, d.push("pulled", v1.Config{User: "1"}), "runsc", pinned).
 			sandvet("verify", "--engine", "docker", "--only", "identity").expect(0, "partial")
 	})
+	t.Run("a file in the layer store", func(t *testing.T) { testLayerStore(t, d) })
 	d.docker("load", "--input", other).expect(0)
 	t.Run("an archive that is not loaded", func(t *testing.T) {
 		loaded(t).sandvet("verify", "--engine", "docker").expect(2, "`docker load`")

@@ -90,7 +90,9 @@ func TestDocker(t *testing.T) {
 	})
 
 	t.Run("a hardened service is waived, never admitted", func(t *testing.T) {
-		verified, ran := d.service(t, image, "runsc", pinned).verify("--engine", "docker")
+		p := d.service(t, image, "runsc", pinned)
+		p.sandvet("lock").expect(0)
+		verified, ran := p.verify("--engine", "docker")
 		assert.Assert(t, is.Equal(verified.Status, verdict.Waived), verified.Text(false))
 		ran.expect(0)
 		assert.Check(t, !strings.Contains(ran.stdout, "never-print-me") && !strings.Contains(ran.stdout, `"admitted"`))
@@ -237,9 +239,9 @@ func TestDocker(t *testing.T) {
 		assert.Check(t, !strings.Contains(verify("docker run").expect(1, "gives the task HTTPS_PROXY").String(),
 			"never-print-me"))
 	})
-	t.Run("the Action takes the engine", func(t *testing.T) {
+	t.Run("the Action goes through the target's engine", func(t *testing.T) {
 		p := d.service(t, image, "gvisor", pinned)
-		p.action("ENGINE=docker").expect(1, "::error ", "file=compose.yaml", "runc, not gVisor")
+		p.action().expect(1, "::error ", "file=compose.yaml", "runc, not gVisor")
 		assert.Check(t, is.Contains(p.read("temp/output"), "\nnot-admitted\n"))
 		assert.Check(t, is.Contains(p.read("temp/output"), `{"task":"`+image+`"}`))
 	})

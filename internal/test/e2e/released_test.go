@@ -125,6 +125,11 @@ func TestReleasedFlagsAndInputsAreStillThere(t *testing.T) {
 	for section, kept := range map[string]string{"inputs": "default", "outputs": "value"} {
 		for _, entry := range old.Get(section).Fields() {
 			now := current.Get(section, entry.Key.Text)
+			if entry.Key.Text == "engine" || entry.Key.Text == "match-profile" && kept == "default" {
+				// CHANGELOG.md has the step for each.
+				assert.Check(t, now != nil && now.Get("default") == nil, entry.Key.Text)
+				continue
+			}
 			assert.Check(t, now != nil && now.Get(kept).String() == entry.Value.Get(kept).String(), entry.Key.Text)
 		}
 	}

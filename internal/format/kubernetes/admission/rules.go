@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/kubernetes"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -14,8 +15,8 @@ import (
 
 // rules goes in the order of the controls.
 func (p Policy) rules() []rule {
-	return slices.Concat(p.runtimeRules(), privilegeRules, namespaceRules, p.networkRules(), mountRules, secretRules,
-		p.limitRules())
+	return slices.Concat(p.runtimeRules(), privilegeRules, namespaceRules, p.networkRules(), mountRules,
+		p.socketRules(), secretRules, p.limitRules())
 }
 
 // security reads a field of the container's securityContext, or else of the Pod's.
@@ -97,15 +98,15 @@ c.?resources.?limits.orValue({}).all(r, !r.contains('/') || c.resources.limits[r
 		loops: over(containers), holds: "c.?securityContext.?readOnlyRootFilesystem.orValue(false)"},
 }
 
-func annotationRule(control string) rule {
+func annotationRule(id string) rule {
 	var prefixes []string
 	for _, prefix := range slices.Sorted(maps.Keys(format.ControlOfAnnotation)) {
-		if format.ControlOfAnnotation[prefix] == control {
+		if format.ControlOfAnnotation[prefix] == id {
 			prefixes = append(prefixes, prefix)
 		}
 	}
 	return rule{
-		checks: of(control + "/unmodelled"), says: "no annotation may ask the runtime or a plugin for more",
+		checks: of(id + "/unmodelled"), says: "no annotation may ask the runtime or a plugin for more",
 		loops: over(annotations), excuses: is("k"),
 		holds: "variables.annotations[k] == 'runtime/default' ||\n!" + list(prefixes) + ".exists(p, k.startsWith(p))",
 	}
@@ -218,6 +219,26 @@ var mountRules = []rule{
 		loops: over(containers), excuses: is("c.?terminationMessagePath.orValue('')"),
 		holds: "c.?terminationMessagePath.orValue('').matches(" + quote(kubernetes.ClosedLogPattern) + ") &&\n" +
 			"c.?volumeMounts.orValue([]).all(m, m.mountPath != '/root')"},
+}
+
+// socketRules are needed only once a waiver lets a host path or a variable in. Until then other rules refuse those.
+func (p Policy) socketRules() []rule {
+	var sockets []string
+	paths, variables := "true", "true"
+	for _, waived := range p.Waived {
+		if waived.Check == "mounts/host-path" && control.LeadsToSocket(waived.About[0]) {
+			sockets = append(sockets, waived.About[0])
+			paths = "!(v.?hostPath.?path.orValue('') in " + list(sockets) + ")"
+		} else if strings.HasPrefix(waived.Check, "secrets/") {
+			variables = "!e.?value.orValue('').startsWith('unix:') &&\n!(e.name in " + list(control.SocketVariables) + ")"
+		}
+	}
+	return []rule{
+		{checks: of("sockets/socket", "sockets/folder"), says: "no engine's or agent's socket may be mounted",
+			loops: over(volumes), holds: paths, excuses: is("v.?hostPath.?path.orValue('')")},
+		{checks: of("sockets/address"), says: "no variable may give the address of an engine or agent",
+			loops: each("e", "env"), holds: variables, excuses: is("e.name")},
+	}
 }
 
 var secretRules = []rule{

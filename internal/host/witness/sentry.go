@@ -1,0 +1,109 @@
+package witness
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sandvet/sandvet/internal/support/sys"
+)
+
+// sentry is a connection to the control socket of gVisor's kernel, which is what `runsc ps` and `runsc read` use.
+// Asking it directly spares root from running a program that any process could have named.
+type sentry struct {
+	conn    *net.UnixConn
+	answers *json.Decoder
+}
+
+const (
+	sentryTimeout = 20 * time.Second
+	// mostAnswered bounds all the answers on one connection, and mostRead one file.
+	mostAnswered, mostRead = 64 << 20, 4 << 20
+)
+
+func (r *Reading) dialSentry() (*sentry, error) {
+	// Builds from before 2023 have an abstract socket, in the network namespace that runsc was started in.
+	address := strings.Replace(cmp.Or(r.Sandbox.ControlSocketPath, "@runsc-sandbox."+r.Sandbox.ID), "\x00", "@", 1)
+	if !strings.HasPrefix(address, "@") {
+		folder, err := os.Open(r.path(filepath.Dir(address)))
+		if err != nil {
+			return nil, err
+		}
+		defer folder.Close()
+		// The whole path may be too long for a socket's address.
+		address = fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), filepath.Base(address))
+	}
+	var conn net.Conn
+	err := sys.InNetwork(r.view+"/ns/net", func() (err error) {
+		conn, err = net.DialTimeout("unix", address, sentryTimeout)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	made := &sentry{conn.(*net.UnixConn), json.NewDecoder(io.LimitReader(conn, mostAnswered))}
+	return made, conn.SetDeadline(time.Now().Add(sentryTimeout))
+}
+
+// errSentryRefused means that the call was answered, with an error.
+var errSentryRefused = errors.New("gVisor refused")
+
+// call sends rights, if there are any, with the request.
+func (s *sentry) call(method string, argument, result any, rights []byte) error {
+	request, _ := json.Marshal(map[string]any{"method": method, "arg": argument}) // plain data
+	if _, _, err := s.conn.WriteMsgUnix(request, rights, nil); err != nil {
+		return err
+	}
+	answer := struct {
+		Success bool
+		Err     string
+		Result  any
+	}{Result: result}
+	if err := s.answers.Decode(&answer); err != nil || answer.Success {
+		return err
+	}
+	return fmt.Errorf("%w: %s", errSentryRefused, answer.Err)
+}
+
+// task is one process inside a sandbox. Its parent is 0 for the first, and for one that an exec started.
+type task struct {
+	UID       uint32
+	PID, PPID int
+}
+
+func (s *sentry) tasks(container string) (tasks []task, err error) {
+	err = s.call("containerManager.Processes", container, &tasks, nil)
+	return tasks, err
+}
+
+// read returns a file as the container has it. Older builds refuse.
+//
+// They have a dump of /proc in its place, which is not used: it can crash the sandbox if a process exits meanwhile.
+func (s *sentry) read(container, path string) (string, error) {
+	ours, theirs, err := os.Pipe()
+	if err != nil {
+		return "", err
+	}
+	defer ours.Close()
+	content := make(chan []byte, 1)
+	go func() {
+		_ = ours.SetDeadline(time.Now().Add(sentryTimeout)) // a pipe takes one
+		data, _ := io.ReadAll(io.LimitReader(ours, mostRead))
+		content <- data
+	}()
+	err = s.call("Fs.Read", map[string]any{"container_id": container, "path": path, "size": mostRead}, nil,
+		syscall.UnixRights(int(theirs.Fd())))
+	theirs.Close()
+	if err != nil {
+		return "", err
+	}
+	return string(<-content), nil
+}
