@@ -5,25 +5,38 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 RUNSC := $(or $(shell command -v runsc),$(SANDVET_TOOLS)/gvisor-pinned/runsc)
 # The examples' generated suites skip their fixtures unless they are run live, so they are run by themselves.
 EXAMPLES := $(wildcard ./suites/*/sandvet-suite)
-PACKAGES = $(shell go list -tags live ./... | grep -v sandvet-suite)
+# These have goroutines that share something, so their tests run under the race detector.
+CONCURRENT := ./fixtures ./suites $(addprefix ./internal/,command/run command/serve command/verify engine/... \
+	format/formats host/broker host/image host/kubeapi host/state host/witness support/bounded support/interrupt)
+SEQUENTIAL = $(filter-out $(shell go list $(CONCURRENT)),$(shell go list ./... | grep -v sandvet-suite))
+# Live tests spend part of their time waiting, so one more runs than there are cores.
+LIVE = -vet=off -parallel $$(($$(nproc) + 1)) -timeout 60m
+# The programs are built without cgo. With the tests and the linters built so too, all share one build cache.
+export CGO_ENABLED := 0
 
-.PHONY: build demo pictures test quick lint live-tools test-cluster test-soak test-vm bench wrappers dist pin generate
+.PHONY: build demo pictures test test-all quick lint sample-tools live-tools cluster-tools test-cluster test-soak test-vm bench wrappers dist pin generate
 
 build: ## bin/sandvet and bin/sandvet-guest
-	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+	go build -o bin/ ./cmd/...
 
 demo: build ## one verification that passes, and one that must fail
 	.ci/setup runc $(if $(shell command -v runsc),,gvisor)
-	CGO_ENABLED=0 go build -o bin/demo ./internal/test/demo
+	go build -o bin/demo ./internal/test/demo
 	$(SUDO) bin/demo "$(CURDIR)/bin/sandvet" "$(RUNSC)" $(PICTURES)
 
 pictures: ## the manual's two, of which one is drawn from a real verification
 	$(MAKE) demo PICTURES=docs
 
-# Live tests spend part of their time waiting, so one more runs than there are cores.
-test: lint live-tools ## everything, live tests included; uses sudo
-	go test $(EXAMPLES)
-	.ci/live -tags live -vet=off -parallel $$(($$(nproc) + 1)) -timeout 60m $(PACKAGES)
+test: lint sample-tools ## the linters, all logic tests, and a sample of the live ones; uses sudo
+	go test -vet=off $(EXAMPLES)
+	.ci/live -vet=off $(SEQUENTIAL)
+	CGO_ENABLED=1 .ci/live -vet=off -race $(CONCURRENT)
+	.ci/live -tags live $(LIVE) -run '^TestSample' ./internal/test/e2e
+
+test-all: live-tools cluster-tools ## all that `make test` leaves out, and the cluster; uses sudo
+	GOOS=darwin go vet ./...
+	GOOS=linux GOARCH=arm64 go build -trimpath ./cmd/...
+	.ci/live -tags live,cluster $(LIVE) -skip '^TestSample' ./internal/command/action ./internal/test/e2e
 
 quick: ## what needs no root and no runtime, and builds no suite
 	go mod download
@@ -33,15 +46,18 @@ quick: ## what needs no root and no runtime, and builds no suite
 lint:
 	.ci/setup linters
 	go vet -tags live,cluster,soak,vm,bench ./...
-	GOOS=darwin go vet ./...
-	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build -trimpath ./cmd/...
 	"$(SANDVET_TOOLS)/bin/golangci-lint" run
 
-live-tools:
-	.ci/setup runc gvisor older-gvisor gvisor-mirror shim docker podman debian-image agent-image jq workflow-tools test-runner
+sample-tools:
+	.ci/setup runc gvisor older-gvisor docker race test-runner
 
-test-cluster: ## Kubernetes: a real API server, and a cluster with two nodes and gVisor; uses sudo
-	.ci/setup api-server renderers node runc gvisor older-gvisor gvisor-mirror shim test-runner
+live-tools: sample-tools
+	.ci/setup gvisor-mirror shim podman debian-image agent-image jq workflow-tools
+
+cluster-tools:
+	.ci/setup api-server renderers node runc gvisor older-gvisor gvisor-mirror shim workflow-tools test-runner
+
+test-cluster: cluster-tools ## of `make test-all`, only Kubernetes: a real API server, and two nodes with gVisor
 	FORMAT=testname .ci/live -tags cluster -vet=off -timeout 30m -run 'Cluster' ./internal/test/e2e
 
 test-soak: live-tools ## every sabotage under a whole verification; a busy host; a server that is killed

@@ -15,7 +15,7 @@ concurrency:
 jobs:
   # These tests run as root, so they stay on GitHub's single-use machines.
   test:
-    name: make test test-cluster
+    name: make test test-all
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:

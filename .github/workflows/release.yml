@@ -32,7 +32,7 @@ jobs:
         with:
           name: dist
           path: dist
-      - run: make test test-cluster
+      - run: make test test-all
 
   # The job that may write runs none of the project's code.
   publish:

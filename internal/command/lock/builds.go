@@ -15,7 +15,7 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// pinReleases downloads only what the lock does not vouch for, since a release never changes.
+// pinReleases downloads only what was not pinned under its name, since a release never changes.
 func (r *Result) pinReleases(ctx context.Context, classes []*profile.Class, say func(string)) error {
 	for _, class := range classes {
 		name := class.RuntimeKey()
@@ -27,7 +27,7 @@ func (r *Result) pinReleases(ctx context.Context, classes []*profile.Class, say 
 			return verdict.BadInput(class.Locate("/runtime/release"),
 				"each build of gVisor "+class.Release+" was withdrawn",
 				"name another release; to approve this one again, first take it out of the lock")
-		case listed && r.lock.Vouches(name):
+		case listed && r.lock.WasDownloaded(name):
 			r.add("runtime", name, Unchanged, "it is not downloaded again (approved builds: %d)", len(builds))
 			continue
 		case say != nil:
@@ -44,18 +44,15 @@ func (r *Result) pinReleases(ctx context.Context, classes []*profile.Class, say 
 	return nil
 }
 
-// pinRelease keeps the builds that are listed if they are the release's own, since one may have been withdrawn.
+// pinRelease never replaces builds that are listed: the lock outranks a download, and one may have been withdrawn.
 func (r *Result) pinRelease(name string, pins []release.Pinned) (err error) {
 	builds, published := r.lock.Runtimes[name], release.Builds(pins)
-	defer func() { r.lock.PinRelease(name, r.lock.Runtimes[name]) }()
-	if len(builds) > 0 && !slices.ContainsFunc(builds, func(build spec.Build) bool { return !build.In(published) }) {
+	switch {
+	case slices.ContainsFunc(builds, func(build spec.Build) bool { return !build.In(published) }):
+		return release.NotPublished(name)
+	case len(builds) > 0:
 		r.add("runtime", name, Unchanged, "its builds are the published ones (approved builds: %d)", len(builds))
-		r.isConfirmed = true
-		return nil
-	}
-	if len(builds) > 0 {
-		r.add("runtime", name, Removed, "the builds that were listed are not this release's")
-		delete(r.lock.Runtimes, name)
+		r.isConfirmed, pins = true, nil
 	}
 	for _, pin := range pins {
 		if pin.Build == nil {
@@ -64,6 +61,7 @@ func (r *Result) pinRelease(name string, pins []release.Pinned) (err error) {
 			err = errors.Join(err, r.approve(name, pin.Build, "the build for "+pin.Architecture))
 		}
 	}
+	r.lock.PinRelease(name, r.lock.Runtimes[name])
 	return err
 }
 

@@ -48,7 +48,7 @@ func (c *Class) pinRelease(ctx context.Context) error {
 		s.measuredRuntimes[name] = true
 	}
 	if s.measuredRuntimes[name] {
-		c.noteUnpinned("/runtime/release", "the release of gVisor is not pinned: it was downloaded just now")
+		c.noteUnpinned("/runtime/release", "the release of gVisor is not pinned: it was held only to its published checksums")
 	}
 	return nil
 }
@@ -74,11 +74,7 @@ func (c *Class) confirmRelease(ctx context.Context) error {
 }
 
 func (c *Class) renamedRelease() error {
-	return &verdict.Error{
-		Exit: verdict.ExitFailed, Position: c.declared.Locate("/runtime/release"),
-		Problem: "under gVisor " + c.declared.Release + ", the lock has the builds of another release",
-		Fix:     "run `sandvet lock`, and commit sandvet.lock; never rename a release in it by hand",
-	}
+	return verdict.At(c.declared.Locate("/runtime/release"), release.NotPublished(c.declared.RuntimeKey()))
 }
 
 // objectToRenamedRelease is what a static check can tell of confirmRelease.

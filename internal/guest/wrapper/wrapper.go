@@ -94,7 +94,7 @@ func RequireDenial(columns []verdict.Subject) error {
 		}
 		if tried && !denies {
 			return &verdict.Error{
-				Exit: verdict.ExitFailed, Problem: "the wrapper was not seen to deny anything (" + column.Name + ")",
+				Exit: verdict.ExitFailed, Problem: "the wrapper takes no right away (" + column.Name + ")",
 				Fix: "use one whose mechanism the table shows as enforced, or `sandvet confine`",
 			}
 		}

@@ -54,6 +54,14 @@ func Builds(pins []Pinned) (builds []spec.Build) {
 	return builds
 }
 
+// NotPublished is the error for a lock whose builds under this key are not that release's.
+func NotPublished(key string) error {
+	return &verdict.Error{
+		Exit: verdict.ExitFailed, Problem: "under " + key + ", the lock has builds that were not published as that",
+		Fix: "never rename a release in the lock: take it out, run `sandvet lock`, and commit sandvet.lock",
+	}
+}
+
 // Pin downloads a release for each architecture, and keeps only the digests.
 func Pin(ctx context.Context, version string) (pins []Pinned, err error) {
 	for _, architecture := range []string{architectures["amd64"], architectures["arm64"]} {

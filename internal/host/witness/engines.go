@@ -52,21 +52,13 @@ func (t *Table) HasDockerContainers() bool { return slices.ContainsFunc(t.all, p
 
 // DockerSockets returns, for each Docker daemon, the paths at which it may take requests.
 func (t *Table) DockerSockets() (daemons [][]string) {
-	const flags, inode, path, listening = 3, 6, 7, "00010000"
 	for _, each := range t.all {
 		if !each.isEngines("dockerd") || filepath.Base(each.args[0]) != "dockerd" {
 			continue
 		}
 		var sockets []string
-		own := slices.Collect(maps.Values(socketsOf(each.folder)))
-		table, _ := os.ReadFile(each.folder + "/net/unix") // one that has gone has none
-		for line := range strings.Lines(string(table)) {
-			fields := strings.Fields(line)
-			if len(fields) <= path || fields[flags] != listening || !slices.Contains(own, fields[inode]) {
-				continue
-			}
+		for _, socket := range listenersOf(each.folder, each.folder) {
 			// The daemon's other sockets are for its own hooks and plugins.
-			socket := strings.Join(fields[path:], " ")
 			if filepath.IsAbs(socket) && !strings.Contains(socket, "/libnetwork/") &&
 				!strings.HasSuffix(socket, "/metrics.sock") {
 				sockets = append(sockets, each.wayTo(socket))

@@ -30,9 +30,14 @@ const (
 )
 
 func (r *Reading) dialSentry() (*sentry, error) {
-	// Builds from before 2023 have an abstract socket, in the network namespace that runsc was started in.
-	address := strings.Replace(cmp.Or(r.Sandbox.ControlSocketPath, "@runsc-sandbox."+r.Sandbox.ID), "\x00", "@", 1)
-	if !strings.HasPrefix(address, "@") {
+	// Older builds do not record the address, and the oldest have an abstract one.
+	address := cmp.Or(append([]string{r.Sandbox.ControlSocketPath}, listenersOf(r.sandbox.folder, r.view)...)...)
+	if address == "" {
+		return nil, errors.New("its control socket cannot be found")
+	}
+	if strings.HasPrefix(address, "@") {
+		address = strings.ReplaceAll(address, "@", "\x00") // the kernel prints each NUL so
+	} else {
 		folder, err := os.Open(r.path(filepath.Dir(address)))
 		if err != nil {
 			return nil, err

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -88,6 +89,21 @@ func socketsOf(process string) map[string]string {
 		}
 	}
 	return sockets
+}
+
+// listenersOf returns the address of each Unix socket that a process listens on. They must have been made in the
+// network namespace of maker. An abstract address starts with "@".
+func listenersOf(process, maker string) (addresses []string) {
+	const flags, inode, path, listening = 3, 6, 7, "00010000"
+	own := slices.Collect(maps.Values(socketsOf(process)))
+	table, _ := os.ReadFile(maker + "/net/unix") // one that has gone has none
+	for line := range strings.Lines(string(table)) {
+		fields := strings.Fields(line)
+		if len(fields) > path && fields[flags] == listening && slices.Contains(own, fields[inode]) {
+			addresses = append(addresses, strings.Join(fields[path:], " "))
+		}
+	}
+	return addresses
 }
 
 func socketAt(process, descriptor string) string {

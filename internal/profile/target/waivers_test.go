@@ -38,6 +38,13 @@ func TestAWaiverStaysWithinItsControl(t *testing.T) {
 		{"--mount=src=disk,dst=/data,volume-opt=type=ext4,volume-opt=device=/dev/made-up", "mounts:disk", ""},
 		{"--uts=host", "namespaces:", ""},
 		{"--volumes-from=other", "mounts:other", "sockets"},
+		{"-v /srv/a:/a -v /srv/b:/b", "mounts:/srv/*", ""},
+		{"-v /srv/a/b:/a", "mounts:/srv/*", "mounts"},
+		{"-v /srv/a/b:/a", "mounts:/srv/**", ""},
+		{"-v /srv/../opt:/a", "mounts:/srv/**", "mounts"},
+		{"-v /srv/[a:/a", "mounts:/srv/[a", ""},
+		{"--cap-add=NET_RAW --cap-add=KILL", "capabilities:NET_*", "capabilities"},
+		{"-e SOURCE=ghp_" + strings.Repeat("x", 36), "", "secrets"},
 	} {
 		assert.Check(t, is.Equal(objectsDespite(hardened+each.flags+" "+image, each.waivers), each.objects), "%+v",
 			each)

@@ -27,8 +27,8 @@ type Lock struct {
 	Schema   string                  `json:"schema"`
 	Images   map[string]Image        `json:"images"`
 	Runtimes map[string][]spec.Build `json:"runtimes"`
-	// Releases has, for each release among Runtimes, a digest of its name together with each of its builds. A name that
-	// is then edited no longer fits. Locks of earlier releases have none.
+	// Releases has, for each release among Runtimes, a digest of its name, and one of that name with each of its
+	// builds. A name that is then edited no longer fits. Locks of earlier releases have none.
 	Releases map[string][]string `json:"releases,omitempty"`
 	Cluster  Cluster             `json:"cluster,omitzero"`
 }
@@ -145,7 +145,7 @@ func (l *Lock) Approve(runtime string, build spec.Build) (added bool, err error)
 
 // PinRelease sets the builds of a release of gVisor, which must be the ones that were published under that name.
 func (l *Lock) PinRelease(name string, builds []spec.Build) {
-	l.Runtimes[name], l.Releases[name] = builds, nil
+	l.Runtimes[name], l.Releases[name] = builds, []string{digestOfRelease(name, nil)}
 	for _, build := range builds {
 		l.Releases[name] = append(l.Releases[name], digestOfRelease(name, build))
 	}
@@ -154,6 +154,11 @@ func (l *Lock) PinRelease(name string, builds []spec.Build) {
 func digestOfRelease(name string, build spec.Build) string {
 	data, _ := json.Marshal([]any{name, build}) // plain data
 	return spec.DigestOf(data)
+}
+
+// WasDownloaded reports whether a release was pinned under this very name.
+func (l *Lock) WasDownloaded(release string) bool {
+	return slices.Contains(l.Releases[release], digestOfRelease(release, nil))
 }
 
 // Vouches reports whether each build that is listed under a release was pinned under that very name.

@@ -17,6 +17,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/test/testkit"
@@ -30,7 +31,9 @@ func TestWorkflowsAreClean(t *testing.T) {
 	started.write(".github/actionlint.yaml", "self-hosted-runner: {labels: [gvisor]}\n")
 	hosted := newProject(t)
 	hosted.sandvet("init", "--hosted").expect(0)
-	for _, p := range []*project{{t: t, dir: module.Source()}, started, hosted} {
+	both := newProject(t)
+	both.sandvet("init", "--hosted", "--from", started.path("pod.yaml")).expect(0)
+	for _, p := range []*project{{t: t, dir: module.Source()}, started, hosted, both} {
 		workflows := testkit.Must(filepath.Glob(p.path(".github", "workflows", "*.yml")))
 		assert.Assert(t, len(workflows) > 0)
 		p.finish(p.command(tool("bin", "actionlint"),
@@ -66,10 +69,11 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	p.copyOfGVisor()
 	// Each target holds only with the job's variables.
 	p.write("workspace/sandvet.yaml", p.read("sandvet.yaml")+
-		`    targets: [{file: compose.yaml}, {command: [sh, -c, 'cat "$JOBS_FILE"']}]`+"\n")
+		`    targets: [{file: compose.yaml, live: false}, {command: [sh, -c, 'cat "$JOBS_FILE"'], live: false}]`+"\n")
 	pinnedImage := image + "@" + testkit.Must(content.Digest()).String()
 	p.write("workspace/compose.yaml", strings.NewReplacer("512m", "${MEM:-8g}", "    environment", "#").
 		Replace(fmt.Sprintf(hardenedService, pinnedImage, "runsc")))
+	p.finish(p.command("env", "PATH="+p.path("gvisor"), sandvet, "lock", "--profile", "workspace/sandvet.yaml")).expect(0)
 	p.giveToRunnersUser()
 	p.env = append(p.env, "MEM=512m", "JOBS_FILE=compose.yaml")
 	asUser := p.asRunnersUser
@@ -118,9 +122,15 @@ const ownTests = `package suite_test
 import (
 	"os"
 	"testing"
+
+	"github.com/sandvet/sandvet/suites"
 )
 
 func TestThatPasses(*testing.T) {}
+
+func TestThatSandvetSkips(t *testing.T) {
+	suite.Class(t, "task", func(t *testing.T, class *suites.Class) { class.EachPod(t, "pod-host-path", nil) })
+}
 
 func TestOnlyInCI(t *testing.T) {
 	if os.Getenv("CI") == "" {
@@ -133,7 +143,7 @@ func TestActionWithACommittedSuiteAndAnotherImage(t *testing.T) {
 	t.Parallel()
 	p := liveProject(t, "runtime: {path: runsc}")
 	p.copyOfGVisor()
-	p.env = append(p.env, "CI=true", "INPUT_SUITE=sandvet-suite", "RUNNER_TOOL_CACHE="+p.path("temp", "tools"),
+	p.env = append(p.env, "CI=true", "RUNNER_TOOL_CACHE="+p.path("temp", "tools"),
 		"SANDVET_SOURCE_KEY=same", "PATH="+p.path("gvisor")+":"+os.Getenv("PATH"))
 	p.sandvet("lock").expect(0)
 	p.sandvet("gen").expect(0)
@@ -147,9 +157,17 @@ func TestActionWithACommittedSuiteAndAnotherImage(t *testing.T) {
 		return p.finish(p.asRunnersUser(mayUseSudo, "env", input, sandvet, "action"))
 	}
 
-	step("INPUT_MODE=check").expect(0, "show nothing: TestBelow, TestTagged. ", "sandvet: passed")
-	ran := step("INPUT_IMAGE=oci:next:1").
-		expect(0, "nothing: TestBelow, TestTagged, TestOnlyInCI. ", "Name the image by digest", "sandvet: admitted")
+	// No input names the suite.
+	step("INPUT_MODE=check").expect(1, "show nothing: TestBelow in sandvet-suite/more/more_test.go, TestTagged; ",
+		"sandvet: failed")
+	step("INPUT_MODE=verify").expect(1, "more_test.go, TestTagged, TestOnlyInCI; ", "sandvet: not-admitted")
+	assert.Check(t, !testkit.Must(report.Load(p.path("workspace", "reports", "report.json"))).ShowsAll())
+	p.sandvet("status", "--profile", "workspace/sandvet.yaml").expect(1, "TestOnlyInCI", "--clear-failed-test")
+
+	must(os.RemoveAll(p.path("workspace", "sandvet-suite", "more")))
+	must(os.Remove(p.path("workspace", "sandvet-suite", "tagged_test.go")))
+	p.edit("workspace/sandvet-suite/own_test.go", `== ""`, `== "never"`)
+	ran := step("INPUT_IMAGE=oci:next:1").expect(0, "The image that was given resolved", "sandvet: admitted")
 	assert.Check(t, !strings.Contains(ran.stdout, "=== RUN"), ran.stdout)
 	assert.Check(t, is.Contains(p.read("temp/output"), "workspace/next:1@sha256:"))
 }

@@ -150,11 +150,12 @@ func TestAuditOfPodman(t *testing.T) {
 	// A runtime that only has the name, and an image that is a class's.
 	b.write("copy/runsc", string(testkit.Must(os.ReadFile(testkit.Must(runtimes.Runc())))))
 	must(tarball.WriteToFile(b.path("image.tar"), testkit.Must(name.NewTag("loaded:1")), guestImage()))
-	podman("load", "--input", b.path("image.tar")).expect(0)
+	b.write("policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`)
+	podman("load", "--signature-policy", b.path("policy.json"), "--input", b.path("image.tar")).expect(0)
 	for container, runtime := range map[string]string{"impostor": b.path("copy", "runsc"), "plain": "runc"} {
 		podman(slices.Concat([]string{
 			"--runtime=" + runtime, "run", "--detach", "--name=" + container, "--cgroup-parent=/" + b.parent,
-			"--network=none", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024", "loaded:1",
+			"--signature-policy", b.path("policy.json"), "--network=none", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024", "loaded:1",
 		}, idler)...).expect(0)
 		defer func() { podman("rm", "--force", "--time=0", container).expect(0) }()
 	}

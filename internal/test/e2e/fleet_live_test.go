@@ -137,13 +137,15 @@ func TestAFleetUnderAct(t *testing.T) {
 	p.write("east.yaml", p.read("sandvet.yaml"))
 	p.write("workflow.yml", fmt.Sprintf(fleetWorkflow, goEnv("GOCACHE"), goEnv("GOMODCACHE"), p.dir))
 
+	p.sandvet("lock", "--profile", "east.yaml").expect(0)
+	p.sandvet("lock", "--profile", "west.yaml").expect(0)
 	p.write("sabotage", "a writable root")
 	// The Action has to replace what an earlier run left.
 	_, ran := p.verify("--profile", "west.yaml", "--pool", "east", "--only", "write-root")
 	p.write("reports/east/report.json", ran.expect(1).stdout)
 	p.act("workflow.yml").expect(1,
 		"east outcome=success status=admitted failed=.", "task: smoke              enforced",
-		"resolved just now", "Job succeeded",
+		"Job succeeded",
 		"west outcome=failure status=not-admitted failed=write-root", "line=4",
 		"fleet outcome=failure status=not-admitted failed=west.",
 		"east.yaml and its lock", "east alone outcome=success status=admitted failed=.")
@@ -154,5 +156,5 @@ func TestAFleetUnderAct(t *testing.T) {
 	p.write("sabotage", "nothing")
 	_, ran = p.verify("--profile", "west.yaml", "--pool", "west")
 	p.write("reports/west/report.json", ran.expect(0).stdout)
-	p.action("MODE=merge", "REPORT_DIR=reports", "EXPECT=east, west").expect(0, "fleet: admitted")
+	p.action("MODE=merge", "REPORT_DIR=reports", "EXPECT=east, west", "MATCH_PROFILE=false").expect(0, "fleet: admitted")
 }

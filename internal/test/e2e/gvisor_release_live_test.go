@@ -94,4 +94,27 @@ func testReleaseUnderDocker(t *testing.T, d *daemon, image string) {
 	p.edit("sandvet.yaml", packedRelease, looseRelease)
 	p.sandvet(verify...).expect(1, "is not approved")
 	assert.Check(t, is.Len(testkit.Must(os.ReadDir(p.path("state", "runtimes"))), 0))
+
+	// A bump by search and replace leaves the old builds under the new name, and the daemon still has those.
+	p.edit("sandvet.yaml", looseRelease, packedRelease)
+	p.sandvet("lock").expect(0)
+	lock := testkit.Must(lockfile.Load(p.path("sandvet.lock")))
+	p.edit("sandvet.yaml", packedRelease, looseRelease)
+	p.write("sandvet.lock", strings.ReplaceAll(p.read("sandvet.lock"), packedRelease, looseRelease))
+	const renamed = "the lock has builds that were not"
+	for _, command := range [][]string{verify, {"check"}, {"lock"}, {"lock", "--check"}} {
+		p.sandvet(command...).expect(1, renamed)
+	}
+	// The lock of an earlier release does not say, and is held to a download.
+	lock.Releases = nil
+	must(lock.Save(p.path("sandvet.lock")))
+	earlier := p.read("sandvet.lock")
+	p.write("sandvet.lock", strings.ReplaceAll(earlier, packedRelease, looseRelease))
+	p.sandvet(verify...).expect(1, renamed)
+	p.write("sandvet.lock", earlier)
+	p.edit("sandvet.yaml", looseRelease, packedRelease)
+	p.sandvet("lock", "--check").expect(0)
+	p.sandvet("lock").expect(0, "the published ones")
+	mirror.Close()
+	p.sandvet(verify...).expect(0, "partial")
 }

@@ -16,6 +16,7 @@ import (
 	core "k8s.io/api/core/v1"
 
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
+	"github.com/sandvet/sandvet/internal/engine/kubernetes/pods"
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
@@ -47,7 +48,7 @@ func TestClusterCoordinator(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *standIns){
 		"odd nodes": withOddNodes, "samples": withSamples, "rights": withMissingRights,
 		"not set up": withNoSetUp, "reconcile": reconcileACluster, "the probe's image": withTheProbeAllowed,
-		"images": imagesAreReproducible, "waivers": withWaiversOnNodes,
+		"images": imagesAreReproducible, "waivers": withWaiversOnNodes, "a webhook": withAWebhookAgainstProbes,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, s) })
 	}
@@ -69,7 +70,12 @@ var spoiledAnswers = map[string]func(*kubernetes.Answer){
 	"foreign":     func(a *kubernetes.Answer) { a.Run = "another" },
 	"forgetful":   func(a *kubernetes.Answer) { a.Results[0].Fixtures = slices.Delete(a.Results[0].Fixtures, 4, 5) },
 	"other-build": func(a *kubernetes.Answer) { a.Results[0].Runtime.Files = spec.Build{"runsc": spec.DigestOf(nil)} },
-	"many-pids":   func(a *kubernetes.Answer) { a.Results[0].Pids = 4096 },
+	"untruthful": func(a *kubernetes.Answer) {
+		isWriteRoot := func(f kubernetes.Fixture) bool { return f.ID == "write-root" }
+		last := a.Results[len(a.Results)-1].Fixtures
+		last[slices.IndexFunc(last, isWriteRoot)].Evidence["write"] = "ok"
+	},
+	"many-pids": func(a *kubernetes.Answer) { a.Results[0].Pids = 4096 },
 }
 
 func inPool(pool string) []string {
@@ -85,7 +91,7 @@ func withManyAlike(t *testing.T, s *standIns) {
 	assert.Check(t, is.DeepEqual(ran.Nodes.Groups[0].Names, append([]string{"cordoned"}, numbered("good", 30)...)))
 	assert.Check(t, is.Len(ran.Subjects, 10))
 	text := ran.Text(false)
-	assert.Check(t, is.Contains(text, "cluster: waived: 31 waived; 31 nodes expected; 9 more cannot take the Pod"))
+	assert.Check(t, is.Contains(text, "cluster: waived: 31 waived; 31 nodes expected; 10 more cannot take the Pod"))
 	assert.Check(t, strings.Count(text, "\n") < 60 && strings.Contains(text, "and 28 more"), text)
 
 	ran.Nodes.Groups[0].Names = ran.Nodes.Groups[0].Names[1:]
@@ -99,20 +105,27 @@ func withOddNodes(t *testing.T, s *standIns) {
 		"down": "the node is not ready", "silent": "the agent gave no answer within 10s",
 		"older": "from another version of sandvet", "foreign": "not to the order that it was given",
 		"forgetful": "the node's agent gave no result for identity", "other-build": "is not approved",
-		"many-pids": "control pids: fail",
+		"many-pids": "control pids: fail", "untruthful": "by its own evidence write is ok",
 	} {
 		ran.blames(node, cause)
 	}
+
+	// Of two Pods, the one whose evidence is at fault is the one that fails, in a sample too.
+	p := s.tenant(t)
+	p.write("pod.yaml", p.read("pod.yaml")+"---\n"+replaced(p.pod, "  name: task", "  name: second"))
+	subjects := p.verify(1, "--nodes=name=untruthful").Subjects
+	assert.Check(t, subjects[0].ClusterProblem == nil && subjects[1].ClusterProblem != nil)
 }
 
 func withSamples(t *testing.T, s *standIns) {
 	p := s.tenant(t)
 	ran := p.verify(0, "--nodes=name in (fine, good-0001)")
-	assert.Check(t, ran.Status == verdict.Partial && ran.Nodes.LeftOut == 37 && !ran.ShowsAll(), ran.Text(false))
+	assert.Check(t, ran.Status == verdict.Partial && ran.Nodes.LeftOut == 38 && !ran.ShowsAll(), ran.Text(false))
 	assert.Check(t, is.Contains(p.verify(1, "--nodes=name=none").Text(false),
 		"no node that was asked for can take this Pod"))
 	p.sandvet(append(onNodes, "--nodes=a=b=c")...).expect(2, "not a label selector")
-	p.sandvet("verify", "--nodes=a=b").expect(2, "choose the engine kubernetes")
+	p.sandvet("verify", "-q", "--nodes=name=fine").expect(0, "partial") // the Pod chooses the engine
+	p.sandvet("verify", "--engine=oci", "--nodes=a=b").expect(2, "choose the engine kubernetes")
 
 	// The class names its nodes, and the user's own Pod is free to go to any other.
 	p = s.tenant(t, "runtimeClass: gvisor", "runtimeClass: gvisor, nodes: name=fine",
@@ -156,6 +169,7 @@ func withNoSetUp(t *testing.T, s *standIns) {
 	lock.Cluster = lockfile.Cluster{}
 	must(lock.Save(p.path("sandvet.lock")))
 	p.sandvet(onNodes...).expect(3, "the lock pins no agent")
+	p.sandvet("verify", "--kubeconfig=/dev/zero/unread").expect(3, "this Pod was not launched", "sandvet cluster init")
 	p.sandvet("doctor", "--engine", "kubernetes").expect(3, "sandvet cluster init --registry")
 	for args, message := range map[string]string{
 		"": "must be a repository", "--registry=example.test/a:1": "with no tag",
@@ -238,6 +252,17 @@ func imagesAreReproducible(t *testing.T, s *standIns) {
 			assert.Check(t, is.Equal(digests[1][architecture], digest))
 		}
 	}
+}
+
+func withAWebhookAgainstProbes(t *testing.T, s *standIns) {
+	p := s.tenant(t)
+	p.webhook("Mutating", func(pod *core.Pod) (patch, denial string) {
+		if pod.Labels[pods.RunLabel] != "" {
+			patch = `[{"op": "remove", "path": "/spec/runtimeClassName"}]`
+		}
+		return patch, ""
+	})
+	p.sandvet(onNodes...).expect(3, "takes the RuntimeClass off the probes")
 }
 
 func withWaiversOnNodes(t *testing.T, s *standIns) {

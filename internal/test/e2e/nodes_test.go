@@ -56,7 +56,7 @@ func TestClusterOfNodes(t *testing.T) {
 			"annotation": withAForwardedAnnotation, "termination log": withAnOpenTerminationLog,
 			"no enforcer": withNoEnforcer, "late enforcer": withALateEnforcer, "no agent": withNoAgent,
 			"init container": withAnInitContainer, "Ctrl-C": afterCtrlC, "denials": withOwnDenials,
-			"release": withAReleaseOfGVisor,
+			"release": withAReleaseOfGVisor, "the workflow from init": withTheWorkflowFromInit,
 		}
 		for handler, fault := range map[string][]string{
 			"impostor":    {"kernel-boundary", "kernel-boundary: no-effect", "this runtime is not gVisor"},
@@ -87,7 +87,7 @@ func withAHardenedPod(t *testing.T, c *realCluster) {
 
 	p.finish(p.command("sh", "-c", "mkdir workspace && mv sandvet.* pod.yaml kubeconfig workspace")).expect(0)
 	p.giveToRunnersUser()
-	p.env = []string{"INPUT_ENGINE=kubernetes", "INPUT_KUBECONFIG=kubeconfig", "RUNNER_DEBUG=1"}
+	p.env = []string{"INPUT_KUBECONFIG=kubeconfig", "RUNNER_DEBUG=1"}
 	ran := p.finish(p.asRunnersUser("", sandvet, "action")).expect(0, "node2: waived", "2 waived; 2 nodes expected",
 		"--- PASS: TestFixtureConnectOut/task/Pod/task_on_node1",
 		"--- PASS: TestFixtureForkBomb/task/Pod/task_on_node2")
@@ -113,6 +113,18 @@ func withAHardenedPod(t *testing.T, c *realCluster) {
 	assert.Check(t, is.DeepEqual(p.objects(false), before))
 	p.sandvet("report", "merge", "--expect", "https://"+c.address, "--profile", "workspace/sandvet.yaml",
 		"workspace/reports/report.json").expect(0, "fleet: waived")
+}
+
+// Only the second node has an impostor, so the Pod is kept to that one.
+func withTheWorkflowFromInit(t *testing.T, c *realCluster) {
+	p := c.tenant(t, "runtimeClass: gvisor", "runtimeClass: impostor, nodes: kubernetes.io/hostname=node2")
+	p.write("repository/pod.yaml", p.read("pod.yaml"))
+	p.inRepository("init", "--from", "pod.yaml").expect(0, "sandvet cluster init")
+	for _, reviewed := range []string{"sandvet.yaml", "sandvet.lock"} {
+		p.write("repository/"+reviewed, p.read(reviewed))
+	}
+	p.nightly("-s", "SANDVET_KUBECONFIG="+p.read("kubeconfig")).
+		expect(1, "::error ", "on node2", "this runtime is not gVisor", "sandvet: not-admitted")
 }
 
 // No dry run shows this annotation, and only the second node hands it to gVisor.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -59,7 +60,9 @@ func (d *daemon) composeUp(p *project, name string) (down func()) {
 		}, args...)...)).expect(0)
 	}
 	compose("up", "--detach")
-	return func() { compose("down", "--timeout=0", "--volumes") }
+	down = sync.OnceFunc(func() { compose("down", "--timeout=0", "--volumes") })
+	d.t.Cleanup(down)
+	return down
 }
 
 // layerFolder returns where the daemon keeps the top layer of an image.
@@ -127,6 +130,11 @@ func TestSabotageOfDocker(t *testing.T) {
 		p.sandvet("lock").expect(0)
 		p.sandvet("verify").expect(1, "runc, not gVisor")
 		p.sandvet("run", "task", "--", "/guest").expect(125, "verify --engine oci")
+		p.write("repository/compose.yaml", strings.Replace(p.read("compose.yaml"), "environment:", "#", 1))
+		p.inRepository("init").expect(0)
+		p.edit("repository/sandvet.yaml", "    network:", "    "+runtimeOf(pinned)+"\n    network:")
+		p.inRepository("lock").expect(0)
+		p.nightly("--env", d.env[0]).expect(1, "::error ", "runc, not gVisor", "sandvet: not-admitted")
 		// Our own launcher is sound, and that says nothing of the target.
 		verified, ran := p.verify("--engine", "oci", "--pool", "a")
 		ran.expect(0)
@@ -144,7 +152,7 @@ func TestSabotageOfDocker(t *testing.T) {
 		d.keepRunning("by-name", "runsc", image, hardenedFlags...)
 		d.pointRuntime("runsc", runsc(pinned))
 		d.requireOnHost("elsewhere-sandbox-1")
-		p.sandvet("verify").expect(1, "in elsewhere-sandbox-1, as it is running now", "the host's kernel")
+		p.sandvet("verify").expect(1, "in elsewhere-sandbox-1, as it is running now, its runtime is called runsc, but")
 		down()
 
 		p.edit("sandvet.yaml", "compose.yaml", "run.sh")

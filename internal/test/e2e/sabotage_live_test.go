@@ -4,8 +4,10 @@ package e2e
 
 import (
 	"encoding/json"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -69,6 +71,36 @@ func TestSabotage(t *testing.T) {
 			})
 		}
 	}
+}
+
+// The seed picks them. TestSabotage has them all.
+func TestSampleOfSabotages(t *testing.T) {
+	t.Parallel()
+	const seed, count = 30, 8
+	cases := slices.DeleteFunc(slices.Clone(sabotages), func(s sabotageCase) bool { return s.measure != "" })
+	rand.New(rand.NewPCG(seed, 0)).Shuffle(len(cases), reflect.Swapper(cases))
+	trySabotages(t, liveProject(t), pinned, "image: oci:image:1", cases[:count])
+}
+
+func TestSampleVerificationAndLaunch(t *testing.T) {
+	t.Parallel()
+	p := liveProject(t)
+	p.profile("image: oci:image:1", p.sabotaged(runsc(pinned)))
+	launch := []string{"run", "task", "--", "/guest", "fingerprint"}
+	p.admitted().sandvet(launch...).expect(0)
+	p.sandvet("run", "task", "--", "/no-such-program").expect(125)
+	p.sandvet("status").expect(0, "admitted")
+
+	p.write("sabotage", "no memory limit")
+	p.sandvet(launch...).expect(125, "no memory limit")
+	p.sandvet("status").expect(1, "its last launch was refused", "no memory limit")
+	p.write("sabotage", "nothing")
+	p.sandvet(launch...).expect(0)
+	p.sandvet("status").expect(0, "admitted")
+
+	p.write("sabotage", "a writable root")
+	p.sandvet("verify", "--only", "write-root").expect(1)
+	p.sandvet("status").expect(1, "its last verification failed", "failed: write-root: ")
 }
 
 func trySabotages(t *testing.T, p *project, build, image string, cases []sabotageCase) {

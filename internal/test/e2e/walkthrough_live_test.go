@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,22 +30,6 @@ func init() {
 	}
 }
 
-// otherActions stand in for those that act cannot fetch here. The cache keeps one entry, in a folder.
-var otherActions = map[string]string{
-	"actions/setup-go":                  "go version",
-	"github/codeql-action/upload-sarif": `test -s "${{ inputs.sarif_file }}" && touch "$PROJECT/uploaded"`,
-	"actions/cache/restore": `key=$(ls "$PROJECT/saved" | grep "^${{ inputs.restore-keys }}") || exit 0
-		mkdir -p "${{ inputs.path }}" && cp -a "$PROJECT/saved/$key/." "${{ inputs.path }}"
-		echo "key=$key" >>"$GITHUB_OUTPUT"`,
-	"actions/cache/save": `rm -rf "$PROJECT"/saved/* && cp -a "${{ inputs.path }}" "$PROJECT/saved/${{ inputs.key }}"
-		echo saved >>"$PROJECT/saves"`,
-}
-
-const otherAction = `
-inputs: {path: {}, key: {}, restore-keys: {}, sarif_file: {}}
-outputs: {cache-matched-key: {value: "${{ steps.only.outputs.key }}"}}
-runs: {using: composite, steps: [{id: only, shell: bash, run: %q}]}`
-
 // gitThatRunsWorkflows has each push start a new runner: act, with a home and a state folder that are empty.
 const gitThatRunsWorkflows = `git() {
 	[ "$1" = push ] || { command git -c user.name=test -c user.email=test@example.invalid "$@"; return; }
@@ -58,26 +41,6 @@ const gitThatRunsWorkflows = `git() {
 		--env SANDVET_RELEASE_MIRROR=file:///nonexistent --env KUBECONFIG=/nonexistent 2>&1 || echo 'act failed'
 }
 `
-
-// localActions writes the stand-ins, and returns the flags that have act use them.
-func (p *project) localActions() string {
-	p.write("saved/.keep", "")
-	for name, script := range otherActions {
-		p.write("actions/"+name+"/action.yml", fmt.Sprintf(otherAction, script))
-	}
-	written := newProject(p.t)
-	written.sandvet("init", "--hosted").expect(0)
-	var flags string
-	uses := regexp.MustCompile(`uses: (\w+/[\w-]+)[\w/-]*@(\w+)`)
-	for _, used := range uses.FindAllStringSubmatch(written.read(".github/workflows/sandvet.yml"), -1) {
-		folder := p.path("actions", used[1])
-		if used[1] == "sandvet/sandvet" {
-			folder = module.Source()
-		}
-		flags += fmt.Sprintf(" --local-repository %s@%s=%s", used[1], used[2], folder)
-	}
-	return flags
-}
 
 // stepLog returns what the Action's step wrote, of all that act printed.
 func stepLog(printed string) (log []string) {
@@ -115,7 +78,10 @@ func TestTheWalkthrough(t *testing.T) {
 		}
 	}
 	must(os.Remove(p.path("sandvet.yaml")))
-	p.env = append(p.env, "PROJECT="+p.dir, "ACT="+tool("bin", "act"), "STAND_INS="+p.localActions(),
+	written := newProject(t)
+	written.sandvet("init", "--hosted").expect(0)
+	standIns := strings.Join(p.localActions(written.read(".github/workflows/sandvet.yml")), " ")
+	p.env = append(p.env, "PROJECT="+p.dir, "ACT="+tool("bin", "act"), "STAND_INS="+standIns,
 		"GOCACHE="+goEnv("GOCACHE"), "GOMODCACHE="+goEnv("GOMODCACHE"),
 		"PATH="+filepath.Dir(sandvet)+":"+goEnv("GOROOT")+"/bin:/usr/sbin:/usr/bin:/sbin:/bin")
 	ran := p.finish(p.command("unshare", "--net", "sh", "-c", `ip link set lo up && exec "$@"`, "sh",

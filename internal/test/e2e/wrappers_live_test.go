@@ -48,16 +48,21 @@ func TestTableOfWrappers(t *testing.T) {
 		p.profile(agentImage(), fmt.Sprint("userNamespaces: ", each.userNamespaces))
 		row := fmt.Sprintf("| `%s` | %v |", each.wrapper, each.userNamespaces)
 		var onGVisor string
-		for i, subject := range p.sandvet("survey", "--format", "json", "--wrapper", each.wrapper, "--runtime", "runc",
-			"--runtime", runsc(of2022), "--runtime", runsc(of2024), "--runtime", runsc(pinned)).
-			expect(0).report().Subjects {
+		ran := p.sandvet("survey", "--format", "json", "--wrapper", each.wrapper, "--runtime", "runc",
+			"--runtime", runsc(of2022), "--runtime", runsc(of2024), "--runtime", runsc(pinned))
+		exit := 0
+		for i, subject := range ran.report().Subjects {
 			found := verdictsOf(subject)
 			cell := fmt.Sprintf(" %s, %s |", found["wrapper-write"], found["wrapper-network"])
 			row += cell
+			if !strings.Contains(cell, string(verdict.Enforced)) {
+				exit = 1
+			}
 			if i > 0 {
 				onGVisor += cell
 			}
 		}
+		ran.expect(exit)
 		table += row + "\n"
 		want := onGVisor + "\n"
 		if host[each.needs] == verdict.Enforced {
@@ -195,7 +200,7 @@ func TestSurveyOfAWrapperHere(t *testing.T) {
 	survey := func(flags ...string) result {
 		return u.run(append([]string{sandvet + "-guest", "survey", "--here"}, flags...)...)
 	}
-	survey("--wrapper", `sh -c 'echo noise; exec "$@"' sh`).expect(0, "wrapper-write    no-effect",
+	survey("--wrapper", `sh -c 'echo noise; exec "$@"' sh`).expect(1, "takes no right away", "wrapper-write    no-effect",
 		"wrapper-network  no-effect", "runs, and denies nothing")
 	survey("--wrapper", sandvet+"-guest confine --deny write=seccomp,network --").expect(0,
 		"wrapper-write    enforced", "wrapper-network  enforced", "denies all")
@@ -203,7 +208,7 @@ func TestSurveyOfAWrapperHere(t *testing.T) {
 	if u.hostMechanismsForWrappers()["landlock"] == verdict.Enforced {
 		survey("--wrapper", "./landlock -ro / -rw out --", "--allow-write", "out").
 			expect(0, "wrapper-write    enforced", "leaves open: chmod")
-		survey("--wrapper", "./landlock -ro / -rw out --").expect(0, "all the ordinary ones ("+u.path("out")+")")
+		survey("--wrapper", "./landlock -ro / -rw out --").expect(1, "all the ordinary ones ("+u.path("out")+")")
 	}
 	assert.Check(t, is.Equal(names(), before), "a canary is left")
 
@@ -211,7 +216,7 @@ func TestSurveyOfAWrapperHere(t *testing.T) {
 	p := liveProject(t)
 	must(os.Remove(p.path("sandvet.yaml")))
 	p.sandvet("survey", "--runtime", runsc(pinned), "--wrapper", u.path("landlock")+" -ro / --").
-		expect(0, "wrapper-write    no-effect")
+		expect(1, "wrapper-write    no-effect")
 	p.sandvet("survey", "--runtime", "runc", "--wrapper", "sh").expect(2, "not a static program")
 	p.sandvet("survey", "--runtime", "runc", "--wrapper", u.path("landlock"), "--as-admin").expect(2,
 		"never run as admin")
