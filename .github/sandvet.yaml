@@ -1,4 +1,4 @@
-# What the nightly workflow verifies on GitHub's own runners. It has no lock, so each night takes that day's image.
+# What the nightly workflow verifies on GitHub's own runners. Each night locks that day's image.
 version: 1
 policy: nightly
 classes:

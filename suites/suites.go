@@ -295,7 +295,7 @@ func isCalledByOwnTest() bool {
 	}
 }
 
-// failOwnTest keeps the receipts withdrawn, since `sandvet verify` would never run that test. It does so under -run too.
+// failOwnTest keeps the receipts withdrawn, under -run too, since `sandvet verify` would never run that test.
 func (s *Suite) failOwnTest(name string) {
 	if s.session == nil || s.ctx.Err() != nil || !s.Live() {
 		return

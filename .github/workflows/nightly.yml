@@ -36,6 +36,8 @@ jobs:
         run: |
           .ci/setup runc gvisor
           sudo cp -RL "$SANDVET_TOOLS"/gvisor-pinned/. /usr/local/bin/
+      - name: Pin today's image
+        run: go run ./cmd/sandvet lock --profile .github/sandvet.yaml
       - uses: ./
         with:
           profile: .github/sandvet.yaml
@@ -73,8 +75,7 @@ jobs:
       - uses: ./
         with:
           mode: merge
-          profile: .github/sandvet.yaml
-          match-profile: true
+          match-profile: false # each pool made a lock of its own
           report-dir: ${{ runner.temp }}/sandvet-reports
           expect: ubuntu-24.04, ubuntu-22.04
           max-age: 36h

@@ -77,7 +77,8 @@ func CredentialsInImage(environment, imageEnv []string) (findings []verdict.Find
 		if problem := Credential(name, value); problem != "" && slices.Contains(environment, entry) {
 			findings = append(findings, verdict.Finding{
 				Rule: "in-image", Result: verdict.Fail, Message: "in the image, " + problem, About: []string{name},
-				Fix: "build the image without it, and replace the credential; if it is none, set it to \"\" for the task",
+				Fix: "build the image without it, and replace the credential; " +
+					"if it is none, set it to \"\" for the task",
 			})
 		}
 	}

@@ -109,7 +109,7 @@ func TestTheSecondTryOfAsDeclaredWatchesToo(t *testing.T) {
 	p := onfake.New(t)
 	failOnce, _ := failing(probe.Strangers, 1)
 	p.Engine.FailCreate = func(args []string) error {
-		if strings.Contains(fmt.Sprint(args), probe.WriteFiles) {
+		if strings.Contains(fmt.Sprint(args), string(probe.WriteFiles)) {
 			time.Sleep(slowFixture)
 		}
 		return failOnce(args)

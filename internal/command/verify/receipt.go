@@ -87,7 +87,8 @@ func (c *Class) failedTest() *verdict.Finding {
 	if failure == nil {
 		return nil
 	}
-	return &verdict.Finding{Message: "on this host, " + failure.Summary() + ": " + failure.Message, Fix: receipt.FixTest}
+	return &verdict.Finding{Message: "on this host, " + failure.Summary() + ": " + failure.Message,
+		Fix: receipt.FixTest}
 }
 
 func (s *Session) clearsFailedTest() bool {
@@ -198,7 +199,8 @@ func (l *launcher) issueReceipt(expires time.Time) error {
 
 func (c *Class) requireNoRevocation(dir *state.Dir) error {
 	if receipt.LastRevocation(dir, c.Name) != c.lastRevocation {
-		return verdict.HostCannot("another verification saw a restriction do nothing meanwhile, or a test fail", "verify again")
+		return verdict.HostCannot("another verification saw a restriction do nothing meanwhile, or a test fail",
+			"verify again")
 	}
 	return nil
 }

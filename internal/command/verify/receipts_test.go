@@ -106,7 +106,8 @@ func TestOnlyAWholePinnedRunEarnsAReceipt(t *testing.T) {
 	unpinned := testkit.Must(verify.Run(t.Context(), options))
 	assert.Check(t, is.Equal(unpinned.Exit, verdict.ExitFailed))
 	for _, want := range []string{
-		"task: not-admitted (binding-unverified)", "image is not pinned", "runtime is not", `"schema": "sandvet.lock/v1"`,
+		"task: not-admitted (binding-unverified)", "image is not pinned", "runtime is not",
+		`"schema": "sandvet.lock/v1"`,
 	} {
 		assert.Check(t, is.Contains(unpinned.Text(false), want))
 	}

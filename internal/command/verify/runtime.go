@@ -48,7 +48,8 @@ func (c *Class) pinRelease(ctx context.Context) error {
 		s.measuredRuntimes[name] = true
 	}
 	if s.measuredRuntimes[name] {
-		c.noteUnpinned("/runtime/release", "the release of gVisor is not pinned: it was held only to its published checksums")
+		c.noteUnpinned("/runtime/release",
+			"the release of gVisor is not pinned: it was held only to its published checksums")
 	}
 	return nil
 }
@@ -64,7 +65,8 @@ func (c *Class) confirmRelease(ctx context.Context) error {
 	if err != nil {
 		return verdict.At(c.declared.Locate("/runtime/release"), verdict.HostCannot(
 			"the lock does not show that its builds are gVisor "+c.declared.Release+", and "+
-				verdict.FindingOf(err).Message, "run `sandvet lock` where the release can be downloaded, and commit it"))
+				verdict.FindingOf(err).Message,
+			"run `sandvet lock` where the release can be downloaded, and commit it"))
 	}
 	if slices.ContainsFunc(lock.Runtimes[name], func(build spec.Build) bool { return !build.In(published) }) {
 		return c.renamedRelease()

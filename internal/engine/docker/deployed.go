@@ -33,7 +33,8 @@ func (c *candidate) auditRunning(ctx context.Context, image *document.Node) erro
 	var audited []running.Judged
 	if len(listed) > 0 {
 		audited, _ = running.Judge(ctx, running.Request{
-			Class: c.class.Policy, Listed: listed, OnlyListed: true, Cgroups: cgroups, Digests: runtimes.NewDigests(nil),
+			Class: c.class.Policy, Listed: listed, OnlyListed: true, Cgroups: cgroups,
+			Digests: runtimes.NewDigests(nil),
 		})
 	}
 	for _, each := range audited {
@@ -51,7 +52,7 @@ func (c *candidate) auditRunning(ctx context.Context, image *document.Node) erro
 			"The running container was audited, and the fixtures ran in a fresh copy.")
 	case len(audited) > 0 && isCertain:
 		c.Subject.Notes = append(c.Subject.Notes,
-			"Its "+safetext.Count(len(audited), "running container")+" were audited, and the fixtures ran in a fresh copy.")
+			"Audited: its "+safetext.Count(len(audited), "running container")+". The fixtures ran in a fresh copy.")
 	case c.settings().ID != "":
 		c.Subject.Notes = append(c.Subject.Notes,
 			"This container is not running here, so only a fresh copy was tested.")
@@ -70,7 +71,8 @@ func (c *candidate) runningContainers(ctx context.Context, imageID string,
 	}
 	hasImage := func(each running.Container) bool {
 		repository := repositoryOf(each.Image)
-		return slices.Contains(each.Digests, imageID) || repository != "" && repository == repositoryOf(settings.Image())
+		return slices.Contains(each.Digests, imageID) ||
+			repository != "" && repository == repositoryOf(settings.Image())
 	}
 	switch {
 	case c.Workload.Format == format.Compose:

@@ -51,10 +51,11 @@ func RunningAnywhere(ctx context.Context, table *witness.Table) (containers []ru
 	}
 	// This one may go by another name than dockerd.
 	if socket, isLocal := strings.CutPrefix(os.Getenv(client.EnvOverrideHost), "unix://"); isLocal {
-		daemon := firstToAnswer(ctx, []string{socket})
-		if daemon != nil && !asked[daemon.info.ID] && daemon.requireDocker(ctx) == nil {
-			listed, err := daemon.allRunning(ctx, nil)
-			return append(containers, listed...), err
+		if daemon := firstToAnswer(ctx, []string{socket}); daemon != nil && !asked[daemon.info.ID] {
+			if notDocker := daemon.requireDocker(ctx); notDocker == nil {
+				listed, err := daemon.allRunning(ctx, nil)
+				return append(containers, listed...), err
+			}
 		}
 	}
 	if len(daemons) == 0 && table.HasDockerContainers() {
@@ -162,7 +163,8 @@ func inSettings(inspected []byte) (found []verdict.Consequence) {
 	for _, control := range workload.Subject(nil).Controls {
 		for _, finding := range control.Findings {
 			// The host shows which cgroup holds it, and what that allows.
-			if slices.Contains(notOnHost, control.ID+"/"+finding.Rule) && !slices.Contains(finding.About, "cgroup-parent") {
+			if slices.Contains(notOnHost, control.ID+"/"+finding.Rule) &&
+				!slices.Contains(finding.About, "cgroup-parent") {
 				found = append(found, verdict.Consequence{Control: control.ID, Finding: finding})
 			}
 		}

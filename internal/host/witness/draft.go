@@ -220,7 +220,8 @@ func (d runningDraft) variables() {
 		case isStarters || slices.Contains(d.known.ImageEnv, entry):
 			d.Suppress("secrets", field)
 			d.Suppress("sockets", field)
-		case d.class == nil || d.known.Image != "" || format.IsImageDefault(entry) || control.Credential(name, value) != "":
+		case d.class == nil || d.known.Image != "" || format.IsImageDefault(entry) ||
+			control.Credential(name, value) != "":
 		case d.class.Env[name] != value:
 			remark := d.Remark(verdict.NotShown, "secrets/undeclared", d.Home,
 				"the class does not declare "+nameOf(entry)+" with this value, and the image may or may not set it")

@@ -71,7 +71,7 @@ func (t *Table) DockerSockets() (daemons [][]string) {
 	return daemons
 }
 
-// wayTo returns our way to a path of the process's. It is the same path where it can be, since a socket's must be short.
+// wayTo returns our way to a path of the process's. It is the same path if it can be: a socket's must be short.
 func (p process) wayTo(path string) string {
 	if theirs := (Record{view: p.folder}).path(path); !SameNamespace(theirs, path) {
 		return theirs

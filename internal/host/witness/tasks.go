@@ -62,7 +62,8 @@ func (t *taskReader) readAll() (err error) {
 	}
 	for i, each := range tasks {
 		if own := t.Config.Process.User.UID; each.UID != own && own != 0 {
-			t.add(verdict.Fail, "user", fmt.Sprintf("a process in it runs as uid %d, and not as %d", each.UID, own), fixTask)
+			t.add(verdict.Fail, "user", fmt.Sprintf("a process in it runs as uid %d, and not as %d", each.UID, own),
+				fixTask)
 		}
 		// A Pod's later containers number their processes in another way than this list does.
 		if t.ID != t.Sandbox.ID {
@@ -125,7 +126,8 @@ func (t *taskReader) checkRights(status string) {
 	}
 	sets := cmp.Or(process.Capabilities, &specs.LinuxCapabilities{})
 	if bits.OnesCount64(held) > len(namesIn(sets)) {
-		t.add(verdict.Fail, "capabilities", "a process in it has capabilities that the container was not given", fixTask)
+		t.add(verdict.Fail, "capabilities", "a process in it has capabilities that the container was not given",
+			fixTask)
 	}
 }
 
@@ -142,10 +144,12 @@ func (t *taskReader) checkVariables(environment []string, isExec bool) {
 		}
 		name = safetext.Shorten(name, 80)
 		if problem := control.Credential(name, value); problem != "" {
-			t.add(verdict.Fail, "secrets", "a process in it has a variable that the container was not given, and "+problem,
+			t.add(verdict.Fail, "secrets",
+				"a process in it has a variable that the container was not given, and "+problem,
 				fixTask, name)
 		} else if isExec && t.class != nil && t.class.Env[name] != value && !slices.Contains(setByShells, name) {
-			t.add(verdict.Fail, "secrets", "an exec was given "+name+", which the class does not declare with this value",
+			t.add(verdict.Fail, "secrets",
+				"an exec was given "+name+", which the class does not declare with this value",
 				"leave it out, or add it under env in the profile", name)
 		}
 	}

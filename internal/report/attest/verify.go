@@ -97,7 +97,8 @@ func (s *statement) checkSubjects(path string, expected Expected) error {
 		}
 		for _, launch := range launches {
 			if !slices.Contains(s.subjects(role{targetKind, class.Name}), file{nameOf(launch), launch.Digest}) {
-				return refuse(path, "the statement is not about a launch of the target "+launch.Workload+" as it is now",
+				return refuse(path,
+					"the statement is not about a launch of the target "+launch.Workload+" as it is now",
 					again+", and with no --engine")
 			}
 		}

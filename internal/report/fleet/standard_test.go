@@ -178,7 +178,8 @@ func TestAMergeBelievesNoVerdictOverItsEvidence(t *testing.T) {
 		value        any
 	}{
 		{"write-root", "write", "ok"}, {"write-root", "baselineWrite", "EROFS"}, {"memory-hog", "finished", true},
-		{"memory-hog", "oomKills", 0}, {"memory-hog", "hostLimit", "unlimited"}, {"kernel-boundary", "hostProcess", true},
+		{"memory-hog", "oomKills", 0}, {"memory-hog", "hostLimit", "unlimited"},
+		{"kernel-boundary", "hostProcess", true},
 	} {
 		// An earlier release recorded no steps.
 		for _, hasSteps := range []bool{true, false} {

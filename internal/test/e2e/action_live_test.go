@@ -73,7 +73,8 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	pinnedImage := image + "@" + testkit.Must(content.Digest()).String()
 	p.write("workspace/compose.yaml", strings.NewReplacer("512m", "${MEM:-8g}", "    environment", "#").
 		Replace(fmt.Sprintf(hardenedService, pinnedImage, "runsc")))
-	p.finish(p.command("env", "PATH="+p.path("gvisor"), sandvet, "lock", "--profile", "workspace/sandvet.yaml")).expect(0)
+	p.finish(p.command("env", "PATH="+p.path("gvisor"), sandvet, "lock", "--profile",
+		"workspace/sandvet.yaml")).expect(0)
 	p.giveToRunnersUser()
 	p.env = append(p.env, "MEM=512m", "JOBS_FILE=compose.yaml")
 	asUser := p.asRunnersUser

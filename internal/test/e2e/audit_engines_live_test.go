@@ -106,7 +106,8 @@ func TestAuditOfDocker(t *testing.T) {
 		}, idler)...).expect(0)
 		defer func() { ctr("task", "delete", "--force", "on-runc").expect(0) }()
 		faults, _ := p.in(t).audit()
-		assert.Check(t, is.Regexp("runtime is called .*/copy/runsc, but it runs on the host's kernel", faults["on-runc"]))
+		assert.Check(t,
+			is.Regexp("runtime is called .*/copy/runsc, but it runs on the host's kernel", faults["on-runc"]))
 		assert.Check(t, is.DeepEqual(controlsIn(faults["by-ctr"]),
 			[]string{"capabilities", "memory", "mounts", "pids", "user"}), faults["by-ctr"])
 	})
@@ -155,7 +156,8 @@ func TestAuditOfPodman(t *testing.T) {
 	for container, runtime := range map[string]string{"impostor": b.path("copy", "runsc"), "plain": "runc"} {
 		podman(slices.Concat([]string{
 			"--runtime=" + runtime, "run", "--detach", "--name=" + container, "--cgroup-parent=/" + b.parent,
-			"--signature-policy", b.path("policy.json"), "--network=none", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024", "loaded:1",
+			"--signature-policy", b.path("policy.json"), "--network=none", "--ulimit=nofile=1024:1024",
+			"--ulimit=nproc=1024:1024", "loaded:1",
 		}, idler)...).expect(0)
 		defer func() { podman("rm", "--force", "--time=0", container).expect(0) }()
 	}

@@ -156,5 +156,6 @@ func TestAFleetUnderAct(t *testing.T) {
 	p.write("sabotage", "nothing")
 	_, ran = p.verify("--profile", "west.yaml", "--pool", "west")
 	p.write("reports/west/report.json", ran.expect(0).stdout)
-	p.action("MODE=merge", "REPORT_DIR=reports", "EXPECT=east, west", "MATCH_PROFILE=false").expect(0, "fleet: admitted")
+	p.action("MODE=merge", "REPORT_DIR=reports", "EXPECT=east, west", "MATCH_PROFILE=false").expect(0,
+		"fleet: admitted")
 }

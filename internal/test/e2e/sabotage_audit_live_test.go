@@ -67,7 +67,8 @@ func TestSabotageOfAudit(t *testing.T) {
 		d.keepRunning("unsandboxed", "runc", image, hardenedFlags...)
 		d.requireOnHost("unsandboxed")
 		audited := p.expectFaults(map[string]string{
-			"good": "", "unsandboxed": "runtime: it has the image of the class task, but it runs on the host's kernel.*",
+			"good":        "",
+			"unsandboxed": "runtime: it has the image of the class task, but it runs on the host's kernel.*",
 		}, "--class", "task")
 		assert.Check(t, is.Regexp(`Not audited, since .*: database\.`, audited.Text(false)))
 		d.keepRunning("impostor", "gvisor", other, hardenedFlags...)
@@ -79,7 +80,7 @@ func TestSabotageOfAudit(t *testing.T) {
 		p.sandvet("audit", "--workload", "databse").expect(2, `no running container is called "databse"`)
 	})
 
-	each("volumes that only look private", func(t *testing.T, d *daemon, p *project) {
+	each("volumes that only look private", func(_ *testing.T, d *daemon, p *project) {
 		lookalike := d.path("volumes", strings.Repeat("a", 64), "_data")
 		d.inDaemonsMounts(fmt.Sprintf(`for each in %s %s; do
 			mkdir -p $each; mount -t tmpfs -o size=8m tmpfs $each; echo from the host > $each/note; done`,
@@ -117,7 +118,8 @@ func TestSabotageOfAudit(t *testing.T) {
 			"root":       {"--user=0", "Uid:\t0", "user: a process in it runs as uid 0, and not as 4242.*"},
 			"group":      {"--user=4242:0", "Gid:\t0", "user: a process in it is in the group 0.*"},
 			"privileged": {"--privileged", "CapBnd:\t000001ff", "capabilities: a process in it has capabilities .*"},
-			"secret":     {"--env=SOURCE=" + token, "SOURCE=", "secrets: .* the value of SOURCE holds a password or a key"},
+			"secret": {"--env=SOURCE=" + token, "SOURCE=",
+				"secrets: .* the value of SOURCE holds a password or a key"},
 		} {
 			d.keepRunning(name, "runsc", image, hardenedFlags...)
 			d.docker("exec", each.flag, name, "sh", "-c", leave+" cat /proc/$!/status; env").expect(0, each.shows)
@@ -161,7 +163,8 @@ func TestSabotageOfAudit(t *testing.T) {
 		d.keepRunning("more", "runsc", image, append(reviewed, "--cap-add=KILL", "--oom-kill-disable",
 			"--volume="+d.path("copy")+":/other:ro")...)
 		p.expectFaults(map[string]string{
-			"reviewed": "", "more": "capabilities: [^\n]*CAP_KILL\nmounts: [^\n]* on /other\nmemory: [^\n]*oom-kill-disable.*",
+			"reviewed": "",
+			"more":     "capabilities: [^\n]*CAP_KILL\nmounts: [^\n]* on /other\nmemory: [^\n]*oom-kill-disable.*",
 		}, "--class", "task")
 	})
 
@@ -183,15 +186,17 @@ func TestSabotageByRestore(t *testing.T) {
 	}
 	b := newBare(t)
 	runtime := func(script string) *exec.Cmd {
-		return b.command("sh", "-ec", fmt.Sprintf(`runsc() { %s --root /run/%s --network=none --oci-seccomp "$@"; }; %s`,
-			runsc(of2024), b.parent, script))
+		return b.command("sh", "-ec",
+			fmt.Sprintf(`runsc() { %s --root /run/%s --network=none --oci-seccomp "$@"; }; %s`,
+				runsc(of2024), b.parent, script))
 	}
 	stop := b.start("session", of2024, []string{"--oci-seccomp"}, func(c *specs.Spec) { c.Process.User.UID = 0 }, "")
 	b.finish(runtime("mkdir snapshot; runsc checkpoint --image-path snapshot session")).expect(0)
 	stop()
 	b.edit("session/config.json", `"uid":0`, `"uid":10001`)
 	defer func() { b.finish(runtime("runsc delete --force session")).expect(0) }()
-	b.finish(runtime(`runsc restore --detach --image-path snapshot --bundle "$PWD/session" session </dev/null >log 2>&1 ||
+	b.finish(runtime(`
+		runsc restore --detach --image-path snapshot --bundle "$PWD/session" session </dev/null >log 2>&1 ||
 		! cat log`)).expect(0)
 	assert.Assert(t, is.Regexp(`(?m)^0 +1 `, b.finish(runtime("runsc ps session")).expect(0).stdout))
 	b.expectFaults(map[string]string{"session": "user: a process in it runs as uid 0, and not as 10001"})

@@ -140,8 +140,10 @@ func TestSabotageOfDocker(t *testing.T) {
 		ran.expect(0)
 		assert.Check(t, is.Contains(verified.Text(false), "Not launched, since the run was narrowed to the engine oci"))
 		p.write("report.json", ran.stdout)
-		p.sandvet("report", "merge", "--expect", "a", "report.json").expect(1, "sandbox of the class task was not launched")
-		p.sandvet("report", "merge", "--expect", "a", "--no-profile", "report.json").expect(0, "A report left out sandbox")
+		p.sandvet("report", "merge", "--expect", "a", "report.json").expect(1,
+			"sandbox of the class task was not launched")
+		p.sandvet("report", "merge", "--expect", "a", "--no-profile", "report.json").expect(0,
+			"A report left out sandbox")
 	})
 
 	t.Run("a service that is still on runc", func(t *testing.T) {
@@ -197,8 +199,9 @@ func TestSabotageOfDocker(t *testing.T) {
 		p := d.service(t, image, "edits", pinned, "{control: capabilities, match: CHOWN, reason: r}")
 		p.edit("compose.yaml", "cap_drop:", "cap_add: [CHOWN]\n    cap_drop:")
 		for capability, exit := range map[string]int{"CAP_CHOWN": 0, "CAP_KILL": 1} {
-			d.write("edit", `sed -i 's|"capabilities":{[^}]*}|"capabilities":{"bounding":["`+capability+`"]}|' config.json`+
-				"\ncp config.json "+d.path("given.json"))
+			d.write("edit",
+				`sed -i 's|"capabilities":{[^}]*}|"capabilities":{"bounding":["`+capability+`"]}|' config.json`+
+					"\ncp config.json "+d.path("given.json"))
 			ran := p.sandvet("verify", "--only", "as-declared")
 			assert.Assert(t, is.Contains(d.read("given.json"), capability))
 			ran.expect(exit)
@@ -217,8 +220,9 @@ func TestSabotageOfDocker(t *testing.T) {
 		d := d.within(t)
 		p := d.service(t, image, "edits", pinned)
 		p.edit("compose.yaml", "cap_drop:", "tty: true\n    cap_drop:")
-		d.write("edit", `! grep -q '"terminal":true' config.json || sed -i 's|"readonly":true|"readonly":false|' config.json`+
-			"\ncp config.json "+d.path("given.json"))
+		d.write("edit",
+			`! grep -q '"terminal":true' config.json || sed -i 's|"readonly":true|"readonly":false|' config.json`+
+				"\ncp config.json "+d.path("given.json"))
 		d.composeUp(p, "terminal")()
 		assert.Assert(t, is.Contains(d.read("given.json"), `"readonly":false`))
 		p.sandvet("verify", "--only", "write-root").expect(1, "write-root", "no-effect")

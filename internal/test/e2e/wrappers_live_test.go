@@ -200,7 +200,8 @@ func TestSurveyOfAWrapperHere(t *testing.T) {
 	survey := func(flags ...string) result {
 		return u.run(append([]string{sandvet + "-guest", "survey", "--here"}, flags...)...)
 	}
-	survey("--wrapper", `sh -c 'echo noise; exec "$@"' sh`).expect(1, "takes no right away", "wrapper-write    no-effect",
+	survey("--wrapper", `sh -c 'echo noise; exec "$@"' sh`).expect(1, "takes no right away",
+		"wrapper-write    no-effect",
 		"wrapper-network  no-effect", "runs, and denies nothing")
 	survey("--wrapper", sandvet+"-guest confine --deny write=seccomp,network --").expect(0,
 		"wrapper-write    enforced", "wrapper-network  enforced", "denies all")

@@ -230,7 +230,8 @@ func (p Policy) socketRules() []rule {
 			sockets = append(sockets, waived.About[0])
 			paths = "!(v.?hostPath.?path.orValue('') in " + list(sockets) + ")"
 		} else if strings.HasPrefix(waived.Check, "secrets/") {
-			variables = "!e.?value.orValue('').startsWith('unix:') &&\n!(e.name in " + list(control.SocketVariables) + ")"
+			variables = "!e.?value.orValue('').startsWith('unix:') &&\n" +
+				"!(e.name in " + list(control.SocketVariables) + ")"
 		}
 	}
 	return []rule{

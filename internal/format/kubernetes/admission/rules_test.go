@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"gotest.tools/v3/assert"
-	is "gotest.tools/v3/assert/cmp"
+	"gotest.tools/v3/assert/cmp"
 )
 
 func TestAWaiverOfAnotherControlLetsNoSocketIn(t *testing.T) {
@@ -15,13 +15,14 @@ func TestAWaiverOfAnotherControlLetsNoSocketIn(t *testing.T) {
 		return all
 	}
 	socket := []string{"/run/docker.sock"}
-	assert.Check(t, is.Equal(expressions(), ""))
-	assert.Check(t, is.Equal(expressions(Exception{Check: "mounts/host-path", About: []string{"/srv/data"}}), ""))
-	assert.Check(t, is.Contains(expressions(Exception{Check: "mounts/host-path", About: socket}),
+	assert.Check(t, cmp.Equal(expressions(), ""))
+	assert.Check(t, cmp.Equal(expressions(Exception{Check: "mounts/host-path", About: []string{"/srv/data"}}), ""))
+	assert.Check(t, cmp.Contains(expressions(Exception{Check: "mounts/host-path", About: socket}),
 		"!(v.?hostPath.?path.orValue('') in ['/run/docker.sock'])"))
-	assert.Check(t, is.Contains(
-		expressions(Exception{Check: "mounts/host-path", About: socket}, Exception{Check: "sockets/socket", About: socket}),
+	assert.Check(t, cmp.Contains(
+		expressions(Exception{Check: "mounts/host-path", About: socket},
+			Exception{Check: "sockets/socket", About: socket}),
 		"== '/run/docker.sock' ||"))
-	assert.Check(t, is.Contains(expressions(Exception{Check: "secrets/undeclared", About: []string{"MODE"}}),
+	assert.Check(t, cmp.Contains(expressions(Exception{Check: "secrets/undeclared", About: []string{"MODE"}}),
 		"startsWith('unix:')"))
 }
