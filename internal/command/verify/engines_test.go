@@ -39,7 +39,7 @@ func TestTargetsChooseTheEngine(t *testing.T) {
 		{"{file: oci}", "", "oci"}, {"{file: podman}", "", "oci"}, {"{file: compose, live: false}", "", "oci"},
 		{"{file: compose}, {file: kubernetes, live: false}", "", "docker"}, {"{file: compose}", "oci", "oci"},
 	} {
-		t.Run(each.targets, func(t *testing.T) {
+		t.Run(strings.ReplaceAll(each.targets, ",", ""), func(t *testing.T) {
 			withTargets(t, each.targets)
 			session := testkit.Must(verify.Open(t.Context(),
 				verify.Options{Profile: profile.DefaultPath, Engine: each.named}))
