@@ -19,6 +19,8 @@ type Target struct {
 	ID string
 	// Files and Context are as the profile has them. Command is given in place of Files.
 	Files, Command, Context []string
+	// IsExact is set for `files`, which are all that is merged, as after Compose's -f.
+	IsExact bool
 	// Workload is empty for every workload in the files.
 	Workload string
 	Waivers  []verdict.Waiver
@@ -59,7 +61,7 @@ func (c *Class) setTargets(w *writtenClass) error {
 		at := fmt.Sprintf("/targets/%d", i)
 		target := Target{
 			Files: written.Files, Command: written.Command, Context: written.Context, Workload: written.Workload,
-			OnlyRead: written.Live != nil && !*written.Live, Position: c.Locate(at),
+			OnlyRead: written.Live != nil && !*written.Live, IsExact: len(written.Files) > 0, Position: c.Locate(at),
 		}
 		if written.File != "" {
 			target.Files = []string{written.File}

@@ -118,3 +118,18 @@ func TestTheSecondTryOfAsDeclaredWatchesToo(t *testing.T) {
 	assert.Assert(t, result.Verdict == verdict.Enforced && result.Evidence["firstAttempt"] != nil, result.Message)
 	assert.Check(t, result.Evidence["watchedMilliseconds"].(int) >= int(slowFixture.Milliseconds()))
 }
+
+func TestATargetSaysWhetherItsOverrideIsMerged(t *testing.T) {
+	for target, want := range map[string]verdict.Exit{
+		"file: compose.yaml": verdict.ExitBadInput, "files: [compose.yaml]": verdict.ExitHeld,
+		"files: [compose.yaml, compose.override.yml]": verdict.ExitFailed,
+	} {
+		t.Run(fmt.Sprint(want), func(t *testing.T) {
+			p := withTargets(t, "{"+target+"}")
+			p.Write("compose.yaml", p.Read("compose"))
+			p.Write("compose.override.yml", "services: {task: {runtime: runc}}")
+			result := testkit.Must(verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath}))
+			assert.Equal(t, result.Exit, want, "%v", result.Problems())
+		})
+	}
+}

@@ -151,9 +151,9 @@ func TestWhatAClaimCanAdd(t *testing.T) {
 			text: template("") + claim("one", "additionalPodMetadata: {annotations: {dev.gvisor.flag.host-uds: open}}"),
 			want: "runtime",
 		},
-		row{text: endless + claim("one", ends), says: "made at run time"},
-		row{text: endless + claim("one", ends) + claim("two", ""), want: "supervision", says: "the SandboxClaim two"},
-		row{text: endless, want: "supervision", says: "each SandboxClaim"},
+		row{text: endless + claim("one", ends), want: "supervision?", says: "made at run time"},
+		row{text: endless + claim("one", ends) + claim("two", ""), want: "supervision", says: "bounds every claim"},
+		row{text: endless, want: "supervision", says: "bounds every claim"},
 	)
 	assert.Check(t, is.Equal(fates(t, readStream(claim("one", ""))), "2:unread"))
 }

@@ -33,7 +33,10 @@ func (d podDraft) grace() int64 {
 	return grace
 }
 
-const unbounded = "supervision/unbounded"
+const (
+	unbounded           = "supervision/unbounded"
+	fixTemplateDeadline = "write `activeDeadlineSeconds` in the template's Pod, which bounds every claim"
+)
 
 var restartsItsPods = []string{
 	"apps/Deployment", "apps/StatefulSet", "apps/DaemonSet", "apps/ReplicaSet", "ReplicationController",
@@ -64,17 +67,9 @@ func (d podDraft) hasShutdownTime() bool {
 	if !slices.ContainsFunc(claims, isSure) || slices.ContainsFunc(claims, endless) {
 		return false
 	}
-	d.Warn("claim-deadline", d.atPod(), "only its claims set a deadline, so one that is made at run time may have none",
-		"write `activeDeadlineSeconds` in the template's Pod to bound them all")
+	d.Remark(verdict.NotShown, "supervision/claim-deadline", d.atPod(),
+		"only its claims set a deadline, so one that is made at run time may have none").Fix = fixTemplateDeadline
 	return true
-}
-
-func (d podDraft) fixForClaims() string {
-	claims, which := d.cluster.claimsOn(d.pod.owner), "each SandboxClaim"
-	if i := slices.IndexFunc(claims, endless); i >= 0 {
-		which = "the SandboxClaim " + claims[i].name()
-	}
-	return "write `lifecycle.shutdownTime` in " + which + ", or `activeDeadlineSeconds` in the template's Pod"
 }
 
 func (d podDraft) deadline() {
@@ -88,7 +83,7 @@ func (d podDraft) deadline() {
 	case sandboxKind:
 		d.Refix("write `shutdownTime` in the Sandbox's spec, or `activeDeadlineSeconds` in its Pod's", unbounded)
 	case templateKind:
-		d.Refix(d.fixForClaims(), unbounded)
+		d.Refix(fixTemplateDeadline, unbounded)
 	case "batch/Job":
 		deadlines = append(deadlines, owner.Get("spec", "activeDeadlineSeconds"))
 	case "batch/CronJob":

@@ -5,12 +5,14 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/compose"
 	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/format/script"
 	"github.com/sandvet/sandvet/internal/profile"
@@ -69,6 +71,9 @@ func (t *Target) workloads(dir string, lookUp func(string) (string, bool)) ([]*f
 	if t.Ambient.Failure != nil {
 		return nil, []verdict.Input{t.failure(t.Ambient.Failure)}
 	}
+	if problem := t.unnamedOverride(dir); problem != nil {
+		return nil, []verdict.Input{t.failure(problem)}
+	}
 	request := formats.Request{Paths: from(dir, t.Files), Context: from(dir, t.Context), Merge: true, LookupEnv: lookUp}
 	if len(t.Command) > 0 {
 		request.Paths = []string{"-"}
@@ -96,6 +101,23 @@ func (t *Target) workloads(dir string, lookUp func(string) (string, bool)) ([]*f
 			Fix:     "name an OCI, Docker, Compose or Kubernetes launch spec",
 		}))
 	}
+}
+
+// unnamedOverride objects to a file that Compose launches in one of two ways, since either may be the weaker.
+func (t *Target) unnamedOverride(dir string) *verdict.Finding {
+	if t.IsExact || len(t.Files) == 0 {
+		return nil
+	}
+	for _, override := range compose.OverrideOf(t.Files[0]) {
+		if _, err := os.Stat(from(dir, []string{override})[0]); err == nil {
+			return &verdict.Finding{
+				Message: "`docker compose` with no -f also merges " + override + ", which this target does not name",
+				Fix: fmt.Sprintf("write `files: [%s, %s]`, or `files: [%[1]s]` if you launch it with -f",
+					t.Files[0], override),
+			}
+		}
+	}
+	return nil
 }
 
 // withUnreadRuns has each container of a script answer for the `docker run` beside it that could not be read, which may

@@ -26,7 +26,7 @@ var faults = map[string]struct {
 	"braces-in-script":              {0, "", ""},
 	"cilium-other-namespace.yaml":   {0, "", ""},
 	"claim-adds-key.yaml":           {1, "adds the variable MODEL_API_KEY", "secrets"},
-	"claim-deadline.yaml":           {0, "", ""},
+	"claim-deadline.yaml":           {1, "made at run time", "supervision?"},
 	"deployment-deadline.yaml":      {1, "refuses activeDeadlineSeconds", "supervision"},
 	"devcontainer-folder":           {1, ".devcontainer/compose.yaml:2:3: agent: failed", "*"},
 	"docker-in-variable.sh":         {1, "not-shown", "*"},
