@@ -27,6 +27,8 @@ type step struct {
 	cache         cache
 	// hasNoSuite says that sandvet did the checks itself, for want of Go.
 	hasNoSuite bool
+	// foundSuite says that the committed suite was not named by an input.
+	foundSuite bool
 	// ownTests are the user's, in a committed suite.
 	ownTests []string
 	// engines are those that the classes go through.

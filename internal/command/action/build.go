@@ -26,7 +26,7 @@ func (s *step) program(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("finding the Action's own checkout: %w", err)
 	}
-	isCommitted := s.suite != ""
+	mustBuild := s.suite != "" && (!s.foundSuite || s.ownTests != nil)
 	if err := s.provideSuite(source); err != nil {
 		return nil, err
 	}
@@ -37,8 +37,8 @@ func (s *step) program(ctx context.Context) ([]string, error) {
 		return argv, nil
 	}
 
-	switch err := s.readyGo(ctx, source, isCommitted); {
-	case err != nil && (isCommitted || ctx.Err() != nil): // nothing else would run the user's own tests
+	switch err := s.readyGo(ctx, source, mustBuild); {
+	case err != nil && (mustBuild || ctx.Err() != nil): // nothing else would run the user's own tests
 		return nil, verdict.HostCannot("this runner has no Go that can build the suite in "+s.suite+": "+err.Error(),
 			"add actions/setup-go with go-version "+module.GoVersion+" or later just before this step, "+
 				"and let it reach a module proxy")
@@ -55,10 +55,10 @@ func (s *step) program(ctx context.Context) ([]string, error) {
 	return argv, nil
 }
 
-// readyGo gets the modules. Only a committed suite is worth the download of a newer Go as well.
-func (s *step) readyGo(ctx context.Context, source string, isCommitted bool) error {
+// readyGo gets the modules. Only a suite that must be built is worth the download of a newer Go as well.
+func (s *step) readyGo(ctx context.Context, source string, mustBuild bool) error {
 	env := []string{"GOWORK=off"}
-	if !isCommitted {
+	if !mustBuild {
 		env = append(env, "GOTOOLCHAIN=local")
 	}
 	if err := module.Go(ctx, source, env, "list", "-m"); err != nil {
@@ -86,7 +86,7 @@ func (s *step) findSuite() error {
 		return verdict.BadUsage("the profile has a committed suite in "+strings.Join(dirs, " and in ")+
 			", and no one suite is for just what this step covers", "give each a step of its own, with suite and class")
 	case len(found) == 1:
-		s.suite = found[0].Dir
+		s.suite, s.foundSuite = found[0].Dir, true
 	}
 	return nil
 }

@@ -41,7 +41,9 @@ func findOwnTests(suite string) (names []string) {
 			return err
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
-		if err == nil && !ast.IsGenerated(file) {
+		if err != nil {
+			names = append(names, "those in "+path)
+		} else if !ast.IsGenerated(file) {
 			for _, name := range testsIn(file) {
 				// Only the suite's own folder is built, and no two tests of one name can both be.
 				if filepath.Dir(path) != filepath.Clean(suite) || slices.Contains(names, name) {

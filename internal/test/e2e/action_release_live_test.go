@@ -81,6 +81,9 @@ func TestTheActionFromARelease(t *testing.T) {
 	assert.Check(t, !strings.Contains(ran.stdout, "fetching"), ran.stdout)
 	// Nothing else would run a user's own tests.
 	step("INPUT_SUITE=sandvet-suite").expect(3, "no Go that can build the suite", "sandvet: not-admitted")
+	p.write("workspace/sandvet-suite/own_test.go", "package suite_test\nfunc TestOwn(t *testing.T) {}")
+	step().expect(3, "no Go that can build the suite")
+	must(os.Remove(p.path("workspace/sandvet-suite/own_test.go")))
 
 	// A Go that cannot get its modules is as good as none.
 	check := "INPUT_MODE=check"

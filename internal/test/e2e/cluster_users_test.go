@@ -74,7 +74,7 @@ func inASuiteAndTheAction(t *testing.T, server *apiServer) {
 	assert.Check(t, is.Contains(p.read("temp/output"), `{"task":"`+podImage+`"}`))
 	assert.Check(t, !strings.Contains(ran.String()+p.read("temp/summary")+p.read("temp/output"), "never-print"))
 	p.action("MODE=check", "CLUSTER=true").expect(3, "there is no kubeconfig")
-	p.action("KUBECONFIG=kubeconfig").expect(2, "mean nothing to mode: verify")
+	p.action("KUBECONFIG=kubeconfig", "ENGINE=oci").expect(2, "mean nothing to mode: verify")
 	ran = p.action("MODE=check", "KUBECONFIG="+server.read("checker")).expect(2, "given as its text")
 	assert.Check(t, !strings.Contains(ran.String(), "never-print"))
 }

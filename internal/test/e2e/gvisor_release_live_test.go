@@ -23,7 +23,7 @@ func TestAReleaseOfGVisor(t *testing.T) {
 	p := liveProject(t, "runtime: {release: "+looseRelease+"}")
 	p.env = append(p.env, release.MirrorVariable+"="+mirror.URL)
 	p.sandvet("check").expect(1, "no build of the runtime is approved")
-	p.sandvet("verify", "--only", "write-root").expect(0, "held only to its published checksums")
+	p.sandvet("verify", "--only", "write-root").expect(0, "the release of gVisor is not pinned")
 
 	p.sandvet("lock").expect(0, "the build for ")
 	locked := p.read("sandvet.lock")

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -42,8 +43,7 @@ func TestClusterCoordinator(t *testing.T) {
 		}
 	}
 	s.addNodes(append(numbered("good", 30), "cordoned", "dedicated"), inPool("good"))
-	s.addNodes([]string{"fine", "down", "silent", "older", "forgetful", "foreign", "other-build", "many-pids"},
-		inPool("odd"))
+	s.addNodes(slices.AppendSeq([]string{"fine", "down", "silent"}, maps.Keys(spoiledAnswers)), inPool("odd"))
 	t.Run("many alike", func(t *testing.T) { withManyAlike(t, s) }) // first, since it counts every Job
 	for name, test := range map[string]func(*testing.T, *standIns){
 		"odd nodes": withOddNodes, "samples": withSamples, "rights": withMissingRights,

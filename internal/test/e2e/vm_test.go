@@ -188,6 +188,7 @@ func testSystemdDriver(t *testing.T) {
 	t.Run("verify", func(t *testing.T) {
 		p := d.service(t, image, "runsc", pinned)
 		p.edit("compose.yaml", "cpus: 0.5", "cpus: 0.995")
+		p.sandvet("lock").expect(0)
 		verified, _ := p.verify("--engine", "docker")
 		t.Log(verified.Text(false))
 		assert.Assert(t, is.Equal(verified.Status, verdict.Waived))
