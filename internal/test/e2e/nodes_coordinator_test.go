@@ -112,7 +112,7 @@ func withOddNodes(t *testing.T, s *standIns) {
 
 	// Of two Pods, the one whose evidence is at fault is the one that fails, in a sample too.
 	p := s.tenant(t)
-	p.write("pod.yaml", p.read("pod.yaml")+"---\n"+replaced(p.pod, "  name: task", "  name: second"))
+	p.write("pod.yaml", p.read("pod.yaml")+"---\n"+replaced(p.pod, `name: "task"`, "name: second"))
 	subjects := p.verify(1, "--nodes=name=untruthful").Subjects
 	assert.Check(t, subjects[0].ClusterProblem == nil && subjects[1].ClusterProblem != nil)
 }
