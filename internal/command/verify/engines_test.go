@@ -2,6 +2,7 @@ package verify_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -130,6 +131,18 @@ func TestATargetSaysWhetherItsOverrideIsMerged(t *testing.T) {
 			p.Write("compose.override.yml", "services: {task: {runtime: runc}}")
 			result := testkit.Must(verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath}))
 			assert.Equal(t, result.Exit, want, "%v", result.Problems())
+
+			assert.NilError(t, os.Rename("compose.override.yml", "other.yml"))
+			if want == verdict.ExitFailed {
+				return
+			}
+			for chosen, want := range map[string]verdict.Exit{
+				"compose.yaml:other.yml": want, "other.yml": want, "./compose.yaml": verdict.ExitHeld,
+			} {
+				p.Write(".env", "COMPOSE_FILE="+chosen)
+				result = testkit.Must(verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath}))
+				assert.Equal(t, result.Exit, want, chosen)
+			}
 		})
 	}
 }

@@ -38,8 +38,12 @@ func (c *candidate) auditRunning(ctx context.Context, image *document.Node) erro
 		})
 	}
 	for _, each := range audited {
+		isOrphan := c.isOrphan(each.Listed)
 		for _, found := range c.objections(each.Subject) {
-			if isCertain || found.Control == verdict.BindingControl {
+			if isOrphan {
+				found.Fix = "its service is no longer in the file: run `docker compose up --remove-orphans`"
+			}
+			if isCertain && !isOrphan || found.Control == verdict.BindingControl {
 				found.Message = fmt.Sprintf("in %s, as it is running now, %s", each.Name, found.Message)
 				found.Position = c.Subject.Position
 				c.Subject.Control(found.Control).Add(found.Finding)
@@ -76,12 +80,12 @@ func (c *candidate) runningContainers(ctx context.Context, imageID string,
 	}
 	switch {
 	case c.Workload.Format == format.Compose:
-		listed, err = c.daemon.allRunning(ctx, []string{running.ServiceLabel + "=" + c.Workload.Name})
-		file, _ := filepath.Abs(c.Workload.Files()[0]) // it has been read
+		listed, err = c.daemon.allRunning(ctx, []string{running.ServiceLabel})
 		return slices.DeleteFunc(listed, func(each running.Container) bool {
 			isOurs := each.Labels[running.ProjectLabel] == settings.Project || each.Name == name ||
-				slices.Contains(strings.Split(each.Labels[running.FilesLabel], ","), file)
-			return !isOurs && !hasImage(each)
+				slices.Contains(startedFrom(each), c.files()[0])
+			isThisService := each.Labels[running.ServiceLabel] == c.Workload.Name && (isOurs || hasImage(each))
+			return !isThisService && !c.isOrphan(each)
 		}), true, err
 	case settings.ID != "" || name != "":
 		if listed, err = c.daemon.running(ctx, cmp.Or(settings.ID, name)); len(listed) == 0 && err == nil &&
@@ -97,6 +101,30 @@ func (c *candidate) runningContainers(ctx context.Context, imageID string,
 			return isAnothers || !slices.Contains(each.Digests, imageID) && !slices.Contains(each.Digests, pinned)
 		}), false, err
 	}
+}
+
+// isOrphan reports whether Compose started a container from these files, for a service that they no longer have. It may
+// be this one, under an earlier name.
+func (c *candidate) isOrphan(each running.Container) bool {
+	service := each.Labels[running.ServiceLabel]
+	if c.Workload.Format != format.Compose || slices.Contains(c.settings().Services, service) {
+		return false
+	}
+	ours := c.files()
+	return !slices.ContainsFunc(startedFrom(each), func(file string) bool { return !slices.Contains(ours, file) })
+}
+
+// files returns the workload's as Compose puts them in a label.
+func (c *candidate) files() (paths []string) {
+	for _, file := range c.Workload.Files() {
+		path, _ := filepath.Abs(file) // it has been read
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+func startedFrom(each running.Container) []string {
+	return strings.Split(each.Labels[running.FilesLabel], ",")
 }
 
 // objections returns what the witness holds against a container, and no waiver of its target covers.

@@ -78,7 +78,7 @@ func firstToAnswer(ctx context.Context, sockets []string) *Daemon {
 	return nil
 }
 
-// allRunning inspects each running container that has these labels, each of which is NAME=value.
+// allRunning inspects each running container that has these labels, each of which is NAME or NAME=value.
 func (d *Daemon) allRunning(ctx context.Context, labels []string) (containers []running.Container, err error) {
 	listing, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
@@ -110,7 +110,7 @@ func (d *Daemon) running(ctx context.Context, id string) ([]running.Container, e
 	defer cancel()
 	answer, err := d.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
 	has := answer.Container
-	if errdefs.IsNotFound(err) || err == nil && (has.State == nil || has.State.Pid == 0) {
+	if errdefs.IsNotFound(err) || err == nil && (has.State == nil || has.State.Pid == 0 && !has.State.Restarting) {
 		return nil, nil
 	} else if err != nil {
 		return nil, cannotAsk(err)
@@ -137,7 +137,7 @@ func (d *Daemon) running(ctx context.Context, id string) ([]running.Container, e
 	if d.hasContainerdStore() {
 		found.HasConfig = func(ctx context.Context, digest string) bool { return d.hasConfig(ctx, has.Image, digest) }
 	}
-	found.StillRuns = func(ctx context.Context) bool { return d.stillRuns(ctx, found) }
+	found.Fate = func(ctx context.Context) running.Fate { return d.fateOf(ctx, found) }
 	found.Findings = func(ctx context.Context) []verdict.Consequence {
 		findings := slices.Concat(inSettings(answer.Raw), d.sharedVolumes(ctx, has))
 		if has.HostConfig.ReadonlyRootfs { // in any other, the task may have made the changes
@@ -234,16 +234,19 @@ func (d *Daemon) changedImage(ctx context.Context, imageID, containerID string) 
 	}}}
 }
 
-// stillRuns gives the daemon a moment, since it hears of a container's end after the host does.
-func (d *Daemon) stillRuns(ctx context.Context, was running.Container) bool {
+// fateOf gives the daemon a moment, since it hears of a container's end after the host does.
+func (d *Daemon) fateOf(ctx context.Context, was running.Container) running.Fate {
 	const patience = 5 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for ; ctx.Err() == nil; time.Sleep(pollInterval) {
-		now, err := d.running(ctx, was.ID)
-		if err == nil && (len(now) == 0 || now[0].Pid != was.Pid) {
-			return false
+		switch now, err := d.running(ctx, was.ID); {
+		case err != nil:
+		case len(now) == 0:
+			return running.Ended
+		case now[0].Pid != was.Pid || was.Pid == 0:
+			return running.Restarts
 		}
 	}
-	return true
+	return running.StillRuns
 }

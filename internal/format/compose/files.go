@@ -1,10 +1,13 @@
 package compose
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/compose-spec/compose-go/v2/consts"
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
@@ -109,6 +112,26 @@ func OverrideOf(path string) (candidates []string) {
 		return nil
 	}
 	return []string{stem + ".override.yaml", stem + ".override.yml"}
+}
+
+// OtherFiles says what makes `docker compose` with no -f read more than this file, or another, or returns "".
+func OtherFiles(path string, environment func(string) (string, bool)) string {
+	dir, _ := filepath.Abs(filepath.Dir(path)) // reading the file says what is wrong, here and below
+	if variables, err := newComposeVariables(dir, environment); err == nil {
+		if chosen, _ := variables.lookUp(consts.ComposeFilePath); chosen != "" {
+			isThis := filepath.Clean(chosen) == filepath.Base(path) || chosen == filepath.Join(dir, filepath.Base(path))
+			if isThis || OverrideOf(path) == nil && !strings.Contains(chosen, filepath.Base(path)) {
+				return ""
+			}
+			return "the files in " + consts.ComposeFilePath
+		}
+	}
+	for _, override := range OverrideOf(path) {
+		if _, err := os.Stat(override); err == nil {
+			return filepath.Base(override) + " too"
+		}
+	}
+	return ""
 }
 
 // Workloads groups the files as Compose would. Named files are as after -f: an override goes onto the file

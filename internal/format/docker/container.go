@@ -22,6 +22,8 @@ type Container struct {
 	Created bool
 	// ID is set for one that was read from inspect output, and Project for a service of Compose.
 	ID, Project string
+	// Services names all of that project's.
+	Services []string
 	// Others names the settings that were given, that can loosen nothing, and that have no option.
 	Others []string
 	// Program is podman or nerdctl, or empty for Docker.

@@ -10,7 +10,6 @@ import (
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/spec"
-	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -25,8 +24,9 @@ const (
 // Container is one that an engine says is running. None of it is evidence of a sandbox.
 type Container struct {
 	ID, Name string
-	Pid      int
-	Labels   map[string]string
+	// Pid is 0 for one that waits to be restarted.
+	Pid    int
+	Labels map[string]string
 	// Runtime is the name that it was started with, and Program what the engine has under that name now.
 	Runtime, Program string
 	// Image is the reference that it was started with, and Digests are those that the engine knows that image by.
@@ -37,12 +37,22 @@ type Container struct {
 	// Lapses and Findings are those that only the engine can see. Findings is slow, and may be nil.
 	Lapses   []witness.Lapse
 	Findings func(ctx context.Context) []verdict.Consequence
-	// StillRuns asks the engine again.
-	StillRuns func(ctx context.Context) bool
+	// Fate asks the engine again. It is nil where none was asked.
+	Fate func(ctx context.Context) Fate
 
 	// isFromHost says that no engine was asked, so the image's variables are not known.
 	isFromHost bool
 }
+
+// Fate is what has become of a container since it was listed.
+type Fate int
+
+// The fates.
+const (
+	StillRuns Fate = iota
+	Restarts
+	Ended
+)
 
 // Monitored lists the containers of Podman and containerd.
 func Monitored(table *witness.Table) (containers []Container) {
@@ -51,7 +61,6 @@ func Monitored(table *witness.Table) (containers []Container) {
 		containers = append(containers, Container{
 			ID: each.ID, Name: each.Name, Pid: each.Pid, Runtime: each.Runtime, Image: each.Image,
 			Digests: append(each.Digests, digest), isFromHost: true,
-			StillRuns: func(context.Context) bool { return !sys.ProcessAt(procOf(each.Pid)).Gone },
 		})
 	}
 	return containers

@@ -199,10 +199,19 @@ func impostor(ctx context.Context, listed Container, reason string) *verdict.Sub
 			"give it a runtime that leads to gVisor in the engine's settings, and then start it again: "+
 				"a container keeps the runtime that it was started with"))
 	}
-	if !listed.StillRuns(ctx) {
+	if listed.isFromHost {
 		return nil
 	}
-	return new(witness.Unseen(listed.Name, verdict.NotShown,
-		"the engine says that it runs under "+listed.Runtime+", and no process of it can be seen from here",
-		"run sandvet on the engine's own machine, outside any container"))
+	switch listed.Fate(ctx) {
+	case Ended:
+		return nil
+	case Restarts:
+		return new(witness.Unseen(listed.Name, verdict.NotShown,
+			"it is being restarted under "+listed.Runtime+", so what it runs in cannot be read",
+			"remove it, or have it stay up; then try again"))
+	default:
+		return new(witness.Unseen(listed.Name, verdict.NotShown,
+			"the engine says that it runs under "+listed.Runtime+", and no process of it can be seen from here",
+			"run sandvet on the engine's own machine, outside any container"))
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -71,7 +70,7 @@ func (t *Target) workloads(dir string, lookUp func(string) (string, bool)) ([]*f
 	if t.Ambient.Failure != nil {
 		return nil, []verdict.Input{t.failure(t.Ambient.Failure)}
 	}
-	if problem := t.unnamedOverride(dir); problem != nil {
+	if problem := t.unnamedFiles(dir, lookUp); problem != nil {
 		return nil, []verdict.Input{t.failure(problem)}
 	}
 	request := formats.Request{Paths: from(dir, t.Files), Context: from(dir, t.Context), Merge: true, LookupEnv: lookUp}
@@ -103,21 +102,20 @@ func (t *Target) workloads(dir string, lookUp func(string) (string, bool)) ([]*f
 	}
 }
 
-// unnamedOverride objects to a file that Compose launches in one of two ways, since either may be the weaker.
-func (t *Target) unnamedOverride(dir string) *verdict.Finding {
+// unnamedFiles objects to a file that Compose launches in one of two ways, since either may be the weaker.
+func (t *Target) unnamedFiles(dir string, lookUp func(string) (string, bool)) *verdict.Finding {
 	if t.IsExact || len(t.Files) == 0 {
 		return nil
 	}
-	for _, override := range compose.OverrideOf(t.Files[0]) {
-		if _, err := os.Stat(from(dir, []string{override})[0]); err == nil {
-			return &verdict.Finding{
-				Message: "`docker compose` with no -f also merges " + override + ", which this target does not name",
-				Fix: fmt.Sprintf("write `files: [%s, %s]`, or `files: [%[1]s]` if you launch it with -f",
-					t.Files[0], override),
-			}
-		}
+	others := compose.OtherFiles(from(dir, t.Files)[0], lookUp)
+	if others == "" {
+		return nil
 	}
-	return nil
+	return &verdict.Finding{
+		Message: "`docker compose` with no -f reads " + others + ", and this target names only " + t.Files[0],
+		Fix: "list all that you launch under `files`; if that is just this one, write `files: [" + t.Files[0] +
+			"]`",
+	}
 }
 
 // withUnreadRuns has each container of a script answer for the `docker run` beside it that could not be read, which may

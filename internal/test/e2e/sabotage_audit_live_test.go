@@ -80,6 +80,15 @@ func TestSabotageOfAudit(t *testing.T) {
 		p.sandvet("audit", "--workload", "databse").expect(2, `no running container is called "databse"`)
 	})
 
+	each("what is on the host's kernel between restarts", func(_ *testing.T, d *daemon, p *project) {
+		d.docker("run", "--detach", "--name=crashing", "--network=none", "--restart=on-failure:20", image, "false").
+			expect(0)
+		defer func() { d.docker("rm", "--force", "crashing").expect(0) }()
+		d.await("a long wait", func() bool { return d.inspect("crashing", "ge .RestartCount 4") == "true" })
+		p.expectFaults(map[string]string{"crashing": "runtime: .*(being restarted under runc|host's kernel).*"},
+			"--class", "task")
+	})
+
 	each("volumes that only look private", func(_ *testing.T, d *daemon, p *project) {
 		lookalike := d.path("volumes", strings.Repeat("a", 64), "_data")
 		d.inDaemonsMounts(fmt.Sprintf(`for each in %s %s; do

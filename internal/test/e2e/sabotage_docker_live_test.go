@@ -164,6 +164,23 @@ func TestSabotageOfDocker(t *testing.T) {
 		}
 	})
 
+	t.Run("a service that is still on runc under an earlier name", func(t *testing.T) {
+		d := d.within(t)
+		p := d.service(t, image, "runsc", pinned)
+		hardened := p.read("compose.yaml")
+		p.edit("compose.yaml", "runtime: runsc", "runtime: runc")
+		down := d.composeUp(p, "renamed")
+		defer down()
+		d.requireOnHost("renamed-sandbox-1")
+		// The file that makes it idle is one of those that it was started from.
+		p.edit("sandvet.yaml", "file: compose.yaml", "files: [compose.yaml, idle.yaml]")
+		p.write("compose.yaml", strings.Replace(hardened, "sandbox:", "task:", 1))
+		p.edit("idle.yaml", "sandbox:", "task:")
+		p.sandvet("verify").expect(1, "in renamed-sandbox-1, as it is running now", "--remove-orphans")
+		p.write("compose.yaml", hardened)
+		p.edit("idle.yaml", "task:", "sandbox:")
+	})
+
 	t.Run("a second network behind a waiver of the first", func(t *testing.T) {
 		d := d.within(t)
 		p := d.service(t, image, "runsc", pinned, "{control: network, match: 'inn*', reason: r}")
