@@ -54,6 +54,8 @@ type Class struct {
 	Subject verdict.Subject
 	// Targets leaves out those that are only read.
 	Targets []*target.Target
+	// SharesImage says that another class of the profile has the same one.
+	SharesImage bool
 
 	// Began is the time that waivers are judged at. PullTimeout is zero for the default.
 	Began       time.Time

@@ -293,10 +293,10 @@ func (d *Draft) CheckImageVariables(imageEnv []string) {
 // environment would otherwise be blamed for.
 var imageDefaults = []string{"PATH", "HOSTNAME", "HOME", "TERM"}
 
-// IsImageDefault reports whether NAME=value sets one of imageDefaults.
+// IsImageDefault reports whether NAME=value sets one of imageDefaults, and to no credential.
 func IsImageDefault(entry string) bool {
-	name, _, _ := strings.Cut(entry, "=")
-	return slices.Contains(imageDefaults, name)
+	name, value, _ := strings.Cut(entry, "=")
+	return slices.Contains(imageDefaults, name) && !control.HoldsCredential(value)
 }
 
 // IsVariable reports whether a value still holds something that a shell or Compose will fill in.

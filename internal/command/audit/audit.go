@@ -25,7 +25,8 @@ import (
 
 // Options say what to hold the sandboxes to.
 type Options struct {
-	// With neither Profile nor Class, any finite limit passes.
+	// With neither Profile nor Class, any finite limit passes, and the working folder's profile only says which images
+	// belong in a sandbox.
 	Profile, Class string
 	// Engine is the only one to ask for its containers. With none, each that is found is asked.
 	Engine string
@@ -66,7 +67,7 @@ func Run(ctx context.Context, options Options) (*report.Report, error) {
 
 	var subjects []verdict.Subject
 	for _, each := range judged {
-		target.Waive(&each.Subject, waiversFor(class, each.Listed), began)
+		each.Subject = waived(each, class, began)
 		verdict.Decide(&each.Subject, verdict.Required{Controls: control.IDs()})
 		subjects = append(subjects, each.Subject)
 	}
@@ -83,14 +84,11 @@ func Run(ctx context.Context, options Options) (*report.Report, error) {
 
 // loadClass gives the request its classes, and returns the one that was asked for, or else an empty one.
 func loadClass(options Options, request *running.Request) (*profile.Class, error) {
-	if options.Profile == "" && options.Class == "" {
+	isAsked := options.Profile != "" || options.Class != ""
+	if _, err := os.Stat(profile.DefaultPath); err != nil && !isAsked {
 		return &profile.Class{}, nil
 	}
 	read, err := profile.Load(cmp.Or(options.Profile, profile.DefaultPath))
-	if err != nil {
-		return nil, err
-	}
-	class, err := read.SelectOne(options.Class)
 	if err != nil {
 		return nil, err
 	}
@@ -98,12 +96,18 @@ func loadClass(options Options, request *running.Request) (*profile.Class, error
 	if err != nil {
 		return nil, err
 	}
-	request.Class, _ = class.Pinned(lock)
 	for _, each := range read.Classes {
 		pinned, _ := each.Pinned(lock)
 		request.Classes = append(request.Classes, pinned)
 	}
-	return class, nil
+	if !isAsked {
+		return &profile.Class{}, nil
+	}
+	class, err := read.SelectOne(options.Class)
+	if err == nil {
+		request.Class, _ = class.Pinned(lock)
+	}
+	return class, err
 }
 
 // requireFound keeps a mistyped name from passing for a workload that was audited.
@@ -121,18 +125,40 @@ func requireFound(judged []running.Judged, workloads []string) error {
 	return nil
 }
 
-// waiversFor returns those of the targets that name the container, or if none does, those of all the class's targets.
-// It leaves out the two controls that an audit cannot see, and so has no need to excuse.
-func waiversFor(class *profile.Class, container running.Container) (waivers []verdict.Waiver) {
-	isOwn := func(each profile.Target) bool { return container.IsCalled(each.Workload) }
+// waived applies the waivers of one target: of those that name the container, or else of all the class's, the one that
+// leaves the least. Nobody has reviewed what two targets' waivers come to together.
+func waived(each running.Judged, class *profile.Class, now time.Time) verdict.Subject {
+	isOwn := func(declared profile.Target) bool { return each.Listed.IsCalled(declared.Workload) }
 	isNamed := slices.ContainsFunc(class.Targets, isOwn)
-	for _, each := range class.Targets {
-		if !isNamed || isOwn(each) {
-			waivers = append(waivers, each.Waivers...)
+	var tried []verdict.Subject
+	for _, declared := range class.Targets {
+		if isNamed && !isOwn(declared) {
+			continue
+		}
+		subject := each.Subject
+		subject.Controls = slices.Clone(subject.Controls)
+		for i := range subject.Controls {
+			subject.Controls[i].Findings = slices.Clone(subject.Controls[i].Findings)
+		}
+		target.Waive(&subject, slices.DeleteFunc(slices.Clone(declared.Waivers), isOutOfSight), now)
+		tried = append(tried, subject)
+	}
+	if tried == nil {
+		return each.Subject
+	}
+	return slices.MinFunc(tried, func(a, b verdict.Subject) int { return faultsOf(a) - faultsOf(b) })
+}
+
+func faultsOf(subject verdict.Subject) (count int) {
+	for _, control := range subject.Controls {
+		if !control.Holds(false) {
+			count++
 		}
 	}
-	return slices.DeleteFunc(waivers,
-		func(waiver verdict.Waiver) bool {
-			return waiver.Control == "supervision" || waiver.Control == "evidence"
-		})
+	return count
+}
+
+// isOutOfSight is true for the two controls that an audit cannot see, and so has no need to excuse.
+func isOutOfSight(waiver verdict.Waiver) bool {
+	return waiver.Control == "supervision" || waiver.Control == "evidence"
 }

@@ -2,11 +2,13 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
+	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -34,6 +36,18 @@ func (c *Class) chooseEngines() {
 	if c.engines == nil {
 		c.engines = []engine.Engine{s.engineCalled(engines.Default())}
 	}
+}
+
+// requireTargets keeps the class's own spec from being admitted in place of a target that cannot be read.
+func (c *Class) requireTargets() error {
+	if c.session.named != nil || c.engines[0].Name() != engines.Default() {
+		return nil // the report has the problem, beside what could be launched
+	}
+	var problems []error
+	for _, each := range c.liveTargets() {
+		problems = append(problems, verdict.Problems(each.Inputs))
+	}
+	return errors.Join(problems...)
 }
 
 // engineCalled returns the session's one engine with this name.
@@ -138,4 +152,10 @@ func (c *Class) leftOut() (all []verdict.LeftOut) {
 		}
 	}
 	return all
+}
+
+func (c *Class) sharesImage() bool {
+	return slices.ContainsFunc(c.session.profile.Classes, func(other *profile.Class) bool {
+		return other.Name != c.Name && other.Image == c.declared.Image
+	})
 }

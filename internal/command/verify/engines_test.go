@@ -132,6 +132,15 @@ func TestATargetSaysWhetherItsOverrideIsMerged(t *testing.T) {
 			result := testkit.Must(verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath}))
 			assert.Equal(t, result.Exit, want, "%v", result.Problems())
 
+			if want == verdict.ExitBadInput {
+				_, err := verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath, Live: true})
+				assert.ErrorContains(t, err, "may read compose.override.yml")
+				assert.NilError(t, os.Rename("compose.override.yml", "docker-compose.yml"))
+				_, err = verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath, Live: true})
+				assert.ErrorContains(t, err, "may read docker-compose.yml")
+				assert.NilError(t, os.Rename("docker-compose.yml", "compose.override.yml"))
+			}
+
 			assert.NilError(t, os.Rename("compose.override.yml", "other.yml"))
 			if want == verdict.ExitFailed {
 				return

@@ -86,6 +86,9 @@ func (c *Class) pin(ctx context.Context) error {
 	c.Policy, c.Spec = c.declared.Pinned(c.session.lock)
 	c.readTargets(ctx)
 	c.chooseEngines()
+	if err := c.requireTargets(); err != nil {
+		return err
+	}
 	if c.localEngine() == nil {
 		return nil // each node takes the image for its own platform
 	}
@@ -155,7 +158,7 @@ func (c *Class) noteUnpinned(setting, problem string) {
 func (c *Class) setUpLaunchers(ctx context.Context, by engine.Engine) error {
 	s := c.session
 	candidates, err := by.Launchers(ctx, &engine.Class{
-		Policy: c.Policy, Spec: c.Spec, Subject: c.subject, Targets: c.liveTargets(),
+		Policy: c.Policy, Spec: c.Spec, Subject: c.subject, Targets: c.liveTargets(), SharesImage: c.sharesImage(),
 		Began: s.began, PullTimeout: s.options.Timeout, Progress: func(line string) { s.say("%s", line) },
 		OpenHost: s.openHost, Unpack: c.unpack,
 		Layers: func(ctx context.Context) ([]string, error) { return c.source.Layers(ctx, c.subject.ImageManifest) },

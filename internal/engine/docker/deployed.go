@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
@@ -26,6 +29,9 @@ func (c *candidate) auditRunning(ctx context.Context, image *document.Node) erro
 	if err != nil {
 		return err
 	}
+	if err := c.checkStopped(ctx); err != nil {
+		return err
+	}
 	cgroups, err := cgroup.Detect()
 	if err != nil {
 		return err
@@ -39,6 +45,7 @@ func (c *candidate) auditRunning(ctx context.Context, image *document.Node) erro
 	}
 	for _, each := range audited {
 		isOrphan := c.isOrphan(each.Listed)
+		c.requireTaskLimit(&each)
 		for _, found := range c.objections(each.Subject) {
 			if isOrphan {
 				found.Fix = "its service is no longer in the file: run `docker compose up --remove-orphans`"
@@ -65,7 +72,7 @@ func (c *candidate) auditRunning(ctx context.Context, image *document.Node) erro
 }
 
 // runningContainers finds the workload's by their ID, their name, or the labels of Compose. A `docker run` that gives
-// no name is known only by its image, so those containers may be another's, and isCertain is false.
+// no name is known only by its image, so isCertain is false if anything else in the profile has that too.
 func (c *candidate) runningContainers(ctx context.Context, imageID string,
 ) (listed []running.Container, isCertain bool, err error) {
 	settings := c.settings()
@@ -82,8 +89,7 @@ func (c *candidate) runningContainers(ctx context.Context, imageID string,
 	case c.Workload.Format == format.Compose:
 		listed, err = c.daemon.allRunning(ctx, []string{running.ServiceLabel})
 		return slices.DeleteFunc(listed, func(each running.Container) bool {
-			isOurs := each.Labels[running.ProjectLabel] == settings.Project || each.Name == name ||
-				slices.Contains(startedFrom(each), c.files()[0])
+			isOurs := c.isOfProject(each.Labels) || each.Name == name
 			isThisService := each.Labels[running.ServiceLabel] == c.Workload.Name && (isOurs || hasImage(each))
 			return !isThisService && !c.isOrphan(each)
 		}), true, err
@@ -99,7 +105,64 @@ func (c *candidate) runningContainers(ctx context.Context, imageID string,
 			isAnothers := each.Labels[RunLabel] != "" || each.Labels[running.ServiceLabel] != ""
 			_, pinned := spec.SplitImage(settings.Image())
 			return isAnothers || !slices.Contains(each.Digests, imageID) && !slices.Contains(each.Digests, pinned)
-		}), false, err
+		}), c.isOnlyUserOfImage(), err
+	}
+}
+
+// isOnlyUserOfImage leaves Compose's services aside, since their labels tell them apart.
+func (c *candidate) isOnlyUserOfImage() bool {
+	isAnother := func(workload *format.Workload) bool {
+		return workload != c.Workload && workload.Format != format.Compose && target.EngineOf(workload) == Name
+	}
+	return !c.class.SharesImage && !slices.ContainsFunc(c.class.Targets,
+		func(each *target.Target) bool { return slices.ContainsFunc(each.Workloads, isAnother) })
+}
+
+// checkStopped finds a container of a Compose service that was made under another runtime. `compose start`, or a
+// restart of the daemon, brings it back as it was.
+func (c *candidate) checkStopped(ctx context.Context) error {
+	if c.Workload.Format != format.Compose {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	stopped, err := c.daemon.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: client.Filters{}.
+		Add("status", "created", "exited").
+		Add("label", running.ServiceLabel+"="+c.Workload.Name, running.OneOffLabel+"=False")})
+	if err != nil {
+		return cannotAsk(err)
+	}
+	for _, each := range stopped.Items {
+		if !c.isOfProject(each.Labels) {
+			continue
+		}
+		answer, err := c.daemon.ContainerInspect(ctx, each.ID, client.ContainerInspectOptions{})
+		if errdefs.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return cannotAsk(err)
+		}
+		if has := answer.Container; has.HostConfig.Runtime != c.settings().Last("runtime").Value {
+			c.notShown(verdict.BindingControl, c.Subject.Position, "the stopped container "+
+				strings.TrimPrefix(has.Name, "/")+" would start again under "+has.HostConfig.Runtime,
+				"remove it, or have `docker compose up` make it afresh")
+		}
+	}
+	return nil
+}
+
+func (c *candidate) isOfProject(labels map[string]string) bool {
+	return labels[running.ProjectLabel] == c.settings().Project || slices.Contains(startedFrom(labels), c.files()[0])
+}
+
+// requireTaskLimit is for the one limit that a file may leave out, and that the witness therefore does not miss.
+func (c *candidate) requireTaskLimit(each *running.Judged) {
+	isTaskLimit := func(value string) bool { return strings.HasPrefix(value, "nproc=") }
+	if !each.Listed.LimitsTasks && slices.ContainsFunc(valuesOf(c.settings(), "ulimit"), isTaskLimit) {
+		each.Control("pids").Add(verdict.Finding{
+			Rule: "task-limit", Result: verdict.Fail, Message: "the task lacks the nproc ulimit that the file sets",
+			Fix: "make the container afresh",
+		})
 	}
 }
 
@@ -111,7 +174,8 @@ func (c *candidate) isOrphan(each running.Container) bool {
 		return false
 	}
 	ours := c.files()
-	return !slices.ContainsFunc(startedFrom(each), func(file string) bool { return !slices.Contains(ours, file) })
+	return !slices.ContainsFunc(startedFrom(each.Labels),
+		func(file string) bool { return !slices.Contains(ours, file) })
 }
 
 // files returns the workload's as Compose puts them in a label.
@@ -123,8 +187,8 @@ func (c *candidate) files() (paths []string) {
 	return paths
 }
 
-func startedFrom(each running.Container) []string {
-	return strings.Split(each.Labels[running.FilesLabel], ",")
+func startedFrom(labels map[string]string) []string {
+	return strings.Split(labels[running.FilesLabel], ",")
 }
 
 // objections returns what the witness holds against a container, and no waiver of its target covers.

@@ -119,6 +119,8 @@ func (d *Daemon) running(ctx context.Context, id string) ([]running.Container, e
 		ID: has.ID, Name: strings.TrimPrefix(has.Name, "/"), Pid: has.State.Pid, Runtime: has.HostConfig.Runtime,
 		Image: has.Config.Image, Digests: []string{has.Image}, Labels: has.Config.Labels,
 	}
+	found.LimitsTasks = slices.ContainsFunc(has.HostConfig.Ulimits,
+		func(limit *container.Ulimit) bool { return limit.Name == "nproc" })
 	found.Program, _ = d.Runtime(found.Runtime)
 	if id := spec.ImageID(found.Image); id != "" {
 		found.Image = "by-id@" + id

@@ -114,7 +114,7 @@ func OverrideOf(path string) (candidates []string) {
 	return []string{stem + ".override.yaml", stem + ".override.yml"}
 }
 
-// OtherFiles says what makes `docker compose` with no -f read more than this file, or another, or returns "".
+// OtherFiles says what makes `docker compose` with no -f read more than this file, or perhaps another, or returns "".
 func OtherFiles(path string, environment func(string) (string, bool)) string {
 	dir, _ := filepath.Abs(filepath.Dir(path)) // reading the file says what is wrong, here and below
 	if variables, err := newComposeVariables(dir, environment); err == nil {
@@ -126,9 +126,15 @@ func OtherFiles(path string, environment func(string) (string, bool)) string {
 			return "the files in " + consts.ComposeFilePath
 		}
 	}
-	for _, override := range OverrideOf(path) {
-		if _, err := os.Stat(override); err == nil {
-			return filepath.Base(override) + " too"
+	others := OverrideOf(path)
+	if others != nil {
+		for _, name := range []string{"compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"} {
+			others = append(others, filepath.Join(dir, name))
+		}
+	}
+	for _, other := range others {
+		if _, err := os.Stat(other); err == nil && filepath.Base(other) != filepath.Base(path) {
+			return filepath.Base(other)
 		}
 	}
 	return ""

@@ -17,6 +17,7 @@ import (
 const (
 	ProjectLabel = "com.docker.compose.project"
 	ServiceLabel = "com.docker.compose.service"
+	OneOffLabel  = "com.docker.compose.oneoff"
 	FilesLabel   = ProjectLabel + ".config_files"
 	folderLabel  = ProjectLabel + ".working_dir"
 )
@@ -32,6 +33,8 @@ type Container struct {
 	// Image is the reference that it was started with, and Digests are those that the engine knows that image by.
 	Image             string
 	Digests, ImageEnv []string
+	// LimitsTasks says that it was given an nproc ulimit.
+	LimitsTasks bool
 	// HasConfig is set where Digests lack that of the image's config. It is slow.
 	HasConfig func(ctx context.Context, digest string) bool
 	// Lapses and Findings are those that only the engine can see. Findings is slow, and may be nil.

@@ -112,7 +112,7 @@ func (t *Target) unnamedFiles(dir string, lookUp func(string) (string, bool)) *v
 		return nil
 	}
 	return &verdict.Finding{
-		Message: "`docker compose` with no -f reads " + others + ", and this target names only " + t.Files[0],
+		Message: "`docker compose` with no -f may read " + others + ", and this target names only " + t.Files[0],
 		Fix: "list all that you launch under `files`; if that is just this one, write `files: [" + t.Files[0] +
 			"]`",
 	}

@@ -75,7 +75,8 @@ func TestSabotageOfAudit(t *testing.T) {
 		d.requireOnHost("impostor")
 		p.expectFaults(map[string]string{
 			"good": "", "impostor": "runtime: its runtime is called gvisor, but .*",
-			"database": "runtime: it was named as a workload, but .*",
+			"database":    "runtime: it was named as a workload, but .*",
+			"unsandboxed": "runtime: it has the image of the class task, .*",
 		}, "--workload", "data*")
 		p.sandvet("audit", "--workload", "databse").expect(2, `no running container is called "databse"`)
 	})
@@ -175,6 +176,22 @@ func TestSabotageOfAudit(t *testing.T) {
 			"reviewed": "",
 			"more":     "capabilities: [^\n]*CAP_KILL\nmounts: [^\n]* on /other\nmemory: [^\n]*oom-kill-disable.*",
 		}, "--class", "task")
+	})
+
+	each("what two targets' waivers allow together", func(_ *testing.T, d *daemon, p *project) {
+		p.edit("sandvet.yaml", "targets: [{file: compose.yaml, waivers: [", "targets: ["+
+			"{file: a.yaml, waivers: [{control: capabilities, match: CHOWN, reason: r}]}, "+
+			"{file: b.yaml, waivers: [{control: capabilities, match: KILL, reason: r}, ")
+		d.keepRunning("one", "runsc", image, hardened("--cap-add=KILL")...)
+		d.keepRunning("both", "runsc", image, hardened("--cap-add=KILL", "--cap-add=CHOWN")...)
+		inside(d, "both", "grep CapBnd /proc/1/status").expect(0, "0000000000000021")
+		p.expectFaults(map[string]string{"one": "", "both": "(?s)capabilities: .*CAP_KILL.*"}, "--class", "task")
+	})
+
+	each("a secret in a variable that every container has", func(_ *testing.T, d *daemon, p *project) {
+		d.keepRunning("named", "runsc", image, hardened("--env=HOSTNAME=ghp_never-print-me-never-print-me")...)
+		inside(d, "named", "cat /proc/1/environ").expect(0, "HOSTNAME=ghp_")
+		p.expectFaults(map[string]string{"named": "secrets: the value of HOSTNAME holds a password or a key"})
 	})
 
 	each("a file in the layer store", func(_ *testing.T, d *daemon, p *project) {

@@ -179,6 +179,26 @@ func TestSabotageOfDocker(t *testing.T) {
 		p.sandvet("verify").expect(1, "in renamed-sandbox-1, as it is running now", "--remove-orphans")
 		p.write("compose.yaml", hardened)
 		p.edit("idle.yaml", "task:", "sandbox:")
+
+		d.docker("kill", "renamed-sandbox-1").expect(0)
+		d.docker("wait", "renamed-sandbox-1").expect(0)
+		p.sandvet("verify").expect(1, "the stopped container renamed-sandbox-1 would start again under runc")
+		d.docker("start", "renamed-sandbox-1").expect(0)
+		d.requireOnHost("renamed-sandbox-1")
+	})
+
+	t.Run("a container with no name that runs as root", func(t *testing.T) {
+		d := d.within(t)
+		p := d.service(t, image, "runsc", pinned)
+		p.edit("sandvet.yaml", "compose.yaml", "run.sh")
+		p.write("run.sh", fmt.Sprintln("docker run --runtime=runsc", strings.Join(hardenedFlags, " "), image))
+		d.keepRunning("earlier", "runsc", image, append(hardenedFlags, "--user=0")...)
+		assert.Assert(t, is.Equal(d.inspect("earlier", ".Config.User"), "0"))
+		p.sandvet("verify").expect(1, "control user: fail", "in earlier, as it is running now")
+
+		p.edit("run.sh", "docker run", "docker run --ulimit=nproc=64")
+		assert.Assert(t, !strings.Contains(d.inspect("earlier", "json .HostConfig.Ulimits"), "nproc"))
+		p.sandvet("verify").expect(1, "lacks the nproc ulimit")
 	})
 
 	t.Run("a second network behind a waiver of the first", func(t *testing.T) {
