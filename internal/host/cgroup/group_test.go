@@ -62,3 +62,18 @@ func TestV1(t *testing.T) {
 	files["memory.memsw.limit_in_bytes"] = "9223372036854771712"
 	assert.Equal(t, groupWith(t, false, "/run/task", files).Limits().Swap, int64(Unknown))
 }
+
+func TestAnExecIsWaitedOut(t *testing.T) {
+	// With no stat file, its first thread counts as exiting.
+	process := t.TempDir()
+	for _, thread := range []string{"1", "2"} {
+		assert.NilError(t, os.MkdirAll(filepath.Join(process, "task", thread), 0o755))
+	}
+	file, next := filepath.Join(process, "cgroup"), filepath.Join(process, "next")
+	assert.NilError(t, os.WriteFile(file, []byte("8:pids:/\n"), 0o600))
+	assert.NilError(t, os.WriteFile(next, []byte("8:pids:/run\n"), 0o600))
+	time.AfterFunc(10*time.Millisecond, func() { assert.Check(t, os.Rename(next, file)) })
+	cgroups, err := membership(process)
+	assert.NilError(t, err)
+	assert.Equal(t, cgroups["pids"], "/run")
+}

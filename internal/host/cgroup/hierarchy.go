@@ -3,6 +3,7 @@
 package cgroup
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -149,7 +152,7 @@ func folderOf(mount *mountinfo.Info, cgroup string) string {
 
 // membership maps each controller to the cgroup of the process whose /proc folder is given.
 func membership(process string) (map[string]string, error) {
-	data, err := os.ReadFile(filepath.Join(process, "cgroup"))
+	data, err := readPastExec(process)
 	if err != nil {
 		return nil, err
 	}
@@ -162,6 +165,26 @@ func membership(process string) (map[string]string, error) {
 		}
 	}
 	return cgroups, nil
+}
+
+var inRoot = regexp.MustCompile(`(cpu|cpuacct|memory|pids):/\n`)
+
+// readPastExec reads a process's cgroup file. Under v1 that gives the root for a first thread that is exiting, as it
+// does for a moment when another thread calls exec, and gVisor's do so while they start.
+func readPastExec(process string) ([]byte, error) {
+	const execTimeout = time.Second
+	var last []byte
+	for began := time.Now(); ; {
+		data, err := os.ReadFile(filepath.Join(process, "cgroup"))
+		if err != nil || !inRoot.Match(data) || bytes.Equal(data, last) || time.Since(began) > execTimeout {
+			return data, err
+		}
+		last = data
+		if threads, _ := os.ReadDir(process + "/task"); len(threads) > 1 && sys.ProcessAt(process).Gone {
+			last = nil
+			time.Sleep(time.Millisecond)
+		}
+	}
 }
 
 // Remove deletes a cgroup and those below it, waiting for processes that are still on their way out.

@@ -56,16 +56,14 @@ func TestAuditOfDocker(t *testing.T) {
 			"user: the task runs as root.*memory: memory has no limit.*",
 	}
 	p.expectFaults(want, "--engine", "oci")
-	want["impostor"] = impostor
+	want["impostor"], want["database"] = impostor, "runtime: it has the image of the class task, .*"
 	p.expectFaults(want)
 	p.expectFaults(want, "--engine", "docker")
 
 	// The name now leads to gVisor, and the container that was started under it has not moved.
 	d.pointRuntime("gvisor", runsc(pinned))
-	want["database"] = "runtime: it has the image of the class task, .*"
 	audited := p.expectFaults(want, "--engine", "docker", "--class", "task")
 	assert.Check(t, is.Equal(audited.Subjects[1].Control("image").Result, verdict.Pass))
-	delete(want, "database")
 
 	p.edit("sandvet.yaml", "compose.yaml", "inspect.json")
 	p.write("inspect.json", d.docker("inspect", "impostor").expect(0).stdout)

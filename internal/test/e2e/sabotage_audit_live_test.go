@@ -114,9 +114,10 @@ func TestSabotageOfAudit(t *testing.T) {
 		}
 		p.expectFaults(map[string]string{
 			"bound": "mounts: the host path " + d.path("host") + " .*", "lookalike": "mounts: the host path .*",
-			"borrower": "mounts: .*the task gets every mount of neighbour.*",
-			"lender":   "mounts: the container reader has the volume on /workspace too",
-			"tapped":   "mounts: the volume on /workspace is not its own: .* on " + d.path("tap"),
+			"borrower":  "mounts: .*the task gets every mount of neighbour.*",
+			"neighbour": "runtime: .*", "reader": "runtime: .*",
+			"lender": "mounts: the container reader has the volume on /workspace too",
+			"tapped": "mounts: the volume on /workspace is not its own: .* on " + d.path("tap"),
 		})
 	})
 
