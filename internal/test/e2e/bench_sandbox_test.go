@@ -79,6 +79,21 @@ func BenchmarkAudit(b *testing.B) {
 	}
 }
 
+// Nearly all of this is the comparison of the daemon's store with the image's layers.
+func BenchmarkAuditOfDocker(b *testing.B) {
+	if !isAlone(b, "-test.run=^$", "-test.bench=^"+b.Name()+"$", "-test.benchtime=1x") {
+		return
+	}
+	d := startDaemon(b, daemonKind{})
+	image := d.pushWithShell()
+	for i := range 10 {
+		d.keepRunning(fmt.Sprint("s", i), "runsc", image, hardenedFlags...)
+	}
+	b.Log("the image's size is", d.inspect(image, ".Size"))
+	compare(b, 5, d.timed("audit", sandvet, "audit"), d.timed("save-and-export", "sh", "-c",
+		`"$0" save "$1" | wc -c && "$0" export s0 | wc -c`, d.programs()+"/docker", image))
+}
+
 // served starts a task that runs each line that it is sent as a command, and answers with its status.
 func served(b *testing.B, p *project, command ...string) func(name, line string) side {
 	task := p.command(command[0],
