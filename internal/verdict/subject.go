@@ -121,6 +121,8 @@ type Finding struct {
 	Waived bool   `json:"waived,omitempty"`
 	// About is what a waiver's match can name.
 	About []string `json:"-"`
+	// SharedVolume is the mount point, in a finding that somebody else has that volume too.
+	SharedVolume string `json:"-"`
 	// Consequences are reported only once this finding is waived.
 	Consequences []Consequence `json:"-"`
 }

@@ -16,7 +16,8 @@ var (
 		`(^|_)(CACHE|SORT|PARTITION|PRIMARY|FOREIGN|ROUTING|IDEMPOTENCY|PUBLIC)_KEY$`)
 	// password matches one in a URL or a connection string, and a private key.
 	password = regexp.MustCompile(`(?i)://[^/@\s:]*:[^/@\s]+@|^\w+:[^/@\s]+@(tcp|unix)\(|` +
-		`(^|[?&;\s])(password|passwd|pwd|(access_?)?token|api_?key|(client_?)?secret)=[^&;\s]|PRIVATE KEY-----`)
+		`(^|[?&;\s])(password|passwd|pwd|(access_?)?token|api_?key|(client_?)?secret)=[^&;\s]|` +
+		`PRIVATE KEY-----|-----BEGIN [A-Z ]*PRIVATE KEY`)
 	// token matches one with a well-known prefix, and a JWT.
 	token = regexp.MustCompile(`\b(gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_live_|xox[abpr]-|hf_|npm_|pypi-|AIza)` +
 		`[\w-]{20,}|\bA[KS]IA[A-Z0-9]{16}\b|\beyJ[\w-]+\.eyJ`)

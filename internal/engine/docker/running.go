@@ -199,7 +199,8 @@ func (d *Daemon) sharedVolumes(ctx context.Context, has container.InspectRespons
 			if name := strings.TrimPrefix(strings.Join(user.Names, ""), "/"); user.ID != has.ID {
 				found = append(found, verdict.Consequence{Control: "mounts", Finding: verdict.Finding{
 					Rule: "shared", Result: verdict.Fail, About: []string{name}, Fix: "give each its own",
-					Message: "the container " + name + " has the volume on " + point.Destination + " too",
+					Message:      "the container " + name + " has the volume on " + point.Destination + " too",
+					SharedVolume: point.Destination,
 				}})
 			}
 		}

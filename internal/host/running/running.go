@@ -141,8 +141,10 @@ func (j judge) known(ctx context.Context, reading *witness.Reading, listed *Cont
 	engines := slices.Clone(known.Findings)
 	for _, found := range slices.Concat(reading.Tasks(j.Class), reading.SharedVolumes(j.mounts)) {
 		isLapse := func(lapse witness.Lapse) bool { return lapse.Control == found.Control }
-		isShared := func(other verdict.Consequence) bool { return other.Rule == "shared" && found.Rule == "shared" }
-		if !slices.ContainsFunc(known.Lapses, isLapse) && !slices.ContainsFunc(engines, isShared) {
+		isSameVolume := func(other verdict.Consequence) bool {
+			return found.SharedVolume != "" && other.SharedVolume == found.SharedVolume
+		}
+		if !slices.ContainsFunc(known.Lapses, isLapse) && !slices.ContainsFunc(engines, isSameVolume) {
 			known.Findings = append(known.Findings, found)
 		}
 	}

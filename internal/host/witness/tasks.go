@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -101,6 +100,13 @@ func (t *taskReader) stillHas(each task) bool {
 	return slices.Contains(tasks, each)
 }
 
+// capabilityBits is in the kernel's order.
+var capabilityBits = strings.Fields(`CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP
+	LINUX_IMMUTABLE NET_BIND_SERVICE NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO SYS_CHROOT
+	SYS_PTRACE SYS_PACCT SYS_ADMIN SYS_BOOT SYS_NICE SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG MKNOD LEASE AUDIT_WRITE
+	AUDIT_CONTROL SETFCAP MAC_OVERRIDE MAC_ADMIN SYSLOG WAKE_ALARM BLOCK_SUSPEND AUDIT_READ PERFMON BPF
+	CHECKPOINT_RESTORE`)
+
 // checkRights takes the text of /proc/PID/status.
 func (t *taskReader) checkRights(status string) {
 	fields := map[string][]string{}
@@ -124,8 +130,12 @@ func (t *taskReader) checkRights(status string) {
 		set, _ := strconv.ParseUint(text, 16, 64)
 		held |= set
 	}
-	sets := cmp.Or(process.Capabilities, &specs.LinuxCapabilities{})
-	if bits.OnesCount64(held) > len(namesIn(sets)) {
+	for _, name := range namesIn(cmp.Or(process.Capabilities, &specs.LinuxCapabilities{})) {
+		if bit := slices.Index(capabilityBits, strings.TrimPrefix(name, "CAP_")); bit >= 0 {
+			held &^= 1 << bit
+		}
+	}
+	if held != 0 {
 		t.add(verdict.Fail, "capabilities", "a process in it has capabilities that the container was not given",
 			fixTask)
 	}

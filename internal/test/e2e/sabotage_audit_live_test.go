@@ -121,6 +121,18 @@ func TestSabotageOfAudit(t *testing.T) {
 		})
 	})
 
+	each("a tapped volume behind a waiver of another", func(_ *testing.T, d *daemon, p *project) {
+		p.edit("sandvet.yaml", "waivers: [", "waivers: [{control: mounts, match: cache, reason: r}, ")
+		d.t.Cleanup(func() { d.docker("volume", "rm", "cache").expect(0) })
+		d.keepRunning("tapped", "runsc", image, hardened(privateVolume, "--volume=cache:/cache:ro")...)
+		source := d.inspect("tapped", `range .Mounts}}{{if eq .Destination "/workspace"}}{{.Source}}{{end}}{{end`)
+		d.inDaemonsMounts(fmt.Sprintf("mkdir %[1]s; mount --bind %s %[1]s; echo from the host > %[1]s/note",
+			d.path("second-tap"), source)).expect(0)
+		defer d.inDaemonsMounts("umount " + d.path("second-tap"))
+		inside(d, "tapped", "cat /workspace/note").expect(0, "from the host")
+		p.sandvet("audit", "--class", "task").expect(1, "the volume on /workspace is not its own")
+	})
+
 	each("what an exec left behind", func(t *testing.T, d *daemon, p *project) {
 		const leave, token = "sleep 1800 >/dev/null 2>&1 &", "ghp_never-print-me-never-print-me"
 		want := map[string]string{}
