@@ -113,7 +113,7 @@ func (c *Class) liveTargets() []*target.Target {
 func (c *Class) failUnlaunchable() {
 	for _, each := range c.Targets {
 		for i, workload := range each.Workloads {
-			if target.EngineOf(workload) != "" || !slices.Contains(each.Live(), workload) {
+			if target.EngineOf(workload) != "" || !each.IsLive(workload) {
 				continue
 			}
 			subject := each.Subjects[i]
@@ -145,7 +145,7 @@ func (c *Class) leftOut() (all []verdict.LeftOut) {
 				continue
 			case each.OnlyRead:
 				why = "its target has `live: false`"
-			case !slices.Contains(each.Live(), workload):
+			case !each.IsLive(workload):
 				why = "an OCI config names no launcher"
 			}
 			all = append(all, verdict.LeftOut{Name: workload.Name + " in " + each.Source(), Class: c.Name, Why: why})

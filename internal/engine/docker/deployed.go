@@ -1,15 +1,10 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/containerd/errdefs"
-	"github.com/moby/moby/client"
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
@@ -75,38 +70,38 @@ func (c *candidate) auditRunning(ctx context.Context, image *document.Node) erro
 // no name is known only by its image, so isCertain is false if anything else in the profile has that too.
 func (c *candidate) runningContainers(ctx context.Context, imageID string,
 ) (listed []running.Container, isCertain bool, err error) {
-	settings := c.settings()
-	name := settings.Last("name").Value
-	if format.IsVariable(name) {
-		name = ""
-	}
-	hasImage := func(each running.Container) bool {
-		repository := repositoryOf(each.Image)
-		return slices.Contains(each.Digests, imageID) ||
-			repository != "" && repository == repositoryOf(settings.Image())
-	}
-	switch {
+	switch id := c.settings().ID; {
 	case c.Workload.Format == format.Compose:
-		listed, err = c.daemon.allRunning(ctx, []string{running.ServiceLabel})
-		return slices.DeleteFunc(listed, func(each running.Container) bool {
-			isOurs := c.isOfProject(each.Labels) || each.Name == name
-			isThisService := each.Labels[running.ServiceLabel] == c.Workload.Name && (isOurs || hasImage(each))
-			return !isThisService && !c.isOrphan(each)
-		}), true, err
-	case settings.ID != "" || name != "":
-		if listed, err = c.daemon.running(ctx, cmp.Or(settings.ID, name)); len(listed) == 0 && err == nil &&
-			settings.ID != "" {
+		listed, err = c.runningOfService(ctx, imageID)
+	case id != "":
+		if listed, err = c.daemon.running(ctx, id); len(listed) == 0 && err == nil {
 			listed, err = c.daemon.running(ctx, c.Workload.Name) // it may have been made again since
 		}
-		return listed, true, err
+	case c.fixedName() != "":
+		listed, err = c.daemon.running(ctx, c.fixedName())
 	default:
-		listed, err = c.daemon.allRunning(ctx, nil)
-		return slices.DeleteFunc(listed, func(each running.Container) bool {
-			isAnothers := each.Labels[RunLabel] != "" || each.Labels[running.ServiceLabel] != ""
-			_, pinned := spec.SplitImage(settings.Image())
-			return isAnothers || !slices.Contains(each.Digests, imageID) && !slices.Contains(each.Digests, pinned)
-		}), c.isOnlyUserOfImage(), err
+		listed, err = c.runningWithImage(ctx, imageID)
+		return listed, c.isOnlyUserOfImage(), err
 	}
+	return listed, true, err
+}
+
+// fixedName returns the name that the workload gives its container, unless that comes from a variable.
+func (c *candidate) fixedName() string {
+	if name := c.settings().Last("name").Value; !format.IsVariable(name) {
+		return name
+	}
+	return ""
+}
+
+// runningWithImage leaves out our own containers, and those of Compose.
+func (c *candidate) runningWithImage(ctx context.Context, imageID string) ([]running.Container, error) {
+	_, pinned := spec.SplitImage(c.settings().Image())
+	listed, err := c.daemon.allRunning(ctx)
+	return slices.DeleteFunc(listed, func(each running.Container) bool {
+		isAnothers := each.Labels[RunLabel] != "" || each.Labels[running.ServiceLabel] != ""
+		return isAnothers || !slices.Contains(each.Digests, imageID) && !slices.Contains(each.Digests, pinned)
+	}), err
 }
 
 // isOnlyUserOfImage leaves Compose's services aside, since their labels tell them apart.
@@ -118,43 +113,6 @@ func (c *candidate) isOnlyUserOfImage() bool {
 		func(each *target.Target) bool { return slices.ContainsFunc(each.Workloads, isAnother) })
 }
 
-// checkStopped finds a container of a Compose service that was made under another runtime. `compose start`, or a
-// restart of the daemon, brings it back as it was.
-func (c *candidate) checkStopped(ctx context.Context) error {
-	if c.Workload.Format != format.Compose {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	stopped, err := c.daemon.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: client.Filters{}.
-		Add("status", "created", "exited").
-		Add("label", running.ServiceLabel+"="+c.Workload.Name, running.OneOffLabel+"=False")})
-	if err != nil {
-		return cannotAsk(err)
-	}
-	for _, each := range stopped.Items {
-		if !c.isOfProject(each.Labels) {
-			continue
-		}
-		answer, err := c.daemon.ContainerInspect(ctx, each.ID, client.ContainerInspectOptions{})
-		if errdefs.IsNotFound(err) {
-			continue
-		} else if err != nil {
-			return cannotAsk(err)
-		}
-		if has := answer.Container; has.HostConfig.Runtime != c.settings().Last("runtime").Value {
-			c.notShown(verdict.BindingControl, c.Subject.Position, "the stopped container "+
-				strings.TrimPrefix(has.Name, "/")+" would start again under "+has.HostConfig.Runtime,
-				"remove it, or have `docker compose up` make it afresh")
-		}
-	}
-	return nil
-}
-
-func (c *candidate) isOfProject(labels map[string]string) bool {
-	return labels[running.ProjectLabel] == c.settings().Project || slices.Contains(startedFrom(labels), c.files()[0])
-}
-
 // requireTaskLimit is for the one limit that a file may leave out, and that the witness therefore does not miss.
 func (c *candidate) requireTaskLimit(each *running.Judged) {
 	isTaskLimit := func(value string) bool { return strings.HasPrefix(value, "nproc=") }
@@ -164,31 +122,6 @@ func (c *candidate) requireTaskLimit(each *running.Judged) {
 			Fix: "make the container afresh",
 		})
 	}
-}
-
-// isOrphan reports whether Compose started a container from these files, for a service that they no longer have. It may
-// be this one, under an earlier name.
-func (c *candidate) isOrphan(each running.Container) bool {
-	service := each.Labels[running.ServiceLabel]
-	if c.Workload.Format != format.Compose || slices.Contains(c.settings().Services, service) {
-		return false
-	}
-	ours := c.files()
-	return !slices.ContainsFunc(startedFrom(each.Labels),
-		func(file string) bool { return !slices.Contains(ours, file) })
-}
-
-// files returns the workload's as Compose puts them in a label.
-func (c *candidate) files() (paths []string) {
-	for _, file := range c.Workload.Files() {
-		path, _ := filepath.Abs(file) // it has been read
-		paths = append(paths, path)
-	}
-	return paths
-}
-
-func startedFrom(labels map[string]string) []string {
-	return strings.Split(labels[running.FilesLabel], ",")
 }
 
 // objections returns what the witness holds against a container, and no waiver of its target covers.

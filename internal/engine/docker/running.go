@@ -31,7 +31,7 @@ func (e *Engine) Running(ctx context.Context) (containers []running.Container, e
 		return nil, err
 	}
 	e.daemon = daemon
-	return daemon.allRunning(ctx, nil)
+	return daemon.allRunning(ctx)
 }
 
 // RunningAnywhere is Running for every daemon on this host. It finds them among the host's processes, since sudo drops
@@ -43,7 +43,7 @@ func RunningAnywhere(ctx context.Context, table *witness.Table) (containers []ru
 		if daemon == nil {
 			return nil, errNoAnswer
 		}
-		listed, err := daemon.allRunning(ctx, nil)
+		listed, err := daemon.allRunning(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -53,7 +53,7 @@ func RunningAnywhere(ctx context.Context, table *witness.Table) (containers []ru
 	if socket, isLocal := strings.CutPrefix(os.Getenv(client.EnvOverrideHost), "unix://"); isLocal {
 		if daemon := firstToAnswer(ctx, []string{socket}); daemon != nil && !asked[daemon.info.ID] {
 			if notDocker := daemon.requireDocker(ctx); notDocker == nil {
-				listed, err := daemon.allRunning(ctx, nil)
+				listed, err := daemon.allRunning(ctx)
 				return append(containers, listed...), err
 			}
 		}
@@ -79,7 +79,7 @@ func firstToAnswer(ctx context.Context, sockets []string) *Daemon {
 }
 
 // allRunning inspects each running container that has these labels, each of which is NAME or NAME=value.
-func (d *Daemon) allRunning(ctx context.Context, labels []string) (containers []running.Container, err error) {
+func (d *Daemon) allRunning(ctx context.Context, labels ...string) (containers []running.Container, err error) {
 	listing, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	options := client.ContainerListOptions{}

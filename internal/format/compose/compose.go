@@ -54,7 +54,7 @@ func (p *composeProject) service(name string, settings *document.Node) (*docker.
 			"the service "+name+" has no image, so this is only a part of a project",
 			"name the file that it overrides before it, as in `sandvet check compose.yaml compose.override.yaml`")}
 	}
-	s := composeService{&docker.Container{Dir: p.dir, Project: p.name()}, p, name}
+	s := composeService{&docker.Container{Dir: p.dir}, p, name}
 	var err error
 	for _, entry := range settings.Fields() {
 		switch key := entry.Key.Text; {

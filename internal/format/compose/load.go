@@ -47,6 +47,7 @@ func (c *Files) readProject(files []*composeFile) (workloads []*format.Workload,
 	slices.SortStableFunc(services, func(a, b document.Entry) int {
 		return project.home(a.Key.Text).Line - project.home(b.Key.Text).Line
 	})
+	projectName := project.name()
 	var names []string
 	for _, service := range services {
 		names = append(names, service.Key.Text)
@@ -61,7 +62,7 @@ func (c *Files) readProject(files []*composeFile) (workloads []*format.Workload,
 			err = errors.Join(err, failure)
 			continue
 		}
-		container.Services = names
+		container.Project, container.Services = projectName, names
 		workload := docker.NewWorkload(name, format.Compose, project.home(name), container)
 		workload.Notes, workload.Hide = project.notes(files), project.variables.hider()
 		for _, file := range files {

@@ -60,13 +60,12 @@ type Root struct {
 
 // Stack lays listings over each other, lowest first, as an engine does with layers.
 func Stack(layers ...Listing) *Root {
-	const whiteout, opaque = ".wh.", ".wh..wh..opq"
 	root := &Root{below: map[string]*Root{}}
 	for _, layer := range layers {
 		// What a layer removes is in those below it, wherever it says so.
 		for _, entry := range layer {
 			folder, name := path.Split(entry.path)
-			if name == opaque {
+			if name == opaqueWhiteout {
 				clear(root.folder(folder).below)
 			} else if removed, isWhiteout := strings.CutPrefix(name, whiteout); isWhiteout {
 				delete(root.folder(folder).below, removed)

@@ -40,13 +40,13 @@ func (r *Reading) Tasks(class *spec.Class) []verdict.Consequence {
 func (t *taskReader) add(result verdict.Result, control, message, fix string, about ...string) {
 	if !slices.ContainsFunc(t.found, func(c verdict.Consequence) bool { return c.Message == message }) {
 		t.found = append(t.found, verdict.Consequence{Control: control, Finding: verdict.Finding{
-			Rule: RuleTask, Result: result, Message: message, Fix: fix, About: about,
+			Rule: ruleTask, Result: result, Message: message, Fix: fix, About: about,
 		}})
 	}
 }
 
-// RuleTask is broken by a process inside a container.
-const RuleTask = "process"
+// ruleTask is broken by a process inside a container.
+const ruleTask = "process"
 
 const fixTask = "start the container afresh, and give no exec or restore more than the container has"
 

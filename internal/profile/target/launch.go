@@ -30,11 +30,15 @@ func EngineOf(workload *format.Workload) string {
 	}
 }
 
-// Live returns the workloads that a verification has to launch. An OCI config is never one: it names no runtime, no
-// image and no launcher.
+// IsLive reports whether a verification has to launch one of the target's workloads. It never launches an OCI config,
+// which names no runtime, no image and no launcher.
+func (t *Target) IsLive(workload *format.Workload) bool {
+	return !t.OnlyRead && workload.Format != format.OCI
+}
+
+// Live returns those that it has to.
 func (t *Target) Live() []*format.Workload {
-	return slices.DeleteFunc(slices.Clone(t.Workloads),
-		func(workload *format.Workload) bool { return t.OnlyRead || workload.Format == format.OCI })
+	return slices.DeleteFunc(slices.Clone(t.Workloads), func(each *format.Workload) bool { return !t.IsLive(each) })
 }
 
 // Mark identifies one of the target's workloads as it is now, so that a report of an earlier version can be told apart.
