@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,21 +17,22 @@ import (
 )
 
 func runCommand(shared *sharedFlags) *cobra.Command {
-	request := run.Request{Task: run.Task{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}}
+	request := run.Request{Task: run.Task{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, Say: say}
 	var tool string
 	// A usage error never repeats the command line, which may hold the task's arguments.
 	malformed := func(problem string) error {
 		return conclude(shared, run.RefuseMalformed(request.Record, verdict.BadUsage(problem,
-			"write `sandvet run CLASS [--in DIR] [--out DIR] [--tool NAME] [--record FILE] -- COMMAND...`")))
+			"write `sandvet run CLASS [--in DIR [--apply]] [--out DIR] [--tool NAME] [--record FILE] -- COMMAND...`")))
 	}
 	command := &cobra.Command{
 		Use:   "run CLASS -- COMMAND...",
 		Short: "Launch a task in a class that this host is admitted for, or refuse",
 		Long: `Launch a task in a class that this host is admitted for, or refuse.
 
-Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended it.`,
+Exit status: the task's own; 125 for a refusal; 137 if a limit, a signal or a crash ended it,
+or if its result did not all come back or was not applied.`,
 		Example: `  sudo sandvet run python-offline-small --in job --out results --record task.json -- python3 main.py
-  sandvet run --socket /run/sandvet/sandvet.sock python-offline-small -- python3 -V`,
+  sandvet run --socket /run/sandvet/sandvet.sock coding-agent --in repo --apply -- make test`,
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := shared.requireTextOrJSON(); err != nil {
 				return conclude(shared, run.RefuseMalformed(request.Record, err))
@@ -57,6 +59,7 @@ Exit status: the task's own; 125 for a refusal; 137 if a limit or a signal ended
 	})
 	flags := command.Flags()
 	flags.StringVar(&request.In, "in", "", "copy this `folder` into the task's working folder")
+	flags.BoolVar(&request.Apply, "apply", false, "make the --in folder what the task left, wholly or not at all")
 	flags.StringVar(&request.Out, "out", "",
 		"copy the files that the task made or changed into this new or empty `folder`")
 	flags.StringVar(&tool, "tool", "",
@@ -93,30 +96,47 @@ func conclude(shared *sharedFlags, record *run.Record) error {
 }
 
 func sayHowItEnded(shared *sharedFlags, record *run.Record) {
-	switch denial := record.Denial; {
-	case shared.format == "json":
+	if shared.format == "json" {
 		_ = printJSON(os.Stderr, record) // there is nowhere left to complain
-	case denial != nil:
-		say(denial.String())
-	case record.Error != "":
-		say(record.Error)
-	case record.Cause == supervisor.Changed:
-		say(fmt.Sprintf("the task was ended, since its sandbox changed: %s; find what did that, and verify again "+
-			"(record %s)", record.Change, record.ID))
-	case record.Limit != nil:
-		line := fmt.Sprintf("the task was ended (cause: %s; record %s): %s", record.Cause, record.ID, record.Limit)
-		if record.Cause == supervisor.OOM {
-			line += "; the files that it writes count as memory, and so does gVisor itself"
-		}
-		say(line)
-	case record.Cause != supervisor.Exited:
-		say(fmt.Sprintf("the task was ended (cause: %s; record %s)", record.Cause, record.ID))
-	case record.SkippedCount > 0:
-		first := record.Skipped[0]
-		line := fmt.Sprintf("%s was not collected: %s", first.Path, first.Reason)
-		if others := record.SkippedCount - 1; others > 0 {
-			line += "; the record counts " + safetext.Count(others, "other file")
-		}
+		return
+	}
+	line := howItEnded(record)
+	if line != "" {
 		say(line)
 	}
+	// The error of a commit says so itself.
+	if record.Applied != nil && !*record.Applied && !strings.Contains(line, " was applied") {
+		say("nothing was applied")
+	}
+}
+
+// howItEnded returns "" for a task that exited, and lost nothing.
+func howItEnded(record *run.Record) string {
+	switch {
+	case record.Denial != nil:
+		return record.Denial.String()
+	case record.Error != "":
+		return record.Error
+	case record.Cause == supervisor.Changed:
+		return fmt.Sprintf("the task was ended, since its sandbox changed: %s; find what did that, and verify again "+
+			"(record %s)", record.Change, record.ID)
+	case record.Cause == supervisor.Crashed:
+		return fmt.Sprintf("gVisor crashed under the task, so nothing was collected: %s; see the kernel's log, "+
+			"and run it again (record %s)", record.Crash, record.ID)
+	case record.Limit != nil:
+		return fmt.Sprintf("the task was ended (cause: %s; record %s): %s", record.Cause, record.ID, record.Limit) +
+			map[supervisor.Cause]string{
+				supervisor.OOM:       "; the files that it writes count as memory, and so does gVisor itself",
+				supervisor.Artifacts: "; raise that, or add what need not come back to the class's `skip`",
+			}[record.Cause]
+	case record.Cause != supervisor.Exited && record.Cause != supervisor.Artifacts:
+		return fmt.Sprintf("the task was ended (cause: %s; record %s)", record.Cause, record.ID)
+	case record.SkippedCount == 0:
+		return ""
+	}
+	line := fmt.Sprintf("%s was not collected: %s", record.Skipped[0].Path, record.Skipped[0].Reason)
+	if others := record.SkippedCount - 1; others > 0 {
+		line += "; the record counts " + safetext.Count(others, "other file")
+	}
+	return line + "; have the task remove it, or add it to the class's `skip`"
 }

@@ -110,6 +110,12 @@ type Supervised interface {
 	HasMounts() bool
 }
 
+// Crashable is a sandbox that can tell a failure of gVisor from the task's own exit, which may have the same status.
+type Crashable interface {
+	// Crash says how gVisor failed, or returns "". It is called between Wait and Kill.
+	Crash(ctx context.Context) string
+}
+
 // Brokered is a sandbox that can be given the broker.
 type Brokered interface {
 	// LinkToBroker is called between Create and Start, and returns the listener at the far end of the link.

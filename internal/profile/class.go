@@ -23,6 +23,7 @@ type writtenClass struct {
 	User      string                 `json:"user"`
 	Rootfs    string                 `json:"rootfs"`
 	Writable  []spec.Writable        `json:"writable"`
+	Skip      []string               `json:"skip"`
 	Network   *document.Node         `json:"network"`
 	Limits    spec.Limits            `json:"limits"`
 	Env       map[string]string      `json:"env"`
@@ -85,8 +86,8 @@ func (c *Class) decode(entry document.Entry) error {
 	}
 	c.UserNamespaces = written.UserNamespaces
 	for _, step := range []func(*writtenClass) error{
-		c.setImage, c.setRuntime, c.setUser, c.setRoot, c.setNetwork, c.setWritable, c.setLimits, c.setEnv,
-		c.setChecks, c.setTools, c.setDenials, c.setMutations, c.setTargets, c.setKubernetes,
+		c.setImage, c.setRuntime, c.setUser, c.setRoot, c.setNetwork, c.setWritable, c.setSkip, c.setLimits,
+		c.setEnv, c.setChecks, c.setTools, c.setDenials, c.setMutations, c.setTargets, c.setKubernetes,
 	} {
 		if err := step(&written); err != nil {
 			return err

@@ -46,11 +46,13 @@ type Class struct {
 	Release string
 	// RuntimeFiles are further files to pin, such as what a wrapper starts.
 	RuntimeFiles []string
-	Smoke        [][]string
-	Mandatory    []string
-	Tools        []confine.Tool
-	Denials      []spec.Denial
-	Targets      []Target
+	// Skip has glob patterns for the paths in the working folder that are not collected.
+	Skip      []string
+	Smoke     [][]string
+	Mandatory []string
+	Tools     []confine.Tool
+	Denials   []spec.Denial
+	Targets   []Target
 	// Mutations are the user's own.
 	Mutations []mutation.Mutation
 	// Warnings are about settings that are valid, and probably not what was meant.

@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"archive/tar"
 	"bytes"
 	"io"
 	"path/filepath"
@@ -46,10 +45,12 @@ func TestAConnectionThatIsCutIsNeverAWholeStream(t *testing.T) {
 // FuzzRequest reads all that a server does before a launch.
 func FuzzRequest(f *testing.F) {
 	var archive bytes.Buffer
-	writer := tar.NewWriter(&archive)
-	for _, entry := range []filetree.Entry{{Name: "a", Size: 1}, {Name: strings.Repeat("é", 90)}, {Name: "../b"}} {
-		testkit.Check(filetree.ToTar(writer)(entry, strings.NewReader("x")))
-	}
+	testkit.Check(filetree.ToTar(&archive)(func(put filetree.Sink) error {
+		for _, entry := range []filetree.Entry{{Name: "a", Size: 1}, {Name: strings.Repeat("é", 90)}, {Name: "../b"}} {
+			testkit.Check(put(entry, strings.NewReader("x")))
+		}
+		return nil
+	}))
 	f.Add(connection(`{"schema": "sandvet.request/v1", "class": "c", "command": ["x"]}`, archive.Bytes()))
 	f.Add(connection(`{"schema": "sandvet.request/v1", "never-print-me": 1}`, nil))
 	f.Add([]byte("Q\xff\xff\xff\xff"))

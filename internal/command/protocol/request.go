@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -41,6 +43,11 @@ func ReadRequest(from io.Reader) (Request, error) {
 	var version struct{ Schema string }
 	if err := json.Unmarshal(data, &version); err != nil || version.Schema != Schema {
 		return Request{}, verdict.BadUsage("the request is not "+Schema+", which this server speaks", fix)
+	}
+	// encoding/json would put another character in place of a byte or an escape that is not Unicode.
+	if !jsontext.Value(data).IsValid() {
+		return Request{}, verdict.BadUsage("the request has text that is not UTF-8, or a field twice",
+			"pass other bytes on standard input, or in the inputs")
 	}
 	// A field that was passed over could be one that was meant to narrow the task.
 	var request Request

@@ -1,8 +1,6 @@
 package run
 
 import (
-	"archive/tar"
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -12,8 +10,10 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"slices"
 
 	"github.com/sandvet/sandvet/internal/command/protocol"
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/support/filetree"
 	"github.com/sandvet/sandvet/internal/support/interrupt"
@@ -30,43 +30,51 @@ var ServerUID uint32
 // client is one request to a server. It reads and writes the request's paths itself, with its own rights.
 type client struct {
 	Request
-	socket *net.UnixConn
-	sender *protocol.Sender
-	record *Record
-	file   *recordFile
+	socket  *net.UnixConn
+	sender  *protocol.Sender
+	record  *Record
+	file    *recordFile
+	folders *folders
 
-	// unsent has the reason if the inputs could not be read.
-	unsent     chan error
-	wantsStdin chan struct{}
+	// unsent has the reason if the inputs could not be read, and noStdin if standard input could not.
+	unsent, noStdin chan error
+	wantsStdin      chan struct{}
 	// partial holds a record until its stream ends, and unread the outputs that take no more.
 	partial  map[protocol.Kind][]byte
 	unread   map[protocol.Kind]bool
 	admitted bool
 	// lost is what went wrong here after the task had started.
 	lost error
-	// written counts the entries that are in --out, and files those of them that are artifacts.
-	written, files int
+	// written has the name of each entry that came back, and was stored.
+	written map[document.FileName]bool
 }
 
 func callServer(ctx context.Context, request Request, record *Record, file *recordFile) {
-	if err := checkFolders(request); err != nil {
+	defer interrupt.Hold()()
+	files := foldersOf(request)
+	err := checkCommand(request.Command)
+	if err == nil {
+		err = files.open(ctx, request)
+	}
+	if err != nil {
 		record.refuseFor(verdict.MalformedRequest, err)
 		return
 	}
+	defer files.finish(ctx, record)
 	socket, err := connect(ctx, request.Socket)
 	if err != nil {
 		record.refuseFor(verdict.HostUnhealthy, err)
 		return
 	}
 	defer socket.Close()
-	defer interrupt.Hold()()
 	unmake := noteMissing(request.Out)
 	if err := prepareOut(request.Out); err != nil {
 		record.refuseFor(verdict.MalformedRequest, err)
 	} else {
 		c := &client{
 			Request: request, socket: socket, sender: &protocol.Sender{To: socket}, record: record, file: file,
-			unsent: make(chan error, 1), wantsStdin: make(chan struct{}, 1),
+			folders: files, unsent: make(chan error, 1), noStdin: make(chan error, 1),
+			wantsStdin: make(chan struct{}, 1), written: map[document.FileName]bool{},
 			partial: map[protocol.Kind][]byte{}, unread: map[protocol.Kind]bool{},
 		}
 		c.call(ctx)
@@ -119,9 +127,21 @@ func (c *client) call(ctx context.Context) {
 
 // noteLosses adds to the server's record what only this side knows.
 func (c *client) noteLosses(ctx context.Context) {
-	if record := c.record; c.Out != "" && c.written < len(record.Artifacts)+len(record.Folders) {
-		c.lost = cmp.Or(c.lost, errors.New("not every artifact was collected: the server gave up sending them"))
-		record.Artifacts = record.Artifacts[:min(c.files, len(record.Artifacts))]
+	record := c.record
+	if c.folders.out != nil {
+		isMissing := func(name document.FileName) bool { return !c.written[name] }
+		count := func() int { return len(record.Artifacts) + len(record.Links) + len(record.Folders) }
+		listed := count()
+		record.Artifacts = slices.DeleteFunc(record.Artifacts,
+			func(artifact supervisor.Artifact) bool { return isMissing(artifact.Path) })
+		record.Links = slices.DeleteFunc(record.Links, isMissing)
+		record.Folders = slices.DeleteFunc(record.Folders, isMissing)
+		if count() < listed {
+			c.lost = cmp.Or(c.lost, errors.New("not every artifact was collected: the server gave up sending them"))
+		}
+	}
+	if len(c.noStdin) > 0 {
+		c.lost = <-c.noStdin
 	}
 	if c.lost != nil {
 		c.record.Error = cmp.Or(c.record.Error, c.lost.Error())
@@ -135,7 +155,7 @@ func (c *client) noteLosses(ctx context.Context) {
 func (c *client) speak() {
 	request, _ := json.Marshal(protocol.Request{ // plain data
 		Schema: protocol.Schema, Class: c.Class, Tool: c.Tool, Command: c.Command,
-		Inputs: c.In != "", Artifacts: c.Out != "",
+		Inputs: c.folders.in != nil, Artifacts: c.folders.out != nil,
 	})
 	if err := c.sender.SendAll(protocol.Asking, bytes.NewReader(request)); err != nil {
 		return
@@ -149,9 +169,15 @@ func (c *client) speak() {
 	}
 	buffer := make([]byte, protocol.LargestFrame)
 	for range c.wantsStdin {
-		n := 0
+		n, err := 0, io.EOF
 		if c.Stdin != nil {
-			n, _ = io.ReadAtLeast(c.Stdin, buffer, 1) // any error is the end of it, as it is without a server
+			n, err = io.ReadAtLeast(c.Stdin, buffer, 1)
+		}
+		// An empty frame would tell the task that it has had all of its input.
+		if err != nil && !supervisor.EndsInput(err) {
+			c.noStdin <- supervisor.CannotReadInput(err)
+			_ = c.socket.CloseWrite()
+			return
 		}
 		if err := c.sender.Send(protocol.Stdin, buffer[:n]); err != nil {
 			return
@@ -160,13 +186,11 @@ func (c *client) speak() {
 }
 
 func (c *client) sendInputs() error {
-	if c.In == "" {
+	if c.folders.in == nil {
 		return nil
 	}
-	buffered := bufio.NewWriterSize(c.sender.Writer(protocol.Inputs), protocol.LargestFrame)
-	archive := tar.NewWriter(buffered)
-	if err := filetree.FromFolder(c.In)(filetree.ToTar(archive)); err != nil {
+	if err := filetree.ToTar(c.sender.Writer(protocol.Inputs))(c.folders.in); err != nil {
 		return err
 	}
-	return cmp.Or(archive.Close(), buffered.Flush(), c.sender.Send(protocol.Inputs, nil))
+	return c.sender.Send(protocol.Inputs, nil)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/command/protocol"
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/support/bounded"
 	"github.com/sandvet/sandvet/internal/support/filetree"
 )
@@ -100,7 +101,7 @@ func (c *client) takeRecord(frame protocol.Frame) error {
 
 // takeArtifacts reads the whole stream even if --out takes no more, since the record comes after it.
 func (c *client) takeArtifacts(first protocol.Frame) error {
-	if c.Out == "" || len(first.Data) == 0 {
+	if c.folders.out == nil || len(first.Data) == 0 {
 		return nil
 	}
 	stream := io.MultiReader(bytes.NewReader(first.Data), protocol.Pull(func() ([]byte, error) {
@@ -111,16 +112,12 @@ func (c *client) takeArtifacts(first protocol.Frame) error {
 			}
 		}
 	}))
-	out := filetree.ToFolder(c.Out)
-	err := filetree.FromTar(stream)(func(entry filetree.Entry, content io.Reader) error {
-		if err := out(entry, content); err != nil {
+	err := c.folders.out(func(put filetree.Sink) error {
+		return filetree.FromTar(stream)(func(entry filetree.Entry, content io.Reader) error {
+			err := put(entry, content)
+			c.written[document.FileName(entry.Name)] = err == nil
 			return err
-		}
-		c.written++
-		if entry.Type.IsRegular() {
-			c.files++
-		}
-		return nil
+		})
 	})
 	if err != nil {
 		c.lost = fmt.Errorf("not every artifact was collected: %w", err)

@@ -3,8 +3,11 @@ package run
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/engines"
@@ -36,7 +39,7 @@ type Task struct {
 type Job struct {
 	Task
 	In  filetree.Source
-	Out filetree.Sink
+	Out filetree.Destination
 	// Admitted is the caller's last chance to refuse. It is told how many entries the record may come to have.
 	Admitted func(entries int64) error
 	// Gone is the supervisor's.
@@ -109,7 +112,7 @@ func (m Machine) Run(ctx context.Context, read *profile.Profile, job Job, record
 	if job.Tool != nil {
 		job.Command = tool.Args(spec.GuestPath, "text", job.Command)
 	}
-	m.launch(ctx, job, admitted, record)
+	m.launch(ctx, job, class, admitted, record)
 	record.Finished = now()
 	if err := kept.finish(record); err != nil {
 		record.Error = "cannot finish the record: " + err.Error()
@@ -152,8 +155,8 @@ func choose(read *profile.Profile, job Job, record *Record) (_ *profile.Class, t
 		return nil, tool, deny(verdict.UnknownClass, err)
 	}
 	record.UserNamespaces = class.UserNamespaces
-	if len(job.Command) == 0 || job.Command[0] == "" {
-		return nil, tool, malformed("there is no command", "write `sandvet run CLASS -- COMMAND`")
+	if err := checkCommand(job.Command); err != nil {
+		return nil, tool, deny(verdict.MalformedRequest, err)
 	}
 	if _, hasVolume := supervisor.Workspace(class.Spec()); !hasVolume && (job.In != nil || job.Out != nil) {
 		return nil, tool, malformed("the class has no volume for --in or --out", "ask for a class that has one")
@@ -167,6 +170,20 @@ func choose(read *profile.Profile, job Job, record *Record) (_ *profile.Class, t
 	return class, tool, nil
 }
 
+// checkCommand refuses an argument that would not arrive as it is: a runtime gets its arguments in JSON.
+func checkCommand(command []string) error {
+	if len(command) == 0 || command[0] == "" {
+		return verdict.BadUsage("there is no command", "write `sandvet run CLASS -- COMMAND`")
+	}
+	for i, word := range command {
+		if !utf8.ValidString(word) || strings.ContainsRune(word, 0) {
+			return verdict.BadUsage(fmt.Sprintf("word %d of the command is not UTF-8 text", i+1),
+				"pass it on standard input, or in a file under --in")
+		}
+	}
+	return nil
+}
+
 // noteRefusal lets Status know that a class with a receipt was refused, unless the request itself was at fault.
 func (m Machine) noteRefusal(record *Record) {
 	if denial := record.Denial; denial.Class != verdict.MalformedRequest {
@@ -174,12 +191,12 @@ func (m Machine) noteRefusal(record *Record) {
 	}
 }
 
-func (m Machine) launch(ctx context.Context, job Job, admitted *admission, record *Record) {
+func (m Machine) launch(ctx context.Context, job Job, class *profile.Class, admitted *admission, record *Record) {
 	outcome, err := supervisor.Run(ctx, m.NewLauncher(admitted.host, admitted.spec), supervisor.Task{
 		Spec: admitted.spec, NeedsGuest: job.Tool != nil, Outside: broker.Host,
 		Runtime: func() (*runtimes.Installed, error) { return admitted.runtime, nil },
 		Image:   func(context.Context) (*image.Unpacked, error) { return admitted.image, nil },
-		Args:    job.Command, In: job.In, Out: job.Out, Gone: job.Gone,
+		Args:    job.Command, In: job.In, Out: job.Out, Skip: class.Skip, Gone: job.Gone,
 		Stdin: job.Stdin, Stdout: job.Stdout, Stderr: job.Stderr,
 	})
 	record.Cleanup = cleanupComplete
@@ -203,7 +220,8 @@ func (m Machine) launch(ctx context.Context, job Job, admitted *admission, recor
 	if ctx.Err() != nil && outcome.Cause == supervisor.Exited {
 		record.Cause = supervisor.Cancelled // its artifacts or its output may have been cut short
 	}
-	record.Change, record.Limit, record.Collected = outcome.Change, outcome.Limit, outcome.Collected
+	record.Change, record.Crash = outcome.Change, outcome.Crash
+	record.Limit, record.Collected = outcome.Limit, outcome.Collected
 	record.Artifacts = append([]supervisor.Artifact{}, outcome.Artifacts...) // never null
 	record.Peaks = &Peaks{
 		Memory: outcome.Counters.PeakMemory, HostPids: outcome.Counters.PeakPids, Output: outcome.OutputBytes,

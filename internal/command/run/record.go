@@ -46,6 +46,10 @@ type Record struct {
 	UserNamespaces bool `json:"userNamespaces,omitempty"`
 	// Change says how the sandbox stopped being as it was declared, where that is the cause.
 	Change string `json:"change,omitempty"`
+	// Crash says how gVisor failed, where that is the cause.
+	Crash string `json:"crash,omitempty"`
+	// Applied is set under --apply, and only in the caller's own copy.
+	Applied *bool `json:"applied,omitempty"`
 	// Error is what went wrong on our side after the task had started.
 	Error string `json:"error,omitempty"`
 

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/sandvet/sandvet/internal/profile"
-	"github.com/sandvet/sandvet/internal/support/filetree"
+	"github.com/sandvet/sandvet/internal/support/interrupt"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -15,6 +15,10 @@ type Request struct {
 
 	Task
 	In, Out string
+	// Apply makes In what the task left.
+	Apply bool
+	// Say, if set, is told what the user should know and the record does not hold.
+	Say func(line string)
 	// Record, if set, is a file that gets the record too.
 	Record string
 }
@@ -59,24 +63,21 @@ func (m Machine) runHere(ctx context.Context, request Request, record *Record, f
 		m.Refuse(record, verdict.PolicyViolation, err)
 		return
 	}
-	job := Job{Task: request.Task, Admitted: func(entries int64) error {
+	files := foldersOf(request)
+	// A fault of the job's own is named first.
+	if !m.Accepts(read, Job{Task: request.Task, In: files.in, Out: files.out}, record) {
+		return
+	}
+	defer interrupt.Hold()()
+	if err := files.open(ctx, request); err != nil {
+		m.Refuse(record, verdict.MalformedRequest, err)
+		return
+	}
+	defer files.finish(ctx, record)
+	m.Run(ctx, read, Job{Task: request.Task, In: files.in, Out: files.out, Admitted: func(entries int64) error {
 		if err := prepareOut(request.Out); err != nil {
 			return err
 		}
 		return cannotWriteRecord(file.reserve(record, entries))
-	}}
-	if request.In != "" {
-		job.In = filetree.FromFolder(request.In)
-	}
-	if request.Out != "" {
-		job.Out = filetree.ToFolder(request.Out)
-	}
-	if err := checkFolders(request); err != nil {
-		// A fault of the job's own is named first.
-		if m.Accepts(read, job, record) {
-			m.Refuse(record, verdict.MalformedRequest, err)
-		}
-		return
-	}
-	m.Run(ctx, read, job, record)
+	}}, record)
 }

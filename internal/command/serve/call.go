@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"archive/tar"
 	"bufio"
 	"bytes"
 	"cmp"
@@ -10,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"time"
 
@@ -107,20 +107,11 @@ func (c *call) launch(request protocol.Request, launching func() bool) error {
 		Class: request.Class, Tool: request.Tool, Command: request.Command,
 		Stdin: c.stdin(), Stdout: c.output(protocol.Stdout), Stderr: c.output(protocol.Stderr),
 	}}
-	archive := tar.NewWriter(c.artifacts)
 	if request.Inputs {
-		job.In = func(put filetree.Sink) error {
-			defer c.inputs.close()
-			return filetree.FromTar(bufio.NewReader(c.inputs.reader()))(put)
-		}
+		job.In = c.readInputs
 	}
 	if request.Artifacts {
-		job.Out = func(entry filetree.Entry, content io.Reader) error {
-			if err := filetree.ToTar(archive)(entry, content); err != nil {
-				return err
-			}
-			return archive.Flush()
-		}
+		job.Out = filetree.ToTar(c.artifacts)
 	}
 	if !c.machine.Accepts(c.keeper.profile(), job, c.record) {
 		return nil
@@ -159,6 +150,20 @@ func (c *call) launch(request protocol.Request, launching func() bool) error {
 	return nil
 }
 
+// readInputs allows for an archive that a program put together, and whose entries may have no time, or a mode that
+// would hide them from the task.
+func (c *call) readInputs(put filetree.Sink) error {
+	defer c.inputs.close()
+	return filetree.FromTar(bufio.NewReaderSize(c.inputs.reader(), protocol.LargestFrame))(
+		func(entry filetree.Entry, content io.Reader) error {
+			entry.Mode |= map[fs.FileMode]fs.FileMode{0: 0o400, fs.ModeDir: 0o500}[entry.Type]
+			if entry.Modified.Equal(time.Unix(0, 0)) {
+				entry.Modified = c.record.Started
+			}
+			return put(entry, content)
+		})
+}
+
 func (c *call) takeData(request protocol.Request) (err error) {
 	if request.Artifacts {
 		if err = c.artifacts.open(); err != nil {
@@ -192,8 +197,10 @@ func (c *call) deliver() {
 	c.inputs.close()
 	c.lastWords()
 	if c.artifacts.file.Load() != nil {
-		// Two empty blocks end an archive.
-		archive := io.MultiReader(c.artifacts.reader(), bytes.NewReader(make([]byte, 1024)))
+		archive := c.artifacts.reader()
+		if c.artifacts.size.Load() == 0 {
+			archive = bytes.NewReader(make([]byte, 1024)) // two empty blocks are an archive with nothing in it
+		}
 		_, _ = io.Copy(c.output(protocol.Artifacts), archive)
 		_ = c.sender.Send(protocol.Artifacts, nil)
 	}

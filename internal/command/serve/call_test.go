@@ -22,6 +22,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/command/protocol"
 	"github.com/sandvet/sandvet/internal/command/run"
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/testkit"
@@ -63,11 +64,12 @@ func TestTheWholeChangeComesBack(t *testing.T) {
 	request := task("change")
 	request.In, request.Out = "in", "out"
 	record := s.call(request)
+	record.Touched = nil
 	assert.Check(t, is.DeepEqual(record.Collected, supervisor.Collected{
 		Artifacts: []supervisor.Artifact{
 			{Path: "folder/b", Size: 11, Digest: spec.DigestOf([]byte("in/folder/b")), Executable: true},
 		},
-		Deleted: []string{"a"}, Folders: []string{"empty"},
+		Deleted: []document.FileName{"a"}, Folders: []document.FileName{"empty"},
 	}))
 	assert.Check(t, is.Equal(testkit.Must(os.Stat("out/folder/b")).Mode(), fs.FileMode(0o755)))
 	assert.Check(t, testkit.Must(os.Stat("out/empty")).IsDir() && s.Read("out/folder/b") == "in/folder/b")
@@ -144,6 +146,7 @@ func TestARequestCanChooseNothingElse(t *testing.T) {
 		`"../new" leads out`:             {{Name: "../new"}},
 		`/new" leads out`:                {{Name: outside + "/new"}},
 		"does not come after its folder": {up, {Name: "up/new"}},
+		"over 128 folders deep":          {{Name: strings.Repeat("a/", 129) + "a"}},
 		"file exists":                    {link, {Name: "link"}},
 		`"hard" is not a regular file`:   {{Typeflag: tar.TypeLink, Name: "hard", Linkname: outside + "/canary"}},
 		`"null" is not a regular file`:   {{Typeflag: tar.TypeChar, Name: "null", Devmajor: 1, Devminor: 3}},
@@ -283,7 +286,7 @@ func TestRefusalsCannotFillTheDisk(t *testing.T) {
 	setFor(t, &hourlyAllowance, 2)
 	s := newServer(t).start()
 	for range 5 {
-		requireRefusal(t, s.call(task()), verdict.MalformedRequest, "there is no command")
+		requireRefusal(t, s.dial().ask(`"command": []`).record(), verdict.MalformedRequest, "there is no command")
 	}
 	s.requireLaunches()
 	assert.Check(t, is.Len(testkit.Must(os.ReadDir("state/records")), 3))

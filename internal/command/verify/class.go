@@ -94,7 +94,9 @@ func Validate(class *profile.Class) error {
 
 // UnderTest returns what fixtures need to know about a class.
 func UnderTest(class *profile.Class, launch *spec.Spec) fixtures.Class {
-	return fixtures.Class{Spec: launch, Smoke: class.Smoke, Tools: class.Tools, Denials: class.Denials}
+	return fixtures.Class{
+		Spec: launch, Smoke: class.Smoke, Skip: class.Skip, Tools: class.Tools, Denials: class.Denials,
+	}
 }
 
 // IsMandatory reports whether a fixture counts towards the class's admission.

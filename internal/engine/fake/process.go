@@ -23,6 +23,8 @@ type Process struct {
 	Spec      *spec.Spec
 	Args, Env []string
 	engine.Streams
+	// Crash is for a program to set, to play a failure of gVisor.
+	Crash string
 
 	peakMemory, oomKills, addedMemory atomic.Int64
 }

@@ -110,6 +110,8 @@ func (s *sandbox) Wait(ctx context.Context) (int, error) {
 	}
 }
 
+func (s *sandbox) Crash(context.Context) string { return s.process.Crash }
+
 func (s *sandbox) Expired() bool { return s.expired.Load() }
 
 func (s *sandbox) Kill() error {

@@ -166,9 +166,11 @@ func (s *sandbox) command(ctx context.Context, taskStreams bool, command string,
 	tooSlow := fmt.Errorf("the runtime's %s command took over %s", command, local.CreateTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, local.CreateTimeout, tooSlow)
 	defer cancel()
-	argv := slices.Concat(
-		[]string{s.runtime.Executable, "--root", s.scratch("runtime")}, s.Spec().Runtime.Flags,
-		[]string{command}, flags, []string{s.Run().ID})
+	argv := []string{s.runtime.Executable, "--root", s.scratch("runtime")}
+	if !s.runtime.HostKernel {
+		argv = append(argv, "--panic-log="+s.scratch(panicLog))
+	}
+	argv = slices.Concat(argv, s.Spec().Runtime.Flags, []string{command}, flags, []string{s.Run().ID})
 	env := []string{"PATH=" + spec.SystemPath}
 	pid, err := s.Watchdog.Spawn(watchdog.Program{Argv: argv, Env: env, TaskStreams: taskStreams})
 	if err != nil {

@@ -4,38 +4,41 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"io"
 	"io/fs"
 	"maps"
 	"os"
 	"path"
 	"slices"
-	"strings"
-	"unicode"
-	"unicode/utf8"
+	"time"
 
-	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/bounded"
 	"github.com/sandvet/sandvet/internal/support/filetree"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 )
 
-const (
-	deepestArtifact = 32
-	mostSkipsListed = 100
-)
+const mostSkipsListed = 100
 
-// Artifact is a regular file that the task made or changed in its workspace.
+// Artifact is a regular file that the task made in its workspace, or whose content or mode it changed.
 type Artifact struct {
-	Path       string `json:"path"`
-	Size       int64  `json:"size"`
-	Digest     string `json:"digest"`
-	Executable bool   `json:"executable,omitempty"`
+	Path       document.FileName `json:"path"`
+	Size       int64             `json:"size"`
+	Digest     string            `json:"digest"`
+	Executable bool              `json:"executable,omitempty"`
 }
 
-// Skipped is something in the workspace that was not collected.
+// Touched is an input that needs no copy: a file with only a new time, or a folder with a new time or mode.
+type Touched struct {
+	Path     document.FileName `json:"path"`
+	Mode     fs.FileMode       `json:"mode"`
+	Modified time.Time         `json:"modified"`
+}
+
+// Skipped is something in the workspace that could not be collected.
 type Skipped struct {
 	Path   string `json:"path"`
 	Reason string `json:"reason"`
@@ -44,10 +47,13 @@ type Skipped struct {
 // Collected is what came of the workspace.
 type Collected struct {
 	Artifacts []Artifact `json:"artifacts"`
+	// Links are the symbolic links that the task made or changed.
+	Links []document.FileName `json:"links,omitempty"`
 	// Deleted are the inputs that are gone, or have become another kind of thing. A folder stands for all that it held.
-	Deleted []string `json:"deleted,omitempty"`
-	// Folders are the empty ones that the task made, which no artifact's path implies.
-	Folders []string `json:"folders,omitempty"`
+	Deleted []document.FileName `json:"deleted,omitempty"`
+	// Folders are the empty ones that the task made, which no other path implies.
+	Folders []document.FileName `json:"folders,omitempty"`
+	Touched []Touched           `json:"touched,omitempty"`
 	// Skipped lists the first few, and SkippedCount counts them all.
 	Skipped      []Skipped `json:"skipped,omitempty"`
 	SkippedCount int       `json:"skippedCount,omitempty"`
@@ -58,38 +64,51 @@ type Collected struct {
 // collector reads a dead task's workspace, which is hostile input to a root process.
 type collector struct {
 	Collected
-	from   *os.Root
 	to     filetree.Sink
 	inputs map[string]input
-	budget spec.Supervision
+	// unwanted has the patterns of the class's `skip`.
+	unwanted  []string
+	imageRoot string
+	budget    spec.Supervision
 	// Only sparse files and hard links can add up to more than the volume.
 	volume, taken spec.Size
-	// changed counts the files that would be artifacts if there were no limit.
+	// changed counts the files and links that would be artifacts if there were no limit.
 	changed int64
+
+	// left has all that the task left, apart from what is unwanted. sent has the folders that the sink has had.
+	left map[string]filetree.Entry
+	sent map[string]bool
+	// links and newFolders wait until the whole tree is known.
+	links, newFolders []filetree.Entry
+	buffer            []byte
 }
 
-func collect(
-	ctx context.Context, sandbox engine.Sandbox, inputs map[string]input, out filetree.Sink,
-) (Collected, error) {
-	workspace, ok := Workspace(sandbox.Spec())
+func (s *supervision) collect(ctx context.Context) (Collected, error) {
+	workspace, ok := Workspace(s.sandbox.Spec())
 	if !ok {
 		return Collected{}, nil
 	}
-	from, err := openWorkspace(sandbox)
+	from, err := openWorkspace(s.sandbox)
 	if err != nil {
 		return Collected{}, err
 	}
 	c := collector{
-		from: from, to: out, inputs: inputs, budget: sandbox.Spec().Supervision, volume: spec.MountSize(workspace),
+		inputs: s.inputs, unwanted: s.Skip, imageRoot: s.imageRoot, budget: s.sandbox.Spec().Supervision,
+		volume: spec.MountSize(workspace), left: map[string]filetree.Entry{}, sent: map[string]bool{".": true},
+		buffer: make([]byte, 64<<10),
 	}
+	out := s.Out
 	if out == nil {
-		c.to = func(filetree.Entry, io.Reader) error { return nil }
+		out = filetree.Discard
 	}
 	ctx, cancel := withinStep(ctx)
 	defer cancel()
 	return bounded.Call(ctx, func() (Collected, error) {
 		defer from.Close()
-		err := errors.Join(c.findDeleted(), c.walk(ctx))
+		err := out(func(put filetree.Sink) error {
+			c.to = put
+			return c.read(ctx, from)
+		})
 		if limit := c.OverBudget; limit != nil && limit.Key == artifactsKey {
 			limit.Used = float64(c.changed)
 		}
@@ -97,78 +116,93 @@ func collect(
 	})
 }
 
-// findDeleted meets each folder before what it held, so it never looks through a link that has taken a folder's place.
-func (c *collector) findDeleted() error {
-	gone := map[string]bool{}
-	for _, name := range slices.Sorted(maps.Keys(c.inputs)) {
-		gone[name] = gone[path.Dir(name)]
-		if gone[name] {
-			continue
-		}
-		info, err := c.from.Lstat(name)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (c *collector) read(ctx context.Context, from *os.Root) error {
+	if err := filetree.Walk(from, func(found filetree.Found) error { return c.visit(ctx, found) }); err != nil {
+		return err
+	}
+	c.findDeleted()
+	for _, link := range c.links {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		} else if err := c.takeLink(link); err != nil {
 			return err
 		}
-		gone[name] = err != nil || info.Mode().Type() != c.inputs[name].Type
-		if gone[name] && isPrintable(name) {
-			c.Deleted = append(c.Deleted, name)
-		} else if gone[name] {
-			c.skip(name, "it was deleted, and its name is not printable")
+	}
+	// The deepest go first, so that a folder which is still unsent has nothing in it.
+	for _, folder := range slices.Backward(c.newFolders) {
+		if err := c.takeEmptyFolder(folder); err != nil {
+			return err
 		}
+	}
+	slices.Reverse(c.Folders)
+	return nil
+}
+
+func (c *collector) isUnwanted(name string) bool {
+	return slices.ContainsFunc(c.unwanted, func(pattern string) bool {
+		return doublestar.MatchUnvalidated(pattern, name)
+	})
+}
+
+func (c *collector) visit(ctx context.Context, found filetree.Found) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	} else if c.isUnwanted(found.Name) {
+		return fs.SkipDir
+	} else if err := filetree.CheckName(found.Name); err != nil {
+		c.skip(found.Name, err.Error())
+		return fs.SkipDir
+	}
+	given, wasGiven := c.inputs[found.Name]
+	if wasGiven {
+		found.Entry = found.NoWiderThan(given.Entry)
+	}
+	c.left[found.Name] = found.Entry
+	switch {
+	case found.Type.IsRegular():
+		return c.takeFile(ctx, found)
+	case found.Type == fs.ModeSymlink:
+		c.links = append(c.links, found.Entry)
+	case !found.Type.IsDir():
+		c.skip(found.Name, "it is a FIFO, a socket or a device")
+	case given.Type.IsDir():
+		c.noteIfTouched(found.Entry)
+	default:
+		c.newFolders = append(c.newFolders, found.Entry)
 	}
 	return nil
 }
 
-func (c *collector) walk(ctx context.Context) error {
-	return fs.WalkDir(c.from.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err = errors.Join(err, context.Cause(ctx)); err != nil || name == "." {
-			return err
-		}
-		return c.visit(ctx, name, entry)
-	})
-}
-
-func isPrintable(name string) bool {
-	return utf8.ValidString(name) &&
-		!strings.ContainsFunc(name, func(char rune) bool { return !unicode.IsGraphic(char) })
-}
-
-// objectionTo says why nothing with this name can be handed back, or returns "".
-func objectionTo(name string) string {
-	switch {
-	case !isPrintable(name):
-		return "its name is not printable"
-	case strings.Count(name, "/") >= deepestArtifact:
-		return "it is nested too deep"
-	default:
-		return ""
+func (c *collector) noteIfTouched(entry filetree.Entry) {
+	if entry != c.inputs[entry.Name].Entry {
+		c.Touched = append(c.Touched, Touched{document.FileName(entry.Name), entry.Mode, entry.Modified})
 	}
 }
 
-// visit passes over an input that is as it was, whatever its name: nothing of it has to come back.
-func (c *collector) visit(ctx context.Context, name string, entry fs.DirEntry) error {
-	objection := objectionTo(name)
-	switch {
-	case entry.Type().IsRegular():
-		return c.take(ctx, name, objection)
-	case !entry.IsDir():
-		if !c.isGivenLink(name) {
-			c.skip(name, cmp.Or(objection, "it is not a regular file"))
+// findDeleted lists the inputs that are gone. A folder that holds an unwanted input must stay for its sake, so what
+// else it held is listed in its place.
+func (c *collector) findDeleted() {
+	names := slices.Sorted(maps.Keys(c.inputs))
+	// Nothing below a settled name needs to be listed.
+	settled, mustStay := map[string]bool{}, map[string]bool{}
+	for _, name := range names {
+		settled[name] = settled[path.Dir(name)] || c.isUnwanted(name)
+		for above := path.Dir(name); settled[name] && !mustStay[above]; above = path.Dir(above) {
+			mustStay[above] = true
 		}
-		return nil
-	case c.inputs[name].Type.IsDir() && fs.ValidPath(name):
-		return nil
-	case objection != "":
-		c.skip(name, objection)
-		return fs.SkipDir
-	default:
-		return c.takeFolder(name)
 	}
-}
-
-func (c *collector) isGivenLink(name string) bool {
-	target, err := c.from.Readlink(name)
-	return err == nil && target == c.inputs[name].Target
+	for _, name := range names {
+		now, isThere := c.left[name]
+		switch {
+		case settled[name] || settled[path.Dir(name)]:
+			settled[name] = true
+		case isThere && now.Type == c.inputs[name].Type:
+		case !mustStay[name]:
+			c.Deleted, settled[name] = append(c.Deleted, document.FileName(name)), true
+		case isThere:
+			c.skip(name, "it has replaced a folder that holds a path under `skip`")
+		}
+	}
 }
 
 func (c *collector) skip(name, reason string) {
@@ -178,76 +212,87 @@ func (c *collector) skip(name, reason string) {
 	}
 }
 
-func (c *collector) refuse(name, reason string, limit *Limit) error {
-	c.skip(name, reason)
+// takeBudget counts a file or a link in, or skips it and returns false. It goes by the apparent size, before a byte is
+// read: a sparse file costs the task nothing.
+func (c *collector) takeBudget(entry filetree.Entry) bool {
+	c.changed++
+	var reason string
+	var limit *Limit
+	switch size := spec.Size(entry.Size); {
+	case size > c.budget.FileSize:
+		reason, limit = "it is larger than fileSize", sizeLimit("limits.fileSize", c.budget.FileSize, size)
+	case size > c.volume-c.taken:
+		reason = "the artifacts add up to more than the volume holds"
+		limit = sizeLimit("writable.size", c.volume, c.taken+size)
+	case int64(len(c.Artifacts)+len(c.Links)) >= c.budget.Artifacts:
+		reason = "there are more artifacts than the class allows"
+		limit = &Limit{Key: artifactsKey, Unit: "files", Value: float64(c.budget.Artifacts)}
+	default:
+		c.taken += size
+		return true
+	}
+	c.skip(entry.Name, reason)
 	c.OverBudget = cmp.Or(c.OverBudget, limit)
-	return nil
+	return false
 }
 
-// takeFolder is for the empty ones that programs need, such as git's refs.
-func (c *collector) takeFolder(name string) error {
-	folder, err := c.from.Open(name)
-	if err != nil {
-		return err
+// send gives the sink an entry, after each folder above it that the sink has not had.
+func (c *collector) send(entry filetree.Entry, content io.Reader) error {
+	if parent := path.Dir(entry.Name); !c.sent[parent] {
+		c.sent[parent] = true
+		if err := c.send(c.left[parent], nil); err != nil {
+			return err
+		}
 	}
-	defer folder.Close()
-	if _, err := folder.Readdirnames(1); !errors.Is(err, io.EOF) {
-		return err
-	}
-	if int64(len(c.Folders)) >= c.budget.Artifacts {
-		c.skip(name, "there are more empty folders than the class allows artifacts")
+	return c.to(entry, content)
+}
+
+// takeEmptyFolder is for those that programs need, such as git's refs.
+func (c *collector) takeEmptyFolder(folder filetree.Entry) error {
+	if c.sent[folder.Name] {
+		return nil
+	} else if int64(len(c.Folders)) >= c.budget.Artifacts {
+		c.skip(folder.Name, "there are more empty folders than the class allows artifacts")
 		return nil
 	}
-	if err = c.to(filetree.Entry{Name: name, Type: fs.ModeDir}, nil); err == nil {
-		c.Folders = append(c.Folders, name)
+	err := c.send(folder, nil)
+	if err == nil {
+		c.Folders = append(c.Folders, document.FileName(folder.Name))
 	}
 	return err
 }
 
-func (c *collector) take(ctx context.Context, name, objection string) error {
-	file, entry, err := filetree.OpenRegular(c.from, name)
+func (c *collector) takeFile(ctx context.Context, found filetree.Found) error {
+	file, err := found.Open()
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	defer context.AfterFunc(ctx, func() { file.Close() })() // which ends a long copy, and has it removed
-	if given := c.inputs[name]; given.Entry == entry {
-		digest, err := copyAndHash(io.Discard, io.NewSectionReader(file, 0, entry.Size))
-		if err != nil || digest == given.digest {
+	hash := sha256.New()
+	// A task can put any time back, so only the content shows that a file is as it was.
+	if given := c.inputs[found.Name]; given.digest != "" && given.Size == found.Size && given.Mode == found.Mode {
+		if _, err := io.CopyBuffer(hash, io.NewSectionReader(file, 0, found.Size), c.buffer); err != nil {
 			return err
+		} else if spec.Digest(hash) == given.digest {
+			c.noteIfTouched(found.Entry)
+			return nil
 		}
+		hash.Reset()
 	}
-	if objection != "" {
-		c.skip(name, objection)
+	if fits := c.takeBudget(found.Entry); !fits {
 		return nil
 	}
-	c.changed++
-	// The apparent size is judged before a byte is read: a sparse file costs the task nothing.
-	size := spec.Size(entry.Size)
-	switch {
-	case size > c.budget.FileSize:
-		return c.refuse(name, "it is larger than fileSize", sizeLimit("limits.fileSize", c.budget.FileSize, size))
-	case size > c.volume-c.taken:
-		return c.refuse(name, "the artifacts add up to more than the volume holds",
-			sizeLimit("writable.size", c.volume, c.taken+size))
-	case int64(len(c.Artifacts)) >= c.budget.Artifacts:
-		return c.refuse(name, "there are more artifacts than the class allows",
-			&Limit{Key: artifactsKey, Unit: "files", Value: float64(c.budget.Artifacts)})
-	}
-	c.taken += size
-	return c.handOn(entry, file)
-}
-
-// handOn hashes the very bytes that the sink gets.
-func (c *collector) handOn(entry filetree.Entry, file io.Reader) error {
-	hash := sha256.New()
-	if err := c.to(entry, io.TeeReader(file, hash)); err != nil {
+	// What is hashed is the very bytes that the sink gets, and then any that it left.
+	content := io.TeeReader(file, hash)
+	if err := c.send(found.Entry, content); err != nil {
+		return err
+	} else if _, err := io.Copy(io.Discard, content); err != nil {
 		return err
 	}
-	if _, err := io.Copy(hash, file); err != nil {
-		return err
-	}
-	c.Artifacts = append(c.Artifacts,
-		Artifact{Path: entry.Name, Size: entry.Size, Digest: spec.Digest(hash), Executable: entry.Executable})
+	c.Artifacts = append(c.Artifacts, Artifact{
+		Path: document.FileName(found.Name), Size: found.Size, Digest: spec.Digest(hash),
+		Executable: found.Mode&0o111 != 0,
+	})
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 	"gotest.tools/v3/fs"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine/fake"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -31,6 +32,7 @@ func TestWhatIsGoneOrOfAnotherKindIsDeleted(t *testing.T) {
 		return 0
 	})
 	file := fs.WithFile("file", "")
+	b.Spec.Supervision.Artifacts = 3
 	b.In = filetree.FromFolder(fs.NewDir(t, "in", file, fs.WithDir("folder", file), fs.WithDir("kept", file),
 		fs.WithDir("to-link", file), fs.WithFile("to-folder", ""), fs.WithFile("new\nline", ""),
 		fs.WithDir("kept\tfolder", file), fs.WithFile("kept\xff", ""),
@@ -38,18 +40,15 @@ func TestWhatIsGoneOrOfAnotherKindIsDeleted(t *testing.T) {
 		fs.WithFile("script", "", fs.WithMode(0o755)), fs.WithFile("kept-script", "", fs.WithMode(0o750))).Path())
 	outcome, err := b.run(t.Context())
 	assert.NilError(t, err)
+	outcome.Touched = nil
 	assert.DeepEqual(t, outcome.Collected, supervisor.Collected{
 		Artifacts: []supervisor.Artifact{
 			{Path: "link", Size: 10, Digest: spec.DigestOf([]byte("now a file"))},
 			{Path: "script", Digest: spec.DigestOf(nil)},
 		},
-		Deleted: []string{"file", "folder", "kept/file", "link", "to-folder", "to-link"},
-		Folders: []string{"to-folder"},
-		Skipped: []supervisor.Skipped{
-			{Path: `new\nline`, Reason: "it was deleted, and its name is not printable"},
-			{Path: "to-link", Reason: "it is not a regular file"},
-		},
-		SkippedCount: 2,
+		Links:   []document.FileName{"to-link"},
+		Deleted: []document.FileName{"file", "folder", "kept/file", "link", "new\nline", "to-folder", "to-link"},
+		Folders: []document.FileName{"to-folder"},
 	})
 }
 

@@ -1,14 +1,13 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"syscall"
 
@@ -46,13 +45,13 @@ func openWorkspace(sandbox engine.Sandbox) (*os.Root, error) {
 // input is an entry as the task was given it.
 type input struct {
 	filetree.Entry
+	// digest is empty for a folder or a link.
 	digest string
 }
 
 // filler puts inputs into a workspace. They may come from an earlier task, or from any caller of the server.
 type filler struct {
-	to     *os.Root
-	user   specs.User
+	to     *filetree.Writer
 	volume spec.Size
 	copied map[string]input
 	// Once the volume is full the rest is only counted, so that the refusal can say how much there was.
@@ -71,18 +70,22 @@ func copyInputs(ctx context.Context, from filetree.Source, sandbox engine.Sandbo
 		return nil, err
 	}
 	workspace, _ := Workspace(sandbox.Spec())
+	user := sandbox.Spec().Process().User
 	f := &filler{
-		to: to, user: sandbox.Spec().Process().User, volume: spec.MountSize(workspace), copied: map[string]input{},
+		to:     filetree.NewWriter(to, filetree.Owner{UID: int(user.UID), GID: int(user.GID)}),
+		volume: spec.MountSize(workspace), copied: map[string]input{},
 	}
 	// A file system that has stopped answering heeds no context.
 	_, err = bounded.Call(ctx, func() (any, error) {
 		defer to.Close()
-		return nil, from(func(entry filetree.Entry, content io.Reader) error {
+		defer f.to.Close()
+		err := from(func(entry filetree.Entry, content io.Reader) error {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 			return f.put(entry, content)
 		})
+		return nil, cmp.Or(err, f.to.SetFolders())
 	})
 	switch {
 	case err != nil:
@@ -110,39 +113,16 @@ func (f *filler) put(entry filetree.Entry, content io.Reader) error {
 	if f.isFull {
 		return nil
 	}
-	// So no entry is written through a link, and each is where its name says.
-	if parent := path.Dir(entry.Name); parent != "." && !f.copied[parent].Type.IsDir() {
-		return fmt.Errorf("%q does not come after its folder", entry.Name)
-	}
-	digest, err := f.create(entry, content)
-	if err == nil {
-		f.copied[entry.Name] = input{entry, digest}
-		err = f.to.Lchown(entry.Name, int(f.user.UID), int(f.user.GID))
-	}
+	hash := sha256.New()
+	err := f.to.Put(entry, io.TeeReader(content, hash))
 	f.isFull = errors.Is(err, syscall.ENOSPC)
 	if f.isFull {
 		return nil
 	}
+	copied := input{Entry: entry}
+	if entry.Type.IsRegular() {
+		copied.digest = spec.Digest(hash)
+	}
+	f.copied[entry.Name] = copied
 	return err
-}
-
-func (f *filler) create(entry filetree.Entry, content io.Reader) (digest string, err error) {
-	switch entry.Type {
-	case fs.ModeDir:
-		return "", f.to.Mkdir(entry.Name, entry.Permissions())
-	case fs.ModeSymlink:
-		return "", f.to.Symlink(entry.Target, entry.Name)
-	}
-	target, err := f.to.OpenFile(entry.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, entry.Permissions())
-	if err != nil {
-		return "", err
-	}
-	digest, err = copyAndHash(target, content)
-	return digest, errors.Join(err, target.Close())
-}
-
-func copyAndHash(to io.Writer, from io.Reader) (string, error) {
-	hash := sha256.New()
-	_, err := io.Copy(io.MultiWriter(to, hash), from)
-	return spec.Digest(hash), err
 }

@@ -24,10 +24,12 @@ type streams struct {
 	pumps   sync.WaitGroup
 	// lost has the error of each stream that could not be written.
 	lost chan error
+	// unread has the error of an input that could not be read.
+	unread chan error
 }
 
 func newStreams(outputLimit int64) (*streams, error) {
-	s := &streams{limit: outputLimit, lost: make(chan error, 2)}
+	s := &streams{limit: outputLimit, lost: make(chan error, 2), unread: make(chan error, 1)}
 	var failures [3]error
 	s.task.Stdin, s.stdin, failures[0] = os.Pipe()
 	s.stdout, s.task.Stdout, failures[1] = os.Pipe()
@@ -42,16 +44,44 @@ func newStreams(outputLimit int64) (*streams, error) {
 
 func (s *streams) close() { engine.Streams{Stdin: s.stdin, Stdout: s.stdout, Stderr: s.stderr}.Close() }
 
-// connect starts copying. It calls overflow once the two output streams together pass the limit.
-func (s *streams) connect(stdin io.Reader, stdout, stderr io.Writer, overflow func()) {
-	go func() {
-		if stdin != nil {
-			_, _ = io.Copy(s.stdin, stdin) // a task need not read its input
+// connect starts copying. It calls stop once the two output streams together pass the limit, or the input fails.
+func (s *streams) connect(stdin io.Reader, stdout, stderr io.Writer, stop func()) {
+	go s.feed(stdin, stop)
+	s.pumps.Go(func() { s.pump(stdout, s.stdout, stop) })
+	s.pumps.Go(func() { s.pump(stderr, s.stderr, stop) })
+}
+
+// feed leaves the task's input open after a failed read, so that the task never takes a part of it for the whole.
+func (s *streams) feed(from io.Reader, stop func()) {
+	for buffer := make([]byte, 32<<10); from != nil; {
+		n, err := from.Read(buffer)
+		// A task need not read its input.
+		if _, unwanted := s.stdin.Write(buffer[:n]); unwanted != nil || EndsInput(err) {
+			break
+		} else if err != nil {
+			s.unread <- CannotReadInput(err)
+			stop()
+			return
 		}
-		s.stdin.Close()
-	}()
-	s.pumps.Go(func() { s.pump(stdout, s.stdout, overflow) })
-	s.pumps.Go(func() { s.pump(stderr, s.stderr, overflow) })
+	}
+	s.stdin.Close()
+}
+
+// EndsInput reports whether a read's error means that there is no more standard input. nohup gives a program one that
+// is not open for reading, and means an empty one.
+func EndsInput(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, syscall.EBADF) }
+
+// CannotReadInput is the error for standard input that failed before its end.
+func CannotReadInput(reason error) error {
+	return fmt.Errorf("the task was ended, since its standard input could not be read: %w; "+
+		"correct that, or give it </dev/null", reason)
+}
+
+func (s *streams) inputError() error {
+	if len(s.unread) == 0 {
+		return nil
+	}
+	return <-s.unread
 }
 
 func (s *streams) pump(to io.Writer, from *os.File, overflow func()) {

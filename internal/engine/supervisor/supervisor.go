@@ -35,6 +35,8 @@ const (
 	Refused   Cause = "refused"
 	// Changed means that the sandbox stopped being as it was declared.
 	Changed Cause = "changed"
+	// Crashed means that gVisor itself failed, or was killed.
+	Crashed Cause = "crashed"
 )
 
 // Task is one command in one sandbox.
@@ -51,7 +53,9 @@ type Task struct {
 	Stdout, Stderr io.Writer
 	// In is copied into the first volume, and artifacts are copied from there to Out. Either may be nil.
 	In  filetree.Source
-	Out filetree.Sink
+	Out filetree.Destination
+	// Skip has glob patterns for the paths in that volume that are not collected, and not counted.
+	Skip []string
 	// Gone, if set, is called once the sandbox has been removed, which may be long before its output has been read.
 	Gone func()
 
@@ -99,6 +103,8 @@ type Outcome struct {
 	Limit *Limit
 	// Change says how, if the cause is Changed.
 	Change string
+	// Crash says how, if the cause is Crashed.
+	Crash string
 	// Cleanup is nil when nothing was left behind.
 	Cleanup error
 }
@@ -138,7 +144,9 @@ func Run(ctx context.Context, launcher engine.Launcher, task Task) (*Outcome, er
 		return outcome, &Refusal{verdict.HostUnhealthy, err}
 	}
 
-	run := supervision{Task: task, sandbox: sandbox, streams: streams, outcome: outcome, runtime: runtime}
+	run := supervision{
+		Task: task, sandbox: sandbox, streams: streams, outcome: outcome, runtime: runtime, imageRoot: unpacked.Root,
+	}
 	if task.Probe != nil {
 		run.hooks = *task.Probe
 	}
@@ -173,13 +181,14 @@ func Run(ctx context.Context, launcher engine.Launcher, task Task) (*Outcome, er
 
 type supervision struct {
 	Task
-	hooks   Probe
-	sandbox engine.Sandbox
-	runtime *runtimes.Installed
-	streams *streams
-	inputs  map[string]input
-	broker  *broker.Broker
-	outcome *Outcome
+	hooks     Probe
+	sandbox   engine.Sandbox
+	runtime   *runtimes.Installed
+	streams   *streams
+	inputs    map[string]input
+	imageRoot string
+	broker    *broker.Broker
+	outcome   *Outcome
 }
 
 func (s *supervision) create(ctx context.Context, unpacked *image.Unpacked) (err error) {
@@ -260,22 +269,32 @@ func (s *supervision) execute(ctx context.Context) error {
 	}
 	code, err := s.sandbox.Wait(running)
 	s.outcome.ExitCode, s.outcome.Elapsed = code, time.Since(began)
+	var crash string
 	if err != nil {
 		s.outcome.ExitCode = engine.KilledStatus
+	} else if crashable, is := s.sandbox.(engine.Crashable); is {
+		crash = crashable.Crash(ctx)
 	}
 	s.outcome.Change = endWatch()
 	// From here on nothing of the task is alive to race with.
-	lost := s.sandbox.Kill()
+	failure = errors.Join(failure, s.sandbox.Kill(), s.streams.inputError())
 	s.outcome.Counters = s.sandbox.Witness().Counters()
-	s.outcome.Cause = s.cause(err)
-	if failure != nil || lost != nil || ctx.Err() != nil || s.outcome.Cause == Changed {
-		return errors.Join(failure, lost)
+	s.outcome.Cause = s.cause(err, crash != "")
+	if s.outcome.Cause == Crashed {
+		s.outcome.Crash = crash
 	}
+	if failure != nil || ctx.Err() != nil || s.outcome.Cause == Changed || s.outcome.Cause == Crashed {
+		return failure
+	}
+	return s.takeResult(ctx)
+}
 
-	if s.outcome.Collected, err = collect(ctx, s.sandbox, s.inputs, s.Out); err != nil {
+// takeResult collects the artifacts of a dead task. What is left behind is a loss only if a result was asked for.
+func (s *supervision) takeResult(ctx context.Context) (err error) {
+	if s.outcome.Collected, err = s.collect(ctx); err != nil {
 		return fmt.Errorf("not every artifact was collected: %w", err)
 	}
-	if s.outcome.Cause == Exited && s.outcome.OverBudget != nil {
+	if s.outcome.Cause == Exited && (s.outcome.OverBudget != nil || s.Out != nil && s.outcome.SkippedCount > 0) {
 		s.outcome.Cause = Artifacts
 	}
 	return s.hooks.AfterDeath.call(ctx, s.sandbox)
@@ -288,8 +307,8 @@ func (s *supervision) diedOfLimit() bool {
 
 // cause trusts only the host's own counters: the exit status of a killed sandbox looks like any other. stopped
 // is why we gave up waiting for the task, if we did.
-func (s *supervision) cause(stopped error) Cause {
-	failed := s.outcome.ExitCode != 0
+func (s *supervision) cause(stopped error, crashed bool) Cause {
+	failed := s.outcome.ExitCode != 0 || crashed
 	switch {
 	case s.outcome.Change != "":
 		return Changed
@@ -303,6 +322,8 @@ func (s *supervision) cause(stopped error) Cause {
 		return OOM
 	case failed && s.outcome.Counters.RefusedByPids > 0:
 		return Pids
+	case crashed:
+		return Crashed
 	default:
 		return Exited
 	}

@@ -45,8 +45,9 @@ type Client struct {
 }
 
 type exit struct {
-	done chan struct{}
-	code int
+	done   chan struct{}
+	code   int
+	signal syscall.Signal
 }
 
 // Start runs the guest as a watchdog.
@@ -93,7 +94,7 @@ func (c *Client) listen(events io.Reader) {
 		case exited:
 			// Orphans come and go, so a pid can be used again. The first to have it is the one that was asked about.
 			if exit := c.exitOf(next.Number); !isClosed(exit.done) {
-				exit.code = next.Code
+				exit.code, exit.signal = next.Code, next.Signal
 				close(exit.done)
 			}
 		}
@@ -174,6 +175,9 @@ func (c *Client) Wait(ctx context.Context, pid int) (int, error) {
 		return 0, ErrGone
 	}
 }
+
+// Signal returns the signal that killed a process, or 0. It is called after Wait has returned that process's status.
+func (c *Client) Signal(pid int) syscall.Signal { return c.exitOf(pid).signal }
 
 // SetDeadline has the watchdog kill everything after this long. It replaces the last deadline.
 func (c *Client) SetDeadline(after time.Duration) (err error) {

@@ -10,6 +10,7 @@ package watchdog
 
 import (
 	"embed"
+	"syscall"
 	"time"
 )
 
@@ -63,6 +64,8 @@ type event struct {
 	// Number is a pid, or in the reply to Deadline the timer's descriptor.
 	Number int
 	// Code is an exit status, or 128 plus a signal.
-	Code  int
-	Error string
+	Code int
+	// Signal is the one that killed the process, if any did.
+	Signal syscall.Signal
+	Error  string
 }

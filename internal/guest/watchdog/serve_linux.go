@@ -155,10 +155,10 @@ func (s *server) reap(options int) {
 		if pid <= 0 {
 			return
 		}
-		code := status.ExitStatus()
+		ended := event{Kind: exited, Number: pid, Code: status.ExitStatus()}
 		if status.Signaled() {
-			code = 128 + int(status.Signal())
+			ended.Code, ended.Signal = 128+int(status.Signal()), status.Signal()
 		}
-		_ = s.events.Encode(event{Kind: exited, Number: pid, Code: code})
+		_ = s.events.Encode(ended)
 	}
 }

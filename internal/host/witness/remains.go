@@ -32,6 +32,14 @@ func (s *Sandbox) Hold() {
 	s.held = &remains{s.last, mounts, network, errors.Join(mountsErr, networkErr)}
 }
 
+// HeldGofer returns the /proc folder that the gofer had at Hold, or "".
+func (s *Sandbox) HeldGofer() string {
+	if s.held == nil {
+		return ""
+	}
+	return s.held.before.gofer
+}
+
 // Release lets go of what Hold kept.
 func (s *Sandbox) Release() {
 	if s.held != nil {

@@ -2,16 +2,16 @@ package filetree
 
 import (
 	"archive/tar"
+	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"path"
 	"path/filepath"
+	"strings"
 )
-
-// longestName is the kernel's PATH_MAX.
-const longestName = 4096
 
 // FromTar reads an archive that anybody may have written.
 func FromTar(stream io.Reader) Source {
@@ -35,40 +35,48 @@ func FromTar(stream io.Reader) Source {
 }
 
 func entryIn(header *tar.Header) (Entry, error) {
-	if len(header.Name) > longestName || len(header.Linkname) > longestName {
-		return Entry{}, fmt.Errorf("a name in the archive is over %d bytes long", longestName)
+	if err := checkInput(strings.TrimSuffix(header.Name, "/")); err != nil {
+		return Entry{}, err
+	} else if len(header.Linkname) > longestName {
+		return Entry{}, fmt.Errorf("the target of %q is over %d bytes long", header.Name, longestName)
 	}
 	if !filepath.IsLocal(header.Name) {
 		return Entry{}, fmt.Errorf("%q leads out of the folder", header.Name)
 	}
-	entry := Entry{Name: path.Clean(header.Name)}
-	switch header.Typeflag {
-	case tar.TypeDir:
-		entry.Type = fs.ModeDir
-	case tar.TypeSymlink:
-		entry.Type, entry.Target = fs.ModeSymlink, header.Linkname
-	case tar.TypeReg:
-		entry.Size, entry.Executable = header.Size, header.Mode&0o111 != 0
-	default:
+	entry := EntryOf(path.Clean(header.Name), header.FileInfo())
+	if kind, isKnown := kinds[entry.Type]; !isKnown || kind != header.Typeflag {
 		return Entry{}, fmt.Errorf("%q is not a regular file", header.Name)
+	} else if kind == tar.TypeSymlink {
+		entry.Target = header.Linkname
 	}
 	return entry, nil
 }
 
-// ToTar adds entries to an archive, which the caller closes.
-func ToTar(archive *tar.Writer) Sink {
-	kinds := map[fs.FileMode]byte{0: tar.TypeReg, fs.ModeDir: tar.TypeDir, fs.ModeSymlink: tar.TypeSymlink}
-	return func(entry Entry, content io.Reader) error {
-		err := archive.WriteHeader(&tar.Header{
-			Typeflag: kinds[entry.Type], Name: entry.Name, Linkname: entry.Target, Size: entry.Size,
-			Mode: int64(entry.Permissions()),
+var kinds = map[fs.FileMode]byte{0: tar.TypeReg, fs.ModeDir: tar.TypeDir, fs.ModeSymlink: tar.TypeSymlink}
+
+// ToTar writes an archive. After an error it has what came before, and no end marker.
+func ToTar(stream io.Writer) Destination {
+	return func(from Source) error {
+		buffered := bufio.NewWriterSize(stream, 64<<10)
+		archive, buffer := tar.NewWriter(buffered), make([]byte, 64<<10)
+		err := from(func(entry Entry, content io.Reader) error {
+			// Only PAX keeps the part of a second.
+			err := archive.WriteHeader(&tar.Header{
+				Typeflag: kinds[entry.Type], Name: entry.Name, Linkname: entry.Target, Size: entry.Size,
+				Mode: int64(entry.Mode), ModTime: entry.Modified, Format: tar.FormatPAX,
+			})
+			if err != nil || !entry.Type.IsRegular() {
+				return err
+			}
+			copied, err := io.CopyBuffer(archive, io.LimitReader(content, entry.Size), buffer)
+			if err == nil && copied < entry.Size {
+				return changedMeanwhile(entry.Name)
+			}
+			return err
 		})
-		if err == nil && entry.Type.IsRegular() {
-			_, err = io.CopyN(archive, content, entry.Size)
+		if err == nil {
+			err = archive.Close()
 		}
-		if errors.Is(err, io.EOF) {
-			return fmt.Errorf("%q changed while it was being read", entry.Name)
-		}
-		return err
+		return cmp.Or(err, buffered.Flush())
 	}
 }

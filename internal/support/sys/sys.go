@@ -4,8 +4,10 @@ package sys
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
@@ -96,3 +98,29 @@ func RealPath(path string) (string, error) {
 
 // Usage is how much of a file system is taken.
 type Usage struct{ Blocks, Files uint64 }
+
+// ClaimFolder makes a folder if it is missing, and waits for its lock. Whoever holds that may remove the folder. So it
+// is either new, or has what a killed process left. The caller closes what it returns.
+func ClaimFolder(ctx context.Context, path string, mode fs.FileMode) (*os.File, error) {
+	for ctx.Err() == nil {
+		if err := os.Mkdir(path, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+			return nil, err
+		}
+		folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if err := Lock(ctx, folder); err != nil {
+			folder.Close()
+			return nil, err
+		}
+		locked, _ := folder.Stat() // with an error, it is not the same
+		if named, err := os.Lstat(path); err == nil && os.SameFile(locked, named) {
+			return folder, nil
+		}
+		folder.Close()
+	}
+	return nil, context.Cause(ctx)
+}

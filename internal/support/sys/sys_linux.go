@@ -58,6 +58,9 @@ func FreeBytes(path string) (uint64, error) {
 	return stat.Bavail * uint64(stat.Bsize), nil
 }
 
+// SyncAll writes to the disk all that is pending on the file system that holds an open file.
+func SyncAll(file *os.File) error { return os.NewSyscallError("syncfs", unix.Syncfs(int(file.Fd()))) }
+
 // UsageOf returns that of the file system that holds path.
 func UsageOf(path string) (Usage, error) {
 	var stat unix.Statfs_t

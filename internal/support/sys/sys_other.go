@@ -24,6 +24,9 @@ func InodeOf(fs.FileInfo) Inode { return Inode{} }
 // FreeBytes needs Linux.
 func FreeBytes(string) (uint64, error) { return 0, errors.ErrUnsupported }
 
+// SyncAll needs Linux.
+func SyncAll(*os.File) error { return errors.ErrUnsupported }
+
 // UsageOf needs Linux.
 func UsageOf(string) (Usage, error) { return Usage{}, errors.ErrUnsupported }
 

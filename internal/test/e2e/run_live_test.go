@@ -88,7 +88,8 @@ sys.exit(7)`, "--in", "in")
 	assert.Equal(t, p.read("in/changed.txt"), "old")
 	assert.Assert(t, is.Len(record.Artifacts, 2))
 	for _, artifact := range record.Artifacts {
-		assert.Equal(t, artifact.Digest, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(p.read("out/"+artifact.Path)))))
+		content := p.read("out/" + string(artifact.Path))
+		assert.Equal(t, artifact.Digest, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(content))))
 	}
 	for _, made := range []string{"out", "out/results", "out/results/sum.txt"} {
 		assert.Check(t, is.Equal(sys.InodeOf(testkit.Must(os.Stat(p.path(made)))).UID, uint32(4321)), made)
@@ -141,13 +142,13 @@ os.mkfifo("fifo")
 open("setuid", "w").write("x"); os.chmod("setuid", 0o6777)
 open("sparse", "w").truncate(1 << 30)
 open("new\nline", "w").write("x")
-os.makedirs("d/" * 40); open("d/" * 40 + "deep", "w").write("x")`, p.path("outside")), "--in", "linked-in")
+os.makedirs("d/" * 140); open("d/" * 140 + "deep", "w").write("x")`, p.path("outside")), "--in", "linked-in")
 	ran.expect(137, "cause: artifacts")
-	assert.DeepEqual(t, filesIn(p.path("out")), []string{"setuid"})
+	assert.DeepEqual(t, filesIn(p.path("out")), []string{"new\nline", "setuid"})
 	assert.Equal(t, testkit.Must(os.Lstat(p.path("out", "setuid"))).Mode(), fs.FileMode(0o755))
 	assert.DeepEqual(t, filesIn(p.path("outside")), []string{"canary"})
 	assert.Equal(t, p.read("outside/canary"), "intact")
-	for _, name := range []string{"folder-link", "file-link", "climbing-link", "sparse", `new\nline`} {
+	for _, name := range []string{"folder-link", "file-link", "climbing-link", "sparse", "fifo"} {
 		assert.Check(t, is.Contains(fmt.Sprint(record.Skipped), "{"+name+" "))
 	}
 }
@@ -196,7 +197,7 @@ func disksThatTakeNothing(t *testing.T, p *project) {
 	ran := onDisk("ro", "--out disk -- echo launched").expect(125, "cannot write in the --out folder: read-only")
 	assert.Check(t, is.Equal(ran.stdout, ""))
 	ran = onDisk("size=64k", `--out disk -- sh -c 'echo >a; head -c 1M /dev/zero >b'`).
-		expect(137, "not every artifact was collected: copying b: no space left")
+		expect(137, `not every artifact was collected: "b": no space left`)
 	assert.Check(t, is.Equal(ran.stdout, "a\n"), "a file that was cut short is there")
 	ran = onDisk("size=8k", "--record disk/record -- echo launched").expect(125, "cannot write --record")
 	assert.Check(t, is.Equal(ran.stdout, "record\n"))

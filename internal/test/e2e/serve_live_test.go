@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -24,8 +23,8 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/command/run"
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/guest/probe"
-	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
@@ -184,13 +183,11 @@ func realJobThroughTheSocket(t *testing.T, p *project) {
 	p.finish(p.asCaller("cp", "-R", p.path("local"), "job")).expect(0)
 	locally(agentsJob)
 
-	p.finish(p.call("--in", "job", "--out", "results", "--record", "task.json", "--", "sh", "-c", agentsJob)).
+	p.finish(p.call("--in", "job", "--apply", "--record", "task.json", "--", "sh", "-c", agentsJob)).
 		expect(0, "Ran 2 tests")
 	record := p.record("home/task.json")
 	assert.Check(t, record.Caller.UID == callerID && len(record.Artifacts) < 40, "%+v", record)
-	assert.Check(t, is.DeepEqual(record.Deleted, []string{"data/3", "data/4/4", "link"}))
-	manual := string(testkit.Must(os.ReadFile(filepath.Join(module.Source(), "docs", "running.md"))))
-	p.finish(p.asCaller("sh", "-c", regexp.MustCompile("test -d results [^`]+").FindString(manual))).expect(0)
+	assert.Check(t, is.DeepEqual(record.Deleted, []document.FileName{"data/3", "data/4/4", "link"}))
 	assert.Check(t, is.DeepEqual(treeOf(p.path("home", "job")), treeOf(p.path("local"))))
 }
 

@@ -1,17 +1,87 @@
 package run
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
 
-	"github.com/sandvet/sandvet/internal/support/sys"
+	"github.com/sandvet/sandvet/internal/command/apply"
+	"github.com/sandvet/sandvet/internal/engine/supervisor"
+	"github.com/sandvet/sandvet/internal/support/filetree"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
+// folders are a request's --in and --out, which this process reads and writes with its own rights.
+type folders struct {
+	// in and out are nil if the request has no use for them.
+	in  filetree.Source
+	out filetree.Destination
+	// applying is set under --apply.
+	applying *apply.Folder
+}
+
+// foldersOf touches nothing yet.
+func foldersOf(request Request) *folders {
+	f := &folders{}
+	if request.In != "" {
+		f.in = apply.Inputs(request.In)
+	}
+	if request.Out != "" {
+		f.out = filetree.ToFolder(request.Out)
+	}
+	return f
+}
+
+// open checks the folders, and undoes an --apply that was killed. After it has succeeded, the caller must call finish.
+func (f *folders) open(ctx context.Context, request Request) error {
+	if err := checkFolders(request); err != nil || request.In == "" {
+		return err
+	}
+	undone, err := apply.Recover(ctx, request.In)
+	if undone && request.Say != nil {
+		request.Say("an earlier --apply stopped half way, and has been undone: none of that task's result is in --in")
+	}
+	if err != nil || !request.Apply {
+		return err
+	}
+	if f.applying, err = apply.Open(request.In); err != nil {
+		return err
+	}
+	stage := func(from filetree.Source) error { return f.applying.Stage(ctx, from) }
+	f.in = f.applying.Inputs
+	if f.out == nil {
+		f.out = stage
+	} else {
+		f.out = filetree.Both(f.out, stage)
+	}
+	return nil
+}
+
+// finish applies the result, if that was asked for, and the task ended by itself and lost nothing.
+func (f *folders) finish(ctx context.Context, record *Record) {
+	if f.applying == nil {
+		return
+	}
+	var err error
+	if record.Cause == supervisor.Exited && record.Error == "" && record.SkippedCount == 0 {
+		err = f.applying.Commit(ctx, record.Collected)
+		record.Applied = new(err == nil)
+	} else if record.Cause != supervisor.Refused {
+		record.Applied = new(false)
+	}
+	if err = cmp.Or(err, f.applying.Close()); err != nil {
+		record.Error = cmp.Or(record.Error, err.Error())
+	}
+}
+
 func checkFolders(request Request) error {
+	if request.Apply && request.In == "" {
+		return verdict.BadUsage("--apply has no folder to change", "name one with --in")
+	}
 	if info, err := os.Stat(request.In); request.In != "" && (err != nil || !info.IsDir()) {
 		return verdict.BadUsage("--in is not a folder", "name one that exists")
 	}
@@ -58,10 +128,11 @@ func makeOutFolder(path string) error {
 // inheritOwner gives something that root has just made to the owner of its folder.
 func inheritOwner(path string) error {
 	info, err := os.Stat(filepath.Dir(path))
-	if err != nil || os.Geteuid() != 0 {
+	if err != nil {
 		return err
 	}
-	return os.Lchown(path, int(sys.InodeOf(info).UID), int(sys.InodeOf(info).GID))
+	heir := filetree.HeirOf(info)
+	return os.Lchown(path, heir.UID, heir.GID)
 }
 
 // noteMissing returns a function that removes the folders that are made on the way to path, if they are still empty.
