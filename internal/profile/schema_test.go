@@ -58,6 +58,8 @@ func TestSchemaHasWhatTheCodeReads(t *testing.T) {
 	sameKeys(t, classSchema, reflect.TypeFor[writtenClass](), "")
 	keys := classSchema.Get("properties")
 	sameKeys(t, keys.Get("network", "oneOf").Items[1], reflect.TypeFor[writtenEgress](), "/network")
+	sameKeys(t, keys.Get("tools", "additionalProperties", "properties", "denyRead", "items", "oneOf").Items[1],
+		reflect.TypeFor[writtenHidden](), "/tools/denyRead")
 	assert.DeepEqual(t, listed(keys.Get("mutations", "items", "properties", "denied-by", "items")), control.IDs())
 	assert.DeepEqual(t, listed(keys.Get("targets", "items", "properties", "waivers", "items", "properties", "control")),
 		slices.DeleteFunc(control.IDs(), func(id string) bool { return !verdict.Waivable(id) }))

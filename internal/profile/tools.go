@@ -19,8 +19,14 @@ import (
 type writtenTool struct {
 	Deny       []string `json:"deny"`
 	AllowWrite []string `json:"allowWrite"`
-	DenyRead   []string `json:"denyRead"`
-	Wrapper    []string `json:"wrapper"`
+	// DenyRead has paths, and maps that are each a writtenHidden.
+	DenyRead []*document.Node `json:"denyRead"`
+	Wrapper  []string         `json:"wrapper"`
+}
+
+type writtenHidden struct {
+	Path     string `json:"path"`
+	Optional bool   `json:"optional"`
 }
 
 // A tool's name goes into the IDs of its fixtures, and so into the names of files and Go functions.
@@ -95,7 +101,14 @@ func (c *Class) setAllowWrite(tool *confine.Tool, written writtenTool, at string
 
 // setDenyRead keeps a last slash, which says that the path is a folder.
 func (c *Class) setDenyRead(tool *confine.Tool, written writtenTool, at string) error {
-	for i, given := range written.DenyRead {
+	for i, item := range written.DenyRead {
+		entry := writtenHidden{Path: item.String()}
+		if item != nil && item.Kind != document.Scalar {
+			if err := document.DecodeNamed(item, &entry, "an item of denyRead"); err != nil {
+				return err
+			}
+		}
+		given := entry.Path
 		at, hidden := fmt.Sprint(at, "/denyRead/", i), path.Clean(given)
 		covers := func(other string) bool { return mechanism.Within(other, hidden) }
 		switch {
@@ -108,6 +121,9 @@ func (c *Class) setDenyRead(tool *confine.Tool, written writtenTool, at string) 
 			hidden += "/"
 		}
 		tool.DenyRead = append(tool.DenyRead, hidden)
+		if entry.Optional {
+			tool.Optional = append(tool.Optional, hidden)
+		}
 	}
 	return nil
 }

@@ -1,8 +1,11 @@
 package verdict
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strings"
+	"syscall"
 )
 
 // Exit is a process exit status.
@@ -58,9 +61,29 @@ func BadInput(at Position, problem, fix string) *Error {
 // BadUsage reports bad input that is in no file.
 func BadUsage(problem, fix string) *Error { return BadInput(Position{}, problem, fix) }
 
-// HostCannot reports something that this machine lacks.
+// HostCannot reports something that this machine lacks. The fix gives way to that of FixForShortage.
 func HostCannot(problem, fix string) *Error {
-	return &Error{Exit: ExitHostCannot, Problem: problem, Fix: fix}
+	return &Error{Exit: ExitHostCannot, Problem: problem, Fix: cmp.Or(FixForShortage(problem), fix)}
+}
+
+// FixDescriptors is for a process that has too many files open.
+const FixDescriptors = "raise the limit on open files (`ulimit -n`, or LimitNOFILE= in a unit), or run fewer tasks"
+
+// FixForShortage returns the next step if a problem is a full disk or a lack of descriptors, or else "". Any step can
+// meet those. It goes by the kernel's words, since the error may have come from another process.
+func FixForShortage(problem string) string {
+	says := func(errno syscall.Errno) bool { return strings.Contains(problem, errno.Error()) }
+	switch {
+	case says(syscall.EMFILE):
+		return FixDescriptors
+	// A new process or cgroup gets the same error at the kernel's limit on namespaces or on cgroups.
+	case strings.Contains(problem, "fork/exec"), strings.Contains(problem, "/sys/fs/cgroup"):
+		return ""
+	case says(syscall.ENOSPC), says(syscall.EDQUOT):
+		return "the disk is full: free some space, or choose another --state folder"
+	default:
+		return ""
+	}
 }
 
 // Error puts the position first, where editors and terminals look for it.
@@ -87,7 +110,7 @@ func FindingOf(err error) *Finding {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return &Finding{Message: known.Problem, Fix: known.Fix, Position: known.Position}
 	}
-	return &Finding{Message: err.Error(), Fix: FixUnknown}
+	return &Finding{Message: err.Error(), Fix: cmp.Or(FixForShortage(err.Error()), FixUnknown)}
 }
 
 // ExitOf returns the status for err. One that nobody classified means that something was not shown.

@@ -14,5 +14,5 @@ classes:
       - {id: no-shadow, run: [cat, /etc/shadow], lift: user, expect: {exit: 1, stderr: Permission denied}}
       - {id: no-new-repository, run: [git, init], lift: "tool:shell", expect: {stderr: Read-only file system}}
     tools:
-      linter: {deny: [write, network], allowWrite: [/tmp], denyRead: [/workspace/.env]}
+      linter: {deny: [write, network], allowWrite: [/tmp], denyRead: [{path: /workspace/.env, optional: true}]}
       shell: {deny: [write, network], wrapper: [bwrap, --ro-bind, /, /, --dev, /dev, --unshare-all, --]}

@@ -308,3 +308,58 @@ func TestEachOfManyGetsItsOwnResult(t *testing.T) {
 	}
 	callers.Wait()
 }
+
+func TestAStalledLogHoldsNothing(t *testing.T) {
+	s := newServer(t)
+	stalled, write := make(chan struct{}), s.Log
+	s.Log = func(line string) {
+		write(line)
+		<-stalled
+	}
+	s.start().requireLaunches()
+	for range logBacklog + 10 {
+		client := s.dial().ask(`"command": []`)
+		testkit.Must(io.Copy(io.Discard, client)) // until the server hangs up
+		client.Close()
+	}
+	close(stalled)
+	s.awaitLog("the log was not being read, and lost", 1)
+}
+
+func TestClientsCannotTakeTheDescriptorsOfATask(t *testing.T) {
+	setFor(t, &farewell, 10*time.Millisecond)
+	setFor(t, &mostDescriptors, func() int { return serverDescriptors + taskDescriptors + 4*callDescriptors })
+	s := newServer(t).start()
+	running := s.callLater(task("hold"))
+	<-s.started
+	first := s.dial()
+	for range 10 {
+		s.dial()
+	}
+	requireRefusal(t, first.record(), verdict.Busy, "short of file descriptors")
+	s.release <- struct{}{}
+	assert.Check(t, is.Equal((<-running).Status(), 0))
+	s.requireLaunches()
+}
+
+func TestAnArgumentArrivesAsItIsOrIsRefused(t *testing.T) {
+	s := newServer(t).start()
+	requireRefusal(t, s.call(task("hold", "caf\xe9")), verdict.MalformedRequest, "word 2 of the command is not UTF-8")
+	for _, word := range []string{"caf\xe9", `caf\udce9`, `a\u0000b`} {
+		requireRefusal(t, s.dial().ask(`"command": ["hold", "`+word+`"]`).record(), verdict.MalformedRequest, "UTF-8")
+	}
+	assert.Check(t, is.Len(s.started, 0))
+}
+
+func TestInputThatFailsIsNotItsEnd(t *testing.T) {
+	s := newServer(t).start()
+	request := task("hold")
+	request.Stdin = io.MultiReader(strings.NewReader("half"), iotest.ErrReader(syscall.EIO))
+	record := s.call(request)
+	assert.Check(t, record.Status() == 137 && record.Cause == supervisor.Cancelled, "%+v", record)
+	assert.Check(t, is.Contains(record.Error, "standard input could not be read: input/output error"))
+
+	request = task("cat")
+	request.Stdin = iotest.ErrReader(syscall.EBADF) // as under nohup
+	assert.Check(t, is.Equal(s.call(request).Status(), 7))
+}

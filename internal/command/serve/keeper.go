@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -11,7 +12,6 @@ import (
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
-	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -27,7 +27,7 @@ const (
 var tick = time.Minute
 
 // keeper holds the profile, and keeps its classes admitted. It can only add to what each launch checks for itself: a
-// class is launched if its receipt stands, and this server's last verification of it passed.
+// class is launched if its receipt stands, and this server's last verification of it did not fail.
 type keeper struct {
 	Options
 
@@ -41,9 +41,12 @@ type keeper struct {
 }
 
 type standing struct {
-	// hasVerdict is false until the class, as it now is, has been verified. failure is nil if it was admitted.
-	hasVerdict bool
-	failure    error
+	// hasVerdict is false until the class, as it now is, has a receipt or has been verified. failure is nil if it was
+	// admitted. mustPass keeps a reload from undoing a failure.
+	hasVerdict, mustPass bool
+	failure              error
+	// awaited says that a request is waiting for the verdict.
+	awaited bool
 	// isDue has it verified whatever its receipt says, though not before notBefore.
 	isDue     bool
 	notBefore time.Time
@@ -54,16 +57,18 @@ func newKeeper(options Options) *keeper {
 	return &keeper{Options: options, changed: make(chan struct{}), interrupt: func() {}}
 }
 
-// load makes the file the profile. A class that is as it was goes on being launched while it is verified again.
+// load makes the file the profile. A class whose receipt stands is launched while it is verified again.
 func (k *keeper) load() error {
 	read, err := profile.Load(k.Verify.Profile)
 	if err != nil {
 		return err
 	}
+	if err := requireTrusted(read.Path); err != nil {
+		return err
+	}
 	if _, err := lockfile.Load(lockfile.Beside(read.Path)); err != nil {
 		return err
 	}
-	k.warnIfOpen(read.Path)
 	machine, classes := k.Machine(), map[string]*standing{}
 	for _, class := range read.Classes {
 		classes[class.Name] = &standing{isDue: true, hasVerdict: machine.Standing(read, class).Denial == nil}
@@ -72,24 +77,13 @@ func (k *keeper) load() error {
 	defer k.mutex.Unlock()
 	for name, class := range classes {
 		old := k.classes[name]
-		class.hasVerdict = class.hasVerdict && old != nil && old.hasVerdict && old.failure == nil
+		class.mustPass = old != nil && (old.failure != nil || old.mustPass)
+		class.hasVerdict = class.hasVerdict && !class.mustPass
 	}
 	k.read, k.classes = read, classes
 	k.interrupt()
 	k.announce()
 	return nil
-}
-
-// warnIfOpen matters since the profile names the runtime, which is run as root.
-func (k *keeper) warnIfOpen(profilePath string) {
-	for _, file := range []string{profilePath, lockfile.Beside(profilePath)} {
-		path, err := sys.RealPath(file)
-		if open := openToOthers(path); err == nil && open != "" {
-			k.Log("warning: whoever can change " + open + " can have any program run as root; " +
-				"keep the profile and its lock where only root can write")
-			return
-		}
-	}
 }
 
 func (k *keeper) announce() {
@@ -112,6 +106,7 @@ func (k *keeper) standing(name string) (read *profile.Profile, verifying <-chan 
 	case class == nil:
 		return k.read, nil, nil
 	case !class.hasVerdict:
+		class.awaited = true
 		return nil, k.changed, nil
 	default:
 		return k.read, nil, class.failure
@@ -141,8 +136,9 @@ func (k *keeper) keep(ctx context.Context) {
 		k.interrupt = interrupt
 		k.mutex.Unlock()
 
-		for _, class := range read.Classes {
-			k.renew(round, read, class, classes[class.Name])
+		for left := slices.Clone(read.Classes); len(left) > 0; left = left[1:] {
+			k.sortByNeed(left, classes)
+			k.renew(round, read, left[0], classes[left[0].Name])
 		}
 		if round.Err() == nil && time.Since(pruned) > pruneEvery {
 			k.prune(round)
@@ -154,6 +150,23 @@ func (k *keeper) keep(ctx context.Context) {
 		}
 		interrupt()
 	}
+}
+
+// sortByNeed puts first the classes that a request is waiting for, and then the others that cannot be launched yet.
+func (k *keeper) sortByNeed(classes []*profile.Class, kept map[string]*standing) {
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	rank := func(class *profile.Class) int {
+		switch standing := kept[class.Name]; {
+		case standing.hasVerdict:
+			return 2
+		case standing.awaited:
+			return 0
+		default:
+			return 1
+		}
+	}
+	slices.SortStableFunc(classes, func(a, b *profile.Class) int { return rank(a) - rank(b) })
 }
 
 // renew verifies a class if that is due. Only keep's goroutine changes a standing that is in use.
@@ -171,7 +184,7 @@ func (k *keeper) renew(ctx context.Context, read *profile.Profile, class *profil
 		return
 	}
 	k.mutex.Lock()
-	kept.hasVerdict, kept.failure, kept.isDue = true, failure, failure != nil
+	kept.hasVerdict, kept.mustPass, kept.failure, kept.isDue = true, false, failure, failure != nil
 	k.announce()
 	k.mutex.Unlock()
 	if failure == nil {

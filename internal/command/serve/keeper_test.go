@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -14,7 +15,9 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/command/run"
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/fake"
 	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
@@ -60,7 +63,11 @@ func TestAnOldReceiptIsNotEnough(t *testing.T) {
 	s := newServer(t)
 	s.Admitted()
 	s.Options.Verify.Only = []string{"no-such-check"}
-	requireRefusal(t, s.start().call(task("true")), verdict.NotDemonstrated, "last verification")
+	s.start().awaitLog("its tasks are refused", 1)
+	requireRefusal(t, s.call(task("true")), verdict.NotDemonstrated, "last verification")
+	s.reload <- struct{}{}
+	s.awaitLog("the profile was reloaded", 1)
+	requireRefusal(t, s.call(task("true")), verdict.NotDemonstrated, "last verification")
 	assert.Check(t, is.Equal(s.Receipts(), "task"))
 	assert.Check(t, is.Contains(s.logged(), "no-such-check"))
 }
@@ -172,9 +179,67 @@ func TestItStartsOnlyWhereItIsSafe(t *testing.T) {
 	killed := testkit.Must(net.ListenUnix("unix", &net.UnixAddr{Name: s.Socket}))
 	killed.SetUnlinkOnClose(false)
 	killed.Close()
-	assert.NilError(t, os.Chmod("sandvet.lock", 0o664))
 	s.start()
-	assert.Check(t, is.Contains(s.logged(), "sandvet.lock can have any program run as root"))
-	assert.Check(t, is.ErrorContains(Run(s.Options, Signals{}), "a server is already listening"))
+	second := s.Options
+	second.Socket += "2"
+	assert.Check(t, is.ErrorContains(Run(second, Signals{}), "another server is using the state folder"))
+	second.Socket, second.Machine = s.Socket, func() run.Machine {
+		return run.Machine{Host: testkit.Must(fake.NewHost("other-state"))}
+	}
+	assert.Check(t, is.ErrorContains(Run(second, Signals{}), "a server is already listening"))
 	s.requireLaunches()
+}
+
+func TestAProfileThatOthersCanChangeIsRefused(t *testing.T) {
+	s := newServer(t)
+	here := testkit.Must(sys.RealPath("."))
+	for _, name := range []string{"open/file", "sticky/sandvet.yaml"} {
+		s.Write(name, s.Read("sandvet.yaml"))
+	}
+	assert.NilError(t, errors.Join(os.Chmod("open", 0o777), os.Chmod("sticky", os.ModeSticky|0o777),
+		os.Symlink("../sandvet.yaml", "open/link.yaml"), os.Symlink("open/link.yaml", "through.yaml")))
+	refusal := func(profile string) error {
+		options := s.Options
+		options.Verify.Profile = profile
+		return Run(options, Signals{})
+	}
+	// Anybody could make the lock that the last one lacks.
+	for profile, open := range map[string]string{
+		"open/file": "open", "open/link.yaml": "open", "through.yaml": "open", "sticky/sandvet.yaml": "sticky",
+	} {
+		assert.Check(t, is.ErrorContains(refusal(profile), "another user can change "+here+"/"+open+","), profile)
+	}
+	for _, name := range []string{"sandvet.yaml", "sandvet.lock"} {
+		assert.NilError(t, os.Chmod(name, 0o664))
+		assert.Check(t, is.ErrorContains(refusal("sandvet.yaml"), name+", and so could have any program run as root"))
+		assert.NilError(t, os.Chmod(name, 0o644))
+	}
+
+	s.start().requireLaunches()
+	s.Write("sandvet.yaml", s.Read("sandvet.yaml")+onfake.Class("other"))
+	assert.NilError(t, os.Chmod("sandvet.yaml", 0o666))
+	s.reload <- struct{}{}
+	s.awaitLog("the old one stands: another user can change", 1)
+	other := task("true")
+	other.Class = "other"
+	requireRefusal(t, s.call(other), verdict.UnknownClass, "other")
+}
+
+func TestAClassWithAReceiptWaitsForNoVerification(t *testing.T) {
+	s := newServer(t)
+	s.Admitted()
+	s.Write("sandvet.yaml", s.Read("sandvet.yaml")+onfake.Class("new", "smoke: [[hold]]")+onfake.Class("unused")+
+		onfake.Class("wanted"))
+	s.Queue = 0
+	s.start()
+	<-s.started // the verification of "new" goes first, and is now stuck
+	s.requireLaunches()
+
+	wanted := task("true")
+	wanted.Class = "wanted"
+	requireRefusal(t, s.call(wanted), verdict.Busy, "--queue is 0")
+	s.release <- struct{}{}
+	s.awaitLog("task: admitted", 1)
+	assert.Check(t, is.DeepEqual(regexp.MustCompile(`\w+: verifying`).FindAllString(s.logged(), -1),
+		[]string{"new: verifying", "wanted: verifying", "unused: verifying", "task: verifying"}))
 }

@@ -59,6 +59,7 @@ func newServer(t *testing.T, settings ...string) *served {
 		started: make(chan struct{}, 100), release: make(chan struct{}),
 	}
 	s.Engine.Program = s.play
+	testkit.Check(os.Chmod(".", 0o755)) // whatever the umask, since the server trusts no other
 	s.Options = Options{
 		Socket: filepath.Join(folder, "socket"), Group: strconv.Itoa(os.Getegid()), Verify: s.Project.Options(),
 		Bounds: Bounds{Tasks: 1, Queue: 400, Wait: time.Minute, RequestSize: spec.MiB, Spool: 2 * spec.MiB},

@@ -38,10 +38,18 @@ func (l *lobby) freeSpool(needy *call) bool {
 		return false // or two that needed room at once could each drop the other
 	}
 	return l.dropIdlest("the server's --spool was full", func(c *call) bool {
-		isStalled := time.Since(time.Unix(0, c.lastProgress.Load())) > farewell
-		return c != needy && (c.inputs.size.Load() > 0 || c.artifacts.size.Load() > 0 && isStalled)
+		return c != needy && (c.inputs.size.Load() > 0 || c.artifacts.size.Load() > 0 && c.isStalled())
 	})
 }
+
+// dropStalled drops one call that has stalled, if there is any.
+func (l *lobby) dropStalled(reason string) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.dropIdlest(reason, (*call).isStalled)
+}
+
+func (c *call) isStalled() bool { return time.Since(time.Unix(0, c.lastProgress.Load())) > farewell }
 
 func (l *lobby) dropIdlest(reason string, among func(*call) bool) bool {
 	var idlest *call

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandvet/sandvet/internal/command/run"
@@ -52,6 +53,8 @@ type server struct {
 	spool  *spool
 	// unlaunched bounds the records of requests that launched nothing, which cost their callers nothing.
 	unlaunched allowance
+	// connections counts those that are open.
+	connections atomic.Int64
 }
 
 // Run serves until it has drained.
@@ -59,6 +62,9 @@ func Run(options Options, signals Signals) error {
 	if err := options.validate(); err != nil {
 		return err
 	}
+	log := newLogQueue(options.Log)
+	defer log.close()
+	options.Log = log.add
 	keeper := newKeeper(options)
 	if err := keeper.load(); err != nil {
 		return err
@@ -67,6 +73,11 @@ func Run(options Options, signals Signals) error {
 	if machine.Unhealthy != nil {
 		return machine.Unhealthy
 	}
+	claim, err := claimState(machine.Host.State)
+	if err != nil {
+		return err
+	}
+	defer claim.Close()
 	listener, err := listen(options.Socket, options.Group)
 	if err != nil {
 		return err
@@ -79,7 +90,10 @@ func Run(options Options, signals Signals) error {
 		spool: &spool{state: machine.Host.State, bounds: options.Bounds},
 	}
 	var work sync.WaitGroup
-	work.Go(func() { keeper.keep(signals.Drain) })
+	work.Go(func() {
+		keeper.keep(signals.Drain)
+		claim.Close() // the next server may start while the last tasks finish
+	})
 	work.Go(s.reloadWhenTold)
 	s.accept(listener, &work)
 	options.Log("draining: no more requests are taken")
@@ -108,6 +122,7 @@ func (o Options) validate() error {
 
 func (s *server) accept(listener *net.UnixListener, work *sync.WaitGroup) {
 	for {
+		s.awaitDescriptors()
 		socket, err := listener.AcceptUnix()
 		if errors.Is(err, net.ErrClosed) {
 			return
@@ -117,7 +132,11 @@ func (s *server) accept(listener *net.UnixListener, work *sync.WaitGroup) {
 			time.Sleep(time.Second)
 			continue
 		}
-		work.Go(func() { s.answer(socket) })
+		s.connections.Add(1)
+		work.Go(func() {
+			defer s.connections.Add(-1)
+			s.answer(socket)
+		})
 	}
 }
 

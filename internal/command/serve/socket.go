@@ -95,25 +95,6 @@ func placeFor(path string) (string, error) {
 	return path, nil
 }
 
-// openToOthers returns the first part of a real path that somebody other than root and us can change, or "".
-func openToOthers(path string) string {
-	for ; ; path = filepath.Dir(path) {
-		info, err := os.Lstat(path)
-		if err != nil {
-			return path
-		}
-		owner := int(sys.InodeOf(info).UID)
-		// In a sticky folder, only its owner can replace a file.
-		isSticky := info.IsDir() && info.Mode()&fs.ModeSticky != 0
-		if owner != 0 && owner != os.Geteuid() || info.Mode()&0o022 != 0 && !isSticky {
-			return path
-		}
-		if path == filepath.Dir(path) {
-			return ""
-		}
-	}
-}
-
 // removeStale takes away only the socket of a server that was killed.
 func removeStale(path string) error {
 	info, err := os.Lstat(path)

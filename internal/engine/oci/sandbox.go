@@ -20,6 +20,8 @@ import (
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
+
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 const deleteTimeout = 2 * time.Second
@@ -105,7 +107,7 @@ func (s *sandbox) bringUp(ctx context.Context, command string, flags ...string) 
 	if err := s.command(ctx, true, command, flags...); err != nil {
 		return err
 	}
-	text, err := os.ReadFile(s.Watchdog.Path(pidFile))
+	text, err := sys.ReadFile(s.Watchdog.Path(pidFile))
 	if err == nil {
 		s.pid, err = strconv.Atoi(strings.TrimSpace(string(text)))
 	}
@@ -185,7 +187,7 @@ func (s *sandbox) command(ctx context.Context, taskStreams bool, command string,
 
 // processes returns everything in the watchdog's namespace but itself and our canaries.
 func (s *sandbox) processes() []string {
-	entries, _ := os.ReadDir(s.Watchdog.Path("/proc")) // with the watchdog gone, there are none
+	entries, _ := sys.ReadDir(s.Watchdog.Path("/proc")) // with the watchdog gone, there are none
 	var folders []string
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 && !slices.Contains(s.Canaries, pid) {
@@ -204,7 +206,7 @@ func (s *sandbox) sharedNetwork(namespace string) error {
 	}
 	// Outside its pid namespace the runtime can reach a network namespace only through a mount, such as
 	// /run/netns/NAME.
-	mounts, err := os.ReadFile("/proc/self/mountinfo")
+	mounts, err := sys.ReadFile("/proc/self/mountinfo")
 	if err != nil || strings.Contains(string(mounts), " "+namespace+" ") {
 		return errors.New("the sandbox joined a network namespace that already existed")
 	}
@@ -215,7 +217,7 @@ func (s *sandbox) TimeLeft() (time.Duration, error) { return s.Watchdog.TimeLeft
 func (s *sandbox) Lifelines() []*os.File            { return []*os.File{s.Watchdog.Lifeline, s.Run().Lock} }
 
 func (s *sandbox) HasMounts() bool {
-	ours, _ := os.ReadFile("/proc/self/mountinfo")
-	private, _ := os.ReadFile(s.Watchdog.Proc() + "/mountinfo") // unreadable once its namespace is gone
+	ours, _ := sys.ReadFile("/proc/self/mountinfo")
+	private, _ := sys.ReadFile(s.Watchdog.Proc() + "/mountinfo") // unreadable once its namespace is gone
 	return strings.Contains(string(ours)+string(private), s.Run().ID)
 }

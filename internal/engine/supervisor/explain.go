@@ -48,7 +48,7 @@ func explainRuntimeError(failure *engine.RuntimeError, output string, task Task,
 	return &Refusal{verdict.HostUnhealthy, &verdict.Error{
 		Exit:    verdict.ExitFailed,
 		Problem: fmt.Sprintf("%v: %s", failure, safetext.Shorten(cmp.Or(reason, "it gave no reason"), 300)),
-		Fix:     fix,
+		Fix:     cmp.Or(verdict.FixForShortage(reason), fix),
 	}}
 }
 

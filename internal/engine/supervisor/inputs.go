@@ -101,7 +101,11 @@ func copyInputs(ctx context.Context, from filetree.Source, sandbox engine.Sandbo
 
 // CannotCopyInputs is the error for inputs that cannot be read, or are not what a task can be given.
 func CannotCopyInputs(reason error) error {
-	return verdict.BadUsage("cannot copy the inputs: "+reason.Error(), "give --in a folder of files, folders and links")
+	if known, ok := errors.AsType[*verdict.Error](reason); ok {
+		return known
+	}
+	return verdict.BadUsage("cannot copy the inputs: "+reason.Error(),
+		cmp.Or(verdict.FixForShortage(reason.Error()), "give --in a folder of files, folders and links"))
 }
 
 func (f *filler) put(entry filetree.Entry, content io.Reader) error {

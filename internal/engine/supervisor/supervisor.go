@@ -275,9 +275,10 @@ func (s *supervision) execute(ctx context.Context) error {
 	} else if crashable, is := s.sandbox.(engine.Crashable); is {
 		crash = crashable.Crash(ctx)
 	}
-	s.outcome.Change = endWatch()
+	change, unwatched := endWatch()
+	s.outcome.Change = change
 	// From here on nothing of the task is alive to race with.
-	failure = errors.Join(failure, s.sandbox.Kill(), s.streams.inputError())
+	failure = errors.Join(failure, unwatched, s.sandbox.Kill(), s.streams.inputError())
 	s.outcome.Counters = s.sandbox.Witness().Counters()
 	s.outcome.Cause = s.cause(err, crash != "")
 	if s.outcome.Cause == Crashed {

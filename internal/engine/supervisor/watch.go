@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/host/witness"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -28,10 +29,15 @@ func (s *supervision) readBack(ctx context.Context, asked witness.Question) witn
 	return answer
 }
 
+var errUnwatched = verdict.HostCannot("the sandbox cannot be watched, since "+sys.ErrNoDescriptors.Error(),
+	verdict.FixDescriptors)
+
 func refusalFor(answer witness.Answer) error {
 	switch problem := answer.Problem(); {
 	case problem == "":
 		return nil
+	case errors.Is(answer.Unread, sys.ErrNoDescriptors):
+		return &Refusal{verdict.HostUnhealthy, errUnwatched}
 	case answer.Unpinned:
 		return mismatch(verdict.BindingUnverified, errors.New(problem))
 	default:
@@ -50,29 +56,33 @@ func mismatch(denial verdict.Denial, err error) error {
 const watchInterval = 500 * time.Millisecond
 
 // watch reads the sandbox again for as long as it runs, and calls end at the first change. What it returns stops the
-// watch, and says what changed.
-func (s *supervision) watch(ctx context.Context, end func()) (stop func() string) {
-	over, change := make(chan struct{}), make(chan string)
+// watch, and says what changed, or else why the watch could not go on.
+func (s *supervision) watch(ctx context.Context, end func()) (stop func() (change string, err error)) {
+	over, ended := make(chan struct{}), make(chan witness.Answer)
 	go func() {
-		var problem string
-		for last, pause := false, watchInterval; problem == "" && !last; {
+		var answer witness.Answer
+		for last, pause := false, watchInterval; answer.Problem() == "" && !last; {
 			select {
 			case <-time.After(pause):
 			case <-over:
 				last = true // a limit may have been raised just before the task used it, and ended
 			}
 			began := time.Now()
-			problem = s.readBack(ctx, witness.Question{Started: true, Watching: true}).Problem()
+			answer = s.readBack(ctx, witness.Question{Started: true, Watching: true})
 			// A task with many processes takes longer to read, and must not make its supervisor spin.
 			pause = min(max(watchInterval, 20*time.Since(began)), 10*watchInterval)
 		}
-		if problem != "" {
+		if answer.Problem() != "" {
 			end()
 		}
-		change <- problem
+		ended <- answer
 	}()
-	return func() string {
+	return func() (string, error) {
 		close(over)
-		return <-change
+		answer := <-ended
+		if errors.Is(answer.Unread, sys.ErrNoDescriptors) {
+			return "", errUnwatched
+		}
+		return answer.Problem(), nil
 	}
 }

@@ -23,13 +23,11 @@ type hidden struct {
 }
 
 // findHidden leaves out what lies in another, since that is covered with it.
-func findHidden(given []string, mayBeMissing bool) (found []hidden, err error) {
+func findHidden(given []string) (found []hidden, err error) {
 	var paths []string
 	for _, path := range given {
 		resolved, err := sys.RealPath(strings.TrimSuffix(path, "/"))
-		if leadsNowhere(path) && mayBeMissing {
-			continue
-		} else if err != nil {
+		if err != nil {
 			return nil, verdict.BadUsage(fmt.Sprintf("--deny-read names %q, which cannot be found", path),
 				"check its spelling")
 		} else if here, _ := sys.RealPath("."); mechanism.Within(here, resolved) {

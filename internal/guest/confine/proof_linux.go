@@ -43,7 +43,7 @@ func newStage(p plan) (*stage, error) {
 	}
 	if p.denies(Read) {
 		err := os.WriteFile(s.path(secretName), []byte("x"), 0o600)
-		secret, lost := findHidden([]string{s.path(secretName)}, false)
+		secret, lost := findHidden([]string{s.path(secretName)})
 		if err := cmp.Or(err, lost); err != nil {
 			return s, mechanism.Call("making a canary", err)
 		}

@@ -101,8 +101,8 @@ type Request struct {
 	// Format is how the outcome is written to standard error: text or json.
 	Format string
 
-	// ofTool says that a path in DenyRead may be missing: the profile was verified, and not every task has that file.
-	ofTool bool
+	// absent has the optional paths of a tool that this task lacks. They are not in DenyRead.
+	absent []string
 }
 
 // Args returns the command line that has guest run a command under these denials.
@@ -118,7 +118,7 @@ func (r Request) denials() (denials []Denial, err error) {
 	switch {
 	case r.Format != "text" && r.Format != "json":
 		return nil, verdict.BadUsage(fmt.Sprintf("confine has no format %q", r.Format), "use text or json")
-	case len(r.Deny)+len(r.DenyRead) == 0:
+	case len(r.Deny)+len(r.DenyRead)+len(r.absent) == 0:
 		return nil, verdict.BadUsage("nothing is denied", "write `"+Usage+"`")
 	case len(r.Command) == 0:
 		return nil, verdict.BadUsage("there is no command", "write `"+Usage+"`")
@@ -132,7 +132,7 @@ func (r Request) denials() (denials []Denial, err error) {
 			denials = append(denials, denial)
 		}
 	}
-	if len(r.DenyRead) > 0 {
+	if len(r.DenyRead)+len(r.absent) > 0 {
 		denials = append(denials, Denial{Right: Read})
 	}
 	write := slices.IndexFunc(denials, func(d Denial) bool { return d.Right == Write })

@@ -24,7 +24,7 @@ func Run(ctx context.Context, request Request) int {
 	if err != nil {
 		return Refuse(request.Format, err)
 	}
-	unreadable, err := findHidden(request.DenyRead, request.ofTool)
+	unreadable, err := findHidden(request.DenyRead)
 	if err != nil {
 		return Refuse(request.Format, err)
 	}
@@ -49,6 +49,11 @@ func Run(ctx context.Context, request Request) int {
 		return Refuse(request.Format, verdict.BadUsage("it was interrupted", "try again"))
 	}
 	s.outcome.Launched = true
+	if len(request.absent) > 0 {
+		// Reading is the last of the denials.
+		s.outcome.Denials[len(denials)-1].Note = "optional, not there, and so not hidden: " +
+			strings.Join(request.absent, ", ")
+	}
 	s.outcome.say(request.Format)
 	tool := entry{Plan: s.plan(), Path: path, Args: request.Command, Format: request.Format}
 	if tool.Plan.uses(mechanism.MountNamespace) {

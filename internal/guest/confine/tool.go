@@ -11,6 +11,8 @@ type Tool struct {
 	Deny []Denial
 	// In DenyRead, a folder has a last slash.
 	AllowWrite, DenyRead []string `json:",omitempty"`
+	// Optional has those of DenyRead that a task may lack.
+	Optional []string `json:",omitempty"`
 	// Wrapper, if set, goes before the command, and confine applies nothing.
 	Wrapper []string `json:",omitempty"`
 }

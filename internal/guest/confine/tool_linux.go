@@ -31,10 +31,19 @@ func startTool(format, encoded string, command []string) int {
 				"take that out of the task's inputs"))
 		}
 	}
-	if len(tool.Wrapper) == 0 {
-		request := Request{
-			AllowWrite: tool.AllowWrite, DenyRead: tool.DenyRead, Command: command, Format: format, ofTool: true,
+	request := Request{AllowWrite: tool.AllowWrite, Command: command, Format: format}
+	for _, path := range tool.DenyRead {
+		switch {
+		case !leadsNowhere(path):
+			request.DenyRead = append(request.DenyRead, path)
+		case slices.Contains(tool.Optional, path):
+			request.absent = append(request.absent, path)
+		default:
+			return Refuse(format, verdict.BadUsage(path+", in denyRead, is not there, so nothing would be hidden",
+				"correct its spelling; if a task may lack it, write `{path: "+path+", optional: true}`"))
 		}
+	}
+	if len(tool.Wrapper) == 0 {
 		for _, denial := range tool.Deny {
 			request.Deny = append(request.Deny, denial.String())
 		}

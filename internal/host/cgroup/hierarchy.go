@@ -74,7 +74,7 @@ func hierarchyOf(mounts []*mountinfo.Info, view string) (_ *Hierarchy, err error
 
 func (h *Hierarchy) missingControllers() []string {
 	if h.V2 {
-		listed, _ := os.ReadFile(filepath.Join(h.mounts[unified].Mountpoint, "cgroup.controllers"))
+		listed, _ := sys.ReadFile(filepath.Join(h.mounts[unified].Mountpoint, "cgroup.controllers"))
 		return slices.DeleteFunc([]string{"cpu", "memory", "pids"}, func(c string) bool {
 			return slices.Contains(strings.Fields(string(listed)), c)
 		})
@@ -175,12 +175,12 @@ func readPastExec(process string) ([]byte, error) {
 	const execTimeout = time.Second
 	var last []byte
 	for began := time.Now(); ; {
-		data, err := os.ReadFile(filepath.Join(process, "cgroup"))
+		data, err := sys.ReadFile(filepath.Join(process, "cgroup"))
 		if err != nil || !inRoot.Match(data) || bytes.Equal(data, last) || time.Since(began) > execTimeout {
 			return data, err
 		}
 		last = data
-		if threads, _ := os.ReadDir(process + "/task"); len(threads) > 1 && sys.ProcessAt(process).Gone {
+		if threads, _ := sys.ReadDir(process + "/task"); len(threads) > 1 && sys.ProcessAt(process).Gone {
 			last = nil
 			time.Sleep(time.Millisecond)
 		}
@@ -202,7 +202,7 @@ func Remove(ctx context.Context, dir string) error {
 }
 
 func removeTree(dir string) error {
-	entries, err := os.ReadDir(dir)
+	entries, err := sys.ReadDir(dir)
 	for _, entry := range entries {
 		if entry.IsDir() {
 			err = errors.Join(err, removeTree(filepath.Join(dir, entry.Name())))

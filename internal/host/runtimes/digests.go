@@ -6,9 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/sandvet/sandvet/internal/spec"
@@ -41,7 +39,7 @@ func (d *Digests) Remembered() map[string]string {
 
 // Of returns a file's SHA-256 digest.
 func (d *Digests) Of(path string) (string, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not block
+	file, err := sys.Open(path)
 	if err != nil {
 		return "", err
 	}

@@ -60,9 +60,14 @@ func (r *Run) removeJournalled(ctx context.Context) error {
 	var made journal
 	var services map[string]any
 	data, err := io.ReadAll(file)
-	err = errors.Join(err, json.Unmarshal(data, &made), json.Unmarshal(data, &services))
+	if err != nil {
+		return err
+	} else if !json.Valid(data) {
+		return r.removeUnlisted(ctx)
+	}
+	err = errors.Join(json.Unmarshal(data, &made), json.Unmarshal(data, &services))
 	if err != nil || made.Schema != journalSchema {
-		return fmt.Errorf("%s is damaged, or from a later release", file.Name())
+		return fmt.Errorf("%s is from a later release", file.Name())
 	}
 	for _, dir := range made.Cgroups {
 		if filepath.Base(dir) != r.ID {
@@ -84,4 +89,18 @@ func (r *Run) removeJournalled(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// removeUnlisted is for a journal that a loss of power has emptied or cut short. The restart took the run's cgroups, and
+// an engine's Sweep finds its containers by their labels. In case there was no restart, it removes the cgroups that the
+// run would have had under this process.
+func (r *Run) removeUnlisted(ctx context.Context) error {
+	cgroups, err := cgroup.Detect()
+	if err != nil {
+		return nil //nolint:nilerr // then no run had any
+	}
+	for _, dir := range cgroups.Folders(r.ID) {
+		err = errors.Join(err, cgroup.Remove(ctx, dir))
+	}
+	return err
 }

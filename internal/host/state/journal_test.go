@@ -32,6 +32,11 @@ func TestAJournalNamesTheEngineThatMustCleanUp(t *testing.T) {
 	assert.Check(t, is.DeepEqual(testkit.Must(reconcile(ofDocker)), []string{id}))
 	assert.Check(t, is.DeepEqual(asked, []string{"unix:///nonexistent " + id}))
 
+	// One that a loss of power has damaged must not stop every later command.
+	for _, damaged := range []string{"", "\x00\x00\x00", ofDocker[:40]} {
+		assert.Check(t, is.DeepEqual(testkit.Must(reconcile(damaged)), []string{id}))
+	}
+
 	// What cannot be removed stays on record.
 	answer = errors.New("it is in use")
 	for journal, problem := range map[string]string{

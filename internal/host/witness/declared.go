@@ -110,7 +110,7 @@ func (d *Declared) streamDifferences(r *Reading) []string {
 }
 
 func openFiles(process string) (open []fs.FileInfo) {
-	descriptors, _ := os.ReadDir(process + "/fd") // one that has gone has none
+	descriptors, _ := sys.ReadDir(process + "/fd") // one that has gone has none
 	for _, descriptor := range descriptors {
 		if info, err := os.Stat(process + "/fd/" + descriptor.Name()); err == nil {
 			open = append(open, info)

@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // Question is what a sandbox is held to.
@@ -47,11 +48,15 @@ func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	for pause := time.Millisecond / 4; ; pause = min(pause*3/2, 100*time.Millisecond) {
+		shortages := sys.Shortages()
 		reading := s.read(s.ownRecord, asked.Build, asked.Watching)
 		ended := s.Ended() // after the reading, since an end explains whatever is missing from it
 		answer := s.answer(reading, asked, ended)
 		if ended && asked.Started && len(answer.Differences) == 0 {
-			return s.answerAfterEnd(asked)
+			answer = s.answerAfterEnd(asked)
+		}
+		if sys.Shortages() != shortages {
+			answer = Answer{Unread: sys.ErrNoDescriptors} // what seems to be missing may only be unread
 		} else if len(answer.Differences) > 0 || answer.Unread == nil || ended {
 			return answer
 		}

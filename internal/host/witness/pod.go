@@ -13,6 +13,8 @@ import (
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/spec"
+
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // Container finds a Pod's container by its ID, with or without gVisor. It returns nil if nothing of it is running.
@@ -35,7 +37,7 @@ func Container(id string, digests *runtimes.Digests) *Sandbox {
 		}
 	}
 	own := slices.DeleteFunc(slices.Clone(table.all), func(p process) bool {
-		cgroups, _ := os.ReadFile(p.folder + "/cgroup") // one that has gone is in none
+		cgroups, _ := sys.ReadFile(p.folder + "/cgroup") // one that has gone is in none
 		return !strings.Contains(string(cgroups), id)
 	})
 	if len(own) == 0 {
@@ -99,7 +101,7 @@ func (s *Sandbox) Runsc(root string) (string, error) {
 // secondInterface needs no right to enter the namespace. gVisor holds a packet socket on each interface that it uses.
 func (s *Sandbox) secondInterface() error {
 	const interfaceColumn = 4
-	table, err := os.ReadFile(s.Proc + "/net/packet")
+	table, err := sys.ReadFile(s.Proc + "/net/packet")
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNetworkUnread, err)
 	}

@@ -49,7 +49,7 @@ func (p process) parentFolder() string {
 
 // hasPid takes a pid from any namespace that the process is in, since runsc records those of its own.
 func (p process) hasPid(pid int) bool {
-	status, _ := os.ReadFile(p.folder + "/status")
+	status, _ := sys.ReadFile(p.folder + "/status")
 	_, pids, _ := strings.Cut(string(status), "\nNSpid:")
 	pids, _, _ = strings.Cut(pids, "\n")
 	return slices.Contains(strings.Fields(pids), strconv.Itoa(pid))
@@ -159,8 +159,9 @@ func (s *Sandbox) lapsesOf(processes []process, parked []string, eachThread bool
 		}
 		add(each.folder, sharedNamespaces(each, name))
 		if eachThread {
-			threads, _ := filepath.Glob(each.folder + "/task/*") // the pattern is valid
-			for _, thread := range threads {
+			threads, _ := sys.ReadDir(each.folder + "/task") // one that has gone has none
+			for _, entry := range threads {
+				thread := each.folder + "/task/" + entry.Name()
 				add(thread, s.pastTheLimits(thread, sys.ProcessAt(thread), name))
 			}
 		}

@@ -10,13 +10,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
+
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // Record is runsc's own state file for one container. Its spec is what runsc read, even if the bundle's config.json
@@ -97,7 +98,7 @@ func readSmall(path string) ([]byte, error) {
 	} else if !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")
 	}
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := sys.Open(path)
 	if err != nil {
 		return nil, err
 	}

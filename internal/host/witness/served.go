@@ -138,7 +138,7 @@ func hiddenMount(stray *mountinfo.Info) Lapse {
 
 // MountsOf returns the mounts at and below the root of the process that has this /proc folder.
 func MountsOf(process string) ([]*mountinfo.Info, error) {
-	table, err := os.Open(process + "/mountinfo")
+	table, err := sys.Open(process + "/mountinfo")
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // gVisor moves the task's standard streams to somewhere in this range. Under systemd they may well be sockets.
@@ -59,7 +61,7 @@ func (s *Sandbox) noteOwnSockets(r *Reading, held map[string]string) {
 	const unixInode, unixPath, packetInode = 6, 7, 8
 	listed := map[string]bool{}
 	read := func(table string, column int, path string) {
-		text, _ := os.ReadFile(table) // one that cannot be read vouches for nothing
+		text, _ := sys.ReadFile(table) // one that cannot be read vouches for nothing
 		for line := range strings.Lines(string(text)) {
 			fields := strings.Fields(line)
 			if len(fields) > column && strings.Contains(strings.Join(fields[min(unixPath, len(fields)):], " "), path) {
@@ -82,7 +84,7 @@ func (s *Sandbox) noteOwnSockets(r *Reading, held map[string]string) {
 // socketsOf maps each descriptor that is a socket to its inode.
 func socketsOf(process string) map[string]string {
 	sockets := map[string]string{}
-	descriptors, _ := os.ReadDir(process + "/fd") // one that has gone has none
+	descriptors, _ := sys.ReadDir(process + "/fd") // one that has gone has none
 	for _, descriptor := range descriptors {
 		if inode := socketAt(process, descriptor.Name()); inode != "" {
 			sockets[descriptor.Name()] = inode
@@ -96,7 +98,7 @@ func socketsOf(process string) map[string]string {
 func listenersOf(process, maker string) (addresses []string) {
 	const flags, inode, path, listening = 3, 6, 7, "00010000"
 	own := slices.Collect(maps.Values(socketsOf(process)))
-	table, _ := os.ReadFile(maker + "/net/unix") // one that has gone has none
+	table, _ := sys.ReadFile(maker + "/net/unix") // one that has gone has none
 	for line := range strings.Lines(string(table)) {
 		fields := strings.Fields(line)
 		if len(fields) > path && fields[flags] == listening && slices.Contains(own, fields[inode]) {

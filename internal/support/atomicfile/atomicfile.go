@@ -27,7 +27,7 @@ func Replace(path string, data []byte) error {
 	}
 	owner := sys.InodeOf(info)
 	return write(path, data, func(temp *os.File) error {
-		return errors.Join(temp.Chown(int(owner.UID), int(owner.GID)), temp.Chmod(info.Mode()), temp.Sync())
+		return errors.Join(temp.Chown(int(owner.UID), int(owner.GID)), temp.Chmod(info.Mode()))
 	})
 }
 
@@ -37,7 +37,8 @@ func write(path string, data []byte, finish func(temp *os.File) error) error {
 		return err
 	}
 	_, err = temp.Write(data)
-	if err = errors.Join(err, finish(temp), temp.Close()); err == nil {
+	// Without the sync, a loss of power can leave the new name on an empty file.
+	if err = errors.Join(err, finish(temp), temp.Sync(), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {

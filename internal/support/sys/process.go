@@ -33,7 +33,7 @@ func ProcessAt(folder string) Process {
 	const tick, fifo, roundRobin, deadline = 10 * time.Millisecond, 1, 2, 6
 	// hidden is what the kernel gives for the code of a process that we may not look into.
 	const exiting, kernelThread, hidden = 0x4, 0x200000, 1
-	stat, _ := os.ReadFile(folder + "/stat")
+	stat, _ := ReadFile(folder + "/stat")
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if len(fields) <= environmentEnd {
 		return Process{Gone: true}
@@ -72,7 +72,7 @@ func ArgumentsAt(folder string) []string {
 
 // readAtOnce gets a file in one call. With several, an exec in between would cut a command line short, or join two.
 func readAtOnce(path string) string {
-	file, err := os.Open(path)
+	file, err := Open(path)
 	if err != nil {
 		return ""
 	}
