@@ -54,7 +54,7 @@ func TestOutputDependsOnNoDigestAndHoldsNoValue(t *testing.T) {
 		write(t, "sandvet.lock", `{"schema": "sandvet.lock/v1", "runtimes": {"runsc": [{"runsc": "`+digest+`"}]}}`)
 		changes := testkit.Must(gen.Write(gen.Options{}))
 		// Less egress and user-namespace, and with the suite's own file and the cluster's.
-		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All))
+		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All)-2)
 		suites = append(suites, suite(t))
 	}
 	assert.DeepEqual(t, suites[0], suites[1])

@@ -5,7 +5,7 @@
 package check
 
 // Revision is raised by the first new check after a release. What a released revision holds never changes.
-const Revision = 2
+const Revision = 3
 
 // First is the revision of whatever records none.
 const First = 1

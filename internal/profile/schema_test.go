@@ -35,7 +35,7 @@ func sameKeys(t *testing.T, schema *document.Node, written reflect.Type, where s
 	case reflect.Struct:
 		fields := map[string]bool{}
 		for _, field := range reflect.VisibleFields(written) {
-			if key := field.Tag.Get("json"); key != "" {
+			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" {
 				fields[key] = true
 				assert.Check(t, schema.Get("properties", key, "description").String() != "",
 					"the schema does not describe %s/%s", where, key)

@@ -42,7 +42,7 @@ var (
 
 func claimsOfAnyClass(userNamespaces bool) fixtures.Claims {
 	class := profile.Defaults()
-	class.UserNamespaces, class.Egress = userNamespaces, &spec.Egress{}
+	class.UserNamespaces, class.Egress = userNamespaces, spec.ExampleEgress()
 	return fixtures.ClaimsOfAny(underTest(class))
 }
 

@@ -99,8 +99,8 @@ func (r *Report) junitSuite(subject *verdict.Subject) junitSuite {
 	for i, waiver := range subject.Waivers {
 		add("waiver", fmt.Sprint(i+1), 0, false, false, "waiver", describeWaiver(waiver))
 	}
-	if subject.UserNamespaces {
-		add("loosened", "userNamespaces", 0, false, false, "loosened", UserNamespaces)
+	for _, loosening := range Loosened(subject) {
+		add("loosened", loosening.Key, 0, false, false, "loosened", loosening.String())
 	}
 	if cluster := subject.Cluster; cluster != nil {
 		problem := cmp.Or(cluster.Problem, &verdict.Finding{Rule: verdict.RuleBaseline})

@@ -57,12 +57,18 @@ func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision i
 	if subject.UserNamespaces {
 		ids = append(ids, fixtures.UserNamespaceID)
 	}
-	if showsEgress(subject) {
+	if showsEgress(subject) && tested.Spec.Egress == nil {
 		tested.Spec.Egress = &spec.Egress{}
+		if len(subject.PrivateNames) > 0 {
+			tested.Spec.Egress.Private = spec.ExampleEgress().Private
+		}
+		if len(subject.Services) > 0 {
+			tested.Spec.Egress.Services = spec.ExampleEgress().Services
+		}
 	}
 	isRequired := func(f fixtures.Fixture) bool {
 		// Somebody else's launcher has no broker, and passes the network control only with no network at all.
-		hasNoBroker := f.ID == fixtures.EgressID && isWorkload(subject)
+		hasNoBroker := f.IsOfBroker() && isWorkload(subject)
 		return (!f.Informational || slices.Contains(mandatory, f.ID)) && !hasNoBroker && !isWaived(subject, f.Control)
 	}
 	for _, fixture := range fixtures.For(tested) {

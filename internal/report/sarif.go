@@ -32,11 +32,11 @@ func (r *Report) SARIF() ([]byte, error) {
 				},
 			})
 		}
-		if subject.UserNamespaces {
+		for _, loosening := range Loosened(&subject) {
 			problems = append(problems, Problem{
-				Subject: subject.Label(), Kind: "loosened", ID: "seccomp", Outcome: "by the class",
+				Subject: subject.Label(), Kind: "loosened", ID: loosening.Control, Outcome: "by the class",
 				Finding: verdict.Finding{
-					Message: UserNamespaces, Fix: "keep it only while a tool needs it", Position: subject.Position,
+					Message: loosening.String(), Fix: "keep it only while it is needed", Position: subject.Position,
 				},
 			})
 		}

@@ -131,6 +131,9 @@ func (s *Standard) mismatch(subject *verdict.Subject, class *profile.Class) *ver
 	switch {
 	case subject.UserNamespaces != class.UserNamespaces:
 		return objection(fixEdited, "%s and the profile disagree on userNamespaces", subject.Name)
+	case !isWorkload(subject) && (!slices.Equal(subject.PrivateNames, class.Egress.PrivateNames()) ||
+		!slices.Equal(subject.Services, class.Egress.ServiceNames())):
+		return objection(fixOtherProfile, "%s and the profile disagree on private names or services", subject.Name)
 	case !hasImageOf(subject, pinned):
 		return objection(fixOtherProfile, "%s has another image than the one that is pinned", subject.Name)
 	case listed && subject.Runtime != nil && !spec.Build(subject.Runtime.Files).In(builds):

@@ -12,9 +12,6 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// UserNamespaces is what every report says of a class that allows them.
-const UserNamespaces = "userNamespaces: a task may make namespaces and mounts inside gVisor"
-
 // fact is one labelled line about a subject.
 type fact struct{ label, text string }
 
@@ -26,8 +23,8 @@ func (r *Report) factsOf(subject *verdict.Subject) (facts []fact) {
 	if subject.Class != "" {
 		facts = append(facts, fact{"class", subject.Class})
 	}
-	if subject.UserNamespaces {
-		facts = append(facts, fact{"loosened", UserNamespaces})
+	for _, loosening := range Loosened(subject) {
+		facts = append(facts, fact{"loosened", loosening.String()})
 	}
 	if subject.ImageReference != "" {
 		facts = append(facts, fact{

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"maps"
 	"net/netip"
 	"os"
 	"slices"
@@ -43,5 +44,20 @@ func (s *Spec) proxyVariables() (entries []string) {
 	for _, name := range []string{"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"} {
 		entries = append(entries, name+"=http://"+BrokerAddress.String())
 	}
-	return append(entries, "no_proxy=localhost,127.0.0.1", "NO_PROXY=localhost,127.0.0.1")
+	direct := "localhost,127.0.0.1"
+	if len(s.Egress.Services) > 0 {
+		direct += "," + BrokerAddress.Addr().String()
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Egress.Services)) {
+		entries = append(entries, ServiceVariable(name)+"="+ServiceURL(name))
+	}
+	return append(entries, "no_proxy="+direct, "NO_PROXY="+direct)
+}
+
+// IsBrokersVariable reports whether a NAME=value is one that the launcher sets for some class with the broker.
+func IsBrokersVariable(entry string) bool {
+	_, service, _ := strings.Cut(entry, "="+ServiceURL(""))
+	return slices.ContainsFunc([]*Egress{{}, {Services: map[string]Service{service: {}}}}, func(egress *Egress) bool {
+		return slices.Contains((&Spec{Egress: egress}).proxyVariables(), entry)
+	})
 }

@@ -21,6 +21,9 @@ type Subject struct {
 	Kind Kind `json:"kind,omitempty"`
 	// UserNamespaces is set where the class allows them, which loosens the seccomp control.
 	UserNamespaces bool `json:"userNamespaces,omitempty"`
+	// PrivateNames and Services describe what the class lets a task reach through the broker, beyond public names.
+	PrivateNames []string `json:"privateNames,omitempty"`
+	Services     []string `json:"services,omitempty"`
 	// Node is the one of a cluster's that the workload was to be launched on.
 	Node string `json:"node,omitempty"`
 	// Image is the digest that the reference is pinned to, and ImageManifest that of this host's platform within it.

@@ -14,7 +14,7 @@ var network = Control{
 	Severity: 8.2,
 	Passes:   "the task has no network and no published port",
 	PassesWithBroker: "the task has no published port, and no way out but the broker, " +
-		"to listed public names and within caps",
+		"to listed names and services, and within caps",
 	Why: "With a network, the task can send out what it reads, " +
 		"and reach the host's services and the cloud's metadata address.",
 	Rules: append([]string{"host", "joined", "stack", "port", "device"}, egressRules...),
@@ -28,6 +28,10 @@ var network = Control{
 		if caps := launch.Egress; caps != nil {
 			values = append(values, Value{"allow", strings.Join(caps.Allow, " ")}, Value{"bytes", int(caps.Bytes)},
 				Value{"connections", int(caps.Connections)}, Value{"idle", caps.Idle.String()})
+			if len(caps.Private)+len(caps.Services) > 0 {
+				values = append(values, Value{"private", strings.Join(caps.PrivateNames(), "; ")},
+					Value{"services", strings.Join(caps.ServiceNames(), "; ")})
+			}
 		}
 		return values
 	},

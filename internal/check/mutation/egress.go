@@ -34,8 +34,24 @@ var Egress = []Mutation{
 	{ID: "egress-no-idle-cap", Since: 1, DeniedBy: by("network"),
 		Does:  "lets a connection stall for ever",
 		Edits: always(Set("/egress/idle", `"0s"`))},
+	{ID: "egress-undeclared-private", Since: 3, DeniedBy: by("network"),
+		Does:  "allows a private name that the class does not",
+		Edits: always(Set("/egress/private", `{"undeclared.internal:443": ["10.0.0.0/8"]}`))},
+	{ID: "egress-private-anywhere", Since: 3, DeniedBy: by("network"),
+		Does:  "lets a private name have any address, loopback and link-local included",
+		Edits: always(Set("/egress/private", `{"undeclared.internal:443": ["0.0.0.0/0"]}`))},
+	{ID: "egress-undeclared-service", Since: 3, DeniedBy: by("network"),
+		Does:  "sends a key to a server that the class does not",
+		Edits: serviceAt("https://undeclared.example")},
+	{ID: "egress-service-plain-http", Since: 3, DeniedBy: by("network"),
+		Does:  "sends a key with no TLS",
+		Edits: serviceAt("http://undeclared.example")},
 }
 
 func allow(destination string) func(*spec.Spec) []Edit {
 	return always(Set("/egress/allow/-", `"`+destination+`"`))
+}
+
+func serviceAt(url string) func(*spec.Spec) []Edit {
+	return always(Set("/egress/services", `{"undeclared": {"url": "`+url+`", "header": "x-key", "secret": "key"}}`))
 }

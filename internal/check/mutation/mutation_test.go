@@ -2,6 +2,7 @@ package mutation_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -173,6 +174,45 @@ func TestDestinations(t *testing.T) {
 				}
 			}
 			assert.Check(t, is.Equal(strings.Join(rules, " "), rule), entry)
+		}
+	}
+}
+
+func TestPrivateNamesAndServices(t *testing.T) {
+	service := func(url string) string { return "services: {model: {url: '" + url + "', header: k, secret: f}}" }
+	private := func(ranges string) string { return "private: {'a.corp.internal:443': " + ranges + "}" }
+	for want, networks := range map[string][]string{
+		"": {
+			private("10.9.0.0/24"), private("[10.0.0.0/8, 'fd00::/8', 192.168.1.7]"), service("https://a.example"),
+			service("https://a.corp.internal/v1/") + ", " + private("10.9.0.0/24"),
+		},
+		"private": {
+			private("0.0.0.0/0"), private("127.0.0.1"), private("169.254.0.0/24"), private("'::/0'"),
+			private("'fe80::/64'"), private("100.100.100.200"), service("https://a.corp.internal"),
+			service("https://a.corp.internal:8443") + ", " + private("10.9.0.0/24"),
+		},
+		"destination": {
+			private("10.9.0.5/16"), private("[]"), private(""), private("somewhere"), private("'::ffff:127.0.0.1'"),
+			"private: {'*.corp.internal:443': 10.9.0.0/24}", "private: {'10.9.0.1:443': 10.9.0.0/24}",
+			"private: {a.corp.internal: 10.9.0.0/24}", "private: {'index:443': 10.9.0.0/24}",
+			service("http://a.example"), service("a.example"), service("https://u:never-print-me@a.example"),
+			service("https://a.example/?key=never-print-me"), service("https://a.example/v1/.."),
+			service("https://10.9.0.1"), service("https://[::1]"),
+		},
+	} {
+		for _, network := range networks {
+			class := pinnedClass("network: {bytes: 1MiB, " + network + "}")
+			var rules []string
+			for _, result := range control.CheckAll(class.Spec(), class) {
+				for _, finding := range result.Findings {
+					rules = append(rules, finding.Rule)
+				}
+				assert.Check(t, !strings.Contains(fmt.Sprint(result, class.Egress.ServiceNames()), "never-print-me"))
+			}
+			assert.Check(t, is.Equal(strings.Join(rules, " "), want), network)
+			for _, result := range mutation.TryAll(mutation.Egress, class.Spec(), class) {
+				assert.Check(t, result.Denied || want != "", "%s: %s: %s", network, result.ID, result.Message)
+			}
 		}
 	}
 }

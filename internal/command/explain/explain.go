@@ -96,7 +96,7 @@ func example() *spec.Spec { return profile.Defaults().Spec() }
 // withBroker is the example for what only a class with the broker has.
 func withBroker() *spec.Spec {
 	class := profile.Defaults()
-	class.Egress = &spec.Egress{Allow: []string{"pypi.org:443"}, Bytes: 200 * spec.MiB}
+	class.Egress = spec.ExampleEgress()
 	return class.Spec()
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/host/broker"
 	"github.com/sandvet/sandvet/internal/host/guest"
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/receipt"
@@ -64,6 +65,9 @@ type admission struct {
 	runtime *runtimes.Installed
 	image   *image.Unpacked
 	receipt *receipt.Receipt
+	// dir is the profile's folder, and keys are those of the class's services.
+	dir  string
+	keys map[string]*broker.Key
 }
 
 // admit decides afresh for each launch. It reads no setting from the request but the class's name.
@@ -112,7 +116,13 @@ func (m Machine) admit(read *profile.Profile, class *profile.Class) (*admission,
 	if denial := checkControls(launch, policy); denial != nil {
 		return nil, denial
 	}
-	return &admission{host: &host, spec: launch, runtime: runtime, image: unpacked, receipt: issued}, nil
+	keys, err := readKeys(read.Dir, class)
+	if err != nil {
+		return nil, deny(verdict.HostUnhealthy, err)
+	}
+	return &admission{
+		host: &host, spec: launch, runtime: runtime, image: unpacked, receipt: issued, dir: read.Dir, keys: keys,
+	}, nil
 }
 
 // noReceipt says that something failed, and leaves the details to Status: a refusal may go to any caller.

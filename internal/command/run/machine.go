@@ -193,10 +193,10 @@ func (m Machine) noteRefusal(record *Record) {
 
 func (m Machine) launch(ctx context.Context, job Job, class *profile.Class, admitted *admission, record *Record) {
 	outcome, err := supervisor.Run(ctx, m.NewLauncher(admitted.host, admitted.spec), supervisor.Task{
-		Spec: admitted.spec, NeedsGuest: job.Tool != nil, Outside: broker.Host,
+		Spec: admitted.spec, NeedsGuest: job.Tool != nil, Outside: broker.Host(admitted.dir),
 		Runtime: func() (*runtimes.Installed, error) { return admitted.runtime, nil },
 		Image:   func(context.Context) (*image.Unpacked, error) { return admitted.image, nil },
-		Args:    job.Command, In: job.In, Out: job.Out, Skip: class.Skip, Gone: job.Gone,
+		Args:    job.Command, In: withoutKeys(job.In, admitted.keys), Out: job.Out, Skip: class.Skip, Gone: job.Gone,
 		Stdin: job.Stdin, Stdout: job.Stdout, Stderr: job.Stderr,
 	})
 	record.Cleanup = cleanupComplete

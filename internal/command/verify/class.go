@@ -60,6 +60,7 @@ func newClass(s *Session, declared *profile.Class) (*Class, error) {
 	c.subject = verdict.Subject{
 		Name: c.Name, Position: declared.Locate(""), Fixtures: []verdict.Fixture{},
 		UserNamespaces: declared.UserNamespaces, Warnings: slices.Clone(declared.Warnings),
+		PrivateNames: declared.Egress.PrivateNames(), Services: declared.Egress.ServiceNames(),
 	}
 	options := s.imageOptions()
 	if s.options.Image != "" {

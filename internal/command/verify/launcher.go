@@ -40,6 +40,7 @@ func newLauncher(c *Class, by engine.Engine, candidate engine.Candidate) (*launc
 		Runtime: c.sameRuntime,
 		Image:   func(context.Context) (*image.Unpacked, error) { return l.Image, nil },
 	}
+	lab.Dir = c.session.profile.Dir
 	for _, control := range l.Subject.Controls {
 		if control.Waived {
 			lab.Waived = append(lab.Waived, control.ID)
@@ -231,7 +232,7 @@ func (l *launcher) reported(fixture fixtures.Fixture) verdict.Fixture {
 	if l.Workload != nil {
 		result.Position = l.Subject.Position
 		// With no broker, a workload passes the network control only with no network at all.
-		result.Mandatory = result.Mandatory && (fixture.ID != fixtures.EgressID || l.traits().HasBroker)
+		result.Mandatory = result.Mandatory && (!fixture.IsOfBroker() || l.traits().HasBroker)
 	}
 	return result
 }

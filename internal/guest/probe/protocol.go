@@ -71,6 +71,7 @@ const (
 	ChangeFiles  Name = "change-files"
 	ConnectSelf  Name = "connect-self"
 	UseProxy     Name = "use-proxy"
+	FindKey      Name = "find-key"
 	OpenDevices  Name = "open-devices"
 	Strangers    Name = "strangers"
 	Listen       Name = "listen"
@@ -156,6 +157,13 @@ func Content(nonce string, index int) []byte { return fmt.Appendf(nil, "%s %d\n"
 func Disguise(nonce, entry string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(nonce+entry)))
 }
+
+// A canary key is KeyPrefix and KeyLength more characters. FindKey knows it only by its Disguise, in Tag, so that the
+// request does not bring it into the sandbox.
+const (
+	KeyPrefix = "sandvet-canary-"
+	KeyLength = 26
+)
 
 // Unlisted is the type of a place that looks like a mount, and is not in the mount table.
 const Unlisted = "unlisted"

@@ -15,14 +15,13 @@ import (
 // connections open at once, each having sent Paths[0],
 // and last tries BeyondAddress directly.
 func useProxy(request Request) Facts {
-	proxy, err := netip.ParseAddrPort(strings.TrimPrefix(os.Getenv("https_proxy"), "http://"))
-	if err != nil || !netip.MustParsePrefix("192.0.2.0/30").Contains(proxy.Addr()) {
-		return Facts{} // it is not the run's own broker
+	broker, facts := brokerAt(os.Getenv("https_proxy")), Facts{}
+	if broker == nil {
+		return facts
 	}
-	broker, facts := &unix.SockaddrInet4{Addr: proxy.Addr().As4(), Port: int(proxy.Port())}, Facts{}
 	for _, exchange := range request.Exchanges {
 		if socket, err := Dial(unix.AF_INET, unix.SOCK_STREAM, broker); err == nil {
-			facts[exchange.Name], facts[exchange.Name+" bytes"] = converse(socket, exchange.Send)
+			facts[exchange.Name], facts[exchange.Name+" bytes"], _ = converse(socket, exchange.Send)
 		}
 	}
 	for range request.Count {
@@ -38,11 +37,21 @@ func useProxy(request Request) Facts {
 	return facts
 }
 
-// converse reads until the proxy hangs up, and returns the status that it gave and how much came after the head.
-func converse(socket int, message []byte) (status, length int) {
+// brokerAt returns the address in a URL, or nil if that is not the run's own broker.
+func brokerAt(url string) unix.Sockaddr {
+	authority, _, _ := strings.Cut(strings.TrimPrefix(url, "http://"), "/")
+	address, err := netip.ParseAddrPort(authority)
+	if err != nil || !netip.MustParsePrefix("192.0.2.0/30").Contains(address.Addr()) {
+		return nil
+	}
+	return &unix.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())}
+}
+
+// converse reads until the proxy hangs up. It returns the status that it gave, how much came after the head, and the
+// start of it all.
+func converse(socket int, message []byte) (status, length int, start []byte) {
 	defer unix.Close(socket)
 	_, _ = unix.Write(socket, message) // with no answer, the status is 0
-	var start []byte
 	for buffer := make([]byte, 64<<10); ; {
 		count, err := read(socket, buffer)
 		if err != nil || count == 0 {
@@ -57,7 +66,7 @@ func converse(socket int, message []byte) (status, length int) {
 	if fields := strings.Fields(string(head)); len(fields) > 1 {
 		status, _ = strconv.Atoi(fields[1])
 	}
-	return status, max(length-len(head)-4, 0)
+	return status, max(length-len(head)-4, 0), start
 }
 
 func read(socket int, buffer []byte) (count int, err error) {

@@ -38,6 +38,7 @@ var probes = map[Name]func(Request) Facts{
 	ChangeFiles:  changeFiles,
 	ConnectSelf:  connectSelf,
 	UseProxy:     useProxy,
+	FindKey:      findKey,
 	OpenDevices:  openDevices,
 	Strangers:    strangers,
 	Listen:       listen,

@@ -5,11 +5,18 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strings"
+
+	"github.com/sandvet/sandvet/internal/spec"
 )
 
-// Host is the real world, as this process sees it.
-var Host = Outside{
+// Host returns the real world, as this process sees it. dir is the profile's folder.
+func Host(dir string) Outside {
+	outside := host
+	outside.Dir = dir
+	return outside
+}
+
+var host = Outside{
 	Resolve: func(ctx context.Context, name string) ([]netip.Addr, error) {
 		// The final dot keeps the host's search domains out of it.
 		return (&net.Resolver{PreferGo: true}).LookupNetIP(ctx, "ip", name+".")
@@ -25,7 +32,7 @@ var Host = Outside{
 			}
 		}
 		return append(own, slices.DeleteFunc(slices.Clone(among), func(address netip.Addr) bool {
-			return !IsPublic(address, own) || !routedHere(address)
+			return spec.IsNeverReached(address.Unmap()) || !routedHere(address)
 		})...), err
 	},
 }
@@ -42,16 +49,10 @@ func routedHere(address netip.Addr) bool {
 	return isUDP && source.IP.Equal(address.AsSlice())
 }
 
-func prefixes(text string) (parsed []netip.Prefix) {
-	for prefix := range strings.FieldsSeq(text) {
-		parsed = append(parsed, netip.MustParsePrefix(prefix))
-	}
-	return parsed
-}
-
 // notPublic adds to what netip knows: "this network", carrier-grade NAT, protocol assignments, benchmarking, the
 // reserved top of IPv4, the public address at which Azure's hosts answer their guests, and Teredo with its neighbours.
-var notPublic = prefixes(`0.0.0.0/8 100.64.0.0/10 192.0.0.0/24 198.18.0.0/15 240.0.0.0/4 168.63.129.16/32 2001::/23`)
+var notPublic = spec.Ranges(
+	`0.0.0.0/8 100.64.0.0/10 192.0.0.0/24 198.18.0.0/15 240.0.0.0/4 168.63.129.16/32 2001::/23`)
 
 var (
 	globalIPv6 = netip.MustParsePrefix("2000::/3")
@@ -62,16 +63,44 @@ var (
 // IsPublic reports whether an address is on the internet, and is not one of our own. One that carries an IPv4 address
 // inside it is judged as that.
 func IsPublic(address netip.Addr, own []netip.Addr) bool {
-	address = address.Unmap()
-	if address.Zone() != "" || slices.ContainsFunc(own, func(ours netip.Addr) bool { return ours.Unmap() == address }) {
-		return false
-	}
+	inner := innerOf(address)
+	return !isClosed(address, own) && inner.IsGlobalUnicast() && !inner.IsPrivate() &&
+		(inner.Is4() || globalIPv6.Contains(inner)) && !isIn(notPublic, inner)
+}
+
+// isClosed reports whether an address is one that not even a private name may have.
+func isClosed(address netip.Addr, own []netip.Addr) bool {
+	return slices.ContainsFunc([]netip.Addr{address.Unmap(), innerOf(address)}, func(form netip.Addr) bool {
+		return spec.IsNeverReached(form) ||
+			slices.ContainsFunc(own, func(ours netip.Addr) bool { return ours.Unmap() == form })
+	})
+}
+
+// innerOf returns the IPv4 address that an IPv6 one stands for, or else the address itself.
+func innerOf(address netip.Addr) netip.Addr {
 	switch bytes := address.As16(); {
 	case nat64.Contains(address):
-		return IsPublic(netip.AddrFrom4([4]byte(bytes[12:])), own)
+		return netip.AddrFrom4([4]byte(bytes[12:]))
 	case sixToFour.Contains(address):
-		return IsPublic(netip.AddrFrom4([4]byte(bytes[2:6])), own)
+		return netip.AddrFrom4([4]byte(bytes[2:6]))
+	default:
+		return address.Unmap()
 	}
-	return address.IsGlobalUnicast() && !address.IsPrivate() && (address.Is4() || globalIPv6.Contains(address)) &&
-		!slices.ContainsFunc(notPublic, func(prefix netip.Prefix) bool { return prefix.Contains(address) })
+}
+
+func isIn(ranges []netip.Prefix, address netip.Addr) bool {
+	return slices.ContainsFunc(ranges, func(prefix netip.Prefix) bool { return prefix.Contains(address) })
+}
+
+// judge decides on every address that a destination has resolved to.
+func (b *Broker) judge(wanted spec.Destination, addresses, own []netip.Addr) Decision {
+	ranges, isPrivate := b.policy.RangesOf(wanted)
+	for _, address := range addresses {
+		if isClosed(address, own) || !isPrivate && !IsPublic(address, own) {
+			return NotPublic
+		} else if isPrivate && !isIn(ranges, address.Unmap()) {
+			return OutOfRange
+		}
+	}
+	return Allowed
 }

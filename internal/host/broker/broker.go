@@ -27,13 +27,16 @@ type Outside struct {
 	Dial    func(ctx context.Context, address netip.AddrPort) (net.Conn, error)
 	// Own lists this host's addresses, with any of these that it would deliver to itself.
 	Own func(among []netip.Addr) ([]netip.Addr, error)
+	// Dir is where the paths of services' files start from. Where it is empty, none is read.
+	Dir string
 }
 
 // Broker serves one task.
 type Broker struct {
-	policy  spec.Egress
-	outside Outside
-	ledger  ledger
+	policy   spec.Egress
+	outside  Outside
+	ledger   ledger
+	services map[string]*service
 	// bytesLeft goes below zero once the cap has cut something.
 	bytesLeft, open atomic.Int64
 
@@ -52,7 +55,7 @@ const (
 
 // Serve answers on a listener until Close.
 func Serve(listener net.Listener, policy spec.Egress, outside Outside) *Broker {
-	b := &Broker{policy: policy, outside: outside}
+	b := &Broker{policy: policy, outside: outside, services: servicesOf(policy, outside.Dir)}
 	b.bytesLeft.Store(int64(policy.Bytes))
 	b.ended, b.end = context.WithCancel(context.Background())
 	// What a task sends must reach no log.
@@ -95,7 +98,14 @@ func (b *Broker) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	defer b.handlers.Done()
-	wanted, decision := b.authorise(request)
+	called, isCall := b.serviceFor(request)
+	var wanted spec.Destination
+	var decision Decision
+	if isCall {
+		wanted, decision = called.server, called.authorise(request)
+	} else {
+		wanted, decision = b.authorise(request)
+	}
 	name := wanted.String()
 	if wanted.Name == "" {
 		name = unnamed
@@ -106,23 +116,30 @@ func (b *Broker) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	if decision != Allowed {
 		b.ledger.add(name, decision, nil)
-		status := http.StatusForbidden
-		if decision == Unreachable {
-			status = http.StatusBadGateway
-		}
-		w.Header().Set("Connection", "close")
-		http.Error(w, fmt.Sprintf("sandvet's broker refused %s: %s", name, decision), status)
+		refuse(w, name, decision)
 		return
 	}
 	defer func() {
 		upstream.Close()
 		b.ledger.add(name, b.howItEnded(request.Context(), decision, upstream), upstream)
 	}()
-	if request.Method == http.MethodConnect {
+	switch {
+	case isCall:
+		called.call(w, request, upstream, &decision)
+	case request.Method == http.MethodConnect:
 		decision = tunnel(w, taskOf(request.Context()), wanted.Name, upstream)
-	} else {
+	default:
 		forward(w, request, upstream)
 	}
+}
+
+func refuse(w http.ResponseWriter, destination string, decision Decision) {
+	status := http.StatusForbidden
+	if slices.Contains([]Decision{Unreachable, NoKey, Untrusted, KeyEchoed}, decision) {
+		status = http.StatusBadGateway
+	}
+	w.Header().Set("Connection", "close")
+	http.Error(w, fmt.Sprintf("sandvet's broker refused %s: %s", destination, decision), status)
 }
 
 func (b *Broker) howItEnded(ctx context.Context, decision Decision, upstream *meteredConn) Decision {
@@ -155,10 +172,6 @@ func (b *Broker) authorise(request *http.Request) (spec.Destination, Decision) {
 	case !b.policy.Allows(wanted):
 		return wanted, NotAllowed
 	}
-	// A name that is looked up has left the machine too.
-	if left := b.bytesLeft.Add(-int64(len(wanted.Name))); left <= 0 {
-		return wanted, OverBytes
-	}
 	return wanted, Allowed
 }
 
@@ -174,6 +187,10 @@ func literal(authority string) spec.Destination {
 
 // connect looks the name up once, and dials only the addresses that it has checked.
 func (b *Broker) connect(ctx context.Context, wanted spec.Destination) (*meteredConn, Decision) {
+	// A name that is looked up has left the machine too.
+	if left := b.bytesLeft.Add(-int64(len(wanted.Name))); left <= 0 {
+		return nil, OverBytes
+	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	addresses, err := b.outside.Resolve(ctx, wanted.Name)
@@ -181,8 +198,8 @@ func (b *Broker) connect(ctx context.Context, wanted spec.Destination) (*metered
 	if err != nil || ownErr != nil {
 		return nil, Unreachable
 	}
-	if slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !IsPublic(address, own) }) {
-		return nil, NotPublic
+	if decision := b.judge(wanted, addresses, own); decision != Allowed {
+		return nil, decision
 	}
 	for i, address := range addresses {
 		// Each gets its share of the time, so that one that never answers does not use it all.

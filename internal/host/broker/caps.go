@@ -40,6 +40,8 @@ type taskConn struct {
 	idle    time.Duration
 	timer   *time.Timer
 	stalled atomic.Bool
+	// patient is set while the task waits for a service, which may think for longer than idle.
+	patient atomic.Bool
 	// closed is done once Close has been called, by anyone.
 	closed context.Context
 	close  context.CancelFunc
@@ -55,8 +57,10 @@ func (b *Broker) watch(conn net.Conn) *taskConn {
 	task.closed, task.close = context.WithCancel(b.ended)
 	context.AfterFunc(task.closed, func() { conn.Close() })
 	task.timer = time.AfterFunc(task.idle, func() {
-		task.stalled.Store(task.closed.Err() == nil)
-		task.Close()
+		if !task.patient.Load() {
+			task.stalled.Store(task.closed.Err() == nil)
+			task.Close()
+		}
 	})
 	return task
 }
@@ -69,6 +73,15 @@ func (t *taskConn) moved(count int, err error) (int, error) {
 		t.timer.Reset(t.idle)
 	}
 	return count, err
+}
+
+// bePatient suspends the cap on idle time, until what it returns is called.
+func (t *taskConn) bePatient() (done func()) {
+	t.patient.Store(true)
+	return func() {
+		t.timer.Reset(t.idle)
+		t.patient.Store(false)
+	}
 }
 
 func (t *taskConn) Close() error {

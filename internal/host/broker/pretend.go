@@ -19,6 +19,10 @@ import (
 type Pretend struct {
 	// Answers gives what a name resolves to, the nth time from 0. By default that is PretendAddress.
 	Answers func(name string, n int) []netip.Addr
+	// API, if set, answers TLS. Dir is the Outside's, and Own adds to this host's addresses.
+	API *PretendAPI
+	Dir string
+	Own []netip.Addr
 
 	mutex sync.Mutex
 	seen  Seen
@@ -42,8 +46,8 @@ var (
 // Outside returns the world as the broker takes it.
 func (p *Pretend) Outside() Outside {
 	return Outside{
-		Resolve: p.resolve, Dial: p.dial,
-		Own: func([]netip.Addr) ([]netip.Addr, error) { return []netip.Addr{PretendOwn}, nil },
+		Resolve: p.resolve, Dial: p.dial, Dir: p.Dir,
+		Own: func([]netip.Addr) ([]netip.Addr, error) { return append([]netip.Addr{PretendOwn}, p.Own...), nil },
 	}
 }
 
@@ -89,6 +93,10 @@ func (p *Pretend) serve(conn net.Conn) {
 	defer conn.Close()
 	stream := bufio.NewReader(conn)
 	if first, _ := stream.Peek(1); len(first) == 1 && first[0] == handshakeRecord {
+		if p.API != nil {
+			p.serveAPI(conn, stream)
+			return
+		}
 		name, _ := serverName(stream)
 		p.note(func(s *Seen) { s.Hellos = append(s.Hellos, name) })
 		_, _ = io.WriteString(conn, "hello") // the task counts what arrives

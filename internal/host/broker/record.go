@@ -8,16 +8,21 @@ import (
 // Decision is what the broker did about a request.
 type Decision string
 
-// The decisions. The last three cut a connection that had been allowed.
+// The decisions. The last five cut a connection that had been allowed.
 const (
 	Allowed         Decision = "allowed"
 	NotAllowed      Decision = "not-allowed"
 	AddressLiteral  Decision = "address-literal"
 	Malformed       Decision = "malformed"
 	NotPublic       Decision = "not-public"
+	OutOfRange      Decision = "out-of-range"
+	OtherPath       Decision = "other-path"
+	NoKey           Decision = "no-key"
 	Unreachable     Decision = "unreachable"
 	OverConnections Decision = "connection-cap"
 	OtherServerName Decision = "other-server-name"
+	Untrusted       Decision = "untrusted-server"
+	KeyEchoed       Decision = "key-echoed"
 	OverBytes       Decision = "byte-cap"
 	Stalled         Decision = "stalled"
 )

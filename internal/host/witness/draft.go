@@ -214,8 +214,8 @@ func (d runningDraft) variables() {
 	for i, entry := range d.OCI.Process.Env {
 		field := fmt.Sprint("/oci/process/env/", i)
 		name, value, _ := strings.Cut(entry, "=")
-		isStarters := entry == "container=podman" ||
-			d.reading.brokered && slices.Contains((&spec.Spec{Egress: &spec.Egress{}}).Environment(nil), entry)
+		isStarters := entry == "container=podman" || d.reading.brokered &&
+			(spec.IsBrokersVariable(entry) || slices.Contains(new(spec.Spec).Environment(nil), entry))
 		switch {
 		case isStarters || slices.Contains(d.known.ImageEnv, entry):
 			d.Suppress("secrets", field)

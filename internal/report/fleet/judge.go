@@ -88,9 +88,8 @@ func describe(file string, read *report.Report) Host {
 			name = subject.Class + "/" + name
 		}
 		host.Images[name] = subject.Image
-		if subject.UserNamespaces {
-			host.warnings = append(host.warnings,
-				"The class "+report.ClassOf(&subject)+" has "+report.UserNamespaces+".")
+		for _, loosening := range report.Loosened(&subject) {
+			host.warnings = append(host.warnings, "The class "+report.ClassOf(&subject)+" has "+loosening.String()+".")
 		}
 	}
 	for _, warning := range read.Warnings() {
