@@ -6,7 +6,7 @@ RUNSC := $(or $(shell command -v runsc),$(SANDVET_TOOLS)/gvisor-pinned/runsc)
 # The examples' generated suites skip their fixtures unless they are run live, so they are run by themselves.
 EXAMPLES := $(wildcard ./suites/*/sandvet-suite)
 # These have goroutines that share something, so their tests run under the race detector.
-CONCURRENT := ./fixtures ./suites $(addprefix ./internal/,command/run command/serve command/verify engine/... \
+CONCURRENT := ./fixtures ./suites $(addprefix ./internal/,command/apply command/run command/serve command/verify engine/... \
 	format/formats host/broker host/image host/kubeapi host/state host/witness support/bounded support/interrupt)
 SEQUENTIAL = $(filter-out $(shell go list $(CONCURRENT)),$(shell go list ./... | grep -v sandvet-suite))
 # Live tests spend part of their time waiting, so one more runs than there are cores.
@@ -49,10 +49,10 @@ lint:
 	"$(SANDVET_TOOLS)/bin/golangci-lint" run
 
 sample-tools:
-	.ci/setup runc gvisor older-gvisor docker race test-runner
+	.ci/setup runc gvisor older-gvisor docker race git test-runner
 
 live-tools: sample-tools
-	.ci/setup gvisor-mirror shim podman debian-image agent-image jq workflow-tools
+	.ci/setup gvisor-mirror shim podman debian-image agent-image workflow-tools
 
 cluster-tools:
 	.ci/setup api-server renderers node runc gvisor older-gvisor gvisor-mirror shim workflow-tools test-runner

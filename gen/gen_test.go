@@ -53,7 +53,7 @@ func TestOutputDependsOnNoDigestAndHoldsNoValue(t *testing.T) {
 				"', env: {A: never-print-me, B: x}, smoke: [[echo, never-print-me]]}, b: {image: 'oci:y'}}")
 		write(t, "sandvet.lock", `{"schema": "sandvet.lock/v1", "runtimes": {"runsc": [{"runsc": "`+digest+`"}]}}`)
 		changes := testkit.Must(gen.Write(gen.Options{}))
-		// Less egress and user-namespace, and with the suite's own file and the cluster's.
+		// Less the broker's three and user-namespace, and with the suite's own file and the cluster's.
 		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All)-2)
 		suites = append(suites, suite(t))
 	}

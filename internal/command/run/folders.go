@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -66,12 +67,20 @@ func (f *folders) finish(ctx context.Context, record *Record) {
 	if f.applying == nil {
 		return
 	}
+	const firstSignal, lastSignal = 129, 192
 	var err error
-	if record.Cause == supervisor.Exited && record.Error == "" && record.SkippedCount == 0 {
+	switch isWhole := record.Cause == supervisor.Exited && record.Error == "" && record.SkippedCount == 0; {
+	case record.Cause == supervisor.Refused:
+	case !isWhole:
+		record.Applied = new(false)
+	// gVisor passes most of the host's signals on to the task, so this may be somebody's `kill` of the sandbox.
+	case record.ExitCode >= firstSignal && record.ExitCode <= lastSignal:
+		record.Applied = new(false)
+		err = fmt.Errorf("nothing was applied: the task's status, %d, says that a signal ended it, perhaps half way "+
+			"through a file; if that is how it ends, have it exit with a status below 129", record.ExitCode)
+	default:
 		err = f.applying.Commit(ctx, record.Collected)
 		record.Applied = new(err == nil)
-	} else if record.Cause != supervisor.Refused {
-		record.Applied = new(false)
 	}
 	if err = cmp.Or(err, f.applying.Close()); err != nil {
 		record.Error = cmp.Or(record.Error, err.Error())

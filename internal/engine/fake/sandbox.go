@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -123,7 +125,15 @@ func (s *sandbox) Kill() error {
 }
 
 func (s *sandbox) Destroy() error {
-	err := errors.Join(s.Kill(), s.Run().Remove())
+	err := s.Kill()
+	// A real volume goes with its mount. This one is a folder, which may hold some that are read-only.
+	_ = filepath.WalkDir(s.Run().Dir, func(path string, entry fs.DirEntry, err error) error { // Remove reports it
+		if err == nil && entry.IsDir() {
+			err = os.Chmod(path, 0o700)
+		}
+		return err
+	})
+	err = errors.Join(err, s.Run().Remove())
 	s.request.Streams.Close()
 	if fail := s.launcher.engine.FailDestroy; fail != nil && s.process != nil {
 		err = errors.Join(err, fail(s.process.Args))

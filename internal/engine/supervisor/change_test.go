@@ -2,9 +2,13 @@ package supervisor_test
 
 import (
 	"context"
+	"io"
 	"os"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"testing/iotest"
 
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
@@ -86,4 +90,20 @@ func TestInputsThatDoNotFitAreMeasured(t *testing.T) {
 	b.In = filetree.FromFolder(in.Path())
 	_, err := b.run(t.Context())
 	requireRefusal(t, err, verdict.MalformedRequest, "they take 400MiB in 2 files, and /workspace holds 256MiB")
+}
+
+func TestInputThatFailsEndsTheTaskBeforeItSeesAnEnd(t *testing.T) {
+	var sawEnd atomic.Bool
+	b := newBench(t, func(ctx context.Context, p *fake.Process) int {
+		write(p, "half", "")
+		go func() {
+			_, err := io.Copy(io.Discard, p.Stdin)
+			sawEnd.Store(err == nil && ctx.Err() == nil)
+		}()
+		return untilKilled(ctx, p)
+	})
+	b.Stdin = io.MultiReader(strings.NewReader("half"), iotest.ErrReader(syscall.EIO))
+	_, err := b.run(t.Context())
+	assert.Check(t, is.ErrorContains(err, "standard input could not be read"))
+	assert.Check(t, !sawEnd.Load() && len(testkit.Must(os.ReadDir(b.out))) == 0)
 }

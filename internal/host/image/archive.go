@@ -1,14 +1,13 @@
 package image
 
 import (
-	"bytes"
-	"compress/gzip"
+	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
 	"io"
-	"os"
 	"strings"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/sandvet/sandvet/internal/spec"
@@ -25,65 +24,61 @@ const archivePrefix = "docker-archive:"
 // IsArchive reports whether a reference names one.
 func IsArchive(reference string) bool { return strings.HasPrefix(reference, archivePrefix) }
 
-func (a archive) resolve(_ context.Context, pinned string) (lockfile.Image, error) {
-	_, config, digest, err := a.read(pinned)
+func (a archive) resolve(ctx context.Context, pinned string) (lockfile.Image, error) {
+	image, digest, err := a.read(ctx, pinned, "")
 	if err != nil {
 		return lockfile.Image{}, err
 	}
+	defer image.close()
 	pin := lockfile.Image{Digest: digest, Platforms: map[string]string{}}
-	addPlatform(pin.Platforms, config.Platform(), digest)
+	addPlatform(pin.Platforms, image.config.Platform(), digest)
 	return pin, nil
 }
 
-func (a archive) open(_ context.Context, digest string) (*contents, error) {
-	image, config, _, err := a.read(digest)
-	if err != nil {
-		return nil, err
-	}
-	return &contents{config: config, layer: func(index int) (io.ReadCloser, error) {
-		layer, err := image.LayerByDiffID(config.RootFS.DiffIDs[index])
-		if err != nil {
-			return nil, err
-		}
-		return layer.Uncompressed()
-	}}, nil
+func (a archive) open(ctx context.Context, digest, scratch string) (*contents, error) {
+	image, _, err := a.read(ctx, digest, scratch)
+	return image, err
 }
 
-func (a archive) read(pinned string) (image v1.Image, config *v1.ConfigFile, digest string, err error) {
-	if image, err = tarball.Image(a.stream, nil); err != nil {
-		return nil, nil, "", verdict.BadUsage(err.Error(),
-			"name a file that `docker save` wrote for one image, relative to the profile")
+func (a archive) read(ctx context.Context, pinned, scratch string) (_ *contents, digest string, err error) {
+	members, err := openMembers(ctx, a.path, scratch)
+	if err != nil {
+		return nil, "", notAnArchive(err)
 	}
-	raw, err := image.RawConfigFile()
+	defer func() {
+		if err != nil {
+			members.close()
+		}
+	}()
+	var listed tarball.Manifest
+	raw, err := members.readSmall("manifest.json")
+	if err = cmp.Or(err, json.Unmarshal(raw, &listed)); err == nil && len(listed) != 1 {
+		err = fmt.Errorf("it holds %d images", len(listed))
+	}
 	if err == nil {
-		raw, err = readSmall("its config", bytes.NewReader(raw))
+		raw, err = members.readSmall(listed[0].Config)
 	}
 	if err != nil {
-		return nil, nil, "", err
+		return nil, "", notAnArchive(err)
 	}
 	digest = spec.DigestOf(raw)
 	if pinned != "" && digest != pinned {
-		return nil, nil, "", mismatch(pinned)
+		return nil, "", mismatch(pinned)
 	}
-	config, err = v1.ParseConfigFile(bytes.NewReader(raw))
-	return image, config, digest, err
+	config, err := parseConfig(raw, len(listed[0].Layers))
+	if err != nil {
+		return nil, "", err
+	}
+	return &contents{config: config, close: members.close, layer: func(index int) (io.ReadCloser, error) {
+		blob, err := members.open(listed[0].Layers[index])
+		if err != nil {
+			return nil, err
+		}
+		return uncompressed(io.NopCloser(blob))
+	}}, digest, nil
 }
 
-// stream also reads `docker save | gzip`, as `docker load` does.
-func (a archive) stream() (io.ReadCloser, error) {
-	file, err := os.Open(a.path)
-	if err != nil {
-		return nil, err
-	}
-	if unzipped, err := gzip.NewReader(file); err == nil {
-		return struct {
-			io.Reader
-			io.Closer
-		}{unzipped, file}, nil
-	}
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
+func notAnArchive(reason error) error {
+	return verdict.BadUsage(reason.Error(), cmp.Or(verdict.FixForShortage(reason.Error()),
+		"name a file that `docker save` wrote for one image, relative to the profile"))
 }

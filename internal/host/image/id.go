@@ -22,7 +22,7 @@ func (i inDaemon) resolve(_ context.Context, pinned string) (lockfile.Image, err
 	return pin, nil
 }
 
-func (inDaemon) open(context.Context, string) (*contents, error) {
+func (inDaemon) open(context.Context, string, string) (*contents, error) {
 	return nil, verdict.BadUsage("an ID names an image in a Docker daemon, and only a Docker target can launch that",
 		"`docker save` it, and write `image: docker-archive:FILE`; or push it, and name that")
 }

@@ -7,8 +7,6 @@ import (
 	"io"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/partial"
-	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
@@ -87,15 +85,19 @@ func (m manifests) image(ctx context.Context, rawManifest []byte) (*v1.Manifest,
 	if err != nil {
 		return nil, nil, err
 	}
-	config, err := v1.ParseConfigFile(bytes.NewReader(rawConfig))
-	if err == nil && len(config.RootFS.DiffIDs) != len(manifest.Layers) {
-		err = fmt.Errorf("its manifest lists %d layers and its config %d", len(manifest.Layers),
-			len(config.RootFS.DiffIDs))
-	}
+	config, err := parseConfig(rawConfig, len(manifest.Layers))
 	return manifest, config, err
 }
 
-func (m manifests) open(ctx context.Context, digest string) (*contents, error) {
+func parseConfig(raw []byte, layers int) (*v1.ConfigFile, error) {
+	config, err := v1.ParseConfigFile(bytes.NewReader(raw))
+	if err == nil && len(config.RootFS.DiffIDs) != layers {
+		err = fmt.Errorf("its manifest lists %d layers and its config %d", layers, len(config.RootFS.DiffIDs))
+	}
+	return config, err
+}
+
+func (m manifests) open(ctx context.Context, digest, _ string) (*contents, error) {
 	raw, err := readChecked(ctx, m.store.manifest, digest)
 	if err != nil {
 		return nil, err
@@ -104,28 +106,11 @@ func (m manifests) open(ctx context.Context, digest string) (*contents, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &contents{config: config, layer: func(index int) (io.ReadCloser, error) {
-		descriptor := manifest.Layers[index]
-		blob, err := openChecked(ctx, m.store.blob, descriptor.Digest.String())
+	return &contents{config: config, close: func() {}, layer: func(index int) (io.ReadCloser, error) {
+		blob, err := openChecked(ctx, m.store.blob, manifest.Layers[index].Digest.String())
 		if err != nil {
 			return nil, err
 		}
-		// The library tells gzip, zstd and plain tar apart by their first bytes.
-		layer, err := partial.CompressedToLayer(openBlob{descriptor, blob})
-		if err != nil {
-			return nil, err
-		}
-		return layer.Uncompressed()
+		return uncompressed(blob)
 	}}, nil
 }
-
-// openBlob is a layer that is already being read.
-type openBlob struct {
-	descriptor v1.Descriptor
-	stream     io.ReadCloser
-}
-
-func (b openBlob) Digest() (v1.Hash, error)            { return b.descriptor.Digest, nil }
-func (b openBlob) Compressed() (io.ReadCloser, error)  { return b.stream, nil }
-func (b openBlob) Size() (int64, error)                { return b.descriptor.Size, nil }
-func (b openBlob) MediaType() (types.MediaType, error) { return b.descriptor.MediaType, nil }

@@ -25,7 +25,7 @@ func (s *Source) Pull(ctx context.Context, pinned, manifest, dir string) error {
 }
 
 func (m manifests) touchLayers(ctx context.Context, manifest string) error {
-	image, err := m.open(ctx, manifest)
+	image, err := m.open(ctx, manifest, "")
 	if err != nil {
 		return err
 	}

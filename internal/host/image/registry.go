@@ -64,7 +64,7 @@ func settingsFor(reference name.Reference, options Options) ([]remote.Option, er
 	if err != nil {
 		return nil, err
 	}
-	guard := guarded{next: base}
+	guard := guarded{next: impatient{base, cmp.Or(options.stall, longestStall)}}
 	if options.Insecure {
 		guard.plain = reference.Context().RegistryStr()
 	}
@@ -117,11 +117,11 @@ func (r *registryStore) blob(ctx context.Context, digest string) (io.ReadCloser,
 	if err != nil {
 		return nil, err
 	}
-	stream, err := layer.Compressed()
-	if err != nil {
+	stream := &resuming{retries: retries{ctx: ctx, pause: r.pause}, open: layer.Compressed}
+	if stream.ReadCloser, err = stream.openAgain(nil); err != nil {
 		return nil, err
 	}
-	return &resuming{ReadCloser: stream, retries: retries{ctx: ctx, pause: r.pause}, open: layer.Compressed}, nil
+	return stream, nil
 }
 
 const (

@@ -14,14 +14,14 @@ import (
 
 const mostDownloads = 4
 
-var errBrokeOff = verdict.BadUsage(fmt.Sprintf("the download broke off %d times", mostDownloads),
+var errBrokeOff = verdict.BadUsage(fmt.Sprintf("the download stalled or broke off %d times", mostDownloads),
 	"check the network, and any proxy on the way, and try again")
 
 // brokeOff tells a connection that was lost half way from a registry's answer, which is final.
 func brokeOff(err error) bool {
 	network, isNetwork := errors.AsType[*net.OpError](err)
 	// HTTP/2 has no public type for these two.
-	return errors.Is(err, io.ErrUnexpectedEOF) || isNetwork && network.Op == "read" ||
+	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, errStalled) || isNetwork && network.Op == "read" ||
 		err != nil && (strings.Contains(err.Error(), "stream error") || strings.Contains(err.Error(), "GOAWAY"))
 }
 
@@ -77,13 +77,25 @@ func (r *resuming) Read(buffer []byte) (n int, err error) {
 }
 
 func (r *resuming) reopen(cause error) error {
-	if err := r.after(cause); err != nil {
-		return err
-	}
-	again, err := r.open()
+	again, err := r.openAgain(cause)
 	if err == nil {
 		r.Close()
 		r.ReadCloser, r.skip = again, r.passedOn
 	}
 	return err
+}
+
+// openAgain asks for the blob until it starts to come. The cause is nil for the first try.
+func (r *resuming) openAgain(cause error) (stream io.ReadCloser, _ error) {
+	for {
+		if cause != nil {
+			if err := r.after(cause); err != nil {
+				return nil, err
+			}
+		}
+		stream, cause = r.open()
+		if cause == nil {
+			return stream, nil
+		}
+	}
 }

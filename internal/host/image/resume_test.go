@@ -1,6 +1,7 @@
 package image
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/pem"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
@@ -52,9 +54,54 @@ func TestADownloadThatBreaksOffIsTriedAgain(t *testing.T) {
 
 		asked := registry.cut(part, 1000)
 		_, err = obtain(t, registry.reference(), Options{})
-		assert.Check(t, is.ErrorContains(err, "the download broke off 4 times; check the network"), part)
+		assert.Check(t, is.ErrorContains(err, "the download stalled or broke off 4 times; check the network"), part)
 		assert.Check(t, is.Equal(asked.Load(), int64(mostDownloads)), part)
 	}
+}
+
+func TestADownloadThatStallsIsTriedAgain(t *testing.T) {
+	registry, image := newRegistry(t), small("whole")
+	testkit.Push(registry.reference(), image)
+	for _, part := range []string{digest(testkit.Must(image.Layers())[0]), "/manifests/"} {
+		var asked atomic.Int64
+		registry.on(part, func(w http.ResponseWriter, request *http.Request) {
+			switch asked.Add(1) {
+			case 1: // not even a status
+			case 2:
+				w.(http.Flusher).Flush()
+			default:
+				registry.honest.ServeHTTP(w, request)
+				return
+			}
+			<-request.Context().Done()
+		})
+		root, err := obtain(t, registry.reference(), Options{stall: 500 * time.Millisecond})
+		assert.NilError(t, err, part)
+		assert.Check(t, content(root, "file") == "whole" && asked.Load() > 2)
+	}
+}
+
+func TestAStalledImageHoldsUpNoOther(t *testing.T) {
+	registry, stuck, dir, store := newRegistry(t), small("stuck"), t.TempDir(), Store{Dir: t.TempDir()}
+	testkit.Push(registry.reference(), stuck)
+	testkit.WriteLayout(dir, "1", small("other"))
+	stalled, ended := make(chan struct{}, mostDownloads), make(chan error)
+	registry.on(digest(testkit.Must(stuck.Layers())[0]), func(_ http.ResponseWriter, request *http.Request) {
+		stalled <- struct{}{}
+		<-request.Context().Done()
+	})
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		_, err := store.Unpack(ctx, source(registry.reference(), Options{stall: time.Hour}), digest(stuck))
+		ended <- err
+	}()
+	<-stalled
+	_, err := store.Unpack(t.Context(), source("oci:"+dir, Options{Timeout: time.Minute}), digest(small("other")))
+	assert.Check(t, err)
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(store.Dir)), 2), "the other's work in progress was removed")
+	cancel()
+	assert.Check(t, is.ErrorIs(<-ended, context.Canceled))
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(store.Dir)), 1))
 }
 
 func TestARefusalIsNotTriedAgain(t *testing.T) {

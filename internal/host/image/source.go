@@ -47,9 +47,9 @@ type Options struct {
 	InsecureBeside string
 
 	// Tests set these to keep every packet on loopback, to shorten retries, and to leave the host's settings alone.
-	transport    http.RoundTripper
-	certificates string
-	backoff      time.Duration
+	transport      http.RoundTripper
+	certificates   string
+	backoff, stall time.Duration
 }
 
 // Source is a place that holds an image.
@@ -64,13 +64,15 @@ type Source struct {
 type backend interface {
 	// resolve follows the tag only if the digest is empty.
 	resolve(ctx context.Context, digest string) (lockfile.Image, error)
-	open(ctx context.Context, manifest string) (*contents, error)
+	// open may keep files in the folder scratch. A caller that gives none must not ask an archive for a layer.
+	open(ctx context.Context, manifest, scratch string) (*contents, error)
 }
 
 // contents is an image whose config has been checked against its pin. Layers come uncompressed, lowest first.
 type contents struct {
 	config *v1.ConfigFile
 	layer  func(index int) (io.ReadCloser, error)
+	close  func()
 }
 
 // Parse reads a registry reference, oci:PATH[:TAG] or docker-archive:PATH, each with an optional @sha256:DIGEST;
@@ -122,10 +124,11 @@ func (s *Source) Resolve(ctx context.Context) (lockfile.Image, error) {
 func (s *Source) Layers(ctx context.Context, manifest string) (digests []string, err error) {
 	ctx, cancel := s.bound(ctx, DefaultResolveTimeout)
 	defer cancel()
-	image, err := s.backend.open(ctx, manifest)
+	image, err := s.backend.open(ctx, manifest, "")
 	if err != nil {
 		return nil, s.explain(ctx, "use", err)
 	}
+	image.close()
 	for _, digest := range image.config.RootFS.DiffIDs {
 		digests = append(digests, digest.String())
 	}
@@ -143,10 +146,11 @@ func (s *Source) Variables(ctx context.Context) (map[string][]string, error) {
 	variables := map[string][]string{}
 	for _, platform := range NodePlatforms {
 		if manifest := pin.Platforms[platform]; manifest != "" {
-			image, err := s.backend.open(ctx, manifest)
+			image, err := s.backend.open(ctx, manifest, "")
 			if err != nil {
 				return nil, s.explain(ctx, "use", err)
 			}
+			image.close()
 			variables[platform] = image.config.Config.Env
 		}
 	}

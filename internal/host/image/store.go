@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/filetree"
 	"github.com/sandvet/sandvet/internal/support/interrupt"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -102,13 +102,24 @@ func (u *Unpacked) Intact() bool {
 	return err == nil && stamp == u.Stamp
 }
 
-func stampOf(root string) (string, error) {
+func stampOf(dir string) (string, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	top, err := root.Stat(".")
+	if err != nil {
+		return "", err
+	}
 	hash := sha256.New()
-	err := filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
-		if err == nil {
-			fmt.Fprintf(hash, "%q %d %d\n", strings.TrimPrefix(path, root), info.Size(), sys.InodeOf(info).Changed)
-		}
-		return err
+	add := func(name string, info fs.FileInfo) {
+		fmt.Fprintf(hash, "%q %d %d\n", name, info.Size(), sys.InodeOf(info).Changed)
+	}
+	add("", top)
+	err = filetree.Walk(root, func(found filetree.Found) error {
+		add("/"+found.Name, found.Info)
+		return nil
 	})
 	return fmt.Sprintf("%x", hash.Sum(nil)), err
 }
@@ -117,37 +128,58 @@ func (s Store) folder(manifest string) string {
 	return filepath.Join(s.Dir, strings.TrimPrefix(manifest, "sha256:"))
 }
 
-func (s Store) add(ctx context.Context, source *Source, manifest string) error {
+func (s Store) add(ctx context.Context, source *Source, manifest string) (err error) {
 	// Only root may look inside: images hold setuid files.
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return err
 	}
-	lock, err := sys.LockPath(ctx, s.Dir)
+	// Each image has its own folder for work in progress, whose lock holds up no other image.
+	partial := s.partialFolder(manifest)
+	lock, err := sys.ClaimFolder(ctx, partial, 0o700)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
 	defer interrupt.Hold()()
+	defer func() { err = errors.Join(err, os.RemoveAll(partial)) }()
 	if s.intact(manifest) {
 		return nil // whoever held the lock unpacked it
 	}
-
-	// There is one name for work in progress, so whatever a killed process left is cleared by the next.
-	partial := filepath.Join(s.Dir, "partial")
-	if err := errors.Join(os.RemoveAll(partial), os.RemoveAll(s.folder(manifest))); err != nil {
-		return err
+	work := filepath.Join(partial, "image")
+	err = errors.Join(s.removeAbandoned(), os.RemoveAll(work), os.RemoveAll(s.folder(manifest)), os.Mkdir(work, 0o700))
+	if err == nil {
+		err = s.unpackInto(ctx, source, manifest, work)
 	}
-	if err = s.unpackInto(ctx, source, manifest, partial); err == nil {
-		err = os.Rename(partial, s.folder(manifest))
-	}
-	return errors.Join(err, os.RemoveAll(partial))
-}
-
-func (s Store) unpackInto(ctx context.Context, source *Source, manifest, dir string) error {
-	image, err := source.backend.open(ctx, manifest)
 	if err != nil {
 		return err
 	}
+	return os.Rename(work, s.folder(manifest))
+}
+
+const partialPrefix = "partial"
+
+func (s Store) partialFolder(manifest string) string {
+	return filepath.Join(s.Dir, partialPrefix+"-"+filepath.Base(s.folder(manifest)))
+}
+
+// removeAbandoned removes the work in progress that killed processes left.
+func (s Store) removeAbandoned() error {
+	entries, err := os.ReadDir(s.Dir)
+	for _, entry := range entries {
+		if partial := filepath.Join(s.Dir, entry.Name()); strings.HasPrefix(entry.Name(), partialPrefix) {
+			_, failure := sys.IfUnused(partial, func() error { return os.RemoveAll(partial) })
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+func (s Store) unpackInto(ctx context.Context, source *Source, manifest, dir string) error {
+	image, err := source.backend.open(ctx, manifest, dir)
+	if err != nil {
+		return err
+	}
+	defer image.close()
 	// An index can claim any platform for a manifest, so the config is asked too.
 	if platform := platformName(image.config.Platform()); platform != HostPlatform {
 		return verdict.BadUsage(fmt.Sprintf("it is built for %q, not for %s", platform, HostPlatform),
@@ -161,13 +193,13 @@ func (s Store) unpackInto(ctx context.Context, source *Source, manifest, dir str
 	if err != nil {
 		return err
 	}
-	defer tree.root.Close()
+	defer tree.close()
 	for i, diffID := range image.config.RootFS.DiffIDs {
 		layer, err := image.layer(i)
 		if err != nil {
 			return err
 		}
-		if err := applyChecked(tree, checked(ctx, layer, diffID.String())); err != nil {
+		if err := applyChecked(tree, readAhead(checked(ctx, layer, diffID.String()))); err != nil {
 			return err
 		}
 	}
@@ -181,17 +213,4 @@ func (s Store) unpackInto(ctx context.Context, source *Source, manifest, dir str
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, "image.json"), data, 0o600)
-}
-
-// applyChecked reads on past the tar's end marker, because a wrong digest shows only at the end of the stream.
-func applyChecked(tree *tree, layer io.ReadCloser) error {
-	const mostPadding = 64 << 20
-	defer layer.Close()
-	if err := tree.apply(layer); err != nil {
-		return err
-	}
-	if _, err := io.CopyN(io.Discard, layer, mostPadding); !errors.Is(err, io.EOF) {
-		return errors.Join(err, errors.New("a layer does not end where its archive does"))
-	}
-	return nil
 }

@@ -56,6 +56,10 @@ func TestNoEntryLeadsOutOfTheImage(t *testing.T) {
 		"over a link": {
 			[]entry{{Name: "f", Type: tar.TypeSymlink, Link: outside + "/canary"}, {Name: "f", Content: "x"}}, false,
 		},
+		"through a link where a folder was": {
+			[]entry{{Name: "d/f"}, {Name: "d", Type: tar.TypeSymlink, Link: outside}, {Name: "d/canary", Content: "x"}},
+			false,
+		},
 		"a whiteout through the link": {
 			[]entry{
 				{Name: "d", Type: tar.TypeSymlink, Link: outside}, {Name: "d/.wh.canary"}, {Name: "d/.wh..wh..opq"},
@@ -164,6 +168,29 @@ func TestDockerArchive(t *testing.T) {
 		write(data)
 		_, err := Store{Dir: t.TempDir()}.Unpack(t.Context(), from, id)
 		assert.Check(t, is.ErrorContains(err, "does not match the digest"))
+	}
+}
+
+func TestAnArchiveMayLinkToALayerOrLackOne(t *testing.T) {
+	layer, other := entry{Name: "file", Content: "again"}, entry{Name: "file", Content: "other"}
+	image := testkit.Image(testkit.Layer(layer), testkit.Layer(other), testkit.Layer(layer))
+	members := []entry{
+		{Name: "manifest.json", Content: `[{"Config": "c", "Layers": ["a/layer.tar", "b/layer.tar", "c/layer.tar"]}]`},
+		{Name: "./c", Content: string(testkit.Must(image.RawConfigFile()))},
+		{Name: "c/layer.tar", Type: tar.TypeSymlink, Link: "../a/layer.tar"},
+		{Name: "b/layer.tar", Content: string(testkit.Tar(other))},
+		{Name: "a/layer.tar", Content: string(testkit.Tar(layer))},
+	}
+	file := filepath.Join(t.TempDir(), "image.tar")
+	assert.NilError(t, os.WriteFile(file, testkit.Tar(members...), 0o600))
+	assert.Equal(t, content(testkit.Must(obtain(t, archivePrefix+file, Options{})), "file"), "again")
+	for problem, data := range map[string][]byte{
+		`it has no "a/layer.tar"`: testkit.Tar(members[:4]...), `it has no "manifest.json"`: testkit.Tar(members[1:]...),
+		"`docker save` wrote": []byte("no archive"),
+	} {
+		assert.NilError(t, os.WriteFile(file, data, 0o600))
+		_, err := obtain(t, archivePrefix+file, Options{})
+		assert.Check(t, is.ErrorContains(err, problem))
 	}
 }
 

@@ -74,10 +74,17 @@ func IfUnused(path string, work func() error) (called bool, err error) {
 		return false, err
 	}
 	defer file.Close()
-	if locked, err := TryLock(file); !locked {
+	if locked, err := TryLock(file); !locked || !stillNames(path, file) {
 		return false, err
 	}
 	return true, work()
+}
+
+// stillNames reports whether a path leads to an open file, which somebody may have removed before we had its lock.
+func stillNames(path string, file *os.File) bool {
+	opened, openedErr := file.Stat()
+	named, namedErr := os.Stat(path)
+	return openedErr == nil && namedErr == nil && os.SameFile(opened, named)
 }
 
 // RealPath returns an absolute path with no links in it. Unlike filepath.Abs, it takes ".." as the kernel does, also
@@ -116,8 +123,7 @@ func ClaimFolder(ctx context.Context, path string, mode fs.FileMode) (*os.File, 
 			folder.Close()
 			return nil, err
 		}
-		locked, _ := folder.Stat() // with an error, it is not the same
-		if named, err := os.Lstat(path); err == nil && os.SameFile(locked, named) {
+		if stillNames(path, folder) {
 			return folder, nil
 		}
 		folder.Close()

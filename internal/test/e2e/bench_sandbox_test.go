@@ -159,20 +159,3 @@ func BenchmarkBroker(b *testing.B) {
 	compare(b, 7, inside("broker", "curl -fs http://pypi.org/gibibyte"),
 		inside("direct", "curl -fs --noproxy '*' http://"+beside+"/gibibyte"))
 }
-
-func BenchmarkUnpack(b *testing.B) {
-	for _, mebibytes := range []int{200, 2048} {
-		b.Run(fmt.Sprint(mebibytes, "MiB"), func(b *testing.B) {
-			p := liveProject(b, runtimeOf(pinned), "image: oci:image:1")
-			entries, content := make([]testkit.Entry, mebibytes), strings.Repeat("x", 1<<20)
-			for i := range entries {
-				entries[i] = testkit.Entry{Name: fmt.Sprint("file", i), Content: content}
-			}
-			testkit.WriteLayout(p.path("image"), "1", testkit.Image(testkit.Layer(entries...)))
-			began := time.Now()
-			p.reportPeak(b, "sandvet", sandvet, "verify", "--only", "write-root")
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(float64(time.Since(began).Milliseconds()), "sandvet-ms")
-		})
-	}
-}

@@ -5,11 +5,13 @@ package e2e
 import (
 	"bufio"
 	"context"
+	"debug/elf"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -166,4 +168,58 @@ func manyAtOnce(t *testing.T, p *project) {
 	tasks.Wait()
 	done.Store(true)
 	reconciler.Wait()
+}
+
+// breakListing puts an illegal instruction in one Sentry's own copy of the code that lists a folder, so that it panics.
+func breakListing(sentry int) error {
+	program := testkit.Must(elf.Open(fmt.Sprintf("/proc/%d/exe", sentry)))
+	defer program.Close()
+	symbols := testkit.Must(program.Symbols())
+	at := slices.IndexFunc(symbols, func(s elf.Symbol) bool { return strings.HasSuffix(s.Name, "/linux.Getdents64") })
+	memory := testkit.Must(os.OpenFile(fmt.Sprintf("/proc/%d/mem", sentry), os.O_WRONLY, 0))
+	defer memory.Close()
+	illegal := map[string][]byte{"amd64": {0x0f, 0x0b}, "arm64": {0, 0, 0, 0}}[runtime.GOARCH]
+	_, err := memory.WriteAt(illegal, int64(symbols[at].Value))
+	return err
+}
+
+// crashOfGVisor has a task that has deleted an input and written half of a file, and that would exit 0 on any error.
+func crashOfGVisor(t *testing.T, p *project) {
+	p.write("crash/input", "mine")
+	send := func(signal syscall.Signal) func(int) error {
+		return func(pid int) error { return syscall.Kill(pid, signal) }
+	}
+	for _, test := range []struct {
+		victim string
+		harm   func(pid int) error
+		// crash is empty for a signal that gVisor passes on to the task.
+		crash string
+	}{
+		{"runsc-sandbox", send(syscall.SIGKILL), "its Sentry was killed by signal 9"},
+		{"runsc-sandbox", breakListing, "its Sentry stopped on an error of its own"},
+		{"runsc-sandbox", send(syscall.SIGSEGV), ""},
+		{"runsc-gofer", send(syscall.SIGKILL), "its gofer was killed by signal 9"},
+		{"runsc-gofer", send(syscall.SIGABRT), "its gofer failed with status 2"},
+	} {
+		task := p.command(sandvet, "run", "task", "--in", "crash", "--apply", "--record", "crash.json", "--", "sh", "-c",
+			"rm input; echo half >output; echo started; while ls >/dev/null; do sleep 0.01; done; true")
+		stdout := testkit.Must(task.StdoutPipe())
+		must(task.Start())
+		testkit.Must(bufio.NewReader(stdout).ReadString('\n'))
+		for _, folder := range p.sandboxed() {
+			if args := sys.ArgumentsAt(folder); len(args) > 0 && args[0] == test.victim {
+				must(test.harm(testkit.Must(strconv.Atoi(filepath.Base(folder)))))
+			}
+		}
+		assert.Check(t, is.ErrorContains(task.Wait(), "exit status 137"))
+		record := p.record("crash.json")
+		assert.Check(t, is.Equal(record.Crash, test.crash))
+		assert.Check(t, is.Equal(record.Cause == supervisor.Crashed, test.crash != ""), record.Cause)
+		assert.Check(t, is.DeepEqual(filesIn(p.path("crash")), []string{"input"}))
+	}
+	// A task cannot pass its own end off as a crash.
+	for _, program := range []string{"os._exit(2)", "os._exit(128)", "os.abort()", "ctypes.string_at(0)"} {
+		_, record := p.python("import ctypes, os; " + program)
+		assert.Check(t, is.Equal(record.Cause, supervisor.Exited), program)
+	}
 }

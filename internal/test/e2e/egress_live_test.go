@@ -46,8 +46,8 @@ ip route > before
 exec nsenter --net=/run/netns/server "$0" serve-files \
 	nsenter --net=/proc/self/fd/9 sh -c '"$@" && ip route | cmp - before' sh "$@" 9< /proc/self/ns/net`
 
-const smallWorldHosts = `203.0.113.10 pypi.org files.pythonhosted.org other.example
-10.9.9.9 private.pypi.example
+const smallWorldHosts = `203.0.113.10 pypi.org files.pythonhosted.org other.example api.example.com
+10.9.9.9 private.pypi.example index.corp.internal
 203.0.113.1 own.pypi.example
 198.51.100.7 routed.pypi.example
 `
@@ -78,15 +78,29 @@ func init() {
 	}
 }
 
-const wheel = "demo-1.0-py3-none-any.whl"
+const wheel, modelKey = "demo-1.0-py3-none-any.whl", "never-print-this-key"
 
 func serveFile(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path {
 	case "/simple/demo/":
 		w.Header().Set("Content-Type", "text/html")
 		fmt.Fprintf(w, `<a href="https://files.pythonhosted.org/%s">%[1]s</a>`, wheel)
+	case "/private/demo/":
+		w.Header().Set("Content-Type", "text/html")
+		fmt.Fprintf(w, `<a href="/%s">%[1]s</a>`, wheel)
+	case "/v1/messages":
+		if r.Header.Get("X-Api-Key") != modelKey {
+			http.Error(w, "wrong key", http.StatusUnauthorized)
+			return
+		}
+		time.Sleep(3 * time.Second) // longer than the class's idle
+		fmt.Fprint(w, "import demo\n\ndef answer():\n    return demo.ANSWER\n")
+	case "/v1/whoami":
+		fmt.Fprint(w, r.Header)
 	case "/" + wheel:
 		archive := zip.NewWriter(w)
+		fmt.Fprint(testkit.Must(archive.Create("demo.py")), "ANSWER = 42\n")
+		testkit.Must(archive.Create("demo-1.0.dist-info/RECORD"))
 		fmt.Fprint(testkit.Must(archive.Create("demo-1.0.dist-info/METADATA")),
 			"Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n")
 		fmt.Fprint(testkit.Must(archive.Create("demo-1.0.dist-info/WHEEL")),
@@ -112,9 +126,9 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 func selfSigned(path string) tls.Certificate {
 	key := testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
-		DNSNames: []string{"pypi.org", "files.pythonhosted.org", "other.example"}, IsCA: true,
-		BasicConstraintsValid: true,
-		NotBefore:             time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		DNSNames: strings.Fields("pypi.org files.pythonhosted.org other.example api.example.com index.corp.internal"),
+		IsCA:     true, BasicConstraintsValid: true,
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 	}
 	template.Subject.CommonName = "a test"
 	der := testkit.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))

@@ -40,7 +40,7 @@ func runsc(build string) string { return tool("gvisor-"+build, "runsc") }
 func pythonLayer() v1.Layer {
 	// Every project unpacks it, and no test reads a manual or runs Perl.
 	trim := exec.Command("sh", "-c", `tar --delete ./usr/share/doc ./usr/share/man ./usr/share/locale \
-		./usr/share/perl ./var/lib/dpkg < "$0"`, tool("debian-python-pip", "rootfs.tar"))
+		./usr/share/perl ./var/lib/dpkg < "$0"`, tool("debian-python-venv", "rootfs.tar"))
 	return static.NewLayer(testkit.Must(trim.Output()), types.OCIUncompressedLayer)
 }
 

@@ -58,7 +58,7 @@ func TestRun(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]func(*testing.T, *project){
 		"a real job": realJob, "causes of death": causesOfDeath, "hostile artifacts": hostileArtifacts,
-		"bad requests":      badRequests,
+		"bad requests": badRequests, "a crash of gVisor": crashOfGVisor,
 		"a full state disk": fullStateDisk, "a leftover that cannot be removed": stuckLeftover,
 		"killed at random": killedAtRandom, "a stopped supervisor": stoppedSupervisor,
 		"disks that take nothing": disksThatTakeNothing, "beside a verification": besideAVerification,
@@ -148,7 +148,7 @@ os.makedirs("d/" * 140); open("d/" * 140 + "deep", "w").write("x")`, p.path("out
 	assert.Equal(t, testkit.Must(os.Lstat(p.path("out", "setuid"))).Mode(), fs.FileMode(0o755))
 	assert.DeepEqual(t, filesIn(p.path("outside")), []string{"canary"})
 	assert.Equal(t, p.read("outside/canary"), "intact")
-	for _, name := range []string{"folder-link", "file-link", "climbing-link", "sparse", "fifo"} {
+	for _, name := range []string{"folder-link", "file-link", "climbing-link", "sparse"} {
 		assert.Check(t, is.Contains(fmt.Sprint(record.Skipped), "{"+name+" "))
 	}
 }
@@ -168,6 +168,7 @@ func badRequests(t *testing.T, p *project) {
 		"task -- never-print-me":               "not a program that the image can run",
 		"task -- /etc/passwd never-print-me":   "not a program that the image can run",
 		"task --":                              "there is no command",
+		"task -- echo never-print-me\xe9":      "word 2 of the command is not UTF-8",
 	} {
 		ran := p.sandvet(append([]string{"run"}, strings.Fields(request)...)...).
 			expect(125, "malformed-request", message)
@@ -185,6 +186,10 @@ func fullStateDisk(t *testing.T, p *project) {
 		ran := p.finish(command).expect(125, "host-unhealthy", "no space left")
 		assert.Check(t, !strings.Contains(ran.stdout, "launched\n"))
 	}
+	// With room for a folder and none for its journal, the advice is still about the disk.
+	ran := p.finish(p.command("unshare", "--mount", "sh", "-c", script, "sh", p.path("state", "runs"), sandvet, "verify",
+		"--only", "identity"))
+	assert.Check(t, strings.Contains(ran.stdout, "the disk is full") && !strings.Contains(ran.stdout, "privileged"), ran)
 }
 
 func disksThatTakeNothing(t *testing.T, p *project) {

@@ -19,12 +19,14 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"golang.org/x/sys/unix"
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/command/run"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
@@ -93,6 +95,7 @@ func TestServe(t *testing.T) {
 	t.Run("300 at once", func(t *testing.T) { manyCallers(t, host.in(t)) })
 	t.Parallel()
 	t.Run("a real job", func(t *testing.T) { realJobThroughTheSocket(t, host.in(t)) })
+	t.Run("short of descriptors", func(t *testing.T) { shortOfDescriptors(t, host.in(t), server.Process.Pid) })
 	t.Run("no rights of root's", func(t *testing.T) { noRightsOfRoots(t, host.in(t)) })
 
 	client, _ := host.callAndHold()
@@ -191,18 +194,32 @@ func realJobThroughTheSocket(t *testing.T, p *project) {
 	assert.Check(t, is.DeepEqual(treeOf(p.path("home", "job")), treeOf(p.path("local"))))
 }
 
-// treeOf leaves out what git's index holds: the inode of each file.
+// treeOf leaves out times, and what git's index holds: the inode of each file.
 func treeOf(dir string) map[string]string {
 	tree := map[string]string{}
 	must(filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		name := strings.TrimPrefix(path, dir)
-		tree[name] = (info.Mode() & (fs.ModeType | 0o100)).String()
-		if info.Mode().IsRegular() && name != "/.git/index" {
-			tree[name] += string(testkit.Must(os.ReadFile(path)))
+		tree[name] = info.Mode().String()
+		if info.Mode().Type() == fs.ModeSymlink {
+			tree[name] = "-> " + testkit.Must(os.Readlink(path))
+		} else if info.Mode().IsRegular() && name != "/.git/index" {
+			tree[name] += " " + spec.DigestOf(testkit.Must(os.ReadFile(path)))
 		}
 		return err
 	}))
 	return tree
+}
+
+// shortOfDescriptors leaves the server none for several of its looks at a running task.
+func shortOfDescriptors(t *testing.T, p *project, server int) {
+	client, release := p.callAndHold()
+	var limit unix.Rlimit
+	must(unix.Prlimit(server, unix.RLIMIT_NOFILE, nil, &limit))
+	must(unix.Prlimit(server, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: limit.Max}, nil))
+	time.Sleep(1500 * time.Millisecond)
+	must(unix.Prlimit(server, unix.RLIMIT_NOFILE, &limit, nil))
+	must(release())
+	assert.Check(t, client.Wait())
 }
 
 func noRightsOfRoots(t *testing.T, p *project) {

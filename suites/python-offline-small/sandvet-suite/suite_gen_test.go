@@ -18,7 +18,7 @@ import (
 	"github.com/sandvet/sandvet/suites"
 )
 
-var suite = suites.New(suites.Config{Profile: "../sandvet.yaml", Revision: 2}).Of(
+var suite = suites.New(suites.Config{Profile: "../sandvet.yaml", Revision: 3}).Of(
 	"python-offline-small",
 )
 

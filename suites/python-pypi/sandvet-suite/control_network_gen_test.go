@@ -12,7 +12,7 @@ import (
 )
 
 // The control network passes when the task has no published port, and no way out but the broker, to listed
-// public names and within caps.
+// names and services, and within caps.
 //
 // With a network, the task can send out what it reads, and reach the host's services and the cloud's
 // metadata address.
