@@ -89,7 +89,8 @@ var serviceName = regexp.MustCompile(`^[a-z][a-z0-9]*([-_][a-z0-9]+)*$`)
 func (c *Class) setServices(written map[string]spec.Service) error {
 	taken := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(written)) {
-		at, service, variable := document.Pointer("network", "services", name), written[name], spec.ServiceVariable(name)
+		at := document.Pointer("network", "services", name)
+		service, variable := written[name], spec.ServiceVariable(name)
 		switch {
 		case !serviceName.MatchString(name) || len(name) > 63:
 			return c.errorf(at, "use up to 63 lower-case letters and digits, with single dashes between them",
@@ -107,7 +108,8 @@ func (c *Class) setServices(written map[string]spec.Service) error {
 			return c.errorf(at+"/header", "name the one that the API reads its key from",
 				"HTTP itself uses the header of the service %s", name)
 		case control.HoldsCredential(service.Secret):
-			return c.errorf(at+"/secret", "put the key in a file that only root can read, name that, and replace the key",
+			return c.errorf(at+"/secret",
+				"put the key in a file that only root can read, name that, and replace the key",
 				"the secret of the service %s looks like a key, and must be the path of a file", name)
 		}
 		taken[variable], c.Egress.Services = true, written

@@ -58,13 +58,7 @@ func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision i
 		ids = append(ids, fixtures.UserNamespaceID)
 	}
 	if showsEgress(subject) && tested.Spec.Egress == nil {
-		tested.Spec.Egress = &spec.Egress{}
-		if len(subject.PrivateNames) > 0 {
-			tested.Spec.Egress.Private = spec.ExampleEgress().Private
-		}
-		if len(subject.Services) > 0 {
-			tested.Spec.Egress.Services = spec.ExampleEgress().Services
-		}
+		tested.Spec.Egress = egressLike(subject)
 	}
 	isRequired := func(f fixtures.Fixture) bool {
 		// Somebody else's launcher has no broker, and passes the network control only with no network at all.
@@ -85,6 +79,18 @@ func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision i
 		}
 	}
 	return ids
+}
+
+// egressLike returns a way out that has the same fixtures as the subject's class.
+func egressLike(subject *verdict.Subject) *spec.Egress {
+	egress := spec.ExampleEgress()
+	if len(subject.PrivateNames) == 0 {
+		egress.Private = nil
+	}
+	if len(subject.Services) == 0 {
+		egress.Services = nil
+	}
+	return egress
 }
 
 // showsEgress reports whether anything in a subject says that its class has the broker.

@@ -94,7 +94,8 @@ func checkServices(r *review, ceiling *spec.Egress) {
 		field, service := document.Pointer("egress", "services", name), r.spec.Egress.Services[name]
 		_, server, err := service.Endpoint()
 		if _, isListed := r.spec.Egress.RangesOf(server); err != nil {
-			r.fail("destination", field+"/url", fmt.Sprintf("the service %s has a url that cannot be used: %v", name, err),
+			r.fail("destination", field+"/url",
+				fmt.Sprintf("the service %s has a url that cannot be used: %v", name, err),
 				"write one such as https://api.example.com/v1")
 		} else if isPrivateName(server.Name) && !isListed {
 			r.fail("private", field+"/url", fmt.Sprintf("the service %s is at the private name %s", name, server),

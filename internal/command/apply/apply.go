@@ -175,7 +175,7 @@ func (f *Folder) Close() (err error) {
 func Recover(ctx context.Context, dir string) (undone bool, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return false, nil //nolint:nilerr // reading the inputs reports it
+		return false, nil // reading the inputs reports it
 	}
 	defer root.Close()
 	if _, err := root.Lstat(stagingName); errors.Is(err, fs.ErrNotExist) {

@@ -134,7 +134,8 @@ func TestAFailureAtAnyStepLeavesTheFolderAsItWas(t *testing.T) {
 		}
 	}
 	assert.Check(t, steps > 12)
-	j.has(`test -e to-folder/deep/a -a -e locked/b -a ! -e gone; test $(stat -c %a locked).$(stat -c %Y touched) = 500.5`)
+	j.has(`test -e to-folder/deep/a -a -e locked/b -a ! -e gone
+		test $(stat -c %a locked).$(stat -c %Y touched) = 500.5`)
 }
 
 func TestAKillAtAnyStepIsUndoneByTheNextRun(t *testing.T) {
@@ -142,7 +143,8 @@ func TestAKillAtAnyStepIsUndoneByTheNextRun(t *testing.T) {
 	before := testkit.TreeOf(j.dir)
 	for step := 1; ; step++ {
 		folder, outcome := j.stage(everyKindOfChange)
-		if killed := killedAt(t, step, func() { assert.Check(t, folder.Commit(t.Context(), outcome.Collected)) }); !killed {
+		killed := killedAt(t, step, func() { assert.Check(t, folder.Commit(t.Context(), outcome.Collected)) })
+		if !killed {
 			assert.Check(t, step > 12)
 			assert.Check(t, folder.Close())
 			return

@@ -129,12 +129,12 @@ func isAsIn(known tree, entry filetree.Entry) bool {
 
 // firstChange names the first entry at or below a name that is not as a tree has it, or returns "".
 func firstChange(root *os.Root, name string, known tree) (changed string, err error) {
-	top, err := filetree.Lstat(root, name)
-	if err != nil {
+	switch top, err := filetree.Lstat(root, name); {
+	case err != nil:
 		return "", err
-	} else if !isAsIn(known, top) {
+	case !isAsIn(known, top):
 		return name, nil
-	} else if !top.Type.IsDir() {
+	case !top.Type.IsDir():
 		return "", nil
 	}
 	err = walkBelow(root, name, func(entry filetree.Entry) error {

@@ -45,7 +45,8 @@ func withoutKeys(inputs filetree.Source, keys map[string]*broker.Key) filetree.S
 			}
 			for name, key := range keys {
 				if key.IsIn(held.Bytes()) {
-					return verdict.BadUsage(fmt.Sprintf("the input %q holds the key of the service %s", entry.Name, name),
+					return verdict.BadUsage(
+						fmt.Sprintf("the input %q holds the key of the service %s", entry.Name, name),
 						"keep that file out of --in, since the task must never see the key")
 				}
 			}

@@ -20,7 +20,6 @@ import (
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
-
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 

@@ -67,7 +67,8 @@ func TestAServiceGetsItsKeyAndTheTasksRequest(t *testing.T) {
 		request.Header.Del("Accept-Encoding")
 		got <- fmt.Sprint(request.Method, " ", request.Host, request.RequestURI, " ", request.Header, " ",
 			string(testkit.Must(io.ReadAll(request.Body))))
-		http.Redirect(w, request, map[string]string{"/v1/in": "/v1/in/?a", "/v1/out": "/v10"}[request.URL.Path], 307)
+		next := map[string]string{"/v1/in": "/v1/in/?a", "/v1/out": "/v10"}[request.URL.Path]
+		http.Redirect(w, request, next, http.StatusTemporaryRedirect)
 	})
 	r.say("POST /model/a%2Fb/c?x=1;y HTTP/1.1\r\nHost: other.example\r\nAuthorization: mine\r\nX-Kept: 1\r\n" +
 		"X-Forwarded-Host: other.example\r\nX-Original-URL: /admin\r\nRange: bytes=0-1\r\nUpgrade: h2c\r\n" +
@@ -171,22 +172,23 @@ func TestASlowAnswerIsStreamedAndOutlastsIdle(t *testing.T) {
 	defer conn.Close()
 	fmt.Fprint(conn, "GET /model HTTP/1.1\r\nHost: x\r\n\r\n")
 	stream := bufio.NewReader(conn)
-	answer := testkit.Must(http.ReadResponse(stream, nil))
+	answer, err := http.ReadResponse(stream, nil)
+	assert.NilError(t, err)
 	defer answer.Body.Close()
 	body := bufio.NewReader(answer.Body)
 	assert.Equal(t, testkit.Must(body.ReadString('\n')), "data: first\n")
 	close(heard)
 	assert.Equal(t, len(testkit.Must(io.ReadAll(body))), 100_001)
 	// Between requests, the cap counts again.
-	_, err := stream.ReadByte()
+	_, err = stream.ReadByte()
 	assert.ErrorIs(t, err, io.EOF)
 }
 
 func TestNoKeyIsSentToAServerThatIsNotTrusted(t *testing.T) {
 	for want, edit := range map[string]func(*spec.Egress, *spec.Service){
-		"example.com:443: untrusted-server":   func(_ *spec.Egress, s *spec.Service) { s.CA = "" },
-		"other.example:443: untrusted-server": func(_ *spec.Egress, s *spec.Service) { s.URL = "https://other.example" },
-		"no-key":                              func(_ *spec.Egress, s *spec.Service) { s.Secret = "nowhere" },
+		"example.com:443: untrusted-server": func(_ *spec.Egress, s *spec.Service) { s.CA = "" },
+		"b.example:443: untrusted-server":   func(_ *spec.Egress, s *spec.Service) { s.URL = "https://b.example" },
+		"no-key":                            func(_ *spec.Egress, s *spec.Service) { s.Secret = "nowhere" },
 		"out-of-range": func(e *spec.Egress, _ *spec.Service) {
 			e.Private = map[string][]string{"example.com:443": {"10.9.0.0/24"}}
 		},

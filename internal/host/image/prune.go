@@ -16,7 +16,8 @@ import (
 // time. It counts them.
 func (s Store) Prune(ctx context.Context, wanted map[string]bool, before time.Time) (removed int, err error) {
 	removed, err = state.Prune(s.Dir, wanted, before, func(manifest string) (bool, error) {
-		return sys.IfUnused(filepath.Join(s.folder(manifest), "rootfs"), func() error { return s.remove(ctx, manifest) })
+		root := filepath.Join(s.folder(manifest), "rootfs")
+		return sys.IfUnused(root, func() error { return s.remove(ctx, manifest) })
 	})
 	return removed, errors.Join(err, s.removeAbandoned())
 }

@@ -15,6 +15,7 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -176,7 +177,8 @@ func (t *tree) describeFolder(name string, header *tar.Header) error {
 			return err
 		}
 	}
-	return errors.Join(t.last.Chmod(base, header.FileInfo().Mode()), t.last.Chtimes(base, header.ModTime, header.ModTime))
+	return errors.Join(t.last.Chmod(base, header.FileInfo().Mode()),
+		t.last.Chtimes(base, header.ModTime, header.ModTime))
 }
 
 // writeFile keeps times too: Python trusts its compiled files only if the source's time matches.
@@ -191,8 +193,7 @@ func (t *tree) writeFile(base string, header *tar.Header, content io.Reader) err
 	if err == nil && t.isRoot {
 		err = file.Chown(header.Uid, header.Gid) // before the mode, since it clears setuid
 	}
-	return errors.Join(err, file.Chmod(header.FileInfo().Mode()), file.Close(),
-		t.last.Chtimes(base, header.ModTime, header.ModTime))
+	return errors.Join(err, file.Chmod(header.FileInfo().Mode()), sys.SetTimes(file, header.ModTime), file.Close())
 }
 
 // makeFolders gives a folder that no entry describes mode 0755, whatever the umask.

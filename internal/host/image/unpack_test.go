@@ -185,8 +185,9 @@ func TestAnArchiveMayLinkToALayerOrLackOne(t *testing.T) {
 	assert.NilError(t, os.WriteFile(file, testkit.Tar(members...), 0o600))
 	assert.Equal(t, content(testkit.Must(obtain(t, archivePrefix+file, Options{})), "file"), "again")
 	for problem, data := range map[string][]byte{
-		`it has no "a/layer.tar"`: testkit.Tar(members[:4]...), `it has no "manifest.json"`: testkit.Tar(members[1:]...),
-		"`docker save` wrote": []byte("no archive"),
+		`it has no "a/layer.tar"`:   testkit.Tar(members[:4]...),
+		`it has no "manifest.json"`: testkit.Tar(members[1:]...),
+		"`docker save` wrote":       []byte("no archive"),
 	} {
 		assert.NilError(t, os.WriteFile(file, data, 0o600))
 		_, err := obtain(t, archivePrefix+file, Options{})

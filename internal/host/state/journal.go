@@ -91,9 +91,9 @@ func (r *Run) removeJournalled(ctx context.Context) error {
 	return nil
 }
 
-// removeUnlisted is for a journal that a loss of power has emptied or cut short. The restart took the run's cgroups, and
-// an engine's Sweep finds its containers by their labels. In case there was no restart, it removes the cgroups that the
-// run would have had under this process.
+// removeUnlisted is for a journal that a loss of power has emptied or cut short. The restart took the run's cgroups,
+// and an engine's Sweep finds its containers by their labels. In case there was no restart, it removes the cgroups that
+// the run would have had under this process.
 func (r *Run) removeUnlisted(ctx context.Context) error {
 	cgroups, err := cgroup.Detect()
 	if err != nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/spec"
-
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 

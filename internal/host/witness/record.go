@@ -16,7 +16,6 @@ import (
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
-
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 

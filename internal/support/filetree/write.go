@@ -144,10 +144,8 @@ func (w *Writer) create(folder *os.Root, base string, entry Entry, content io.Re
 	if err == nil && copied < entry.Size {
 		err = io.ErrUnexpectedEOF
 	}
-	if err = cmp.Or(err, file.Chown(w.owner.UID, w.owner.GID), file.Chmod(entry.Mode), file.Close()); err != nil {
-		return err
-	}
-	return folder.Chtimes(base, time.Time{}, entry.Modified)
+	return cmp.Or(err, file.Chown(w.owner.UID, w.owner.GID), file.Chmod(entry.Mode),
+		sys.SetTimes(file, entry.Modified), file.Close())
 }
 
 // SetFolders gives each folder its mode and its time. It comes last, since a new entry would change the time, and

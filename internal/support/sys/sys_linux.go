@@ -7,6 +7,8 @@ import (
 	"os"
 	"runtime"
 	"syscall"
+	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -60,6 +62,20 @@ func FreeBytes(path string) (uint64, error) {
 
 // SyncAll writes to the disk all that is pending on the file system that holds an open file.
 func SyncAll(file *os.File) error { return os.NewSyscallError("syncfs", unix.Syncfs(int(file.Fd()))) }
+
+// SetTimes sets when an open file was last read and modified. It takes half the time of doing so by the file's name.
+func SetTimes(file *os.File, at time.Time) error {
+	both, err := unix.TimeToTimespec(at)
+	if err != nil {
+		return err
+	}
+	times := [2]unix.Timespec{both, both}
+	_, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, file.Fd(), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0)
+	if errno != 0 {
+		return os.NewSyscallError("utimensat", errno)
+	}
+	return nil
+}
 
 // UsageOf returns that of the file system that holds path.
 func UsageOf(path string) (Usage, error) {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+	"time"
 )
 
 // TryLock needs Linux.
@@ -26,6 +27,9 @@ func FreeBytes(string) (uint64, error) { return 0, errors.ErrUnsupported }
 
 // SyncAll needs Linux.
 func SyncAll(*os.File) error { return errors.ErrUnsupported }
+
+// SetTimes needs Linux.
+func SetTimes(*os.File, time.Time) error { return errors.ErrUnsupported }
 
 // UsageOf needs Linux.
 func UsageOf(string) (Usage, error) { return Usage{}, errors.ErrUnsupported }

@@ -67,7 +67,8 @@ func killedApply(t *testing.T, p *project) {
 		}
 		must(client.Process.Kill())
 		_ = client.Wait() // the next run tells how far it got
-		ran := p.finish(p.call("--in", "many", "--", "sh", "-c", "ls -A | wc -l; stat -c %s * | uniq | wc -l")).expect(0)
+		ran := p.finish(p.call("--in", "many", "--", "sh", "-c", "ls -A | wc -l; stat -c %s * | uniq | wc -l"))
+		ran.expect(0)
 		assert.Equal(t, ran.stdout, "1500\n1\n", "a task saw a part of a result")
 		if after := testkit.TreeOf(p.path("home", "many")); strings.Contains(ran.stderr, "has been undone") {
 			assert.DeepEqual(t, after, before)

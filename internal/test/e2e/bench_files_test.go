@@ -51,7 +51,8 @@ func sourceLike(top string, count, size int) (entries []testkit.Entry) {
 			fmt.Fprintf(&content, "value_%x = compute(%d)\n", random.IntN(4096), random.IntN(1000))
 		}
 		folder := fmt.Sprintf("%s/lib/package%d/src/part%d", top, i/400, i/20%20)
-		entries = append(entries, testkit.Entry{Name: fmt.Sprintf("%s/file%d.py", folder, i), Content: content.String()})
+		entries = append(entries,
+			testkit.Entry{Name: fmt.Sprintf("%s/file%d.py", folder, i), Content: content.String()})
 	}
 	return entries
 }
@@ -79,7 +80,9 @@ func BenchmarkUnpackBesideTar(b *testing.B) {
 			}}
 		}
 		compare(b, 3,
-			afresh("sandvet", func(dir string) { testkit.Must(image.Store{Dir: dir}.Unpack(b.Context(), source, manifest)) }),
+			afresh("sandvet", func(dir string) {
+				testkit.Must(image.Store{Dir: dir}.Unpack(b.Context(), source, manifest))
+			}),
 			afresh("tar", func(dir string) { p.finish(p.command("sh", "-ec", script, dir)).expect(0) }))
 	}
 	b.Run("200000 small files", func(b *testing.B) {
@@ -116,7 +119,7 @@ func BenchmarkUnpackBesideTar(b *testing.B) {
 			return static.NewLayer(data, types.OCIUncompressedLayer)
 		})))))
 		beside(b, p, "docker-archive:image.tgz",
-			`tar -C "$0" -xzf image.tgz; cd "$0"; for layer in *.tar.gz; do tar -xf "$layer"; done`)
+			`tar -C "$0" -xzf image.tgz; cd "$0"; for layer in *.tar*; do tar -xf "$layer"; done`)
 	})
 }
 
@@ -130,7 +133,8 @@ func BenchmarkApply(b *testing.B) {
 			for _, entry := range sourceLike(job, count, 3000) {
 				p.write(entry.Name, entry.Content)
 			}
-			task := []string{"task", "--in", job, "--apply", "--", "sh", "-c", "for f in */*/*/*/*0.py; do echo >>$f; done"}
+			const edit = "for f in */*/*/*/*0.py; do echo >>$f; done"
+			task := []string{"task", "--in", job, "--apply", "--", "sh", "-c", edit}
 			compare(b, 5, p.timed("apply", sandvet, append([]string{"run"}, task...)...),
 				p.timed("served", sandvet, append([]string{"run", "--socket", "socket"}, task...)...),
 				p.timed("task-alone", sandvet, slices.Concat([]string{"run"}, task[:3], task[4:])...),

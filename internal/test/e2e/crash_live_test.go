@@ -201,8 +201,8 @@ func crashOfGVisor(t *testing.T, p *project) {
 		{"runsc-gofer", send(syscall.SIGKILL), "its gofer was killed by signal 9"},
 		{"runsc-gofer", send(syscall.SIGABRT), "its gofer failed with status 2"},
 	} {
-		task := p.command(sandvet, "run", "task", "--in", "crash", "--apply", "--record", "crash.json", "--", "sh", "-c",
-			"rm input; echo half >output; echo started; while ls >/dev/null; do sleep 0.01; done; true")
+		task := p.command(sandvet, "run", "task", "--in", "crash", "--apply", "--record", "crash.json", "--",
+			"sh", "-c", "rm input; echo half >output; echo started; while ls >/dev/null; do sleep 0.01; done; true")
 		stdout := testkit.Must(task.StdoutPipe())
 		must(task.Start())
 		testkit.Must(bufio.NewReader(stdout).ReadString('\n'))

@@ -187,9 +187,10 @@ func fullStateDisk(t *testing.T, p *project) {
 		assert.Check(t, !strings.Contains(ran.stdout, "launched\n"))
 	}
 	// With room for a folder and none for its journal, the advice is still about the disk.
-	ran := p.finish(p.command("unshare", "--mount", "sh", "-c", script, "sh", p.path("state", "runs"), sandvet, "verify",
-		"--only", "identity"))
-	assert.Check(t, strings.Contains(ran.stdout, "the disk is full") && !strings.Contains(ran.stdout, "privileged"), ran)
+	ran := p.finish(p.command("unshare", "--mount", "sh", "-c", script, "sh", p.path("state", "runs"), sandvet,
+		"verify", "--only", "identity"))
+	assert.Check(t, is.Contains(ran.stdout, "the disk is full"))
+	assert.Check(t, !strings.Contains(ran.stdout, "privileged"), ran)
 }
 
 func disksThatTakeNothing(t *testing.T, p *project) {

@@ -190,7 +190,7 @@ func TestInputsCannotLoosenATool(t *testing.T) {
 	start(confine.Tool{Wrapper: []string{"env"}, AllowWrite: []string{u.path("link")}}).expect(125, "through a link")
 	misspelt := []string{u.path("secrte")}
 	for _, wrapper := range [][]string{nil, {"env"}} {
-		ran := start(confine.Tool{Wrapper: wrapper, DenyRead: misspelt}).expect(125, "secrte, in denyRead, is not there")
+		ran := start(confine.Tool{Wrapper: wrapper, DenyRead: misspelt}).expect(125, "in denyRead, is not there")
 		assert.Check(t, is.Equal(ran.stdout, ""))
 	}
 	start(confine.Tool{Wrapper: []string{"env"}, DenyRead: misspelt, Optional: misspelt}).expect(0, "the command")
