@@ -107,7 +107,10 @@ func (c *Class) setServices(written map[string]spec.Service) error {
 		case slices.Contains(ownHeaders, strings.ToLower(service.Header)):
 			return c.errorf(at+"/header", "name the one that the API reads its key from",
 				"HTTP itself uses the header of the service %s", name)
-		case control.HoldsCredential(service.Secret):
+		case userOrQuery.MatchString(service.URL):
+			return c.errorf(at+"/url", "put a key in the file that `secret` names, and a query in the task's request",
+				"the url of the service %s has a user or a query", name)
+		case control.HoldsCredential(service.Secret) || strings.HasSuffix(service.Secret, "="):
 			return c.errorf(at+"/secret",
 				"put the key in a file that only root can read, name that, and replace the key",
 				"the secret of the service %s looks like a key, and must be the path of a file", name)
@@ -116,5 +119,7 @@ func (c *Class) setServices(written map[string]spec.Service) error {
 	}
 	return nil
 }
+
+var userOrQuery = regexp.MustCompile(`\?|^([^/]*//)?[^/]*@`)
 
 var ownHeaders = strings.Fields("host connection content-length transfer-encoding trailer te upgrade accept-encoding")

@@ -45,6 +45,7 @@ func TestMistakesInDenialsAndTools(t *testing.T) {
 		{"network: {bytes: 1, services: {a: {url: u, header: 'a: b', secret: f}}}", "must each be one word"},
 		{"network: {bytes: 1, services: {a: {url: u, header: Host, secret: f}}}", "HTTP itself uses"},
 		{"network: {bytes: 1, services: {a: {url: u, header: k, secret: sk-aaaaaaaaaaaaaaaaaaaaa}}}", "like a key"},
+		{"network: {bytes: 1, services: {a: {url: 'https://u:p@a.example', header: k, secret: f}}}", "has a user or"},
 		{"tools: {a: {denyRead: [.env]}}", "is not one absolute path"},
 		{"tools: {a: {denyRead: ['/workspace/{a,b}']}}", "with no wildcard"},
 		{"tools: {a: {denyRead: ['/workspace/*.pem']}}", "with no wildcard"},

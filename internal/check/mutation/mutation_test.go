@@ -195,8 +195,8 @@ func TestPrivateNamesAndServices(t *testing.T) {
 			private("10.9.0.5/16"), private("[]"), private(""), private("somewhere"), private("'::ffff:127.0.0.1'"),
 			"private: {'*.corp.internal:443': 10.9.0.0/24}", "private: {'10.9.0.1:443': 10.9.0.0/24}",
 			"private: {a.corp.internal: 10.9.0.0/24}", "private: {'index:443': 10.9.0.0/24}",
-			service("http://a.example"), service("a.example"), service("https://u:never-print-me@a.example"),
-			service("https://a.example/?key=never-print-me"), service("https://a.example/v1/.."),
+			service("http://a.example"), service("a.example"), service("https://a.example/#never-print-me"),
+			service("https://a.example/v1/.."),
 			service("https://10.9.0.1"), service("https://[::1]"),
 		},
 	} {

@@ -11,9 +11,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
+	"strings"
 	"sync"
 	"syscall"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/support/filetree"
@@ -26,6 +28,8 @@ type Folder struct {
 	root *os.Root
 	// owner gets what is new.
 	owner filetree.Owner
+	// ours has the names that sandvet itself writes there, which no task is given.
+	ours []string
 
 	// mutex is for a copy that its caller gave up on, and that may go on.
 	mutex sync.Mutex
@@ -39,9 +43,12 @@ type tree map[string]filetree.Entry
 
 func (t tree) has(name string) bool { return t[name].Name != "" }
 
-// Open finds a folder that could take no result before the task has done its work. The caller must call Close.
-func Open(dir string) (*Folder, error) {
-	const canWrite = 2
+// canWrite is W_OK.
+const canWrite = 2
+
+// Open finds a folder that could take no result before the task has done its work. outputs are the request's other
+// files and folders, which may lie in it. The caller must call Close.
+func Open(dir string, outputs ...string) (*Folder, error) {
 	dir, err := sys.RealPath(dir)
 	if err == nil {
 		err = syscall.Access(dir, canWrite)
@@ -54,11 +61,18 @@ func Open(dir string) (*Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, err
+	f := &Folder{owner: filetree.HeirOf(info), ours: []string{stagingName}, sent: tree{}, staged: tree{}}
+	here, _ := sys.RealPath(".") // with no working folder, no relative path leads anywhere
+	for _, output := range outputs {
+		resolved, _ := securejoin.SecureJoin("/", from(here, output)) // writing it reports a path that is no good
+		if name, isInside := strings.CutPrefix(resolved, dir+"/"); isInside && output != "" {
+			f.ours = append(f.ours, name)
+		} else if resolved == dir && output != "" {
+			return nil, verdict.BadUsage("--out is the --in folder", "leave --out out, since --apply writes there")
+		}
 	}
-	return &Folder{root: root, owner: filetree.HeirOf(info), sent: tree{}, staged: tree{}}, nil
+	f.root, err = os.OpenRoot(dir)
+	return f, err
 }
 
 // Inputs reads a folder for a task, whether or not the result is to be applied.
@@ -66,7 +80,7 @@ func Inputs(dir string) filetree.Source { return filetree.FromFolder(dir, stagin
 
 // Inputs also notes each entry, so that Commit can tell what was changed here while the task ran.
 func (f *Folder) Inputs(put filetree.Sink) error {
-	return Inputs(f.root.Name())(func(entry filetree.Entry, content io.Reader) error {
+	return filetree.FromFolder(f.root.Name(), f.ours...)(func(entry filetree.Entry, content io.Reader) error {
 		f.note(f.sent, entry)
 		return put(entry, content)
 	})
@@ -91,15 +105,16 @@ func (f *Folder) Stage(ctx context.Context, from filetree.Source) error {
 	// Folders get their modes once they are in place, since one that is read-only cannot be moved.
 	writer := filetree.NewWriter(into, f.owner)
 	defer writer.Close()
+	shared := sharedFolders{}
+	shared.look(f.root, ".")
 	return from(func(entry filetree.Entry, content io.Reader) error {
 		old := f.sentAs(entry.Name)
 		entry = withSafeMode(entry, old)
 		f.note(f.staged, entry)
-		err := writer.Put(entry, content)
-		if err == nil && old.Name != "" && old.Type.IsRegular() && entry.Type.IsRegular() {
-			err = f.keepOwner(entry)
+		if err := writer.Put(entry, content); err != nil {
+			return err
 		}
-		return err
+		return f.setAccess(entry, old, shared)
 	})
 }
 
@@ -118,30 +133,6 @@ func (f *Folder) claim(ctx context.Context) (err error) {
 	return err
 }
 
-// withSafeMode holds what is new to the umask. What was there keeps the rights that it had, and gains few.
-func withSafeMode(entry, old filetree.Entry) filetree.Entry {
-	if old.Name == "" || old.Type != entry.Type {
-		entry.Mode &^= filetree.Umask
-		return entry
-	}
-	entry.Mode &^= filetree.Umask &^ old.Mode
-	return entry.NoWiderThan(old)
-}
-
-// keepOwner gives a staged file the owner and the group of the one that it replaces. If that group cannot be kept, the
-// new group gets no more than others do.
-func (f *Folder) keepOwner(entry filetree.Entry) error {
-	old, err := f.root.Lstat(entry.Name)
-	if err != nil {
-		return nil //nolint:nilerr // Commit says that it has gone
-	}
-	staged, uid := path.Join(newFiles, entry.Name), filetree.HeirOf(old).UID
-	if err := f.root.Lchown(staged, uid, int(sys.InodeOf(old).GID)); err != nil {
-		return f.root.Chmod(staged, entry.Mode&(0o707|entry.Mode&0o007<<3))
-	}
-	return nil
-}
-
 // Commit applies what was staged, with the rest of the task's change. After an error the folder is as it was, unless
 // the error says otherwise.
 func (f *Folder) Commit(ctx context.Context, change supervisor.Collected) error {
@@ -157,7 +148,13 @@ func (f *Folder) Commit(ctx context.Context, change supervisor.Collected) error 
 	return f.staging.carryOut(planned)
 }
 
-func nothingApplied(reason error) error { return fmt.Errorf("nothing was applied: %w", reason) }
+func nothingApplied(reason error) error {
+	if _, hasFix := errors.AsType[*verdict.Error](reason); !hasFix {
+		reason = verdict.BadUsage(reason.Error(),
+			"check that --in is still there, has room, and that you may change it all")
+	}
+	return fmt.Errorf("nothing was applied: %w", reason)
+}
 
 // Close removes the staging folder.
 func (f *Folder) Close() (err error) {

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
@@ -29,6 +30,21 @@ func TestNoModeIsWidened(t *testing.T) {
 	j.has(`test "$(echo $(stat -c %a folder folder/file shared))" = "700 600 664"`)
 }
 
+func TestAnACLIsKept(t *testing.T) {
+	j := newJob(t, "echo >env; chmod 600 env")
+	acl := testkit.GiveACL(j.dir + "/env")
+	assert.NilError(t, j.run("echo more >>env"))
+	kept := make([]byte, len(acl))
+	testkit.Must(unix.Getxattr(j.dir+"/env", "system.posix_acl_access", kept))
+	assert.DeepEqual(t, kept, acl)
+}
+
+func TestASetgidFolderPassesItsGroupOn(t *testing.T) {
+	j := newJob(t, "mkdir shared; chgrp 4242 shared 2>/dev/null || true; chmod 2770 shared")
+	assert.NilError(t, j.run("mkdir -p shared/new/deep; echo | tee shared/a shared/new/deep/a"))
+	j.has(`test -g shared -a -g shared/new/deep; test $(find shared -printf '%G\n' | sort -u | wc -l) = 1`)
+}
+
 func TestOnlySafeLinksComeBack(t *testing.T) {
 	j := newJob(t, `mkdir -p a/b; ln -s /etc mine; ln -s a/b/.. through-folder`)
 	assert.NilError(t, j.run(`ln -s /bin/python python3; ln -s python3 python; ln -s ../../python a/b/up; ln -s . here
@@ -36,11 +52,13 @@ func TestOnlySafeLinksComeBack(t *testing.T) {
 	j.has(`test "$(readlink python3) $(readlink a/b/up) $(readlink mine)" = "/bin/python ../../python /etc"`)
 	for _, target := range []string{
 		"..", "a/../..", "here/..", "mine", "mine/passwd", "nowhere/../a", "/", "/data", "/bin", "/workspace/a",
-		"/bin/../bin/python", "python/x",
+		"/bin/../bin/python", "python/x", "loop/../..", strings.Repeat("here/", 41) + "..",
 	} {
 		j.refuses("echo >other; ln -s "+target+" new", "new it is a link that leads out")
 	}
 	j.refuses("rm zigzag; rm -r a/b; ln -s .. a/b", "through-folder it is a link that now leads out")
+	j.skip = []string{"mine"}
+	j.refuses("ln -s mine/passwd new", "new it is a link that leads out")
 	j.refuses("mkfifo pipe", "pipe it is a FIFO")
 }
 

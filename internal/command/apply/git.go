@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -24,15 +25,17 @@ var gitData = regexp.MustCompile(`^(` +
 
 // gitCheck finds the part of a change that git could run on the host.
 type gitCheck struct {
+	root          *os.Root
 	before, added tree
 	removed       map[string]bool
 	// gitFolders has what gitFolderOf found for each name.
 	gitFolders map[string]string
 }
 
-// checkForGit returns an error if git could run any part of a plan. dir has no link in it.
-func checkForGit(dir string, sent tree, p *plan) error {
-	g := gitCheck{before: sent, added: p.Added, removed: map[string]bool{}, gitFolders: map[string]string{}}
+// checkForGit returns an error if git could run any part of a plan. The root's name has no link in it.
+func checkForGit(root *os.Root, sent tree, p *plan) error {
+	dir := root.Name()
+	g := gitCheck{root: root, before: sent, added: p.Added, removed: map[string]bool{}, gitFolders: map[string]string{}}
 	changed := slices.Sorted(maps.Keys(p.Added))
 	for _, each := range p.Moves {
 		g.removed[each.Name] = each.Removes
@@ -114,7 +117,15 @@ func (g *gitCheck) objection(name string) string {
 		return "it is a link inside a repository's own folder"
 	case !gitData.MatchString(strings.TrimPrefix(name, folder+"/")):
 		return "it is not known to be data, as objects, refs, logs and the index are"
-	default:
+	case g.added[name].Size == 0:
 		return ""
+	case name == path.Join(folder, "MERGE_RR"):
+		return "it lists paths that git would copy into the repository, wherever they are"
+	case name == path.Join(folder, "index") || strings.HasPrefix(name, path.Join(folder, "sharedindex.")):
+		index, err := g.root.ReadFile(path.Join(newFiles, name))
+		if err = cmp.Or(err, checkIndex(index, hashSizeOf(filepath.Join(g.root.Name(), folder)))); err != nil {
+			return err.Error()
+		}
 	}
+	return ""
 }

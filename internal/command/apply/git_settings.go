@@ -7,6 +7,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -15,10 +16,17 @@ import (
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
-// setting matches a line of git's config that names a folder of hooks, another config, or a command. It pays no heed to
-// sections, and so finds too much rather than too little. git is not asked, since that would run it in this folder.
-var setting = regexp.MustCompile(`(?im)(?:^|\])[ \t]*(hookspath|path|fsmonitor|sshcommand|askpass|editor|pager|` +
-	`clean|smudge|process|textconv|driver|external|command|cmd|helper|program)[ \t]*=(.*)$`)
+var (
+	// setting matches a line of git's config. It pays no heed to sections, and so finds too much rather than too
+	// little. git is not asked, since that would run it in this folder.
+	setting = regexp.MustCompile(`(?m)(?:^|\])[ \t]*([\w-]+)[ \t]*=[ \t]*(.*)$`)
+	// commandKeys are those whose value is a command that git runs by itself.
+	commandKeys = strings.Fields(`fsmonitor sshcommand askpass editor pager clean smudge process textconv driver
+		external command cmd helper program difffilter uploadpack receivepack`)
+	// betweenWords also takes away $PWD and $(git rev-parse --show-toplevel), which are where a command starts anyway.
+	betweenWords = strings.NewReplacer(`\"`, " ", `"`, " ", "'", " ", ";", " ", "!", " ", "&", " ",
+		")/", " ./", "$PWD/", " ./", "${PWD}/", " ./")
+)
 
 // gitPaths has the paths that git reads settings from or runs, outside its own folder too. All are absolute.
 type gitPaths struct {
@@ -39,7 +47,8 @@ func usedByGit(dir string, repositories []string) *gitPaths {
 			g.homes = append(g.homes, owner.HomeDir)
 		}
 	}
-	for _, top := range repositories {
+	// A folder that is no repository may still hold what the user's own config names.
+	for _, top := range append(repositories, ".") {
 		g.addRepository(filepath.Join(dir, top))
 	}
 	for dir != "/" {
@@ -58,7 +67,7 @@ func (g *gitPaths) addRepository(top string) {
 	if elsewhere, isPointer := strings.CutPrefix(smallFile(own), "gitdir:"); isPointer {
 		own = from(top, strings.TrimSpace(elsewhere))
 	}
-	common := from(own, strings.TrimSpace(smallFile(own+"/commondir")))
+	common := commonFolder(own)
 	g.addHooks(common + "/hooks")
 	configs := []string{
 		common + "/config", own + "/config.worktree", "/etc/gitconfig", os.Getenv("GIT_CONFIG_GLOBAL"),
@@ -74,6 +83,11 @@ func (g *gitPaths) addRepository(top string) {
 	}
 }
 
+// commonFolder returns the git folder that has the config and the hooks, which work trees share.
+func commonFolder(own string) string {
+	return from(own, strings.TrimSpace(smallFile(own+"/commondir")))
+}
+
 func (g *gitPaths) addConfig(file string) {
 	resolved := g.add(file)
 	if g.read[resolved] {
@@ -83,18 +97,36 @@ func (g *gitPaths) addConfig(file string) {
 	for _, match := range setting.FindAllStringSubmatch(strings.ReplaceAll(smallFile(file), "\\\n", ""), -1) {
 		value, _, _ := strings.Cut(match[2], ";")
 		words, _ := shlex.Split(value) // git refuses a quote that is not closed
-		switch value := strings.Join(words, " "); strings.ToLower(match[1]) {
-		case "hookspath":
+		switch key, value := strings.ToLower(match[1]), strings.Join(words, " "); {
+		case key == "hookspath":
 			g.eachPlace(g.top, value, g.addHooks)
-		case "path":
+		case key == "path":
 			g.eachPlace(filepath.Dir(file), value, g.addConfig)
-		default:
-			for word := range strings.FieldsSeq(strings.NewReplacer(`"`, " ", "'", " ", ";", " ").Replace(match[2])) {
-				if strings.ContainsAny(word, "./") {
-					g.eachPlace(g.top, strings.TrimPrefix(word, "!"), g.addFile)
-				}
-			}
+		case slices.Contains(commandKeys, key):
+			g.addCommand(match[2], true)
+		case strings.HasPrefix(value, "!") || strings.HasPrefix(value, "./"):
+			g.addCommand(match[2], false) // such as an alias
 		}
+	}
+}
+
+// addCommand notes each word that is a path. With orFiles, so is an argument that names a file, as in `sh clean`.
+func (g *gitPaths) addCommand(command string, orFiles bool) {
+	previous := ""
+	for word := range strings.FieldsSeq(betweenWords.Replace(command)) {
+		_, missing := os.Lstat(from(g.top, word))
+		switch isBelow := filepath.IsLocal(word) && filepath.Clean(word) != "."; {
+		case orFiles && isBelow && previous == "cd":
+			g.add(from(g.top, word))
+		case orFiles && isBelow && previous == "-m": // a module of Python's
+			module := from(g.top, strings.ReplaceAll(word, ".", "/"))
+			g.add(module)
+			g.add(module + ".py")
+		case strings.Contains(word, "/"),
+			orFiles && previous != "" && (missing == nil || strings.Contains(word, ".")):
+			g.eachPlace(g.top, word, g.addFile)
+		}
+		previous = word
 	}
 }
 

@@ -8,11 +8,14 @@ import (
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/support/filetree"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -61,7 +64,7 @@ func (f *Folder) plan(change supervisor.Collected) (*plan, error) {
 	for _, name := range slices.Sorted(maps.Keys(moves)) {
 		p.Moves = append(p.Moves, moves[name])
 	}
-	if err := checkForGit(f.root.Name(), f.sent, p); err != nil {
+	if err := checkForGit(f.root, f.sent, p); err != nil {
 		return nil, err
 	}
 	return p, cmp.Or(f.checkMoves(p), f.addTouched(p, change.Touched))
@@ -69,7 +72,10 @@ func (f *Folder) plan(change supervisor.Collected) (*plan, error) {
 
 func (f *Folder) checkMoves(p *plan) error {
 	for _, each := range p.Moves {
-		if err := f.involve(p, path.Dir(each.Name)); err != nil {
+		if slices.ContainsFunc(f.ours, func(name string) bool { return strings.HasPrefix(name+"/", each.Name+"/") }) {
+			return verdict.BadUsage(fmt.Sprintf("the task changed %q, which holds --record or --out", each.Name),
+				"keep those outside the --in folder")
+		} else if err := f.involve(p, path.Dir(each.Name)); err != nil {
 			return err
 		}
 		switch changed, err := firstChange(f.root, each.Name, f.sent); {
@@ -79,9 +85,31 @@ func (f *Folder) checkMoves(p *plan) error {
 			return changedHere(changed, nil)
 		case f.sent[each.Name].Type.IsDir():
 			p.Before[each.Name] = f.sent[each.Name]
+			if err := f.checkCanEmpty(each.Name); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// checkCanEmpty finds another user's folder, such as Docker leaves, that could be moved away and then not be removed.
+func (f *Folder) checkCanEmpty(name string) error {
+	checked := map[string]bool{}
+	return walkBelow(f.root, name, func(entry filetree.Entry) error {
+		folder := path.Dir(entry.Name)
+		if checked[folder] {
+			return nil
+		}
+		checked[folder] = true
+		info, err := f.root.Lstat(folder)
+		closed := syscall.Access(filepath.Join(f.root.Name(), folder), canWrite)
+		if err == nil && closed != nil && int(sys.InodeOf(info).UID) != os.Geteuid() {
+			return verdict.BadUsage(fmt.Sprintf("the task deleted %q, which this user may not", entry.Name),
+				"remove it with sudo, or add it to the class's `skip`")
+		}
+		return err
+	})
 }
 
 func (f *Folder) addTouched(p *plan, touched []supervisor.Touched) error {

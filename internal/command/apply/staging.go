@@ -63,7 +63,10 @@ func claimStaging(ctx context.Context, root *os.Root) (_ *staging, undone bool, 
 		undone, err = s.undoJournal()
 	}
 	if err == nil {
-		err = cmp.Or(s.empty(), root.Mkdir(newFiles, 0o700), root.Mkdir(oldFiles, 0o700))
+		err = s.explain(s.empty())
+	}
+	if err == nil {
+		err = cmp.Or(root.Mkdir(newFiles, 0o700), root.Mkdir(oldFiles, 0o700))
 	}
 	if err != nil {
 		s.lock.Close()
@@ -98,7 +101,16 @@ func (s *staging) release() error {
 	if _, err := s.root.Lstat(journal); err == nil {
 		return nil
 	}
-	return cmp.Or(s.empty(), s.root.Remove(stagingName))
+	return s.explain(cmp.Or(s.empty(), s.root.Remove(stagingName)))
+}
+
+// explain is for a staging folder that has no journal, and cannot be emptied.
+func (s *staging) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return verdict.BadUsage("cannot clean up after --apply: "+err.Error(),
+		"remove "+filepath.Join(s.root.Name(), stagingName)+", which is no longer needed")
 }
 
 // carryOut heeds no signal, since it is over sooner than it could be undone.
@@ -135,7 +147,9 @@ func (s *staging) closeJournal() error {
 	if err := cmp.Or(beforeStep(), sys.SyncAll(s.lock)); err != nil {
 		return err
 	}
-	return cmp.Or(s.root.Remove(journal), s.lock.Sync())
+	err := s.root.Remove(journal)
+	_ = s.lock.Sync() // at worst a loss of power brings the journal back, and all is undone
+	return err
 }
 
 func (s *staging) forward(p *plan) error {

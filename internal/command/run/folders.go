@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"github.com/sandvet/sandvet/internal/command/apply"
 	"github.com/sandvet/sandvet/internal/engine/supervisor"
 	"github.com/sandvet/sandvet/internal/support/filetree"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -32,9 +34,32 @@ func foldersOf(request Request) *folders {
 		f.in = apply.Inputs(request.In)
 	}
 	if request.Out != "" {
-		f.out = filetree.ToFolder(request.Out)
+		f.out = toOut(request)
 	}
 	return f
+}
+
+// toOut stores a result in --out. A copy has that folder's group, and no ACL. So where an input has another group or an
+// ACL, the rights of its group are not passed on.
+func toOut(request Request) filetree.Destination {
+	return func(from filetree.Source) error {
+		out, err := os.Stat(request.Out)
+		if err != nil {
+			return err
+		}
+		isForOthers := func(input string) bool {
+			info, err := os.Lstat(input)
+			return err == nil && (sys.InodeOf(info).GID != sys.InodeOf(out).GID || sys.HasACL(input))
+		}
+		return filetree.ToFolder(request.Out)(func(put filetree.Sink) error {
+			return from(func(entry filetree.Entry, content io.Reader) error {
+				if request.In != "" && isForOthers(filepath.Join(request.In, entry.Name)) {
+					entry = entry.WithoutGroup()
+				}
+				return put(entry, content)
+			})
+		})
+	}
 }
 
 // open checks the folders, and undoes an --apply that was killed. After it has succeeded, the caller must call finish.
@@ -49,7 +74,7 @@ func (f *folders) open(ctx context.Context, request Request) error {
 	if err != nil || !request.Apply {
 		return err
 	}
-	if f.applying, err = apply.Open(request.In); err != nil {
+	if f.applying, err = apply.Open(request.In, request.Out, request.Record); err != nil {
 		return err
 	}
 	stage := func(from filetree.Source) error { return f.applying.Stage(ctx, from) }

@@ -3,11 +3,13 @@ package run
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/host/state"
+	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -81,7 +83,11 @@ func (f *recordFile) reserve(record *Record, entries int64) error {
 	if err != nil {
 		return err
 	}
-	return f.overwrite(data)
+	room := spec.Size(f.reserved)
+	if err := f.overwrite(data); err != nil {
+		return fmt.Errorf("%w, and the record needs room for %s", err, room)
+	}
+	return nil
 }
 
 // overwrite pads with spaces, so that the file is valid JSON whatever was there before.

@@ -94,3 +94,25 @@ func TestOnlyAWholeResultIsApplied(t *testing.T) {
 	shell("job", "mkdir -p "+strings.Repeat("d/", 200))
 	requireRefusal(t, s.call(applying("job", "true")), verdict.MalformedRequest, "over 128 folders deep")
 }
+
+func TestATaskCannotForgeARecordInItsFolder(t *testing.T) {
+	s := newShellServer(t)
+	s.Write("job/input", "")
+	for script, status := range map[string]int{"rm -rf *; echo >new": 0, "echo forged >task.json": 137} {
+		request := applying("job", script)
+		request.Record = "job/task.json"
+		record := s.call(request)
+		assert.Check(t, is.Equal(record.Status(), status), record.Error)
+		assert.Check(t, is.Contains(s.Read("job/task.json"), record.ID))
+	}
+}
+
+func TestACopyGivesItsGroupNothingThatAnACLWithheld(t *testing.T) {
+	s := newShellServer(t)
+	s.Write("job/env", "")
+	testkit.GiveACL("job/env")
+	request := applying("job", "echo >>env")
+	request.Apply, request.Out = false, "out"
+	assert.Equal(t, s.call(request).Status(), 0)
+	assert.Equal(t, testkit.Must(os.Stat("out/env")).Mode(), fs.FileMode(0o600))
+}

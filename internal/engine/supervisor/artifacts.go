@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -75,8 +76,9 @@ type collector struct {
 	// changed counts the files and links that would be artifacts if there were no limit.
 	changed int64
 
-	// left has all that the task left, apart from what is unwanted. sent has the folders that the sink has had.
+	// left has all that the task left, and each unwanted input as it was given.
 	left map[string]filetree.Entry
+	// sent has the folders that the sink has had.
 	sent map[string]bool
 	// links and newFolders wait until the whole tree is known.
 	links, newFolders []filetree.Entry
@@ -138,9 +140,11 @@ func (c *collector) read(ctx context.Context, from *os.Root) error {
 	return nil
 }
 
+// isUnwanted looks into .git only for a pattern that names it, since "**/build" is not meant for a branch fix/build.
 func (c *collector) isUnwanted(name string) bool {
+	isGits := strings.Contains("/"+name, "/.git/")
 	return slices.ContainsFunc(c.unwanted, func(pattern string) bool {
-		return doublestar.MatchUnvalidated(pattern, name)
+		return (!isGits || strings.Contains(pattern, ".git")) && doublestar.MatchUnvalidated(pattern, name)
 	})
 }
 
@@ -187,7 +191,11 @@ func (c *collector) findDeleted() {
 	settled, mustStay := map[string]bool{}, map[string]bool{}
 	for _, name := range names {
 		settled[name] = settled[path.Dir(name)] || c.isUnwanted(name)
-		for above := path.Dir(name); settled[name] && !mustStay[above]; above = path.Dir(above) {
+		if !settled[name] {
+			continue
+		}
+		c.left[name] = c.inputs[name].Entry
+		for above := path.Dir(name); !mustStay[above]; above = path.Dir(above) {
 			mustStay[above] = true
 		}
 	}

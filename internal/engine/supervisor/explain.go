@@ -42,7 +42,10 @@ func explainRuntimeError(failure *engine.RuntimeError, output string, task Task,
 	reason = Redact(reason, task.Args, task.Spec.Environment(imageEnv))
 	fix := "check that runtime.path is gVisor, that this build takes runtime.flags, " +
 		"and that every user can read its files"
-	if failure.HostKernel {
+	if strings.Contains(reason, "rlimit type 7") || strings.Contains(reason, "RLIMIT_NOFILE") {
+		files, _ := task.Spec.Rlimit("RLIMIT_NOFILE")
+		fix = fmt.Sprintf("a task gets %d open files: raise sandvet's own hard limit to that (`ulimit -Hn`)", files)
+	} else if failure.HostKernel {
 		fix = "this was the baseline, which runs under runc with the same settings: correct what runc names"
 	}
 	return &Refusal{verdict.HostUnhealthy, &verdict.Error{

@@ -40,28 +40,36 @@ func (c *collector) takeLink(link filetree.Entry) error {
 // isSafeLink follows a link through a tree as the kernel would. The text alone does not tell: "a/.." leaves the folder
 // if a is a link to ".".
 func (c *collector) isSafeLink(name string, tree func(name string) filetree.Entry) bool {
-	// The kernel follows no more links than this. A loop leads nowhere.
-	const mostLinks, mostSteps = 40, 4096
-	at, ahead, links := path.Dir(name), []string{path.Base(name)}, 0
-	for steps := 0; len(ahead) > 0 && links <= mostLinks; steps++ {
-		part := ahead[0]
-		ahead = ahead[1:]
-		next := path.Join(at, part)
-		switch entry := tree(next); {
-		case steps > mostSteps || len(next) > mostSteps:
-			return false
-		// What is missing or unwanted here may be a link on the host, so there is no telling what lies above it.
-		case part == ".." && !tree(at).Type.IsDir():
-			return false
-		case entry.Type != fs.ModeSymlink:
-			at = next
-		case path.IsAbs(entry.Target):
-			return len(ahead) == 0 && c.isImagesProgram(entry.Target)
-		default:
-			ahead, links = append(strings.Split(entry.Target, "/"), ahead...), links+1
+	const mostSteps = 4096
+	steps, following := 0, map[string]bool{}
+	// follow returns where a path leads from a folder. isLast says that no more of another path comes after it.
+	var follow func(at, target string, isLast bool) (end string, isSafe bool)
+	follow = func(at, target string, isLast bool) (string, bool) {
+		if path.IsAbs(target) {
+			return "", isLast && c.isImagesProgram(target)
 		}
+		parts := strings.Split(target, "/")
+		for i, part := range parts {
+			next, isSafe := path.Join(at, part), true
+			steps++
+			// Nothing tells what lies above something that is missing, or above a loop.
+			if steps > mostSteps || len(next) > mostSteps || part == ".." && !tree(at).Type.IsDir() {
+				return "", false
+			}
+			if link := tree(next); link.Type == fs.ModeSymlink && !following[link.Name] {
+				following[link.Name] = true
+				next, isSafe = follow(at, link.Target, isLast && i == len(parts)-1)
+				delete(following, link.Name)
+			}
+			if !isSafe {
+				return "", false
+			}
+			at = next
+		}
+		return at, true
 	}
-	return true
+	_, isSafe := follow(path.Dir(name), path.Base(name), true)
+	return isSafe
 }
 
 // isImagesProgram reports whether an absolute path is an executable file of the image, as a venv's python is.

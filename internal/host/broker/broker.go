@@ -135,7 +135,7 @@ func (b *Broker) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 
 func refuse(w http.ResponseWriter, destination string, decision Decision) {
 	status := http.StatusForbidden
-	if slices.Contains([]Decision{Unreachable, NoKey, Untrusted, KeyEchoed}, decision) {
+	if slices.Contains([]Decision{Unreachable, NoKey, Untrusted, BadAnswer, KeyEchoed}, decision) {
 		status = http.StatusBadGateway
 	}
 	w.Header().Set("Connection", "close")

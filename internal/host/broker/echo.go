@@ -3,60 +3,63 @@ package broker
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
-	"html"
+	"fmt"
 	"io"
-	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
 
 var errEchoed = errors.New("the answer holds the key")
 
-// spellings returns the ways in which a server is likely to repeat a key: as it is, and inside JSON, HTML, a URL or
-// base64. None has white space in it.
-func (k *Key) spellings() (found [][]byte) {
-	inJSON, _ := json.Marshal(k.secret) // it is a string
-	forms := []string{
-		k.secret, strings.Trim(string(inJSON), `"`), strings.ReplaceAll(k.secret, "/", `\/`),
-		html.EscapeString(k.secret), url.QueryEscape(k.secret), url.PathEscape(k.secret),
-	}
+// echoes finds a key in the forms in which a server is likely to repeat it. None has white space in it.
+type echoes struct {
+	// escaped matches the key with each run of punctuation spelled in any way, as in JSON, HTML or a URL.
+	escaped *regexp.Regexp
+	literal [][]byte
+	// longest bounds the length of a match.
+	longest int
+}
+
+var punctuation = regexp.MustCompile(`[^0-9A-Za-z]+`)
+
+func echoesOf(key string) *echoes {
+	const longestEscape, mostRepeats = 12, 1000
+	e := &echoes{literal: [][]byte{[]byte(key)}, longest: 2 * len(key)}
 	// base64 takes three bytes at a time, so what it makes of the key depends on where in a group that starts.
 	for start := range 3 {
-		rest := k.secret[start:]
-		whole := []byte(rest[:len(rest)/3*3])
-		forms = append(forms, base64.StdEncoding.EncodeToString(whole), base64.URLEncoding.EncodeToString(whole))
+		whole := []byte(key[start:][:(len(key)-start)/3*3])
+		e.literal = append(e.literal, base64.RawStdEncoding.AppendEncode(nil, whole),
+			base64.RawURLEncoding.AppendEncode(nil, whole))
 	}
-	for _, form := range slices.Compact(slices.Sorted(slices.Values(forms))) {
-		found = append(found, []byte(form))
+	e.literal = slices.CompactFunc(e.literal, bytes.Equal)
+	marks := len(key) - len(punctuation.ReplaceAllString(key, ""))
+	if marks > 0 && len(key)-marks >= shortestKey {
+		core := strings.TrimFunc(key, func(char rune) bool { return punctuation.MatchString(string(char)) })
+		e.escaped = regexp.MustCompile(punctuation.ReplaceAllStringFunc(core, func(run string) string {
+			return fmt.Sprintf(`\S{1,%d}`, min(longestEscape*len(run), mostRepeats))
+		}))
+		e.longest += longestEscape * marks
 	}
-	return found
+	return e
+}
+
+func (e *echoes) areIn(data []byte) bool {
+	return slices.ContainsFunc(e.literal, func(form []byte) bool { return bytes.Contains(data, form) }) ||
+		e.escaped != nil && e.escaped.Match(data)
 }
 
 // echoFilter passes an answer on as it arrives, and fails before any part of a key in it has been passed on.
 type echoFilter struct {
 	io.ReadCloser
-	spellings [][]byte
-	longest   int
+	echoes *echoes
 	// echoed is called when a key is found.
 	echoed func()
 	// pending has been read and searched, and its first ready bytes may be passed on.
 	pending []byte
 	ready   int
 	err     error
-}
-
-func newEchoFilter(answer io.ReadCloser, spellings [][]byte, echoed func()) *echoFilter {
-	f := &echoFilter{ReadCloser: answer, spellings: spellings, echoed: echoed}
-	for _, spelling := range spellings {
-		f.longest = max(f.longest, len(spelling))
-	}
-	return f
-}
-
-func holdsAny(data []byte, spellings [][]byte) bool {
-	return slices.ContainsFunc(spellings, func(spelling []byte) bool { return bytes.Contains(data, spelling) })
 }
 
 func (f *echoFilter) Read(buffer []byte) (int, error) {
@@ -77,13 +80,13 @@ func (f *echoFilter) fill(scratch []byte) {
 	count, err := f.ReadCloser.Read(scratch)
 	f.pending, f.err = append(f.pending, scratch[:count]...), err
 	switch {
-	case holdsAny(f.pending, f.spellings):
+	case f.echoes.areIn(f.pending):
 		f.err = errEchoed
 		f.echoed()
 	case errors.Is(err, io.EOF):
 		f.ready = len(f.pending)
 	default:
-		start := max(len(f.pending)-f.longest, 0)
+		start := max(len(f.pending)-f.echoes.longest, 0)
 		f.ready = start + bytes.LastIndexAny(f.pending[start:], " \t\r\n") + 1
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -27,6 +28,7 @@ const shortestKey, longestKey = 8, 8 << 10
 type Key struct {
 	// header is the value that is sent, and secret the key in it.
 	header, secret string
+	echoes         func() *echoes
 	// roots is nil for the host's own.
 	roots *x509.CertPool
 }
@@ -44,6 +46,7 @@ func ReadKey(dir, name string, service spec.Service) (*Key, error) {
 			"put the key alone in the file that `secret` names; a word such as Bearer goes under `scheme`")
 	}
 	key := &Key{header: strings.TrimSpace(service.Scheme + " " + text), secret: text}
+	key.echoes = sync.OnceValue(func() *echoes { return echoesOf(key.secret) })
 	if service.CA == "" {
 		return key, nil
 	}

@@ -8,7 +8,7 @@ import (
 // Decision is what the broker did about a request.
 type Decision string
 
-// The decisions. The last five cut a connection that had been allowed.
+// The decisions. The last six cut a connection that had been allowed.
 const (
 	Allowed         Decision = "allowed"
 	NotAllowed      Decision = "not-allowed"
@@ -22,6 +22,7 @@ const (
 	OverConnections Decision = "connection-cap"
 	OtherServerName Decision = "other-server-name"
 	Untrusted       Decision = "untrusted-server"
+	BadAnswer       Decision = "bad-answer"
 	KeyEchoed       Decision = "key-echoed"
 	OverBytes       Decision = "byte-cap"
 	Stalled         Decision = "stalled"

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -77,18 +78,19 @@ func (s *service) call(w http.ResponseWriter, request *http.Request, upstream ne
 	transport := &http.Transport{
 		DialContext:       func(context.Context, string, string) (net.Conn, error) { return upstream, nil },
 		TLSClientConfig:   &tls.Config{ServerName: s.server.Name, RootCAs: key.roots, MinVersion: tls.VersionTLS12},
-		DisableKeepAlives: true, TLSHandshakeTimeout: dialTimeout, MaxResponseHeaderBytes: longestHead,
+		DisableKeepAlives: true, DisableCompression: true, TLSHandshakeTimeout: dialTimeout,
+		MaxResponseHeaderBytes: longestHead,
 	}
 	proxy := httputil.ReverseProxy{
 		Rewrite:        func(r *httputil.ProxyRequest) { s.rewrite(r, key) },
-		Transport:      screen{transport, key.spellings(), func() { *decision = KeyEchoed }},
+		Transport:      screen{transport, key, func() { *decision = KeyEchoed }},
 		ModifyResponse: s.redirectToBroker,
 		// An error's own words can quote the answer.
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if _, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err); isUntrusted {
 				*decision = Untrusted
 			} else if *decision == Allowed {
-				*decision = Unreachable
+				*decision = BadAnswer
 			}
 			refuse(w, s.server.String(), *decision)
 		},
@@ -106,6 +108,7 @@ func (s *service) rewrite(r *httputil.ProxyRequest, key *Key) {
 	target.RawQuery = r.In.URL.RawQuery
 	r.Out.URL, r.Out.Host, r.Out.Trailer = &target, "", nil
 	maps.DeleteFunc(r.Out.Header, func(name string, _ []string) bool { return steering.MatchString(name) })
+	r.Out.Header.Set("Accept-Encoding", "identity")
 	r.Out.Header.Set(s.header, key.header)
 }
 
@@ -125,9 +128,9 @@ func (s *service) redirectToBroker(answer *http.Response) error {
 
 // screen lets through only the parts of an answer that it has searched for the key.
 type screen struct {
-	next      http.RoundTripper
-	spellings [][]byte
-	echoed    func()
+	next   http.RoundTripper
+	key    *Key
+	echoed func()
 }
 
 func (s screen) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -138,26 +141,44 @@ func (s screen) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The transport has asked for gzip, and undone it.
-	encoding := strings.Join(answer.Header.Values("Content-Encoding"), ",")
+	// Trailers are added to the original as its body ends.
+	screened := *answer
 	if s.isInHead(answer) {
 		s.echoed()
 		err = errEchoed
-	} else if answer.StatusCode == http.StatusSwitchingProtocols || encoding != "" && encoding != "identity" {
-		err = errors.New("the answer cannot be searched")
+	} else {
+		err = makeSearchable(&screened)
 	}
 	if err != nil {
 		answer.Body.Close()
 		return nil, err
 	}
-	// Trailers are added to the original as its body ends.
-	screened := *answer
-	screened.Trailer, screened.Body = nil, newEchoFilter(answer.Body, s.spellings, s.echoed)
+	screened.Trailer = nil
+	screened.Body = &echoFilter{ReadCloser: screened.Body, echoes: s.key.echoes(), echoed: s.echoed}
 	return &screened, nil
 }
 
-// isInHead ignores case, which Go changes in a header's name.
+// makeSearchable undoes gzip, which some servers use unasked, and refuses any other encoding.
+func makeSearchable(answer *http.Response) error {
+	switch encoding := strings.ToLower(strings.Join(answer.Header.Values("Content-Encoding"), ",")); {
+	case answer.StatusCode == http.StatusSwitchingProtocols:
+	case encoding == "" || encoding == "identity" || answer.Body == http.NoBody:
+		return nil
+	case encoding == "gzip":
+		unzipped, err := gzip.NewReader(answer.Body)
+		answer.Body, answer.ContentLength = struct {
+			io.Reader
+			io.Closer
+		}{unzipped, answer.Body}, -1
+		answer.Header.Del("Content-Encoding")
+		answer.Header.Del("Content-Length")
+		return err
+	}
+	return errors.New("the answer cannot be searched")
+}
+
+// isInHead also looks for the key in another case, since Go changes that in a header's name.
 func (s screen) isInHead(answer *http.Response) bool {
-	head := bytes.ToLower(fmt.Append(nil, map[string][]string(answer.Header)))
-	return slices.ContainsFunc(s.spellings, func(key []byte) bool { return bytes.Contains(head, bytes.ToLower(key)) })
+	head := fmt.Append(nil, map[string][]string(answer.Header))
+	return s.key.echoes().areIn(head) || bytes.Contains(bytes.ToLower(head), []byte(strings.ToLower(s.key.secret)))
 }

@@ -108,6 +108,9 @@ func TestAnEchoOfTheKeyNeverArrives(t *testing.T) {
 		"JSON":   func(w http.ResponseWriter) { fmt.Fprint(w, strings.ReplaceAll(testKey, "/", `\/`)) },
 		"base64": func(w http.ResponseWriter) { fmt.Fprint(w, base64.StdEncoding.EncodeToString([]byte("B"+testKey))) },
 		"header": func(w http.ResponseWriter) { w.Header().Set("Location", "/?key="+testKey) },
+		"a mix of escapes": func(w http.ResponseWriter) {
+			fmt.Fprint(w, strings.NewReplacer("+", "%2B", "=", `\\u003d`, "/", "&#x2F;").Replace(testKey))
+		},
 		"in pieces": func(w http.ResponseWriter) {
 			for _, char := range "key: " + testKey {
 				fmt.Fprintf(w, "%c", char)
@@ -123,6 +126,12 @@ func TestAnEchoOfTheKeyNeverArrives(t *testing.T) {
 		"another encoding, not counted": func(w http.ResponseWriter) {
 			w.Header().Set("Content-Encoding", "br")
 			fmt.Fprint(w, "never")
+		},
+		"gzip twice, not counted": func(w http.ResponseWriter) {
+			w.Header()["Content-Encoding"] = []string{"gzip", "gzip"}
+			zipped := gzip.NewWriter(w)
+			defer zipped.Close()
+			fmt.Fprint(zipped, "never")
 		},
 		"a hint, not counted": func(w http.ResponseWriter) {
 			w.Header().Set("Link", testKey)
@@ -146,10 +155,18 @@ func TestAnEchoOfTheKeyNeverArrives(t *testing.T) {
 	}
 }
 
+func TestAnEmptyAnswerMayNameAnEncoding(t *testing.T) {
+	r := newAPIRig(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		w.WriteHeader(http.StatusNoContent)
+	})
+	assert.Check(t, is.Contains(r.say(get("/model/a")), "204 No Content"))
+}
+
 func TestWhatIsHeldBackSaysNothingOfTheKey(t *testing.T) {
 	for _, word := range []string{testKey[:10], "0123456789"} {
 		answer := io.MultiReader(strings.NewReader("data: "+word), iotest.ErrReader(io.ErrUnexpectedEOF))
-		passed, _ := io.ReadAll(newEchoFilter(io.NopCloser(answer), (&Key{secret: testKey}).spellings(), nil))
+		passed, _ := io.ReadAll(&echoFilter{ReadCloser: io.NopCloser(answer), echoes: echoesOf(testKey)})
 		assert.Check(t, is.Equal(string(passed), "data: "))
 	}
 }

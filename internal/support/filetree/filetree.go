@@ -69,6 +69,12 @@ func (e Entry) NoWiderThan(old Entry) Entry {
 	return e
 }
 
+// WithoutGroup returns the entry with no more rights for its group than for others.
+func (e Entry) WithoutGroup() Entry {
+	e.Mode &= 0o707 | e.Mode&0o007<<3
+	return e
+}
+
 // CheckName returns an error for a name that is too deep or too long to be carried.
 func CheckName(name string) error {
 	switch {

@@ -77,6 +77,31 @@ func SetTimes(file *os.File, at time.Time) error {
 	return nil
 }
 
+const aclAttribute = "system.posix_acl_access"
+
+// HasACL reports whether a file or a folder has one. The group's bits of its mode are then only a ceiling.
+func HasACL(path string) bool {
+	_, err := unix.Lgetxattr(path, aclAttribute, nil)
+	return err == nil
+}
+
+// CopyACL gives one open file the ACL of another, or none if that has none.
+func CopyACL(from, to *os.File) error {
+	size, err := unix.Fgetxattr(int(from.Fd()), aclAttribute, nil)
+	if err == nil {
+		acl := make([]byte, size)
+		if _, err = unix.Fgetxattr(int(from.Fd()), aclAttribute, acl); err == nil {
+			return unix.Fsetxattr(int(to.Fd()), aclAttribute, acl, 0)
+		}
+	} else if errors.Is(err, unix.ENODATA) {
+		err = unix.Fremovexattr(int(to.Fd()), aclAttribute)
+	}
+	if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) {
+		return nil
+	}
+	return err
+}
+
 // UsageOf returns that of the file system that holds path.
 func UsageOf(path string) (Usage, error) {
 	var stat unix.Statfs_t

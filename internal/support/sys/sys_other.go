@@ -31,6 +31,12 @@ func SyncAll(*os.File) error { return errors.ErrUnsupported }
 // SetTimes needs Linux.
 func SetTimes(*os.File, time.Time) error { return errors.ErrUnsupported }
 
+// HasACL needs Linux.
+func HasACL(string) bool { return false }
+
+// CopyACL needs Linux.
+func CopyACL(_, _ *os.File) error { return errors.ErrUnsupported }
+
 // UsageOf needs Linux.
 func UsageOf(string) (Usage, error) { return Usage{}, errors.ErrUnsupported }
 

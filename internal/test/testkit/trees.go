@@ -1,12 +1,14 @@
 package testkit
 
 import (
+	"encoding/hex"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 )
 
@@ -26,6 +28,16 @@ func TreeOf(dir string) map[string]string {
 		return err
 	}))
 	return tree
+}
+
+// GiveACL lets a file's owner and one more user read and write it, and returns that ACL. The file's mode then reads
+// 0660, though its group has no right.
+func GiveACL(path string) []byte {
+	const owner, user, group = "01000600ffffffff", "0200060092100000", "04000000ffffffff"
+	const mask, others = "10000600ffffffff", "20000000ffffffff"
+	acl := Must(hex.DecodeString("02000000" + owner + user + group + mask + others))
+	Check(unix.Setxattr(path, "system.posix_acl_access", acl, 0))
+	return acl
 }
 
 // awkwardNames are those that people and programs really use, and that tools lose.
