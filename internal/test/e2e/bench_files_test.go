@@ -127,6 +127,7 @@ func BenchmarkUnpackBesideTar(b *testing.B) {
 func BenchmarkApply(b *testing.B) {
 	p := liveProject(b, debian(), runtimeOf(pinned), "limits: {artifacts: 10000}").admitted()
 	p.serve()
+	p.awaitLog("task: admitted") // or its verification would share the cores
 	for _, count := range []int{20, 2000, 20_000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			job := fmt.Sprint("job", count)
