@@ -16,12 +16,19 @@ const (
 	goferTimeout = 2 * time.Second
 )
 
+// takesGVisorFlags is true for every task, since a class always has --network. It is false for a baseline under runc,
+// and for a surveyed runtime that refused the launcher's flags.
+func (s *sandbox) takesGVisorFlags() bool {
+	_, index := s.Spec().Runtime.Flag("network")
+	return index >= 0
+}
+
 // Crash asks the kernel how the Sentry and the gofer ended. The Sentry passes the task's status on as its own, and with
 // no gofer it kills the task or fails its writes, so that status alone says nothing.
 func (s *sandbox) Crash(ctx context.Context) string {
 	const goPanic, fatalError = 2, 128
-	if s.runtime.HostKernel {
-		return "" // that process is the probe itself
+	if !s.takesGVisorFlags() {
+		return "" // under runc, that process is the probe itself
 	}
 	status, err := s.Watchdog.Wait(ctx, s.pid)
 	if err != nil {

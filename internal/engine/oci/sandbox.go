@@ -168,7 +168,7 @@ func (s *sandbox) command(ctx context.Context, taskStreams bool, command string,
 	ctx, cancel := context.WithTimeoutCause(ctx, local.CreateTimeout, tooSlow)
 	defer cancel()
 	argv := []string{s.runtime.Executable, "--root", s.scratch("runtime")}
-	if !s.runtime.HostKernel {
+	if s.takesGVisorFlags() {
 		argv = append(argv, "--panic-log="+s.scratch(panicLog))
 	}
 	argv = slices.Concat(argv, s.Spec().Runtime.Flags, []string{command}, flags, []string{s.Run().ID})

@@ -122,7 +122,8 @@ fi
 exec %s "$@"
 `
 	for trick, says := range map[string]string{
-		`for arg; do shift; case $arg in --oci-seccomp|--network=*) ;; *) set -- "$@" "$arg" ;; esac; done
+		`for arg; do shift
+		case $arg in --oci-seccomp|--network=*|--panic-log=*) ;; *) set -- "$@" "$arg" ;; esac; done
 		exec ` + testkit.Must(runtimes.Runc()) + ` "$@"`: "not a pinned file",
 		addBind(p.path("host"), "/root") + ` "$config"`: "/root",
 	} {

@@ -108,7 +108,7 @@ func TestImpostors(t *testing.T) {
 [ "$1" = --version ] && echo "runsc version release-20261203.0" && exit
 for arg; do
 	shift
-	case $arg in --oci-seccomp|--network=*) ;; *) set -- "$@" "$arg" ;; esac
+	case $arg in --oci-seccomp|--network=*|--panic-log=*) ;; *) set -- "$@" "$arg" ;; esac
 done
 exec %s "$@"
 `
