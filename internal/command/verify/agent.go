@@ -59,6 +59,7 @@ func carryOut(ctx context.Context, order kubernetes.Order, visit *pods.Visit, er
 	if err == nil {
 		session := &Session{
 			options: Options{Live: true, Only: order.Only, Full: order.Full, Progress: progress},
+			profile: &profile.Profile{},
 			began:   time.Now(),
 		}
 		for _, work := range order.Work {

@@ -33,11 +33,9 @@ type Class struct {
 
 	session  *Session
 	declared *profile.Class
-	// dir is the profile's folder. A node's agent has none.
-	dir     string
-	subject verdict.Subject
-	source  *image.Source
-	runtime *runtimes.Installed
+	subject  verdict.Subject
+	source   *image.Source
+	runtime  *runtimes.Installed
 	// engines has one, unless the class has targets both for this host and for a cluster.
 	engines []engine.Engine
 	// unpinned is true if the image or the runtime was resolved just now, and not by the lock.
@@ -58,7 +56,7 @@ func newClass(s *Session, declared *profile.Class) (*Class, error) {
 	if err := Validate(declared); err != nil {
 		return nil, err
 	}
-	c := &Class{Name: declared.Name, session: s, declared: declared, dir: s.profile.Dir}
+	c := &Class{Name: declared.Name, session: s, declared: declared}
 	c.subject = verdict.Subject{
 		Name: c.Name, Position: declared.Locate(""), Fixtures: []verdict.Fixture{},
 		UserNamespaces: declared.UserNamespaces, Warnings: slices.Clone(declared.Warnings),

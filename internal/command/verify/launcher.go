@@ -40,7 +40,7 @@ func newLauncher(c *Class, by engine.Engine, candidate engine.Candidate) (*launc
 		Runtime: c.sameRuntime,
 		Image:   func(context.Context) (*image.Unpacked, error) { return l.Image, nil },
 	}
-	lab.Dir = c.dir
+	lab.Dir = c.session.profile.Dir
 	for _, control := range l.Subject.Controls {
 		if control.Waived {
 			lab.Waived = append(lab.Waived, control.ID)
