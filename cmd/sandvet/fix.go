@@ -19,10 +19,12 @@ func fixCommand(shared *sharedFlags) *cobra.Command {
 		Short: "Make the edits to your files that need no decision",
 		Long: `Print a diff that makes Compose files, Kubernetes manifests and docker run lines pass,
 as far as that needs no decision, and list the rest. --write applies it. Comments and layout are kept.
+It only adds what is absent: a value that someone wrote is listed, and is changed only with --replace.
 A mount, a secret or a network that a file names is never removed.
 Limits are the defaults, unless --profile or --class names a class.
 
-It edits the workloads that ask for gVisor; or those that --workload names; or, in a named file where none asks, all.
+It edits the workloads that ask for gVisor; or those that --workload names; or the only one in a named file.
+One that keeps data or serves is left as it is, unless it has both --workload and --replace.
 It exits 0 only if the result passes.`,
 		Example: "  sandvet fix compose.yaml\n  sandvet fix --write --pin deploy/\n" +
 			"  sandvet fix --write --class task pod.yaml",
@@ -54,6 +56,7 @@ It exits 0 only if the result passes.`,
 	}
 	flags := command.Flags()
 	flags.BoolVar(&write, "write", false, "apply the edits")
+	flags.BoolVar(&options.Replace, "replace", false, "also change values that someone wrote")
 	flags.BoolVar(&options.Pin, "pin", false, "also resolve each image's tag to its digest")
 	flags.BoolVar(&options.Insecure, "insecure-registry", false, "let --pin ask a registry over plain HTTP")
 	addSearchFlags(flags, &options.Options)
@@ -74,7 +77,16 @@ func printFix(result *fix.Result) error {
 		fmt.Fprint(os.Stderr, result.Report.Remaining(result.IsLeftAlone))
 	}
 	for _, name := range result.Shared {
-		say(name + " was not edited, since another workload shares its settings; name both with --workload")
+		say(name + " was not edited, since another workload shares its settings; pick each of them with --workload")
+	}
+	for _, service := range result.Services {
+		say(service.Name + " was not edited, since " + service.Why)
+	}
+	for _, path := range result.Outside {
+		say(path + " was not edited, since it leads out of the folder; name the file that it leads to")
+	}
+	for _, kept := range result.Kept {
+		say(fmt.Sprintf("%s: %s was left as someone wrote it; --replace changes it", kept.Position, kept.Setting))
 	}
 	edits := "there is no edit to make"
 	if count := safetext.Count(len(result.Files), "file"); len(result.Files) > 0 && result.Written {

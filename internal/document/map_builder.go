@@ -6,6 +6,8 @@ type mapBuilder struct {
 	// seen is kept only for a large map. Most have a few keys, which are quicker to look through.
 	seen   map[string]bool
 	merged []*Node
+	// takesRepeats lets a key be given twice with the same plain value.
+	takesRepeats bool
 }
 
 func newMapBuilder(node *Node) *mapBuilder {
@@ -34,6 +36,9 @@ func (m *mapBuilder) add(key, value *Node, isMergeKey bool) error {
 		m.merged = append(m.merged, value)
 	case key.Kind != Scalar:
 		return key.Errorf("write it as text, in quotes if need be", "this key is not plain text")
+	// Helm often gives a label twice. With one value, no parser that takes the file can read it another way.
+	case m.takesRepeats && value.Kind == Scalar && m.has(key.Text) && m.node.Get(key.Text).Kind == Scalar &&
+		m.node.Get(key.Text).Text == value.Text:
 	case m.has(key.Text):
 		return key.Errorf("keep only one of the two", "the key %q is given twice", key.Text)
 	default:

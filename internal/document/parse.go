@@ -142,6 +142,7 @@ func (c *converter) typed(scalar *yaml.Node) any {
 
 func (c *converter) convertMap(node *Node, source *yaml.Node, depth int) error {
 	entries := newMapBuilder(node)
+	entries.takesRepeats = !c.own
 	node.Entries = slices.Grow(node.Entries, len(source.Content)/2)
 	for pair := range slices.Chunk(source.Content, 2) {
 		if c.own && source.Style&yaml.FlowStyle != 0 {

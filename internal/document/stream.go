@@ -36,6 +36,18 @@ func Parts(file, text string, size int) iter.Seq[Part] {
 	}
 }
 
+// Each cuts a part into its documents.
+func (p Part) Each() iter.Seq[Part] {
+	return func(yield func(Part) bool) {
+		for one := range Parts(p.File, p.Text, 1) {
+			one.Offset, one.LinesBefore, one.left = p.Offset+one.Offset, p.LinesBefore+one.LinesBefore, p.left
+			if !yield(one) {
+				return
+			}
+		}
+	}
+}
+
 // nextDocument needs no parser: at the start of a line, the marker means the same everywhere.
 func nextDocument(text string, from int) int {
 	for from < len(text) {
@@ -58,7 +70,7 @@ func (p Part) Parse() ([]*Node, error) {
 	}
 	c := converter{file: p.File, linesBefore: p.LinesBefore}
 	roots, err := c.parse(p.Text)
-	// Text counts too, since Pack writes out what aliases share.
+	// Text counts too, since a reader meets what aliases share each time.
 	const bytesPerValue = 64
 	if err == nil && p.left != nil && p.left.Add(-int64(max(c.nodes, c.bytes/bytesPerValue))) < 0 {
 		return nil, tooManyValues(c.position(1, 1))

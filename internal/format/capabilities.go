@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 )
 
@@ -33,7 +34,7 @@ func (d *Draft) SetCapabilities(added, dropped []Option) {
 		if len(dropped) > 0 {
 			at = dropped[0].Position
 		}
-		d.Fail("capabilities/defaults", at,
+		d.Fail(control.CapabilitiesDefaults, at,
 			fmt.Sprintf("the task keeps %d of the engine's default capabilities, such as %s", len(kept),
 				kept[len(kept)/2]))
 	}
@@ -42,7 +43,7 @@ func (d *Draft) SetCapabilities(added, dropped []Option) {
 		if option.Value == "ALL" {
 			message = "every capability is added"
 		}
-		d.Fail("capabilities/added", option.Position, message, option.Value, "CAP_"+option.Value)
+		d.Fail(control.CapabilitiesAdded, option.Position, message, option.Value, "CAP_"+option.Value)
 	}
 	for _, option := range slices.Concat(added, dropped) {
 		if name := option.Value; !slices.Contains(everyCapability, name) && !IsVariable(name) {

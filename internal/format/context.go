@@ -14,9 +14,9 @@ import (
 type Context struct {
 	Daemons []*document.Node
 	Images  []*document.Node
-	// Handlers holds containerd's runtime types, and shims each runsc.toml.
-	Handlers map[string][]Binding
-	Shims    []Binding
+	// Handlers holds containerd's runtimes, Installed those that a script gives Docker, and Shims each runsc.toml.
+	Handlers, Installed map[string][]Binding
+	Shims               []Binding
 	// Measured is true where the runtime is about to be launched, so that what its program is called does not matter.
 	Measured bool
 	// ClaimsNoNewPrivileges stands in for a running daemon's setting, which older ones do not report. A fixture tests
@@ -28,14 +28,45 @@ type Context struct {
 type Binding struct {
 	Program Option
 	Flags   []Option
-	// HasAllFlags is true if the program is given no flag but these.
-	HasAllFlags bool
+	// AddSeccompFlag says how to give the program --oci-seccomp. It is set only if the program gets no flag but these.
+	AddSeccompFlag string
+	// HasConfigPath is for the name of gVisor's shim, which reads its runsc.toml only from there.
+	HasConfigPath bool
 }
 
 // Lacks reports whether this is runsc, and is known to be started without a flag.
 func (b Binding) Lacks(flag string) bool {
-	return b.HasAllFlags && path.Base(b.Program.Value) == "runsc" &&
+	return b.AddSeccompFlag != "" && path.Base(b.Program.Value) == "runsc" &&
 		!slices.ContainsFunc(b.Flags, func(given Option) bool { return spec.ParseFlag(given.Value).Name == flag })
+}
+
+// NewBinding takes a program's arguments, among which a flag's value may be a word of its own.
+func NewBinding(program Option, words []Option, addSeccompFlag string) Binding {
+	found := Binding{Program: program, AddSeccompFlag: addSeccompFlag}
+	for _, word := range words {
+		last := len(found.Flags) - 1
+		if last >= 0 && !strings.HasPrefix(word.Value, "-") && !strings.Contains(found.Flags[last].Value, "=") {
+			found.Flags[last].Value += "=" + word.Value
+		} else {
+			found.Flags = append(found.Flags, word)
+		}
+	}
+	return found
+}
+
+// ThroughShim follows the name of gVisor's shim to runsc. Any other binding is returned as it is.
+func (c *Context) ThroughShim(b Binding) []Binding {
+	switch {
+	case b.Program.Value == GVisorShim && !b.HasConfigPath:
+		b.Program.Value = "runsc"
+		b.AddSeccompFlag = "give it the option `ConfigPath`, naming a runsc.toml with `oci-seccomp = \"true\"`: " +
+			"the shim reads no other file"
+		return append(slices.Clip(c.Shims), b)
+	case b.Program.Value == GVisorShim && c.Shims != nil:
+		return c.Shims
+	default:
+		return []Binding{b}
+	}
 }
 
 // NamesGVisor reports whether text has one of gVisor's names in it. That is never evidence.
@@ -49,7 +80,7 @@ func (d *Draft) Bind(bindings []Binding, context *Context) {
 	d.AsksForGVisor = d.AsksForGVisor || NamesGVisor(d.Runtime.Path)
 	for i, each := range bindings {
 		if each.Lacks("oci-seccomp") && !context.Measured {
-			d.lacksSeccompFlag = each.Program.Position
+			d.lacksSeccompFlag = &each
 		}
 		// Of several programs, the one that is judged is one that does not claim to be gVisor.
 		if i == 0 || !strings.HasSuffix("/"+each.Program.Value, "/runsc") {

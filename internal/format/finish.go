@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -11,36 +12,36 @@ import (
 // Finish applies what depends on more than one setting.
 func (d *Draft) Finish() *Draft {
 	if _, digest := spec.SplitImage(d.Image); digest == "" && IsVariable(d.Image) {
-		d.Variable("image", "the image", d.PlaceOf("/image"), "unpinned")
+		d.Variable(control.Image, "the image", d.PlaceOf("/image"), "/image")
 	}
 	// A root that is writable has failed already, and only gVisor adds a /tmp of its own.
 	if !d.OCI.Root.Readonly || path.Base(d.Runtime.Path) == "runc" {
-		d.Suppress("mounts", "implicit-tmp")
-	}
-	if !d.OCI.Root.Readonly && !d.IsMounted("/tmp") {
-		d.Remark(verdict.Pass, "rootfs", d.Home, "").Consequences = Consequence("mounts/implicit-tmp", verdict.Fail,
-			"gVisor also adds a tmpfs of no set size on /tmp", "/tmp")
+		d.Override(control.MountsImplicitTmp)
 	}
 	d.Place("/oci/mounts", d.PlaceOf(ReadOnlyField))
-	d.AsksForGVisor = d.AsksForGVisor || NamesGVisor(d.Runtime.Path)
+	d.AsksForGVisor = d.AsksForGVisor || NamesGVisor(d.Runtime.Path) || IsVariable(d.Runtime.Path)
 	d.checkSeccompApplies()
 	d.checkRoomForGVisor()
-	d.addConsequences()
+	for i, found := range d.Remarks.Findings {
+		d.Remarks.Findings[i].Consequences = d.consequencesOf(found.Consequence)
+	}
 	return d
 }
 
 func (d *Draft) checkSeccompApplies() {
 	if d.Privileged && d.OCI.Linux.Seccomp != nil {
-		d.Refix("remove `privileged`, which turns the profile off", "seccomp/unconfined")
+		d.Refix("remove `privileged`, which turns the profile off", control.SeccompUnconfined)
 	}
-	if d.lacksSeccompFlag.File != "" && d.OCI.Linux.Seccomp != nil && !d.Privileged {
-		remark := d.Remark(verdict.NotShown, "seccomp/not-applied", d.lacksSeccompFlag,
-			"the runtime is not given --oci-seccomp, and without it releases up to 2026-08 ignore the profile")
-		remark.Fix = "add `--oci-seccomp` to its runtimeArgs, or `oci-seccomp = \"true\"` under [runsc_config]"
-		remark.Replaces = []string{"not-applied"}
-	} else if _, index := d.Runtime.Flag("oci-seccomp"); index < 0 {
-		d.SuppressWithNote("seccomp", "older gVisor applies the profile only if it runs with --oci-seccomp",
-			"not-applied")
+	if _, index := d.Runtime.Flag("oci-seccomp"); index < 0 {
+		d.Override(control.SeccompNotApplied)
+		d.Note(control.Seccomp, "older gVisor applies the profile only if it runs with --oci-seccomp")
+	}
+	if lacking := d.lacksSeccompFlag; lacking != nil && d.OCI.Linux.Seccomp != nil && !d.Privileged {
+		d.Override(control.SeccompNotApplied)
+		d.Add(control.SeccompNotApplied, verdict.Finding{
+			Result: verdict.NotShown, Position: lacking.Program.Position, Fix: lacking.AddSeccompFlag,
+			Message: "the runtime is not given --oci-seccomp, and without it releases up to 2026-08 ignore the profile",
+		})
 	}
 }
 

@@ -3,43 +3,77 @@ package format
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/document/yamledit"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Fixer makes the edits to one workload that need no decision. It acts only on findings, and is called again with those
-// that its edits bring to light. It never takes out a mount, a secret or a network, nor writes over a variable.
-type Fixer func(*Repair)
+// Fixer makes the edits to one workload that need no decision.
+type Fixer struct {
+	// Sites name the places where its settings are written, which other workloads may have too. Homes are those that
+	// can take a new setting.
+	Sites, Homes []string
+	Needs        func(mayReplace bool) Needs
+	// Edit acts only on findings, and is called again with those that its edits bring to light. It never takes out a
+	// mount, a secret or a network, nor writes over a variable.
+	Edit func(*Repair)
+}
+
+// Needs is what a workload's own settings show that it would not work without.
+type Needs struct {
+	// Service says why it is one, if it is. A service is left as it is.
+	Service string
+	// Controls lists those for which nothing is added.
+	Controls []control.ID
+}
+
+// The reasons for which a workload is a service.
+const KeepsData, Serves = "it keeps data", "it serves"
+
+var (
+	// RootsWork is needed by a task that someone gave a right of root's, most often to install packages.
+	RootsWork = []control.ID{control.User, control.Capabilities, control.Rootfs, control.Network}
+	// OwnFiles is needed by a task that writes to a host folder, whose files belong to the user that it has now.
+	OwnFiles = []control.ID{control.User, control.Capabilities}
+)
 
 // Repair is what a Fixer works with.
 type Repair struct {
-	*Edits
+	*yamledit.Files
 	Subject *verdict.Subject
 	// Class may be nil.
 	Class *spec.Class
 	// Pin returns the digest for an image's tag, or nothing.
 	Pin func(image string) string
-	// Leave lists controls whose findings are not to be acted on.
-	Leave []string
+	// Leave lists controls whose findings are not acted on, and Needed those for which nothing is added.
+	Leave, Needed []control.ID
+	// Home is where new settings go. Claim reports whether a site may be edited, and notes that it has been.
+	Home  string
+	Claim func(site string) bool
+	// MayChange reports whether a value that someone wrote may be changed. If not, it lists the value.
+	MayChange func(setting string, at verdict.Position) bool
 }
 
-// Has reports whether there is a finding under one of these checks. Each is CONTROL/RULE, or a whole control.
-func (r *Repair) Has(checks ...string) bool {
-	return slices.ContainsFunc(checks, func(check string) bool {
-		id, rule, _ := strings.Cut(check, "/")
-		return !slices.Contains(r.Leave, id) &&
-			slices.ContainsFunc(r.Subject.Control(id).Findings, func(finding verdict.Finding) bool {
-				return finding.Rule == rule || rule == "" && finding.Rule != verdict.RuleUnseen
-			})
+// Has reports whether there is a finding to act on under one of these rules.
+func (r *Repair) Has(rules ...control.Rule) bool {
+	return slices.ContainsFunc(rules, func(rule control.Rule) bool {
+		return !slices.Contains(r.Leave, rule.Control()) && rule.BrokenIn(r.Subject)
 	})
 }
 
+// MayAdd reports whether a setting that is absent may be added for a control.
+func (r *Repair) MayAdd(id control.ID) bool { return !slices.Contains(r.Needed, id) }
+
 // LacksLimit reports whether a limit is missing, or is above the class's.
-func (r *Repair) LacksLimit(control string) bool {
-	return r.Has(control+"/unbounded", control+"/above-class")
+func (r *Repair) LacksLimit(id control.ID) bool {
+	return r.Has(control.Unbounded.Of(id), control.AboveClass.Of(id))
+}
+
+// MayBeRoot reports whether the task is not shown to be another user.
+func (r *Repair) MayBeRoot() bool {
+	return r.Has(control.UserRootUser, control.UserRootGroup, control.UserNamed)
 }
 
 // Values returns the class, or else one with the values that a fix suggests.
@@ -58,7 +92,7 @@ func (r *Repair) SizeFor(target string) spec.Size {
 
 // Pinned returns an image with its digest, or nothing if that is not wanted or not known.
 func (r *Repair) Pinned(image string) string {
-	if _, digest := spec.SplitImage(image); digest != "" || IsVariable(image) || !r.Has("image/unpinned") {
+	if _, digest := spec.SplitImage(image); digest != "" || IsVariable(image) || !r.Has(control.ImageUnpinned) {
 		return ""
 	} else if digest := r.Pin(image); digest != "" {
 		return image + "@" + digest

@@ -6,8 +6,10 @@ package format
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,6 +30,7 @@ const (
 	Workflow     = "workflow"
 	// These are never more than a launch that was not read.
 	Script    = "script"
+	Source    = "source"
 	Helm      = "helm"
 	Kustomize = "kustomize"
 	// Running is no file: it is a container that the witness read from the host.
@@ -50,8 +53,7 @@ type File struct {
 	Named bool
 	// ContextOnly is true for one whose workloads are left alone.
 	ContextOnly bool
-	// Embedded is true for text within another file, such as a here-document. Text then has blank lines in place of all
-	// before it.
+	// Embedded is true for text within another file, such as a here-document.
 	Embedded bool
 	// Context is shared by all the files that are read together.
 	Context *Context
@@ -59,15 +61,17 @@ type File struct {
 	// Input says what became of the file.
 	Input     *verdict.Input
 	Workloads []*Workload
+	// Names has those that its commands have taken.
+	Names map[string]bool
 }
 
 // Fail records the file's first problem. A nil error is none. What is rightly not whole, and was not asked for by name,
-// is no bad input: it is a launch that was not read.
+// is no bad input: it is a launch that was not read. So is a test's file, which may be wrong on purpose.
 func (f *File) Fail(err error) {
 	_, isIncomplete := errors.AsType[Incomplete](err)
 	switch {
 	case err == nil:
-	case f.Embedded || isIncomplete && !f.Named:
+	case f.Embedded || !f.Named && (isIncomplete || IsTestFile(f.Path)):
 		f.Workloads = append(f.Workloads, UnreadFor(filepath.Base(f.Path), cmp.Or(f.Input.Format, Kubernetes),
 			verdict.Position{File: f.Path, Line: 1, Column: 1}, err))
 	case f.Input.Problem == nil:
@@ -92,8 +96,20 @@ func (f *File) NotASpec(problem, fix string) error {
 	return nil
 }
 
+// IsTestFile goes by the usual names for tests and their data.
+var IsTestFile = regexp.MustCompile(`(^|[/_.-])(tests?|testdata|fixtures?|e2e)[/_.-]|[._]spec\.|[a-z]Tests?\.`).MatchString
+
 // IsFolder follows links.
 func IsFolder(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
+}
+
+// MostSettings is the limit on what one container or Pod may set, where each item of a list counts.
+const MostSettings = 2000
+
+// TooManySettings is the error for what is past that limit.
+func TooManySettings(at verdict.Position) error {
+	return verdict.BadInput(at, fmt.Sprintf("this workload is past the limit of %d settings", MostSettings),
+		"give it fewer ports, mounts or variables")
 }

@@ -104,3 +104,11 @@ func Named(items []*document.Node, name string, keys ...string) *document.Node {
 
 // FromOutside marks a value that the launcher's environment decides. No file that we read can hold it.
 const FromOutside = "\x00"
+
+// AppendUnder adds to the list under a key, and makes the map if there is none yet.
+func AppendUnder[K comparable, V any](lists *map[K][]V, key K, value V) {
+	if *lists == nil {
+		*lists = map[K][]V{}
+	}
+	(*lists)[key] = append((*lists)[key], value)
+}

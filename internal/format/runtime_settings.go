@@ -10,6 +10,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -25,13 +26,14 @@ func (c *Context) AddTOML(file *File) error {
 		Plugins map[string]struct {
 			Containerd struct {
 				Runtimes map[string]struct {
-					Type string `toml:"runtime_type"`
-					Shim string `toml:"runtime_path"`
+					Type    string `toml:"runtime_type"`
+					Shim    string `toml:"runtime_path"`
+					Options struct{ ConfigPath string }
 				}
 			}
 		}
 	}
-	if err := checkTOMLLimits(file); err != nil {
+	if err := document.CheckTOML(file.Path, file.Text); err != nil {
 		return err
 	}
 	keys, err := toml.Decode(file.Text, &settings)
@@ -54,14 +56,12 @@ func (c *Context) AddTOML(file *File) error {
 	}
 	for _, plugin := range settings.Plugins {
 		for handler, runtime := range plugin.Containerd.Runtimes {
-			if c.Handlers == nil {
-				c.Handlers = map[string][]Binding{}
-			}
 			if runtime.Shim != "" && filepath.Base(runtime.Shim) != "containerd-shim-runsc-v1" {
 				runtime.Type = runtime.Shim // it is started in place of the one that the type names
 			}
-			c.Handlers[handler] = append(c.Handlers[handler], Binding{
-				Program: at("type", runtime.Type, `runtimes\."?`+regexp.QuoteMeta(handler)),
+			AppendUnder(&c.Handlers, handler, Binding{
+				HasConfigPath: runtime.Options.ConfigPath != "",
+				Program:       at("type", runtime.Type, `runtimes\."?`+regexp.QuoteMeta(handler)),
 			})
 		}
 	}
@@ -69,7 +69,7 @@ func (c *Context) AddTOML(file *File) error {
 		return nil
 	}
 	shim := Binding{Program: at("path", cmp.Or(settings.Binary, "runsc"), `binary_name|\[runsc_config`),
-		HasAllFlags: true}
+		AddSeccompFlag: "write `oci-seccomp = \"true\"` under [runsc_config]"}
 	for _, key := range keys.Keys() {
 		if len(key) == 2 && key[0] == "runsc_config" {
 			shim.Flags = append(shim.Flags,

@@ -14,7 +14,9 @@ import (
 type Workload struct {
 	Name, Format string
 	verdict.Position
-	Notes []string
+	// Variant tells apart the ways in which one service may be merged, as in "with compose.debug.yaml".
+	Variant string
+	Notes   []string
 	// Context is what is known of the engine or cluster that will launch it.
 	Context *Context
 	// Settings are in the terms of the format's own package, for an engine that launches the workload. They may be nil.
@@ -33,9 +35,9 @@ type Workload struct {
 	// IsUnread is true for a launch that was seen, and could not be read.
 	IsUnread bool
 	// Through is set on one that only starts what is in other files. It is dropped if those were read.
-	Through func(read []verdict.Input) bool
+	Through func(Missing) bool
 	// Fixer is nil where sandvet cannot edit the workload.
-	Fixer Fixer
+	Fixer *Fixer
 }
 
 // Is reports whether a user could mean this workload by a name, with or without its kind.
@@ -59,19 +61,23 @@ func (w *Workload) Specs() (specs []*spec.Spec) {
 	return specs
 }
 
+const mostWarnings = 100
+
+var wordings = map[string]spec.Wording{OCI: spec.ForOCI, Compose: spec.ForCompose, Kubernetes: spec.ForKubernetes}
+
 // Subject runs the controls on every container. With a class its values are the ceilings.
 func (w *Workload) Subject(class *spec.Class) verdict.Subject {
 	subject := verdict.Subject{
-		Name: w.Name, Format: w.Format, Position: w.Position, Notes: slices.Clone(w.Notes),
+		Name: w.Name, Variant: w.Variant, Format: w.Format, Position: w.Position, Notes: slices.Clone(w.Notes),
 		Mutations: []verdict.Mutation{}, Fixtures: []verdict.Fixture{},
 	}
 	if class != nil {
 		subject.Class, subject.UserNamespaces = class.Name, class.UserNamespaces
 	}
 	subject.Controls = make([]verdict.Control, 0, len(control.All))
-	drafts, fixes := w.Build(w.Context), fixesFor(w.Format, class)
+	drafts := w.Build(w.Context)
 	for _, each := range drafts {
-		each.Fixes = fixes
+		each.Wording = cmp.Or(wordings[w.Format], spec.ForDocker)
 	}
 	for _, check := range control.All {
 		subject.Controls = append(subject.Controls, w.merge(check, drafts, class))
@@ -83,7 +89,7 @@ func (w *Workload) Subject(class *spec.Class) verdict.Subject {
 	for _, each := range drafts {
 		for _, warning := range each.warnings {
 			warning.Message = w.withoutValues(warning.Message)
-			if !slices.ContainsFunc(subject.Warnings, warning.SameAs) {
+			if len(subject.Warnings) < mostWarnings && !slices.ContainsFunc(subject.Warnings, warning.SameAs) {
 				subject.Warnings = append(subject.Warnings, warning)
 			}
 		}
@@ -107,7 +113,7 @@ func (w *Workload) kind(first *Draft, class *spec.Class) verdict.Kind {
 func (d *Draft) check(check control.Control, class *spec.Class) verdict.Control {
 	outcome := d.Doubt.apply(check.Check(d.Spec, class))
 	for i, finding := range outcome.Findings {
-		if fix, hasOwn := d.ownFixes[check.ID+"/"+finding.Rule]; hasOwn {
+		if fix, hasOwn := d.ownFixes[control.RuleOf(check.ID, finding)]; hasOwn {
 			outcome.Findings[i].Fix = fix
 		}
 	}
@@ -147,8 +153,6 @@ func (w *Workload) merge(check control.Control, drafts []*Draft, class *spec.Cla
 				continue
 			} else if !shared {
 				finding.Message = "container " + drafts[i].Name + ": " + finding.Message
-			}
-			if !shared {
 				finding.About = append(slices.Clone(finding.About), "container:"+drafts[i].Name)
 			}
 			finding.Message, finding.Field = w.withoutValues(finding.Message), ""

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
@@ -27,7 +26,7 @@ func (c *Class) Pinned(lock *lockfile.Lock) (*spec.Class, *spec.Spec) {
 	class.Runtime.Builds, class.Probe = lock.Runtimes[c.RuntimeKey()], lock.Cluster.Probe
 	launch := class.Spec()
 	launch.Origin = func(pointer string) verdict.Position { return c.Locate(c.settingFor(launch, pointer)) }
-	launch.Fixes = control.Fixes(control.ForProfile, nil)
+	launch.Wording = spec.ForProfile
 	return &class, launch
 }
 

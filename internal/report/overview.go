@@ -14,6 +14,8 @@ import (
 type overview struct {
 	*Report
 	groups []group
+	// code is the part of the last group that is a program's source. It is shown first, and not with the rest.
+	code group
 	// others are the subjects that are more than a workload's controls, such as a profile's class.
 	others []*verdict.Subject
 }
@@ -26,13 +28,18 @@ type group struct {
 	held, unmet []*verdict.Subject
 }
 
+// HasOverview reports whether a check of this many workloads opens with a table and the next steps.
+func HasOverview(search *verdict.Search, workloads int) bool {
+	const few = 10
+	return search != nil && (len(search.Folders) > 0 || workloads > few)
+}
+
 // overview returns nil for a report that has no need of one.
 func (r *Report) overview() *overview {
-	const few = 10
-	if r.Search == nil || len(r.Search.Folders) == 0 && len(r.Subjects) <= few {
+	if !HasOverview(r.Search, len(r.Subjects)) {
 		return nil
 	}
-	o := &overview{Report: r, groups: []group{
+	o := &overview{Report: r, code: group{title: "Programs that start containers"}, groups: []group{
 		{kind: verdict.AsksForGVisor, title: "Workloads that ask for gVisor"},
 		{kind: verdict.OtherWorkload, title: "Other workloads"},
 		{kind: verdict.Unread, title: "Launches that could not be read"},
@@ -46,6 +53,9 @@ func (r *Report) overview() *overview {
 			o.groups[at].held = append(o.groups[at].held, subject)
 		default:
 			o.groups[at].unmet = append(o.groups[at].unmet, subject)
+			if subject.Format == format.Source {
+				o.code.unmet = append(o.code.unmet, subject)
+			}
 		}
 	}
 	return o
@@ -66,21 +76,35 @@ func (o *overview) detailed() (subjects []*verdict.Subject) {
 	return subjects
 }
 
+// notCode returns the launches that could not be read, apart from programs.
+func (o *overview) notCode() group {
+	unread := o.groups[2]
+	unread.unmet = slices.DeleteFunc(slices.Clone(unread.unmet), func(s *verdict.Subject) bool {
+		return s.Format == format.Source
+	})
+	return unread
+}
+
 // nextSteps are in the order in which to take them.
 func (o *overview) nextSteps() (steps []string) {
-	asking, other, unread := o.groups[0], o.groups[1], o.groups[2]
+	asking, other, unread := o.groups[0], o.groups[1], o.notCode()
+	if programs := o.code.unmet; len(programs) > 0 {
+		var files []string
+		for _, program := range programs {
+			files = append(files, program.String())
+		}
+		steps = append(steps, "Code starts containers here, and is not read: "+listed(files, 3)+". "+
+			"While a sandbox runs, `sudo sandvet audit` checks it. Leave out what starts none with --exclude GLOB.")
+	}
+	if arguments := o.Search.FixArguments; arguments != nil {
+		steps = append(steps, "Run `sandvet fix "+shellWords(arguments)+"` for the edits that need no decision; "+
+			"--write applies them. The rest is below.")
+	} else if len(asking.unmet) > 0 {
+		steps = append(steps, "Make the changes that are given below, in "+listed(o.filesToChange(asking.unmet), 3)+".")
+	}
 	if problems := o.inputProblems(); len(problems) > 0 {
 		steps = append(steps, fmt.Sprintf("Repair %s, which could not be checked. The cause is below.",
 			listed(fileOf(problems), 3)))
-	}
-	if files := fixableFiles(asking.unmet); len(files) > 0 {
-		if len(files) > 3 && len(o.Search.Folders) > 0 {
-			files = o.Search.Folders
-		}
-		steps = append(steps, "Run `sandvet fix "+shellWords(files)+"` for the edits that need no decision; "+
-			"--write applies them. The rest is below.")
-	} else if len(asking.unmet) > 0 {
-		steps = append(steps, "Make the changes that are given below.")
 	}
 	packages := len(slices.DeleteFunc(slices.Clone(unread.unmet), func(s *verdict.Subject) bool {
 		return s.Format != format.Helm && s.Format != format.Kustomize
@@ -89,8 +113,8 @@ func (o *overview) nextSteps() (steps []string) {
 		steps = append(steps, "Add --render to have helm and kustomize say what each chart and overlay starts.")
 	}
 	if len(other.unmet) > 0 {
-		steps = append(steps, "Look through the other workloads: one that runs untrusted code has lost its runtime, "+
-			"and --all says what else. Leave out the rest with --exclude GLOB, or pick with --workload NAME.")
+		steps = append(steps, "Look through the other workloads. If one runs untrusted code, give it gVisor; "+
+			"--all says what else it lacks. Leave out the rest with --exclude GLOB, or pick with --workload NAME.")
 	}
 	if len(unread.unmet) > packages || o.Search.Rendered && packages > 0 {
 		steps = append(steps, "For each launch that could not be read, do what its line says, or leave its file out.")
@@ -101,21 +125,24 @@ func (o *overview) nextSteps() (steps []string) {
 	return steps
 }
 
+// filesToChange returns where the findings are, which may be in an engine's settings.
+func (o *overview) filesToChange(subjects []*verdict.Subject) (files []string) {
+	seen := map[string]bool{}
+	for _, subject := range subjects {
+		for _, problem := range o.problemsOf(subject) {
+			if !seen[problem.File] {
+				seen[problem.File], files = true, append(files, problem.File)
+			}
+		}
+	}
+	return files
+}
+
 func fileOf(problems []Problem) (files []string) {
 	for _, problem := range problems {
 		files = append(files, problem.Subject)
 	}
 	return files
-}
-
-func fixableFiles(subjects []*verdict.Subject) (files []string) {
-	for _, subject := range subjects {
-		if slices.Contains([]string{format.DockerRun, format.Compose, format.Kubernetes}, subject.Format) &&
-			!isStream(subject.File) {
-			files = append(files, subject.File)
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(files)))
 }
 
 func shellWords(words []string) string {
@@ -219,7 +246,7 @@ func (r *Report) searchLines() (lines []string) {
 		lines = append(lines, ".gitignore left out "+safetext.Count(search.Ignored, "path")+".")
 	}
 	if search.Rendered && slices.ContainsFunc(r.Inputs, func(i verdict.Input) bool { return i.Format == format.Helm }) {
-		lines = append(lines, "Each chart was rendered with its default values, and others may start more.")
+		lines = append(lines, "A chart gets its default values, and each values*.yaml beside it. Others may start more.")
 	}
 	if search.Sources != nil {
 		lines = append(lines, search.SourcesNote()+".")

@@ -60,7 +60,8 @@ func (o *overview) writeText(s *screen) {
 	}
 	writeProblems(s, red, o.inputProblems())
 
-	// The other kinds come after the findings, which are about the first.
+	// The other kinds come after the findings, which are about the sandboxes.
+	o.writeCode(s)
 	o.writeGroup(s, o.groups[0])
 	detailed := o.detailed()
 	problems, more := o.fewOfEach(shared(detailed, o.findings))
@@ -69,7 +70,7 @@ func (o *overview) writeText(s *screen) {
 	writeProblems(s, yellow, shared(detailed, warningsOf))
 	writeParagraphs(s, "  ", sharedNotes(detailed))
 	o.writeGroup(s, o.groups[1])
-	o.writeGroup(s, o.groups[2])
+	o.writeGroup(s, o.notCode())
 	for _, subject := range o.others {
 		s.line()
 		o.writeSubject(s, subject)
@@ -78,6 +79,29 @@ func (o *overview) writeText(s *screen) {
 			meaning(subject))
 	}
 	writeParagraphs(s, "", append(o.searchLines(), o.filesLine()))
+}
+
+// writeCode gives a line to each of the first few programs, and their fix once.
+func (o *overview) writeCode(s *screen) {
+	const few = 5
+	programs := o.code.unmet
+	if len(programs) == 0 {
+		return
+	} else if !o.All {
+		programs = programs[:min(len(programs), few)]
+	}
+	s.line()
+	s.line(s.paint(bold, o.code.title))
+	var problem Problem
+	for _, program := range programs {
+		problem = o.problemsOf(program)[0]
+		s.line("  ", s.paint(plain, program.String()+": "), s.paint(red, string(verdict.NotShown)), ": ",
+			s.paint(plain, problem.Message))
+	}
+	if more := len(o.code.unmet) - len(programs); more > 0 {
+		s.line(fmt.Sprintf("  and %d more, which --all lists", more))
+	}
+	s.paragraph("      fix: ", problem.Fix)
 }
 
 func (o *overview) writeGroup(s *screen, g group) {

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -8,29 +9,49 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Remark is something that a reader knows about one control, and that no field of a spec can say: that the format has
-// no such setting, say, or that a value is left to a variable. Remarks are never read from a file.
-type Remark struct {
-	Control string
-	// Result is what the remark alone would give. With Pass, its message is a note; with no message either, its
-	// consequences are those of the control's own findings.
-	Result verdict.Result
-	verdict.Finding
-	// Replaces lists the control's own findings that say nothing true here, by rule or by the start of their field.
-	Replaces []string
-	// Breaks, if set, says which classes the remark counts against. With no class it is at most a note.
+// Remarks are what a reader knows, and no field of a spec can say: that the format has no such setting, say, or that a
+// value is left to a variable. They are never read from a file.
+type Remarks struct {
+	Findings []ReaderFinding
+	Notes    []Note
+	// Overrides marks the controls' own findings that say nothing true here.
+	Overrides map[Override]bool
+}
+
+// ReaderFinding is a finding that a reader adds to a control.
+type ReaderFinding struct {
+	verdict.Consequence
+	// Breaks, if set, says which classes the finding counts against. It then never counts without a class.
 	Breaks func(*Class) bool
 }
 
-// EveryClass is for Remark.Breaks.
-func EveryClass(*Class) bool { return true }
+// Note qualifies a control's pass.
+type Note struct{ Control, Text string }
 
-// Covers reports whether the remark stands in place of a finding.
-func (r Remark) Covers(rule, field string) bool {
-	return slices.ContainsFunc(r.Replaces, func(replaced string) bool {
-		return replaced == rule || strings.HasPrefix(field+"/", replaced+"/")
-	})
+// Override names a control's findings by their rule, or by a field that they are in.
+type Override struct{ Control, RuleOrField string }
+
+// Override reports whether a control's own finding is to be left out.
+func (r *Remarks) Override(control, rule, field string) bool {
+	for ; len(field) > 1; field = path.Dir(field) {
+		if r.Overrides[Override{control, field}] {
+			return true
+		}
+	}
+	return r.Overrides[Override{control, rule}]
 }
+
+// Wording is the kind of file in whose terms fixes are given. The zero value is for a launch spec itself.
+type Wording int
+
+// The wordings.
+const (
+	ForProfile Wording = iota + 1
+	ForDocker
+	ForCompose
+	ForKubernetes
+	ForOCI
+)
 
 // Names returns what a waiver can call the thing at a JSON pointer: a mount's two paths, a variable's name, and so on.
 func (s *Spec) Names(pointer string) []string {

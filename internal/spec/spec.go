@@ -43,12 +43,12 @@ type Spec struct {
 
 	// Origin says where the value at a JSON pointer was written. It may be nil.
 	Origin func(pointer string) verdict.Position `json:"-"`
-	// Fixes rewords the fix for a "control/rule" in the terms of the file that the spec was made from.
-	Fixes map[string]string `json:"-"`
+	// Wording is that of the file that the spec was made from.
+	Wording Wording `json:"-"`
 	// Foreign marks a spec that was read from another program's file, which has its own names for the runtime and the
 	// image, and pins neither. It says nothing of what launches it.
-	Foreign bool     `json:"-"`
-	Remarks []Remark `json:"-"`
+	Foreign bool    `json:"-"`
+	Remarks Remarks `json:"-"`
 }
 
 // Runtime is the program that starts the sandbox.
@@ -120,7 +120,7 @@ func (s *Spec) JSON() []byte {
 
 // Clone returns a deep copy.
 func (s *Spec) Clone() *Spec {
-	clone := &Spec{Origin: s.Origin, Fixes: s.Fixes, Foreign: s.Foreign, Remarks: slices.Clone(s.Remarks)}
+	clone := &Spec{Origin: s.Origin, Wording: s.Wording, Foreign: s.Foreign, Remarks: s.Remarks}
 	if err := json.Unmarshal(s.JSON(), clone); err != nil {
 		panic(fmt.Sprintf("a launch spec reads its own JSON: %v", err))
 	}

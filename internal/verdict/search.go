@@ -18,10 +18,12 @@ type Search struct {
 	LeftOut   []string `json:"leftOut,omitempty"`
 	// Ignored counts the files and folders that .gitignore names.
 	Ignored int `json:"ignored,omitempty"`
-	// Sources are the programs that name gVisor, and may start what no file here shows.
+	// Sources are the programs that mention gVisor, and are not seen to start anything.
 	Sources []string `json:"sources,omitempty"`
 	// Rendered is true if helm and kustomize were run.
 	Rendered bool `json:"rendered,omitempty"`
+	// FixArguments are those with which `sandvet fix` has an edit to make to a sandbox. They are nil if it has none.
+	FixArguments []string `json:"-"`
 }
 
 // SourcesNote is for a Search that has some.

@@ -7,9 +7,11 @@ const ReportSchema = "sandvet.report/v1"
 
 // Subject is everything that was found about one class, one workload in a user's file, or one runtime in a survey.
 type Subject struct {
-	Name   string `json:"name"`
-	Status Status `json:"status"`
-	Denial Denial `json:"denial,omitempty"`
+	Name string `json:"name"`
+	// Variant tells apart the ways in which one Compose service may be merged.
+	Variant string `json:"variant,omitempty"`
+	Status  Status `json:"status"`
+	Denial  Denial `json:"denial,omitempty"`
 	Position
 	// Format is that of a workload's file, and Class the one that the workload was held to, if any.
 	Format string `json:"format,omitempty"`
@@ -227,12 +229,16 @@ const (
 	SkipBlocked  Skip = "blocked"  // an earlier failure makes it unsafe or pointless
 )
 
-// Label tells a subject from the same workload's on another node.
+// Label tells a subject from the same workload's in another variant, or on another node.
 func (s *Subject) Label() string {
-	if s.Node == "" {
-		return s.Name
+	label := s.Name
+	if s.Variant != "" {
+		label += " " + s.Variant
 	}
-	return s.Name + " on " + s.Node
+	if s.Node != "" {
+		label += " on " + s.Node
+	}
+	return label
 }
 
 // Control returns the outcome of a control that the subject has.

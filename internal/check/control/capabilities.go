@@ -9,14 +9,26 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
+// The control and its rules.
+var (
+	Capabilities = ID{"capabilities"}
+
+	CapabilitiesGranted    = Capabilities.rule("granted")
+	CapabilitiesUnstated   = Capabilities.rule("unstated")
+	CapabilitiesPrivileged = Capabilities.rule("privileged")
+	CapabilitiesDevice     = Capabilities.rule("device")
+	CapabilitiesDefaults   = Capabilities.rule("defaults")
+	CapabilitiesAdded      = Capabilities.rule("added")
+)
+
 var capabilities = Control{
-	ID:       "capabilities",
+	ID:       Capabilities.name,
 	Since:    1,
 	Severity: 8.8,
 	Passes:   "all five capability sets are empty, the task is not privileged, and it gets no host device",
 	Why: "Each capability is a piece of root, and one in the bounding set can come back through a file " +
 		"that carries it.",
-	Rules: []string{"granted", "unstated", "privileged", "device"},
+	Rules: []AnyRule{CapabilitiesGranted, CapabilitiesUnstated, CapabilitiesPrivileged, CapabilitiesDevice},
 	Values: func(launch *spec.Spec) []Value {
 		var values []Value
 		for _, set := range capabilitySets(launch) {
@@ -27,42 +39,42 @@ var capabilities = Control{
 	check: func(r *review) {
 		const field = "/oci/process/capabilities"
 		if r.spec.Process().Capabilities == nil {
-			r.notShown("unstated", field, "the capabilities are left to the runtime", "state them as empty: {}")
+			r.notShown(CapabilitiesUnstated, field, "the capabilities are left to the runtime", "state them as empty: {}")
 		}
 		for _, set := range capabilitySets(r.spec) {
 			if len(set.members) > 0 {
-				r.fail("granted", field+"/"+set.name,
+				r.fail(CapabilitiesGranted, field+"/"+set.name,
 					fmt.Sprintf("the %s set holds %s", set.name, strings.Join(set.members, ", ")), "empty it")
 			}
 		}
 		if r.spec.Privileged {
-			r.fail("privileged", "/privileged", "a privileged task has every capability and device", "remove it")
+			r.fail(CapabilitiesPrivileged, "/privileged", "a privileged task has every capability and device", "remove it")
 		}
 		for i, device := range r.spec.Linux().Devices {
-			r.fail("device", item("/oci/linux/devices", i), "the host device "+device.Path+" is passed in", "remove it")
+			r.fail(CapabilitiesDevice, item("/oci/linux/devices", i), "the host device "+device.Path+" is passed in", "remove it")
 		}
 		for i, rule := range r.spec.Resources().Devices {
 			if rule.Allow {
-				r.fail("device", item("/oci/linux/resources/devices", i), "a cgroup rule allows host devices",
+				r.fail(CapabilitiesDevice, item("/oci/linux/resources/devices", i), "a cgroup rule allows host devices",
 					"remove it")
 			}
 		}
 	},
 	Fixes: []Fix{
 		{
-			For:        rules("defaults"),
+			For:        rules(CapabilitiesDefaults),
 			Docker:     "add `--cap-drop=ALL`",
 			Compose:    "write `cap_drop: [ALL]`",
 			Kubernetes: "write `capabilities: {drop: [ALL]}` in the container's securityContext",
 		},
 		{
-			For:        rules("added"),
+			For:        rules(CapabilitiesAdded),
 			Docker:     "remove this `--cap-add`",
 			Compose:    "remove it from `cap_add`",
 			Kubernetes: "remove it from `capabilities.add`",
 		},
 		{
-			For:        rules("privileged"),
+			For:        rules(CapabilitiesPrivileged),
 			Docker:     "remove `--privileged`",
 			Compose:    "remove `privileged: true`",
 			Kubernetes: "remove `privileged: true`",

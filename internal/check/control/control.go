@@ -29,8 +29,8 @@ type Control struct {
 	Passes, Why string
 	// PassesWithBroker stands in for Passes where a class has the broker, and is empty if that changes nothing.
 	PassesWithBroker string
-	// Rules names each way to fail. A test requires a mutation for every one.
-	Rules []string
+	// Rules lists those that a launch spec can break. A test requires a mutation for every one.
+	Rules []AnyRule
 	// Values returns what the control looked at, for generated tests to write out. It holds no digest and no
 	// environment value.
 	Values func(launch *spec.Spec) []Value
@@ -85,25 +85,23 @@ func Failed(launch *spec.Spec, class *spec.Class) []string {
 	return (&verdict.Subject{Controls: CheckAll(launch, class)}).FailedControls()
 }
 
-// Check runs one control.
+// Check runs one control, and adds what the spec's reader has remarked on.
 func (c Control) Check(launch *spec.Spec, class *spec.Class) verdict.Control {
 	r := review{
-		spec: launch, class: class,
+		spec: launch, class: class, fixes: c.Fixes,
 		outcome: verdict.Control{ID: c.ID, Result: verdict.Pass, Findings: []verdict.Finding{}},
 	}
 	c.check(&r)
-	for i := range launch.Remarks {
-		switch remark := &launch.Remarks[i]; {
-		case remark.Control != c.ID:
-		case remark.Breaks != nil && !remark.Breaks(cmp.Or(class, &suggested)):
-		case remark.Result != verdict.Pass && (remark.Breaks == nil || class != nil):
-			r.add(remark.Result, remark.Finding)
-		case remark.Message != "":
-			r.note(remark.Message)
-		default:
-			for j, finding := range r.outcome.Findings {
-				r.outcome.Findings[j].Consequences = slices.Concat(finding.Consequences, remark.Consequences)
-			}
+	for i := range launch.Remarks.Findings {
+		switch found := &launch.Remarks.Findings[i]; {
+		case found.Control != c.ID:
+		case found.Breaks == nil || class != nil && found.Breaks(class):
+			r.add(found.Finding)
+		}
+	}
+	for _, note := range launch.Remarks.Notes {
+		if note.Control == c.ID {
+			r.note(note.Text)
 		}
 	}
 	if r.outcome.Result != verdict.Pass {
@@ -116,31 +114,32 @@ func (c Control) Check(launch *spec.Spec, class *spec.Class) verdict.Control {
 type review struct {
 	spec    *spec.Spec
 	class   *spec.Class
+	fixes   []Fix
 	outcome verdict.Control
 }
 
-func (r *review) fail(rule, field, message, fix string) {
-	r.find(verdict.Fail, rule, field, message, fix)
+func (r *review) fail(rule AnyRule, field, message, fix string) {
+	r.find(verdict.Fail, rule.Name(), field, message, fix)
 }
 
-func (r *review) notShown(rule, field, message, fix string) {
-	r.find(verdict.NotShown, rule, field, message, fix)
+func (r *review) notShown(rule AnyRule, field, message, fix string) {
+	r.find(verdict.NotShown, rule.Name(), field, message, fix)
 }
 
 func (r *review) find(result verdict.Result, rule, field, message, fix string) {
-	if !slices.ContainsFunc(r.spec.Remarks, func(remark spec.Remark) bool {
-		return remark.Control == r.outcome.ID && remark.Covers(rule, field)
-	}) {
-		r.add(result, verdict.Finding{
-			Rule: rule, Message: message, Fix: cmp.Or(r.spec.Fixes[r.outcome.ID+"/"+rule], fix), Field: field,
+	if !r.spec.Remarks.Override(r.outcome.ID, rule, field) {
+		r.add(verdict.Finding{
+			Rule: rule, Result: result, Message: message, Fix: cmp.Or(r.fixFor(rule), fix), Field: field,
 			Position: r.spec.Locate(field), About: r.spec.Names(field),
 		})
 	}
 }
 
-func (r *review) add(result verdict.Result, finding verdict.Finding) {
-	finding.Result, finding.Fix = result, cmp.Or(finding.Fix, r.spec.Fixes[r.outcome.ID+"/"+finding.Rule])
-	r.outcome.Result, r.outcome.Findings = r.outcome.Result.Worse(result), append(r.outcome.Findings, finding)
+func (r *review) add(finding verdict.Finding) {
+	if finding.Fix == "" {
+		finding.Fix = r.fixFor(finding.Rule)
+	}
+	r.outcome.Result, r.outcome.Findings = r.outcome.Result.Worse(finding.Result), append(r.outcome.Findings, finding)
 }
 
 func (r *review) note(text string) {
@@ -159,19 +158,13 @@ func (r *review) ceilings() spec.Limits {
 	return r.class.Limits
 }
 
-// The two rules of every limit.
-const (
-	ruleUnbounded = "unbounded"
-	ruleTooHigh   = "above-class"
-)
-
 // bounded requires a limit to be set, and to be within the class's ceiling if there is one.
 func bounded[T ~int64 | ~float64](r *review, what, field string, limit, ceiling T) {
 	switch {
 	case limit <= 0:
-		r.fail(ruleUnbounded, field, what+" has no limit", "set "+field+" above zero")
+		r.fail(Unbounded, field, what+" has no limit", "set "+field+" above zero")
 	case ceiling > 0 && limit > ceiling:
-		r.fail(ruleTooHigh, field, fmt.Sprintf("%s is limited to %v, above the class's %v", what, limit, ceiling),
+		r.fail(AboveClass, field, fmt.Sprintf("%s is limited to %v, above the class's %v", what, limit, ceiling),
 			"lower "+field)
 	}
 }

@@ -2,13 +2,22 @@ package control
 
 import "github.com/sandvet/sandvet/internal/spec"
 
+// The control and its rules.
+var (
+	Evidence = ID{"evidence"}
+
+	EvidenceNoRecord  = Evidence.rule("no-record")
+	EvidenceNoHashes  = Evidence.rule("no-hashes")
+	EvidenceNoCleanup = Evidence.rule("no-cleanup")
+)
+
 var evidence = Control{
-	ID:       "evidence",
+	ID:       Evidence.name,
 	Since:    1,
 	Severity: 3.5,
 	Passes:   "an outside record, artifact hashes, an expiry and clean-up are all required",
 	Why:      "What a task says of itself cannot be trusted, and what it leaves behind is there for the next one.",
-	Rules:    []string{"no-record", "no-hashes", "no-cleanup", ruleUnbounded, ruleTooHigh},
+	Rules:    []AnyRule{EvidenceNoRecord, EvidenceNoHashes, EvidenceNoCleanup, Unbounded, AboveClass},
 	Values: func(launch *spec.Spec) []Value {
 		required := launch.Evidence
 		return []Value{
@@ -19,14 +28,14 @@ var evidence = Control{
 	check: func(r *review) {
 		required := r.spec.Evidence
 		if !required.Record {
-			r.fail("no-record", "/evidence/record", "no record of the task is kept outside the sandbox",
+			r.fail(EvidenceNoRecord, "/evidence/record", "no record of the task is kept outside the sandbox",
 				"set record to true")
 		}
 		if !required.ArtifactHashes {
-			r.fail("no-hashes", "/evidence/artifactHashes", "artifacts are not hashed", "set artifactHashes to true")
+			r.fail(EvidenceNoHashes, "/evidence/artifactHashes", "artifacts are not hashed", "set artifactHashes to true")
 		}
 		if !required.Cleanup {
-			r.fail("no-cleanup", "/evidence/cleanup", "the sandbox and its volumes may be left behind",
+			r.fail(EvidenceNoCleanup, "/evidence/cleanup", "the sandbox and its volumes may be left behind",
 				"set cleanup to true")
 		}
 		var longest spec.Duration

@@ -3,6 +3,8 @@ package control
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,30 +12,41 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
-// Fix says how to repair some of a control's rules, in the words of each kind of file. A word in braces, such as
-// {memory}, is filled in from the class.
+// Fix says how to repair some of a control's rules, in the words of each kind of file. A variable, such as
+// ${memory}, is filled in from the class.
 type Fix struct {
 	// For lists the rules, which include those that only a format's reader raises.
-	For     []string
+	For     []AnyRule
 	Profile string
 	// Files is for each format below that has no words of its own.
 	Files                            string
 	Docker, Compose, Kubernetes, OCI string
 }
 
-func rules(names ...string) []string { return names }
+func rules(all ...AnyRule) []AnyRule { return all }
 
 // onlyALauncherShows is for a control that a format has no field for.
 var onlyALauncherShows = Fix{
-	For:   rules("elsewhere"),
+	For:   rules(Elsewhere),
 	Files: "only a launcher can show this: `sandvet run` does; for your own, review it and waive it on a target",
 }
 
-// Wording picks one kind of file's words from a Fix.
-type Wording func(Fix) string
-
-// ForProfile is the Wording for sandvet.yaml.
-func ForProfile(fix Fix) string { return fix.Profile }
+func (f Fix) wordedFor(wording spec.Wording) string {
+	switch wording {
+	case spec.ForProfile:
+		return f.Profile
+	case spec.ForDocker:
+		return cmp.Or(f.Docker, f.Files)
+	case spec.ForCompose:
+		return cmp.Or(f.Compose, f.Files)
+	case spec.ForKubernetes:
+		return cmp.Or(f.Kubernetes, f.Files)
+	case spec.ForOCI:
+		return cmp.Or(f.OCI, f.Files)
+	default:
+		return ""
+	}
+}
 
 // With no class, fixes suggest the values that a class has by default.
 var suggested = spec.Class{
@@ -47,43 +60,37 @@ var suggested = spec.Class{
 // Suggested returns those values.
 func Suggested() *spec.Class { return new(suggested) }
 
-// Fixes maps each "control/rule" to its fix, for spec.Spec.Fixes. The class may be nil.
-func Fixes(wording Wording, class *spec.Class) map[string]string {
-	fill, fixes := placeholders(*cmp.Or(class, &suggested)), map[string]string{}
-	for _, control := range All {
-		for _, fix := range control.Fixes {
-			text := fill.Replace(wording(fix))
-			if class == nil {
-				text = strings.TrimSuffix(text, ", within the class's size")
-			}
-			for _, rule := range fix.For {
-				key := control.ID + "/" + rule
-				fixes[key] = cmp.Or(text, fixes[key])
-			}
+// fixFor returns the last fix that the rule has for the spec's kind of file, or "".
+func (r *review) fixFor(rule string) string {
+	isRule := func(other AnyRule) bool { return other.Name() == rule }
+	for _, fix := range slices.Backward(r.fixes) {
+		text := fix.wordedFor(r.spec.Wording)
+		if text == "" || !slices.ContainsFunc(fix.For, isRule) {
+			continue
+		} else if r.class == nil {
+			text = strings.TrimSuffix(text, ", within the class's size")
 		}
+		return os.Expand(text, func(name string) string { return fmt.Sprint(valueIn(cmp.Or(r.class, &suggested), name)) })
 	}
-	return fixes
+	return ""
 }
 
-func placeholders(class spec.Class) *strings.Replacer {
-	tmp, limits := 64*spec.MiB, class.Limits
-	for _, place := range class.Writable {
-		if place.Path == "/tmp" {
-			tmp = place.Size
+func valueIn(class *spec.Class, name string) any {
+	limits := class.Limits
+	switch name {
+	case "image":
+		reference, digest := spec.SplitImage(class.Image)
+		return reference + "@" + cmp.Or(digest, "sha256:DIGEST")
+	case "tmp":
+		if i := slices.IndexFunc(class.Writable, func(w spec.Writable) bool { return w.Path == "/tmp" }); i >= 0 {
+			return int64(max(class.Writable[i].Size/spec.MiB, 1))
 		}
+		return 64
+	default:
+		return map[string]any{
+			"uid": class.UID, "gid": class.GID, "cpu": strconv.FormatFloat(limits.CPU, 'f', -1, 64),
+			"quota": limits.Quota(), "memory": int64(limits.Memory / spec.MiB), "bytes": int64(limits.Memory),
+			"pids": limits.HostPids, "wall": int64(time.Duration(limits.Wall).Seconds()),
+		}[name]
 	}
-	if _, digest := spec.SplitImage(class.Image); digest == "" {
-		class.Image += "@sha256:DIGEST"
-	}
-	var pairs []string
-	for name, value := range map[string]any{
-		"image": class.Image, "uid": class.UID, "gid": class.GID, "cpu": strconv.FormatFloat(limits.CPU, 'f', -1, 64),
-		"quota":  limits.Quota(),
-		"memory": int64(limits.Memory / spec.MiB), "bytes": int64(limits.Memory), "pids": limits.HostPids,
-		"tmp":  int64(max(tmp/spec.MiB, 1)),
-		"wall": int64(time.Duration(limits.Wall).Seconds()),
-	} {
-		pairs = append(pairs, "{"+name+"}", fmt.Sprint(value))
-	}
-	return strings.NewReplacer(pairs...)
 }

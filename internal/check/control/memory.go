@@ -6,13 +6,22 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
+// The control and its rules.
+var (
+	Memory = ID{"memory"}
+
+	MemorySwap    = Memory.rule("swap")
+	MemoryOutside = Memory.rule("outside")
+	MemoryShared  = Memory.rule("shared")
+)
+
 var memory = Control{
-	ID:       "memory",
+	ID:       Memory.name,
 	Since:    1,
 	Severity: 5.5,
 	Passes:   "there is a memory limit within the class's, with no swap on top",
 	Why:      "With no limit, the host's OOM killer chooses the victim, and it need not be the task.",
-	Rules:    []string{ruleUnbounded, ruleTooHigh, "swap", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles},
+	Rules:    []AnyRule{Unbounded, AboveClass, MemorySwap, CgroupsIgnored, CgroupChosen, RawCgroupFiles},
 	Values: func(launch *spec.Spec) []Value {
 		limit, withSwap := memoryLimits(launch)
 		return []Value{{"limitBytes", int(limit)}, {"limitWithSwapBytes", int(withSwap)}}
@@ -21,7 +30,7 @@ var memory = Control{
 		limit, withSwap := memoryLimits(r.spec)
 		bounded(r, "memory", "/oci/linux/resources/memory/limit", limit, r.ceilings().Memory)
 		if limit > 0 && (withSwap <= 0 || withSwap > limit) {
-			r.fail("swap", "/oci/linux/resources/memory/swap", "swap comes on top of the memory limit",
+			r.fail(MemorySwap, "/oci/linux/resources/memory/swap", "swap comes on top of the memory limit",
 				"set swap equal to limit")
 		}
 		checkCgroupApplies(r)
@@ -29,25 +38,25 @@ var memory = Control{
 	Fixes: []Fix{
 		keepCgroups,
 		{
-			For:     rules(ruleUnbounded, ruleTooHigh),
-			Docker:  "write `--memory={memory}m --memory-swap={memory}m`",
-			Compose: "write `mem_limit: {memory}m` and `memswap_limit: {memory}m`",
+			For:     rules(Unbounded, AboveClass),
+			Docker:  "write `--memory=${memory}m --memory-swap=${memory}m`",
+			Compose: "write `mem_limit: ${memory}m` and `memswap_limit: ${memory}m`",
 			Kubernetes: "give every container `resources: {limits: {memory: ...}}`, " +
-				"adding up to no more than {memory}Mi",
-			OCI: "write `\"memory\": {\"limit\": {bytes}, \"swap\": {bytes}}` in linux.resources",
+				"adding up to no more than ${memory}Mi",
+			OCI: "write `\"memory\": {\"limit\": ${bytes}, \"swap\": ${bytes}}` in linux.resources",
 		},
 		{
-			For: rules(ruleTooHigh),
-			Kubernetes: "keep the containers' `limits.memory`, or the Pod's own if it has one, within {memory}Mi " +
+			For: rules(AboveClass),
+			Kubernetes: "keep the containers' `limits.memory`, or the Pod's own if it has one, within ${memory}Mi " +
 				"in all; the RuntimeClass's overhead counts too",
 		},
 		{
-			For:        rules("swap"),
+			For:        rules(MemorySwap),
 			Docker:     "give `--memory-swap` the same value as `--memory`",
 			Compose:    "give `memswap_limit` the same value as the memory limit",
 			Kubernetes: "give `requests.memory` the same value as `limits.memory`",
 		},
-		{For: rules(ruleUnbounded), Profile: "write a limit, such as `memory: 768MiB`"},
+		{For: rules(Unbounded), Profile: "write a limit, such as `memory: 768MiB`"},
 	},
 }
 

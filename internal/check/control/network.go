@@ -8,8 +8,29 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
+// The control and its rules.
+var (
+	Network = ID{"network"}
+
+	NetworkHost        = Network.rule("host")
+	NetworkJoined      = Network.rule("joined")
+	NetworkStack       = Network.rule("stack")
+	NetworkPort        = Network.rule("port")
+	NetworkDevice      = Network.rule("device")
+	NetworkAttached    = Network.rule("attached")
+	NetworkProbe       = Network.rule("probe")
+	NetworkRule        = Network.rule("rule")
+	NetworkTemplate    = Network.rule("template")
+	NetworkHook        = Network.rule("hook")
+	NetworkUndeclared  = Network.rule("undeclared")
+	NetworkWildcard    = Network.rule("wildcard")
+	NetworkPrivate     = Network.rule("private")
+	NetworkDestination = Network.rule("destination")
+	NetworkSocket      = Network.rule("socket")
+)
+
 var network = Control{
-	ID:       "network",
+	ID:       Network.name,
 	Since:    1,
 	Severity: 8.2,
 	Passes:   "the task has no network and no published port",
@@ -17,7 +38,7 @@ var network = Control{
 		"to listed names and services, and within caps",
 	Why: "With a network, the task can send out what it reads, " +
 		"and reach the host's services and the cloud's metadata address.",
-	Rules: append([]string{"host", "joined", "stack", "port", "device"}, egressRules...),
+	Rules: append([]AnyRule{NetworkHost, NetworkJoined, NetworkStack, NetworkPort, NetworkDevice}, egressRules...),
 	Values: func(launch *spec.Spec) []Value {
 		mode, _ := launch.Runtime.Flag("network")
 		values := []Value{
@@ -37,23 +58,23 @@ var network = Control{
 	},
 	check: func(r *review) {
 		if r.spec.NamespaceIndex(specs.NetworkNamespace) < 0 {
-			r.fail("host", namespacesField, "the task shares the host's network", `add {"type": "network"}`)
+			r.fail(NetworkHost, namespacesField, "the task shares the host's network", `add {"type": "network"}`)
 		}
 		for i, namespace := range r.spec.Linux().Namespaces {
 			if namespace.Type == specs.NetworkNamespace && namespace.Path != "" {
-				r.fail("joined", item(namespacesField, i), "the task joins an existing network namespace",
+				r.fail(NetworkJoined, item(namespacesField, i), "the task joins an existing network namespace",
 					"remove its path")
 			}
 		}
 		if mode, index := r.spec.Runtime.Flag("network"); mode == "host" {
-			r.fail("stack", item("/runtime/flags", index),
+			r.fail(NetworkStack, item("/runtime/flags", index),
 				"--network=host gives the task the host kernel's network stack", "remove the flag")
 		}
 		for i, port := range r.spec.Ports {
-			r.fail("port", item("/ports", i), "the port "+port+" is published", "remove it")
+			r.fail(NetworkPort, item("/ports", i), "the port "+port+" is published", "remove it")
 		}
 		if len(r.spec.Linux().NetDevices) > 0 {
-			r.fail("device", "/oci/linux/netDevices", "a network device of the host is moved into the sandbox",
+			r.fail(NetworkDevice, "/oci/linux/netDevices", "a network device of the host is moved into the sandbox",
 				"remove netDevices")
 		}
 		if r.spec.Egress != nil {
@@ -62,23 +83,23 @@ var network = Control{
 	},
 	Fixes: []Fix{
 		{
-			For:     rules("attached", "host"),
+			For:     rules(NetworkAttached, NetworkHost),
 			Docker:  "write `--network=none`, and no other network",
 			Compose: "write `network_mode: none`, and no `networks`",
 			Kubernetes: "add a NetworkPolicy for the Pod with `policyTypes: [Ingress, Egress]` and no rules; " +
 				"give one that exists with --context",
 		},
 		{
-			For:        rules("port"),
+			For:        rules(NetworkPort),
 			Docker:     "remove this `--publish`",
 			Compose:    "remove `ports`",
 			Kubernetes: "remove `hostPort`",
 		},
-		{For: rules("probe"), Files: "remove `host`, so that it is the Pod's own address"},
-		{For: rules("rule"), Files: "remove the rule"},
-		{For: rules("template"), Files: "write `networkPolicy: {ingress: [], egress: []}` in the template's spec"},
-		{For: rules("hook"), Files: "remove the hooks"},
-		{For: rules("host"), Profile: "write `network: none`"},
-		{For: rules(ruleUnbounded), Profile: "write a cap above zero under `network`, such as `bytes: 200MiB`"},
+		{For: rules(NetworkProbe), Files: "remove `host`, so that it is the Pod's own address"},
+		{For: rules(NetworkRule), Files: "remove the rule"},
+		{For: rules(NetworkTemplate), Files: "write `networkPolicy: {ingress: [], egress: []}` in the template's spec"},
+		{For: rules(NetworkHook), Files: "remove the hooks"},
+		{For: rules(NetworkHost), Profile: "write `network: none`"},
+		{For: rules(Unbounded), Profile: "write a cap above zero under `network`, such as `bytes: 200MiB`"},
 	},
 }

@@ -8,17 +8,22 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
-// ruleTaskLimitTooHigh is for somebody else's launch, which may leave that limit out.
-const ruleTaskLimitTooHigh = "task-limit-above-class"
+// The control and its rules.
+var (
+	Pids = ID{"pids"}
+
+	PidsTaskLimit           = Pids.rule("task-limit")
+	PidsTaskLimitAboveClass = Pids.rule("task-limit-above-class")
+)
 
 var pids = Control{
-	ID:       "pids",
+	ID:       Pids.name,
 	Since:    1,
 	Severity: 5.3,
 	Passes:   "there is a host process ceiling within the class's, and the task's own limit is within the class's too",
 	Why:      "A fork bomb in the sandbox uses up the host's process table.",
-	Rules: []string{
-		ruleUnbounded, ruleTooHigh, "task-limit", ruleCgroupsIgnored, ruleCgroupChosen, ruleRawCgroupFiles,
+	Rules: []AnyRule{
+		Unbounded, AboveClass, PidsTaskLimit, CgroupsIgnored, CgroupChosen, RawCgroupFiles,
 	},
 	Values: func(launch *spec.Spec) []Value {
 		own, _ := launch.Rlimit(spec.RlimitProcesses)
@@ -31,11 +36,11 @@ var pids = Control{
 		switch {
 		case r.class == nil || index >= 0 && own <= uint64(r.class.Limits.Pids):
 		case index >= 0 && r.spec.Foreign:
-			r.fail(ruleTaskLimitTooHigh, item("/oci/process/rlimits", index),
+			r.fail(PidsTaskLimitAboveClass, item("/oci/process/rlimits", index),
 				fmt.Sprintf("the task's own process limit (nproc) is above the class's %d", r.class.Limits.Pids),
 				fmt.Sprintf("set it to %d or less, or raise limits.pids in the profile", r.class.Limits.Pids))
 		default:
-			r.fail("task-limit", "/oci/process/rlimits", "RLIMIT_NPROC is missing or above the class's pids",
+			r.fail(PidsTaskLimit, "/oci/process/rlimits", "RLIMIT_NPROC is missing or above the class's pids",
 				"set it to the class's pids")
 		}
 		checkCgroupApplies(r)
@@ -43,17 +48,17 @@ var pids = Control{
 	Fixes: []Fix{
 		keepCgroups,
 		{
-			For:        rules(ruleUnbounded, ruleTooHigh),
-			Docker:     "write `--pids-limit={pids}`",
-			Compose:    "write `pids_limit: {pids}`",
-			Kubernetes: "write `podPidsLimit: {pids}` in the kubelet's settings",
-			OCI:        "write `\"pids\": {\"limit\": {pids}}` in linux.resources",
+			For:        rules(Unbounded, AboveClass),
+			Docker:     "write `--pids-limit=${pids}`",
+			Compose:    "write `pids_limit: ${pids}`",
+			Kubernetes: "write `podPidsLimit: ${pids}` in the kubelet's settings",
+			OCI:        "write `\"pids\": {\"limit\": ${pids}}` in linux.resources",
 		},
 		{
-			For:   rules("elsewhere"),
-			Files: "write `podPidsLimit: {pids}` in the kubelet's settings, and give them with --context",
+			For:   rules(Elsewhere),
+			Files: "write `podPidsLimit: ${pids}` in the kubelet's settings, and give them with --context",
 		},
-		{For: rules(ruleUnbounded), Profile: "write a limit, such as `hostPids: 1024`"},
+		{For: rules(Unbounded), Profile: "write a limit, such as `hostPids: 1024`"},
 	},
 }
 

@@ -15,15 +15,32 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
+// The control and its rules.
+var (
+	Runtime = ID{verdict.BindingControl}
+
+	RuntimeNotGVisor       = Runtime.rule("not-gvisor")
+	RuntimeUnpinned        = Runtime.rule(verdict.RuleUnpinned)
+	RuntimeUnapprovedBuild = Runtime.rule(verdict.RuleUnapproved)
+	RuntimeFlag            = Runtime.rule("flag")
+	RuntimeAnnotation      = Runtime.rule("annotation")
+	RuntimeHook            = Runtime.rule("hook")
+	RuntimeUnknownName     = Runtime.rule("unknown-name")
+	RuntimeOtherClass      = Runtime.rule("other-class")
+	RuntimeUndefined       = Runtime.rule("undefined")
+	RuntimeDefault         = Runtime.rule("default")
+	RuntimeHostProcess     = Runtime.rule("host-process")
+)
+
 var runtime = Control{
-	ID:       verdict.BindingControl,
+	ID:       Runtime.name,
 	Since:    1,
 	Severity: 9.8,
 	Passes: "the runtime is gVisor and pinned, its flags and dev.gvisor.* annotations are on the allowlist, " +
 		"and there is no OCI hook",
 	Why: "Any other runtime puts the task on the host's kernel, and one flag, " +
 		"annotation or hook can open gVisor up again.",
-	Rules: []string{"not-gvisor", verdict.RuleUnpinned, verdict.RuleUnapproved, "flag", "annotation", "hook"},
+	Rules: []AnyRule{RuntimeNotGVisor, RuntimeUnpinned, RuntimeUnapprovedBuild, RuntimeFlag, RuntimeAnnotation, RuntimeHook},
 	Values: func(launch *spec.Spec) []Value {
 		return []Value{{"path", launch.Runtime.Path}, {"flags", strings.Join(launch.Runtime.Flags, " ")}}
 	},
@@ -35,26 +52,26 @@ var runtime = Control{
 		checkRuntimeFlags(r)
 		checkAnnotations(r)
 		if hooks := r.spec.OCI.Hooks; hooks != nil && !reflect.DeepEqual(*hooks, specs.Hooks{}) {
-			r.fail("hook", "/oci/hooks", "an OCI hook runs on the host, as root", "remove the hooks")
+			r.fail(RuntimeHook, "/oci/hooks", "an OCI hook runs on the host, as root", "remove the hooks")
 		}
 		r.outcome.Note = "a name is only a claim: `sandvet verify` measures which kernel the task gets"
 	},
 	Fixes: []Fix{
 		{
-			For:        rules("not-gvisor"),
+			For:        rules(RuntimeNotGVisor),
 			Docker:     "write `--runtime=runsc`, and have that name lead to gVisor in daemon.json",
 			Compose:    "write `runtime: runsc`, and have that name lead to gVisor in daemon.json",
 			Kubernetes: "write `runtimeClassName: gvisor`, and give that RuntimeClass `handler: runsc`",
 		},
 		{
-			For:        rules("unknown-name"),
+			For:        rules(RuntimeUnknownName),
 			Docker:     "write `--runtime=runsc`, or give daemon.json with --context",
 			Compose:    "write `runtime: runsc`, or give daemon.json with --context",
 			Kubernetes: "write `runtimeClassName: gvisor`, or give the RuntimeClass with --context",
 		},
-		{For: rules("other-class"), Files: "name the one that is under `kubernetes.runtimeClass` in the profile"},
+		{For: rules(RuntimeOtherClass), Files: "name the one that is under `kubernetes.runtimeClass` in the profile"},
 		{
-			For:   rules("undefined"),
+			For:   rules(RuntimeUndefined),
 			Files: "add it under `runtimes` in daemon.json, as `sudo runsc install` does, and reload the daemon",
 		},
 		onlyALauncherShows,
@@ -75,19 +92,19 @@ func checkRuntimeName(r *review) {
 	name := r.spec.Runtime.Path
 	switch {
 	case name == "":
-		r.fail("not-gvisor", field, "no runtime is named, so the default one would be used", "name gVisor's runsc")
+		r.fail(RuntimeNotGVisor, field, "no runtime is named, so the default one would be used", "name gVisor's runsc")
 	case slices.Contains(otherRuntimes, path.Base(name)):
-		r.fail("not-gvisor", field, fmt.Sprintf("the runtime is %s, not gVisor", name), "name gVisor's runsc")
+		r.fail(RuntimeNotGVisor, field, fmt.Sprintf("the runtime is %s, not gVisor", name), "name gVisor's runsc")
 	case r.spec.Foreign:
 		if !slices.Contains(gVisorNames, path.Base(name)) && (r.class == nil || name != r.class.Runtime.Path) {
-			r.notShown("unknown-name", field, fmt.Sprintf("nothing says that %s is gVisor", name),
+			r.notShown(RuntimeUnknownName, field, fmt.Sprintf("nothing says that %s is gVisor", name),
 				"name runsc, or give the engine's settings with --context")
 		}
 	case r.class != nil && name != r.class.Runtime.Path:
-		r.fail("not-gvisor", field, fmt.Sprintf("the runtime is %s, not the class's %s", name, r.class.Runtime.Path),
+		r.fail(RuntimeNotGVisor, field, fmt.Sprintf("the runtime is %s, not the class's %s", name, r.class.Runtime.Path),
 			"use the class's runtime")
 	case r.class == nil && !claimsGVisor(r.spec.Runtime):
-		r.notShown("not-gvisor", field, fmt.Sprintf("nothing says that %s is gVisor", name),
+		r.notShown(RuntimeNotGVisor, field, fmt.Sprintf("nothing says that %s is gVisor", name),
 			"pin the runsc that it starts, or check it against its class")
 	}
 }
@@ -106,7 +123,7 @@ func checkRuntimePins(r *review) {
 	const field = "/runtime/builds"
 	runtime := r.spec.Runtime
 	if len(runtime.Builds) == 0 {
-		r.notShown(verdict.RuleUnpinned, field, "no build of the runtime is approved",
+		r.notShown(RuntimeUnpinned, field, "no build of the runtime is approved",
 			"run `sandvet lock`; a runtime that is not a release must be on that host, "+
 				"or else use `sandvet lock --add-runtime REPORT` with a report from one that has it")
 		return
@@ -115,15 +132,15 @@ func checkRuntimePins(r *review) {
 		switch {
 		case len(build) == 0 ||
 			slices.ContainsFunc(slices.Collect(maps.Values(build)), func(d string) bool { return !spec.IsDigest(d) }):
-			r.fail(verdict.RuleUnpinned, item(field, i), "this build does not give a SHA-256 digest for each file",
+			r.fail(RuntimeUnpinned, item(field, i), "this build does not give a SHA-256 digest for each file",
 				"render the spec again")
 		case r.class != nil && !build.In(r.class.Runtime.Builds):
-			r.fail(verdict.RuleUnapproved, item(field, i), "this build is not among those that the lock approves",
+			r.fail(RuntimeUnapprovedBuild, item(field, i), "this build is not among those that the lock approves",
 				"render the spec again")
 		}
 	}
 	if runtime.Installed != nil && !runtime.Installed.In(runtime.Builds) {
-		r.fail(verdict.RuleUnapproved, "/runtime/installed",
+		r.fail(RuntimeUnapprovedBuild, "/runtime/installed",
 			"this host's build of the runtime is not approved: it differs in "+
 				strings.Join(fewestDifferences(runtime), ", "),
 			"if you trust it, approve it with `sandvet lock` here or `sandvet lock --add-runtime REPORT`; "+
@@ -155,7 +172,7 @@ func checkAnnotations(r *review) {
 		}
 		name, isFlag := strings.CutPrefix(key, "dev.gvisor.flag.")
 		if !isFlag || !spec.ParseFlag("--"+name+"="+r.spec.OCI.Annotations[key]).Allowed() {
-			r.fail("annotation", document.Pointer("oci", "annotations", key),
+			r.fail(RuntimeAnnotation, document.Pointer("oci", "annotations", key),
 				fmt.Sprintf("the annotation %s reconfigures gVisor", key), "remove it")
 		}
 	}

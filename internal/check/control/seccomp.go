@@ -11,14 +11,25 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
+// The control and its rules.
+var (
+	Seccomp = ID{"seccomp"}
+
+	SeccompUnconfined      = Seccomp.rule("unconfined")
+	SeccompAllowsByDefault = Seccomp.rule("allows-by-default")
+	SeccompAllowsDangerous = Seccomp.rule("allows-dangerous")
+	SeccompNotApplied      = Seccomp.rule("not-applied")
+	SeccompWidened         = Seccomp.rule("widened")
+)
+
 var seccomp = Control{
-	ID:       "seccomp",
+	ID:       Seccomp.name,
 	Since:    1,
 	Severity: 7.0,
 	Passes:   "there is a deny-by-default seccomp profile that the runtime will apply",
 	Why: "Every system call that the task can reach is code that it can attack, " +
 		"and a new user namespace hands capabilities back.",
-	Rules: []string{"unconfined", "allows-by-default", "allows-dangerous", "not-applied"},
+	Rules: []AnyRule{SeccompUnconfined, SeccompAllowsByDefault, SeccompAllowsDangerous, SeccompNotApplied},
 	Values: func(launch *spec.Spec) []Value {
 		applied, _ := launch.Runtime.Flag("oci-seccomp")
 		profile := valueOr(launch.Linux().Seccomp, specs.LinuxSeccomp{})
@@ -28,12 +39,12 @@ var seccomp = Control{
 		const field = "/oci/linux/seccomp"
 		profile := r.spec.Linux().Seccomp
 		if profile == nil || r.spec.Privileged {
-			r.fail("unconfined", field, "the task runs with no seccomp profile",
+			r.fail(SeccompUnconfined, field, "the task runs with no seccomp profile",
 				"use the profile that `sandvet render` prints, and not privileged")
 			return
 		}
 		if !slices.Contains(denyingActions, profile.DefaultAction) {
-			r.fail("allows-by-default", field+"/defaultAction",
+			r.fail(SeccompAllowsByDefault, field+"/defaultAction",
 				"the profile does not deny the calls that it leaves out", "set defaultAction to SCMP_ACT_ERRNO")
 		}
 		for i, rule := range profile.Syscalls {
@@ -42,22 +53,22 @@ var seccomp = Control{
 				names = slices.DeleteFunc(names, func(call string) bool { return spec.IsForUserNamespaces(rule, call) })
 			}
 			if len(names) > 0 {
-				r.fail("allows-dangerous", item(field+"/syscalls", i), "the profile allows "+strings.Join(names, ", "),
+				r.fail(SeccompAllowsDangerous, item(field+"/syscalls", i), "the profile allows "+strings.Join(names, ", "),
 					"take that out of the rule")
 			}
 		}
 		// Older gVisor ignores the profile without the flag, and says nothing.
 		switch value, index := r.spec.Runtime.Flag("oci-seccomp"); {
 		case index < 0:
-			r.fail("not-applied", "/runtime/flags", "not every gVisor applies the profile unasked", "add --oci-seccomp")
+			r.fail(SeccompNotApplied, "/runtime/flags", "not every gVisor applies the profile unasked", "add --oci-seccomp")
 		case value != "true":
-			r.fail("not-applied", item("/runtime/flags", index),
+			r.fail(SeccompNotApplied, item("/runtime/flags", index),
 				fmt.Sprintf("%s makes gVisor ignore the profile", r.spec.Runtime.Flags[index]), "remove the flag")
 		}
 	},
 	Fixes: []Fix{
 		{
-			For:        rules("unconfined", "unread"),
+			For:        rules(SeccompUnconfined, Unread),
 			Docker:     "use Docker's default profile: remove `--security-opt seccomp=...`",
 			Compose:    "use Docker's default profile: remove `seccomp` from `security_opt`",
 			Kubernetes: "write `seccompProfile: {type: RuntimeDefault}` in the Pod's securityContext",

@@ -10,14 +10,26 @@ import (
 
 const envField = "/oci/process/env"
 
+// The control and its rules.
+var (
+	Secrets = ID{"secrets"}
+
+	SecretsUndeclared   = Secrets.rule("undeclared")
+	SecretsInherited    = Secrets.rule("inherited")
+	SecretsReferenced   = Secrets.rule("referenced")
+	SecretsToken        = Secrets.rule("token")
+	SecretsServiceLinks = Secrets.rule("service-links")
+	SecretsInImage      = Secrets.rule("in-image")
+)
+
 // Findings here give a variable's name and never its value.
 var secrets = Control{
-	ID:       "secrets",
+	ID:       Secrets.name,
 	Since:    1,
 	Severity: 8.4,
 	Passes:   "the task sees only declared variables, inherits none, and is given no secret or service-account token",
 	Why:      "Whatever is in the task's environment belongs to whoever wrote the task.",
-	Rules:    []string{"undeclared", "inherited", "referenced"},
+	Rules:    []AnyRule{SecretsUndeclared, SecretsInherited, SecretsReferenced},
 	Values: func(launch *spec.Spec) []Value {
 		var names []string
 		for _, entry := range launch.Process().Env {
@@ -35,18 +47,18 @@ var secrets = Control{
 		}
 		for i, name := range r.spec.Secrets.Inherit {
 			name, _, _ = strings.Cut(name, "=")
-			r.fail("inherited", item("/secrets/inherit", i), name+" is inherited from the launcher's environment",
+			r.fail(SecretsInherited, item("/secrets/inherit", i), name+" is inherited from the launcher's environment",
 				"remove it")
 		}
 		for i, name := range r.spec.Secrets.References {
-			r.fail("referenced", item("/secrets/references", i), "the secret "+name+" is handed to the task",
+			r.fail(SecretsReferenced, item("/secrets/references", i), "the secret "+name+" is handed to the task",
 				"remove it")
 		}
 	},
 	Fixes: []Fix{
-		{For: rules("inherited", "referenced"), Files: "remove it, and keep credentials outside the sandbox"},
-		{For: rules("token"), Files: "write `automountServiceAccountToken: false` in the Pod's spec"},
-		{For: rules("service-links"), Files: "write `enableServiceLinks: false` in the Pod's spec"},
+		{For: rules(SecretsInherited, SecretsReferenced), Files: "remove it, and keep credentials outside the sandbox"},
+		{For: rules(SecretsToken), Files: "write `automountServiceAccountToken: false` in the Pod's spec"},
+		{For: rules(SecretsServiceLinks), Files: "write `enableServiceLinks: false` in the Pod's spec"},
 	},
 }
 
@@ -54,18 +66,18 @@ func checkVariable(r *review, entry, field string) {
 	name, value, hasValue := strings.Cut(entry, "=")
 	if !hasValue {
 		// With no "=", the whole entry could be a pasted secret, so it is not repeated.
-		r.fail("inherited", field, "a variable with no value takes the launcher's", "remove it, or give it a value")
+		r.fail(SecretsInherited, field, "a variable with no value takes the launcher's", "remove it, or give it a value")
 		return
 	}
 	if r.class != nil {
 		if declared, ok := r.class.Env[name]; !ok || declared != value {
-			r.fail("undeclared", field, "the class does not declare "+name+" with this value",
+			r.fail(SecretsUndeclared, field, "the class does not declare "+name+" with this value",
 				"remove it, or add it under env in the profile")
 			return
 		}
 	}
 	if problem := Credential(name, value); problem != "" {
-		r.fail("undeclared", field, problem, "remove it, and replace the credential if this was ever shared")
+		r.fail(SecretsUndeclared, field, problem, "remove it, and replace the credential if this was ever shared")
 	}
 }
 
@@ -76,7 +88,7 @@ func CredentialsInImage(environment, imageEnv []string) (findings []verdict.Find
 		name, value, _ := strings.Cut(entry, "=")
 		if problem := Credential(name, value); problem != "" && slices.Contains(environment, entry) {
 			findings = append(findings, verdict.Finding{
-				Rule: "in-image", Result: verdict.Fail, Message: "in the image, " + problem, About: []string{name},
+				Rule: SecretsInImage.name, Result: verdict.Fail, Message: "in the image, " + problem, About: []string{name},
 				Fix: "build the image without it, and replace the credential; " +
 					"if it is none, set it to \"\" for the task",
 			})

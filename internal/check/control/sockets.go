@@ -12,15 +12,24 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
+// The control and its rules.
+var (
+	Sockets = ID{"sockets"}
+
+	SocketsSocket  = Sockets.rule("socket")
+	SocketsFolder  = Sockets.rule("folder")
+	SocketsAddress = Sockets.rule("address")
+)
+
 var sockets = Control{
-	ID:       "sockets",
+	ID:       Sockets.name,
 	Since:    1,
 	Severity: 9.6,
 	Passes: "no engine or agent socket is mounted, nor a folder that holds one, " +
 		"and no variable gives the address of one",
 	Why: "Whoever can talk to the container engine is root on the host, " +
 		"and a read-only mount does not stop a connection.",
-	Rules: []string{"socket", "folder", "address"},
+	Rules: []AnyRule{SocketsSocket, SocketsFolder, SocketsAddress},
 	Values: func(launch *spec.Spec) []Value {
 		binds := slices.DeleteFunc(slices.Clone(launch.OCI.Mounts), func(m specs.Mount) bool { return !spec.IsBind(m) })
 		return []Value{{"hostPaths", len(binds)}}
@@ -30,21 +39,21 @@ var sockets = Control{
 			switch source := path.Clean(mount.Source); {
 			case !spec.IsBind(mount):
 			case isSocket(source):
-				r.fail("socket", item(mountsField, i), fmt.Sprintf("the socket %s is mounted", source), "remove it")
+				r.fail(SocketsSocket, item(mountsField, i), fmt.Sprintf("the socket %s is mounted", source), "remove it")
 			case holdsSockets(source):
-				r.fail("folder", item(mountsField, i),
+				r.fail(SocketsFolder, item(mountsField, i),
 					fmt.Sprintf("%s is where engines and agents keep their sockets", source), "remove it")
 			}
 		}
 		for i, entry := range r.spec.Process().Env {
 			name, value, _ := strings.Cut(entry, "=")
 			if slices.Contains(SocketVariables, name) || strings.HasPrefix(value, "unix:") {
-				r.fail("address", item(envField, i), name+" gives the address of an engine or agent", "remove it")
+				r.fail(SocketsAddress, item(envField, i), name+" gives the address of an engine or agent", "remove it")
 			}
 		}
 		for i, name := range r.spec.Secrets.Inherit {
 			if slices.Contains(SocketVariables, name) {
-				r.fail("address", item("/secrets/inherit", i), name+" gives the address of an engine or agent",
+				r.fail(SocketsAddress, item("/secrets/inherit", i), name+" gives the address of an engine or agent",
 					"remove it")
 			}
 		}

@@ -6,14 +6,22 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
+// The control and its rules.
+var (
+	Supervision = ID{"supervision"}
+
+	SupervisionRefused       = Supervision.rule("refused")
+	SupervisionClaimDeadline = Supervision.rule("claim-deadline")
+)
+
 var supervision = Control{
-	ID:       "supervision",
+	ID:       Supervision.name,
 	Since:    1,
 	Severity: 4.5,
 	Passes:   "wall time, output, file size and the number of artifacts are bounded from outside",
 	Why: "A task can stay within every kernel limit and still run for ever, " +
 		"flood a log or bury its collector in files.",
-	Rules: []string{ruleUnbounded, ruleTooHigh},
+	Rules: []AnyRule{Unbounded, AboveClass},
 	Values: func(launch *spec.Spec) []Value {
 		budget := launch.Supervision
 		return []Value{
@@ -31,14 +39,14 @@ var supervision = Control{
 	Fixes: []Fix{
 		onlyALauncherShows,
 		{
-			For:   rules(ruleUnbounded, ruleTooHigh),
-			Files: "write `activeDeadlineSeconds: {wall}` in the Pod's spec",
+			For:   rules(Unbounded, AboveClass),
+			Files: "write `activeDeadlineSeconds: ${wall}` in the Pod's spec",
 		},
 		{
-			For: rules(ruleTooHigh),
-			Kubernetes: "write `activeDeadlineSeconds: {wall}`, and `terminationGracePeriodSeconds: 1` on the Pod: " +
+			For: rules(AboveClass),
+			Kubernetes: "write `activeDeadlineSeconds: ${wall}`, and `terminationGracePeriodSeconds: 1` on the Pod: " +
 				"a longer grace period (30 s by default) comes on top of the deadline",
 		},
-		{For: rules(ruleUnbounded), Profile: "write a limit above zero"},
+		{For: rules(Unbounded), Profile: "write a limit above zero"},
 	},
 }

@@ -34,7 +34,7 @@ func Apply(base *spec.Spec, edits []Edit) (*spec.Spec, error) {
 	}
 	// The copy is in no file.
 	launch := *base
-	launch.Origin, launch.Fixes, launch.Foreign, launch.Remarks = nil, nil, false, nil
+	launch.Origin, launch.Wording, launch.Foreign, launch.Remarks = nil, 0, false, spec.Remarks{}
 	for _, edit := range edits {
 		if err := edit.apply(&launch); errors.Is(err, document.ErrNoPlace) {
 			return nil, fmt.Errorf("the launch spec has nothing to edit at %s", edit.Pointer)

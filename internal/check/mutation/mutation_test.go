@@ -83,7 +83,7 @@ func TestMutationsTripEveryRuleOfEveryControl(t *testing.T) {
 	for _, each := range control.All {
 		assert.Check(t, each.Passes != "" && each.Why != "" && len(each.Values(&spec.Spec{})) > 0, each.ID)
 		for _, rule := range each.Rules {
-			declared = append(declared, each.ID+"/"+rule)
+			declared = append(declared, each.ID+"/"+rule.Name())
 		}
 	}
 	assert.DeepEqual(t, slices.Sorted(maps.Keys(tripped)), slices.Sorted(slices.Values(declared)))

@@ -76,6 +76,13 @@ var volumeEdits = []Edit{
 	{ID: "pod-disk-volume", Since: 2, Breaks: breaks("mounts"),
 		Does: "mounts an emptyDir on the node's disk, whose sizeLimit stops no write",
 		pods: mounting(`{"emptyDir": {"sizeLimit": "1"}}`)},
+	{ID: "pod-claim-volume", Since: 3, Breaks: breaks("mounts"),
+		Does: "mounts a new claim, whose size is only a request", pods: mounting(newClaim(1, ""))},
+	{ID: "pod-mount-annotation", Since: 3, Breaks: breaks("mounts"),
+		Does: "asks a plugin of containerd for a mount, with an annotation",
+		pods: patched(annotated("mounts.nri.io/container."+added, "[]"))},
+	{ID: "pod-secret-annotation", Since: 3, Breaks: breaks("secrets"),
+		Does: "asks for a cloud role with an annotation", pods: patched(annotated("iam.amazonaws.com/role", added))},
 	{ID: "pod-large-volume", Since: 2, Breaks: breaks("mounts"), ofClass: true,
 		Does: "mounts a volume that is one byte larger than the class's",
 		pods: func(base *Base) (pods []Pod) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/support/atomicfile"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -30,17 +31,20 @@ type File struct {
 	stored, edited []byte
 }
 
-func open(path string) (*File, error) {
-	// A pipe has been read already, and another open would wait for ever.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, verdict.BadInput(verdict.Position{File: path}, "this is not a plain file", "name the file itself")
-	}
+// open takes the text that the edits were made to.
+func open(path, text string) (*File, error) {
 	stored, err := os.ReadFile(path)
 	if err != nil {
 		return nil, document.Unreadable(path, err)
 	}
-	text, err := document.ReadTextUpTo(document.MaxStreamBytes, path, bytes.NewReader(stored))
-	return &File{Path: path, text: text, stored: stored}, err
+	if now, err := document.ReadTextUpTo(document.MaxStreamBytes, path, bytes.NewReader(stored)); err != nil || now != text {
+		return nil, changedMeanwhile(path)
+	}
+	return &File{Path: path, text: text, stored: stored}, nil
+}
+
+func changedMeanwhile(path string) error {
+	return verdict.BadInput(verdict.Position{File: path}, "it changed meanwhile, so nothing was written", "run this again")
 }
 
 // encodings are by the byte-order mark, which each writes again.
@@ -52,7 +56,7 @@ var encodings = map[string]encoding.Encoding{
 var lineEnd = regexp.MustCompile("\r\n|\r|\n")
 
 // edit takes the new text, and reports whether that differs. Each line that stays keeps its own ending.
-func (f *File) edit(text string, private []string) bool {
+func (f *File) edit(text string, private map[string]bool) bool {
 	if text == f.text {
 		return false
 	}
@@ -81,7 +85,7 @@ func (f *File) edit(text string, private []string) bool {
 }
 
 // makeDiff gives less context before it hides anything.
-func (f *File) makeDiff(old string, edits []udiff.Edit, private []string) {
+func (f *File) makeDiff(old string, edits []udiff.Edit, private map[string]bool) {
 	name := strings.TrimPrefix(filepath.Clean(f.Path), "/")
 	for _, context := range []int{udiff.DefaultContextLines, 1} {
 		plain, _ := udiff.ToUnified("a/"+name, "b/"+name, old, edits, context) // they were just applied
@@ -93,12 +97,11 @@ func (f *File) makeDiff(old string, edits []udiff.Edit, private []string) {
 	}
 }
 
-// Write applies the edits, to each file whole or not at all. It writes none if any has changed since it was read.
+// Write applies the edits, to each file whole or not at all. It writes none if any cannot be replaced.
 func (r *Result) Write() error {
 	for _, file := range r.Files {
-		if now, err := os.ReadFile(file.Path); err != nil || !bytes.Equal(now, file.stored) {
-			return verdict.BadInput(verdict.Position{File: file.Path}, "it changed meanwhile, so nothing was written",
-				"run this again")
+		if err := file.checkReplaceable(); err != nil {
+			return err
 		}
 	}
 	var err error
@@ -110,4 +113,24 @@ func (r *Result) Write() error {
 	}
 	r.Written = err == nil
 	return err
+}
+
+// checkReplaceable is needed since a rename asks nothing of the file that it replaces.
+func (f *File) checkReplaceable() error {
+	refuse := func(problem, fix string) error {
+		return verdict.BadInput(verdict.Position{File: f.Path}, problem+", so nothing was written", fix)
+	}
+	now, err := os.ReadFile(f.Path)
+	info, failure := os.Stat(f.Path)
+	switch {
+	case err != nil || failure != nil || !bytes.Equal(now, f.stored):
+		return changedMeanwhile(f.Path)
+	case info.Mode().Perm()&0o200 == 0:
+		return refuse("it is read-only", "make it writable, or leave it out with --exclude")
+	case sys.InodeOf(info).Links > 1:
+		return refuse("it has other hard links, which would keep the old text",
+			"replace it with a copy, or leave it out with --exclude")
+	default:
+		return nil
+	}
 }

@@ -5,13 +5,14 @@ package fix
 import (
 	"context"
 	"maps"
+	"os"
 	"slices"
 
+	"github.com/sandvet/sandvet/internal/command/fix/round"
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/report"
-	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -21,6 +22,8 @@ type Options struct {
 	Paths []string
 	// Pin asks each image's registry for its digest.
 	Pin bool
+	// Replace also changes values that someone wrote.
+	Replace bool
 }
 
 // Result is what the files would come to.
@@ -32,25 +35,38 @@ type Result struct {
 	LeftAlone []string `json:"leftAlone"`
 	// Shared names those that were not, since an edit would also have reached one that was not to be edited.
 	Shared []string `json:"shared"`
+	// Services has those that were not for another reason, such as that they keep data.
+	Services []Service `json:"services"`
+	// Outside names the links that were not followed, since they lead out of the folder.
+	Outside []string `json:"outside"`
+	// Kept lists the values that someone wrote, and that Replace would change.
+	Kept []round.Kept `json:"kept"`
 	// Report is of the files as they are after the edits.
 	Report *report.Report `json:"report"`
+
+	isLeftAlone map[string]bool
+}
+
+// Service is a workload that was left as it is. Why completes "since".
+type Service struct {
+	Name string `json:"name"`
+	Why  string `json:"why"`
 }
 
 // IsLeftAlone takes one of the report's subjects.
 func (r *Result) IsLeftAlone(subject *verdict.Subject) bool {
-	return subject.Kind == verdict.OtherWorkload && slices.Contains(r.LeftAlone, subject.Name)
+	return subject.Kind == verdict.OtherWorkload && r.isLeftAlone[subject.Label()]
 }
 
 // job is one call of Plan.
 type job struct {
 	Options
-	class *spec.Class
-	pins  *pins
-	// These go by a workload's index: its results, whether it is to be edited, and the controls to leave alone in it.
-	before []verdict.Subject
-	chosen []bool
-	leave  [][]string
-	shared []string
+	rules    round.Rules
+	pins     *pins
+	editable *round.Editable
+	// These go by a workload's index.
+	before  []verdict.Subject
+	choices []round.Choice
 }
 
 // Plan writes nothing.
@@ -58,73 +74,74 @@ func Plan(ctx context.Context, options Options) (*Result, error) {
 	if slices.Contains(options.Paths, "-") {
 		return nil, verdict.BadUsage("standard input cannot be edited", "name the file itself")
 	}
+	for _, path := range options.Paths {
+		// A pipe can be read only once.
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+			return nil, verdict.BadInput(verdict.Position{File: path}, "this is not a plain file", "name the file itself")
+		}
+	}
 	class, err := verify.Ceilings(options.Options)
 	if err != nil {
 		return nil, err
 	}
-	j := &job{Options: options, class: class, pins: newPins(ctx, options, class)}
-	found, err := j.read(ctx, nil)
+	j := &job{Options: options, pins: newPins(ctx, options, class)}
+	j.rules = round.Rules{Workloads: options.Search.Workloads, Replace: options.Replace, Class: class, Pin: j.pins.digestOf}
+	first, err := j.read(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Schema: "sandvet.fix/v1", Files: []*File{}, LeftAlone: []string{}}
-	files, err := j.choose(found, result)
+	j.rules.Files, j.editable, j.before = first.Search.Files, round.NewEditable(first.Found), first.subjects
+	j.choices = j.rules.Choose(first.Workloads, first.subjects)
+	result := j.newResult(first.Workloads)
+	last, texts, err := j.withoutNewFindings(ctx, first)
 	if err != nil {
 		return nil, err
 	}
-	texts := map[string]string{}
-	for path, file := range files {
-		texts[path] = file.text
-	}
-	if texts, err = j.withoutNewFindings(ctx, texts); err != nil {
-		return nil, err
-	}
-	for _, path := range slices.Sorted(maps.Keys(files)) {
-		if files[path].edit(texts[path], credentialsIn(found, path)) {
-			result.Files = append(result.Files, files[path])
+	private := credentialsIn(first.Workloads, texts)
+	for _, path := range slices.Sorted(maps.Keys(texts)) {
+		file, err := open(path, j.editable.Text(path))
+		if err != nil {
+			return nil, err
+		} else if file.edit(texts[path], private[path]) {
+			result.Files = append(result.Files, file)
 		}
 	}
-	j.Search.Texts, result.Shared = texts, append([]string{}, j.shared...)
+	result.Shared, result.Kept = append(result.Shared, last.Shared...), append(result.Kept, slices.Compact(last.Kept)...)
+	j.Search.Texts, result.Outside = texts, append([]string{}, j.editable.Outside...)
 	result.Report, err = verify.Files(ctx, options.Paths, nil, j.Options.Options)
 	return result, err
 }
 
-// read returns every workload, since those that were not asked for must be seen to stay as they are.
-func (j *job) read(ctx context.Context, texts map[string]string) (*formats.Found, error) {
-	search := j.Search
-	search.Texts, search.Workloads = texts, nil
-	return search.Read(ctx, formats.Request{Paths: j.Paths, Context: j.Context})
+func (j *job) newResult(workloads []*format.Workload) *Result {
+	result := &Result{
+		Schema: "sandvet.fix/v1", Files: []*File{}, LeftAlone: []string{}, Shared: []string{}, Services: []Service{},
+		Kept: []round.Kept{}, isLeftAlone: map[string]bool{},
+	}
+	for i, choice := range j.choices {
+		switch subject := &j.before[i]; {
+		case choice.IsEdited || j.Search.Workloads != nil && !slices.ContainsFunc(j.Search.Workloads, workloads[i].Is):
+		case choice.Why != "":
+			result.Services = append(result.Services, Service{subject.Label(), choice.Why})
+		case subject.Kind == verdict.OtherWorkload:
+			result.LeftAlone, result.isLeftAlone[subject.Label()] = append(result.LeftAlone, subject.Name), true
+		}
+	}
+	return result
 }
 
-// choose takes the workloads that ask for gVisor. It takes another only by name, or from a named file in which none
-// does: whether a database belongs in a sandbox is a decision. It returns the files that may be edited.
-func (j *job) choose(found *formats.Found, result *Result) (map[string]*File, error) {
-	hasSandbox := map[string]bool{}
-	for _, workload := range found.Workloads {
-		subject := workload.Subject(j.class)
-		j.before = append(j.before, subject)
-		hasSandbox[subject.File] = hasSandbox[subject.File] || subject.Kind == verdict.AsksForGVisor
+// reading is the files as they are at one time.
+type reading struct {
+	*formats.Found
+	subjects []verdict.Subject
+}
+
+// read returns every workload, since those that were not asked for must be seen to stay as they are.
+func (j *job) read(ctx context.Context, texts map[string]string) (reading, error) {
+	search := j.Search
+	search.Texts, search.Workloads = texts, nil
+	found, err := search.Read(ctx, formats.Request{Paths: j.Paths, Context: j.Context})
+	if err != nil {
+		return reading{}, err
 	}
-	j.chosen, j.leave = make([]bool, len(j.before)), make([][]string, len(j.before))
-	for i, subject := range j.before {
-		switch {
-		case j.Search.Workloads != nil:
-			j.chosen[i] = slices.ContainsFunc(j.Search.Workloads, found.Workloads[i].Is)
-		case subject.Kind != verdict.OtherWorkload, !hasSandbox[subject.File] && slices.Contains(j.Paths, subject.File):
-			j.chosen[i] = true
-		default:
-			result.LeftAlone = append(result.LeftAlone, subject.Name)
-		}
-	}
-	files := map[string]*File{}
-	for _, input := range found.Inputs {
-		if slices.Contains([]string{format.Compose, format.Kubernetes, format.DockerRun}, input.Format) &&
-			input.Problem == nil && !slices.Contains(j.Context, input.File) {
-			var err error
-			if files[input.File], err = open(input.File); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return files, nil
+	return reading{found, verify.SubjectsOf(found.Workloads, j.rules.Class)}, nil
 }

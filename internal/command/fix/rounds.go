@@ -8,96 +8,71 @@ import (
 	"slices"
 
 	"github.com/sandvet/sandvet/internal/check/control"
-	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/command/fix/round"
+	"github.com/sandvet/sandvet/internal/document/yamledit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // retreats are what to leave alone, in turn, in a workload that the edits have given a new finding. Naming the runtime
 // brings its flags into view, and a read-only root needs a /tmp.
-var retreats = [][]string{{"runtime", "fallback"}, {"rootfs"}, {"runtime", "fallback", "rootfs"}, control.IDs()}
+var retreats = [][]control.ID{
+	{control.Runtime, control.Fallback}, {control.Rootfs}, {control.Runtime, control.Fallback, control.Rootfs},
+}
 
 var errUnsettled = errors.New("the edits did not settle, so none was made; report this as a bug in sandvet")
 
-// withoutNewFindings returns the edited texts. It gives up edits until none adds a finding, or reaches a workload that
-// was not chosen.
-func (j *job) withoutNewFindings(ctx context.Context, texts map[string]string) (map[string]string, error) {
+// withoutNewFindings returns the last round, which made no edit, and the edited texts. It gives up edits until none adds
+// a finding, or reaches a workload that was not chosen.
+func (j *job) withoutNewFindings(ctx context.Context, first reading) (*round.Round, map[string]string, error) {
 	tries := make([]int, len(j.before))
-	for range len(retreats) + 3 {
-		edited, after, err := j.editUntilDone(ctx, texts)
+	for range 2*len(retreats) + 3 {
+		last, texts, err := j.editUntilDone(ctx, first)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		isSettled := true
-		for i := range j.before {
+		isSettled, reached := true, map[string]bool{}
+		for i, before := range j.before {
+			choice, after := &j.choices[i], last.Subjects[i]
 			switch {
-			case !j.isHarmed(i, after):
+			case !hasMore(after, before) && (choice.IsEdited || !hasMore(before, after)):
 				continue
-			case j.chosen[i] && tries[i] < len(retreats):
-				j.leave[i] = retreats[tries[i]]
+			case !choice.IsEdited:
+				reached[before.File] = true
+			case tries[i] < len(retreats):
+				choice.Leave = retreats[tries[i]]
 				tries[i]++
 			default:
-				if err := j.leaveSharersOf(ctx, i, texts); err != nil {
-					return nil, err
-				}
+				choice.IsEdited = false
 			}
 			isSettled = false
 		}
 		if isSettled {
-			return edited, nil
+			return last, texts, nil
+		}
+		for i, before := range j.before {
+			j.choices[i].IsEdited = j.choices[i].IsEdited && !reached[before.File]
 		}
 	}
-	return texts, nil
-}
-
-func (j *job) isHarmed(i int, after []verdict.Subject) bool {
-	return hasMore(after[i], j.before[i]) || !j.chosen[i] && hasMore(j.before[i], after[i])
-}
-
-// leaveSharersOf tries each workload of a file by itself, to find those whose edits reach another through an anchor,
-// `extends` or an array.
-func (j *job) leaveSharersOf(ctx context.Context, harmed int, texts map[string]string) error {
-	for i, subject := range j.before {
-		if !j.chosen[i] || subject.File != j.before[harmed].File {
-			continue
-		}
-		trial := *j
-		trial.chosen = make([]bool, len(j.chosen))
-		trial.chosen[i] = true
-		_, after, err := trial.editUntilDone(ctx, texts)
-		if err != nil {
-			return err
-		} else if trial.isHarmed(harmed, after) {
-			j.chosen[i], j.shared = false, append(j.shared, subject.Name)
-		}
-	}
-	return nil
+	return nil, nil, errUnsettled
 }
 
 // editUntilDone goes round again for what one edit brings to light.
-func (j *job) editUntilDone(ctx context.Context, texts map[string]string,
-) (map[string]string, []verdict.Subject, error) {
-	const mostRounds = 8
+func (j *job) editUntilDone(ctx context.Context, first reading) (*round.Round, map[string]string, error) {
+	const mostRounds = 64
+	now, texts := first, map[string]string{}
 	for range mostRounds {
-		found, err := j.read(ctx, texts)
-		if err != nil || len(found.Workloads) != len(j.before) {
+		files := yamledit.NewFiles(func(path string) string { return cmp.Or(texts[path], j.editable.Text(path)) })
+		this := &round.Round{Rules: j.rules, Files: files, Workloads: now.Workloads, Subjects: now.subjects, Choices: j.choices}
+		this.Edit(false)
+		edited, err := files.Apply()
+		if err != nil || j.pins.err != nil || len(edited) == 0 {
+			return this, texts, cmp.Or(j.pins.err, err)
+		}
+		maps.Copy(texts, edited)
+		now, err = j.read(ctx, texts)
+		if err != nil || len(now.Workloads) != len(j.before) {
 			return nil, nil, cmp.Or(err, errUnsettled)
 		}
-		edits, subjects := format.NewEdits(texts), make([]verdict.Subject, len(j.before))
-		for i, workload := range found.Workloads {
-			subjects[i] = workload.Subject(j.class)
-			if workload.Fixer != nil && j.chosen[i] {
-				workload.Fixer(&format.Repair{
-					Edits: edits, Subject: &subjects[i], Class: j.class, Pin: j.pins.digestOf, Leave: j.leave[i],
-				})
-			}
-		}
-		edited, err := edits.Apply()
-		if err != nil || j.pins.err != nil {
-			return nil, nil, cmp.Or(j.pins.err, err)
-		} else if maps.Equal(edited, texts) {
-			return texts, subjects, nil
-		}
-		texts = edited
 	}
 	return nil, nil, errUnsettled
 }
@@ -107,8 +82,7 @@ func (j *job) editUntilDone(ctx context.Context, texts map[string]string,
 func hasMore(subject, other verdict.Subject) bool {
 	return slices.ContainsFunc(subject.Controls, func(outcome verdict.Control) bool {
 		return slices.ContainsFunc(outcome.Findings, func(finding verdict.Finding) bool {
-			sameRule := func(theirs verdict.Finding) bool { return theirs.Rule == finding.Rule }
-			return outcome.Objects(finding, false) && !slices.ContainsFunc(other.Control(outcome.ID).Findings, sameRule)
+			return outcome.Objects(finding, false) && !control.RuleOf(outcome.ID, finding).BrokenIn(&other)
 		})
 	})
 }

@@ -79,10 +79,12 @@ func classFor(workload *format.Workload, others []class) class {
 	return each
 }
 
-// withOverride adds the file that a plain `docker compose` would merge into this one.
+// withOverride adds the files that a plain `docker compose` would merge into this one.
 func withOverride(path string) []string {
-	return append([]string{path},
-		slices.DeleteFunc(compose.OverrideOf(path), func(override string) bool { return !exists(override) })...)
+	if merged := compose.DefaultFiles(path, os.LookupEnv); len(merged) > 1 && slices.Contains(merged, filepath.Clean(path)) {
+		return merged
+	}
+	return []string{path}
 }
 
 // workloadsIn takes the one that is named, or those that ask for gVisor, or else all: a database beside the sandbox

@@ -14,6 +14,7 @@ import (
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
+	"github.com/sandvet/sandvet/internal/command/fix/round"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
@@ -63,7 +64,12 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 		}
 	}
 	result.Subjects = slices.Grow(result.Subjects, len(found.Workloads))
-	for i, checked := range subjectsOf(found.Workloads, class) {
+	subjects := SubjectsOf(found.Workloads, class)
+	if report.HasOverview(&found.Search, len(subjects)) && options.Search.Texts == nil &&
+		round.WouldEdit(found, subjects, class) {
+		found.Search.FixArguments = fixArguments(found, subjects, options)
+	}
+	for i, checked := range subjects {
 		if run := dryRunOf(sent, found.Workloads[i]); run != nil {
 			result.Subjects = append(result.Subjects, run.Subject)
 		} else if subject, anything := decideWorkload(checked, options.Only); anything {
@@ -78,8 +84,38 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 	return result, nil
 }
 
-// subjectsOf runs the controls on every core.
-func subjectsOf(workloads []*format.Workload, class *spec.Class) []verdict.Subject {
+// fixArguments leaves out a named file that has no sandbox, whose only workload `fix` would take for one.
+func fixArguments(found *formats.Found, subjects []verdict.Subject, options Options) []string {
+	hasSandbox := map[string]bool{}
+	for i, workload := range found.Workloads {
+		for _, file := range workload.Files() {
+			hasSandbox[file] = hasSandbox[file] || subjects[i].Kind == verdict.AsksForGVisor
+		}
+	}
+	arguments, context := slices.Clone(found.Search.Folders), slices.Clone(options.Context)
+	for _, file := range found.Search.Files {
+		if hasSandbox[file] {
+			arguments = append(arguments, file)
+		} else {
+			context = append(context, file)
+		}
+	}
+	for _, flag := range []struct {
+		name   string
+		values []string
+	}{
+		{"--context", context}, {"--exclude", found.Search.Exclude}, {"--workload", found.Search.Workloads},
+		{"--profile", []string{options.Profile}}, {"--class", []string{options.Class}},
+	} {
+		for _, value := range slices.DeleteFunc(slices.Clone(flag.values), func(value string) bool { return value == "" }) {
+			arguments = append(arguments, flag.name, value)
+		}
+	}
+	return arguments
+}
+
+// SubjectsOf runs the controls on every core.
+func SubjectsOf(workloads []*format.Workload, class *spec.Class) []verdict.Subject {
 	subjects, cores := make([]verdict.Subject, len(workloads)), runtime.GOMAXPROCS(0)
 	var workers sync.WaitGroup
 	for first := range cores {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
@@ -36,9 +38,7 @@ func (s Search) Read(ctx context.Context, request formats.Request) (*formats.Fou
 	}
 	request.Exclude, request.Texts = s.Exclude, s.Texts
 	if s.Render {
-		request.Render = func(argv []string, dir string) ([]byte, error) {
-			return target.Run(ctx, argv, dir, "`"+strings.Join(argv, " ")+"`", safetext.ShellWord(dir))
-		}
+		request.Render = func(argv []string, dir string) ([]byte, error) { return render(ctx, argv, dir) }
 	}
 	found := formats.Read(request)
 	found.Search.Exclude, found.Search.Workloads, found.Search.Rendered = s.Exclude, s.Workloads, s.Render
@@ -63,6 +63,35 @@ func (s Search) Read(ctx context.Context, request formats.Request) (*formats.Fou
 		return !isWanted
 	})
 	return found, nil
+}
+
+// head keeps the start of what is written to it.
+type head struct{ text []byte }
+
+func (h *head) Write(data []byte) (int, error) {
+	const most = 16 << 10
+	h.text = append(h.text, data[:min(len(data), most-len(h.text))]...)
+	return len(data), nil
+}
+
+// causeLine matches where helm and kustomize say why they failed.
+var causeLine = regexp.MustCompile(`(?mi)^error: *(.+)`)
+
+// render runs helm or kustomize. Of a failure's own words it repeats one line, unless that holds a credential.
+func render(ctx context.Context, argv []string, dir string) ([]byte, error) {
+	var stderr head
+	output, err := target.Run(ctx, argv, dir, "`"+strings.Join(argv, " ")+"`", safetext.ShellWord(dir), &stderr)
+	cause := causeLine.FindSubmatch(stderr.text)
+	if err == nil || cause == nil || control.HoldsCredential(string(cause[1])) {
+		return output, err
+	}
+	problem := verdict.FindingOf(err)
+	if strings.Contains(string(cause[1]), "helm dependency") || strings.Contains(string(cause[1]), "dependencies") {
+		problem.Fix = "run `helm dependency build " + safetext.ShellWord(dir) + "` first"
+	} else if argv[0] == "helm" {
+		problem.Fix = "give it values: `helm template " + safetext.ShellWord(dir) + " --set NAME=VALUE | sandvet check -`"
+	}
+	return nil, verdict.BadUsage(problem.Message+": "+safetext.Shorten(string(cause[1]), 300), problem.Fix)
 }
 
 // nothingFound does not list what a folder has that starts nothing.

@@ -38,7 +38,7 @@ func (d *Document) flow(n nested) string {
 func (d *Document) block(n nested, indent int) (lines string) {
 	for i, key := range n.keys {
 		lines += strings.Repeat(" ", indent) + key + ":"
-		indent += d.indentStep()
+		indent += d.step
 		if i < len(n.keys)-1 {
 			lines += "\n"
 		}
@@ -49,10 +49,10 @@ func (d *Document) block(n nested, indent int) (lines string) {
 	return lines + " " + d.flow(nested{value: n.value, asList: n.asList}) + "\n"
 }
 
-func (d *Document) indentStep() int {
-	for i := 1; i < len(d.root.Content); i += 2 {
-		if inner := d.root.Content[i]; inner.Kind == yaml.MappingNode && !isFlow(inner) {
-			return max(inner.Content[0].Column-d.root.Content[0].Column, 1)
+func indentStep(root *yaml.Node) int {
+	for i := 1; i < len(root.Content); i += 2 {
+		if inner := root.Content[i]; inner.Kind == yaml.MappingNode && !isFlow(inner) {
+			return max(inner.Content[0].Column-root.Content[0].Column, 1)
 		}
 	}
 	return 2
@@ -170,12 +170,16 @@ func (d *Document) addEntry(into *yaml.Node, fresh nested) string {
 	if _, hasOwnLine := d.startsLine(first); before >= 0 || !hasOwnLine {
 		return d.insertLines(d.endOfBlock(d.start(into.Content[max(before, 0)])), lines)
 	}
-	// A comment above the first key stays with it.
-	at := document.StartOfLine(d.text, first)
+	return d.insertLines(d.aboveComments(first), lines)
+}
+
+// aboveComments returns the start of a key's line, or of the comments above it, which stay with the key.
+func (d *Document) aboveComments(key int) int {
+	at := document.StartOfLine(d.text, key)
 	for at > 0 && strings.HasPrefix(strings.TrimSpace(d.text[document.StartOfLine(d.text, at-1):at]), "#") {
 		at = document.StartOfLine(d.text, at-1)
 	}
-	return d.insertLines(at, lines)
+	return at
 }
 
 func (d *Document) dashOf(item *yaml.Node) int {
@@ -198,7 +202,7 @@ func (d *Document) replace(parent, old *yaml.Node, fresh nested) string {
 	// Nothing is written after the colon.
 	key := parent.Content[max(slices.Index(parent.Content, old)-1, 0)]
 	if fresh.keys != nil && !isFlow(parent) {
-		return d.insertLines(d.endOfBlock(d.start(key)), d.block(fresh, key.Column-1+d.indentStep()))
+		return d.insertLines(d.endOfBlock(d.start(key)), d.block(fresh, key.Column-1+d.step))
 	}
 	colon := min(d.end(key)+1, len(d.text))
 	return d.splice(colon, colon, " "+d.flow(fresh))

@@ -1,9 +1,10 @@
 // Package yamledit changes values in one document of YAML or JSON, and leaves every other byte as it is. An edit is
 // kept only if the new text reads as the old data with just that change, so one that would reach another place through
-// an anchor is refused. Start with Open.
+// an anchor is refused. Start with Files.
 package yamledit
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -19,23 +20,41 @@ type Path []any
 // To returns a longer path.
 func (p Path) To(steps ...any) Path { return slices.Concat(p, steps) }
 
+// In returns the value that the path leads to, or nil.
+func (p Path) In(node *document.Node) *document.Node {
+	for _, step := range p {
+		if index, isIndex := step.(int); isIndex && index < len(node.Elements()) {
+			node = node.Items[index]
+		} else {
+			node = node.Get(fmt.Sprint(step))
+		}
+	}
+	return node
+}
+
 // Document takes new values as YAML on one line, such as `[ALL]`. Each edit reports whether it was made.
 type Document struct {
 	text   string
 	lines  *document.Lines
 	root   *yaml.Node
 	isJSON bool
+	// base leads from the root to the map that paths start from, and step is how far its file indents.
+	base Path
+	step int
+	// edits counts those that were made.
+	edits *int
 	// added holds the keys that were, so that the next goes below them.
 	added map[string]bool
 }
 
-// Open returns nil for text that is not one map.
-func Open(text string) *Document {
-	d := &Document{added: map[string]bool{}}
+// open returns nil for text that is not one map.
+func open(text string, edits *int) *Document {
+	d := &Document{added: map[string]bool{}, edits: edits}
 	if !d.load(text) {
 		return nil
 	}
 	d.isJSON = d.root.Style&yaml.FlowStyle != 0 && d.root.Content[0].Style&yaml.DoubleQuotedStyle != 0
+	d.step = indentStep(d.root)
 	return d
 }
 
@@ -49,19 +68,18 @@ func (d *Document) load(text string) bool {
 	return true
 }
 
-// Text is the document as it now is.
-func (d *Document) Text() string { return d.text }
-
 // IsJSON reports whether it is written as that.
 func (d *Document) IsJSON() bool { return d.isJSON }
 
 // Set gives a path a value, and makes the maps that lead there.
 func (d *Document) Set(path Path, value string) bool {
+	path = d.base.To(path...)
 	return d.keep(d.set(path, value, false), path, func(any) any { return dataOf(value) })
 }
 
 // Append adds an item to a list, which it makes if there is none.
 func (d *Document) Append(path Path, item string) bool {
+	path = d.base.To(path...)
 	var edited string
 	if chain := d.follow(path); len(chain) > len(path) && chain[len(path)].Kind == yaml.SequenceNode {
 		edited = d.addItem(chain[len(path)], item)
@@ -78,14 +96,16 @@ func (d *Document) Append(path Path, item string) bool {
 }
 
 // Remove takes out a key or an item. With the last item, its list goes too.
-func (d *Document) Remove(path Path) bool {
+func (d *Document) Remove(path Path) bool { return d.remove(d.base.To(path...)) }
+
+func (d *Document) remove(path Path) bool {
 	chain := d.follow(path)
 	if len(chain) <= len(path) {
 		return false
 	}
 	outer, parent, last := path[:len(path)-1], chain[len(path)-1], path[len(path)-1]
 	if parent.Kind == yaml.SequenceNode && len(parent.Content) == 1 {
-		return d.Remove(outer)
+		return d.remove(outer)
 	}
 	return d.keep(d.removeMember(parent, chain[len(path)]), outer, func(old any) any {
 		if entries, isMap := old.(map[string]any); isMap {
@@ -147,7 +167,11 @@ func (d *Document) set(path Path, value string, asList bool) string {
 // keep takes the edited text if it reads as the old data with one change at a path.
 func (d *Document) keep(edited string, path Path, change func(old any) any) bool {
 	got := dataOf(edited)
-	return got != nil && reflect.DeepEqual(got, changed(dataOf(d.text), path, change)) && d.load(edited)
+	if got == nil || edited == d.text || !reflect.DeepEqual(got, changed(dataOf(d.text), path, change)) {
+		return got != nil && edited == d.text
+	}
+	*d.edits++
+	return d.load(edited)
 }
 
 func changed(data any, path Path, change func(old any) any) any {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
@@ -118,7 +119,7 @@ func (c *candidate) requireTaskLimit(each *running.Judged) {
 	isTaskLimit := func(value string) bool { return strings.HasPrefix(value, "nproc=") }
 	if !each.Listed.LimitsTasks && slices.ContainsFunc(valuesOf(c.settings(), "ulimit"), isTaskLimit) {
 		each.Control("pids").Add(verdict.Finding{
-			Rule: "task-limit", Result: verdict.Fail, Message: "the task lacks the nproc ulimit that the file sets",
+			Rule: control.PidsTaskLimit.Name(), Result: verdict.Fail, Message: "the task lacks the nproc ulimit that the file sets",
 			Fix: "make the container afresh",
 		})
 	}

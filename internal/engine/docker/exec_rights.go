@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/host/witness"
 )
 
@@ -31,13 +32,13 @@ func (d *Daemon) execLapses(ctx context.Context, ids []string, ownUser string) (
 		rights := process.ProcessConfig
 		if process.Running && rights.Privileged {
 			lapses = append(lapses, witness.Lapse{
-				Control: "capabilities", Rule: "exec",
+				Rule:    control.Exec.Of(control.Capabilities),
 				Message: "`docker exec --privileged` has a process running in it",
 			})
 		}
 		if process.Running && rights.User != "" && rights.User != ownUser {
 			lapses = append(lapses, witness.Lapse{
-				Control: "user", Rule: "exec",
+				Rule:    control.Exec.Of(control.User),
 				Message: "`docker exec` has a process running in it as another user, " + rights.User,
 			})
 		}

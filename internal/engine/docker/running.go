@@ -12,6 +12,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/host/running"
@@ -152,33 +153,35 @@ func (d *Daemon) running(ctx context.Context, id string) ([]running.Container, e
 
 // notOnHost are the rules that the host cannot judge, or cannot put a name to: which network an interface is on, the
 // ports, where a volume really comes from, and what the daemon does with the kernel's OOM killer.
-var notOnHost = strings.Fields(`network/attached network/port network/host mounts/host-path mounts/shared
-	mounts/other-type memory/unmodelled`)
+var notOnHost = []control.Rule{
+	control.NetworkAttached, control.NetworkPort, control.NetworkHost, control.MountsHostPath, control.MountsShared,
+	control.MountsOtherType, control.Unmodelled.Of(control.Memory),
+}
 
 // inSettings reads what `docker inspect` says of a container, as `check` would, so that a waiver means the same.
 func inSettings(inspected []byte) (found []verdict.Consequence) {
 	root, _ := document.FromJSON(inspected) // the client has decoded it
 	workload, err := dockerformat.ReadInspect(root)
 	if err != nil {
-		return notShown("network", "the daemon's settings for it cannot be read", err)
+		return notShown(control.Network, "the daemon's settings for it cannot be read", err)
 	}
-	for _, control := range workload.Subject(nil).Controls {
-		for _, finding := range control.Findings {
+	for _, outcome := range workload.Subject(nil).Controls {
+		for _, finding := range outcome.Findings {
 			// The host shows which cgroup holds it, and what that allows.
-			if slices.Contains(notOnHost, control.ID+"/"+finding.Rule) &&
+			if slices.Contains(notOnHost, control.RuleOf(outcome.ID, finding)) &&
 				!slices.Contains(finding.About, "cgroup-parent") {
-				found = append(found, verdict.Consequence{Control: control.ID, Finding: finding})
+				found = append(found, verdict.Consequence{Control: outcome.ID, Finding: finding})
 			}
 		}
 	}
 	return found
 }
 
-func notShown(control, problem string, err error) []verdict.Consequence {
-	return []verdict.Consequence{{Control: control, Finding: verdict.Finding{
-		Rule: "unread", Result: verdict.NotShown, Message: problem + ": " + verdict.FindingOf(err).Message,
+func notShown(id control.ID, problem string, err error) []verdict.Consequence {
+	return []verdict.Consequence{control.Unread.Of(id).Found(verdict.Finding{
+		Result: verdict.NotShown, Message: problem + ": " + verdict.FindingOf(err).Message,
 		Fix: "see the daemon's log",
-	}}}
+	})}
 }
 
 // sharedVolumes finds a volume that another container has too, whether or not that one is running.
@@ -193,12 +196,12 @@ func (d *Daemon) sharedVolumes(ctx context.Context, has container.InspectRespons
 		users, err := d.ContainerList(ctx,
 			client.ContainerListOptions{All: true, Filters: client.Filters{}.Add("volume", point.Name)})
 		if err != nil {
-			return notShown("mounts", "the daemon does not say who else has its volumes", err)
+			return notShown(control.Mounts, "the daemon does not say who else has its volumes", err)
 		}
 		for _, user := range users.Items {
 			if name := strings.TrimPrefix(strings.Join(user.Names, ""), "/"); user.ID != has.ID {
 				found = append(found, verdict.Consequence{Control: "mounts", Finding: verdict.Finding{
-					Rule: "shared", Result: verdict.Fail, About: []string{name}, Fix: "give each its own",
+					Rule: control.MountsShared.Name(), Result: verdict.Fail, About: []string{name}, Fix: "give each its own",
 					Message:      "the container " + name + " has the volume on " + point.Destination + " too",
 					SharedVolume: point.Destination,
 				}})
@@ -222,7 +225,7 @@ func (d *Daemon) changedImage(ctx context.Context, imageID, containerID string) 
 	if !read.isDone {
 		paths, err := d.imageChanges(ctx, imageID, containerID)
 		if err != nil {
-			return notShown("image", "the daemon's copy of the image cannot be checked", err)
+			return notShown(control.Image, "the daemon's copy of the image cannot be checked", err)
 		}
 		read.paths, read.isDone = paths, true
 	}
@@ -230,7 +233,7 @@ func (d *Daemon) changedImage(ctx context.Context, imageID, containerID string) 
 		return nil
 	}
 	return []verdict.Consequence{{Control: "image", Finding: verdict.Finding{
-		Rule: "changed", Result: verdict.Fail,
+		Rule: control.ImageChanged.Name(), Result: verdict.Fail,
 		Message: "the daemon's copy of the image is not what its digest says, at " +
 			safetext.Shorten(strings.Join(read.paths, ", "), 400),
 		Fix: "find out what wrote to the daemon's store; then remove the image, and pull it again",

@@ -9,6 +9,7 @@ import (
 	core "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes/pods"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/kubernetes"
@@ -82,10 +83,11 @@ func canBeTested(waived verdict.Control) bool {
 	switch waived.ID {
 	case "mounts":
 		return !slices.ContainsFunc(waived.Findings,
-			func(f verdict.Finding) bool { return f.Rule == "termination-log" })
+			func(f verdict.Finding) bool { return f.Rule == control.MountsTerminationLog.Name() })
 	case "network":
 		return !slices.ContainsFunc(waived.Findings, func(f verdict.Finding) bool {
-			return f.Rule != "port" && f.Rule != "probe" && (f.Rule != "rule" || !slices.Contains(f.About, "ingress"))
+			return f.Rule != control.NetworkPort.Name() && f.Rule != control.NetworkProbe.Name() &&
+				(f.Rule != control.NetworkRule.Name() || !slices.Contains(f.About, "ingress"))
 		})
 	default:
 		return false
@@ -110,18 +112,18 @@ func withoutWaived(plan *pods.Plan, subject *verdict.Subject, overhead core.Reso
 	}
 	pod.SecurityContext = cmp.Or(pod.SecurityContext, &core.PodSecurityContext{})
 	var replaced []string
-	for _, control := range subject.Controls {
-		if !control.Waived {
+	for _, waived := range subject.Controls {
+		if !waived.Waived {
 			continue
 		}
-		plan.Waived = append(plan.Waived, control.ID)
-		if !canBeTested(control) {
-			plan.Untested = append(plan.Untested, control.ID)
+		plan.Waived = append(plan.Waived, waived.ID)
+		if !canBeTested(waived) {
+			plan.Untested = append(plan.Untested, waived.ID)
 		}
-		if !slices.Contains(pods.Unreplaced, control.ID) {
-			replaced = append(replaced, control.ID)
+		if !slices.Contains(pods.Unreplaced, waived.ID) {
+			replaced = append(replaced, waived.ID)
 		}
-		if replace := replacements[control.ID]; replace != nil {
+		if replace := replacements[waived.ID]; replace != nil {
 			for _, list := range [][]core.Container{pod.Containers, pod.InitContainers} {
 				for i := range list {
 					list[i].SecurityContext = cmp.Or(list[i].SecurityContext, &core.SecurityContext{})
@@ -129,11 +131,7 @@ func withoutWaived(plan *pods.Plan, subject *verdict.Subject, overhead core.Reso
 				}
 			}
 		}
-		for prefix, of := range format.ControlOfAnnotation {
-			maps.DeleteFunc(plan.Pod.Annotations, func(key, _ string) bool {
-				return of == control.ID && strings.HasPrefix(key, prefix)
-			})
-		}
+		removeHooks(plan.Pod, waived)
 	}
 	if replaced != nil {
 		subject.Notes = append(subject.Notes, "What is waived is never launched: the other fixtures ran with the "+
@@ -144,4 +142,20 @@ func withoutWaived(plan *pods.Plan, subject *verdict.Subject, overhead core.Reso
 			"No probe sent anything.")
 	}
 	return nil
+}
+
+// removeHooks keeps a webhook or a plugin from giving a probe what is waived.
+func removeHooks(pod *core.Pod, waived verdict.Control) {
+	isWaived := func(key, value string) bool {
+		return slices.ContainsFunc(format.HookedBy(key, value), func(id control.ID) bool { return id.String() == waived.ID })
+	}
+	for _, finding := range waived.Findings {
+		// A hook that the Pod does not have itself is its ServiceAccount's.
+		if key := append(slices.Clip(finding.About), "")[0]; waived.ID == control.Secrets.String() && isWaived(key, "") &&
+			pod.Annotations[key]+pod.Labels[key] == "" {
+			pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = "", ""
+		}
+	}
+	maps.DeleteFunc(pod.Annotations, isWaived)
+	maps.DeleteFunc(pod.Labels, isWaived)
 }

@@ -9,6 +9,7 @@ import (
 	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes/pods"
 	"github.com/sandvet/sandvet/internal/format"
@@ -161,12 +162,13 @@ func (e *Engine) complete(ctx context.Context, made *Workload) (err error) {
 	plan.Returned.ManagedFields = nil
 	returned, _ := json.Marshal(plan.Returned) // plain data
 	base, judged := made.accepted.Read(returned)
-	for _, control := range judged.Controls {
-		// A Pod keeps its labels, and its termination log.
-		i := slices.IndexFunc(control.Findings, func(f verdict.Finding) bool { return f.Rule != "termination-log" })
-		if i >= 0 && replacements[control.ID] != nil && control.ID != "network" {
+	// A Pod keeps its labels, and its termination log.
+	isNotKept := func(f verdict.Finding) bool { return f.Rule != control.MountsTerminationLog.Name() }
+	for _, outcome := range judged.Controls {
+		i := slices.IndexFunc(outcome.Findings, isNotKept)
+		if i >= 0 && replacements[outcome.ID] != nil && outcome.ID != "network" {
 			return verdict.HostCannot("the cluster gives back what is waived, and no probe may have that: "+
-				control.Findings[i].Message,
+				outcome.Findings[i].Message,
 				"have the webhook that adds it pass over Pods with the label "+pods.RunLabel)
 		}
 	}

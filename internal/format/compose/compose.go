@@ -4,30 +4,17 @@ package compose
 import (
 	"cmp"
 	"errors"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
-
-// composeFlags maps each key of a service that is a plain value, or a list of them, to the flag that does the same.
-var composeFlags = map[string]string{
-	"cap_add": "cap-add", "cap_drop": "cap-drop", "cgroup": "cgroupns", "cgroup_parent": "cgroup-parent",
-	"cpu_period": "cpu-period", "cpu_quota": "cpu-quota", "cpu_rt_runtime": "cpu-rt-runtime",
-	"cpu_shares": "cpu-shares", "cpus": "cpus", "cpuset": "cpuset-cpus",
-	"device_cgroup_rules": "device-cgroup-rule", "group_add": "group-add", "image": "image", "init": "init",
-	"ipc": "ipc", "isolation": "isolation", "mem_limit": "memory", "memswap_limit": "memory-swap",
-	"net": "network", "network_mode": "network", "oom_kill_disable": "oom-kill-disable", "pid": "pid",
-	"pids_limit": "pids-limit", "privileged": "privileged", "read_only": "read-only",
-	"security_opt": "security-opt", "shm_size": "shm-size", "tmpfs": "tmpfs", "use_api_socket": "use-api-socket",
-	"user": "user", "userns_mode": "userns", "uts": "uts", "volume_driver": "volume-driver",
-	"volumes_from": "volumes-from", "working_dir": "workdir", "oom_score_adj": "oom-score-adj",
-	"platform": "platform", "tty": "tty", "hostname": "hostname", "domainname": "domainname",
-	"mem_reservation": "memory-reservation", "container_name": "name",
-}
 
 var harmlessInService = strings.Fields(
 	`attach blkio_config command cpu_count cpu_percent cpu_rt_period depends_on dns dns_opt dns_search entrypoint
@@ -35,10 +22,17 @@ var harmlessInService = strings.Fields(
 	mac_address mem_swappiness profiles pull_policy pull_refresh_after restart scale stdin_open stop_grace_period
 	stop_signal storage_opt umask`)
 
-// unmodelledInService names the control that each can weaken. A hook can run as root, and privileged.
-var unmodelledInService = map[string]string{
-	"post_start": "capabilities", "pre_start": "capabilities", "pre_stop": "capabilities", "provider": "image",
-	"models": "network", "credential_spec": "secrets", "develop": "mounts",
+// harmlessInDeploy has what `deploy` may have beside the limits and the devices, which are read.
+var harmlessInDeploy = map[string][]string{
+	"":          strings.Fields("mode endpoint_mode replicas labels rollback_config update_config resources restart_policy placement"),
+	"resources": {"limits", "reservations"}, "resources limits": {"cpus", "memory", "pids"},
+	"resources reservations": {"cpus", "memory", "devices", "generic_resources"},
+}
+
+// unmodelledInService names the control that each can weaken. Any other key is held against capabilities, as a hook is,
+// which can run as root, and privileged.
+var unmodelledInService = map[string]control.ID{
+	"provider": control.Image, "models": control.Network, "credential_spec": control.Secrets, "develop": control.Mounts,
 }
 
 // composeService puts one merged service in the terms of `docker run`.
@@ -68,48 +62,66 @@ func (p *composeProject) service(name string, settings *document.Node) (*docker.
 	if s.Last("network").Name == "" {
 		s.Add("network", "default", p.home(name))
 	}
-	// These come last, since they win.
-	limits := settings.Get("deploy", "resources", "limits")
-	for _, pair := range [][2]string{{"cpus", "cpus"}, {"memory", "memory"}, {"pids", "pids-limit"}} {
-		if limit := limits.Get(pair[0]); !limit.IsZero() {
-			s.Add(pair[1], limit.Text, p.locate(name, []string{"deploy", "resources", "limits", pair[0]}, ""))
-		}
-	}
-	for _, list := range []string{"devices", "generic_resources"} {
-		if keys := []string{"deploy", "resources", "reservations", list}; len(settings.Get(keys...).Elements()) > 0 {
-			s.Add("gpus", "", p.locate(name, keys, ""))
-		}
-	}
+	logging := settings.Get("logging")
+	s.CapsLog = logging.Get("options", "max-size").IsSet() || cmp.Or(logging.Get("driver").String(), "json-file") != "json-file"
+	s.addDeploy(settings.Get("deploy"))
 	return s.Container, err
 }
 
-func (s composeService) at(key, hint string) verdict.Position {
-	return s.project.locate(s.name, []string{key}, hint)
+// addDeploy comes last, since its limits win.
+func (s composeService) addDeploy(deploy *document.Node) {
+	at := func(keys ...string) verdict.Position {
+		return s.project.locator(s.name, append([]string{"deploy"}, keys...)...)("")
+	}
+	for _, flag := range []string{"cpus", "memory", "pids-limit"} {
+		if limit := deploy.Get("resources", "limits", inDeploy[flag]); !limit.IsZero() {
+			s.Add(flag, limit.Text, at("resources", "limits", inDeploy[flag]))
+		}
+	}
+	for _, list := range []string{"devices", "generic_resources"} {
+		if len(deploy.Get("resources", "reservations", list).Elements()) > 0 {
+			s.Add("gpus", "", at("resources", "reservations", list))
+		}
+	}
+	for _, section := range slices.Sorted(maps.Keys(harmlessInDeploy)) {
+		for _, entry := range deploy.Get(strings.Fields(section)...).Fields() {
+			if key := entry.Key.Text; !slices.Contains(harmlessInDeploy[section], key) && !strings.HasPrefix(key, "x-") {
+				s.AddUnknown(control.Capabilities, key, at(append(strings.Fields(section), key)...))
+			}
+		}
+	}
 }
+
+// inDeploy has the key of deploy's limits for each flag that has one.
+var inDeploy = map[string]string{"cpus": "cpus", "memory": "memory", "pids-limit": "pids"}
 
 func (s composeService) addSetting(entry document.Entry) error {
 	key, value := entry.Key.Text, entry.Value
-	if flag, known := composeFlags[key]; known {
+	at := s.project.locator(s.name, key)
+	if key == "net" { // the name that network_mode once had
+		key = "network_mode"
+	}
+	if flag, known := docker.ComposeFlags[key]; known {
 		first := len(s.Options)
 		err := s.AddValues(flag, entry)
 		for i, option := range s.Options[first:] {
-			s.Options[first+i].Position = s.at(key, option.Value)
+			s.Options[first+i].Position = at(option.Value)
 		}
-		return verdict.At(s.at(key, ""), err)
+		return verdict.At(at(""), err)
 	}
 	if slices.Contains([]string{"environment", "annotations", "sysctls", "networks", "ulimits"}, key) &&
 		value.Kind == document.Scalar {
-		return verdict.BadInput(s.at(key, ""), key+" has the wrong form", "make it a map of names and values")
+		return verdict.BadInput(at(""), key+" has the wrong form", "make it a map of names and values")
 	}
 	switch key {
 	case "runtime":
 		name, varied := strings.CutSuffix(value.Text, format.FromOutside)
-		s.Add("runtime", name, s.at(key, ""))
+		s.Add("runtime", name, at(""))
 		if varied {
-			s.Add(docker.VariableRuntimeOption, "", s.at(key, ""))
+			s.Add(docker.VariableRuntimeOption, "", at(""))
 		}
 	case "environment", "annotations", "sysctls":
-		s.addPairs(key, value)
+		s.addPairs(key, value, at)
 	case "networks", "ulimits":
 		for _, field := range value.Fields() {
 			flag, text := "network", field.Key.Text
@@ -120,29 +132,25 @@ func (s composeService) addSetting(entry document.Entry) error {
 				text = text + "=" + cmp.Or(field.Value.Text,
 					field.Value.Get("soft").String()+":"+field.Value.Get("hard").String())
 			}
-			s.Add(flag, text, s.at(key, field.Key.Text))
+			s.Add(flag, text, at(field.Key.Text))
 		}
 	case "volumes", "ports", "env_file", "secrets", "configs", "devices", "gpus":
 		if value.Kind != document.List {
-			return verdict.BadInput(s.at(key, ""), key+" has the wrong form", "make it a list")
+			return verdict.BadInput(at(""), key+" has the wrong form", "make it a list")
 		}
 		for _, item := range value.Items {
-			flag, text, hint := s.item(key, item)
-			s.Add(flag, text, s.at(key, hint))
-			if file := s.project.model.Get(key, item.Get("source").String(), "file"); file.IsSet() && key != "volumes" {
-				s.Add(docker.FileOption, file.Text, s.at(key, hint))
-			}
+			s.addItem(key, item, at)
 		}
 	case "build":
-		s.Add(docker.BuiltOption, "", s.at(key, ""))
+		s.Add(docker.BuiltOption, "", at(""))
 	default:
-		s.Add(docker.UnmodelledOption+cmp.Or(unmodelledInService[key], "capabilities"), key, s.at(key, ""))
+		s.AddUnknown(cmp.Or(unmodelledInService[key], control.Capabilities), key, at(""))
 	}
 	return nil
 }
 
 // addPairs takes a map, or a list of NAME=value.
-func (s composeService) addPairs(key string, value *document.Node) {
+func (s composeService) addPairs(key string, value *document.Node, at locator) {
 	var pairs []string
 	for _, item := range value.Elements() {
 		pairs = append(pairs, item.Text)
@@ -159,36 +167,60 @@ func (s composeService) addPairs(key string, value *document.Node) {
 		if strings.HasSuffix(pair, format.FromOutside) {
 			flag, pair = docker.InheritOption, name
 		}
-		s.Add(flag, pair, s.at(key, name))
+		s.Add(flag, pair, at(name))
 	}
 }
 
-func (s composeService) item(list string, item *document.Node) (flag, value, hint string) {
-	text := func(keys ...string) string { return item.Get(keys...).String() }
+func (s composeService) addItem(list string, item *document.Node, at locator) {
+	source, target := item.Get("source").String(), item.Get("target").String()
+	declared := s.project.declared[[2]string{list, source}]
 	switch list {
 	case "ports":
-		return "publish", cmp.Or(text("published"), text("target"), item.Text), text("target")
+		s.Add("publish", cmp.Or(item.Get("published").String(), target, item.Text), at(target))
 	case "env_file":
-		return "env-file", text("path"), text("path")
+		s.Add("env-file", item.Get("path").String(), at(item.Get("path").String()))
 	case "secrets":
-		return docker.SecretOption, text("source"), text("source")
+		s.Add(docker.SecretOption, source, at(source))
 	case "configs":
-		return docker.ConfigOption, cmp.Or(text("target"), "/"+text("source")), text("source")
+		s.Add(docker.ConfigOption, cmp.Or(target, "/"+source), at(source))
 	case "devices":
-		return "device", text("source"), text("source")
+		s.Add("device", source, at(source))
 	case "gpus":
-		return "gpus", "", ""
+		s.Add("gpus", "", at(""))
+	default:
+		s.Add("mount", mountValue(item, declared), at(target))
 	}
-	kind, source := cmp.Or(text("type"), "volume"), text("source")
-	declared := s.project.model.Get("volumes", source)
+	if file := declared.Get("file"); file.IsSet() && list != "volumes" {
+		s.Add(docker.FileOption, file.Text, at(source))
+	}
+}
+
+// harmlessInVolume matches the keys of a mount that mountValue reads, and those that give a task no more.
+var harmlessInVolume = regexp.MustCompile(`^(type|source|target|read_only|consistency|bind|volume|tmpfs|image|x-.*|` +
+	`bind-(create_host_path|selinux)|volume-(nocopy|subpath|labels)|tmpfs-(size|mode)|image-subpath)$`)
+
+// mountValue returns what --mount would be given. A key that is not known is passed on, and so is not shown.
+func mountValue(item, declared *document.Node) string {
+	kind, source, target := cmp.Or(item.Get("type").String(), "volume"), item.Get("source").String(), item.Get("target").String()
 	if kind != "volume" {
 		declared = nil
-	} else if source == "" && format.IsVariable(text("target")) || format.IsVariable(source) {
-		kind, source = "bind", cmp.Or(source, text("target"))
+	} else if source == "" && format.IsVariable(target) || format.IsVariable(source) {
+		kind, source = "bind", cmp.Or(source, target)
 	}
-	return "mount", docker.MountValue(append([]string{
-		"type", kind, "src", source, "dst", text("target"), "readonly", text("read_only"), "tmpfs-size",
-		text("tmpfs", "size"),
-		"volume-driver", declared.Get("driver").String(),
-	}, docker.DriverOptions(declared.Get("driver_opts"))...)...), text("target")
+	pairs := append([]string{
+		"type", kind, "src", source, "dst", target, "readonly", item.Get("read_only").String(),
+		"tmpfs-size", item.Get("tmpfs", "size").String(), "volume-driver", declared.Get("driver").String(),
+	}, docker.DriverOptions(declared.Get("driver_opts"))...)
+	addOther := func(key string, value *document.Node) {
+		if !harmlessInVolume.MatchString(key) && !value.IsZero() {
+			pairs = append(pairs, key, cmp.Or(value.Text, "set"))
+		}
+	}
+	for _, entry := range item.Fields() {
+		addOther(entry.Key.Text, entry.Value)
+		for _, inner := range entry.Value.Fields() {
+			addOther(entry.Key.Text+"-"+inner.Key.Text, inner.Value)
+		}
+	}
+	return docker.MountValue(pairs...)
 }

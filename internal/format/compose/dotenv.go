@@ -57,6 +57,8 @@ var nameInDotenv = regexp.MustCompile(`(?m)(^|["'])[ \t]*(?:export\s+)?([\w.-]+)
 func (v *composeVariables) checkLimits(file, text string) error {
 	if err := document.CheckCodeSize(file, text, "a file of variables"); err != nil {
 		return err
+	} else if hasTooManyDefaults(text) {
+		return tooManyDefaults(file)
 	}
 	// What follows a quote may be a definition, or be part of the last. So all the names of a line share its size.
 	sizes, size, total, read := map[string]int{}, 0, 0, 0

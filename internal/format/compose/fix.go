@@ -1,10 +1,12 @@
 package compose
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/document/yamledit"
 	"github.com/sandvet/sandvet/internal/format"
@@ -14,56 +16,71 @@ import (
 // serviceEditor is the docker.Editor for a service. It edits only what is written under the service's own name.
 type serviceEditor struct {
 	composeService
-	edits *format.Edits
+	repair *format.Repair
 	// merged is the service as Compose has it.
 	merged *document.Node
 	// removed has the indices that have gone from each list, which those after them then move up by.
 	removed map[*document.Node][]int
 }
 
-func (s composeService) fix(repair *format.Repair) {
-	merged := s.project.model.Get("services", s.name)
-	// Of a service's flags, only the fixer needs this one.
-	withReservation := &docker.Container{Options: slices.Clone(s.Options)}
-	reserved := format.FirstSet(merged.Get("deploy", "resources", "reservations", "memory"),
-		merged.Get("mem_reservation"))
-	withReservation.Add("memory-reservation", reserved.String(), s.project.home(s.name))
-	withReservation.Fix(repair, &serviceEditor{s, repair.Edits, merged, map[*document.Node][]int{}})
-}
+func siteOf(definition document.Entry) string { return definition.Key.Position.String() }
 
-var keyOfFlag = func() map[string]string {
-	keys := map[string]string{"runtime": "runtime"}
-	for key, flag := range composeFlags {
-		if key != "net" {
-			keys[flag] = key
+// fixer takes the files that the project is merged from. A new setting goes into the first of them that it can.
+func (s composeService) fixer(merged *document.Node, files []string, links func() links) *format.Fixer {
+	fixer := &format.Fixer{}
+	for _, definition := range slices.Backward(s.project.definitions(s.name)) {
+		fixer.Sites = append(fixer.Sites, siteOf(definition))
+		isExtended := !slices.Contains(files, definition.Key.Position.File) && len(s.project.defined[s.name]) > 1
+		if definition.Key.Text == s.name && !isExtended {
+			fixer.Homes = append(fixer.Homes, siteOf(definition))
 		}
 	}
-	return keys
-}()
+	// written has only what someone wrote, and the one more setting that a limit must not be below.
+	written := func() *docker.Container {
+		own := &docker.Container{Options: slices.DeleteFunc(slices.Clone(s.Options), func(option format.Option) bool {
+			return option.Name == "network" && option.Position == s.project.home(s.name)
+		})}
+		reserved := format.FirstSet(merged.Get("deploy", "resources", "reservations", "memory"), merged.Get("mem_reservation"))
+		own.Add("memory-reservation", reserved.String(), s.project.home(s.name))
+		return own
+	}
+	fixer.Needs = func(mayReplace bool) format.Needs {
+		needs := written().Needs(mayReplace)
+		if needs.Service == "" && (merged.Get("expose").IsSet() || links().serves[s.name]) {
+			needs.Service = format.Serves
+		}
+		if links().calls[s.name] || slices.ContainsFunc(networkKeys, func(key string) bool { return merged.Get(key).IsSet() }) {
+			needs.Controls = append(needs.Controls, control.Network)
+		}
+		return needs
+	}
+	fixer.Edit = func(repair *format.Repair) {
+		written().Fix(repair, &serviceEditor{s, repair, merged, map[*document.Node][]int{}})
+	}
+	return fixer
+}
 
 // keysOf goes to deploy's limits where there are any, since Compose refuses a limit that differs from those.
 func (e *serviceEditor) keysOf(flag string) []string {
-	inDeploy := map[string]string{"cpus": "cpus", "memory": "memory", "pids-limit": "pids"}[flag]
-	if inDeploy != "" && e.merged.Get("deploy", "resources", "limits").IsSet() {
-		return []string{"deploy", "resources", "limits", inDeploy}
+	if inDeploy[flag] != "" && e.merged.Get("deploy", "resources", "limits").IsSet() {
+		return []string{"deploy", "resources", "limits", inDeploy[flag]}
 	}
-	return []string{keyOfFlag[flag]}
+	return []string{docker.ComposeKey(flag)}
 }
 
-// place returns the definition that decides a setting, or else the main one, and what is written there now.
-func (e *serviceEditor) place(keys []string) (*format.EditedDocument, yamledit.Path, *document.Node) {
-	at, written := e.project.home(e.name), (*document.Node)(nil)
-	for _, definition := range e.project.definitions(e.name) {
-		if definition.Key.Text == e.name && definition.Value.Get(keys...) != nil {
-			at, written = definition.Key.Position, definition.Value.Get(keys...)
-			break
-		}
+// place returns the definition that decides a setting, or else the home, and what is written there now.
+func (e *serviceEditor) place(keys []string, onlyHome bool) (*yamledit.Section, yamledit.Path, *document.Node) {
+	definitions := e.project.defined[e.name]
+	i := slices.IndexFunc(definitions, func(each document.Entry) bool { return each.Value.Get(keys...) != nil })
+	if i < 0 || onlyHome || !e.repair.Claim(siteOf(definitions[i])) {
+		i = slices.IndexFunc(definitions, func(each document.Entry) bool { return siteOf(each) == e.repair.Home })
+		e.repair.Claim(e.repair.Home)
 	}
-	path := yamledit.Path{"services", e.name}
+	var path yamledit.Path
 	for _, key := range keys {
 		path = path.To(key)
 	}
-	return e.edits.Document(at), path, written
+	return e.repair.Section(definitions[i].Value.Position), path, definitions[i].Value.Get(keys...)
 }
 
 var plainValue = regexp.MustCompile(`^([a-zA-Z][\w./@:-]*\w|[\d.]+[a-zA-Z]*)$`)
@@ -78,7 +95,11 @@ func scalar(value string) string {
 func (e *serviceEditor) Set(flag, value string) {
 	keys := e.keysOf(flag)
 	text := scalar(value)
-	if _, _, memory := e.place(e.keysOf("memory")); flag == "memory-swap" && value == e.Last("memory").Value {
+	if flag == "memory-swap" && value == e.Last("memory").Value {
+		var memory *document.Node
+		for _, definition := range e.project.defined[e.name] {
+			memory = cmp.Or(memory, definition.Value.Get(e.keysOf("memory")...))
+		}
 		if format.IsVariable(memory.String()) {
 			text = document.Quote(memory.Text) // so that the two stay the same, and the value is not written down
 		} else if memory == nil && len(e.project.variables.used) > 0 {
@@ -88,19 +109,19 @@ func (e *serviceEditor) Set(flag, value string) {
 		text = document.Quote(value) // older schemas take only a string here
 	}
 	e.set(keys, text)
-	if short := []string{keyOfFlag[flag]}; len(keys) > 1 && e.merged.Get(short...).IsSet() {
+	if short := []string{docker.ComposeKey(flag)}; len(keys) > 1 && e.merged.Get(short...).IsSet() {
 		e.set(short, scalar(value))
 	}
 }
 
 func (e *serviceEditor) set(keys []string, text string) {
-	if file, path, written := e.place(keys); file != nil && !format.IsVariable(written.String()) {
+	if file, path, written := e.place(keys, false); file != nil && !format.IsVariable(written.String()) {
 		file.Set(path, text)
 	}
 }
 
 func (e *serviceEditor) Append(flag, value string) {
-	file, path, written := e.place(e.keysOf(flag))
+	file, path, written := e.place(e.keysOf(flag), true)
 	switch {
 	case file == nil:
 	case written.String() != "": // one tmpfs may be given as a string
@@ -113,8 +134,8 @@ func (e *serviceEditor) Append(flag, value string) {
 }
 
 // find returns the path of a value as it is now, or of one in a list.
-func (e *serviceEditor) find(old format.Option) (file *format.EditedDocument, path yamledit.Path, index int) {
-	file, path, written := e.place(e.keysOf(old.Name))
+func (e *serviceEditor) find(old format.Option) (file *yamledit.Section, path yamledit.Path, index int) {
+	file, path, written := e.place(e.keysOf(old.Name), false)
 	if written.String() == old.Value {
 		return file, path, -1
 	}
@@ -133,7 +154,7 @@ func (e *serviceEditor) Replace(old format.Option, value string) {
 }
 
 func (e *serviceEditor) Remove(old format.Option) {
-	_, _, written := e.place(e.keysOf(old.Name))
+	_, _, written := e.place(e.keysOf(old.Name), false)
 	switch file, path, index := e.find(old); {
 	case file != nil && file.Remove(path):
 		e.removed[written] = append(e.removed[written], index)
@@ -142,26 +163,35 @@ func (e *serviceEditor) Remove(old format.Option) {
 	}
 }
 
-var networkKeys = strings.Fields(
-	`networks network_mode net ports expose links external_links depends_on extra_hosts dns dns_search dns_opt
-	mac_address`)
+var networkKeys = strings.Fields("links external_links extra_hosts dns dns_search dns_opt mac_address")
 
-func (e *serviceEditor) UsesNetwork() bool {
-	return slices.ContainsFunc(networkKeys, func(key string) bool { return e.merged.Get(key).IsSet() }) ||
-		slices.ContainsFunc(e.project.model.Get("services").Fields(), func(other document.Entry) bool {
-			return other.Key.Text != e.name && (refersTo(other.Value, e.name) || refersTo(e.merged, other.Key.Text))
-		})
-}
+// links says which services of a project call another, and which are called.
+type links struct{ calls, serves map[string]bool }
 
-// refersTo reports whether a service depends on another, or has its name where a host's could be.
-func refersTo(service *document.Node, name string) bool {
-	asHost := regexp.MustCompile(`(^|[=@/:\s])` + regexp.QuoteMeta(name) + `($|[:/\s])`)
-	var mentions func(node *document.Node) bool
-	mentions = func(node *document.Node) bool {
-		return asHost.MatchString(node.String()) || slices.ContainsFunc(node.Elements(), mentions) ||
-			slices.ContainsFunc(node.Fields(), func(entry document.Entry) bool { return mentions(entry.Value) })
+// links takes a service to call one that it depends on, or whose name it has where a host's could be.
+func (p *composeProject) links() links {
+	found := links{map[string]bool{}, map[string]bool{}}
+	var search func(service string, node *document.Node)
+	search = func(service string, node *document.Node) {
+		for word := range strings.FieldsFuncSeq(node.String(), func(c rune) bool { return strings.ContainsRune("=@/:, \n", c) }) {
+			if word != service && p.defined[word] != nil {
+				found.calls[service], found.serves[word] = true, true
+			}
+		}
+		for _, item := range node.Elements() {
+			search(service, item)
+		}
+		for _, entry := range node.Fields() {
+			search(service, entry.Value)
+		}
 	}
-	return service.Get("depends_on", name) != nil ||
-		slices.ContainsFunc(strings.Fields("depends_on links network_mode environment command entrypoint"),
-			func(key string) bool { return mentions(service.Get(key)) })
+	for _, service := range p.model.Get("services").Fields() {
+		for _, key := range strings.Fields("depends_on links network_mode environment command entrypoint") {
+			search(service.Key.Text, service.Value.Get(key))
+		}
+		for _, dependency := range service.Value.Get("depends_on").Fields() {
+			search(service.Key.Text, dependency.Key)
+		}
+	}
+	return found
 }

@@ -12,5 +12,5 @@ var composeTemplate string
 
 // Render prints the class as a project with one service.
 var Render = format.YAMLForm(composeTemplate, map[string]any{
-	"network": docker.NetworkOf, "ipc": docker.IPCOf, "tmpfs": docker.TmpfsMounts,
+	"network": docker.NetworkOf, "ipc": docker.IPCOf, "tmpfs": docker.TmpfsMounts, "logSize": docker.LogSize,
 })

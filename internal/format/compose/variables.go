@@ -2,6 +2,7 @@ package compose
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"path"
 	"regexp"
@@ -16,6 +17,7 @@ import (
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // composeVariables fills variables in as Compose does, from the environment and then .env. One that has neither a value
@@ -30,6 +32,8 @@ type composeVariables struct {
 	defaulted map[string]bool
 	// filledIn counts the bytes that variables have added. Past the limit on a file, they add no more.
 	filledIn int
+	// tooNested is true once a value has been past mostDefaults.
+	tooNested bool
 	// These describe the last value that was filled in, for the cast that compose-go calls next.
 	lastVaried, lastInherited bool
 }
@@ -55,11 +59,32 @@ func (v *composeVariables) lookUp(name string) (string, bool) {
 }
 
 // withDefault matches ${NAME:-default} and ${NAME:+alternative}, and each without its colon.
-var withDefault = regexp.MustCompile(`(?:^|[^$])\$\{([A-Za-z_]\w*)(:?)[-+]`)
+var withDefault = regexp.MustCompile(`\$\$|\$\{([A-Za-z_]\w*)(:?)[-+]`)
+
+// mostDefaults is the limit for one line, since compose-go reads the rest of the line again for each.
+const mostDefaults = 32
+
+var withOperator = regexp.MustCompile(`\$\{\w+:?[-+?]`)
+
+func hasTooManyDefaults(text string) bool {
+	for line := range strings.Lines(text) {
+		if len(withOperator.FindAllStringIndex(line, mostDefaults+1)) > mostDefaults {
+			return true
+		}
+	}
+	return false
+}
+
+func tooManyDefaults(file string) error {
+	return verdict.BadInput(verdict.Position{File: file},
+		fmt.Sprintf("a line is past the limit of %d variables with a default", mostDefaults), "split it, or nest fewer")
+}
 
 func (v *composeVariables) noteDefaults(text string, lookUp template.Mapping) {
 	for _, match := range withDefault.FindAllStringSubmatch(text, -1) {
-		if value, isSet := lookUp(match[1]); !isSet || value == "" && match[2] == ":" {
+		if match[1] == "" {
+			continue // $$ is a dollar sign
+		} else if value, isSet := lookUp(match[1]); !isSet || value == "" && match[2] == ":" {
 			v.defaulted[match[1]] = true
 		}
 	}
@@ -71,6 +96,7 @@ func (v *composeVariables) defaultsNote() string {
 	if len(names) == 0 {
 		return ""
 	}
+	names = names[:min(len(names), 20)]
 	note := "These variables are not set, so their defaults were used: " + strings.Join(names, ", ") + "."
 	if _, underSudo := v.environment("SUDO_UID"); underSudo {
 		note += " sudo hides yours, unless it is given --preserve-env=" + strings.Join(names, ",") + "."
@@ -82,11 +108,17 @@ func (v *composeVariables) defaultsNote() string {
 var withNoDefault = regexp.MustCompile(`\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?:\}|:?\?))`)
 
 func (v *composeVariables) substitute(text string, included template.Mapping) (string, error) {
-	var required []string
-	for _, match := range withNoDefault.FindAllStringSubmatch(text, -1) {
-		required = append(required, match[1]+match[2])
-	}
 	v.lastVaried, v.lastInherited = false, false
+	if !strings.Contains(text, "$") || v.tooNested {
+		return text, nil
+	} else if hasTooManyDefaults(text) {
+		v.tooNested = true
+		return "", nil
+	}
+	required := map[string]bool{}
+	for _, match := range withNoDefault.FindAllStringSubmatch(text, -1) {
+		required[match[1]+match[2]] = true
+	}
 	lookUp := func(name string) (string, bool) {
 		if value, isSet := v.lookUp(name); isSet {
 			return value, true
@@ -107,8 +139,8 @@ func (v *composeVariables) substitute(text string, included template.Mapping) (s
 		}
 		// A default says that the variable is a setting. Without one, or under such a name, it is passed through.
 		v.lastInherited = v.lastInherited || control.LooksLikeCredential(name) ||
-			slices.Contains(required, name) && name != "PWD"
-		if value == "" && slices.Contains(required, name) {
+			required[name] && name != "PWD"
+		if value == "" && required[name] {
 			return "${" + name + "}", true
 		}
 		return value, isSet

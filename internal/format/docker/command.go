@@ -15,17 +15,9 @@ type Command struct {
 	HasVariable bool
 }
 
-// ownFlags come before the subcommand, and take a value.
-var ownFlags = map[string][]string{
-	"docker": strings.Fields("-H --host -c --context --config -l --log-level --tlscacert --tlscert --tlskey"),
-	podman: strings.Fields(`-c --connection --cgroup-manager --config --conmon --events-backend --hooks-dir --identity
-		--imagestore --log-level --module --namespace --network-cmd-path --network-config-dir --out --root --runroot
-		--runtime --runtime-flag --ssh --storage-driver --storage-opt --tmpdir --url --volumepath`),
-	"nerdctl": strings.Fields(`-a --address -H --host -n --namespace --cgroup-manager --cni-netconfpath --cni-path
-		--data-root --hosts-dir --snapshotter --storage-driver`),
+func isEngine(word shell.Word) bool {
+	return slices.Contains([]string{"docker", podman, "nerdctl"}, word.Program())
 }
-
-func isEngine(word shell.Word) bool { return ownFlags[word.Program()] != nil }
 
 // CommandsIn returns each use among the words. The first may be only a user's name, after sudo -u.
 func CommandsIn(words []shell.Word) (commands []Command) {
@@ -37,7 +29,7 @@ func CommandsIn(words []shell.Word) (commands []Command) {
 	own:
 		for ; end < len(words) && !isEngine(words[end]); end++ {
 			switch text := words[end].Text; {
-			case slices.Contains(ownFlags[word.Program()], text):
+			case slices.Contains(engineFlags, text):
 				end++
 			case words[end].Expands && strings.HasPrefix(text, "$"):
 				command.HasVariable = true

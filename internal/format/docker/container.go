@@ -5,9 +5,11 @@ package docker
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -26,8 +28,28 @@ type Container struct {
 	Services []string
 	// Others names the settings that were given, that can loosen nothing, and that have no option.
 	Others []string
+	// Unknowns are the settings that can weaken a control, and whose effect is not worked out.
+	Unknowns []Unknown
+	// IsReached is true if another command of its script has its name where a host's could be.
+	IsReached bool
+	// CapsLog is true if a setting that is no option bounds what the daemon keeps of the task's output.
+	CapsLog bool
 	// Program is podman or nerdctl, or empty for Docker.
 	Program string
+}
+
+// Unknown is one setting, by its name.
+type Unknown struct {
+	Control control.ID
+	Setting string
+	verdict.Position
+	// Variables names those that decide the setting, if it is one that is otherwise read.
+	Variables string
+}
+
+// AddUnknown records a setting that can weaken a control.
+func (d *Container) AddUnknown(id control.ID, setting string, at verdict.Position) {
+	d.Unknowns = append(d.Unknowns, Unknown{Control: id, Setting: setting, Position: at})
 }
 
 // These settings have no flag.
@@ -43,10 +65,10 @@ const (
 	ClientProxyOption = "client-proxy"
 	// BuiltOption says that Compose may build the image in place of pulling it.
 	BuiltOption = "built"
-	// UnmodelledOption is followed by the control that its value, a setting's name, can weaken.
-	UnmodelledOption = "unmodelled:"
 	// hiddenFlagsOption is a variable that stands for any number of flags.
 	hiddenFlagsOption = "hidden-flags"
+	// unquotedOption is a flag's value that a shell may split into more flags.
+	unquotedOption = "unquoted"
 	// DaemonOption says that the command chooses its daemon. The value is its address, where that is what was written.
 	DaemonOption = "daemon"
 	// VariableRuntimeOption says that a variable chose the runtime.
@@ -59,10 +81,29 @@ func (d *Container) Add(name, value string, at verdict.Position) {
 }
 
 // All returns each use of these flags, in order.
-func (d *Container) All(names ...string) []format.Option {
-	return slices.DeleteFunc(slices.Clone(d.Options), func(o format.Option) bool {
-		return !slices.Contains(names, o.Name)
-	})
+func (d *Container) All(names ...string) (options []format.Option) {
+	for _, option := range d.Options {
+		if slices.Contains(names, option.Name) {
+			options = append(options, option)
+		}
+	}
+	return options
+}
+
+// Beyond returns the options that this container has and another lacks, under each control that they bear on.
+func (d *Container) Beyond(other *Container) map[control.ID][]format.Option {
+	found, theirs := map[control.ID][]format.Option{}, map[[2]string]bool{}
+	for _, option := range other.Options {
+		theirs[[2]string{option.Name, option.Value}] = true
+	}
+	for _, option := range d.Options {
+		for _, id := range controlsOf(option) {
+			if !theirs[[2]string{option.Name, option.Value}] {
+				found[id] = append(found[id], option)
+			}
+		}
+	}
+	return found
 }
 
 // Last returns the use of a flag that counts, or an empty Option.
@@ -80,22 +121,27 @@ func (d *Container) Image() string { return d.Last(imageOption).Value }
 
 // Validate refuses a value that Docker would. Its errors never repeat the value.
 func (d *Container) Validate() error {
+	if len(d.Options) > format.MostSettings {
+		return format.TooManySettings(d.Options[format.MostSettings].Position)
+	}
 	for _, option := range d.Options {
 		var err error
 		var want string
-		switch kind := dockerFlags[option.Name].kind; {
+		switch flag := flags[option.Name]; {
 		case format.IsVariable(option.Value):
-		case kind == switchFlag:
+		case option.Name == "security-opt" && selectsRuntime.MatchString(option.Value):
+			return NoRuntimeHere(option.Position)
+		case flag.has(isSwitch):
 			if _, ok := format.ParseBool(option.Value); !ok {
 				err, want = strconv.ErrSyntax, "true or false"
 			}
-		case kind == integerFlag:
+		case flag.has(isInteger):
 			_, err = option.Integer()
 			want = "a whole number"
-		case kind == sizeFlag:
+		case flag.has(isSize):
 			_, err = option.Bytes()
 			want = "a size, such as 768m"
-		case kind == numberFlag:
+		case flag.has(isNumber):
 			_, err = option.Number()
 			want = "a number"
 		case option.Name == "mount":
@@ -108,6 +154,14 @@ func (d *Container) Validate() error {
 		}
 	}
 	return nil
+}
+
+var selectsRuntime = regexp.MustCompile(`(?i)^(runtime[=:] ?)?(gvisor|runsc)$`)
+
+// NoRuntimeHere is the error for gVisor's name among the security options.
+func NoRuntimeHere(at verdict.Position) error {
+	return verdict.BadInput(at, "a security option selects no runtime, and Docker refuses this one",
+		"remove it, and write `runtime: runsc` in the service, or `--runtime=runsc`")
 }
 
 // NewWorkload returns the workload for one container, with no context.

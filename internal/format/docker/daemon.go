@@ -36,6 +36,18 @@ var DaemonReader = format.Reader{
 	},
 }
 
+// InstalledReader takes a daemon.json that a script writes. That is not known to be the daemon's, so only the flags of
+// its runtimes count.
+var InstalledReader = format.Reader{
+	Format: DaemonReader.Format, Matches: definesRuntime,
+	Read: func(file *format.File, root *document.Node) error {
+		for _, runtime := range root.Get("runtimes").Fields() {
+			format.AppendUnder(&file.Context.Installed, runtime.Key.Text, bindingOf(runtime))
+		}
+		return nil
+	},
+}
+
 func definesRuntime(settings *document.Node) bool {
 	return slices.ContainsFunc(settings.Get("runtimes").Fields(), func(runtime document.Entry) bool {
 		return anyCase(runtime.Value, "path") != nil || anyCase(runtime.Value, "runtimeType") != nil
@@ -56,27 +68,22 @@ func WithDaemon(c *format.Context, settings, image *document.Node) *format.Conte
 
 func dockerRuntime(c *format.Context, name string) (bindings []format.Binding) {
 	for _, daemon := range c.Daemons {
-		entry := daemon.Get("runtimes").Entry(name)
-		if entry.Key == nil {
-			continue
-		}
-		program := cmp.Or(anyCase(entry.Value, "path"), anyCase(entry.Value, "runtimeType"), entry.Key)
-		found := format.Binding{Program: format.OptionOf("path", program), HasAllFlags: true}
-		for _, word := range anyCase(entry.Value, "runtimeArgs").Elements() {
-			// A flag's value may be a word of its own.
-			last := len(found.Flags) - 1
-			if last >= 0 && !strings.HasPrefix(word.Text, "-") && !strings.Contains(found.Flags[last].Value, "=") {
-				found.Flags[last].Value += "=" + word.Text
-			} else {
-				found.Flags = append(found.Flags, format.OptionOf("flag", word))
-			}
-		}
-		bindings = append(bindings, found)
-		if anyCase(entry.Value, "runtimeType").String() == format.GVisorShim {
-			bindings = append(bindings, c.Shims...)
+		if entry := daemon.Get("runtimes").Entry(name); entry.Key != nil {
+			bindings = append(bindings, c.ThroughShim(bindingOf(entry))...)
 		}
 	}
-	return bindings
+	return append(bindings, c.Installed[name]...)
+}
+
+func bindingOf(runtime document.Entry) format.Binding {
+	program := cmp.Or(anyCase(runtime.Value, "path"), anyCase(runtime.Value, "runtimeType"), runtime.Key)
+	var words []format.Option
+	for _, word := range anyCase(runtime.Value, "runtimeArgs").Elements() {
+		words = append(words, format.OptionOf("flag", word))
+	}
+	found := format.NewBinding(format.OptionOf("path", program), words, "add `--oci-seccomp` to its runtimeArgs")
+	found.HasConfigPath = anyCase(anyCase(runtime.Value, "options"), "ConfigPath").String() != ""
+	return found
 }
 
 // daemonSettings returns what each daemon that sets a key has there.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 )
@@ -46,10 +47,10 @@ func readDevContainer(file *format.File, root *document.Node) error {
 	}
 	if features := root.Entry("features"); len(features.Value.Fields()) > 0 {
 		line.Add(BuiltOption, "", features.Key.Position)
-		line.Add(UnmodelledOption+"capabilities", "features", features.Key.Position)
+		line.AddUnknown(control.Capabilities, "features", features.Key.Position)
 	}
 	if user := root.Get("remoteUser"); user.IsSet() {
-		line.Add(UnmodelledOption+"user", "remoteUser", user.Position)
+		line.AddUnknown(control.User, "remoteUser", user.Position)
 	}
 	for _, variable := range slices.Concat(root.Get("containerEnv").Fields(), root.Get("remoteEnv").Fields()) {
 		line.addVariable(variable)
@@ -104,6 +105,6 @@ func composeDevContainer(name string, root, files *document.Node) *format.Worklo
 			paths = append(paths, filepath.Join(filepath.Dir(root.Position.File), each.Text))
 		}
 	}
-	workload.Through = format.AllRead(paths)
+	workload.OnlyThrough(paths)
 	return workload
 }

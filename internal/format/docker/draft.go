@@ -11,6 +11,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -32,26 +33,47 @@ func (d dockerDraft) fill() *format.Draft {
 	d.Place("/image", d.docker.Last(imageOption).Position)
 	d.pinByID()
 	if built := d.docker.Last(BuiltOption); built.Name != "" {
-		d.Remark(verdict.Fail, "image/built", built.Position,
-			"the image is built here, so no digest pins what runs").Replaces = []string{"unpinned"}
+		d.Fail(control.ImageBuilt, built.Position, "the image is built here, so no digest pins what runs")
+		d.Override(control.ImageUnpinned)
 	}
-	d.Elsewhere("supervision", "Docker has no deadline, nor a budget for output or artifacts", "/supervision")
+	d.Elsewhere(control.Supervision, "Docker has no deadline, nor a budget for output or artifacts", "/supervision")
 	for _, step := range []func(){
 		d.runtime, d.user, d.privileges, d.securityOptions, d.namespaces, d.network, d.mounts, d.environment, d.limits,
-		d.podmanDefaults, d.hiddenFlags,
+		d.log, d.podmanDefaults, d.hiddenFlags, d.unknowns,
 	} {
 		step()
 	}
+	return d.Finish()
+}
+
+func (d dockerDraft) unknowns() {
 	for _, option := range d.docker.Options {
-		if control, is := strings.CutPrefix(option.Name, UnmodelledOption); is {
-			d.Unmodelled(control, option.Value, option.Position)
-		} else if flag, _ := d.docker.flagCalled(option.Name); !isDefault(option.Value) {
-			for control := range strings.FieldsSeq(flag.unmodelled) {
-				d.Unmodelled(control, option.Name, option.Position)
+		if flag := flags[option.Name]; flag.has(unmodelled) && !flag.isHarmless(option.Value) {
+			for _, id := range flag.of {
+				d.Unmodelled(id, d.spelled(option.Name), option.Position, option.Name)
 			}
 		}
 	}
-	return d.Finish()
+	for _, each := range d.docker.Unknowns {
+		if each.Variables == "" {
+			d.Unmodelled(each.Control, each.Setting, each.Position)
+			continue
+		}
+		d.Add(control.Variable.Of(each.Control), verdict.Finding{
+			Result: verdict.NotShown, Position: each.Position, About: strings.Split(each.Variables, ", "),
+			Message: "the launch may set " + each.Variables + ", which decides this, and only a default is known here",
+			Fix:     "write the value itself, or set the variable as the launch does",
+		})
+	}
+}
+
+// log notes a log that grows without end. Only the daemon's settings say whether that is so.
+func (d dockerDraft) log() {
+	hasSize := func(option format.Option) bool { return strings.HasPrefix(option.Value, "max-size=") }
+	if !d.docker.Created && !d.docker.CapsLog && !slices.ContainsFunc(d.docker.All("log-opt"), hasSize) &&
+		slices.Contains([]string{"", "json-file"}, d.docker.Last("log-driver").Value) {
+		d.Note(control.Mounts, "unless its log has a `max-size`, all that the task prints is kept on the host's disk")
+	}
 }
 
 // pinByID takes a whole ID for a digest. With the classic store it is the config's, which a class's pin is not.
@@ -60,19 +82,20 @@ func (d dockerDraft) pinByID() {
 	if digest == "" {
 		return
 	}
-	d.Suppress("image", "unpinned")
-	remark := d.Remark(verdict.NotShown, "image/other-image", d.PlaceOf("/image"),
-		"an ID pins the image, and does not say that it is the class's")
-	remark.Breaks = func(class *spec.Class) bool {
+	d.Override(control.ImageUnpinned)
+	d.AddFor(func(class *spec.Class) bool {
 		return class.Name != "" && !strings.HasSuffix(class.Image, digest) && !slices.Contains(class.Manifests, digest)
-	}
+	}, control.ImageOtherImage, verdict.Finding{
+		Result: verdict.NotShown, Position: d.PlaceOf("/image"),
+		Message: "an ID pins the image, and does not say that it is the class's",
+	})
 }
 
 // known returns the last use of a flag. If that is left to a variable, it says so and returns none.
-func (d dockerDraft) known(flag, control string, replaces ...string) format.Option {
+func (d dockerDraft) known(flag string, id control.ID, fields ...string) format.Option {
 	option := d.docker.Last(flag)
 	if format.IsVariable(option.Value) {
-		d.Variable(control, flag, option.Position, replaces...)
+		d.Variable(id, flag, option.Position, fields...)
 		return format.Option{}
 	}
 	return option
@@ -82,36 +105,33 @@ func (d dockerDraft) runtime() {
 	named := d.docker.Last("runtime")
 	d.Runtime.Path = named.Value
 	d.Place(format.RuntimeField, named.Position)
-	switch chosen := d.docker.Last(VariableRuntimeOption); {
-	case chosen.Name != "" || format.IsVariable(named.Value):
-		d.Remark(verdict.Fail, "fallback/allowed", named.Position,
-			"a variable chooses the runtime, so the task can start under another").Replaces = []string{"allowed"}
-	case named.Value == "":
-		d.Remark(verdict.Fail, "fallback/allowed", d.Home,
-			"no runtime is named, so the task gets whichever is the daemon's default").Replaces = []string{"allowed"}
+	d.Fallback = spec.FallbackRefuse
+	if d.docker.Last(VariableRuntimeOption).Name != "" || format.IsVariable(named.Value) {
+		d.Fail(control.FallbackAllowed, named.Position, "a variable chooses the runtime, so the task can start under another")
+		d.AsksForGVisor = true
+	} else if named.Value == "" {
+		d.Fail(control.FallbackAllowed, d.Home, "no runtime is named, so the task gets whichever is the daemon's default")
 		d.Runtime.Path = format.FirstSet(daemonSettings(d.context, "default-runtime")...).String()
-	default:
-		d.Fallback = spec.FallbackRefuse
 	}
 	bindings := dockerRuntime(d.context, d.Runtime.Path)
 	d.Bind(bindings, d.context)
 	if bindings != nil && format.NamesGVisor(named.Value) {
-		d.Refix("in daemon.json, give this runtime the path of gVisor's runsc", "runtime/not-gvisor",
-			"runtime/unknown-name")
+		d.Refix("in daemon.json, give this runtime the path of gVisor's runsc", control.RuntimeNotGVisor,
+			control.RuntimeUnknownName)
 	} else if bindings != nil {
-		d.Refix("name a runtime whose path in daemon.json is gVisor's runsc", "runtime/unknown-name")
+		d.Refix("name a runtime whose path in daemon.json is gVisor's runsc", control.RuntimeUnknownName)
 	}
 	if bindings == nil && daemonSettings(d.context, "runtimes") != nil &&
 		!slices.Contains([]string{"", "runc"}, d.Runtime.Path) {
 		if d.Runtime.Path == format.GVisorShim {
 			d.Bind(d.context.Shims, d.context)
 		} else {
-			d.NotShown("runtime/undefined", named.Position, "the daemon has no runtime called "+d.Runtime.Path,
-				format.RuntimeField)
+			d.NotShown(control.RuntimeUndefined, named.Position, "the daemon has no runtime called "+d.Runtime.Path)
+			d.OverrideField(control.Runtime, format.RuntimeField)
 		}
 	}
 	if d.context.Measured && bindings != nil {
-		d.Suppress("runtime", "unknown-name")
+		d.Override(control.RuntimeUnknownName)
 	}
 	for _, option := range d.docker.All("annotation") {
 		key, value, _ := strings.Cut(option.Value, "=")
@@ -132,33 +152,33 @@ func (d dockerDraft) user() {
 	user.UID, user.GID = uid, format.UnknownID
 	switch {
 	case text == "":
-		d.NotShown("user/named", d.Home, "no user is set, so the image decides, and most images run as root")
+		d.NotShown(control.UserNamed, d.Home, "no user is set, so the image decides, and most images run as root")
 	case !uidKnown:
-		d.NotShown("user/named", given.Position,
+		d.NotShown(control.UserNamed, given.Position,
 			fmt.Sprintf("the image or a variable decides which uid %s stands for", name))
 	case group == "" && user.UID == 0:
 	case group == "":
-		d.NotShown("user/named", given.Position,
+		d.NotShown(control.UserNamed, given.Position,
 			"with no gid the task gets the image's group for that uid, which is often 0")
-		d.Refix("add a gid that is not 0 after the uid, as in `"+name+":"+name+"`", "user/named")
+		d.Refix("add a gid that is not 0 after the uid, as in `"+name+":"+name+"`", control.UserNamed)
 	case gidKnown:
 		user.GID = gid
 	default:
-		d.NotShown("user/named", given.Position,
+		d.NotShown(control.UserNamed, given.Position,
 			fmt.Sprintf("the image or a variable decides which gid %s stands for", group))
 	}
 	for _, option := range d.docker.All("group-add") {
 		if gid, known := format.ParseID(option.Value); known {
 			format.AppendAt(d.Draft, format.UserField+"/additionalGids", &user.AdditionalGids, gid, option.Position)
 		} else {
-			d.NotShown("user/named", option.Position,
+			d.NotShown(control.UserNamed, option.Position,
 				fmt.Sprintf("the image decides which gid the extra group %s stands for", option.Value))
 		}
 	}
 }
 
 func (d dockerDraft) privileges() {
-	if privileged := d.known("privileged", "capabilities"); privileged.IsOn() {
+	if privileged := d.known("privileged", control.Capabilities); privileged.IsOn() {
 		d.SetPrivileged(privileged.Position)
 	}
 	names := func(flag string) []format.Option {
@@ -180,17 +200,17 @@ func (d dockerDraft) privileges() {
 		}
 		d.AddDevice(name, option.Position)
 	}
-	readOnly := d.known("read-only", "rootfs", format.ReadOnlyField)
+	readOnly := d.known("read-only", control.Rootfs, format.ReadOnlyField)
 	d.OCI.Root.Readonly = readOnly.IsOn()
 	d.Place(format.ReadOnlyField, readOnly.Position)
 }
 
-// spelled returns the flag for a namespace as the user's file has it.
+// spelled returns a flag as the user's file has it.
 func (d dockerDraft) spelled(flag string) string {
 	if d.formatName != format.Compose {
 		return "--" + flag
 	}
-	return cmp.Or(map[string]string{"userns": "userns_mode", "cgroupns": "cgroup"}[flag], flag)
+	return ComposeKey(flag)
 }
 
 func (d dockerDraft) namespaces() {
@@ -201,14 +221,14 @@ func (d dockerDraft) namespaces() {
 		{"pid", specs.PIDNamespace}, {"ipc", specs.IPCNamespace}, {"uts", specs.UTSNamespace},
 		{"userns", specs.UserNamespace}, {"cgroupns", specs.CgroupNamespace},
 	} {
-		switch option := d.known(namespace.flag, "namespaces"); {
+		switch option := d.known(namespace.flag, control.Namespaces); {
 		case slices.Contains([]string{"", "private", "none"}, option.Value):
 		// These two are what some daemons give a container that did not ask. A running daemon's own choice counts.
 		case d.docker.Created && (option.Value == "shareable" && !d.context.Measured || namespace.flag == "cgroupns"):
 		case option.Value == "host":
 			d.ShareNamespace(namespace.kind, "the host's", d.spelled(namespace.flag), option.Position)
 		case d.docker.Program == podman && namespace.flag == "userns" && !strings.Contains(option.Value, "container:"):
-			d.Unmodelled("user", "--userns", option.Position)
+			d.Unmodelled(control.User, "--userns", option.Position)
 		default:
 			d.ShareNamespace(namespace.kind, "another container's", d.spelled(namespace.flag), option.Position)
 		}
@@ -227,21 +247,21 @@ func (d dockerDraft) namespaces() {
 func (d dockerDraft) network() {
 	networks := d.docker.All("network")
 	if len(networks) == 0 {
-		d.Fail("network/attached", d.Home,
+		d.Fail(control.NetworkAttached, d.Home,
 			"the task is on Docker's default network, from which it reaches the host and the internet")
 	}
 	for _, option := range networks {
 		switch name := option.Value; {
 		case name == "none":
 		case format.IsVariable(name):
-			d.Variable("network", "the network", option.Position)
+			d.Variable(control.Network, "the network", option.Position)
 		case name == "host":
-			d.Fail("network/host", option.Position, "the task shares the host's network")
+			d.Fail(control.NetworkHost, option.Position, "the task shares the host's network")
 		case strings.HasPrefix(name, "container:"), strings.HasPrefix(name, "service:"):
-			d.Fail("network/host", option.Position,
+			d.Fail(control.NetworkHost, option.Position,
 				"the task shares another container's network, and firewall rules in there do not govern gVisor")
 		default:
-			d.Fail("network/attached", option.Position,
+			d.Fail(control.NetworkAttached, option.Position,
 				"the task is on the network "+cmp.Or(name, "default")+
 					"; even an internal one reaches the host, and proxy variables bind nobody", name)
 		}
@@ -251,42 +271,42 @@ func (d dockerDraft) network() {
 	for _, option := range slices.CompactFunc(d.docker.All("publish"), samePlace) {
 		format.AppendAt(d.Draft, "/ports", &d.Ports, option.Value, option.Position)
 	}
-	if all := d.known("publish-all", "network"); all.IsOn() {
-		d.Fail("network/port", all.Position, "every port of the image is published")
+	if all := d.known("publish-all", control.Network); all.IsOn() {
+		d.Fail(control.NetworkPort, all.Position, "every port of the image is published")
 	}
 }
 
 func (d dockerDraft) environment() {
+	var imageEnv []string
+	for _, entry := range d.image.Get("Env").Elements() {
+		imageEnv = append(imageEnv, entry.Text)
+	}
 	for _, option := range d.docker.All("env", InheritOption) {
 		name, _, hasValue := strings.Cut(option.Value, "=")
-		fromImage := slices.ContainsFunc(d.image.Get("Env").Elements(),
-			func(entry *document.Node) bool { return entry.Text == option.Value })
 		switch {
-		case d.docker.Created && (fromImage || format.IsImageDefault(option.Value)):
+		case d.docker.Created && (slices.Contains(imageEnv, option.Value) || format.IsImageDefault(option.Value)):
 		case hasValue && option.Name == "env":
 			d.AddVariable(option.Value, option.Position)
 		case !variableName.MatchString(name):
 			// It may be a pasted secret.
-			d.Fail("secrets/inherited", option.Position, "a variable with no value takes the launcher's")
+			d.Fail(control.SecretsInherited, option.Position, "a variable with no value takes the launcher's")
 		default:
 			format.AppendAt(d.Draft, "/secrets/inherit", &d.Secrets.Inherit, name, option.Position)
 		}
 	}
 	for _, option := range d.docker.All("env-file") {
-		d.Fail("secrets/inherited", option.Position, "the task gets every variable in the file "+option.Value,
+		d.Fail(control.SecretsInherited, option.Position, "the task gets every variable in the file "+option.Value,
 			option.Value)
 	}
 	for _, option := range d.docker.All(ClientProxyOption) {
-		remark := d.Remark(verdict.Fail, "secrets/inherited", option.Position,
-			"the docker command gives the task "+option.Value+", from `proxies` in its config.json")
-		remark.Fix, remark.About = "launch with a DOCKER_CONFIG that has no `proxies`", []string{option.Value}
+		d.Add(control.SecretsInherited, verdict.Finding{
+			Result: verdict.Fail, Position: option.Position, About: []string{option.Value},
+			Message: "the docker command gives the task " + option.Value + ", from `proxies` in its config.json",
+			Fix:     "launch with a DOCKER_CONFIG that has no `proxies`",
+		})
 	}
 	for _, option := range d.docker.All(SecretOption) {
 		d.AddSecret(option.Value, option.Position)
-	}
-	var imageEnv []string
-	for _, entry := range d.image.Get("Env").Elements() {
-		imageEnv = append(imageEnv, entry.Text)
 	}
 	d.CheckImageVariables(imageEnv)
 }
@@ -296,22 +316,23 @@ var variableName = regexp.MustCompile(`^([A-Z_][A-Z0-9_]*|[a-z_]+)$`)
 // limits ignores the errors that validate has already ruled out.
 func (d dockerDraft) limits() {
 	resources := d.OCI.Linux.Resources
-	cpus := d.known("cpus", "cpu", format.CPUField)
-	quota := d.known("cpu-quota", "cpu", format.CPUField)
-	period := d.known("cpu-period", "cpu", format.CPUField)
-	realTime := d.known("cpu-rt-runtime", "cpu")
+	cpus := d.known("cpus", control.CPU, format.CPUField)
+	quota := d.known("cpu-quota", control.CPU, format.CPUField)
+	period := d.known("cpu-period", control.CPU, format.CPUField)
+	realTime := d.known("cpu-rt-runtime", control.CPU)
 	microseconds, _ := quota.Integer()
 	each, _ := period.Integer()
 	d.Place(format.CPUField, cmp.Or(quota.Position, cpus.Position, d.docker.Last("cpu-shares").Position))
-	if count, _ := cpus.Number(); count != 0 {
+	// The daemon applies a quota over --cpus, even the -1 that is no limit.
+	if count, _ := cpus.Number(); count != 0 && microseconds == 0 {
 		microseconds, each = int64(math.Round(count*spec.CPUPeriod)), spec.CPUPeriod
 		d.Place(format.CPUField, cpus.Position)
 	}
 	extra, _ := realTime.Integer()
 	resources.CPU = &specs.LinuxCPU{Quota: &microseconds, Period: new(uint64(max(each, 0))), RealtimeRuntime: &extra}
 
-	memory, swap := d.known("memory", "memory", format.MemoryField),
-		d.known("memory-swap", "memory", format.MemoryField+"/swap")
+	memory, swap := d.known("memory", control.Memory, format.MemoryField),
+		d.known("memory-swap", control.Memory, format.MemoryField+"/swap")
 	limit, _ := memory.Bytes()
 	withSwap, _ := swap.Bytes()
 	resources.Memory = &specs.LinuxMemory{Limit: &limit, Swap: &withSwap}
@@ -321,11 +342,11 @@ func (d dockerDraft) limits() {
 	// At its lowest, this does what --oom-kill-disable does.
 	if score := d.docker.Last("oom-score-adj"); score.Name != "" {
 		if value, err := score.Integer(); err != nil || value <= -1000 {
-			d.Unmodelled("memory", score.Name, score.Position)
+			d.Unmodelled(control.Memory, score.Name, score.Position)
 		}
 	}
 
-	pids := d.known("pids-limit", "pids", format.PidsField)
+	pids := d.known("pids-limit", control.Pids, format.PidsField)
 	most, _ := pids.Integer()
 	resources.Pids = &specs.LinuxPids{Limit: &most}
 	d.Place(format.PidsField, pids.Position)
@@ -346,8 +367,4 @@ func (d dockerDraft) taskLimit() {
 			specs.POSIXRlimit{Type: spec.RlimitProcesses, Soft: most, Hard: most}, option.Position)
 		return
 	}
-}
-
-func isDefault(value string) bool {
-	return slices.Contains([]string{"", "false", "default", "local"}, value)
 }

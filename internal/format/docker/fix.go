@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 )
@@ -17,8 +18,6 @@ type Editor interface {
 	Append(flag, value string)
 	Replace(old format.Option, value string)
 	Remove(old format.Option)
-	// UsesNetwork reports whether anything says that the container is meant to have the default network.
-	UsesNetwork() bool
 }
 
 type fixer struct {
@@ -35,23 +34,71 @@ func (d *Container) Fix(repair *format.Repair, edit Editor) {
 	}
 }
 
+// Needs goes by the container's own options.
+func (d *Container) Needs(mayReplace bool) (needs format.Needs) {
+	isRoot := func(user string) bool {
+		name, _, _ := strings.Cut(user, ":")
+		return name == "0" || name == "root"
+	}
+	if readOnly := d.Last("read-only"); !mayReplace && (d.Last("privileged").IsOn() || d.All("cap-add") != nil ||
+		isRoot(d.Last("user").Value) || readOnly.Name != "" && !readOnly.IsOn()) {
+		needs.Controls = slices.Clip(format.RootsWork)
+	}
+	if slices.ContainsFunc(d.Options, func(option format.Option) bool { return flags[option.Name].has(needsNetwork) }) {
+		needs.Controls = append(needs.Controls, control.Network)
+	}
+	if d.All("publish", "publish-all", "expose") != nil {
+		needs.Service = format.Serves
+	}
+	for _, mount := range d.Mounts() {
+		if mount.Type == spec.Volume && mount.Source != "" {
+			needs.Service = format.KeepsData
+		} else if mount.Type == "bind" && !mount.ReadOnly {
+			needs.Controls = append(needs.Controls, format.OwnFiles...)
+		}
+	}
+	return needs
+}
+
+// maySet reports whether a flag is absent and may be added, or is written and may be changed.
+func (f fixer) maySet(flag string) bool {
+	written := f.docker.Last(flag)
+	if written.Value == "" {
+		return f.MayAdd(flags[flag].of[0])
+	}
+	return !format.IsVariable(written.Value) && f.MayChange(flag, written.Position)
+}
+
 func (f fixer) set(flag string, value any) {
-	if !format.IsVariable(f.docker.Last(flag).Value) {
+	if f.maySet(flag) {
 		f.edit.Set(flag, fmt.Sprint(value))
 	}
 }
 
-func (f fixer) removeEach(flag string, matches func(value string) bool) {
-	for _, option := range slices.Backward(f.docker.All(flag)) {
-		if matches(option.Value) && !format.IsVariable(option.Value) {
-			f.edit.Remove(option)
-		}
+func (f fixer) add(flag, value string) {
+	if f.MayAdd(controlsOf(format.Option{Name: flag, Value: value})[0]) {
+		f.edit.Append(flag, value)
 	}
 }
 
+// removeEach reports whether it could remove all that match.
+func (f fixer) removeEach(flag string, matches func(value string) bool) (removedAll bool) {
+	removedAll = true
+	for _, option := range slices.Backward(f.docker.All(flag)) {
+		switch {
+		case !matches(option.Value):
+		case !format.IsVariable(option.Value) && f.MayChange(flag, option.Position):
+			f.edit.Remove(option)
+		default:
+			removedAll = false
+		}
+	}
+	return removedAll
+}
+
 func (f fixer) runtime() {
-	if f.Has("runtime/not-gvisor", "fallback/allowed") && format.IsOrdinaryRuntime(f.docker.Last("runtime").Value) &&
-		f.docker.Last(VariableRuntimeOption).Name == "" {
+	if f.Has(control.RuntimeNotGVisor, control.FallbackAllowed) &&
+		format.IsOrdinaryRuntime(f.docker.Last("runtime").Value) && f.docker.Last(VariableRuntimeOption).Name == "" {
 		f.set("runtime", "runsc")
 	}
 	if pinned := f.Pinned(f.docker.Image()); pinned != "" {
@@ -61,7 +108,7 @@ func (f fixer) runtime() {
 
 // user leaves a name alone, since only the image knows its number.
 func (f fixer) user() {
-	if !f.Has("user") {
+	if !f.MayBeRoot() {
 		return
 	}
 	name, group, _ := strings.Cut(f.docker.Last("user").Value, ":")
@@ -82,35 +129,36 @@ func (f fixer) user() {
 }
 
 func (f fixer) privileges() {
-	if f.Has("capabilities/privileged") {
+	if f.Has(control.CapabilitiesPrivileged) {
 		f.removeEach("privileged", func(string) bool { return true })
 	}
-	if f.Has("capabilities/defaults") {
-		f.edit.Append("cap-drop", "ALL")
+	if f.Has(control.CapabilitiesDefaults) {
+		f.add("cap-drop", "ALL")
 	}
-	if f.Has("capabilities/added") {
+	if f.Has(control.CapabilitiesAdded) {
 		f.removeEach("cap-add", func(string) bool { return true })
 	}
-	lacksFlag, isUnconfined := f.Has("no-new-privileges/unset"), f.Has("seccomp/unconfined")
-	f.removeEach("security-opt", func(option string) bool {
-		key, value := SplitSecurityOption(option)
-		return lacksFlag && key == "no-new-privileges" || isUnconfined && key == "seccomp" && value == "unconfined"
-	})
-	if lacksFlag {
-		f.edit.Append("security-opt", "no-new-privileges:true")
+	if f.Has(control.SeccompUnconfined) {
+		f.removeEach("security-opt", unconfined.MatchString)
+	}
+	isFlag := func(option string) bool { return strings.HasPrefix(option, "no-new-privileges") }
+	if f.Has(control.NoNewPrivilegesUnset) && f.removeEach("security-opt", isFlag) {
+		f.add("security-opt", "no-new-privileges:true")
 	}
 }
 
+var unconfined = regexp.MustCompile(`^seccomp[=:]unconfined$`)
+
 func (f fixer) isolation() {
-	if f.Has("namespaces/shared") {
+	if f.Has(control.NamespacesShared) {
 		for _, flag := range []string{"pid", "ipc", "uts", "userns", "cgroupns"} {
 			f.removeEach(flag, func(value string) bool { return value == "host" })
 		}
 	}
-	if f.Has("network/attached") && !f.edit.UsesNetwork() {
+	if f.Has(control.NetworkAttached) && f.docker.All("network") == nil {
 		f.set("network", "none")
 	}
-	if f.Has("rootfs/writable") {
+	if f.Has(control.RootfsWritable) {
 		f.set("read-only", true)
 	}
 }
@@ -118,19 +166,20 @@ func (f fixer) isolation() {
 var sizeOption = regexp.MustCompile(`([:,])(tmpfs-)?size=[^,]*`)
 
 func (f fixer) mounts() {
-	if size := f.SizeFor("/tmp"); f.Has("mounts/implicit-tmp") && size > 0 {
-		f.edit.Append("tmpfs", "/tmp:size="+format.Size(size, "m"))
+	if size := f.SizeFor("/tmp"); f.Has(control.MountsImplicitTmp) && size > 0 {
+		f.add("tmpfs", "/tmp:size="+format.Size(size, "m"))
 	}
-	if f.Has("mounts/" + rulePodmanTmpfs) {
+	if f.Has(control.MountsPodmanTmpfs) {
 		f.set("read-only-tmpfs", false)
 	}
-	if !f.LacksLimit("mounts") {
+	if !f.LacksLimit(control.Mounts) {
 		return
 	}
 	for _, option := range f.docker.All("tmpfs", "mount") {
-		mount := (&Container{Options: []format.Option{option}}).Mounts()[0]
+		mount := mountOf(option)
 		has, wanted := spec.MountSize(mount.OCI()), f.SizeFor(mount.Target)
-		if mount.Type != spec.Tmpfs || mount.Unsure || wanted == 0 || has > 0 && (f.Class == nil || has <= wanted) {
+		if mount.Type != spec.Tmpfs || mount.Unsure || wanted == 0 || has > 0 && (f.Class == nil || has <= wanted) ||
+			sizeOption.MatchString(option.Value) && !f.MayChange("size", option.Position) {
 			continue
 		}
 		size := format.Size(wanted, "m")
@@ -150,20 +199,20 @@ func (f fixer) mounts() {
 func (f fixer) limits() {
 	limits := f.Values().Limits
 	// Docker refuses --cpus beside these two.
-	if f.LacksLimit("cpu") && len(f.docker.All("cpu-quota", "cpu-period")) == 0 {
+	if f.LacksLimit(control.CPU) && len(f.docker.All("cpu-quota", "cpu-period")) == 0 {
 		f.set("cpus", format.CPUs(f.Values()))
 	}
 	// It also refuses a limit below the reservation.
 	reserved, _ := f.docker.Last("memory-reservation").Bytes()
-	if f.LacksLimit("memory") && (f.Class == nil || spec.Size(reserved) <= limits.Memory) &&
-		!format.IsVariable(f.docker.Last("memory-swap").Value) {
+	if f.LacksLimit(control.Memory) && (f.Class == nil || spec.Size(reserved) <= limits.Memory) &&
+		f.maySet("memory") && f.maySet("memory-swap") {
 		size := format.Size(max(limits.Memory, spec.Size(reserved)), "m")
 		f.set("memory", size)
 		f.set("memory-swap", size)
-	} else if f.Has("memory/swap") {
+	} else if f.Has(control.MemorySwap) {
 		f.set("memory-swap", f.docker.Last("memory").Value)
 	}
-	if f.LacksLimit("pids") {
+	if f.LacksLimit(control.Pids) {
 		f.set("pids-limit", limits.HostPids)
 	}
 }

@@ -1,10 +1,13 @@
 package docker
 
 import (
+	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/shell"
@@ -14,19 +17,59 @@ import (
 // lineEditor is the Editor for a command line, or a JSON list of its arguments.
 type lineEditor struct {
 	*commandLine
-	edits *format.Edits
-	text  string
-	added []string
+	repair *format.Repair
+	text   string
+	added  []string
 }
 
-// fix leaves a command alone if a variable may hold more of its flags.
-func (l *commandLine) fix(repair *format.Repair) {
-	if l.Last(hiddenFlagsOption).Name != "" || repair.Texts[l.path] == "" {
-		return
+// siteOf names where a word is written. Two commands have the same site where they share an array or a variable.
+func (l *commandLine) siteOf(span shell.Span) string { return fmt.Sprint(l.path, "@", span.Start) }
+
+// fixer returns nil for a command that a variable may give more flags.
+func (l *commandLine) fixer() *format.Fixer {
+	if l.Last(hiddenFlagsOption).Name != "" {
+		return nil
 	}
-	editor := &lineEditor{commandLine: l, edits: repair.Edits, text: repair.Texts[l.path]}
-	l.Fix(repair, editor)
-	editor.insertAdded()
+	fixer := &format.Fixer{Homes: []string{l.siteOf(l.end.Span)}}
+	words := slices.Concat(append(slices.Collect(maps.Values(l.written)), []shell.Word{l.end, l.image, {Span: l.image.Value}})...)
+	for _, word := range words {
+		if word.Span.End > 0 {
+			fixer.Sites = append(fixer.Sites, l.siteOf(word.Span))
+		}
+	}
+	fixer.Needs = func(mayReplace bool) format.Needs {
+		needs := l.Needs(mayReplace)
+		if l.IsReached {
+			needs.Controls = append(needs.Controls, control.Network)
+		}
+		return needs
+	}
+	fixer.Edit = func(repair *format.Repair) {
+		if editor := (&lineEditor{commandLine: l, repair: repair, text: repair.Text(l.path)}); editor.text != "" {
+			l.Fix(repair, editor)
+			editor.addQuotes()
+			editor.insertAdded()
+		}
+	}
+	return fixer
+}
+
+// replace edits some bytes at or around a word, unless another workload has that word too.
+func (e *lineEditor) replace(word shell.Span, start, end int, text string) {
+	if e.repair.Claim(e.siteOf(word)) {
+		e.repair.Replace(e.path, start, end, text)
+	}
+}
+
+// quotable matches a word that means the same in double quotes, apart from its being split.
+var quotable = regexp.MustCompile(`^([\w@%+=:,./-]|\$\w|\$\{\w+\})+$`)
+
+func (e *lineEditor) addQuotes() {
+	for _, word := range e.unquoted {
+		if text := e.text[word.Span.Start:word.Span.End]; quotable.MatchString(text) {
+			e.replace(word.Span, word.Span.Start, word.Span.End, `"`+text+`"`)
+		}
+	}
 }
 
 func (e *lineEditor) quote(word string) string {
@@ -37,7 +80,7 @@ func (e *lineEditor) quote(word string) string {
 }
 
 func (e *lineEditor) word(flag, value string) string {
-	if known, _ := e.flagCalled(flag); known.kind == switchFlag && value == "true" {
+	if flags[flag].has(isSwitch) && value == "true" {
 		return e.quote("--" + flag)
 	}
 	return e.quote("--" + flag + "=" + value)
@@ -70,9 +113,9 @@ func (e *lineEditor) Replace(old format.Option, value string) {
 	if old.Name == imageOption {
 		e.replaceImage(value)
 	} else if span, found := e.spanOf(old); found && len(e.written[old.Position]) == 2 {
-		e.edits.Replace(e.path, e.written[old.Position][1].Span.Start, span.End, e.quote(value))
+		e.replace(e.written[old.Position][1].Span, e.written[old.Position][1].Span.Start, span.End, e.quote(value))
 	} else if found {
-		e.edits.Replace(e.path, span.Start, span.End, e.word(old.Name, value))
+		e.replace(span, span.Start, span.End, e.word(old.Name, value))
 	}
 }
 
@@ -80,7 +123,7 @@ func (e *lineEditor) Replace(old format.Option, value string) {
 func (e *lineEditor) replaceImage(pinned string) {
 	for _, span := range []shell.Span{e.image.Span, e.image.Value} {
 		if at := strings.Index(e.text[span.Start:span.End], e.image.Text); at >= 0 {
-			e.edits.Replace(e.path, span.Start+at, span.Start+at+len(e.image.Text), pinned)
+			e.replace(span, span.Start+at, span.Start+at+len(e.image.Text), pinned)
 			return
 		}
 	}
@@ -100,22 +143,12 @@ func (e *lineEditor) Remove(old format.Option) {
 	start := document.StartOfLine(e.text, span.Start)
 	if rest := restOfLine.FindString(e.text[span.End:]); rest != "" &&
 		strings.TrimSpace(e.text[start:span.Start]) == "" {
-		e.edits.Replace(e.path, start, span.End+len(rest), "")
+		e.replace(span, start, span.End+len(rest), "")
 	} else if strings.HasPrefix(e.text[span.End:], "\n") {
-		e.edits.Replace(e.path, len(strings.TrimRight(e.text[:span.Start], " \t")), span.End, "")
+		e.replace(span, len(strings.TrimRight(e.text[:span.Start], " \t")), span.End, "")
 	} else {
-		e.edits.Replace(e.path, span.Start, span.End+len(separator.FindString(e.text[span.End:])), "")
+		e.replace(span, span.Start, span.End+len(separator.FindString(e.text[span.End:])), "")
 	}
-}
-
-var networkFlags = strings.Fields(
-	"network publish publish-all expose link add-host dns dns-search dns-option network-alias ip ip6 mac-address pod")
-
-func (e *lineEditor) UsesNetwork() bool {
-	name := e.Last("name").Value
-	reached := regexp.MustCompile(`(network +connect .*|--link[ =]|container:|://)["']?` + regexp.QuoteMeta(name) +
-		`\b`)
-	return len(e.All(networkFlags...)) > 0 || name != "" && reached.MatchString(e.text)
 }
 
 var lineEnding = regexp.MustCompile(`(,|[ \t]*\\+)?\n$`)
@@ -132,5 +165,5 @@ func (e *lineEditor) insertAdded() {
 	} else if e.isJSON {
 		between = ", "
 	}
-	e.edits.Replace(e.path, at, at, strings.Join(e.added, between)+between)
+	e.replace(e.end.Span, at, at, strings.Join(e.added, between)+between)
 }

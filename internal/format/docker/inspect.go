@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 )
@@ -22,20 +23,6 @@ var InspectReader = format.Reader{
 		}
 		return err
 	},
-}
-
-// inspectFlags maps each key of HostConfig to the flag that sets it.
-var inspectFlags = map[string]string{
-	"Binds": "volume", "NetworkMode": "network", "VolumeDriver": "volume-driver", "VolumesFrom": "volumes-from",
-	"CapAdd": "cap-add", "CapDrop": "cap-drop", "CgroupnsMode": "cgroupns", "GroupAdd": "group-add",
-	"IpcMode": "ipc", "PidMode": "pid", "Privileged": "privileged", "PublishAllPorts": "publish-all",
-	"ReadonlyRootfs": "read-only", "SecurityOpt": "security-opt", "UTSMode": "uts", "UsernsMode": "userns",
-	"ShmSize": "shm-size", "Runtime": "runtime", "Isolation": "isolation", "Memory": "memory",
-	"MemorySwap": "memory-swap", "CgroupParent": "cgroup-parent", "CpuPeriod": "cpu-period",
-	"CpuQuota": "cpu-quota", "CpuShares": "cpu-shares", "CpuRealtimeRuntime": "cpu-rt-runtime",
-	"DeviceCgroupRules": "device-cgroup-rule", "OomKillDisable": "oom-kill-disable", "PidsLimit": "pids-limit",
-	"Init": "init", "CpusetCpus": "cpuset-cpus", "OomScoreAdj": "oom-score-adj",
-	"CpusetMems": "cpuset-mems", "MemoryReservation": "memory-reservation", "BlkioWeight": "blkio-weight",
 }
 
 var harmlessInHostConfig = strings.Fields(
@@ -94,7 +81,12 @@ func (d *Container) AddValues(flag string, entry document.Entry) error {
 		values = []*document.Node{entry.Value}
 	}
 	for _, value := range values {
-		if value.Kind != document.Scalar || entry.Value.Kind == document.List && dockerFlags[flag].kind != textFlag {
+		if flag == "security-opt" && slices.ContainsFunc(value.Fields(), func(field document.Entry) bool {
+			return selectsRuntime.MatchString(field.Value.Text)
+		}) {
+			return NoRuntimeHere(value.Position)
+		} else if value.Kind != document.Scalar ||
+			entry.Value.Kind == document.List && flags[flag].has(isSwitch|isInteger|isSize|isNumber) {
 			return entry.Key.Errorf("give it a plain value", "%s has the wrong form", entry.Key.Text)
 		}
 		d.Options = append(d.Options, format.OptionOf(flag, value))
@@ -135,7 +127,7 @@ func (d *Container) addHostConfig(entry document.Entry) error {
 		if flag, known := inspectFlags[key]; known {
 			return d.AddValues(flag, entry)
 		} else if !value.IsZero() && !slices.Contains(harmlessInHostConfig, key) {
-			d.Add(UnmodelledOption+"capabilities", key, entry.Key.Position)
+			d.AddUnknown(control.Capabilities, key, entry.Key.Position)
 		} else if !value.IsZero() && !strings.HasSuffix(key, "Paths") { // gVisor ignores those two lists
 			d.Others = append(d.Others, key)
 		}
@@ -179,6 +171,7 @@ func hostConfigItem(list string, item *document.Node) (flag, value string) {
 		return "mount", MountValue(append([]string{
 			"type", text("Type"), "src", text("Source"), "dst", text("Target"), "readonly", text("ReadOnly"),
 			"tmpfs-size", text("TmpfsOptions", "SizeBytes"), "volume-driver", driver.Get("Name").String(),
+			"bind-propagation", text("BindOptions", "Propagation"),
 		}, DriverOptions(driver.Get("Options"))...)...)
 	}
 }
@@ -193,8 +186,13 @@ func DriverOptions(options *document.Node) (pairs []string) {
 
 // addMountPoints adds what HostConfig does not show: the image's volumes, and those of other containers.
 func (d *Container) addMountPoints(points []*document.Node, volumes []document.Entry) {
+	mounted := map[string]bool{}
+	for _, mount := range d.Mounts() {
+		mounted[mount.Target] = true
+	}
 	isNew := func(target string) bool {
-		return !slices.ContainsFunc(d.Mounts(), func(m Mount) bool { return m.Target == path.Clean(target) })
+		defer func() { mounted[path.Clean(target)] = true }()
+		return !mounted[path.Clean(target)]
 	}
 	for _, volume := range volumes {
 		if isNew(volume.Key.Text) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/csv"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -27,6 +28,8 @@ type Mount struct {
 	ReadOnly      bool
 	// Unsure is true if a variable could add to the options.
 	Unsure bool
+	// Unknown has the options that are not known to be harmless.
+	Unknown []string
 	verdict.Position
 }
 
@@ -60,9 +63,22 @@ func ParseMount(text string) (Mount, error) {
 		case "volume-opt":
 			name, setting, _ := strings.Cut(value, "=")
 			mount.DriverOptions[name] = setting
+		default:
+			mount.addOther(field)
 		}
 	}
 	return mount, err
+}
+
+// harmlessInMount matches the options of --mount and --volume that give a task no more than the mount itself does.
+var harmlessInMount = regexp.MustCompile(`^(|r[ow]|[zZU]|nocopy|no(suid|dev|exec)|cached|delegated|consistent|` +
+	`(bind-propagation=)?r?private|bind-(nonrecursive|create-src)(=.*)?|bind-recursive=(enabled|disabled|readonly)|` +
+	`(consistency|volume-label|volume-subpath|image-subpath|relabel|U|chown)=.*|volume-nocopy(=.*)?|(no)?tmpcopyup)$`)
+
+func (m *Mount) addOther(option string) {
+	if name, _, _ := strings.Cut(option, "="); !harmlessInMount.MatchString(option) && !format.IsVariable(name) {
+		m.Unknown = append(m.Unknown, name)
+	}
 }
 
 // MountValue writes what ParseMount reads, from keys and values in turn. An empty value is left out.
@@ -93,33 +109,41 @@ func parseVolume(text string) Mount {
 		return Mount{Type: "bind", Source: text, Target: text}
 	case volumeName.MatchString(parts[0]):
 		return Mount{Type: spec.Volume, Source: parts[0], Target: parts[1]}
-	default:
-		return Mount{
-			Type: "bind", Source: parts[0], Target: parts[1],
-			ReadOnly: slices.Contains(strings.Split(parts[len(parts)-1], ","), "ro"),
-		}
 	}
+	mount := Mount{Type: "bind", Source: parts[0], Target: parts[1]}
+	for option := range strings.SplitSeq(strings.Join(parts[2:], ""), ",") {
+		mount.ReadOnly, mount.Unsure = mount.ReadOnly || option == "ro", mount.Unsure || format.IsVariable(option)
+		mount.addOther(option)
+	}
+	return mount
 }
 
 // Mounts returns what --volume, --mount and --tmpfs ask for.
 func (d *Container) Mounts() (mounts []Mount) {
 	for _, option := range d.All("volume", "mount", "tmpfs") {
-		mount := parseVolume(option.Value)
-		switch option.Name {
-		case "mount":
-			mount, _ = ParseMount(option.Value) // validate has read it, unless a variable is in it
-		case "tmpfs":
-			target, options, _ := strings.Cut(option.Value, ":")
-			mount = Mount{
-				Type: spec.Tmpfs, Target: target,
-				Options: strings.FieldsFunc(options, func(c rune) bool { return c == ',' }),
-				Unsure:  format.IsVariable(option.Value),
-			}
-		}
-		mount.Position, mount.Target = option.Position, path.Clean(mount.Target)
-		mounts = append(mounts, mount)
+		mounts = append(mounts, mountOf(option))
 	}
 	return mounts
+}
+
+// mountOf returns the zero Mount for any other flag.
+func mountOf(option format.Option) (mount Mount) {
+	switch option.Name {
+	case "volume":
+		mount = parseVolume(option.Value)
+	case "mount":
+		mount, _ = ParseMount(option.Value) // Validate has read it, unless a variable is in it
+	case "tmpfs":
+		target, options, _ := strings.Cut(option.Value, ":")
+		mount = Mount{
+			Type: spec.Tmpfs, Target: target, Unsure: format.IsVariable(option.Value),
+			Options: strings.FieldsFunc(options, func(c rune) bool { return c == ',' }),
+		}
+	default:
+		return mount
+	}
+	mount.Position, mount.Target = option.Position, path.Clean(mount.Target)
+	return mount
 }
 
 // OCI returns what the mount comes to. The local volume driver passes its options to mount(2), so a volume can be a
@@ -155,13 +179,19 @@ func (d dockerDraft) mounts() {
 	for _, mount := range d.docker.Mounts() {
 		d.AddMount(mount.OCI(), mount.Position)
 		if mount.Unsure {
-			d.Variable("mounts", "a part of this mount", mount.Position)
+			d.Variable(control.Mounts, "a part of this mount", mount.Position)
 		}
 		if wholeVariable.MatchString(mount.Source) && !workingFolder.MatchString(mount.Source) {
-			d.Variable("sockets", "the host path on "+mount.Target, mount.Position)
+			d.Variable(control.Sockets, "the host path on "+mount.Target, mount.Position)
+		}
+		for _, option := range mount.Unknown {
+			d.Unmodelled(control.Mounts, "the mount option "+option, mount.Position, option)
+		}
+		if oci := mount.OCI(); spec.IsBind(oci) && !control.LeadsToSocket(oci.Source) {
+			d.checkForSocket(oci.Source, mount.Position)
 		}
 	}
-	sizes := []format.Option{d.known("shm-size", "mounts")}
+	sizes := []format.Option{d.known("shm-size", control.Mounts)}
 	for _, setting := range daemonSettings(d.context, "default-shm-size") {
 		if sizes[0].Name == "" && d.docker.Last("ipc").Value != "none" {
 			sizes = append(sizes, format.OptionOf("shm-size", setting))
@@ -177,21 +207,42 @@ func (d dockerDraft) mounts() {
 		d.CheckImageVolumes(d.image)
 	}
 	for _, option := range d.docker.All("volumes-from") {
-		d.Fail("mounts/shared", option.Position, "the task gets every mount of "+option.Value, option.Value)
+		d.Fail(control.MountsShared, option.Position, "the task gets every mount of "+option.Value, option.Value)
 	}
 	for _, option := range d.docker.All(ConfigOption) {
 		d.AddMount(specs.Mount{Type: "config", Destination: option.Value}, option.Position)
 	}
 	for _, option := range d.docker.All(FileOption) {
-		if control.LeadsToSocket(option.Value) {
-			remark := d.Remark(verdict.Fail, "sockets/socket", option.Position,
-				"this mounts "+option.Value+", which is an engine's or agent's socket, or may hold one")
-			remark.Fix, remark.About = "remove it", []string{option.Value}
-		}
+		d.checkForSocket(option.Value, option.Position)
 	}
-	if socket := d.known("use-api-socket", "sockets"); socket.IsOn() {
+	if socket := d.known("use-api-socket", control.Sockets); socket.IsOn() {
 		d.AddMount(specs.Mount{
 			Type: "bind", Source: "/var/run/docker.sock", Destination: "/var/run/docker.sock",
 		}, socket.Position)
 	}
+}
+
+// checkForSocket follows a host path as Docker does: from the project's folder, and through links.
+func (d dockerDraft) checkForSocket(source string, at verdict.Position) {
+	resolved := source
+	if !format.IsVariable(source) && !strings.HasPrefix(source, "~") && !d.docker.Created {
+		resolved, _ = filepath.Abs(d.docker.Path(source)) // with no working folder, no file was found
+		if target, err := filepath.EvalSymlinks(resolved); err == nil {
+			resolved = target
+		}
+	}
+	if control.LeadsToSocket(source) || control.LeadsToSocket(resolved) {
+		d.Add(control.SocketsSocket, verdict.Finding{
+			Result: verdict.Fail, Position: at, Fix: "remove it", About: []string{source},
+			Message: "this mounts " + source + ", which leads to an engine's or agent's socket, or may hold one",
+		})
+	}
+}
+
+// Path returns where a path of the container's settings leads.
+func (d *Container) Path(written string) string {
+	if filepath.IsAbs(written) {
+		return written
+	}
+	return filepath.Join(d.Dir, written)
 }

@@ -9,21 +9,15 @@ import (
 
 	"github.com/google/shlex"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/shell"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// quadletFlags maps a key of [Container] to the flag that Quadlet makes of it. A value after it is put before the
-// key's.
-var quadletFlags = map[string]string{
-	"AddCapability": "cap-add", "AddDevice": "device", "Annotation": "annotation", "AppArmor": "security-opt apparmor=",
-	"CgroupsMode": "cgroups", "ContainerName": "name", "DropCapability": "cap-drop", "Environment": "env",
-	"EnvironmentFile": "env-file", "EnvironmentHost": "env-host", "GroupAdd": "group-add", "Image": imageOption,
-	"Memory": "memory", "Mount": "mount", "Network": "network", "NoNewPrivileges": "security-opt no-new-privileges=",
-	"PidsLimit": "pids-limit", "Pod": "pod", "PublishPort": "publish", "ReadOnly": "read-only",
-	"ReadOnlyTmpfs": "read-only-tmpfs", "SeccompProfile": "security-opt seccomp=", "Secret": SecretOption,
-	"ShmSize": "shm-size", "Sysctl": "sysctl", "Tmpfs": "tmpfs", "User": "user", "UserNS": "userns", "Volume": "volume",
+// quadletSecurity maps a key of [Container] to the security option that Quadlet makes of it.
+var quadletSecurity = map[string]string{
+	"AppArmor": "apparmor=", "NoNewPrivileges": "no-new-privileges=", "SeccompProfile": "seccomp=",
 }
 
 var (
@@ -45,11 +39,15 @@ func ReadQuadlet(file *format.File) error {
 	line := newCommandLine(file, podman, nil)
 	var arguments []shell.Word
 	var group string
+	// An empty value takes back those before it.
+	cleared := map[string]int{}
 	for i, setting := range settings {
-		// An empty value takes back those before it.
-		if slices.ContainsFunc(settings[i:], func(later shell.Setting) bool {
-			return later.Key == setting.Key && later.Value.Text == ""
-		}) {
+		if setting.Value.Text == "" {
+			cleared[setting.Key] = i + 1
+		}
+	}
+	for i, setting := range settings {
+		if i < cleared[setting.Key] {
 			continue
 		}
 		words, err := quadletWords(setting)
@@ -103,16 +101,16 @@ func quadletWords(setting shell.Setting) (words []shell.Word, err error) {
 }
 
 func (l *commandLine) addQuadlet(key string, words []shell.Word) {
-	flag, prefix, _ := strings.Cut(quadletFlags[key], " ")
 	for _, word := range words {
-		switch {
+		switch flag := quadletFlags[key]; {
+		case quadletSecurity[key] != "":
+			l.Add("security-opt", quadletSecurity[key]+word.Text, word.Position)
 		case flag == "":
-			l.Add(UnmodelledOption+"capabilities", key, word.Position)
+			l.AddUnknown(control.Capabilities, key, word.Position)
 		case flag == "env" && word.Expands:
 			l.Add(InheritOption, word.Text, word.Position)
-		case flag == "cgroups" && word.Text == "split": // Quadlet's default
 		default:
-			l.Add(flag, prefix+word.Text, word.Position)
+			l.Add(flag, word.Text, word.Position)
 		}
 	}
 }

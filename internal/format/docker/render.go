@@ -39,6 +39,7 @@ func Arguments(class *spec.Class) []string {
 // Render prints the class as a command line, or as a JSON list of its arguments.
 func Render(class *spec.Class, asJSON bool) ([]byte, error) {
 	args := Arguments(class)
+	args = slices.Insert(args, len(args)-1, "--log-driver=json-file", "--log-opt=max-size="+LogSize(class))
 	if asJSON {
 		return document.JSON(args)
 	}
@@ -47,6 +48,11 @@ func Render(class *spec.Class, asJSON bool) ([]byte, error) {
 	}
 	return []byte(format.Comments(class, "In daemon.json, runsc") + "docker run " + strings.Join(args[2:], " \\\n  ") +
 		"\n"), nil
+}
+
+// LogSize bounds what the daemon keeps of a task's output. Its JSON is longer than the output itself.
+func LogSize(class *spec.Class) string {
+	return fmt.Sprint(int64(max(4*class.Limits.Output, spec.MiB)))
 }
 
 // NetworkOf returns the value for --network.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/shell"
@@ -59,12 +60,14 @@ func runIn(words []shell.Word) (Command, bool) {
 	return Command{}, false
 }
 
-var telltaleFlag = regexp.MustCompile(`^(-(it|ti|dit|itd)$|--(rm|privileged|runtime|cap-add|cap-drop|security-opt|` +
-	`read-only|tmpfs|pids-limit|volume|mount|net|network|entrypoint)($|=))`)
-
 // HasRunFlag reports whether a word is a flag that few commands but `docker run` have.
 func HasRunFlag(words []shell.Word) bool {
-	return slices.ContainsFunc(words, func(word shell.Word) bool { return telltaleFlag.MatchString(word.Text) })
+	return slices.ContainsFunc(words, func(word shell.Word) bool {
+		name, _, _ := strings.Cut(word.Text, "=")
+		name, isLong := strings.CutPrefix(name, "--")
+		return isLong && flags[cmp.Or(aliases[name], name)].has(telltale) ||
+			slices.Contains([]string{"-it", "-ti", "-dit", "-itd"}, word.Text)
+	})
 }
 
 // ReadRun adds the workload of a command that IsRun.
@@ -82,7 +85,7 @@ func readRun(file *format.File, command Command, isJSON bool) error {
 	}
 	workload, err := line.add(file, format.DockerRun, words[0].Position)
 	if err == nil {
-		workload.Fixer = line.fix
+		workload.Fixer = line.fixer()
 	}
 	return err
 }
@@ -97,8 +100,8 @@ type commandLine struct {
 	end, image shell.Word
 	path       string
 	isJSON     bool
-	// unquoted is the first flag whose value a shell could split.
-	unquoted string
+	// unquoted has the words that a shell could split.
+	unquoted []shell.Word
 }
 
 func newCommandLine(file *format.File, program string, arguments []shell.Word) *commandLine {
@@ -119,15 +122,14 @@ func (l *commandLine) add(file *format.File, formatName string, at verdict.Posit
 	if spec.ImageID(name) != "" || name == "sha256" {
 		name = "container"
 	}
-	if slices.ContainsFunc(file.Workloads, func(w *format.Workload) bool { return w.Name == name }) {
+	if file.Names == nil {
+		file.Names = map[string]bool{}
+	} else if file.Names[name] {
 		name += fmt.Sprint("-line-", at.Line)
 	}
+	file.Names[name] = true
 	workload := NewWorkload(name, formatName, at, l.Container)
 	workload.Notes = l.notes()
-	if l.unquoted != "" {
-		workload.Notes = append(workload.Notes, "The variable in --"+l.unquoted+
-			" has no quotes, and is taken for one word. With a space in it, it could add a flag: quote it.")
-	}
 	file.Workloads = append(file.Workloads, workload)
 	return workload, nil
 }
@@ -166,6 +168,10 @@ func (l *commandLine) parse() error {
 			err = verdict.BadInput(argument.Position, "Docker would take this word for the image",
 				"put -e before it if it is a variable")
 		default:
+			// A digest would pin the image, and leave what comes before it unseen.
+			if _, digest := spec.SplitImage(argument.Text); digest != "" && strings.HasPrefix(argument.Text, "$") {
+				l.checkQuotes(argument)
+			}
 			l.image = argument
 			l.Add(imageOption, argument.Text, argument.Position)
 			return nil
@@ -236,10 +242,10 @@ func (l *commandLine) flags(argument shell.Word) error {
 	}
 	for letters := argument.Text[1:]; letters != ""; letters = letters[1:] {
 		name, value := letters[:1], letters[1:]
-		if dockerFlags[dockerAliases[name]].kind != switchFlag || strings.HasPrefix(value, "=") {
+		if !flags[aliases[name]].has(isSwitch) || strings.HasPrefix(value, "=") {
 			return l.flag(name, strings.TrimPrefix(value, "="), value != "", argument)
 		}
-		l.Add(dockerAliases[name], "true", argument.Position)
+		l.Add(aliases[name], "true", argument.Position)
 		argument.Span = shell.Span{} // the word is not the next flag's alone
 	}
 	return nil
@@ -248,20 +254,22 @@ func (l *commandLine) flags(argument shell.Word) error {
 var flagName = regexp.MustCompile(`^[a-zA-Z][a-z0-9-]{0,40}$`)
 
 func (l *commandLine) flag(name, value string, hasValue bool, argument shell.Word) error {
-	name = cmp.Or(dockerAliases[name], name)
-	flag, known := l.flagCalled(name)
+	name = cmp.Or(aliases[name], name)
+	flag, known := flags[name]
+	known = known && !flag.has(noFlag) && (l.Program != "" || !flag.has(notDockers))
 	words := []shell.Word{argument}
 	switch {
 	case !known && !flagName.MatchString(name):
 		return verdict.BadInput(argument.Position, "this is not a flag of docker run", "write it as --name=value")
 	case !known && hasValue:
-		l.Add(UnmodelledOption+"capabilities", "--"+name, argument.Position)
+		l.AddUnknown(control.Capabilities, "--"+name, argument.Position)
+		l.checkQuotes(argument)
 		return nil
 	case !known:
 		// Without knowing whether it takes a value, we cannot tell which word is the image.
 		return verdict.BadInput(argument.Position, fmt.Sprintf("sandvet does not know the flag %q", name),
-			document.Suggest(name, slices.Sorted(maps.Keys(dockerFlags))))
-	case flag.kind == switchFlag && !hasValue:
+			document.Suggest(name, slices.Sorted(maps.Keys(flags))))
+	case flag.has(isSwitch) && !hasValue:
 		value = "true"
 	case !hasValue:
 		following, err := l.next()
@@ -275,10 +283,16 @@ func (l *commandLine) flag(name, value string, hasValue bool, argument shell.Wor
 	}
 	l.Add(name, value, argument.Position)
 	l.written[argument.Position] = words
-	if last := words[len(words)-1]; last.Splits {
-		l.Add(hiddenFlagsOption, "a variable in --"+name, last.Position)
-	} else if last.Unquoted && l.unquoted == "" {
-		l.unquoted = name
-	}
+	l.checkQuotes(words[len(words)-1])
 	return nil
+}
+
+// checkQuotes is for a word that is meant as one argument.
+func (l *commandLine) checkQuotes(word shell.Word) {
+	if word.Splits {
+		l.Add(hiddenFlagsOption, "a variable in this flag", word.Position)
+	} else if word.Unquoted != "" {
+		l.Add(unquotedOption, word.Unquoted, word.Position)
+		l.unquoted = append(l.unquoted, word)
+	}
 }

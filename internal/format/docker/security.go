@@ -34,16 +34,16 @@ func (d dockerDraft) securityOptions() {
 	for _, option := range d.docker.All("security-opt") {
 		switch key, value := SplitSecurityOption(option.Value); {
 		case format.IsVariable(key) || key == "no-new-privileges" && format.IsVariable(value):
-			d.Variable("no-new-privileges", "a security option", option.Position, format.EscalateField)
-			d.Variable("seccomp", "a security option", option.Position)
+			d.Variable(control.NoNewPrivileges, "a security option", option.Position, format.EscalateField)
+			d.Variable(control.Seccomp, "a security option", option.Position)
 		case key == "no-new-privileges":
 			d.OCI.Process.NoNewPrivileges, _ = format.ParseBool(cmp.Or(value, "true"))
 			d.Place(format.EscalateField, option.Position)
 		case key == "seccomp":
 			profile = format.NewOption(key, value, option.Position)
-		case key == "apparmor" && value != "unconfined", key == "label" && strings.HasPrefix(value, "level:"):
+		case key == "apparmor" && value == "docker-default", key == "label" && strings.HasPrefix(value, "level:"):
 		default:
-			d.Unmodelled("capabilities", "the security option "+option.Value, option.Position)
+			d.Unmodelled(control.Capabilities, "the security option "+option.Value, option.Position)
 		}
 	}
 	if !d.Privileged {
@@ -57,7 +57,7 @@ func (d dockerDraft) securityOptions() {
 		if read, widening := readMobySeccomp(d.docker.SeccompProfile(profile.Value)); read != nil {
 			d.OCI.Linux.Seccomp, d.WidenOwnSeccomp = read, widening
 		} else {
-			d.NotShown("seccomp/unread", profile.Position, "this seccomp profile cannot be read from here")
+			d.NotShown(control.Unread.Of(control.Seccomp), profile.Position, "this seccomp profile cannot be read from here")
 		}
 	}
 }
@@ -68,9 +68,15 @@ func (d *Container) SeccompProfile(value string) string {
 	if strings.HasPrefix(strings.TrimSpace(value), "{") {
 		return value
 	}
-	if !filepath.IsAbs(value) {
-		value = filepath.Join(d.Dir, value)
+	text := readProfile(d.Path(value))
+	// The docker command starts from its working folder, which need not be the script's. Compose has the project's.
+	if other := readProfile(value); d.Project == "" && other != "" && other != text {
+		return ""
 	}
+	return text
+}
+
+func readProfile(value string) string {
 	if info, err := os.Stat(value); err != nil || !info.Mode().IsRegular() {
 		return ""
 	}

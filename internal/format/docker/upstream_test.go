@@ -33,7 +33,7 @@ func upstreamFlags(t *testing.T) map[string]upstreamFlag {
 	dir := filepath.Join(filepath.Dir(file), "..", "command", "container")
 
 	declaration := regexp.MustCompile(`flags\.(\w+?)(P?)\((?:[^"\n]*, )?"([a-z][a-z0-9-]*)"(?:, "(\w?)")?`)
-	flags := map[string]upstreamFlag{}
+	found := map[string]upstreamFlag{}
 	for _, name := range []string{"opts.go", "run.go", "create.go"} {
 		source, err := os.ReadFile(filepath.Join(dir, name))
 		assert.NilError(t, err)
@@ -45,12 +45,12 @@ func upstreamFlags(t *testing.T) map[string]upstreamFlag {
 			if !hasShort {
 				short = ""
 			}
-			flags[name] = upstreamFlag{short, strings.HasPrefix(method, "Bool")}
+			found[name] = upstreamFlag{short, strings.HasPrefix(method, "Bool")}
 		}
 	}
-	delete(flags, "help")
-	assert.Assert(t, len(flags) > 100, "only %d flags were found", len(flags))
-	return flags
+	delete(found, "help")
+	assert.Assert(t, len(found) > 100, "only %d flags were found", len(found))
+	return found
 }
 
 // Whether a flag takes a value decides which word is the image. When this fails for a new flag, work out what it lets a
@@ -60,16 +60,17 @@ func TestWeKnowEveryFlagOfDockerRun(t *testing.T) {
 	// The daemon's API has this one, and the release of the command that we build against does not yet.
 	known := map[string]bool{"umask": true}
 	for name, theirs := range upstream {
-		long := cmp.Or(dockerAliases[name], name)
-		ours, listed := dockerFlags[long]
+		long := cmp.Or(aliases[name], name)
+		ours, listed := flags[long]
 		assert.Check(t, listed, "--%s is not listed", name)
-		assert.Check(t, is.Equal(ours.kind == switchFlag, theirs.isSwitch), name)
-		assert.Check(t, theirs.short == "" || dockerAliases[theirs.short] == long, "-%s is --%s", theirs.short, name)
+		assert.Check(t, is.Equal(ours.has(isSwitch), theirs.isSwitch), name)
+		assert.Check(t, theirs.short == "" || aliases[theirs.short] == long, "-%s is --%s", theirs.short, name)
 		known[name], known[theirs.short] = true, true
 	}
-	for _, name := range slices.Concat(slices.Collect(maps.Keys(dockerFlags)),
-		slices.Collect(maps.Keys(dockerAliases))) {
-		assert.Check(t, known[name], "docker run has no flag %s", name)
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(flags)),
+		slices.Collect(maps.Keys(aliases))) {
+		assert.Check(t, known[name] || flags[cmp.Or(aliases[name], name)].has(notDockers|noFlag),
+			"docker run has no flag %s", name)
 	}
 }
 

@@ -3,6 +3,7 @@
 package formats
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/format/kubernetes"
 	"github.com/sandvet/sandvet/internal/format/oci"
+	"github.com/sandvet/sandvet/internal/format/script"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -29,8 +31,8 @@ type Request struct {
 	Context []string
 	// Exclude has patterns for what to leave out of Paths. ValidatePattern must have passed each.
 	Exclude []string
-	// Merge makes one project of all the Compose files, in order.
-	Merge bool
+	// Exact makes one project of all the Compose files, in order, and adds none that Compose would merge unasked.
+	Exact bool
 	// LookupEnv, if set, stands in for this process's environment.
 	LookupEnv func(name string) (string, bool)
 	// Render, if set, runs helm or kustomize in a folder, and returns what that prints.
@@ -62,6 +64,10 @@ type collection struct {
 	// readers are asked in order. launchReaders are those for text within a script, which gives no engine's settings.
 	readers, launchReaders []format.Reader
 
+	effects *script.Effects
+	// programs are the sources that start containers.
+	programs []*pending
+
 	seen   map[string]bool
 	queue  []*pending
 	inputs []*verdict.Input
@@ -71,13 +77,16 @@ type collection struct {
 
 // Read never stops at a file that it cannot read: Inputs has the problem, and the others are still read.
 func Read(request Request) *Found {
-	c := &collection{request: request, context: &format.Context{}, seen: map[string]bool{}}
-	cluster, projects := &kubernetes.Cluster{Apart: map[string]string{}}, &compose.Files{LookupEnv: os.LookupEnv}
+	c := &collection{request: request, context: &format.Context{}, effects: script.NewEffects(), seen: map[string]bool{}}
+	cluster, projects := &kubernetes.Cluster{Apart: map[string]string{}}, &compose.Files{
+		LookupEnv: os.LookupEnv, IsExact: request.Exact, SetByScripts: c.effects.ComposeVariables,
+		StartedAlone: c.effects.ComposeAlone,
+	}
 	c.Cluster = cluster
 	if request.LookupEnv != nil {
 		projects.LookupEnv = request.LookupEnv
 	}
-	c.launchReaders = []format.Reader{oci.Reader, cluster.ObjectReader(), projects.Reader()}
+	c.launchReaders = []format.Reader{oci.Reader, cluster.ObjectReader(), projects.Reader(), docker.InstalledReader}
 	c.readers = []format.Reader{
 		{Format: format.Own, Matches: isOwn, Read: c.readOwn},
 		oci.Reader,
@@ -93,20 +102,38 @@ func Read(request Request) *Found {
 	c.plan(request.Paths, false)
 	c.plan(request.Context, true)
 	c.readQueue()
-	services := projects.Workloads(request.Merge)
+	services := projects.Workloads()
 	for _, input := range c.inputs {
 		c.Inputs = append(c.Inputs, *input)
 	}
+	c.Workloads = c.launchesFromCode()
 	for _, file := range c.files {
 		c.Workloads = append(c.Workloads, file.Workloads...)
 	}
+	missing := format.MissingFrom(c.Inputs)
 	c.Workloads = slices.DeleteFunc(append(c.Workloads, services...), func(workload *format.Workload) bool {
-		return workload.Through != nil && workload.Through(c.Inputs)
+		return workload.Through != nil && workload.Through(missing)
 	})
+	c.effects.Apply(c.Workloads)
 	for _, workload := range c.Workloads {
 		workload.Context = c.context
 	}
 	return &c.Found
+}
+
+// launchesFromCode puts the likeliest sandbox first, and tests last.
+func (c *collection) launchesFromCode() (launches []*format.Workload) {
+	rank := func(p *pending) script.Clue {
+		if format.IsTestFile(p.Path) {
+			return p.clue - script.StartsGVisor
+		}
+		return p.clue
+	}
+	slices.SortStableFunc(c.programs, func(a, b *pending) int { return cmp.Compare(rank(b), rank(a)) })
+	for _, program := range c.programs {
+		launches = append(launches, program.clue.Launch(program.clueAt))
+	}
+	return launches
 }
 
 func isOwn(root *document.Node) bool {

@@ -125,13 +125,15 @@ var (
 	otherSpec  = regexp.MustCompile(
 		`"(ociVersion|HostConfig)"\s*:|(?m)^services:.*\n(([ \t#].*)?\n)*?[ \t]+(image|build):`)
 	specName = regexp.MustCompile(`^((docker-|podman-)?compose(\..*)?\.ya?ml|daemon\.json|\.?devcontainer\.json)$`)
-	// A line that is only a variable is envsubst's.
-	templateText = regexp.MustCompile(`(?m)\{\{.*\}\}|\{%|<%|\$\{\w+\}|^\s*\$\w+\s*$|: \$\w+`)
+	// A line that is only a variable is envsubst's, and the last three are of format strings.
+	templateText = regexp.MustCompile(`(?m)\{\{.*\}\}|\{%|<%|\$\{\w+\}|^\s*\$\w+\s*$|: \$\w+|\{\w+\}|%\(\w+\)s|: %[sdv]`)
 )
 
 // isPlainlySpec is for a file that could not be parsed. Only such a one is bad input.
 func isPlainlySpec(path, text string) bool {
 	return specName.MatchString(filepath.Base(path)) ||
 		strings.Contains(text, "apiVersion") && objectText.MatchString(text) && podText.MatchString(text) ||
-		len(text) < 1<<20 && otherSpec.MatchString(text) && !strings.Contains(filepath.Base(path), "values")
+		slices.ContainsFunc([]string{"ociVersion", "HostConfig", "services:"}, func(key string) bool {
+			return strings.Contains(text, key)
+		}) && otherSpec.MatchString(text) && !strings.Contains(filepath.Base(path), "values")
 }

@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -19,6 +20,8 @@ type packaged struct {
 	format, what string
 	// file is the one that makes its folder a package.
 	file string
+	// values names a file of them beside a chart, to use over its own.
+	values string
 }
 
 func (p packaged) dir() string { return filepath.Dir(p.file) }
@@ -35,11 +38,19 @@ func (p packaged) argv() []string {
 }
 
 func (p packaged) command() string {
-	return strings.Join(p.argv(), " ") + " " + safetext.ShellWord(p.dir())
+	command := strings.Join(p.argv(), " ") + " " + safetext.ShellWord(p.dir())
+	if p.values != "" {
+		command += " --values " + safetext.ShellWord(filepath.Join(p.dir(), p.values))
+	}
+	return command
 }
 
 func (p packaged) unread(message, fix string) *format.Workload {
-	return format.Unread(p.what+" "+p.dir(), p.format, verdict.Position{File: p.file, Line: 1, Column: 1}, message, fix)
+	launch := format.Unread(p.what+" "+p.dir(), p.format, verdict.Position{File: p.file, Line: 1, Column: 1}, message, fix)
+	if p.values != "" {
+		launch.Variant = "with " + p.values
+	}
+	return launch
 }
 
 // takePackages marks each package, and the files that mean nothing outside theirs. It adds those that a plain
@@ -65,7 +76,8 @@ func (c *collection) takePackages(files []*pending) (kept []*pending) {
 		case filepath.Base(path) == "Chart.yaml" && isLibrary(path):
 			file.skipped = "a library chart starts nothing by itself"
 		case filepath.Base(path) == "Chart.yaml":
-			file.packaged = &packaged{format.Helm, "chart", file.Path}
+			file.packaged = &packaged{format: format.Helm, what: "chart", file: file.Path}
+			kept = append(kept, c.withOtherValues(*file.packaged)...)
 		case kubernetes.IsKustomization(path):
 			kept = append(kept, c.takeKustomization(file, kustomizations[dir], isBase[dir])...)
 		case !file.Named && partOf[path] != "":
@@ -117,9 +129,25 @@ func (c *collection) takeKustomization(file *pending, k kubernetes.Kustomization
 	case k.IsComponent && isBase:
 		file.skipped = "a component is built only as a part of an overlay"
 	default:
-		file.packaged = &packaged{format.Kustomize, "overlay", file.Path}
+		file.packaged = &packaged{format: format.Kustomize, what: "overlay", file: file.Path}
 	}
 	return listed
+}
+
+var otherValues = regexp.MustCompile(`^values[^/]+\.ya?ml$|^values\.yml$`)
+
+// withOtherValues returns the chart once more for each file of values beside it. A chart that is not rendered is
+// reported once.
+func (c *collection) withOtherValues(chart packaged) (others []*pending) {
+	entries, _ := os.ReadDir(chart.dir()) // helm says why it cannot be read
+	for _, entry := range entries {
+		path := filepath.Join(chart.dir(), entry.Name())
+		if c.request.Render != nil && otherValues.MatchString(entry.Name()) && !c.excludes(path, path) {
+			chart.values = entry.Name()
+			others = append(others, &pending{File: format.File{Path: path}, packaged: new(chart)})
+		}
+	}
+	return others
 }
 
 var chartPart = regexp.MustCompile(`^((templates|charts|ci)/|values[^/]*\.(ya?ml|json)$)`)
@@ -147,7 +175,11 @@ func (p *pending) render(run func(argv []string, dir string) ([]byte, error)) {
 			"add --render, or run `"+p.packaged.command()+" | sandvet check -`")}
 		return
 	}
-	output, err := run(append(p.packaged.argv(), "."), p.packaged.dir())
+	argv := append(p.packaged.argv(), ".")
+	if p.packaged.values != "" {
+		argv = append(argv, "--values", p.packaged.values)
+	}
+	output, err := run(argv, p.packaged.dir())
 	if err == nil {
 		p.Path = "<" + p.packaged.command() + ">"
 		p.Text, err = document.ReadTextUpTo(document.MaxStreamBytes, p.Path, strings.NewReader(string(output)))

@@ -16,6 +16,7 @@ import (
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/script"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // pending is a file whose turn has not come. Files are parsed side by side, and then taken in order.
@@ -31,8 +32,11 @@ type pending struct {
 
 	roots                []*document.Node
 	unreadable, unparsed error
-	// isLongStream is true for one that is parsed later, in parts. hasComments is for JSON.
-	isLongStream, hasComments bool
+	// inParts is true for a stream that is parsed later, since it is long or has a mistake. hasComments is for JSON.
+	inParts, hasComments bool
+	// clue is what a program's source shows, and where.
+	clue   script.Clue
+	clueAt verdict.Position
 }
 
 // inOrder does the work on several items at once. It stays only a few ahead, since a parsed file takes a hundred times
@@ -90,12 +94,15 @@ func (c *collection) load(batch []*pending) []*pending {
 		}
 		if p.unreadable == nil && p.mayBeDocuments() {
 			p.parse()
+		} else if p.kind == sourceFile && !p.Named {
+			p.clue, p.clueAt = script.ClueIn(p.Path, p.Text)
+			p.Text = ""
 		}
 	}
 	return batch
 }
 
-// loadFound reads only the start of a file that its name does not explain, or that is too large to be one document.
+// loadFound reads a file to its end, unless neither its name nor its start says that it is text which we read.
 func (p *pending) loadFound() {
 	kind := identifyByName(p.Path).kind
 	// Without this flag, Go asks the kernel four more things of each file. It also keeps a pipe from blocking.
@@ -107,28 +114,24 @@ func (p *pending) loadFound() {
 		return
 	}
 	defer file.Close()
-	start := 0
 	if kind == unknownFile {
-		start = 128
-	} else if info, err := file.Stat(); err == nil && info.Size() >= document.MaxBytes {
-		start = 64 << 10
-	}
-	if start > 0 {
-		head := make([]byte, start)
+		head := make([]byte, 128)
 		read, _ := file.ReadAt(head, 0) // a file that ends sooner is no failure
-		switch text := string(head[:read]); {
-		case shebang.MatchString(text), kind == dataFile && isPlainlySpec(p.Path, text):
-		case kind == unknownFile && mayBeBareScript(p.Path, text):
-			text, err := document.ReadTextUpTo(document.MaxCodeBytes, p.Path, file)
-			if err == nil && script.MayLaunch(text) {
-				p.Text, p.identity = text, identity{commandFile, "a script with no #! line"}
+		if start := string(head[:read]); !shebang.MatchString(start) {
+			if mayBeBareScript(p.Path, start) {
+				p.loadBareScript(file)
 			}
-			return
-		default:
 			return
 		}
 	}
 	p.Text, p.unreadable = document.ReadTextUpTo(document.MaxStreamBytes, p.Path, file)
+}
+
+func (p *pending) loadBareScript(file io.Reader) {
+	// Text that is too long, or is not UTF-8, is still returned, and can be searched.
+	if text, _ := document.ReadTextUpTo(document.MaxStreamBytes, p.Path, file); script.MayLaunch(text) {
+		p.Text, p.identity = text, identity{commandFile, "a script with no #! line"}
+	}
 }
 
 func (p *pending) mayBeDocuments() bool {
@@ -148,8 +151,9 @@ func (p *pending) mayBeDocuments() bool {
 const partSize = 64 << 10
 
 func (p *pending) parse() {
-	if len(p.Text) > 16*partSize && strings.Contains(p.Text, "\n---") && objectText.MatchString(p.Text[:16*partSize]) {
-		p.isLongStream = true
+	isStream := strings.Contains(p.Text, "\n---") && strings.Contains(p.Text, "apiVersion")
+	if isStream && len(p.Text) > 16*partSize && objectText.MatchString(p.Text) {
+		p.inParts = true
 		return
 	}
 	text := p.Text
@@ -160,4 +164,8 @@ func (p *pending) parse() {
 		}
 	}
 	p.roots, p.unparsed = document.Part{File: p.Path, Text: text}.Parse()
+	// One document's mistake leaves the others to be read. A template's documents may depend on each other.
+	if p.unparsed != nil && isStream && p.mayBeData() && objectText.MatchString(text) && !templateText.MatchString(text) {
+		p.inParts, p.unparsed = true, nil
+	}
 }

@@ -19,10 +19,14 @@ import (
 )
 
 func (c *collection) take(p *pending) {
-	if !p.Named && p.skipped == "" && p.unreadable == nil && (p.kind == unknownFile || p.kind == sourceFile) {
-		if p.kind == sourceFile && format.NamesGVisor(p.Text) && !p.ContextOnly {
-			c.Search.Sources = append(c.Search.Sources, p.Path)
-		}
+	switch {
+	case p.ContextOnly:
+	case p.clue >= script.CallsEngine:
+		c.programs = append(c.programs, p)
+	case p.clue == script.MentionsGVisor:
+		c.Search.Sources = append(c.Search.Sources, p.Path)
+	}
+	if !p.Named && p.skipped == "" && (p.kind == sourceFile || p.unreadable == nil && p.kind == unknownFile) {
 		return
 	}
 	file := new(p.File)
@@ -40,7 +44,7 @@ func (c *collection) take(p *pending) {
 	default:
 		err := c.read(p, file)
 		if err != nil && (hasTemplateName(p.Path) || p.kind == dataFile && templateText.MatchString(p.Text)) {
-			err = format.Incomplete{Err: err}
+			err = asTemplate(err)
 		}
 		file.Fail(err)
 	}
@@ -49,15 +53,27 @@ func (c *collection) take(p *pending) {
 	}
 }
 
+// asTemplate takes the error for a file that a program fills in.
+func asTemplate(err error) error {
+	if _, isIncomplete := errors.AsType[format.Incomplete](err); !isIncomplete {
+		problem := verdict.FindingOf(err)
+		err = verdict.BadInput(problem.Position, "this looks like a template that a program fills in: "+problem.Message,
+			"check what it comes to, or else "+problem.Fix)
+	}
+	return format.Incomplete{Err: err}
+}
+
 // unreadable is bad input only for a file that was named, or that plainly is a launch spec.
 func unreadable(p *pending, file *format.File) error {
 	switch {
 	case p.Named || isPlainlySpec(p.Path, p.Text):
 		return p.unreadable
-	case p.Text == "" && p.kind != sourceFile || p.kind == shellFile && script.MayLaunch(p.Text):
+	// Past the limit, only its start has been read.
+	case p.Text == "", len(p.Text) >= document.MaxStreamBytes && p.kind != proseFile, script.NamesLaunch(p.Text),
+		p.kind == shellFile && script.MayLaunch(p.Text):
 		file.Workloads = append(file.Workloads, format.Unread(filepath.Base(p.Path), format.Script,
 			verdict.Position{File: p.Path}, verdict.FindingOf(p.unreadable).Message,
-			"make it text that this user can read, or leave it out with --exclude"))
+			verdict.FindingOf(p.unreadable).Fix+"; or leave it out with --exclude"))
 	default:
 		file.Skip(verdict.FindingOf(p.unreadable).Message)
 	}
@@ -76,19 +92,32 @@ func (c *collection) readPackage(p *pending, file *format.File) {
 
 // readAll reports whether any of a file's documents had a reader.
 func (c *collection) readAll(p *pending, file *format.File) (read bool, err error) {
-	if !p.isLongStream {
+	if !p.inParts {
 		return readDocuments(c.readers, file, p.roots)
 	}
 	type parsed struct {
 		roots []*document.Node
-		err   error
+		// odd has the error of each document that cannot be parsed.
+		odd []error
 	}
 	for part := range inOrder(document.Parts(p.Path, p.Text, partSize), func(part document.Part) (got parsed) {
-		got.roots, got.err = part.Parse()
+		if roots, failure := part.Parse(); failure == nil {
+			return parsed{roots: roots}
+		}
+		for one := range part.Each() {
+			roots, failure := one.Parse()
+			if failure != nil && !isPlainlySpec("", one.Text) {
+				failure = format.Incomplete{Err: failure}
+			}
+			got.roots, got.odd = append(got.roots, roots...), append(got.odd, failure)
+		}
 		return got
 	}) {
 		_, failure := readDocuments(c.readers, file, part.roots)
-		err = cmp.Or(err, part.err, failure)
+		err = cmp.Or(err, failure)
+		for _, odd := range part.odd {
+			file.Fail(odd)
+		}
 	}
 	return true, err
 }
@@ -110,7 +139,7 @@ func readDocuments(readers []format.Reader, file *format.File, roots []*document
 				continue
 			}
 			read, file.Input.Format = true, cmp.Or(file.Input.Format, readers[i].Format)
-			err = errors.Join(err, readers[i].Read(file, member))
+			err = cmp.Or(err, readers[i].Read(file, member))
 		}
 	}
 	for _, member := range unknown {
@@ -165,7 +194,7 @@ func (c *collection) readCommands(p *pending, file *format.File) error {
 		return nil
 	}
 	whole := shell.Whole(p.Path, p.Text)
-	r := &script.Reader{File: file, ReadManifest: func(text string) bool { return c.readEmbedded(file, text) }}
+	r := script.NewReader(file, c.effects, func(text string, line int) bool { return c.readEmbedded(file, text, line) })
 	isScalar := len(p.roots) == 1 && p.roots[0].Kind == document.Scalar
 	switch {
 	case p.kind == makeFile:
@@ -193,7 +222,7 @@ func hasSteps(roots []*document.Node) bool {
 }
 
 // readEmbedded takes a here-document, and reports whether it is a launch spec.
-func (c *collection) readEmbedded(script *format.File, text string) bool {
+func (c *collection) readEmbedded(script *format.File, text string, linesBefore int) bool {
 	if !hasMarker(text) {
 		return false
 	}
@@ -201,7 +230,7 @@ func (c *collection) readEmbedded(script *format.File, text string) bool {
 		Path: script.Path, Text: text, Named: true, Embedded: true, ContextOnly: script.ContextOnly, Context: c.context,
 		Input: &verdict.Input{},
 	}
-	roots, err := document.ParseAll(file.Path, text)
+	roots, err := document.Part{File: file.Path, Text: text, LinesBefore: linesBefore}.Parse()
 	read := err != nil && isPlainlySpec("", text) && !strings.Contains(text, " <<")
 	if err == nil {
 		read, err = readDocuments(c.launchReaders, file, roots)

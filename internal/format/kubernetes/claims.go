@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -36,7 +37,7 @@ func (c *Cluster) templatesOf(user object) (names []string) {
 func (c *Cluster) withoutTemplate(user object) *format.Workload {
 	launch := format.Unread(user.kind+"/"+user.name(), format.Kubernetes, user.Position,
 		"its SandboxTemplate is not among the files that were checked", "check the template and its pool with it")
-	launch.Through = func([]verdict.Input) bool {
+	launch.Through = func(format.Missing) bool {
 		return slices.ContainsFunc(c.templatesOf(user), func(name string) bool {
 			return slices.ContainsFunc(c.templates[name], func(theirs string) bool {
 				return mayMeet(theirs, user.namespace())
@@ -51,11 +52,18 @@ func (c *Cluster) claimsOn(template object) []object {
 	if template.groupKind() != templateKind {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(c.claims), func(claim object) bool {
+	claims := slices.Clone(c.claims[reference{"sandboxTemplateRef", template.name()}])
+	for _, pool := range slices.Compact(slices.Sorted(slices.Values(c.poolsOf[template.name()]))) {
+		claims = append(claims, c.claims[reference{"warmPoolRef", pool}]...)
+	}
+	return slices.DeleteFunc(claims, func(claim object) bool {
 		return !mayMeet(claim.namespace(), template.namespace()) ||
 			!slices.Contains(c.templatesOf(claim), template.name())
 	})
 }
+
+// reference is the key with which a claim names a template or a pool, and that name.
+type reference struct{ key, name string }
 
 var harmlessInClaim = strings.Fields("warmPoolRef sandboxTemplateRef warmpool lifecycle env volumeClaimTemplates")
 
@@ -63,24 +71,29 @@ var harmlessInClaim = strings.Fields("warmPoolRef sandboxTemplateRef warmpool li
 // counts as well as what those among the files do.
 func (d podDraft) claims() {
 	claims := d.cluster.claimsOn(d.pod.owner)
-	for _, each := range []struct{ policy, key, control, rule, what string }{
-		{"envVarsInjectionPolicy", "env", "secrets", "undeclared", "variable"},
-		{"volumeClaimTemplatesPolicy", "volumeClaimTemplates", "mounts", "undeclared", "volume"},
+	for _, each := range []struct {
+		policy, key, what string
+		rule              control.Rule
+	}{
+		{"envVarsInjectionPolicy", "env", "variable", control.SecretsUndeclared},
+		{"volumeClaimTemplatesPolicy", "volumeClaimTemplates", "volume", control.MountsUndeclared},
 	} {
 		policy := d.pod.owner.Get("spec", each.policy)
 		if d.pod.owner.groupKind() != templateKind || policy.String() == "" || policy.Text == "Disallowed" {
 			continue // the controller refuses a claim that tries
 		}
 		fix := "write `" + each.policy + ": Disallowed` in the template"
-		remark := d.Remark(verdict.NotShown, each.control+"/claims", policy.Position,
-			each.policy+" lets any SandboxClaim add or replace a "+each.what)
-		remark.Fix, remark.About = fix, []string{each.policy}
+		d.Add(control.Claims.Of(each.rule.Control()), verdict.Finding{
+			Result: verdict.NotShown, Position: policy.Position, Fix: fix, About: []string{each.policy},
+			Message: each.policy + " lets any SandboxClaim add or replace a " + each.what,
+		})
 		for _, claim := range claims {
 			for _, item := range claim.Get("spec", each.key).Elements() {
 				name := format.FirstSet(item.Get("name"), item.Get("metadata", "name")).String()
-				remark := d.Remark(verdict.Fail, each.control+"/"+each.rule, item.Position,
-					"the SandboxClaim "+claim.name()+" adds the "+each.what+" "+name)
-				remark.Fix, remark.About = "remove it, and "+fix, []string{name}
+				d.Add(each.rule, verdict.Finding{
+					Result: verdict.Fail, Position: item.Position, Fix: "remove it, and " + fix, About: []string{name},
+					Message: "the SandboxClaim " + claim.name() + " adds the " + each.what + " " + name,
+				})
 			}
 		}
 	}
@@ -98,12 +111,12 @@ func (d podDraft) claimSetting(entry document.Entry) {
 			d.Annotate(annotation.Key.Text, annotation.Value.Text, annotation.Key.Position)
 		}
 		if labels := entry.Value.Entry("labels"); len(labels.Value.Fields()) > 0 && len(d.cluster.policies.all) > 0 {
-			d.Unmodelled("network", "which NetworkPolicies a claim's labels bring", labels.Key.Position)
+			d.Unmodelled(control.Network, "which NetworkPolicies a claim's labels bring", labels.Key.Position)
 		}
 	case strings.HasSuffix(key, "Resources"):
-		d.Unmodelled("cpu", key, entry.Key.Position)
-		d.Unmodelled("memory", key, entry.Key.Position)
+		d.Unmodelled(control.CPU, key, entry.Key.Position)
+		d.Unmodelled(control.Memory, key, entry.Key.Position)
 	case !slices.Contains(harmlessInClaim, key):
-		d.Unmodelled("capabilities", key, entry.Key.Position)
+		d.Unmodelled(control.Capabilities, key, entry.Key.Position)
 	}
 }

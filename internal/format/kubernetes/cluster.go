@@ -18,8 +18,9 @@ type Cluster struct {
 	// credit to a Pod outside it.
 	Apart map[string]string
 
-	policies        policyIndex
-	foreignPolicies []object
+	policies policies
+	// foreignPolicies are a network plugin's own.
+	foreignPolicies selectorIndex[object]
 	kubelets        []*document.Node
 	// handlers holds each different handler that a RuntimeClass's name is given, and accounts each ServiceAccount by
 	// its key.
@@ -27,12 +28,13 @@ type Cluster struct {
 	accounts map[[2]string][]object
 	// overheads holds each `overhead.podFixed` that a RuntimeClass's name is given.
 	overheads map[string][]*document.Node
-	// limitRanges are by namespace, pools by name, and templates has the namespaces of each SandboxTemplate's name.
-	limitRanges, pools map[string][]object
-	templates          map[string][]string
-	claims             []object
+	// limitRanges are by namespace, and pools and namespaces by name.
+	limitRanges, pools, namespaces map[string][]object
+	// templates has the namespaces of each SandboxTemplate's name, and poolsOf the names of its pools.
+	templates, poolsOf map[string][]string
+	claims             map[reference][]object
 	// served has each Service's selector.
-	served [][]Requirement
+	served selectorIndex[[]Requirement]
 	// knativeRuntime is the setting with which Knative chooses a RuntimeClass for its Pods.
 	knativeRuntime *document.Node
 	// namespace is set where the objects are those of a real cluster, and not of files.
@@ -43,14 +45,6 @@ type Cluster struct {
 
 func accountKey(namespace, name string) [2]string {
 	return [2]string{cmp.Or(namespace, "default"), name}
-}
-
-// appendUnder makes the map if there is none yet.
-func appendUnder[K comparable, V any](lists *map[K][]V, key K, value V) {
-	if *lists == nil {
-		*lists = map[K][]V{}
-	}
-	(*lists)[key] = append((*lists)[key], value)
 }
 
 // KubeletReader takes what a node's /configz gives. A KubeletConfiguration file is read as an object.
@@ -72,29 +66,39 @@ func (c *Cluster) add(o object) bool {
 		handler := format.OptionOf("handler", cmp.Or(o.Get("handler"), o.Node))
 		same := func(known format.Option) bool { return known.Value == handler.Value }
 		if !slices.ContainsFunc(c.handlers[o.name()], same) {
-			appendUnder(&c.handlers, o.name(), handler)
+			format.AppendUnder(&c.handlers, o.name(), handler)
 		}
 		if overhead := o.Get("overhead", "podFixed"); overhead.IsSet() {
-			appendUnder(&c.overheads, o.name(), overhead)
+			format.AppendUnder(&c.overheads, o.name(), overhead)
 		}
 	case kind == "networking.k8s.io/NetworkPolicy":
 		c.policies.add(o)
 	case strings.HasSuffix(kind, "NetworkPolicy"):
-		c.foreignPolicies = append(c.foreignPolicies, o)
+		namespace := o.namespace()
+		if clusterWide.MatchString(o.kind) {
+			namespace = ""
+		}
+		c.foreignPolicies.add(namespace, nil, o)
+	case kind == "Namespace" && slices.ContainsFunc(o.marks(), isHook):
+		format.AppendUnder(&c.namespaces, o.name(), o)
 	case kind == "ServiceAccount":
-		appendUnder(&c.accounts, accountKey(o.namespace(), o.name()), o)
+		format.AppendUnder(&c.accounts, accountKey(o.namespace(), o.name()), o)
 	case kind == "LimitRange":
-		appendUnder(&c.limitRanges, cmp.Or(o.namespace(), "default"), o)
+		format.AppendUnder(&c.limitRanges, cmp.Or(o.namespace(), "default"), o)
 	case kind == claimKind:
-		c.claims = append(c.claims, o)
+		for _, key := range []string{"sandboxTemplateRef", "warmPoolRef"} {
+			format.AppendUnder(&c.claims, reference{key, o.Get("spec", key, "name").String()}, o)
+		}
 	case kind == poolKind:
-		appendUnder(&c.pools, o.name(), o)
+		format.AppendUnder(&c.pools, o.name(), o)
+		format.AppendUnder(&c.poolsOf, o.Get("spec", "sandboxTemplateRef", "name").String(), o.name())
 	case kind == "ConfigMap" && o.name() == "config-deployment" && o.Get("data", "runtime-class-name").IsSet():
 		c.knativeRuntime = o.Get("data", "runtime-class-name")
 	case o.kind == "KubeletConfiguration":
 		c.kubelets = append(c.kubelets, o.Node)
 	case kind == "Service" && len(o.Get("spec", "selector").Fields()) > 0:
-		c.served = append(c.served, exactly(o.Get("spec", "selector")))
+		selector := exactly(o.Get("spec", "selector"))
+		c.served.add(o.namespace(), selector, selector)
 		return false // it decides nothing, and only tells `fix` that a Pod is meant to be reached
 	default:
 		return false
@@ -106,20 +110,20 @@ func (c *Cluster) add(o object) bool {
 func (c *Cluster) runtimeClass(name string, node *format.Context) (bindings []format.Binding) {
 	handlers := c.handlers[name]
 	if handlers == nil && (name == "gvisor" || name == "runsc") {
-		return node.Shims
+		if node.Handlers["runsc"] == nil {
+			return node.Shims
+		}
+		handlers = []format.Option{{Value: "runsc"}} // the usual one
 	}
 	for _, handler := range handlers {
 		programs := node.Handlers[handler.Value]
-		if programs == nil {
+		if programs == nil && node.Shims != nil && (handler.Value == "gvisor" || handler.Value == "runsc") {
+			programs = node.Shims
+		} else if programs == nil {
 			programs = []format.Binding{{Program: handler}}
 		}
 		for _, each := range programs {
-			if node.Shims != nil &&
-				slices.Contains([]string{"runsc", "gvisor", format.GVisorShim}, each.Program.Value) {
-				bindings = append(bindings, node.Shims...)
-			} else {
-				bindings = append(bindings, each)
-			}
+			bindings = append(bindings, node.ThroughShim(each)...)
 		}
 	}
 	return bindings

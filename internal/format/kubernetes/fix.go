@@ -5,20 +5,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/document/yamledit"
 	"github.com/sandvet/sandvet/internal/format"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // podFixer edits one Pod template, within the document that has it.
 type podFixer struct {
 	*format.Repair
 	*pod
-	file    *format.EditedDocument
+	file    *yamledit.Section
 	cluster *Cluster
-	// These paths lead to the object, and to its Pod's metadata and spec.
-	atOwner, atMetadata, atSpec yamledit.Path
+	// These paths lead from the object to its Pod's metadata and spec.
+	atMetadata, atSpec yamledit.Path
 	values
 }
 
@@ -29,18 +29,58 @@ type container struct {
 	list string
 }
 
+func (s *Source) fixer() *format.Fixer {
+	site := []string{s.pod.owner.Position.String()}
+	return &format.Fixer{Sites: site, Homes: site, Needs: s.needs, Edit: s.fix}
+}
+
+func (s *Source) needs(mayReplace bool) (needs format.Needs) {
+	p, v, labels := s.pod, new(values), s.pod.metadata.Get("labels")
+	// A client reaches either kind through the router, whether or not it lists a port.
+	isSandbox := p.owner.groupKind() == sandboxKind || p.owner.groupKind() == templateKind
+	serves := slices.ContainsFunc(p.containers, func(c *document.Node) bool { return len(c.Get("ports").Elements()) > 0 })
+	for selector := range s.Files.served.candidates(p.owner.namespace(), labels) {
+		if allHold(selector, labels) {
+			serves = true
+			break
+		}
+	}
+	if isSandbox {
+		needs.Controls = []control.ID{control.Network}
+	} else if serves {
+		needs.Service = format.Serves
+	}
+	// The deadline would count from the start of a Pod that waits in a pool.
+	if p.owner.groupKind() == templateKind {
+		needs.Controls = append(needs.Controls, control.Supervision)
+	}
+	if len(p.owner.Get("spec", "volumeClaimTemplates").Elements()) > 0 {
+		needs.Service = format.KeepsData
+	}
+	for _, volume := range p.volumes {
+		if volume.Get("persistentVolumeClaim").IsSet() {
+			needs.Service = format.KeepsData
+		} else if volume.Get("hostPath").IsSet() {
+			needs.Controls = append(needs.Controls, format.OwnFiles...)
+		}
+	}
+	if !mayReplace && slices.ContainsFunc(append([]*document.Node{p.spec}, p.containers...), func(holder *document.Node) bool {
+		own := holder.Get("securityContext")
+		readOnly, isSet := v.flag(own.Get("readOnlyRootFilesystem"))
+		return v.isOn(own.Get("privileged")) || len(own.Get("capabilities", "add").Elements()) > 0 ||
+			own.Get("runAsUser").String() == "0" || isSet && !readOnly
+	}) {
+		needs.Controls = append(needs.Controls, format.RootsWork...)
+	}
+	return needs
+}
+
 func (s *Source) fix(repair *format.Repair) {
-	f := &podFixer{Repair: repair, pod: s.pod(), cluster: s.Files}
-	f.file = repair.Document(f.owner.Position)
+	f := &podFixer{Repair: repair, pod: s.pod, cluster: s.Files, file: repair.Section(s.pod.owner.Position)}
 	if f.file == nil {
 		return
 	}
-	var found bool
-	f.atOwner, found = pathToObject(f.file.Root, f.owner.Position)
-	if !found {
-		return
-	}
-	template := f.atOwner
+	var template yamledit.Path
 	for _, key := range podTemplates[f.owner.groupKind()] {
 		template = template.To(key)
 	}
@@ -55,21 +95,8 @@ func (s *Source) fix(repair *format.Repair) {
 			f.file.Set(each.at.To("image"), document.Quote(pinned))
 		}
 	}
-	f.limit("cpu")
-	f.limit("memory")
-}
-
-// pathToObject looks inside lists of objects.
-func pathToObject(root *document.Node, at verdict.Position) (yamledit.Path, bool) {
-	if root.Position == at {
-		return yamledit.Path{}, true
-	}
-	for i, item := range root.Get("items").Elements() {
-		if within, found := pathToObject(item, at); found {
-			return yamledit.Path{"items", i}.To(within...), true
-		}
-	}
-	return nil, false
+	f.limit(control.CPU)
+	f.limit(control.Memory)
 }
 
 func (f *podFixer) eachContainer() (all []container) {
@@ -81,50 +108,59 @@ func (f *podFixer) eachContainer() (all []container) {
 	return all
 }
 
-func (f *podFixer) setInSpec(value any, keys ...any) {
-	f.file.Set(f.atSpec.To(keys...), fmt.Sprint(value))
+// may reports whether a value is absent and may be added for a control, or is written and may be changed.
+func (f *podFixer) may(id control.ID, path yamledit.Path) bool {
+	written := path.In(f.owner.Node)
+	if !written.IsSet() {
+		return f.MayAdd(id)
+	}
+	return !format.IsVariable(written.Text) && f.MayChange(fmt.Sprint(path[len(path)-1]), written.Position)
+}
+
+func (f *podFixer) set(id control.ID, path yamledit.Path, value any) bool {
+	return f.may(id, path) && f.file.Set(path, fmt.Sprint(value))
 }
 
 func (f *podFixer) runtime() {
 	name := f.spec.Get("runtimeClassName").String()
-	if f.Has("runtime/not-gvisor", "fallback/allowed") && format.IsOrdinaryRuntime(name) ||
-		f.Has("runtime/other-class") && format.NamesGVisor(name) {
-		f.setInSpec(RuntimeClassOf(f.Values()), "runtimeClassName")
+	if f.Has(control.RuntimeNotGVisor, control.FallbackAllowed) && format.IsOrdinaryRuntime(name) ||
+		f.Has(control.RuntimeOtherClass) && format.NamesGVisor(name) {
+		f.set(control.Runtime, f.atSpec.To("runtimeClassName"), RuntimeClassOf(f.Values()))
 	}
 }
 
 func (f *podFixer) deadline() {
-	if !f.LacksLimit("supervision") || slices.Contains(restartsItsPods, f.owner.groupKind()) {
+	if !f.LacksLimit(control.Supervision) || slices.Contains(restartsItsPods, f.owner.groupKind()) {
 		return
 	}
 	wall := int64(max(time.Duration(f.Values().Limits.Wall).Seconds(), 1))
 	if given := f.integer(f.spec.Get("activeDeadlineSeconds")); given <= 0 || given > wall {
-		f.setInSpec(wall, "activeDeadlineSeconds")
+		f.set(control.Supervision, f.atSpec.To("activeDeadlineSeconds"), wall)
 	}
 	grace := f.spec.Get("terminationGracePeriodSeconds")
 	if f.Class != nil && (!grace.IsSet() || f.integer(grace) > ShortestGrace) {
-		f.setInSpec(ShortestGrace, "terminationGracePeriodSeconds")
+		f.set(control.Supervision, f.atSpec.To("terminationGracePeriodSeconds"), ShortestGrace)
 	}
 }
 
 func (f *podFixer) isolation() {
 	for _, field := range []string{"hostPID", "hostIPC", "shareProcessNamespace"} {
-		if f.Has("namespaces/shared") && f.isOn(f.spec.Get(field)) {
-			f.setInSpec(false, field)
+		if f.Has(control.NamespacesShared) && f.isOn(f.spec.Get(field)) {
+			f.set(control.Namespaces, f.atSpec.To(field), false)
 		}
 	}
 	// A Pod that names its account, or asks for the token, means to use it.
-	if f.Has("secrets/token") && format.FirstSet(f.spec.Get("automountServiceAccountToken"),
+	if f.Has(control.SecretsToken) && format.FirstSet(f.spec.Get("automountServiceAccountToken"),
 		f.spec.Get("serviceAccountName"), f.spec.Get("serviceAccount")) == nil {
-		f.setInSpec(false, "automountServiceAccountToken")
+		f.set(control.Secrets, f.atSpec.To("automountServiceAccountToken"), false)
 	}
-	if f.Has("secrets/service-links") {
-		f.setInSpec(false, "enableServiceLinks")
+	if f.Has(control.SecretsServiceLinks) {
+		f.set(control.Secrets, f.atSpec.To("enableServiceLinks"), false)
 	}
 }
 
 // setSecurity corrects a field wherever it is wrong, and gives it to the Pod if any container is without it.
-func (f *podFixer) setSecurity(value any, isWrong func(*document.Node) bool, keys ...string) {
+func (f *podFixer) setSecurity(id control.ID, value any, isWrong func(*document.Node) bool, keys ...string) {
 	path := yamledit.Path{"securityContext"}
 	for _, key := range keys {
 		path = path.To(key)
@@ -134,16 +170,16 @@ func (f *podFixer) setSecurity(value any, isWrong func(*document.Node) bool, key
 		own := each.Get("securityContext").Get(keys...)
 		isMissing = isMissing || !own.IsSet()
 		if own.IsSet() && isWrong(own) {
-			f.file.Set(each.at.To(path...), fmt.Sprint(value))
+			f.set(id, each.at.To(path...), value)
 		}
 	}
 	if isMissing && (!shared.IsSet() || isWrong(shared)) {
-		f.setInSpec(value, path...)
+		f.set(id, f.atSpec.To(path...), value)
 	}
 }
 
 func (f *podFixer) user() {
-	if !f.Has("user") {
+	if !f.MayBeRoot() {
 		return
 	}
 	isRoot := func(id *document.Node) bool { return f.integer(id) == 0 }
@@ -153,14 +189,14 @@ func (f *podFixer) user() {
 	if f.Class == nil && !isRoot(given) {
 		gid = f.integer(given)
 	}
-	f.setSecurity(f.Values().UID, isRoot, "runAsUser")
-	f.setSecurity(gid, isRoot, "runAsGroup")
+	f.setSecurity(control.User, f.Values().UID, isRoot, "runAsUser")
+	f.setSecurity(control.User, gid, isRoot, "runAsGroup")
 }
 
 func (f *podFixer) seccomp() {
-	if f.Has("seccomp/unconfined") {
+	if f.Has(control.SeccompUnconfined) {
 		isUnconfined := func(kind *document.Node) bool { return kind.Text == "Unconfined" }
-		f.setSecurity("RuntimeDefault", isUnconfined, "seccompProfile", "type")
+		f.setSecurity(control.Seccomp, "RuntimeDefault", isUnconfined, "seccompProfile", "type")
 	}
 }
 
@@ -171,22 +207,24 @@ func (f *podFixer) privileges(c container) {
 		return
 	}
 	mayEscalate := f.isOn(own.Get("privileged"))
-	if mayEscalate && f.Has("capabilities/privileged") {
-		mayEscalate = !f.file.Set(at.To("privileged"), "false")
+	if mayEscalate && f.Has(control.CapabilitiesPrivileged) {
+		mayEscalate = !f.set(control.Capabilities, at.To("privileged"), false)
 	}
 	isAll := func(name *document.Node) bool { return name.Text == "ALL" || name.Text == "all" }
-	if f.Has("capabilities/defaults") && !slices.ContainsFunc(own.Get("capabilities", "drop").Elements(), isAll) {
+	if f.Has(control.CapabilitiesDefaults) && f.MayAdd(control.Capabilities) &&
+		!slices.ContainsFunc(own.Get("capabilities", "drop").Elements(), isAll) {
 		f.file.Append(at.To("capabilities", "drop"), "ALL")
 	}
-	if len(own.Get("capabilities", "add").Elements()) > 0 {
-		mayEscalate = !f.Has("capabilities/added") || !f.file.Remove(at.To("capabilities", "add")) || mayEscalate
+	if added := at.To("capabilities", "add"); len(own.Get("capabilities", "add").Elements()) > 0 {
+		mayEscalate = !f.Has(control.CapabilitiesAdded) || !f.may(control.Capabilities, added) || !f.file.Remove(added) ||
+			mayEscalate
 	}
 	// It also refuses this beside either of those.
-	if escalates, isSet := f.flag(own.Get("allowPrivilegeEscalation")); f.Has("no-new-privileges/unset") &&
+	if escalates, isSet := f.flag(own.Get("allowPrivilegeEscalation")); f.Has(control.NoNewPrivilegesUnset) &&
 		(escalates || !isSet) && !mayEscalate {
-		f.file.Set(at.To("allowPrivilegeEscalation"), "false")
+		f.set(control.NoNewPrivileges, at.To("allowPrivilegeEscalation"), false)
 	}
-	if f.Has("rootfs/writable") && !f.isOn(own.Get("readOnlyRootFilesystem")) {
-		f.file.Set(at.To("readOnlyRootFilesystem"), "true")
+	if f.Has(control.RootfsWritable) && !f.isOn(own.Get("readOnlyRootFilesystem")) {
+		f.set(control.Rootfs, at.To("readOnlyRootFilesystem"), true)
 	}
 }

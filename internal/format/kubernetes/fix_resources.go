@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -20,11 +21,11 @@ func (f *podFixer) mounts(c container) {
 			return path.Clean(use.Get("mountPath").String()) == target
 		})
 	}
-	if f.Has("mounts/termination-log") && !closedLog.MatchString(c.Get("terminationMessagePath").String()) &&
+	if f.Has(control.MountsTerminationLog) && !closedLog.MatchString(c.Get("terminationMessagePath").String()) &&
 		!mountsOn("/root") {
-		f.file.Set(c.at.To("terminationMessagePath"), "/root/termination-log")
+		f.set(control.Mounts, c.at.To("terminationMessagePath"), "/root/termination-log")
 	}
-	if size := f.SizeFor("/tmp"); f.Has("mounts/implicit-tmp") && !mountsOn("/tmp") && size > 0 &&
+	if size := f.SizeFor("/tmp"); f.Has(control.MountsImplicitTmp) && !mountsOn("/tmp") && size > 0 &&
 		f.isOn(c.Get("securityContext", "readOnlyRootFilesystem")) {
 		// Each has its own, as it had before.
 		name := f.freeVolumeName(c)
@@ -34,7 +35,7 @@ func (f *podFixer) mounts(c container) {
 				"{name: "+name+", emptyDir: {medium: Memory, sizeLimit: "+format.Size(size, "Mi")+"}}")
 		}
 	}
-	if f.LacksLimit("mounts") {
+	if f.LacksLimit(control.Mounts) {
 		for _, use := range uses {
 			f.sizeVolume(use)
 		}
@@ -47,7 +48,7 @@ func (f *podFixer) freeVolumeName(c container) string {
 		stem = strings.TrimRight(fmt.Sprintf("tmp-%.50s", c.Get("name").String()), "-")
 	}
 	for name, number := stem, 2; ; name, number = fmt.Sprint(stem, "-", number), number+1 {
-		if format.Named(f.spec.Get("volumes").Elements(), name, "name") == nil && !f.mountsVolume(name) &&
+		if f.volumes[name] == nil && !f.mounted[name] &&
 			format.Named(f.owner.Get("spec", "volumeClaimTemplates").Elements(), name, "metadata", "name") == nil {
 			return name
 		}
@@ -57,31 +58,33 @@ func (f *podFixer) freeVolumeName(c container) string {
 // sizeVolume moves a volume from disk to memory only where it is known to be small.
 func (f *podFixer) sizeVolume(use *document.Node) {
 	volumes, target := f.spec.Get("volumes").Elements(), path.Clean(use.Get("mountPath").String())
-	volume, wanted := format.Named(volumes, use.Get("name").String(), "name"), f.SizeFor(target)
+	volume, wanted := f.volumes[use.Get("name").String()], f.SizeFor(target)
 	isInMemory := volume.Get("emptyDir", "medium").String() == "Memory"
 	if volume == nil || KindOfVolume(volume) != "emptyDir" || wanted == 0 ||
 		!isInMemory && f.Class == nil && target != "/tmp" {
 		return
 	}
 	at := f.atSpec.To("volumes", slices.Index(volumes, volume), "emptyDir")
-	if !isInMemory {
-		f.file.Set(at.To("medium"), "Memory")
-	}
 	has := spec.Size(f.quantity(volume.Get("emptyDir", "sizeLimit"), 1))
+	// A size that someone chose for a disk may not fit in memory.
+	if !isInMemory && (has > 0 && !f.MayChange("emptyDir", volume.Position) || !f.set(control.Mounts, at.To("medium"), "Memory")) {
+		return
+	}
 	if has == 0 || f.Class != nil && has > wanted {
-		f.file.Set(at.To("sizeLimit"), format.Size(wanted, "Mi"))
+		f.set(control.Mounts, at.To("sizeLimit"), format.Size(wanted, "Mi"))
 	}
 }
 
 // limit gives one to each container that has none. With a class, those share what the others and the overhead leave.
 // The API server refuses a limit below its request.
-func (f *podFixer) limit(resource string) {
-	if !f.LacksLimit(resource) || f.spec.Get("resources", "limits", resource).IsSet() {
+func (f *podFixer) limit(id control.ID) {
+	resource := id.String()
+	if !f.LacksLimit(id) || f.spec.Get("resources", "limits", resource).IsSet() {
 		return
 	}
 	scale, unit, whole := 1.0, int64(spec.MiB), int64(f.Values().Limits.Memory)
 	text := func(amount int64) string { return format.Size(spec.Size(amount), "Mi") }
-	if resource == "cpu" {
+	if id == control.CPU {
 		scale, unit, whole = 1000, 1, f.Values().Limits.Quota()*1000/spec.CPUPeriod
 		text = func(amount int64) string { return fmt.Sprintf(`"%g"`, float64(amount)/scale) }
 	}
@@ -105,7 +108,7 @@ func (f *podFixer) limit(resource string) {
 	for _, c := range without {
 		requested := f.quantity(c.Get("resources", "requests", resource), scale)
 		if share > 0 && (requested <= share || f.Class == nil) {
-			f.file.Set(c.at.To("resources", "limits", resource), text(max(share, requested)))
+			f.set(id, c.at.To("resources", "limits", resource), text(max(share, requested)))
 		}
 	}
 }
@@ -114,20 +117,12 @@ const noNetworkLabel = "sandvet-network"
 
 // network closes it only where nothing says that the Pod is meant to have one.
 func (f *podFixer) network() {
-	hasPorts := func(c *document.Node) bool { return len(c.Get("ports").Elements()) > 0 }
-	selectsPod := func(selector []Requirement) bool {
-		return !slices.ContainsFunc(selector,
-			func(r Requirement) bool { return !r.holds(f.metadata.Get("labels", r.Key)) })
-	}
-	if slices.ContainsFunc(f.containers, hasPorts) || slices.ContainsFunc(f.cluster.served, selectsPod) ||
-		f.Has("network/rule", "network/host", "network/probe", "network/unmodelled") {
+	if !f.MayAdd(control.Network) ||
+		f.Has(control.NetworkRule, control.NetworkHost, control.NetworkProbe, control.Unmodelled.Of(control.Network)) {
 		return
 	}
-	if f.Has("network/template") {
-		f.file.Set(f.atOwner.To("spec", "networkPolicy"), "{ingress: [], egress: []}")
-	}
 	// With a label of its own, the policy takes no other Pod's network away.
-	if !f.Has("network/attached") || f.file.IsJSON() || f.metadata.Get("labels", noNetworkLabel) != nil {
+	if !f.Has(control.NetworkAttached) || f.file.IsJSON() || f.metadata.Get("labels", noNetworkLabel) != nil {
 		return
 	}
 	isLabelled := f.file.Set(f.atMetadata.To("labels", noNetworkLabel), "none")
@@ -142,7 +137,7 @@ func (f *podFixer) network() {
 	if namespace := f.owner.namespace(); namespace != "" {
 		metadata += "\n  namespace: " + document.Quote(namespace)
 	}
-	f.file.After += fmt.Sprintf(noNetworkPolicy, metadata)
+	f.file.Below += fmt.Sprintf(noNetworkPolicy, metadata)
 }
 
 const noNetworkPolicy = `---

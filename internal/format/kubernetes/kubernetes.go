@@ -3,12 +3,12 @@ package kubernetes
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // ObjectReader takes manifests. An object that is no workload may be added to the cluster.
@@ -31,15 +31,6 @@ type object struct {
 	*document.Node
 	kind, apiVersion string
 }
-
-// packedObject is one that waits until every file has been read.
-type packedObject struct {
-	tree             *document.Packed
-	kind, apiVersion string
-}
-
-func (o object) pack() packedObject   { return packedObject{o.Pack(), o.kind, o.apiVersion} }
-func (p packedObject) unpack() object { return object{p.tree.Unpack(), p.kind, p.apiVersion} }
 
 // groupKind is such as "apps/Deployment", or "Pod" for the core group.
 func (o object) groupKind() string {
@@ -91,7 +82,7 @@ func (o object) items() (items []object) {
 func (c *Cluster) readObject(file *format.File, o object) (err error) {
 	if o.isList() {
 		for _, item := range o.items() {
-			err = errors.Join(err, c.readObject(file, item))
+			err = cmp.Or(err, c.readObject(file, item))
 		}
 		return err
 	}
@@ -105,7 +96,7 @@ func (c *Cluster) readObject(file *format.File, o object) (err error) {
 		return nil
 	}
 	if o.groupKind() == templateKind {
-		appendUnder(&c.templates, o.name(), o.namespace())
+		format.AppendUnder(&c.templates, o.name(), o.namespace())
 	}
 	found, known := o.pods()
 	if unread := o.unread(found); unread != nil {
@@ -113,18 +104,21 @@ func (c *Cluster) readObject(file *format.File, o object) (err error) {
 	} else if len(found.templates) == 0 {
 		file.Skip(o.kind + " objects")
 	}
-	packed := o.pack()
-	for i, template := range found.templates {
-		if failure := newPod(o, template, known).validate(); failure != nil {
-			err = errors.Join(err, failure)
-			continue
-		}
+	for _, template := range found.templates {
 		workload := &format.Workload{Name: o.kind + "/" + o.name(), Format: format.Kubernetes, Position: o.Position}
-		source := &Source{owner: packed, template: i, workload: workload, Files: c}
-		workload.Settings = source
-		workload.Build = source.build
-		if known && !file.Embedded {
-			workload.Fixer = source.fix
+		source := &Source{pod: newPod(o, template, known), workload: workload, Files: c}
+		switch failure := source.pod.validate(); {
+		case failure != nil && known:
+			err = cmp.Or(err, failure)
+			continue
+		case failure != nil: // its controller may give any value a meaning
+			workload = format.Unread(workload.Name, format.Kubernetes, verdict.FindingOf(failure).Position,
+				"this is no Pod until the controller of "+o.kind+" has filled it in", fixPods)
+		default:
+			workload.Settings, workload.Build = source, source.build
+			if known && !file.Embedded {
+				workload.Fixer = source.fixer()
+			}
 		}
 		file.Workloads = append(file.Workloads, workload)
 	}

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -22,21 +23,57 @@ type Requirement struct {
 	Values        []string
 }
 
-// NetworkPolicies returns those that are in a namespace, or name none.
-func (c *Cluster) NetworkPolicies(namespace string) (policies []NetworkPolicy) {
-	for _, packed := range c.policies.all {
-		policy := packed.unpack()
-		if theirs := policy.namespace(); theirs != "" && theirs != namespace {
-			continue
-		}
-		spec := policy.Get("spec")
-		hasRules := func(direction string) bool { return len(spec.Get(strings.ToLower(direction)).Elements()) > 0 }
-		policies = append(policies, NetworkPolicy{
-			Selector: requirementsOf(spec.Get("podSelector")), Governs: governedBy(spec),
-			Opens: slices.ContainsFunc(governedBy(spec), hasRules),
-		})
+// policy is a NetworkPolicy among the files.
+type policy struct {
+	NetworkPolicy
+	object
+	// isReplaced is true once a later one has its name.
+	isReplaced bool
+}
+
+// policies are filed by what they do, so that a Pod can stop looking once it has its answer.
+type policies struct {
+	all     []*policy
+	byKey   map[string]*policy
+	closing [2]selectorIndex[*policy]
+	opening selectorIndex[*policy]
+}
+
+func (x *policies) add(o object) {
+	spec := o.Get("spec")
+	hasRules := func(direction string) bool { return !isEmptyList(spec.Get(strings.ToLower(direction))) }
+	added := &policy{object: o, NetworkPolicy: NetworkPolicy{
+		Selector: requirementsOf(spec.Get("podSelector")), Governs: governedBy(spec),
+		Opens: slices.ContainsFunc(governedBy(spec), hasRules),
+	}}
+	if x.byKey == nil {
+		x.byKey = map[string]*policy{}
+	} else if earlier := x.byKey[o.key()]; earlier != nil {
+		earlier.isReplaced = true
 	}
-	return policies
+	x.byKey[o.key()], x.all = added, append(x.all, added)
+	for i, direction := range Directions {
+		if slices.Contains(added.Governs, direction) {
+			x.closing[i].add(cmp.Or(o.namespace(), "default"), added.Selector, added)
+		}
+	}
+	if added.Opens {
+		x.opening.add(o.namespace(), added.Selector, added)
+	}
+}
+
+func isEmptyList(node *document.Node) bool {
+	return !node.IsSet() || node.Kind == document.List && len(node.Items) == 0
+}
+
+// NetworkPolicies returns those that are in a namespace, or name none.
+func (c *Cluster) NetworkPolicies(namespace string) (found []NetworkPolicy) {
+	for _, each := range c.policies.all {
+		if theirs := each.namespace(); theirs == "" || theirs == namespace {
+			found = append(found, each.NetworkPolicy)
+		}
+	}
+	return found
 }
 
 func exactly(labels *document.Node) (all []Requirement) {
@@ -63,9 +100,8 @@ func requirementsOf(selector *document.Node) []Requirement {
 // holds takes the Pod's label, or nil where it has none.
 func (r Requirement) holds(have *document.Node) bool {
 	listed := have != nil && slices.Contains(r.Values, have.Text)
-	return map[string]bool{
-		"In": listed, "NotIn": !listed, "Exists": have != nil, "DoesNotExist": have == nil,
-	}[r.Operator]
+	return r.Operator == "In" && listed || r.Operator == "NotIn" && !listed ||
+		r.Operator == "Exists" && have != nil || r.Operator == "DoesNotExist" && have == nil
 }
 
 // Labels returns a merge patch that makes the policy select a Pod.
@@ -101,9 +137,12 @@ func (p NetworkPolicy) Escapes() (patches []map[string]any) {
 
 // Selects reports whether the policy applies to a workload's Pod as it is written.
 func (p NetworkPolicy) Selects(source *Source) bool {
-	labels := source.pod().metadata.Get("labels")
-	return !slices.ContainsFunc(p.Selector, func(r Requirement) bool { return !r.holds(labels.Get(r.Key)) })
+	return allHold(p.Selector, source.pod.metadata.Get("labels"))
+}
+
+func allHold(selector []Requirement, labels *document.Node) bool {
+	return !slices.ContainsFunc(selector, func(r Requirement) bool { return !r.holds(labels.Get(r.Key)) })
 }
 
 // Labels returns a selector that asks for every label of the Pod.
-func (s *Source) Labels() []Requirement { return exactly(s.pod().metadata.Get("labels")) }
+func (s *Source) Labels() []Requirement { return exactly(s.pod.metadata.Get("labels")) }

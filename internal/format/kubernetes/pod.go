@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -21,6 +22,9 @@ type pod struct {
 	containers     []*document.Node
 	// knownKind is false for a kind whose controller may do anything with the template.
 	knownKind bool
+	// volumes has each by its name, and mounted the names that a container mounts.
+	volumes map[string]*document.Node
+	mounted map[string]bool
 }
 
 var containerLists = []string{"containers", "initContainers", "ephemeralContainers"}
@@ -30,7 +34,28 @@ func newPod(owner object, template *document.Node, knownKind bool) *pod {
 	for _, list := range containerLists {
 		p.containers = append(p.containers, new(values).list(p.spec.Get(list))...)
 	}
+	p.volumes, p.mounted = map[string]*document.Node{}, map[string]bool{}
+	for _, volume := range slices.Backward(p.spec.Get("volumes").Elements()) {
+		p.volumes[volume.Get("name").String()] = volume
+	}
+	for _, container := range p.containers {
+		for _, use := range container.Get("volumeMounts").Elements() {
+			p.mounted[use.Get("name").String()] = true
+		}
+	}
 	return p
+}
+
+// mostContainers is the limit for one Pod, each of whose containers is checked against all the others.
+const mostContainers = 100
+
+func (p *pod) countSettings() (count int) {
+	for _, holder := range append([]*document.Node{p.spec}, p.containers...) {
+		for _, entry := range holder.Fields() {
+			count += len(entry.Value.Items)
+		}
+	}
+	return count
 }
 
 const fixPatch = "check what it is applied to: `kubectl kustomize DIR | sandvet check -`"
@@ -46,6 +71,10 @@ func (p *pod) validate() error {
 	switch {
 	case v.err != nil:
 		return v.err
+	case len(p.containers) > mostContainers:
+		return owner.Errorf("split it", "this Pod is past the limit of %d containers", mostContainers)
+	case p.countSettings() > format.MostSettings:
+		return format.TooManySettings(owner.Position)
 	case len(p.spec.Get("containers").Elements()) == 0:
 		return format.Incomplete{
 			Err: owner.Errorf(fixPatch, "%s/%s has no containers, so it is only a patch", owner.kind, owner.name()),
@@ -60,19 +89,22 @@ func (p *pod) validate() error {
 		if text := image.String() + " " + owner.name(); strings.Contains(text, "{{") && HelmAction.MatchString(text) {
 			return UnrenderedHelm(positionIn(image, container))
 		}
-		podDraft{format.NewTrial(container.Position), p, container, &v, &format.Context{}, &Cluster{}}.fill()
+		p.draft(container, &v, &format.Context{}, &Cluster{})
 	}
 	return v.err
 }
 
 func (p *pod) build(context *format.Context, cluster *Cluster) (drafts []*format.Draft) {
 	for _, container := range p.containers {
-		drafts = append(drafts, podDraft{
-			format.NewDraft(container.Get("name").String(), container.Position), p, container, &values{}, context,
-			cluster,
-		}.fill())
+		drafts = append(drafts, p.draft(container, &values{}, context, cluster))
 	}
 	return drafts
+}
+
+func (p *pod) draft(container *document.Node, v *values, context *format.Context, cluster *Cluster) *format.Draft {
+	d := format.NewDraft(container.Get("name").String(), p.owner.Position)
+	d.Home = container.Position
+	return podDraft{d, p, container, v, context, cluster}.fill()
 }
 
 // podDraft applies Kubernetes' rules and defaults to one container.
@@ -100,12 +132,11 @@ func (d podDraft) security(field string) *document.Node {
 }
 
 func (d podDraft) fill() *format.Draft {
-	d.Remarks[len(d.Remarks)-1].Position = d.pod.owner.Position // evidence is the Pod's matter, not a container's
 	d.Image = d.container.Get("image").String()
 	d.Place("/image", positionIn(d.container.Get("image")))
 	for _, step := range []func(){
 		d.runtime, d.user, d.privileges, d.seccomp, d.namespaces, d.network, d.mounts, d.terminationLog, d.environment,
-		d.token, d.limits, d.deadline, d.claims,
+		d.token, d.limits, d.deadline, d.claims, d.hooks,
 	} {
 		step()
 	}
@@ -137,7 +168,7 @@ func (d podDraft) user() {
 	case image != nil && uidKnown:
 		user.UID = imageUID
 	default:
-		d.NotShown("user/named", positionIn(d.security("runAsNonRoot")),
+		d.NotShown(control.UserNamed, positionIn(d.security("runAsNonRoot")),
 			"with no runAsUser, the image decides who the task is")
 	}
 	switch {
@@ -147,9 +178,9 @@ func (d podDraft) user() {
 		user.GID = imageGID
 	case uid == nil && image == nil, user.UID == 0:
 	default:
-		d.NotShown("user/named", positionIn(uid),
+		d.NotShown(control.UserNamed, positionIn(uid),
 			"with no runAsGroup the task gets the image's group for that uid, which is often 0")
-		d.Refix("write `runAsGroup` in the securityContext, with a gid that is not 0", "user/named")
+		d.Refix("write `runAsGroup` in the securityContext, with a gid that is not 0", control.UserNamed)
 	}
 	shared := d.pod.spec.Get("securityContext")
 	for _, group := range append(slices.Clone(d.list(shared.Get("supplementalGroups"))), shared.Get("fsGroup")) {
@@ -159,7 +190,7 @@ func (d podDraft) user() {
 		}
 	}
 	if shared.Get("supplementalGroupsPolicy").String() != "Strict" {
-		d.SuppressWithNote("user",
+		d.Note(control.User,
 			"without `supplementalGroupsPolicy: Strict`, the image's /etc/group can add groups, even 0")
 	}
 }
@@ -188,14 +219,13 @@ func (d podDraft) privileges() {
 	d.Place(format.EscalateField, positionIn(d.security("allowPrivilegeEscalation")))
 	d.Place(format.ReadOnlyField, positionIn(d.security("readOnlyRootFilesystem")))
 
-	if profile := d.security("appArmorProfile").Get("type"); profile.String() == "Unconfined" {
-		d.Unmodelled("capabilities", "appArmorProfile", profile.Position)
+	if profile := d.security("appArmorProfile").Get("type"); profile.IsSet() && profile.Text != "RuntimeDefault" {
+		d.Unmodelled(control.Capabilities, "appArmorProfile", profile.Position)
 	}
 	for _, keys := range [][2]string{{"seLinuxOptions", "type"}, {"windowsOptions", "hostProcess"}} {
 		if option := d.security(keys[0]).Get(keys[1]); !option.IsZero() {
 			// The second name is the one that released waivers match.
-			remark := d.Unmodelled("capabilities", keys[0], option.Position)
-			remark.About = append(remark.About, "this option of the securityContext")
+			d.Unmodelled(control.Capabilities, keys[0], option.Position, "this option of the securityContext")
 		}
 	}
 	d.devices()
@@ -226,7 +256,7 @@ func (d podDraft) seccomp() {
 		d.OCI.Linux.Seccomp = format.EngineSeccomp
 	case kind.String() == "Localhost":
 		d.OCI.Linux.Seccomp = format.EngineSeccomp
-		d.NotShown("seccomp/unread", kind.Position,
+		d.NotShown(control.Unread.Of(control.Seccomp), kind.Position,
 			"this seccomp profile is a file on the node, which cannot be read from here")
 	}
 }
@@ -241,15 +271,17 @@ func (d podDraft) namespaces() {
 		}
 	}
 	if d.isOn(d.pod.spec.Get("shareProcessNamespace")) {
-		d.Fail("namespaces/shared", d.atPod("shareProcessNamespace"),
-			"the task shares its pid namespace with the Pod's other containers", "shareProcessNamespace")
-		d.Remarks[len(d.Remarks)-1].Fix = "remove `shareProcessNamespace`"
+		d.Add(control.NamespacesShared, verdict.Finding{
+			Result: verdict.Fail, Position: d.atPod("shareProcessNamespace"), About: []string{"shareProcessNamespace"},
+			Message: "the task shares its pid namespace with the Pod's other containers",
+			Fix:     "remove `shareProcessNamespace`",
+		})
 	}
 	for _, sysctl := range d.list(d.pod.spec.Get("securityContext", "sysctls")) {
 		d.AddSysctl(sysctl.Get("name").String(), sysctl.Position)
 	}
 	if mount := d.security("procMount"); mount.IsSet() && mount.Text != "Default" {
-		d.Unmodelled("namespaces", "procMount", mount.Position)
+		d.Unmodelled(control.Namespaces, "procMount", mount.Position)
 	}
 }
 
@@ -262,31 +294,36 @@ func (d podDraft) environment() {
 		case format.FirstSet(from.Get("fieldRef"), from.Get("resourceFieldRef"), from.Get("configMapKeyRef")) != nil:
 			d.AddVariable(name+"="+format.FromOutside, variable.Position) // no class can declare that value
 		default:
-			d.Fail("secrets/referenced", variable.Position, name+" is read from a secret", name,
+			d.Fail(control.SecretsReferenced, variable.Position, name+" is read from a secret", name,
 				from.Get("secretKeyRef", "name").String())
 		}
 	}
 	for _, from := range d.list(d.container.Get("envFrom")) {
 		name := format.FirstSet(from.Get("secretRef"), from.Get("configMapRef")).Get("name").String()
-		d.Fail("secrets/referenced", from.Position, "the task gets every variable in "+name, name)
+		d.Fail(control.SecretsReferenced, from.Position, "the task gets every variable in "+name, name)
 	}
 	if linked, isSet := d.flag(d.pod.spec.Get("enableServiceLinks")); linked || !isSet {
-		remark := d.Remark(verdict.Fail, "secrets/service-links", d.atPod("enableServiceLinks"),
-			"the task gets variables with the address of each Service in its namespace")
-		remark.Breaks, remark.About = spec.EveryClass, []string{"enableServiceLinks"}
+		const message = "the task gets variables with the address of each Service in its namespace"
+		d.Note(control.Secrets, message) // with no class, any variable passes that is no credential
+		d.AddFor(func(*spec.Class) bool { return true }, control.SecretsServiceLinks, verdict.Finding{
+			Result: verdict.Fail, Position: d.atPod("enableServiceLinks"), Message: message,
+			About: []string{"enableServiceLinks"},
+		})
 	}
+}
+
+func (p *pod) account() string {
+	return cmp.Or(p.spec.Get("serviceAccountName").String(), p.spec.Get("serviceAccount").String(), "default")
 }
 
 func (d podDraft) token() {
 	mounted, isSet := d.flag(d.pod.spec.Get("automountServiceAccountToken"))
 	if !isSet {
-		account := cmp.Or(d.pod.spec.Get("serviceAccountName").String(), d.pod.spec.Get("serviceAccount").String(),
-			"default")
 		mounted = d.pod.owner.groupKind() != templateKind &&
-			!d.cluster.withholdsToken(d.pod.owner.namespace(), account, d.pod.owner.Position.File)
+			!d.cluster.withholdsToken(d.pod.owner.namespace(), d.pod.account(), d.pod.owner.Position.File)
 	}
 	if mounted || slices.ContainsFunc(d.pod.spec.Get("volumes").Elements(), isTokenVolume) {
-		d.Fail("secrets/token", d.atPod("automountServiceAccountToken"),
+		d.Fail(control.SecretsToken, d.atPod("automountServiceAccountToken"),
 			"the task gets a service-account token for the cluster's API", "service-account-token")
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -33,10 +34,9 @@ func (d podDraft) grace() int64 {
 	return grace
 }
 
-const (
-	unbounded           = "supervision/unbounded"
-	fixTemplateDeadline = "write `activeDeadlineSeconds` in the template's Pod, which bounds every claim"
-)
+const fixTemplateDeadline = "write `activeDeadlineSeconds` in the template's Pod, which bounds every claim"
+
+var unbounded = control.Unbounded.Of(control.Supervision)
 
 var restartsItsPods = []string{
 	"apps/Deployment", "apps/StatefulSet", "apps/DaemonSet", "apps/ReplicaSet", "ReplicationController",
@@ -47,9 +47,11 @@ func (d podDraft) refuseDeadline(given *document.Node) {
 		"or review it and waive it on a target"
 	d.Refix(fix, unbounded)
 	if given.IsSet() {
-		remark := d.Remark(verdict.Fail, "supervision/refused", given.Position,
-			"the API server refuses activeDeadlineSeconds in a "+d.pod.owner.kind)
-		remark.Fix, remark.Replaces = "remove it; "+fix, []string{"/supervision/wall"}
+		d.Add(control.SupervisionRefused, verdict.Finding{
+			Result: verdict.Fail, Position: given.Position, Fix: "remove it; " + fix,
+			Message: "the API server refuses activeDeadlineSeconds in a " + d.pod.owner.kind,
+		})
+		d.OverrideField(control.Supervision, "/supervision/wall")
 	}
 }
 
@@ -67,8 +69,9 @@ func (d podDraft) hasShutdownTime() bool {
 	if !slices.ContainsFunc(claims, isSure) || slices.ContainsFunc(claims, endless) {
 		return false
 	}
-	d.Remark(verdict.NotShown, "supervision/claim-deadline", d.atPod(),
-		"only its claims set a deadline, so one that is made at run time may have none").Fix = fixTemplateDeadline
+	d.NotShown(control.SupervisionClaimDeadline, d.atPod(),
+		"only its claims set a deadline, so one that is made at run time may have none")
+	d.Refix(fixTemplateDeadline, control.SupervisionClaimDeadline)
 	return true
 }
 
@@ -105,6 +108,5 @@ func (d podDraft) deadline() {
 	if d.Supervision.Wall == 0 && d.hasShutdownTime() {
 		unsaid = []string{"/supervision"}
 	}
-	d.Remark(verdict.Elsewhere, "supervision/elsewhere", d.atPod(),
-		"Kubernetes has no budget for output, file size or artifacts").Replaces = unsaid
+	d.Elsewhere(control.Supervision, "Kubernetes has no budget for output, file size or artifacts", unsaid...)
 }

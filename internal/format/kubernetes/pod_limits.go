@@ -7,28 +7,28 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // limits gives each container the Pod's. Under gVisor there is one sandbox for all of them, and only its cgroup counts.
 func (d podDraft) limits() {
 	resources := d.OCI.Linux.Resources
-	quota := d.sandboxLimit("cpu", format.CPUField, spec.CPUPeriod)
+	quota := d.sandboxLimit(control.CPU, format.CPUField, spec.CPUPeriod)
 	resources.CPU = &specs.LinuxCPU{Quota: &quota}
-	memory := d.sandboxLimit("memory", format.MemoryField, 1)
+	memory := d.sandboxLimit(control.Memory, format.MemoryField, 1)
 	resources.Memory = &specs.LinuxMemory{Limit: &memory, Swap: &memory}
 	// The kubelet gives swap only to a container that asks for less memory than its limit.
 	if swap := d.cluster.swapSetting(); swap != nil && d.requestsLessMemory() {
-		d.Fail("memory/swap", swap.Position, "the kubelet adds swap on top of the memory limit")
+		d.Fail(control.MemorySwap, swap.Position, "the kubelet adds swap on top of the memory limit")
 	}
 	d.hugePages(d.pod.spec)
 	d.hugePages(d.container)
 	for _, kubelet := range d.cluster.kubelets {
 		if enforced, isSet := d.flag(kubelet.Get("cpuCFSQuota")); isSet && !enforced {
-			d.Fail("cpu/cgroups-ignored", kubelet.Get("cpuCFSQuota").Position,
+			d.Fail(control.CgroupsIgnored.Of(control.CPU), kubelet.Get("cpuCFSQuota").Position,
 				"with cpuCFSQuota off, the kubelet accepts a CPU limit and sets nothing")
 		}
 	}
@@ -41,18 +41,19 @@ func (d podDraft) requestsLessMemory() bool {
 		if !container.Get("resources", "limits", "memory").IsSet() {
 			request = format.FirstSet(request, d.fromLimitRange("memory", "defaultRequest"))
 		}
-		return request.IsSet() && d.quantity(request, 1) < d.quantity(d.limitOf(container, "memory"), 1)
+		return request.IsSet() && d.quantity(request, 1) < d.quantity(d.limitOf(container, control.Memory), 1)
 	})
 }
 
 // limitOf returns a container's own limit, or else the one that its namespace gives it.
-func (d podDraft) limitOf(container *document.Node, resource string) *document.Node {
+func (d podDraft) limitOf(container *document.Node, id control.ID) *document.Node {
+	resource := id.String()
 	if own := container.Get("resources", "limits", resource); own.IsSet() {
 		return own
 	}
 	given := d.fromLimitRange(resource, "default", "max")
 	if given != nil {
-		d.SuppressWithNote(resource, "the limit is a LimitRange's, which must be there before the Pod is made")
+		d.Note(id, "the limit is a LimitRange's, which must be there before the Pod is made")
 	}
 	return given
 }
@@ -77,15 +78,15 @@ func (d podDraft) fromLimitRange(resource string, keys ...string) (loosest *docu
 func (d podDraft) hugePages(holder *document.Node) {
 	for _, limit := range holder.Get("resources", "limits").Fields() {
 		if strings.HasPrefix(limit.Key.Text, "hugepages-") && !limit.Value.IsZero() {
-			d.Unmodelled("memory", limit.Key.Text, limit.Key.Position)
+			d.Unmodelled(control.Memory, limit.Key.Text, limit.Key.Position)
 		}
 	}
 }
 
 // sandboxLimit adds the RuntimeClass's overhead. It is meant for the runtime, but it raises the one cgroup that the
 // task is in.
-func (d podDraft) sandboxLimit(resource, field string, scale float64) int64 {
-	limit := d.podLimit(resource, field, scale)
+func (d podDraft) sandboxLimit(id control.ID, field string, scale float64) int64 {
+	resource, limit := id.String(), d.podLimit(id, field, scale)
 	if limit == 0 {
 		return 0
 	}
@@ -94,11 +95,12 @@ func (d podDraft) sandboxLimit(resource, field string, scale float64) int64 {
 }
 
 // podLimit is the sum of what runs together, or an init container's if that is more. With one that has none, it is 0.
-func (d podDraft) podLimit(resource, field string, scale float64) int64 {
+func (d podDraft) podLimit(id control.ID, field string, scale float64) int64 {
+	resource := id.String()
 	if own := d.pod.spec.Get("resources", "limits", resource); own.IsSet() {
 		d.Place(field, own.Position)
 		if d.cluster.namespace == "" {
-			d.SuppressWithNote(resource, "the Pod's own `resources` override its containers' limits, "+
+			d.Note(id, "the Pod's own `resources` override its containers' limits, "+
 				"but before Kubernetes 1.34 they are dropped unless PodLevelResources is on")
 		}
 		return d.quantity(own, scale)
@@ -106,16 +108,16 @@ func (d podDraft) podLimit(resource, field string, scale float64) int64 {
 	var together, sidecars, alone int64
 	inits := d.pod.spec.Get("initContainers").Elements()
 	for i, container := range slices.Concat(inits, d.pod.spec.Get("containers").Elements()) {
-		given := d.limitOf(container, resource)
+		given := d.limitOf(container, id)
 		limit := d.quantity(given, scale)
 		d.Place(field, positionIn(given, container.Get("resources"), container))
 		switch {
 		case limit == 0 && len(d.pod.containers) > 1:
 			name := container.Get("name").String()
-			remark := d.Remark(verdict.Fail, resource+"/unbounded", d.PlaceOf(field),
+			d.Fail(control.Unbounded.Of(id), d.PlaceOf(field),
 				"the container "+name+" has no "+resource+
 					" limit, and under gVisor that leaves the whole Pod with none")
-			remark.Replaces = []string{field}
+			d.OverrideField(id, field)
 			return 0
 		case limit == 0:
 			return 0
@@ -136,8 +138,7 @@ func (d podDraft) pids() {
 		d.OCI.Linux.Resources.Pids = &specs.LinuxPids{Limit: new(*measured)}
 		return
 	} else if len(d.cluster.kubelets) == 0 {
-		d.Remark(verdict.Elsewhere, "pids/elsewhere", d.atPod(),
-			"a Pod cannot limit its processes: the kubelet does").Replaces = []string{format.PidsField}
+		d.Elsewhere(control.Pids, "a Pod cannot limit its processes: the kubelet does", format.PidsField)
 		return
 	}
 	var loosest int64

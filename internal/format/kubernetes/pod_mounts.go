@@ -10,10 +10,10 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 func (d podDraft) mounts() {
@@ -21,23 +21,17 @@ func (d podDraft) mounts() {
 		d.mount(use)
 		if propagation := use.Get("mountPropagation"); propagation.IsSet() && propagation.Text != "None" {
 			target := use.Get("mountPath").String()
-			d.Fail("mounts/propagation", propagation.Position,
+			d.Fail(control.MountsPropagation, propagation.Position,
 				"mounts that the host makes under "+target+" reach the task", target)
 		}
 	}
 	// A volume that nothing mounts today is one `kubectl debug` away from being mounted.
 	for _, volume := range d.list(d.pod.spec.Get("volumes")) {
-		if !isScratch(volume) && !d.pod.mountsVolume(volume.Get("name").String()) {
+		if !isScratch(volume) && !d.pod.mounted[volume.Get("name").String()] {
 			d.mountVolume(volume, nil, "no container yet")
 		}
 	}
 	d.CheckImageVolumes(d.context.ImageConfig(d.Image))
-}
-
-func (p *pod) mountsVolume(name string) bool {
-	return slices.ContainsFunc(p.containers, func(container *document.Node) bool {
-		return format.Named(container.Get("volumeMounts").Elements(), name, "name") != nil
-	})
 }
 
 // closedLog matches a file in the one folder that images keep for root alone.
@@ -52,13 +46,12 @@ func (d podDraft) terminationLog() {
 	given := d.container.Get("terminationMessagePath")
 	file := cmp.Or(given.String(), "/dev/termination-log")
 	if closedLog.MatchString(file) && !d.IsMounted("/root") {
-		d.SuppressWithNote("mounts",
+		d.Note(control.Mounts,
 			"the termination log is out of reach only if the image's /root is closed to others")
 		return
 	}
-	remark := d.Remark(verdict.Fail, "mounts/termination-log", positionIn(given),
-		"the task can fill the node's disk through "+file+", which no limit counts")
-	remark.Breaks, remark.About = spec.EveryClass, []string{file}
+	d.Fail(control.MountsTerminationLog, positionIn(given),
+		"the task can fill the node's disk through "+file+", which no limit counts", file)
 }
 
 // isScratch reports whether a volume starts empty and goes with its Pod.
@@ -90,19 +83,27 @@ func sized(kind, destination string, size int64) specs.Mount {
 
 func (d podDraft) mount(use *document.Node) {
 	name, destination := use.Get("name").String(), use.Get("mountPath").String()
-	volume := format.Named(d.pod.spec.Get("volumes").Elements(), name, "name")
+	volume := d.pod.volumes[name]
 	claim := format.Named(d.pod.owner.Get("spec", "volumeClaimTemplates").Elements(), name, "metadata", "name")
 	switch {
 	case claim != nil && d.pod.owner.kind == "StatefulSet": // it is kept for the next Pod
 		d.AddMount(specs.Mount{Type: spec.Volume, Source: name, Destination: destination}, claim.Position)
 	case claim != nil:
-		size := d.quantity(claim.Get("spec", "resources", "requests", "storage"), 1)
-		d.AddMount(sized(spec.Volume, destination, size), claim.Position)
+		d.AddMount(d.newClaim(claim.Get("spec"), destination), claim.Position)
 	case volume == nil:
-		d.NotShown("mounts/other-type", use.Position, "the volume "+name+" is not defined here")
+		d.NotShown(control.MountsOtherType, use.Position, "the volume "+name+" is not defined here")
 	default:
 		d.mountVolume(volume, use, destination)
 	}
+}
+
+// newClaim is for one that is made for the Pod. Its size is only a request: local-path ignores it, and any larger volume
+// can be bound to it.
+func (d podDraft) newClaim(claim *document.Node, destination string) specs.Mount {
+	size := claim.Get("resources", "requests", "storage")
+	d.NotShown(control.MountsClaimSize, positionIn(size, claim),
+		"the size of the claim on "+destination+" is only a request, which its storage need not enforce", destination)
+	return sized(spec.Volume, destination, d.quantity(size, 1))
 }
 
 // mountVolume takes a nil use for a volume that nothing mounts.
@@ -122,8 +123,7 @@ func (d podDraft) mountVolume(volume, use *document.Node, destination string) {
 	case KindOfVolume(volume) == "ephemeral" && !isScratch(volume):
 		mount.Type, mount.Source = spec.Volume, name
 	case KindOfVolume(volume) == "ephemeral":
-		size := volume.Get("ephemeral", "volumeClaimTemplate", "spec", "resources", "requests", "storage")
-		mount = sized(spec.Volume, destination, d.quantity(size, 1))
+		mount = d.newClaim(volume.Get("ephemeral", "volumeClaimTemplate", "spec"), destination)
 	case KindOfVolume(volume) != "emptyDir":
 		mount.Type = KindOfVolume(volume)
 		d.secretsIn(volume)
@@ -132,11 +132,9 @@ func (d podDraft) mountVolume(volume, use *document.Node, destination string) {
 	default:
 		mount = sized(spec.Tmpfs, destination, 0)
 		if volume.Get("emptyDir", "sizeLimit").IsSet() {
-			remark := d.Remark(verdict.Fail, "mounts/unbounded", volume.Position,
-				"the sizeLimit of the disk emptyDir on "+mount.Destination+
-					" only evicts the Pod later, and stops no write")
-			remark.Replaces = []string{fmt.Sprintf("/oci/mounts/%d", len(d.OCI.Mounts))}
-			remark.About = []string{mount.Destination}
+			d.Fail(control.Unbounded.Of(control.Mounts), volume.Position, "the sizeLimit of the disk emptyDir on "+
+				destination+" only evicts the Pod later, and stops no write", destination)
+			d.OverrideField(control.Mounts, fmt.Sprintf("/oci/mounts/%d", len(d.OCI.Mounts)))
 		}
 	}
 	d.AddMount(mount, volume.Position)
@@ -164,7 +162,7 @@ func (d podDraft) secretsIn(volume *document.Node) {
 		if secret := source.Get("secret"); secret.IsSet() {
 			d.AddSecret(secret.Get("name").String(), source.Position)
 		} else if format.FirstSet(source.Get("serviceAccountToken"), source.Get("podCertificate")) != nil {
-			d.Fail("secrets/referenced", source.Position, "the task gets a credential of its service account",
+			d.Fail(control.SecretsReferenced, source.Position, "the task gets a credential of its service account",
 				"service-account-token")
 		}
 	}

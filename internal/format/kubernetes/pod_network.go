@@ -1,11 +1,12 @@
 package kubernetes
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -22,58 +23,89 @@ func (d podDraft) network() {
 		}
 	}
 	d.probeHosts()
-	closed := map[string]bool{}
-	if owner := d.pod.owner; owner.groupKind() == templateKind &&
-		owner.Get("spec", "networkPolicyManagement").String() != "Unmanaged" {
-		if own := owner.Get("spec", "networkPolicy"); own.IsSet() {
-			d.checkRules(own, Directions, "the template's networkPolicy")
-		} else {
-			d.Fail("network/template", positionIn(owner.Get("spec")),
-				"with no networkPolicy, the controller's default one lets the task reach the internet")
-		}
-		closed["Egress"], closed["Ingress"] = true, true
+	owner, labels := d.pod.owner, d.pod.metadata.Get("labels")
+	rulesLeft := mostPolicyFindings
+	isManaged := owner.groupKind() == templateKind && owner.Get("spec", "networkPolicyManagement").String() != "Unmanaged"
+	if own := owner.Get("spec", "networkPolicy"); isManaged && own.IsSet() {
+		d.checkRules(own, Directions, "the template's networkPolicy", &rulesLeft)
+	} else if isManaged {
+		d.Fail(control.NetworkTemplate, positionIn(owner.Get("spec")),
+			"with no networkPolicy, the controller's default one lets the task reach the internet")
 	}
-	policies := &d.cluster.policies
-	for _, i := range policies.candidates(d.pod.owner.namespace(), d.pod.metadata.Get("labels")) {
-		policy := policies.get(i)
-		// An object with no namespace may be applied to any. So such a policy may open, and is not relied on to close.
-		ours, theirs := d.pod.owner.namespace(), policy.namespace()
-		may, must := selects(policy.Get("spec", "podSelector"), d.pod.metadata.Get("labels"))
-		if !mayMeet(ours, theirs) || !may {
-			continue
-		}
-		replaced := policies.last[policy.key()] != i
-		governed := governedBy(policy.Get("spec"))
-		d.checkRules(policy.Get("spec"), governed, "the NetworkPolicy "+policy.name())
-		for _, direction := range governed {
-			closed[direction] = closed[direction] || must && !replaced && sameNamespace(ours, theirs) &&
-				d.cluster.goesWith(policy, d.pod.owner.Position.File)
+	// An object with no namespace may be applied to any. So such a policy may open, and is not relied on to close.
+	for policy := range d.cluster.policies.opening.candidates(owner.namespace(), labels) {
+		if rulesLeft < 0 {
+			break
+		} else if may, _ := selects(policy.Selector, labels); may {
+			d.checkRules(policy.Get("spec"), policy.Governs, "the NetworkPolicy "+policy.name(), &rulesLeft)
 		}
 	}
-	open := slices.DeleteFunc(slices.Clone(Directions), func(direction string) bool { return closed[direction] })
-	if len(open) > 0 {
-		d.unselected(strings.ToLower(strings.Join(open, " and ")))
+	var open []string
+	for i, direction := range Directions {
+		if !isManaged && !d.isClosedBy(&d.cluster.policies.closing[i]) {
+			open = append(open, strings.ToLower(direction))
+		}
 	}
-	d.SuppressWithNote("network",
+	if hasForeign := d.foreignPolicies(); open != nil {
+		d.unselected(strings.Join(open, " and "), hasForeign)
+	}
+	d.Note(control.Network,
 		"a NetworkPolicy never stops traffic from the Pod's own node, and some network plugins enforce none")
-	for _, policy := range d.cluster.foreignPolicies {
-		if clusterWide.MatchString(policy.kind) || mayMeet(policy.namespace(), d.pod.owner.namespace()) {
-			d.Unmodelled("network", policy.kind+"/"+policy.name(), policy.Position)
+}
+
+// mostPolicyFindings bounds what one Pod is told of policies, which may all select every Pod.
+const mostPolicyFindings = 25
+
+func (d podDraft) isClosedBy(policies *selectorIndex[*policy]) bool {
+	owner, labels := d.pod.owner, d.pod.metadata.Get("labels")
+	for policy := range policies.candidates(cmp.Or(owner.namespace(), "default"), labels) {
+		if _, must := selects(policy.Selector, labels); must && !policy.isReplaced &&
+			sameNamespace(owner.namespace(), policy.namespace()) && d.cluster.goesWith(policy.object, owner.Position.File) {
+			return true
 		}
 	}
+	return false
+}
+
+const fixForeignPolicy = "review it, and waive `network` on a target; or write the same as a NetworkPolicy"
+
+// foreignPolicies reports whether a policy of Cilium's, Calico's or the like may apply.
+func (d podDraft) foreignPolicies() bool {
+	left := mostPolicyFindings
+	for policy := range d.cluster.foreignPolicies.candidates(d.pod.owner.namespace(), nil) {
+		name := policy.kind + "/" + policy.name()
+		if left == 0 {
+			name = "more policies"
+		}
+		d.Add(control.Unmodelled.Of(control.Network), verdict.Finding{
+			Result: verdict.NotShown, Position: policy.Position, About: []string{name}, Fix: fixForeignPolicy,
+			Message: "sandvet does not read " + name + ", which may close the Pod's network, or open it",
+		})
+		left--
+		if left < 0 {
+			break
+		}
+	}
+	return left < mostPolicyFindings
 }
 
 // clusterWide matches the other plugins' policies that no namespace confines.
 var clusterWide = regexp.MustCompile(`Cluster|Global|Admin`)
 
-func (d podDraft) unselected(open string) {
-	remark := d.Remark(verdict.Fail, "network/attached", d.atPod(),
-		"no NetworkPolicy among these files selects the Pod and denies "+open)
-	if namespace := d.cluster.namespace; namespace != "" {
-		remark.Message = "no NetworkPolicy in the cluster's namespace " + namespace + " selects the Pod and denies " +
-			open
-		remark.Fix = "apply one for the Pod's labels, with `policyTypes: [Ingress, Egress]` and no rules"
+func (d podDraft) unselected(open string, hasForeignPolicy bool) {
+	found := verdict.Finding{
+		Result: verdict.Fail, Position: d.atPod(),
+		Message: "no NetworkPolicy among these files selects the Pod and denies " + open,
 	}
+	if namespace := d.cluster.namespace; namespace != "" {
+		found.Message = "no NetworkPolicy in the cluster's namespace " + namespace + " selects the Pod and denies " + open
+		found.Fix = "apply one for the Pod's labels, with `policyTypes: [Ingress, Egress]` and no rules"
+	}
+	if hasForeignPolicy {
+		found.Result, found.Message = verdict.NotShown, found.Message+", but the network plugin's own policy may"
+		found.Fix = fixForeignPolicy
+	}
+	d.Add(control.NetworkAttached, found)
 }
 
 // probeHosts is for what the kubelet dials on a Pod's behalf. That leaves from the node, outside any NetworkPolicy.
@@ -81,7 +113,7 @@ func (d podDraft) probeHosts() {
 	for _, keys := range Handlers {
 		for _, action := range []string{"httpGet", "tcpSocket"} {
 			if host := d.container.Get(keys...).Get(action, "host"); host.String() != "" {
-				d.Fail("network/probe", host.Position,
+				d.Fail(control.NetworkProbe, host.Position,
 					"the kubelet connects to "+host.Text+" for the Pod, outside any NetworkPolicy", host.Text)
 			}
 		}
@@ -106,18 +138,23 @@ func governedBy(spec *document.Node) (governed []string) {
 	return governed
 }
 
-func (d podDraft) checkRules(spec *document.Node, governed []string, policy string) {
+func (d podDraft) checkRules(spec *document.Node, governed []string, policy string, left *int) {
 	for _, direction := range governed {
 		key, peers := strings.ToLower(direction), map[string]string{"Egress": "to", "Ingress": "from"}[direction]
 		rules := spec.Get(key)
 		if rules.IsSet() && rules.Kind != document.List {
-			d.Fail("network/rule", rules.Position, fmt.Sprintf("%s of %s is not a list", key, policy))
+			d.Fail(control.NetworkRule, rules.Position, fmt.Sprintf("%s of %s is not a list", key, policy))
+			*left--
 		}
 		for _, rule := range rules.Elements() {
-			if len(rule.Get(peers).Elements()) > 0 {
-				d.Fail("network/rule", rule.Position, fmt.Sprintf("%s allows some %s", policy, key), key)
+			*left--
+			if *left < 0 {
+				d.Fail(control.NetworkRule, rule.Position, "from here on, more rules allow some traffic")
+				return
+			} else if len(rule.Get(peers).Elements()) > 0 {
+				d.Fail(control.NetworkRule, rule.Position, fmt.Sprintf("%s allows some %s", policy, key), key)
 			} else { // no waiver's match covers this one
-				d.Fail("network/rule", rule.Position,
+				d.Fail(control.NetworkRule, rule.Position,
 					fmt.Sprintf("%s has an %s rule with no `%s`, which reaches the whole internet", policy, key, peers))
 			}
 		}
@@ -133,13 +170,13 @@ func addedByController(label string) bool {
 }
 
 // selects reports whether a label selector may select the Pod, and whether it must. An empty one selects every Pod.
-func selects(selector, labels *document.Node) (may, must bool) {
+func selects(selector []Requirement, labels *document.Node) (may, must bool) {
 	may, must = true, true
-	for _, each := range requirementsOf(selector) {
+	for _, each := range selector {
 		if have := labels.Get(each.Key); have == nil && addedByController(each.Key) {
 			must = false
 		} else if !each.holds(have) {
-			may, must = false, false
+			return false, false
 		}
 	}
 	return may, must

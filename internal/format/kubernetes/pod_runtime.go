@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -20,17 +21,19 @@ func (d podDraft) runtime() {
 		strings.HasPrefix(d.pod.owner.apiVersion, "serving.knative.dev/") {
 		d.leaveRuntimeToKnative(chosen)
 	} else if name == "" || format.IsVariable(name) {
-		d.Fail("fallback/allowed", d.atPod("runtimeClassName"),
+		d.Fail(control.FallbackAllowed, d.atPod("runtimeClassName"),
 			"no RuntimeClass is named outright, so the task can get the node's default runtime")
 	}
 	if name != "" {
-		remark := d.Remark(verdict.Fail, "runtime/other-class", d.atPod("runtimeClassName"),
-			"the RuntimeClass is "+name+", which is not the one that the class names")
-		remark.Breaks = func(class *spec.Class) bool { return cmp.Or(class.Kubernetes.RuntimeClass, name) != name }
+		d.AddFor(func(class *spec.Class) bool { return cmp.Or(class.Kubernetes.RuntimeClass, name) != name },
+			control.RuntimeOtherClass, verdict.Finding{
+				Result: verdict.Fail, Position: d.atPod("runtimeClassName"),
+				Message: "the RuntimeClass is " + name + ", which is not the one that the class names",
+			})
 	}
 	d.bind(name)
 	if d.context.Measured {
-		d.Suppress("runtime", "unknown-name")
+		d.Override(control.RuntimeUnknownName)
 	}
 	for _, annotation := range d.pod.metadata.Get("annotations").Fields() {
 		d.Annotate(annotation.Key.Text, annotation.Value.Text, annotation.Key.Position)
@@ -40,10 +43,11 @@ func (d podDraft) runtime() {
 
 func (d podDraft) leaveRuntimeToKnative(setting *document.Node) {
 	d.AsksForGVisor = format.NamesGVisor(setting.Text)
-	for _, control := range []string{"runtime", "fallback"} {
-		remark := d.Remark(verdict.NotShown, control+"/knative", setting.Position,
+	d.Override(control.RuntimeNotGVisor)
+	for _, id := range []control.ID{control.Runtime, control.Fallback} {
+		d.NotShown(control.Knative.Of(id), setting.Position,
 			"Knative chooses the RuntimeClass by runtime-class-name, whose selectors sandvet does not follow")
-		remark.Fix, remark.Replaces = "write `runtimeClassName: gvisor` in the Service", []string{"not-gvisor"}
+		d.Refix("write `runtimeClassName: gvisor` in the Service", control.Knative.Of(id))
 	}
 }
 
@@ -55,11 +59,11 @@ func (d podDraft) bind(name string) {
 	case len(bindings) == 0:
 	case len(handlers) > 0 && d.context.Handlers[handlers[0].Value] == nil && d.Runtime.Path == handlers[0].Value:
 		d.Refix("give containerd's config.toml with --context, to show what this handler starts",
-			"runtime/unknown-name")
-		d.Refix("give the RuntimeClass `handler: runsc`, or name one that has it", "runtime/not-gvisor")
+			control.RuntimeUnknownName)
+		d.Refix("give the RuntimeClass `handler: runsc`, or name one that has it", control.RuntimeNotGVisor)
 	default:
 		d.Refix("make this gVisor's: `runtime_type = \""+format.GVisorShim+"\"`, with runsc as its `binary_name`",
-			"runtime/unknown-name", "runtime/not-gvisor")
+			control.RuntimeUnknownName, control.RuntimeNotGVisor)
 	}
 	if driver := d.cluster.systemdDriver(); driver != nil && !d.context.Measured {
 		d.checkSystemdCgroups(driver, bindings)
@@ -69,23 +73,23 @@ func (d podDraft) bind(name string) {
 // checkSystemdCgroups is for a runsc that takes systemd's name for a plain path, and so leaves the Pod's cgroup.
 func (d podDraft) checkSystemdCgroups(driver *document.Node, bindings []format.Binding) {
 	isUntold := func(binding format.Binding) bool {
-		return binding.HasAllFlags && !slices.ContainsFunc(binding.Flags, func(flag format.Option) bool {
+		return binding.AddSeccompFlag != "" && !slices.ContainsFunc(binding.Flags, func(flag format.Option) bool {
 			return spec.ParseFlag(flag.Value) == spec.Flag{Name: "systemd-cgroup", Value: "true"}
 		})
 	}
-	for _, control := range []string{"cpu", "memory", "pids"} {
+	for _, id := range control.OfCgroup {
 		if slices.ContainsFunc(bindings, isUntold) {
-			d.Remark(verdict.NotShown, control+"/systemd", driver.Position,
-				"the kubelet's cgroupDriver is systemd, and runsc is not told, so the sandbox may get no limit",
-			).Fix = "write `systemd-cgroup = \"true\"` under [runsc_config] in runsc.toml"
+			d.NotShown(control.Systemd.Of(id), driver.Position,
+				"the kubelet's cgroupDriver is systemd, and runsc is not told, so the sandbox may get no limit")
+			d.Refix("write `systemd-cgroup = \"true\"` under [runsc_config] in runsc.toml", control.Systemd.Of(id))
 		} else if len(d.context.Shims) == 0 {
-			d.SuppressWithNote(control, "under the systemd driver, runsc.toml must have `systemd-cgroup = \"true\"`")
+			d.Note(id, "under the systemd driver, runsc.toml must have `systemd-cgroup = \"true\"`")
 		}
 	}
 }
 
 func (p *pod) checkKind(d *format.Draft) {
 	if !p.knownKind {
-		d.Unmodelled("capabilities", "what the controller of "+p.owner.kind+" adds to its Pods", p.owner.Position)
+		d.Unmodelled(control.Capabilities, "what the controller of "+p.owner.kind+" adds to its Pods", p.owner.Position)
 	}
 }

@@ -17,8 +17,7 @@ type Source struct {
 	// Files is what the files beside it say of the cluster.
 	Files *Cluster
 
-	owner    packedObject
-	template int
+	pod      *pod
 	workload *format.Workload
 }
 
@@ -28,32 +27,20 @@ func SourceOf(workload *format.Workload) *Source {
 	return source
 }
 
-func (s *Source) pod() *pod { return s.podIn(s.owner.unpack()) }
-
-func (s *Source) build(context *format.Context) (drafts []*format.Draft) {
-	s.owner.tree.Borrow(func(root *document.Node) {
-		drafts = s.podIn(object{root, s.owner.kind, s.owner.apiVersion}).build(context, s.Files)
-	})
-	return drafts
-}
-
-func (s *Source) podIn(owner object) *pod {
-	found, known := owner.pods()
-	return newPod(owner, found.templates[s.template], known)
-}
+func (s *Source) build(context *format.Context) []*format.Draft { return s.pod.build(context, s.Files) }
 
 // Namespace is the one that the file names, if any.
-func (s *Source) Namespace() string { return s.pod().owner.namespace() }
+func (s *Source) Namespace() string { return s.pod.owner.namespace() }
 
 // RuntimeClass is the one that the Pod names, if any.
-func (s *Source) RuntimeClass() string { return s.pod().spec.Get("runtimeClassName").String() }
+func (s *Source) RuntimeClass() string { return s.pod.spec.Get("runtimeClassName").String() }
 
 // Spec is the Pod's, as it is written.
-func (s *Source) Spec() *document.Node { return s.pod().spec }
+func (s *Source) Spec() *document.Node { return s.pod.spec }
 
 // Manifest returns the Pod that would be created, as JSON. The API server gives it a fresh name.
 func (s *Source) Manifest(namespace string) []byte {
-	p := s.pod()
+	p := s.pod
 	metadata := map[string]any{"generateName": "sandvet-dry-run-", "namespace": namespace}
 	if name := p.owner.Get("metadata", "name").String(); name != "" {
 		metadata["generateName"] = name + "-" // a policy may go by the start of a name
@@ -91,7 +78,7 @@ func kubectlScalar(node *document.Node) any {
 // In returns the workload as a cluster has it, given a Pod that came back from there. That is judged as a bare Pod,
 // since admission sees no more: a deadline that only its Job has gets no credit.
 func (s *Source) In(cluster *Cluster, returned *document.Node) *format.Workload {
-	written := s.pod()
+	written := s.pod
 	returned.PlaceLike(nil, written.owner.Position)
 	for key, model := range map[string]*document.Node{"metadata": written.metadata, "spec": written.spec} {
 		if part := returned.Get(key); part != nil {

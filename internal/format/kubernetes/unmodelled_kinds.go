@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -61,9 +62,10 @@ func (o object) contents() (found contents) {
 	return found
 }
 
+const fixPods = "check the Pods that it makes: `kubectl get pod NAME -o yaml | sandvet check -`"
+
 // unread returns the launch in an object that has no Pod template for it, or nil.
 func (o object) unread(found contents) *format.Workload {
-	const fixPods = "check the Pods that it makes: `kubectl get pod NAME -o yaml | sandvet check -`"
 	name := o.kind + "/" + o.name()
 	switch {
 	case installsOthers.MatchString(o.groupKind()):
@@ -71,9 +73,8 @@ func (o object) unread(found contents) *format.Workload {
 			"render that with the same values, and pipe it to `sandvet check -`")
 	case len(found.containers) > 0:
 		workload := format.Unread(name, format.Kubernetes, o.Position, "", "")
-		packed := o.pack()
 		workload.Build = func(*format.Context) []*format.Draft {
-			return packed.unpack().looseContainers(&format.Doubt{
+			return o.looseContainers(found.containers, &format.Doubt{
 				Position: o.Position, Fix: fixPods, Keeps: isWrittenOut,
 				Message: "sandvet does not know what Pod the controller of " + o.kind + " puts this container in",
 			})
@@ -88,15 +89,18 @@ func (o object) unread(found contents) *format.Workload {
 }
 
 // writtenOut lists what a container can be seen to ask for, whatever Pod it is put in.
-var writtenOut = strings.Fields(`capabilities/privileged capabilities/added capabilities/device user/root-user
-	user/root-group secrets/referenced secrets/undeclared network/port sockets/address`)
-
-func isWrittenOut(control string, finding verdict.Finding) bool {
-	return slices.Contains(writtenOut, control+"/"+finding.Rule)
+var writtenOut = []control.Rule{
+	control.CapabilitiesPrivileged, control.CapabilitiesAdded, control.CapabilitiesDevice, control.UserRootUser,
+	control.UserRootGroup, control.SecretsReferenced, control.SecretsUndeclared, control.NetworkPort,
+	control.SocketsAddress,
 }
 
-func (o object) looseContainers(doubt *format.Doubt) []*format.Draft {
-	p := &pod{owner: o, containers: o.contents().containers, knownKind: true}
+func isWrittenOut(rule control.Rule, _ verdict.Finding) bool {
+	return slices.Contains(writtenOut, rule)
+}
+
+func (o object) looseContainers(containers []*document.Node, doubt *format.Doubt) []*format.Draft {
+	p := &pod{owner: o, containers: containers[:min(len(containers), mostContainers)], knownKind: true}
 	drafts := p.build(&format.Context{}, &Cluster{})
 	for _, each := range drafts {
 		each.Doubt = doubt

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -119,10 +121,11 @@ var (
 )
 
 // controlOfField is for a field that is written where it does nothing.
-var controlOfField = map[string]string{
-	"readOnlyRootFilesystem": "rootfs", "allowPrivilegeEscalation": "no-new-privileges", "fsGroup": "user",
-	"supplementalGroups": "user", "runAsUser": "user", "runAsGroup": "user", "runAsNonRoot": "user",
-	"seccompProfile": "seccomp", "automountServiceAccountToken": "secrets", "sysctls": "namespaces",
+var controlOfField = map[string]control.ID{
+	"readOnlyRootFilesystem": control.Rootfs, "allowPrivilegeEscalation": control.NoNewPrivileges,
+	"fsGroup": control.User, "supplementalGroups": control.User, "runAsUser": control.User, "runAsGroup": control.User,
+	"runAsNonRoot": control.User, "seccompProfile": control.Seccomp, "automountServiceAccountToken": control.Secrets,
+	"sysctls": control.Namespaces,
 }
 
 // checkFields speaks up about a field that Kubernetes would drop, or that is newer than we are.
@@ -132,17 +135,15 @@ func (d podDraft) checkFields(section *document.Node, known []string, where stri
 		if slices.Contains(known, name) {
 			continue
 		}
-		control, fix := "capabilities", "remove it, or "+document.Suggest(name, known)
-		if belongsTo, misplaced := controlOfField[name]; misplaced {
-			control = belongsTo
-		}
+		fix := "remove it, or " + document.Suggest(name, known)
 		if slices.Contains(containerSecurityFields, name) {
 			fix = "move it into each container's securityContext"
 		} else if slices.Contains(podSecurityFields, name) {
 			fix = "move it into the Pod's own securityContext"
 		}
-		remark := d.Remark(verdict.NotShown, control+"/no-such-field", entry.Key.Position,
-			fmt.Sprintf("the field %s does not exist in %s, so it gets no credit", name, where))
-		remark.Fix, remark.About = fix, []string{name}
+		d.Add(control.NoSuchField.Of(cmp.Or(controlOfField[name], control.Capabilities)), verdict.Finding{
+			Result: verdict.NotShown, Position: entry.Key.Position, Fix: fix, About: []string{name},
+			Message: fmt.Sprintf("the field %s does not exist in %s, so it gets no credit", name, where),
+		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -33,7 +34,7 @@ var Reader = format.Reader{
 		for _, entry := range unknown {
 			// Older releases of the specification had these two in other places.
 			if !entry.Value.IsZero() && entry.Key.Text != "oomScoreAdj" && entry.Key.Text != "platform" {
-				d.Unmodelled("capabilities", entry.Key.Text, entry.Key.Position)
+				d.Unmodelled(control.Capabilities, entry.Key.Text, entry.Key.Position)
 			}
 		}
 		file.Workloads = append(file.Workloads, &format.Workload{
@@ -48,20 +49,20 @@ func ociDraft(name string, root *document.Node, config specs.Spec) *format.Draft
 	d := format.NewDraft(name, root.Position)
 	d.OCI = config
 	d.Origin = func(pointer string) verdict.Position { return root.Locate(strings.TrimPrefix(pointer, "/oci")) }
-	d.Elsewhere("runtime", "an OCI spec does not name its runtime", format.RuntimeField)
-	d.Elsewhere("fallback", "an OCI spec does not say what happens when its runtime is missing", "/fallback")
-	d.Elsewhere("supervision", "an OCI spec has no deadline, nor a budget for output or artifacts", "/supervision")
-	d.Elsewhere("image", "an OCI spec names a folder, not an image", "/image")
+	d.Elsewhere(control.Runtime, "an OCI spec does not name its runtime", format.RuntimeField)
+	d.Elsewhere(control.Fallback, "an OCI spec does not say what happens when its runtime is missing", "/fallback")
+	d.Elsewhere(control.Supervision, "an OCI spec has no deadline, nor a budget for output or artifacts", "/supervision")
+	d.Elsewhere(control.Image, "an OCI spec names a folder, not an image", "/image")
 	if config.Root != nil && !IsHostsOwnFolder(config.Root.Path) {
-		d.Suppress("image", "foreign-root")
+		d.Override(control.ImageForeignRoot)
 	}
-	d.SuppressWithNote("seccomp", "older gVisor applies the profile only if it runs with --oci-seccomp", "not-applied")
+	d.Override(control.SeccompNotApplied)
+	d.Note(control.Seccomp, "older gVisor applies the profile only if it runs with --oci-seccomp")
 	// Every engine names a cgroup, and a file cannot say whether it exists.
-	for _, control := range []string{"cpu", "memory", "pids"} {
+	for _, id := range control.OfCgroup {
 		if d.Linux().CgroupsPath != "" {
-			d.SuppressWithNote(control,
-				"gVisor sets no limit on a cgroup that already exists, so cgroupsPath must be new each time",
-				"cgroup-chosen")
+			d.Override(control.CgroupChosen.Of(id))
+			d.Note(id, "gVisor sets no limit on a cgroup that already exists, so cgroupsPath must be new each time")
 		}
 	}
 	Remark(d, root)
@@ -71,14 +72,14 @@ func ociDraft(name string, root *document.Node, config specs.Spec) *format.Draft
 // Remark adds what holds for any OCI config, in a file or in a running sandbox. root is the draft's, as a document.
 func Remark(d *format.Draft, root *document.Node) {
 	if d.OCI.Root == nil || !d.OCI.Root.Readonly {
-		d.Suppress("mounts", "implicit-tmp")
+		d.Override(control.MountsImplicitTmp)
 	}
 	if hooks := root.Entry("hooks"); !hooks.Value.IsZero() {
-		d.NotShown("network/hook", hooks.Key.Position,
+		d.NotShown(control.NetworkHook, hooks.Key.Position,
 			"a hook can connect the task's network namespace, as Docker's does")
 	}
 	if mapsNobodyToRoot(d.Linux().UIDMappings) && mapsNobodyToRoot(d.Linux().GIDMappings) {
-		d.Suppress("user", "remapped")
+		d.Override(control.UserRemapped)
 	}
 	for _, list := range []string{"maskedPaths", "readonlyPaths"} {
 		d.CheckHiddenPaths(list, root.Get("linux", list).Elements())
@@ -103,18 +104,18 @@ func mapsNobodyToRoot(mappings []specs.LinuxIDMapping) bool {
 func exemptWhatEveryTaskGets(d *format.Draft) {
 	for i, mount := range d.OCI.Mounts {
 		if isKernelMount(mount) {
-			d.Suppress("mounts", "/oci/mounts/"+strconv.Itoa(i))
+			d.OverrideField(control.Mounts, "/oci/mounts/"+strconv.Itoa(i))
 		}
 	}
 	for i, entry := range d.OCI.Process.Env {
 		if format.IsImageDefault(entry) {
-			d.Suppress("secrets", "/oci/process/env/"+strconv.Itoa(i))
+			d.OverrideField(control.Secrets, "/oci/process/env/"+strconv.Itoa(i))
 		}
 	}
 	for i, rule := range d.Resources().Devices {
 		if rule.Type == "c" && rule.Major != nil && rule.Minor != nil &&
 			slices.Contains(standardDevices, [2]int64{*rule.Major, *rule.Minor}) {
-			d.Suppress("capabilities", "/oci/linux/resources/devices/"+strconv.Itoa(i))
+			d.OverrideField(control.Capabilities, "/oci/linux/resources/devices/"+strconv.Itoa(i))
 		}
 	}
 }

@@ -46,7 +46,7 @@ func (r *Reader) unfollowed(command *shell.Command, uses []docker.Command) *form
 	return nil
 }
 
-var wrapperWord = regexp.MustCompile(`^(sudo|doas|env|exec|command|time|timeout|nice|nohup|-.*|\d+\w?|\w+=.*)$`)
+var wrapperWord = regexp.MustCompile(`^(sudo|doas|env|exec|command|time|timeout|nice|nohup|xargs|-.*|\d+\w?|\w+=.*)$`)
 
 // onlyWrap reports whether the word after these is the program, and not an argument of another.
 func onlyWrap(words []shell.Word) bool {
@@ -126,13 +126,18 @@ var launcherInText = regexp.MustCompile(
 // otherLaunchIn is for text that is not parsed. within is the program that is given it, and has its position.
 func (r *Reader) otherLaunchIn(text string, within shell.Word) *format.Workload {
 	for _, found := range launcherInText.FindAllStringSubmatch(text, -1) {
-		var arguments []shell.Word
-		for field := range strings.FieldsSeq(found[2]) {
-			arguments = append(arguments, shell.Word{Text: strings.Trim(field, `"'`)})
-		}
+		arguments := wordsIn(found[2])
 		if launch := r.otherLaunch(&shell.Command{Words: []shell.Word{within}}, found[1], arguments); launch != nil {
 			return launch
 		}
 	}
 	return nil
+}
+
+// wordsIn splits text that is not parsed. The words have no position.
+func wordsIn(text string) (words []shell.Word) {
+	for field := range strings.FieldsSeq(text) {
+		words = append(words, shell.Word{Text: strings.Trim(field, `"'`)})
+	}
+	return words
 }

@@ -6,52 +6,62 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/format/shell"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// laterCommand changes a container after it is made.
-type laterCommand struct {
-	verdict.Position
-	line string
-	// controls lists those that it can change.
-	controls string
+// Effects are what the commands of one file do to the workloads of any file.
+type Effects struct {
+	// ComposeVariables has each that a script which starts Compose sets. ComposeAlone has the name of each file that one
+	// starts by itself, with -f.
+	ComposeVariables, ComposeAlone map[string]bool
+
+	changes changes
 }
 
-var changesContainer = regexp.MustCompile(
-	`(?:\b(?:docker|podman|nerdctl)|\$\{?\w*(?i:docker|podman|engine)\w*\}?)(?: +(?:\$\S+|-\S+|container))* +` +
-		`(?:(update)\b|network +(connect)|(exec)\b.* (?:--privileged|--user|-\w*u)\b)`)
-
-var controlsOfSubcommand = map[string]string{
-	"update": "cpu memory pids", "connect": "network", "exec": "user capabilities",
+// NewEffects returns one for all the files that are read together.
+func NewEffects() *Effects {
+	return &Effects{ComposeVariables: map[string]bool{}, ComposeAlone: map[string]bool{}, changes: changes{}}
 }
 
-func (r *Reader) noteLater(words []shell.Word) {
-	line := shell.Line(words)
-	if strings.HasSuffix(line, " --help") {
-		return
-	}
-	for _, use := range changesContainer.FindAllStringSubmatch(line, -1) {
-		r.later = append(r.later, laterCommand{words[0].Position, line, controlsOfSubcommand[use[1]+use[2]+use[3]]})
-	}
-}
-
-// laterOptions leaves out a command that plainly names another container than this one.
-func (r *Reader) laterOptions(container *docker.Container) (options []format.Option) {
-	name := container.Last("name").Value
-	for _, command := range r.later {
-		if name != "" && !format.IsVariable(name+command.line) && !strings.Contains(command.line, name) &&
-			!strings.Contains(command.line, "xargs") {
-			continue
-		}
-		for control := range strings.FieldsSeq(command.controls) {
-			options = append(options, format.NewOption(docker.UnmodelledOption+control, CommandAt(command.Position),
-				command.Position))
+// Apply gives each container what other files do to one of its name.
+func (e *Effects) Apply(workloads []*format.Workload) {
+	for _, workload := range workloads {
+		if container, is := workload.Settings.(*docker.Container); is && !container.Created {
+			for _, name := range slices.Compact([]string{workload.Name, container.Last("name").Value}) {
+				container.Unknowns = append(container.Unknowns, slices.DeleteFunc(slices.Clone(e.changes[name]),
+					func(change docker.Unknown) bool { return change.File == workload.File })...)
+			}
 		}
 	}
-	return someOfEach(slices.Compact(options))
+}
+
+// changes has what later commands do, by the name of the container that they do it to.
+type changes map[string][]docker.Unknown
+
+// These stand for no container's name. A command whose target is not known is under the first, and all under the second.
+const anyContainer, everyCommand = "*", "**"
+
+// add keeps only a few for each control, of which the last stands for the rest.
+func (c changes) add(name string, change docker.Unknown) {
+	const most = 10
+	count := 0
+	for _, earlier := range c[name] {
+		if earlier == change {
+			return
+		} else if earlier.Control == change.Control {
+			count++
+		}
+	}
+	if count == most-1 {
+		change.Setting = "the rest of the script"
+	}
+	if count < most {
+		c[name] = append(c[name], change)
+	}
 }
 
 // CommandAt is what a finding calls a command that was not followed, and so what a waiver matches.
@@ -59,19 +69,88 @@ func CommandAt(at verdict.Position) string {
 	return fmt.Sprintf("the docker command on line %d", at.Line)
 }
 
-// someOfEach bounds what every workload of a script is given. The last option of a name stands for all that were left
-// out.
-func someOfEach(options []format.Option) (kept []format.Option) {
-	const most = 10
-	count := map[string]int{}
-	for _, option := range options {
-		count[option.Name]++
-		if count[option.Name] == most {
-			option.Value = "the rest of the script"
+// noteLater takes a command that may act on a container which exists. The engine may be a variable, or be in quotes.
+func (r *Reader) noteLater(words []shell.Word) {
+	at := words[0].Position
+	words = slices.Clone(words)
+	for i, word := range words {
+		if word.Expands && !strings.ContainsAny(word.Text, " /") && engineVariable.MatchString(word.Text) &&
+			onlyWrap(words[:i]) {
+			words[i].Text = "docker"
 		}
-		if count[option.Name] <= most {
-			kept = append(kept, option)
+		for _, found := range launcherInText.FindAllStringSubmatch(word.Text, -1) {
+			r.noteChanges(wordsIn(found[1]+" "+found[2]), at)
 		}
 	}
-	return kept
+	r.noteChanges(words, at)
+}
+
+func (r *Reader) noteChanges(words []shell.Word, at verdict.Position) {
+	for _, use := range docker.CommandsIn(words) {
+		change, isSure := use.Change()
+		if !isSure && (r.IsProse || use.HasVariable || !onlyWrap(use.Wrapper) || use.Own[0].Line == 0) {
+			continue
+		}
+		isNew := func(name string) bool {
+			made := r.madeBy[name]
+			return made == "" || made == "run" && use.Rest[0].Text == "start" // a run fails if the name is in use
+		}
+		if change.Starts && (change.Targets == nil || slices.ContainsFunc(change.Targets, isNew)) {
+			r.starts = append(r.starts, start{use.Program() + " " + use.Rest[0].Text, at, change.Targets})
+		}
+		for _, id := range change.Controls {
+			unknown := docker.Unknown{Control: id, Setting: CommandAt(at), Position: at}
+			r.changes.add(everyCommand, unknown)
+			if change.Targets == nil || slices.ContainsFunc(change.Targets, mayBeAny) {
+				r.changes.add(anyContainer, unknown)
+			}
+			for _, name := range slices.DeleteFunc(slices.Clone(change.Targets), mayBeAny) {
+				r.changes.add(name, unknown)
+				r.Effects.changes.add(name, unknown)
+			}
+		}
+	}
+}
+
+// mayBeAny is true of a target that is no plain name, such as a variable or what xargs fills in.
+func mayBeAny(target string) bool { return !plainName.MatchString(target) }
+
+var plainName = regexp.MustCompile(`^\w[\w.-]*$`)
+
+// start is a command that starts containers which the file is not known to have made.
+type start struct {
+	name string
+	verdict.Position
+	targets []string
+}
+
+var reachedName = regexp.MustCompile(`(?:--link[ =]|container:|://)["']?([\w.-]+)`)
+
+// finishLater gives each of the file's containers what its other commands do to it.
+func (r *Reader) finishLater() {
+	reached := map[string]bool{}
+	for _, found := range reachedName.FindAllStringSubmatch(r.File.Text, -1) {
+		reached[found[1]] = true
+	}
+	for _, workload := range r.File.Workloads {
+		container, is := workload.Settings.(*docker.Container)
+		if !is || workload.Format != format.DockerRun {
+			continue
+		}
+		name, later := container.Last("name").Value, r.changes[everyCommand]
+		if !mayBeAny(name) {
+			later = slices.Concat(r.changes[name], r.changes[anyContainer])
+		}
+		container.Options, container.Unknowns = slices.Concat(r.client, container.Options), append(container.Unknowns, later...)
+		container.IsReached = reached[name] ||
+			slices.ContainsFunc(later, func(change docker.Unknown) bool { return change.Control == control.Network })
+	}
+	for _, each := range r.starts {
+		// A variable most likely holds the ID that the file's own `create` printed.
+		if !r.keepsID || !slices.ContainsFunc(each.targets, format.IsVariable) {
+			r.add(format.Unread(each.name, format.DockerRun, each.Position,
+				"it starts a container that exists, whose settings may be any",
+				"remove the old container and run a new one, or "+fixAudit))
+		}
+	}
 }

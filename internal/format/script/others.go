@@ -1,13 +1,13 @@
 package script
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/shell"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // launchRule is one way for another program, or another subcommand, to start a container.
@@ -17,8 +17,9 @@ type launchRule struct {
 	pattern  *regexp.Regexp
 
 	message, fix string
-	// files, if set, is for a launch that is written in other files. With those read, it needs no word of its own.
-	files func(arguments []shell.Word) func([]verdict.Input) bool
+	// files, if set, is for a launch that is written in other files. With those read, it needs no word of its own. It
+	// returns none where it cannot tell which they are.
+	files func(arguments []shell.Word) []string
 }
 
 func after(subcommand string) *regexp.Regexp {
@@ -73,8 +74,8 @@ func isLauncher(program string) bool {
 
 var (
 	subcommands = regexp.MustCompile(
-		`\b(compose|kube|play|up|runp?|create|service|stack|deploy|debug|set|patch|apply|` +
-			`replace|install|upgrade|do)\b`)
+		`^(compose|kube|play|up|runp?|create|service|stack|deploy|debug|set|patch|apply|` +
+			`replace|install|upgrade|do)$`)
 	// What comes after -- is the task's.
 	dryRun = regexp.MustCompile(`^(?:(?:[^-\s]\S*|-[^-\s]\S*|--\S+) )*--dry-run(?:=client|=server|=true)?(?: |$)`)
 	// With one of these, a script's paths need not be the repository's, or its files are not as they were checked.
@@ -97,16 +98,33 @@ func (r *Reader) otherLaunch(command *shell.Command, program string, arguments [
 		return nil
 	}
 	// Only these words are repeated, since a flag's value among them could be a secret.
-	name := append([]string{program}, subcommands.FindAllString(rule.pattern.FindStringSubmatch(line)[1], 2)...)
+	name := slices.DeleteFunc(strings.Fields(rule.pattern.FindStringSubmatch(line)[1]), func(word string) bool {
+		return !subcommands.MatchString(word)
+	})
+	name = slices.Insert(slices.Compact(name), 0, program)
 	launch := format.Unread(strings.Join(name, " "), format.Script, command.Words[0].Position, rule.message, rule.fix)
 	if r.keepsToFiles == nil {
 		r.keepsToFiles = new(!leavesFiles.MatchString(r.File.Text))
 	}
 	isRemote := slices.ContainsFunc(command.Words, func(word shell.Word) bool { return word.Program() == "ssh" })
-	if rule.files != nil && *r.keepsToFiles && !isRemote {
-		launch.Through = rule.files(arguments)
+	if rule.files == nil || !*r.keepsToFiles || isRemote {
+		return launch
+	}
+	paths := rule.files(arguments)
+	if strings.Contains(launch.Name, "compose") {
+		r.noteCompose(paths)
+	}
+	if !slices.ContainsFunc(paths, elsewhere.MatchString) {
+		launch.OnlyThrough(paths)
 	}
 	return launch
+}
+
+func (r *Reader) noteCompose(paths []string) {
+	r.startsCompose = true
+	if len(paths) == 1 {
+		r.Effects.ComposeAlone[path.Base(paths[0])] = true
+	}
 }
 
 var (
@@ -146,28 +164,21 @@ func valuesOf(arguments []shell.Word, flags ...string) (values []string) {
 
 var elsewhere = regexp.MustCompile(`(?i)://|\$\{?\w*TE?MP`)
 
-func allRead(paths []string) func([]verdict.Input) bool {
-	if slices.ContainsFunc(paths, elsewhere.MatchString) {
+// composeFiles returns none if the command has a file of variables, which may give any setting another value.
+func composeFiles(arguments []shell.Word) []string {
+	if valuesOf(arguments, "--env-file") != nil {
 		return nil
+	} else if files := valuesOf(arguments, "-f", "--file"); files != nil {
+		return files
 	}
-	return format.AllRead(paths)
+	return []string{format.DefaultCompose}
 }
 
-func composeFiles(arguments []shell.Word) func([]verdict.Input) bool {
-	if files := valuesOf(arguments, "-f", "--file"); files != nil {
-		return allRead(files)
-	}
-	return func(inputs []verdict.Input) bool {
-		return slices.ContainsFunc(inputs, func(input verdict.Input) bool { return input.Format == format.Compose })
-	}
+func appliedFiles(arguments []shell.Word) []string {
+	return valuesOf(arguments, "-f", "--filename", "-k", "--kustomize")
 }
 
-func appliedFiles(arguments []shell.Word) func([]verdict.Input) bool {
-	return allRead(valuesOf(arguments, "-f", "--filename", "-k", "--kustomize"))
-}
-
-func chartFiles(arguments []shell.Word) func([]verdict.Input) bool {
-	var charts []string
+func chartFiles(arguments []shell.Word) (charts []string) {
 	for _, word := range arguments {
 		if strings.HasPrefix(word.Text, "--set") || word.Text == "-f" || strings.HasPrefix(word.Text, "--values") {
 			return nil
@@ -175,5 +186,5 @@ func chartFiles(arguments []shell.Word) func([]verdict.Input) bool {
 			charts = append(charts, word.Text+"/Chart.yaml")
 		}
 	}
-	return allRead(charts)
+	return charts
 }

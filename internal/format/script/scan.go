@@ -60,7 +60,7 @@ func (r *Reader) Scan(source shell.Source, reason string) {
 				"move the command to a shell script, or check what runs with `sudo sandvet audit`"))
 		}
 	}
-	for _, found := range launcherInText.FindAllStringSubmatchIndex(source.Text, 10*most) {
+	for _, found := range launcherInText.FindAllStringSubmatchIndex(source.Text, -1) {
 		at := shell.Word{Position: source.Position(found[2])}
 		if launch := r.otherLaunchIn(source.Text[found[0]:found[1]], at); launch != nil {
 			r.add(launch)

@@ -3,7 +3,7 @@
 package script
 
 import (
-	"errors"
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,25 +17,40 @@ import (
 
 // Reader takes the scripts of one file. Finish must follow the last.
 type Reader struct {
-	File *format.File
+	File    *format.File
+	Effects *Effects
 	// IsProse is for a text file, where "docker run" may be a part of a sentence.
 	IsProse bool
 	// IsStrict makes an error of a command that is wrong. Otherwise it is a launch that could not be read.
 	IsStrict bool
-	// ReadManifest is given each here-document, with blank lines in place of all before it. It reports whether that is
-	// a launch spec.
-	ReadManifest func(text string) bool
+	// ReadManifest is given each here-document, and reports whether that is a launch spec.
+	ReadManifest func(text string, linesBefore int) bool
 
-	// client chooses where any command of the file goes, and later changes a container that it has made.
-	client []format.Option
-	later  []laterCommand
-	// followed holds where the engine's name was written, for each launch that was read.
+	// client chooses where any command of the file goes.
+	client  []format.Option
+	changes changes
+	starts  []start
+	// madeBy has the subcommand that made each container with a name. keepsID is true if an ID went into a variable.
+	madeBy  map[string]string
+	keepsID bool
+	// followed holds where the engine's name was written, for each launch that was read, and unread the line of each
+	// that was not.
 	followed map[verdict.Position]bool
+	unread   map[int]bool
 	depth    int
 	err      error
 	// These are worked out from the whole file, when they are first needed.
 	keepsToFiles    *bool
+	startsCompose   bool
 	engineVariables map[string]bool
+}
+
+// NewReader returns one that is neither strict nor for prose.
+func NewReader(file *format.File, effects *Effects, readManifest func(string, int) bool) *Reader {
+	return &Reader{
+		File: file, Effects: effects, ReadManifest: readManifest, changes: changes{}, madeBy: map[string]string{},
+		followed: map[verdict.Position]bool{}, unread: map[int]bool{},
+	}
 }
 
 // A prompt or a fence comes with a command that was copied from a page.
@@ -49,7 +64,7 @@ func (r *Reader) Read(source shell.Source) {
 	script, err := shell.Parse(source.Replace(pageFurniture, func(string) string { return "" }))
 	switch {
 	case err != nil && r.IsStrict && r.depth == 0 && MayLaunch(source.Text):
-		r.err = errors.Join(r.err, err)
+		r.err = cmp.Or(r.err, err)
 	case err != nil && !r.IsProse:
 		r.Scan(source, verdict.FindingOf(err).Message)
 	case err == nil:
@@ -64,12 +79,47 @@ func (r *Reader) Read(source shell.Source) {
 
 // Finish gives each container what the rest of the file does to it, and returns the errors of a strict Reader.
 func (r *Reader) Finish() error {
-	for _, workload := range r.File.Workloads {
-		if container, is := workload.Settings.(*docker.Container); is && workload.Format == format.DockerRun {
-			container.Options = slices.Concat(someOfEach(r.client), container.Options, r.laterOptions(container))
+	if len(r.File.Workloads)+len(r.starts) > 0 {
+		r.finishLater()
+	}
+	if r.startsCompose {
+		for _, found := range assigned.FindAllStringSubmatch(r.File.Text, -1) {
+			r.Effects.ComposeVariables[found[1]+found[2]] = true
 		}
 	}
 	return r.err
+}
+
+// assigned matches a variable that a shell, make or a workflow sets.
+var assigned = regexp.MustCompile(`\b([A-Za-z_]\w*) ?[:?]?=|\b([A-Z_][A-Z\d_]*): `)
+
+// noteClient keeps only a few, since any one that is not the daemon under test is enough.
+func (r *Reader) noteClient(words []shell.Word) {
+	const most = 20
+	for _, option := range docker.ClientOptions(words) {
+		if len(r.client) >= most {
+			option = format.NewOption(docker.DaemonOption, "", option.Position)
+		}
+		r.client = append(r.client[:min(len(r.client), most)], option)
+	}
+}
+
+// noteInstall takes `runsc install`, which writes a runtime into daemon.json with the flags after its own.
+func (r *Reader) noteInstall(words []shell.Word) {
+	i := slices.IndexFunc(words, func(word shell.Word) bool { return word.Text == "install" })
+	if i < 1 || r.IsProse || !strings.Contains(strings.ToLower(words[i-1].Program()), "runsc") {
+		return
+	}
+	own, flags := words[i+1:], []format.Option(nil)
+	if end := slices.IndexFunc(own, func(word shell.Word) bool { return word.Text == "--" }); end >= 0 {
+		for _, word := range own[end+1:] {
+			flags = append(flags, format.NewOption("flag", word.Text, word.Position))
+		}
+		own = own[:end]
+	}
+	name := cmp.Or(append(valuesOf(own, "--runtime", "-runtime"), "runsc")...)
+	format.AppendUnder(&r.File.Context.Installed, name, format.NewBinding(
+		format.NewOption("path", "runsc", words[i].Position), flags, "write `runsc install -- --oci-seccomp`"))
 }
 
 var (
@@ -98,13 +148,15 @@ func (r *Reader) readCommand(command *shell.Command) {
 	for _, use := range uses {
 		if use.IsRun() && use.IsPlain() && !use.HasVariable && !isScript(command) {
 			r.readRun(use)
+			r.keepsID = r.keepsID || command.Captured
 			return
 		}
 		if len(use.Rest) > 0 && use.Rest[0].Text == "context" {
-			r.client = append(r.client, docker.ClientOptions(words)...)
+			r.noteClient(words)
 		}
 	}
 	r.noteLater(words)
+	r.noteInstall(words)
 	if found := r.unfollowed(command, uses); found != nil {
 		r.add(found)
 	}
@@ -131,30 +183,29 @@ func startsShell(words []shell.Word) bool {
 }
 
 func (r *Reader) readRun(use docker.Command) {
-	if r.followed == nil {
-		r.followed = map[verdict.Position]bool{}
-	}
 	r.followed[use.Own[0].Position] = true
 	err := docker.ReadRun(r.File, use)
+	if err == nil {
+		container := r.File.Workloads[len(r.File.Workloads)-1].Settings.(*docker.Container)
+		r.madeBy[container.Last("name").Value] = use.Rest[0].Text
+	}
 	if r.IsStrict && r.depth == 0 {
-		r.err = errors.Join(r.err, err)
+		r.err = cmp.Or(r.err, err)
 	} else if err != nil && (!r.IsProse || docker.HasRunFlag(use.Rest)) {
 		r.add(format.UnreadFor(use.Program()+" run", format.DockerRun, use.Own[0].Position, err))
 	}
 }
 
-func (r *Reader) add(unread *format.Workload) {
-	if !slices.ContainsFunc(r.File.Workloads, func(other *format.Workload) bool {
-		return other.IsUnread && other.Line == unread.Line
-	}) {
-		r.File.Workloads = append(r.File.Workloads, unread)
+func (r *Reader) add(launch *format.Workload) {
+	// One that is dropped once its files are read must not hide another on its line.
+	if !r.unread[launch.Line] {
+		r.File.Workloads, r.unread[launch.Line] = append(r.File.Workloads, launch), launch.Through == nil
 	}
 }
 
 func (r *Reader) readAssignment(assignment shell.Assignment) {
 	first := assignment.Words[0]
-	r.client = append(r.client,
-		docker.ClientOptions([]shell.Word{{Text: assignment.Name + "=" + first.Text, Position: first.Position}})...)
+	r.noteClient([]shell.Word{{Text: assignment.Name + "=" + first.Text, Position: first.Position}})
 	isFollowed := slices.ContainsFunc(assignment.Words, func(word shell.Word) bool { return r.followed[word.Position] })
 	if !isFollowed && launchText.MatchString(shell.Line(assignment.Words)) {
 		r.add(format.Unread("$"+assignment.Name, format.DockerRun, first.Position,
@@ -175,9 +226,9 @@ func (r *Reader) readHereDocument(command *shell.Command) {
 		slices.Contains([]string{"cat", ":", ""}, shell.Line(command.Words))
 	switch {
 	case text.Text == "" || pageName.MatchString(output) && !isRun:
-	case r.ReadManifest(strings.Repeat("\n", text.Position(0).Line-1) + text.Text):
+	case r.ReadManifest(text.Text, text.Position(0).Line-1):
 	case (isRun || scriptName.MatchString(output) || strings.HasPrefix(text.Text, "#!")) && r.depth < deepest:
-		r.client = append(r.client, docker.ClientOptions(command.Words)...)
+		r.noteClient(command.Words)
 		r.depth++
 		r.Read(text)
 		r.depth--

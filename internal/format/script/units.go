@@ -9,8 +9,9 @@ import (
 )
 
 var (
-	unitPrefix    = regexp.MustCompile(`^[-@:+!]+`)
-	unitSpecifier = regexp.MustCompile(`%[a-zA-Z]`)
+	unitPrefix = regexp.MustCompile(`^[-@:+!]+`)
+	// systemd fills these in as one word.
+	unitSpecifier = regexp.MustCompile(`%[a-zA-Z]|\$\{\w+\}`)
 )
 
 // ReadUnit takes the commands of a systemd unit, whose quoting is near enough a shell's. isWhole is false for a
@@ -25,7 +26,9 @@ func (r *Reader) ReadUnit(file shell.Source, isWhole bool) {
 				"it changes Quadlet units, which are checked without it", "move its settings into each unit"))
 		case setting.Section == "Service" && strings.HasPrefix(setting.Key, "Exec"):
 			command := setting.Value.Replace(unitPrefix, func(string) string { return "" })
-			r.Read(command.Replace(unitSpecifier, func(found string) string { return "${" + found[1:] + "}" }))
+			r.Read(command.Replace(unitSpecifier, func(found string) string {
+				return `"${` + strings.Trim(found, "%${}") + `}"`
+			}))
 		}
 	}
 }

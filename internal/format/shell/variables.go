@@ -20,8 +20,8 @@ type expander struct {
 	values map[string]*value
 	// holdsFlags has the names that any assignment gives a flag after another word.
 	holdsFlags map[string]bool
-	// anyWrites are the offsets of commands that can set any variable, such as `source`.
-	anyWrites []uint
+	// anyWrite is the offset of the last command that can set any variable, such as `source`.
+	anyWrite uint
 	// loopsEnd and functionsEnd are the ends of the last loop or function that was met.
 	loopsEnd, functionsEnd uint
 	changesSplitting       bool
@@ -162,7 +162,7 @@ func (e *expander) countDeclaration(declaration *syntax.DeclClause) {
 		case each.Value == nil || each.Value.Lit() == "":
 			e.writesAny(declaration)
 		case strings.Contains(each.Value.Lit(), "n"): // one name now stands for another
-			e.anyWrites = append(e.anyWrites, math.MaxUint)
+			e.anyWrite = math.MaxUint
 		}
 	}
 }
@@ -184,7 +184,7 @@ func (e *expander) countCommand(call *syntax.CallExpr) {
 	case program == "source" || program == "." || program == "eval":
 		e.writesAny(call)
 	case program == "trap" && len(arguments) > 1 && arguments[len(arguments)-1].Lit() == "DEBUG":
-		e.anyWrites = append(e.anyWrites, math.MaxUint)
+		e.anyWrite = math.MaxUint
 	case program == "printf" && len(arguments) > 2 && arguments[1].Lit() == "-v":
 		names = arguments[2:3]
 	case slices.Contains(setsByName, program):
@@ -205,7 +205,7 @@ func (e *expander) writesAny(command syntax.Node) {
 	if at < max(e.functionsEnd, e.loopsEnd) {
 		at = math.MaxUint
 	}
-	e.anyWrites = append(e.anyWrites, at)
+	e.anyWrite = max(e.anyWrite, at)
 }
 
 // lookUp returns the value of a plain $NAME or ${NAME[@]} for the command at an offset, or nil if that is not certain.
@@ -218,8 +218,7 @@ func (e *expander) lookUp(part syntax.WordPart, at uint) *value {
 	known := e.values[name]
 	// A credential stays a variable, so that it is neither printed nor taken for an ordinary setting.
 	if known == nil || e.writes[name] != 1 || at < known.from || at > known.until ||
-		control.LooksLikeCredential(name) ||
-		slices.ContainsFunc(e.anyWrites, func(write uint) bool { return write >= known.from }) {
+		control.LooksLikeCredential(name) || e.anyWrite >= known.from {
 		return nil
 	}
 	if known.words == nil {

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -16,9 +17,10 @@ type Word struct {
 	verdict.Position
 	// Expands is true if a shell will put something unknown into it.
 	Expands bool
-	// Splits is true if the script shows that this may be several arguments. Any other variable is taken for one,
-	// though a space in its value would split one that is Unquoted.
-	Splits, Unquoted bool
+	// Splits is true if the script shows that this may be several arguments. Unquoted names a variable in it whose value
+	// would be split at a space.
+	Splits   bool
+	Unquoted string
 	// Span is where it is written as one argument, if it is. Value is where the variable that gave it was set.
 	Span, Value Span
 }
@@ -43,8 +45,11 @@ var (
 	escaped         = regexp.MustCompile(`(?s)\\(.)`)
 	escapedInQuotes = regexp.MustCompile("\\\\([$`\"\\\\])")
 	braces          = regexp.MustCompile(`\{[^{}]*(,|\.\.)[^{}]*\}`)
-	simpleVariable  = regexp.MustCompile(`^\$(\w+|[@*]|\{\w+(\[[@*]\])?\}|\((pwd|id -[ug])\))$`)
-	fieldOrSpace    = regexp.MustCompile(`\s+|(?:\$\([^)]*\)|\S)+`)
+	// oneWord matches the numbers that a shell gives, and the working folder, which its user chose.
+	oneWord        = regexp.MustCompile(`^\$[{(]?(\$|E?UID|RANDOM|PPID|PWD|CURDIR|pwd|id -[ug])[)}]?$`)
+	simpleVariable = regexp.MustCompile(`^\$(\w+|[@*$]|\{\w+(\[[@*]\])?\}|\((pwd|id -[ug])\))$`)
+	variableIn     = regexp.MustCompile(`\$(\w+|\{[^}]*\}|\([^)]*\))`)
+	fieldOrSpace   = regexp.MustCompile(`\s+|(?:\$\([^)]*\)|\S)+`)
 )
 
 // fields returns the arguments that a word gives to the command which starts at an offset.
@@ -116,7 +121,10 @@ func (e *expander) addParts(f *fields, parts []syntax.WordPart, at uint, quoted 
 			} else {
 				f.add(e.nameOf(part), true)
 				last := &f.words[len(f.words)-1]
-				last.Splits, last.Unquoted = last.Splits || e.splits(part, quoted), last.Unquoted || !quoted
+				last.Splits = last.Splits || e.splits(part, quoted)
+				if _, isSum := part.(*syntax.ArithmExp); !quoted && !isSum && !oneWord.MatchString(e.nameOf(part)) {
+					last.Unquoted = e.nameOf(part)
+				}
 			}
 		}
 	}
@@ -130,7 +138,8 @@ func (f *fields) addValue(value *value, quoted bool) {
 		f.at, f.isOpen = word.Position, f.isOpen && i == 0
 		if quoted {
 			f.add(word.Text, word.Expands)
-			f.words[len(f.words)-1].Splits = word.Splits
+			last := &f.words[len(f.words)-1]
+			last.Splits, last.Unquoted = last.Splits || word.Splits, cmp.Or(last.Unquoted, word.Unquoted)
 			continue
 		}
 		for _, piece := range fieldOrSpace.FindAllString(word.Text, -1) {
@@ -138,6 +147,9 @@ func (f *fields) addValue(value *value, quoted bool) {
 				f.isOpen = false
 			} else {
 				f.add(piece, word.Expands && strings.Contains(piece, "$"))
+				if name := variableIn.FindString(piece); word.Expands && name != "" && !oneWord.MatchString(name) {
+					f.words[len(f.words)-1].Unquoted = name
+				}
 			}
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/witness"
@@ -140,7 +141,7 @@ func (j judge) known(ctx context.Context, reading *witness.Reading, listed *Cont
 	// The engine's words are the better ones, since it knows the command that did it.
 	engines := slices.Clone(known.Findings)
 	for _, found := range slices.Concat(reading.Tasks(j.Class), reading.SharedVolumes(j.mounts)) {
-		isLapse := func(lapse witness.Lapse) bool { return lapse.Control == found.Control }
+		isLapse := func(lapse witness.Lapse) bool { return lapse.Rule.Control().String() == found.Control }
 		isSameVolume := func(other verdict.Consequence) bool {
 			return found.SharedVolume != "" && other.SharedVolume == found.SharedVolume
 		}
@@ -163,7 +164,7 @@ func objectToSharedCgroups(bySandbox [][]Judged) {
 		for i := range containers {
 			if each := &containers[i]; each.cgroup != "" && users[each.cgroup] > 1 {
 				each.Control("memory").Add(verdict.Finding{
-					Rule: "shared", Result: verdict.Fail, Position: each.Position,
+					Rule: control.MemoryShared.Name(), Result: verdict.Fail, Position: each.Position,
 					Message: "another sandbox has the cgroup " + each.cgroup + " too", Fix: "give each its own",
 				})
 			}

@@ -33,7 +33,7 @@ func (r *Reading) draft(name string, class *spec.Class, known Known) *format.Dra
 	d := runningDraft{format.NewDraft(name, Position(name)), r, class, known}
 	d.OCI, d.Fallback = r.lessStarter(), spec.FallbackRefuse
 	d.OCI.Mounts = slices.DeleteFunc(d.OCI.Mounts, func(mount specs.Mount) bool { return r.isKnownMount(mount, known) })
-	d.Elsewhere("supervision", "the host cannot see a deadline, nor a budget for output or artifacts", "/supervision")
+	d.Elsewhere(control.Supervision, "the host cannot see a deadline, nor a budget for output or artifacts", "/supervision")
 	for _, step := range []func(){d.runtime, d.image, d.capabilities, d.limits, d.network, d.variables} {
 		step()
 	}
@@ -42,27 +42,31 @@ func (r *Reading) draft(name string, class *spec.Class, known Known) *format.Dra
 	oci.Remark(d.Draft, root)
 	d.otherFields(root)
 	for _, lapse := range r.Lapses {
-		d.fail(lapse.Control+"/"+lapse.Rule, lapse.Message, fixStarter)
+		d.fail(lapse.Rule, lapse.Message, fixStarter)
 	}
 	for _, lapse := range known.Lapses {
-		d.fail(lapse.Control+"/"+lapse.Rule, lapse.Message, "give it no more rights than the container has")
+		d.fail(lapse.Rule, lapse.Message, "give it no more rights than the container has")
 	}
 	if r.Unread != nil {
-		d.Remark(verdict.NotShown, "runtime/unread", d.Home, Answer{Unread: r.Unread}.Problem()).Fix = fixUnread
+		d.notShown(control.Unread.Of(control.Runtime), Answer{Unread: r.Unread}.Problem(), fixUnread)
 	}
 	return d.Draft
 }
 
 const fixStarter = "check the runtime's wrapper, and whatever else acts on this host's sandboxes"
 
-func (d runningDraft) fail(check, message, fix string) {
-	d.Remark(verdict.Fail, check, d.Home, message).Fix = fix
+func (d runningDraft) fail(rule control.Rule, message, fix string, about ...string) {
+	d.Add(rule, verdict.Finding{Result: verdict.Fail, Message: message, Fix: fix, About: about})
+}
+
+func (d runningDraft) notShown(rule control.Rule, message, fix string) {
+	d.Add(rule, verdict.Finding{Result: verdict.NotShown, Message: message, Fix: fix})
 }
 
 func (d runningDraft) runtime() {
 	d.Runtime = spec.Runtime{Path: ByHand, Flags: slices.DeleteFunc(slices.Clone(d.reading.Flags), isPlumbing)}
 	if _, given := d.Runtime.Flag("oci-seccomp"); given < 0 && d.known.AppliesSeccomp {
-		d.Suppress("seccomp", "not-applied")
+		d.Override(control.SeccompNotApplied)
 	}
 	if d.class == nil {
 		return
@@ -77,9 +81,9 @@ func (d runningDraft) runtime() {
 	const fix = "if you trust that build, approve it with `sandvet lock`, or install the release that the class " +
 		"names; then start the container again"
 	if unpinned == nil {
-		d.Remark(verdict.NotShown, "runtime/"+verdict.RuleUnpinned, d.Home, "no build is approved").Fix = fix
+		d.notShown(control.RuntimeUnpinned, "no build is approved", fix)
 	} else {
-		d.fail("runtime/"+verdict.RuleUnapproved, unpinned.Error(), fix)
+		d.fail(control.RuntimeUnapprovedBuild, unpinned.Error(), fix)
 	}
 }
 
@@ -95,16 +99,16 @@ func (r *Reading) unpinnedIn(build spec.Build) error {
 func (d runningDraft) image() {
 	d.Image = cmp.Or(d.known.Image, d.OCI.Annotations[criPrefix+"image-name"])
 	if d.Image == "" {
-		d.Elsewhere("image", "the host does not record which image this is", "/image")
+		d.Elsewhere(control.Image, "the host does not record which image this is", "/image")
 	}
 	if !oci.IsHostsOwnFolder(d.OCI.Root.Path) {
-		d.Suppress("image", "foreign-root")
+		d.Override(control.ImageForeignRoot)
 	}
 	added := slices.DeleteFunc(d.reading.changedSince(nil), func(path string) bool {
 		return slices.Contains(startersEdits[d.reading.Starter()], path) || d.known.HasProbe && path == probe.OpenTarget
 	})
 	for _, message := range listing("the image has been changed at", added) {
-		d.fail("image/changed", message, fixStarter)
+		d.fail(control.ImageChanged, message, fixStarter)
 	}
 }
 
@@ -120,9 +124,9 @@ func (d runningDraft) capabilities() {
 	const mostNamed = 8
 	held := namesIn(cmp.Or(d.OCI.Process.Capabilities, &specs.LinuxCapabilities{}))
 	add := func(names []string, about ...string) {
-		remark := d.Remark(verdict.Fail, "capabilities/granted", d.Home, listing("the task has capabilities", names)[0])
-		remark.Replaces, remark.About = []string{"granted"}, about
-		remark.Fix = "drop them all, as `--cap-drop=ALL` does, and add none"
+		d.Override(control.CapabilitiesGranted)
+		d.fail(control.CapabilitiesGranted, listing("the task has capabilities", names)[0],
+			"drop them all, as `--cap-drop=ALL` does, and add none", about...)
 	}
 	if len(held) > mostNamed {
 		add(held)
@@ -148,18 +152,17 @@ func (d runningDraft) limits() {
 	asked, has := *d.Resources(), d.reading.Limits
 	d.OCI.Linux.CgroupsPath, d.OCI.Linux.Resources = "", &specs.LinuxResources{Devices: asked.Devices}
 	resources := d.OCI.Linux.Resources
-	lost := func(control string, wasAsked bool) {
+	lost := func(id control.ID, wasAsked bool) {
 		if wasAsked {
-			remark := d.Remark(verdict.Fail, control+"/lost", d.Home,
-				"its spec has a "+control+" limit, and no cgroup of its own holds it to one")
-			remark.Replaces = []string{"unbounded"}
-			remark.Fix = "give it a cgroup that does not exist yet, with no --ignore-cgroups; " +
-				"under systemd's driver, runsc needs --systemd-cgroup"
+			d.Override(control.Unbounded.Of(id))
+			d.fail(control.Lost.Of(id), "its spec has a "+id.String()+" limit, and no cgroup of its own holds it to one",
+				"give it a cgroup that does not exist yet, with no --ignore-cgroups; "+
+					"under systemd's driver, runsc needs --systemd-cgroup")
 		}
 	}
 	isSet := func(limit *int64) bool { return limit != nil && *limit > 0 }
 	if QuotaOf(has) == cgroup.Unknown {
-		lost("cpu", asked.CPU != nil && isSet(asked.CPU.Quota))
+		lost(control.CPU, asked.CPU != nil && isSet(asked.CPU.Quota))
 	} else {
 		if d.wasRounded(asked.CPU) {
 			has.Quota, has.Period = *asked.CPU.Quota, int64(*asked.CPU.Period)
@@ -169,7 +172,7 @@ func (d runningDraft) limits() {
 		}
 	}
 	if has.Memory == cgroup.Unknown {
-		lost("memory", asked.Memory != nil && isSet(asked.Memory.Limit))
+		lost(control.Memory, asked.Memory != nil && isSet(asked.Memory.Limit))
 	} else {
 		resources.Memory = &specs.LinuxMemory{Limit: &has.Memory}
 		if has.Swap != cgroup.Unknown {
@@ -177,7 +180,7 @@ func (d runningDraft) limits() {
 		}
 	}
 	if has.Pids == cgroup.Unknown {
-		lost("pids", asked.Pids != nil && isSet(asked.Pids.Limit))
+		lost(control.Pids, asked.Pids != nil && isSet(asked.Pids.Limit))
 	} else {
 		resources.Pids = &specs.LinuxPids{Limit: &has.Pids}
 	}
@@ -185,25 +188,25 @@ func (d runningDraft) limits() {
 
 func (d runningDraft) network() {
 	if problem := d.reading.Network; problem != nil && !d.startersNetworksExplain(problem) {
-		d.Remark(verdict.Fail, "network/attached", d.Home, problem.Error()).Fix = map[string]string{
+		d.fail(control.NetworkAttached, problem.Error(), map[string]string{
 			format.OCI: "give it a new network namespace, and connect nothing to that",
-		}[d.reading.wording()]
+		}[d.reading.wording()])
 	}
 	if !d.reading.brokered {
 		return
 	}
 	if d.class != nil && d.class.Egress == nil {
-		d.fail("network/undeclared", "it has sandvet's broker, and the class has no network",
+		d.fail(control.NetworkUndeclared, "it has sandvet's broker, and the class has no network",
 			"audit it with its own class")
 	}
-	d.SuppressWithNote("network", "its one link leads to sandvet's broker, whose list the host cannot see")
+	d.Note(control.Network, "its one link leads to sandvet's broker, whose list the host cannot see")
 }
 
 // startersNetworksExplain reports whether the starter has named a network for each interface that the host sees.
 func (d runningDraft) startersNetworksExplain(problem error) bool {
 	interfaces, areInterfaces := errors.AsType[strayInterfaces](problem)
 	networks := slices.DeleteFunc(slices.Clone(d.known.Findings), func(found verdict.Consequence) bool {
-		return found.Control != "network" || found.Rule != "attached"
+		return control.RuleOf(found.Control, found.Finding) != control.NetworkAttached
 	})
 	return areInterfaces && len(interfaces) <= len(networks)
 }
@@ -218,15 +221,15 @@ func (d runningDraft) variables() {
 			(spec.IsBrokersVariable(entry) || slices.Contains(new(spec.Spec).Environment(nil), entry))
 		switch {
 		case isStarters || slices.Contains(d.known.ImageEnv, entry):
-			d.Suppress("secrets", field)
-			d.Suppress("sockets", field)
+			d.OverrideField(control.Secrets, field)
+			d.OverrideField(control.Sockets, field)
 		case d.class == nil || d.known.Image != "" || format.IsImageDefault(entry) ||
 			control.Credential(name, value) != "":
 		case d.class.Env[name] != value:
-			remark := d.Remark(verdict.NotShown, "secrets/undeclared", d.Home,
-				"the class does not declare "+nameOf(entry)+" with this value, and the image may or may not set it")
-			remark.Replaces = []string{field}
-			remark.Fix = "add it under env in the profile"
+			d.OverrideField(control.Secrets, field)
+			d.notShown(control.SecretsUndeclared,
+				"the class does not declare "+nameOf(entry)+" with this value, and the image may or may not set it",
+				"add it under env in the profile")
 		}
 	}
 }
@@ -251,6 +254,7 @@ func (d runningDraft) otherFields(root *document.Node) {
 		}
 	}
 	for _, field := range others {
-		d.Unmodelled("capabilities", field, d.Home).Fix = "start it without that"
+		d.Unmodelled(control.Capabilities, field, d.Home)
 	}
+	d.Refix("start it without that", control.Unmodelled.Of(control.Capabilities))
 }

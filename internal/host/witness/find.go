@@ -13,6 +13,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/support/sys"
@@ -204,6 +205,6 @@ func (r *Reading) requireJail() {
 	if err == nil && !slices.ContainsFunc(table, func(m *mountinfo.Info) bool {
 		return m.Mountpoint == "/" && m.Source == "runsc-root"
 	}) {
-		r.Lapses = append(r.Lapses, Lapse{"runtime", "unjailed", "the sandbox's process is not in gVisor's own jail"})
+		r.Lapses = append(r.Lapses, Lapse{control.Unjailed.Of(control.Runtime), "the sandbox's process is not in gVisor's own jail"})
 	}
 }

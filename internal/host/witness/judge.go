@@ -105,7 +105,7 @@ func Unseen(name string, result verdict.Result, message, fix string) verdict.Sub
 			verdict.Control{ID: id, Result: verdict.NotShown, Findings: []verdict.Finding{}})
 	}
 	subject.Control(verdict.BindingControl).Add(verdict.Finding{
-		Rule: "not-gvisor", Result: result, Message: message, Fix: fix, Position: subject.Position,
+		Rule: control.RuntimeNotGVisor.Name(), Result: result, Message: message, Fix: fix, Position: subject.Position,
 	})
 	return subject
 }

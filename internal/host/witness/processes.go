@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
@@ -122,7 +123,10 @@ func (s *Sandbox) Executable(build spec.Build) (own string, err error) {
 }
 
 // Lapse is something that no spec could have asked for, and the control that it defeats.
-type Lapse struct{ Control, Rule, Message string }
+type Lapse struct {
+	Rule    control.Rule
+	Message string
+}
 
 // parked returns the processes that run gVisor's helper that only waits for the sandbox to end. Under cgroup v2 runsc
 // leaves that in its caller's cgroup. It is known by its pinned digest, since any process can take its name.
@@ -171,10 +175,10 @@ func (s *Sandbox) lapsesOf(processes []process, parked []string, eachThread bool
 
 func (s *Sandbox) pastTheLimits(folder string, has sys.Process, name string) (lapses []Lapse) {
 	if has.RealTime {
-		lapses = append(lapses, Lapse{"cpu", "real-time", name + " has a real-time priority, which no quota holds"})
+		lapses = append(lapses, Lapse{control.CPURealTime, name + " has a real-time priority, which no quota holds"})
 	}
 	if !s.Cgroup.Holds(folder) {
-		lapses = append(lapses, Lapse{"memory", "outside", name + " is outside the cgroup that has the limits"})
+		lapses = append(lapses, Lapse{control.MemoryOutside, name + " is outside the cgroup that has the limits"})
 	}
 	return lapses
 }
@@ -184,7 +188,7 @@ func sharedNamespaces(p process, name string) (lapses []Lapse) {
 	for _, kind := range []string{"mnt", "ipc", "uts"} {
 		own := p.folder + "/ns/" + kind
 		if SameNamespace(own, p.parentFolder()+"/ns/"+kind) || SameNamespace(own, "/proc/self/ns/"+kind) {
-			lapses = append(lapses, Lapse{"namespaces", "unjailed", name + " is in the host's " + kind + " namespace"})
+			lapses = append(lapses, Lapse{control.Unjailed.Of(control.Namespaces), name + " is in the host's " + kind + " namespace"})
 		}
 	}
 	return lapses

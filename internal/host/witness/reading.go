@@ -7,6 +7,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
@@ -49,7 +50,7 @@ func (s *Sandbox) read(recordOf func(sandbox process) (Record, error), build spe
 	processes := s.processes()
 	r.programs, r.Unread = s.programs(processes)
 	if r.sandbox.option("root") == "" {
-		r.Lapses = []Lapse{{"runtime", "host-process", errNoFlags.Error()}}
+		r.Lapses = []Lapse{{control.RuntimeHostProcess, errNoFlags.Error()}}
 		return r
 	}
 	r.Flags = flagsOf(append(processes, r.sandbox))
@@ -67,7 +68,7 @@ func (s *Sandbox) read(recordOf func(sandbox process) (Record, error), build spe
 	// A Pod's later containers get their gofers' sockets in just that way. A gofer that has gone vouches for none.
 	if err == nil && !s.isPod && s.handedIn(r) && !sys.ProcessAt(r.gofer).Gone && !sys.ProcessAt(r.view).Gone {
 		r.Lapses = append(r.Lapses, Lapse{
-			"network", "socket", "the sandbox has been handed a socket of the host's since it was made",
+			control.NetworkSocket, "the sandbox has been handed a socket of the host's since it was made",
 		})
 	}
 	r.Unread = errors.Join(r.Unread, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
@@ -131,7 +132,7 @@ func (r *Reading) awaitGofer(ctx context.Context) {
 }
 
 func hiddenMount(stray *mountinfo.Info) Lapse {
-	return Lapse{"mounts", "hidden", fmt.Sprintf(
+	return Lapse{control.MountsHidden, fmt.Sprintf(
 		"the task can reach a host mount on %s (%s of %s), which is not in its spec",
 		stray.Mountpoint, stray.Root, stray.Source)}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -60,7 +61,7 @@ func (r *Reading) SharedVolumes(host HostMounts) (found []verdict.Consequence) {
 		others := host.byDevice()[[2]int{served.Major, served.Minor}]
 		if at := slices.IndexFunc(others, isElsewhere); at >= 0 {
 			found = append(found, verdict.Consequence{Control: "mounts", Finding: verdict.Finding{
-				Rule: "shared", Result: verdict.Fail, Fix: "give each sandbox a volume of its own",
+				Rule: control.MountsShared.Name(), Result: verdict.Fail, Fix: "give each sandbox a volume of its own",
 				SharedVolume: mount.Destination,
 				Message: fmt.Sprintf("the volume on %s is not its own: the process %s of the host has it too, on %s",
 					mount.Destination, filepath.Base(others[at].in.folder), others[at].Mountpoint),

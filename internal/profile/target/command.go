@@ -28,7 +28,7 @@ func (a *Ambient) runCommand(ctx context.Context, argv []string, dir string) {
 	}
 	var err error
 	name := "the target's command, " + filepath.Base(argv[0]) + ","
-	if a.Output, err = Run(ctx, argv, dir, name, "the profile's folder"); err != nil {
+	if a.Output, err = Run(ctx, argv, dir, name, "the profile's folder", nil); err != nil {
 		a.Failure = verdict.FindingOf(err)
 	}
 	if os.Geteuid() == 0 {
@@ -38,12 +38,13 @@ func (a *Ambient) runCommand(ctx context.Context, argv []string, dir string) {
 }
 
 // Run returns what a command prints, and never runs it as root. Its errors call the command and its folder by name and
-// where. They hold neither its arguments nor its output, since either may be secret.
-func Run(ctx context.Context, argv []string, dir, name, where string) ([]byte, error) {
+// where. They hold neither its arguments nor its output, since either may be secret. stderr may be nil.
+func Run(ctx context.Context, argv []string, dir, name, where string, stderr io.Writer) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	command.Dir, command.SysProcAttr = dir, &syscall.SysProcAttr{Setpgid: true}
+	command.Stderr, command.WaitDelay = stderr, time.Second
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	who := "as this user"
 	if os.Geteuid() == 0 {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/format/kubernetes"
@@ -175,11 +176,11 @@ func (p *Placement) Policy(now time.Time, more ...*kubernetes.Cluster) admission
 }
 
 func exceptionsIn(subject verdict.Subject, source *kubernetes.Source) (exceptions []admission.Exception) {
-	for _, control := range subject.Controls {
-		for _, finding := range control.Findings {
+	for _, outcome := range subject.Controls {
+		for _, finding := range outcome.Findings {
 			if finding.Waived && finding.Result != verdict.Elsewhere {
 				exceptions = append(exceptions, admission.Exception{
-					Check: control.ID + "/" + finding.Rule, About: finding.About, Spec: source.Spec(),
+					Check: control.RuleOf(outcome.ID, finding), About: finding.About, Spec: source.Spec(),
 				})
 			}
 		}

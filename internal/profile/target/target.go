@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/compose"
@@ -73,7 +74,7 @@ func (t *Target) workloads(dir string, lookUp func(string) (string, bool)) ([]*f
 	if problem := t.unnamedFiles(dir, lookUp); problem != nil {
 		return nil, []verdict.Input{t.failure(problem)}
 	}
-	request := formats.Request{Paths: from(dir, t.Files), Context: from(dir, t.Context), Merge: true, LookupEnv: lookUp}
+	request := formats.Request{Paths: from(dir, t.Files), Context: from(dir, t.Context), Exact: t.IsExact, LookupEnv: lookUp}
 	if len(t.Command) > 0 {
 		request.Paths = []string{"-"}
 		request.Stream = bytes.NewReader(t.Ambient.Output)
@@ -102,17 +103,18 @@ func (t *Target) workloads(dir string, lookUp func(string) (string, bool)) ([]*f
 	}
 }
 
-// unnamedFiles objects to a file that Compose launches in one of two ways, since either may be the weaker.
+// unnamedFiles objects to a file that has one of Compose's default names, and that Compose would pass over.
 func (t *Target) unnamedFiles(dir string, lookUp func(string) (string, bool)) *verdict.Finding {
 	if t.IsExact || len(t.Files) == 0 {
 		return nil
 	}
-	others := compose.OtherFiles(from(dir, t.Files)[0], lookUp)
-	if others == "" {
+	own := filepath.Clean(from(dir, t.Files)[0])
+	read := compose.DefaultFiles(own, lookUp)
+	if read == nil || slices.Contains(read, own) {
 		return nil
 	}
 	return &verdict.Finding{
-		Message: "`docker compose` with no -f may read " + others + ", and this target names only " + t.Files[0],
+		Message: "`docker compose` with no -f reads " + filepath.Base(read[0]) + ", and this target names only " + t.Files[0],
 		Fix: "list all that you launch under `files`; if that is just this one, write `files: [" + t.Files[0] +
 			"]`",
 	}
@@ -127,7 +129,7 @@ func withUnreadRuns(all []*format.Workload) []*format.Workload {
 		}
 		for _, workload := range all {
 			if !workload.IsUnread && workload.Format == format.DockerRun && workload.File == unread.File {
-				workload.AddUnmodelled("capabilities", script.CommandAt(unread.Position), unread.Position)
+				workload.AddUnmodelled(control.Capabilities, script.CommandAt(unread.Position), unread.Position)
 				isTaken = true
 			}
 		}

@@ -19,8 +19,11 @@ func Share(*os.File) error { return errors.ErrUnsupported }
 // PeerOf needs Linux.
 func PeerOf(syscall.Conn) (Peer, error) { return Peer{}, errors.ErrUnsupported }
 
-// InodeOf needs Linux.
-func InodeOf(fs.FileInfo) Inode { return Inode{} }
+// InodeOf returns only the owner and the number of links.
+func InodeOf(info fs.FileInfo) Inode {
+	stat := info.Sys().(*syscall.Stat_t)
+	return Inode{UID: stat.Uid, GID: stat.Gid, Links: uint32(stat.Nlink)}
+}
 
 // FreeBytes needs Linux.
 func FreeBytes(string) (uint64, error) { return 0, errors.ErrUnsupported }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/template"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/kubernetes"
@@ -34,8 +35,8 @@ type Policy struct {
 
 // Exception is one waived finding.
 type Exception struct {
-	// Check is CONTROL/RULE, and About is as in verdict.Finding.
-	Check string
+	Check control.Rule
+	// About is as in verdict.Finding.
 	About []string
 	// Spec is that of the Pod which has it.
 	Spec *document.Node `json:"-"`
@@ -78,7 +79,7 @@ func (p Policy) YAML() []byte {
 	var validations []named
 	for _, each := range p.rules() {
 		if expression := each.expression(p.Waived); expression != "" {
-			validations = append(validations, named{each.control() + ": " + each.says, expression})
+			validations = append(validations, named{each.checks[0].Control().String() + ": " + each.says, expression})
 		}
 	}
 	var printed bytes.Buffer

@@ -4,13 +4,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 )
 
 // rule is one validation. No two refuse the same thing, so for each there is a hostile edit that only it stops.
 type rule struct {
-	// checks are the findings that it stands for, each as CONTROL/RULE. The first gives the message its control.
-	checks []string
+	// checks are the findings that it stands for. The first gives the message its control.
+	checks []control.Rule
 	says   string
 	// holds must be true of the Pod, or of each thing that the loops go over.
 	loops []string
@@ -36,12 +37,7 @@ func each(name, list string) []string {
 	return over(containers, "c.?"+list+".orValue([]).all("+name+",")
 }
 
-func of(checks ...string) []string { return checks }
-
-func (r rule) control() string {
-	control, _, _ := strings.Cut(r.checks[0], "/")
-	return control
-}
+func of(checks ...control.Rule) []control.Rule { return checks }
 
 // expression returns "" for a rule that could refuse nothing.
 func (r rule) expression(waived []Exception) string {

@@ -5,6 +5,8 @@ import (
 
 	"gotest.tools/v3/assert"
 	"gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/internal/check/control"
 )
 
 func TestAWaiverOfAnotherControlLetsNoSocketIn(t *testing.T) {
@@ -16,13 +18,13 @@ func TestAWaiverOfAnotherControlLetsNoSocketIn(t *testing.T) {
 	}
 	socket := []string{"/run/docker.sock"}
 	assert.Check(t, cmp.Equal(expressions(), ""))
-	assert.Check(t, cmp.Equal(expressions(Exception{Check: "mounts/host-path", About: []string{"/srv/data"}}), ""))
-	assert.Check(t, cmp.Contains(expressions(Exception{Check: "mounts/host-path", About: socket}),
+	assert.Check(t, cmp.Equal(expressions(Exception{Check: control.MountsHostPath, About: []string{"/srv/data"}}), ""))
+	assert.Check(t, cmp.Contains(expressions(Exception{Check: control.MountsHostPath, About: socket}),
 		"!(v.?hostPath.?path.orValue('') in ['/run/docker.sock'])"))
 	assert.Check(t, cmp.Contains(
-		expressions(Exception{Check: "mounts/host-path", About: socket},
-			Exception{Check: "sockets/socket", About: socket}),
+		expressions(Exception{Check: control.MountsHostPath, About: socket},
+			Exception{Check: control.SocketsSocket, About: socket}),
 		"== '/run/docker.sock' ||"))
-	assert.Check(t, cmp.Contains(expressions(Exception{Check: "secrets/undeclared", About: []string{"MODE"}}),
+	assert.Check(t, cmp.Contains(expressions(Exception{Check: control.SecretsUndeclared, About: []string{"MODE"}}),
 		"startsWith('unix:')"))
 }

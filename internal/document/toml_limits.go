@@ -1,22 +1,22 @@
-package format
+package document
 
 import (
 	"regexp"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 var tomlText = regexp.MustCompile(`(?s)"""(\\.|[^\\])*?"{3,5}|'''.*?'{3,5}|"(\\.|[^"\\\n])*"|'[^'\n]*'|#[^\n]*`)
 
-// checkTOMLLimits comes first, since the library has none, and keeps the whole path of every key. Each dot is a level.
-func checkTOMLLimits(file *File) error {
+// CheckTOML holds TOML to the limits before it is parsed, since the library has none, and keeps the whole path of
+// every key. Each dot is a level.
+func CheckTOML(file, text string) error {
 	const longestPath = 4 << 10
-	if err := document.CheckCodeSize(file.Path, file.Text, "TOML"); err != nil {
+	if err := CheckCodeSize(file, text, "TOML"); err != nil {
 		return err
 	}
-	bare := tomlText.ReplaceAllStringFunc(file.Text, func(text string) string {
+	bare := tomlText.ReplaceAllStringFunc(text, func(text string) string {
 		if text[0] == '#' {
 			return ""
 		}
@@ -25,7 +25,7 @@ func checkTOMLLimits(file *File) error {
 	type path struct{ depth, length int }
 	// outer has the path at each bracket that is open.
 	here, outer, inValue := path{}, []path{{}}, false
-	at := verdict.Position{File: file.Path}
+	at := verdict.Position{File: file}
 	for _, char := range bare {
 		here.length++
 		switch char {
@@ -41,8 +41,8 @@ func checkTOMLLimits(file *File) error {
 		case ',', '\n':
 			here, inValue = outer[len(outer)-1], inValue && len(outer) > 1
 		}
-		if here.depth > document.MaxDepth {
-			return document.NestedTooDeeply(at)
+		if here.depth > MaxDepth {
+			return NestedTooDeeply(at)
 		} else if namesTable := char == '{' || char == ']' && !inValue; namesTable && here.length > longestPath {
 			return verdict.BadInput(at, "a table's name is past the limit of 4 KiB", "check that it is the right file")
 		}
