@@ -27,9 +27,10 @@ func checkEgress(r *review) {
 	} else if r.class != nil {
 		ceiling = r.class.Egress
 	}
+	allowed := slices.Sorted(slices.Values(ceiling.Allow))
 	for i, entry := range egress.Allow {
 		checkDestination(r, entry, item("/egress/allow", i))
-		if r.class != nil && !slices.Contains(ceiling.Allow, entry) {
+		if _, isAllowed := slices.BinarySearch(allowed, entry); r.class != nil && !isAllowed {
 			r.fail(NetworkUndeclared, item("/egress/allow", i), "the class does not allow "+entry,
 				"remove it, or add it under network.allow in the profile")
 		}

@@ -71,18 +71,31 @@ func fixed(t *testing.T, path string, options Options) *Result {
 	return result
 }
 
+// everything names each workload of a file, and lets what is written be changed.
+func everything(t *testing.T, path string, options Options) Options {
+	options.Replace = true
+	for _, subject := range testkit.Must(verify.Files(t.Context(), []string{path}, nil, verify.Options{})).Subjects {
+		options.Search.Workloads = append(options.Search.Workloads, subject.Name)
+	}
+	return options
+}
+
 func TestOnePassLeavesOnlyDecisions(t *testing.T) {
 	left := map[string]string{
 		"decisions.compose.yaml": "mounts/host-path network/attached secrets/undeclared user/named",
-		"decisions.k8s.yaml": "mounts/host-path network/attached secrets/token secrets/undeclared " +
-			"supervision/unbounded",
+		"decisions.k8s.yaml": "capabilities/defaults mounts/host-path network/attached secrets/token " +
+			"secrets/undeclared supervision/unbounded user/named",
 		"decisions.sh": "mounts/host-path network/attached network/port runtime/unseen secrets/undeclared user/named",
-		"pod.k8s.json": "network/attached",
+		"pod.k8s.json": "network/attached", "weak.compose.yaml": "memory/variable",
 	}
 	for _, name := range weakFiles() {
 		t.Run(name, func(t *testing.T) {
 			path := write(t, name, weak(name))
-			result := fixed(t, path, Options{})
+			options := Options{Replace: true}
+			if name != "decisions.compose.yaml" { // its database stays as it is
+				options = everything(t, path, options)
+			}
+			result := fixed(t, path, options)
 			golden.Assert(t, read(path), filepath.Join("fixed", name))
 			result.Report.Subjects = slices.DeleteFunc(result.Report.Subjects, func(s verdict.Subject) bool {
 				return result.IsLeftAlone(&s)
@@ -108,7 +121,7 @@ func TestAClassGivesTheValues(t *testing.T) {
 		{"a.yaml", read("testdata/fixed/bare.k8s.yaml"), `"0.25" 100Mi 3Mi Seconds:.9`},
 	} {
 		path := write(t, each[0], each[1])
-		assert.Check(t, is.Len(problems(fixed(t, path, options)), 0), read(path))
+		assert.Check(t, is.Len(problems(fixed(t, path, everything(t, path, options))), 0), read(path))
 		for value := range strings.FieldsSeq(each[2]) {
 			assert.Check(t, is.Regexp(value, read(path)))
 		}
@@ -127,6 +140,7 @@ func TestSeededFilesKeepThePromises(t *testing.T) {
 				if checked, err := verify.Files(t.Context(), []string{path}, nil, verify.Options{}); err == nil &&
 					checked.Exit != verdict.ExitBadInput {
 					fixed(t, path, Options{})
+					fixed(t, path, everything(t, path, Options{}))
 					tried++
 				}
 			}
@@ -145,22 +159,22 @@ func TestAFileKeepsItsEncodingItsModeAndItsLink(t *testing.T) {
 		func(text string) string { return strings.TrimSuffix(text, "\n") },
 	} {
 		target := write(t, "real.yaml", spell(weak("bare.compose.yaml")))
-		link := filepath.Join(t.TempDir(), "compose.yaml")
+		link := filepath.Join(filepath.Dir(target), "compose.yaml")
 		assert.NilError(t, os.Symlink(target, link))
 		assert.NilError(t, os.Chmod(target, 0o640))
 		assert.NilError(t, testkit.Must(Plan(t.Context(), Options{Paths: []string{link}})).Write())
 		assert.Check(t, is.Equal(read(target), spell(read("testdata/fixed/bare.compose.yaml"))))
 		assert.Check(t, is.Equal(testkit.Must(os.Stat(target)).Mode(), os.FileMode(0o640)))
-		assert.Check(t, is.Len(testkit.Must(os.ReadDir(filepath.Dir(target))), 1))
+		assert.Check(t, is.Len(testkit.Must(os.ReadDir(filepath.Dir(target))), 2))
 	}
 }
 
 func TestAFileThatChangedMeanwhileIsNotWritten(t *testing.T) {
-	first, second := write(t, "a.sh", weak("run.sh")), write(t, "b.sh", weak("run.sh"))
+	first, second := write(t, "a.sh", "docker run a\n"), write(t, "b.sh", "docker run b\n")
 	result := testkit.Must(Plan(t.Context(), Options{Paths: []string{first, second}}))
 	assert.NilError(t, os.WriteFile(second, []byte("mine"), 0o644))
 	assert.ErrorContains(t, result.Write(), "changed meanwhile")
-	assert.Check(t, read(first) == weak("run.sh") && read(second) == "mine")
+	assert.Check(t, read(first) == "docker run a\n" && read(second) == "mine")
 }
 
 func TestAnEditThatWouldAddAFindingIsLeftOut(t *testing.T) {
@@ -199,7 +213,7 @@ func TestADiffHoldsNoCredential(t *testing.T) {
 		assert.Check(t, result.Files[0].Redacted, line)
 	}
 	pod := weak("bare.k8s.yaml") + "      env:\n      - name: API_TOKEN\n        value: >-\n          " + secret + "\n"
-	assert.Check(t, fixed(t, write(t, "a.yaml", pod), Options{}).Files[0].Redacted)
+	assert.Check(t, fixed(t, write(t, "a.yaml", pod+"  hostPID: true\n"), Options{Replace: true}).Files[0].Redacted)
 	// With less context it is out of sight, and the diff still applies.
 	service := weak("bare.compose.yaml") + "    environment:\n      API_KEY: box\n"
 	assert.Check(t, !fixed(t, write(t, "a.yaml", service), Options{}).Files[0].Redacted)
@@ -219,13 +233,21 @@ func TestOnlyTheChosenWorkloadsChange(t *testing.T) {
 
 	path := write(t, "compose.yaml", text)
 	assert.Check(t, is.Len(testkit.Must(Plan(t.Context(), Options{Paths: []string{filepath.Dir(path)}})).Files, 0))
-	assert.DeepEqual(t, problems(fixed(t, path, Options{})), []string{"image/unpinned"})
+	assert.Check(t, is.Len(fixed(t, path, Options{}).Files, 0), "of several in a named file, none is chosen")
+	assert.DeepEqual(t, problems(fixed(t, path, named("box", "db", "cache", "other"))), []string{"image/unpinned"})
+}
+
+func TestAnAnchorGetsNothingThatWouldClashInAServiceThatMergesIt(t *testing.T) {
+	path := write(t, "compose.yaml", "services:\n  a: &a\n    image: x\n    runtime: runsc\n"+
+		"  c:\n    <<: *a\n    networks: [default]\n")
+	assert.DeepEqual(t, problems(fixed(t, path, Options{})), []string{"image/unpinned", "network/attached"})
+	assert.Check(t, strings.Count(read(path), "cap_drop") == 2 && !strings.Contains(read(path), "network_mode"))
 }
 
 func TestAnOverrideIsEditedWhereItDecides(t *testing.T) {
 	base := write(t, "compose.yaml", weak("bare.compose.yaml"))
 	override := write(t, "compose.override.yaml", "services:\n  box:\n    read_only: false\n")
-	assert.Check(t, is.Len(problems(fixed(t, override, Options{Paths: []string{base}})), 0))
+	assert.Check(t, is.Len(problems(fixed(t, override, Options{Paths: []string{base}, Replace: true})), 0))
 	assert.Check(t, is.Equal(read(override), "services:\n  box:\n    read_only: true\n"))
 }
 
@@ -237,8 +259,9 @@ func TestPin(t *testing.T) {
 	testkit.Push(tag, image)
 	for _, name := range []string{"bare.compose.yaml", "bare.k8s.yaml", "run.sh", "arguments.json", "test.mk"} {
 		path := write(t, name, strings.ReplaceAll(weak(name), pinned, tag))
-		assert.Check(t, is.DeepEqual(problems(fixed(t, path, Options{})), []string{"image/unpinned"}))
-		assert.Check(t, is.Len(problems(fixed(t, path, Options{Pin: true})), 0))
+		assert.Check(t, is.DeepEqual(problems(fixed(t, path, everything(t, path, Options{}))),
+			[]string{"image/unpinned"}))
+		assert.Check(t, is.Len(problems(fixed(t, path, everything(t, path, Options{Pin: true}))), 0))
 		assert.Check(t, is.Equal(strings.Count(read(path), tag+"@"+testkit.Must(image.Digest()).String()), 1))
 	}
 	_, err := Plan(t.Context(), Options{Paths: []string{write(t, "a.sh", "docker run "+tag+"0")}, Pin: true})

@@ -120,33 +120,32 @@ func TestTheSecondTryOfAsDeclaredWatchesToo(t *testing.T) {
 	assert.Check(t, result.Evidence["watchedMilliseconds"].(int) >= int(slowFixture.Milliseconds()))
 }
 
-func TestATargetSaysWhetherItsOverrideIsMerged(t *testing.T) {
+func TestATargetThatComposeWouldPassOverIsRefused(t *testing.T) {
+	p := withTargets(t, "{file: docker-compose.yml}")
+	p.Write("docker-compose.yml", p.Read("compose"))
+	p.Write("compose.yaml", "services: {task: {image: x}}")
+	_, err := verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath, Live: true})
+	assert.ErrorContains(t, err, "with no -f reads compose.yaml")
+}
+
+func TestATargetGetsItsOverrideUnlessItListsItsFiles(t *testing.T) {
 	for target, want := range map[string]verdict.Exit{
-		"file: compose.yaml": verdict.ExitBadInput, "files: [compose.yaml]": verdict.ExitHeld,
+		"file: compose.yaml": verdict.ExitFailed, "files: [compose.yaml]": verdict.ExitHeld,
 		"files: [compose.yaml, compose.override.yml]": verdict.ExitFailed,
 	} {
-		t.Run(fmt.Sprint(want), func(t *testing.T) {
+		t.Run(target, func(t *testing.T) {
 			p := withTargets(t, "{"+target+"}")
 			p.Write("compose.yaml", p.Read("compose"))
 			p.Write("compose.override.yml", "services: {task: {runtime: runc}}")
 			result := testkit.Must(verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath}))
 			assert.Equal(t, result.Exit, want, "%v", result.Problems())
 
-			if want == verdict.ExitBadInput {
-				_, err := verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath, Live: true})
-				assert.ErrorContains(t, err, "may read compose.override.yml")
-				assert.NilError(t, os.Rename("compose.override.yml", "docker-compose.yml"))
-				_, err = verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath, Live: true})
-				assert.ErrorContains(t, err, "may read docker-compose.yml")
-				assert.NilError(t, os.Rename("docker-compose.yml", "compose.override.yml"))
-			}
-
 			assert.NilError(t, os.Rename("compose.override.yml", "other.yml"))
-			if want == verdict.ExitFailed {
+			if strings.Contains(target, "override") {
 				return
 			}
 			for chosen, want := range map[string]verdict.Exit{
-				"compose.yaml:other.yml": want, "other.yml": want, "./compose.yaml": verdict.ExitHeld,
+				"compose.yaml:other.yml": want, "./compose.yaml": verdict.ExitHeld,
 			} {
 				p.Write(".env", "COMPOSE_FILE="+chosen)
 				result = testkit.Must(verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath}))

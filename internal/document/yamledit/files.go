@@ -27,9 +27,11 @@ type Files struct {
 type part struct {
 	document.Part
 	whole *Document
-	// maps has those that can be edited, by their line and column. aliased has the nodes that an alias refers to.
+	// maps has those that can be edited, by their line and column. aliases counts those of each node, and
+	// hiding those that merge it into a map which has a key of its own.
 	maps     map[[2]int]*yaml.Node
-	aliased  map[*yaml.Node]bool
+	aliases  map[*yaml.Node]int
+	hiding   map[*yaml.Node]map[string]int
 	sections map[*yaml.Node]*Section
 }
 
@@ -85,21 +87,31 @@ func (f *Files) Section(at verdict.Position) *Section {
 }
 
 func (p *part) parse(edits *int) {
-	p.maps, p.aliased, p.sections = map[[2]int]*yaml.Node{}, map[*yaml.Node]bool{}, map[*yaml.Node]*Section{}
+	p.maps, p.sections = map[[2]int]*yaml.Node{}, map[*yaml.Node]*Section{}
+	p.aliases, p.hiding = map[*yaml.Node]int{}, map[*yaml.Node]map[string]int{}
 	p.whole = open(p.Text, edits)
 	if p.whole == nil {
 		return
 	}
 	walk(p.whole.root, func(node *yaml.Node) bool {
-		p.aliased[node.Alias] = true
+		p.aliases[node.Alias]++
+		if at := keyIndex(node, "<<"); at >= 0 && node.Content[at+1].Alias != nil {
+			merged := node.Content[at+1].Alias
+			if p.hiding[merged] == nil {
+				p.hiding[merged] = map[string]int{}
+			}
+			for pair := range slices.Chunk(node.Content, 2) {
+				p.hiding[merged][pair[0].Value]++
+			}
+		}
 		return true
 	})
-	// What is inside an aliased node is in two places, and an edit would change both.
+	// What is inside an aliased node is in two places. An edit would change both.
 	walk(p.whole.root, func(node *yaml.Node) bool {
-		if node.Kind == yaml.MappingNode && len(node.Content) > 0 && !p.aliased[node] {
+		if node.Kind == yaml.MappingNode && len(node.Content) > 0 {
 			p.maps[[2]int{node.Line, node.Column}] = node
 		}
-		return !p.aliased[node]
+		return p.aliases[node] == 0
 	})
 }
 

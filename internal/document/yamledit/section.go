@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/sandvet/sandvet/internal/document"
 )
 
 // Section is one map of a document, such as a service. Each edit is checked by reading its text again, so a section is
@@ -56,8 +58,8 @@ func (p *part) linksOf(section *yaml.Node) (anchors, uses string, isPlain bool) 
 	known := map[*yaml.Node]bool{}
 	walk(section, func(node *yaml.Node) bool {
 		known[node] = true
-		if p.aliased[node] {
-			used = append(used, "*"+node.Anchor)
+		if p.aliases[node] > 0 {
+			used = append(used, p.useOf(node))
 		}
 		if target := node.Alias; target != nil && !known[target] {
 			var value any
@@ -69,6 +71,20 @@ func (p *part) linksOf(section *yaml.Node) (anchors, uses string, isPlain bool) 
 		return true
 	})
 	return strings.Join(outside, ", "), strings.Join(used, ", "), isPlain
+}
+
+// useOf stands for all the aliases of a node. A key that every one of them hides may change.
+func (p *part) useOf(node *yaml.Node) string {
+	use := "*" + node.Anchor
+	if p.hiding[node]["<<"] < p.aliases[node] {
+		return use
+	}
+	for key, count := range p.hiding[node] {
+		if count == p.aliases[node] && key != "<<" {
+			use += " , " + document.Quote(key) + ": 0"
+		}
+	}
+	return "{<<: " + use + " }"
 }
 
 func (d *Document) hasLineToItself(offset int) bool {

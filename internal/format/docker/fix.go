@@ -54,7 +54,10 @@ func (d *Container) Needs(mayReplace bool) (needs format.Needs) {
 		if mount.Type == spec.Volume && mount.Source != "" {
 			needs.Service = format.KeepsData
 		} else if mount.Type == "bind" && !mount.ReadOnly {
-			needs.Controls = append(needs.Controls, format.OwnFiles...)
+			needs.Controls = append(needs.Controls, control.User)
+			if user := d.Last("user").Value; user == "" || isRoot(user) { // no other user has a capability to lose
+				needs.Controls = append(needs.Controls, format.OwnFiles...)
+			}
 		}
 	}
 	return needs

@@ -36,6 +36,7 @@ func TestCredentialsAreKnownByNameAndByValue(t *testing.T) {
 
 func TestRuntimeSettings(t *testing.T) {
 	const toml = "[runsc_config]\noci-seccomp = \"true\"\n"
+	const shim = `{"runtimeType": "io.containerd.runsc.v1"`
 	systemd := kubelet("cgroupDriver: systemd, podPidsLimit: 256")
 	checkRows(t,
 		row{text: goodRun, context: runscWith(`"--strace=false", "--platform=auto", "--panic-log=/var/log/a"`)},
@@ -45,7 +46,9 @@ func TestRuntimeSettings(t *testing.T) {
 		row{text: goodRun, context: runscWith(`"--made-up=false"`), want: "runtime"},
 		row{text: goodRun, context: daemonWith(`{"path": "runsc"}`), want: "seccomp?", says: "--oci-seccomp"},
 		row{text: goodRun, context: append(runscWith(""), daemonWith(`{"path": "runsc"}`)...), want: "seccomp?"},
-		row{text: goodRun, context: daemonWith(`{"runtimeType": "io.containerd.runsc.v1"}`)},
+		row{text: goodRun, context: daemonWith(shim + "}"), want: "seccomp?", says: "ConfigPath"},
+		row{text: goodRun, context: append(daemonWith(shim+"}"), toml), want: "seccomp?"},
+		row{text: goodRun, context: append(daemonWith(shim+`, "options": {"ConfigPath": "/runsc.toml"}}`), toml)},
 		row{text: goodPod, context: []string{"[runsc_config]\n"}, want: "seccomp?"},
 		row{text: goodPod, context: append(systemd, toml), want: "cpu? memory? pids?", says: "systemd-cgroup"},
 		row{text: goodPod, context: append(systemd, toml+`systemd-cgroup = "false"`), want: "cpu? memory? pids?"},
@@ -65,7 +68,7 @@ func TestWarningsAndNotes(t *testing.T) {
 		row{text: goodPod, context: kubelet("podPidsLimit: 16"), says: "too-few-pids"},
 		row{text: edit(goodPod, "[ALL]", "[all, NET_RAWW]"), says: `did you mean \"NET_RAW\"`},
 		row{text: goodRun, says: "the image may add a VOLUME"},
-		row{text: runWith("--name $NAME"), says: "quote it"},
+		row{text: goodRun, says: "max-size"},
 		row{text: edit(goodRun, pinned, id)},
 		row{text: edit(goodInspect, pinned, id[len("sha256:"):]), class: smallClass},
 		row{text: edit(goodCompose, pinned, edit(id, "aaaa", "bbbb")), class: smallClass, want: "image?"},

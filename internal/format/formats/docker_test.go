@@ -23,7 +23,7 @@ func TestDockerRuntime(t *testing.T) {
 	checkRows(t,
 		row{text: edit(goodCompose, ": runsc", ": ${RT:-runc}"), want: "fallback"},
 		row{text: edit(goodCompose, ": runsc", ": ${UNSET:-runc}"), want: "runtime fallback"},
-		row{text: edit(goodRun, "=runsc", "=$RT"), want: "runtime? fallback"},
+		row{text: edit(goodRun, "=runsc", `="$RT"`), want: "runtime? fallback"},
 		row{text: edit(goodRun, "--runtime=runsc", ""), want: "runtime fallback"},
 		row{
 			text: edit(goodRun, "--runtime=runsc", ""), want: "fallback",
@@ -90,7 +90,8 @@ func TestDockerLimits(t *testing.T) {
 			want: "cpu memory pids",
 		},
 		row{text: edit(goodCompose, "mem_limit: 768m", "mem_limit: ${UNSET}"), want: "memory?"},
-		row{text: edit(goodCompose, "mem_limit: 768m", "mem_limit: ${UNSET:-768m}"), says: "or their defaults: UNSET"},
+		row{text: edit(goodCompose, "mem_limit: 768m", "mem_limit: ${UNSET:-768m}"), want: "memory?", says: "set UNSET"},
+		row{text: composeWith("cpu_quota: -1"), want: "cpu"},
 		row{
 			text: edit(goodCompose, "mem_limit: 768m",
 				"mem_limit: 768m\n    ulimits: {nproc: '128', nofile: '${UNSET:-64}'}"),
@@ -269,7 +270,7 @@ func TestCommandLines(t *testing.T) {
 		row{text: edit(goodRun, "--user=7:7", `"--user" '7':"7"`, "--memory=768m", "-m768m")},
 		row{text: runWith("--privileged=false --name --privileged")},
 		row{text: runWith("-v $(pwd):/src"), want: "mounts", says: "the host path $(pwd)"},
-		row{text: runWith("-v $(touch ran):/src"), want: "mounts sockets?"},
+		row{text: runWith(`-v "$(touch ran):/src"`), want: "mounts sockets?"},
 		row{text: runWith("--new-hole=1"), want: "capabilities?"},
 		row{text: runWith(`--network=$'h\x6fst'`), want: "network?"},
 		row{
@@ -289,14 +290,17 @@ func TestCommandLines(t *testing.T) {
 func TestNothingThatCanWeakenTheSandboxIsPassedOver(t *testing.T) {
 	for other, want := range map[string]string{
 		"docker network connect bridge box": "network?", "docker exec -u 0 box sh": "user? capabilities?",
-		"docker update -m 9g box": "cpu? memory? pids?",
+		"docker update -m 9g box": "memory?", "docker exec -itu0 box sh": "user? capabilities?",
+		"docker update --cpus 9 box": "cpu?", "docker exec --privileged box sh": "capabilities?",
+		"docker exec -e A=b box sh": "secrets?", "docker frobnicate box": "capabilities?",
+		"docker container update --pids-limit=-1 other box": "pids?",
 	} {
 		row{text: goodRun + other + "\n", want: want, says: "the docker command on line"}.check(t)
 	}
 	checkRows(t,
 		row{
 			text: goodRun + strings.Repeat("docker exec -u 0 box id\n", 50) + "docker update -m 9g box\n",
-			want: "user? capabilities? cpu? memory? pids?", says: "the rest of the script",
+			want: "user? capabilities? memory?", says: "the rest of the script",
 		},
 		row{
 			text: "log Starting docker run now\ndocker run --help\necho docker run -v /:/x y\ndocker exec box ls\n" +
@@ -306,8 +310,8 @@ func TestNothingThatCanWeakenTheSandboxIsPassedOver(t *testing.T) {
 			text: edit(goodCompose, "network_mode: none", "networks: [none]") + "networks: {none: {}}\n",
 			want: "network",
 		},
-		row{text: edit(goodRun, "size=64m", "size=64m,$MORE"), want: "mounts?"},
-		row{text: runWith("--mount type=tmpfs,dst=/x,tmpfs-size=1m,$MORE"), want: "mounts?"},
+		row{text: edit(goodRun, "size=64m", `size=64m,"$MORE"`), want: "mounts?"},
+		row{text: runWith(`--mount "type=tmpfs,dst=/x,tmpfs-size=1m,$MORE"`), want: "mounts?"},
 		row{text: runWith(`--annotation "$A"`), want: "runtime?"},
 		row{text: runWith("--annotation io.kubernetes.cri.sandbox-id=other"), want: "namespaces?"},
 		row{text: composeWith("develop: {watch: [{action: sync, path: /, target: /tmp}]}"), want: "mounts?"},

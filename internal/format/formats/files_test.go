@@ -30,8 +30,8 @@ func TestComposeMergesAsComposeWould(t *testing.T) {
 		[]string{"box"})
 	assert.DeepEqual(t, summary(Read(Request{Paths: []string{"."}})), []string{"box", "box capabilities"})
 	alone := Read(Request{Paths: []string{"compose.yaml"}})
-	assert.DeepEqual(t, summary(alone), []string{"box runtime fallback"})
-	assert.Check(t, is.Contains(alone.Workloads[0].Notes[0], "also merges compose.override.yaml"))
+	assert.DeepEqual(t, summary(alone), []string{"box", "box runtime fallback"})
+	assert.Check(t, is.Equal(alone.Workloads[1].Variant, "by itself"))
 	assert.Check(t, is.Contains(problemsOf(Read(Request{Paths: []string{"compose.override.yaml"}})),
 		"only a part of a project"))
 

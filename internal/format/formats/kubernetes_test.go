@@ -166,16 +166,15 @@ func TestKubernetesOverheadAndGrace(t *testing.T) {
 	)
 }
 
-// With no class these are notes, since every Pod has them by default.
-func TestKubernetesDefaultsThatOnlyAClassRefuses(t *testing.T) {
+func TestKubernetesDefaults(t *testing.T) {
 	const log = "terminationMessagePath: /root/log"
 	elsewhere := *smallClass
 	elsewhere.Kubernetes.RuntimeClass = "other"
 	checkRows(t,
-		row{text: edit(goodPod, log, ""), says: "fill the node's disk through /dev/termination-log"},
+		row{text: edit(goodPod, log, ""), want: "mounts", says: "fill the node's disk through /dev/termination-log"},
 		row{text: edit(goodPod, log, ""), class: smallClass, want: "mounts", says: "/root/termination-log"},
 		row{text: edit(goodPod, "/root/log", "/root/../log"), class: smallClass, want: "mounts"},
-		row{text: edit(goodPod, "/tmp}", "/tmp}, {name: tmp, mountPath: /root/}"), says: "through /root/log"},
+		row{text: edit(goodPod, "/tmp}", "/tmp}, {name: tmp, mountPath: /root/}"), want: "mounts", says: "through /root/log"},
 		row{text: edit(goodPod, "enableServiceLinks: false", ""), says: "address of each Service"},
 		row{text: edit(goodPod, "enableServiceLinks: false", ""), class: smallClass, want: "secrets"},
 		row{text: goodPod, class: smallClass, says: "supplementalGroupsPolicy"},
@@ -257,7 +256,10 @@ func TestKubernetesMountsAndSecrets(t *testing.T) {
 		row{text: podWithVolume("emptyDir: {sizeLimit: 1Gi}"), want: "mounts", says: "only evicts"},
 		row{text: podWithVolume("emptyDir: {medium: Memory}"), want: "mounts"},
 		row{text: podWithVolume("emptyDir: {medium: Memory, sizeLimit: 1Gi}")},
-		row{text: podWithVolume("ephemeral: {volumeClaimTemplate: {spec: {resources: {requests: {storage: 1Gi}}}}}")},
+		row{
+			text: podWithVolume("ephemeral: {volumeClaimTemplate: {spec: {resources: {requests: {storage: 1Gi}}}}}"),
+			want: "mounts?", says: "only a request",
+		},
 		row{text: podWithVolume("persistentVolumeClaim: {claimName: cache}"), want: "mounts"},
 		row{
 			text: podWithVolume(

@@ -72,7 +72,7 @@ func TestAVariableThatIsSetOnceIsItsValue(t *testing.T) {
 		{"a=(GOOD -v \"$PWD:/src\")\ndocker run \"${a[@]}\" PINNED", "2:mounts"},
 		// Quoted, it is one word, and so one variable for the task.
 		{"F='A=1 --read-only'\ndocker run GOOD --read-only=false -e \"$F\" PINNED", "2:rootfs"},
-		{"API_KEY=" + secret + "\ndocker run GOOD -e K=$API_KEY PINNED", "2:secrets"},
+		{"API_KEY=" + secret + "\ndocker run GOOD -e \"K=$API_KEY\" PINNED", "2:secrets"},
 	}...)
 }
 
@@ -106,17 +106,18 @@ func TestADoubtTouchesOnlyWhatItCouldChange(t *testing.T) {
 		{"docker run $FLAGS PINNED", "1:" + nearlyAll},
 		{"docker run GOOD $GPU PINNED", "1:" + nearlyAll},
 		{"a=(GOOD)\na+=(--rm)\ndocker run \"${a[@]}\" PINNED", "3:" + nearlyAll},
-		{"docker run $TTY GOOD PINNED", "1:runtime? " + additive + "mounts? sockets? secrets? memory?"},
+		{"docker run $TTY GOOD PINNED", "1:runtime? " + additive + "mounts? sockets? secrets? cpu? memory?"},
 		{"docker run $FLAGS --cap-add=KILL PINNED",
 			"1:" + strings.Replace(nearlyAll, "capabilities?", "capabilities", 1)},
 		{`docker run GOOD "$@"`, "1:" + strings.Replace(nearlyAll, "user?", "image? user?", 1)},
 		{"docker run GOOD --name=a${DEBUG:+ --privileged} PINNED", "1:" + nearlyAll},
 		{`docker run GOOD --label "${LABELS[@]}" PINNED`, "1:" + nearlyAll},
 		{"N=a\nb && N='a --privileged'\ndocker run GOOD --name $N PINNED", "3:" + nearlyAll},
-		{"N=$(date -u)\ndocker run GOOD --name $N PINNED", "2:pass"},
+		{"N=$(date -u)\ndocker run GOOD --name $N PINNED", "2:" + nearlyAll},
+		{"N=$(date -u)\ndocker run GOOD --name \"$N\" -l a=$$ -l b=$(id -u) PINNED", "2:pass"},
 		{"log_and_run docker run GOOD --privileged PINNED", "1:capabilities seccomp"},
 		{"docker run GOOD --name box PINNED\ndocker update -m 9g db", "1:pass"},
-		{"docker run GOOD --name box PINNED\ndocker update -m 9g $c", "1:cpu? memory? pids?"},
+		{"docker run GOOD --name box PINNED\ndocker update -m 9g $c", "1:memory?"},
 	}...)
 }
 

@@ -68,7 +68,7 @@ func TestANamedFileIsCalledWhatItIs(t *testing.T) {
 		assert.Check(t, is.Contains(problemsOf(Read(Request{Paths: []string{name}})), each[1]))
 	}
 	inFolder(t, "a.py", "runtime = 'runsc'", "b.ts", "// gVisor", "c.go", "package c")
-	assert.DeepEqual(t, Read(Request{Paths: []string{"."}}).Search.Sources, []string{"a.py", "b.ts"})
+	assert.DeepEqual(t, Read(Request{Paths: []string{"."}}).Search.Sources, []string{"b.ts"})
 }
 
 func TestGitignoreHidesNothingThatIsTracked(t *testing.T) {

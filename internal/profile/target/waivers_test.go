@@ -32,7 +32,7 @@ func TestAWaiverStaysWithinItsControl(t *testing.T) {
 		{"--ipc=host --tmpfs=/dev/shm:size=1m", "namespaces:ipc", ""},
 		{"--ipc=host --shm-size=1g", "namespaces:ipc", "mounts"},
 		{"$EXTRA_ARGS --cpus=1 --read-only --pids-limit=99 --runtime=runsc", "capabilities: mounts: user: network:",
-			"runtime no-new-privileges seccomp namespaces sockets secrets memory"},
+			"runtime no-new-privileges seccomp namespaces sockets secrets cpu memory"},
 		{"--read-only=false", "rootfs:", ""},
 		{"--mount=src=disk,dst=/data,volume-opt=type=ext4,volume-opt=device=/dev/made-up", "mounts:/data", "mounts"},
 		{"--mount=src=disk,dst=/data,volume-opt=type=ext4,volume-opt=device=/dev/made-up", "mounts:disk", ""},

@@ -160,6 +160,8 @@ func TestDocker(t *testing.T) {
 	})
 	t.Run("a release of gVisor", func(t *testing.T) { testReleaseUnderDocker(t, d, image) })
 	t.Run("real Compose", func(t *testing.T) { testRealCompose(t, d.within(t), image) })
+	t.Run("seeded projects", func(t *testing.T) { testCheckPassesNothingThatComposeWeakens(t, d.within(t), image) })
+	t.Run("seeded fixes", func(t *testing.T) { testComposeAcceptsWhatFixWrites(t, d.within(t), image) })
 	t.Run("what fix writes", func(t *testing.T) { testFixedLaunches(t, d.within(t), image) })
 	t.Run("a wrapper that edits the bundle", func(t *testing.T) { testDockerAsDeclared(t, d, image) })
 	t.Run("an image's VOLUME", func(t *testing.T) {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -62,11 +63,71 @@ var faults = map[string]struct {
 	"flag-switched-off": {1, "", "seccomp?"},
 }
 
+// faultyAnswers are by the command line. No line of its output matches never.
+var faultyAnswers = map[string]struct {
+	exit        int
+	says, never string
+}{
+	"check account-cloud-role.yaml":                   {1, "role-arn", ""},
+	"check claim-as-a-limit.yaml":                     {1, "control mounts", ""},
+	"check code-launch-beside-database":               {1, "box.py", `lost its runtime`},
+	"check code-launch-beside-pass":                   {1, "launcher.py", ""},
+	"check compose-jobs.yaml":                         {1, "nightly", ""},
+	"check default-set-by-script":                     {1, "PRIV", ""},
+	"check denied-by-cilium.yaml":                     {1, "Cilium", `control network: fail`},
+	"check detached-logs-unbounded.sh":                {0, "max-size", ""},
+	"check exec-harmless.sh":                          {0, "", ""},
+	"check exec-short-flag.sh":                        {1, "exec", ""},
+	"check fix-cannot-mend-context":                   {1, "daemon.json", `sandvet fix`},
+	"check flag-named-default.sh":                     {1, "--pod", ""},
+	"check format-string-in-tests":                    {1, "template", ""},
+	"check gvisor-as-security-option":                 {2, "runtime: runsc", ""},
+	"check installed-without-cgroups":                 {1, "ignore-cgroups", ""},
+	"check launch-named-twice":                        {1, "elsewhere.yaml", `compose compose`},
+	"check mount-by-annotation.yaml":                  {1, "nri.io", ""},
+	"check only-code-launches":                        {1, "box.py", ""},
+	"check override-other-stem/compose.yaml":          {1, "privileged", ""},
+	"check pod-asks-for-secret-agent.yaml":            {1, "agent-inject", ""},
+	"check podman-proxy-switched-off.sh":              {0, "", `passes on the proxy`},
+	"check quota-switched-off.yaml":                   {1, "control cpu", ""},
+	"check repeated-label-elsewhere.yaml":             {0, "", ""},
+	"check runsc-toml-not-used":                       {1, "ConfigPath", ""},
+	"check runtime-by-variable":                       {1, "control runtime", ""},
+	"check same-line-three-times":                     {1, "", ""},
+	"check start-or-run.sh":                           {1, "start", ""},
+	"check template-kind-beside-pod.yaml":             {1, "Blueprint", ""},
+	"check unquoted-value.sh":                         {1, "$1", ""},
+	"check values-with-service-ports":                 {0, "", ""},
+	"check word-inside-a-name":                        {0, "", `ui\.ts`},
+	"fix --workload agent fix-writes-each-item-twice": {1, "", `ALL, ALL|(?s:- ALL\n\+ +- ALL)`},
+	"fix first-step-edits-database/compose.yaml":      {1, "", `(?s)\n\+[^\n]*runtime: runsc.*\n\+[^\n]*runtime: runsc`},
+	"fix fix-cuts-off-template.yaml":                  {1, "network", `^\+.*ingress`},
+	"fix fix-deadline-on-warm-pool.yaml":              {1, "", `^\+.*activeDeadlineSeconds`},
+	"fix fix-flips-written-false.yaml":                {1, "rootfs", `^-.*readOnlyRoot`},
+	"fix fix-removes-added-capability.sh":             {1, "NET_ADMIN", `^\+.*(--user|--read-only|--network)`},
+	"fix fix-service-with-data.yaml":                  {1, "user", `^\+.*10001`},
+	"fix runtime-in-override":                         {1, "+++", ""},
+}
+
+func TestFaultsByTheirAnswer(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	assert.NilError(t, os.CopyFS(p.dir, os.DirFS("testdata/faults")))
+	for command, want := range faultyAnswers {
+		output := p.sandvet(strings.Fields(command)...).expect(want.exit, want.says)
+		assert.Check(t, want.never == "" || !regexp.MustCompile("(?m)"+want.never).MatchString(output.String()), output)
+		lines := strings.Split(output.stdout, "\n")
+		lines = slices.DeleteFunc(lines, func(line string) bool { return !strings.Contains(line, ": failed: ") })
+		assert.Check(t, is.Len(slices.Compact(slices.Clone(lines)), len(lines)), output)
+	}
+}
+
 func TestFaults(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	assert.NilError(t, os.CopyFS(p.dir, os.DirFS("testdata/faults")))
-	assert.Check(t, is.Len(testkit.Must(os.ReadDir(p.dir)), len(faults)))
+	// The one more needs helm.
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(p.dir)), len(faults)+len(faultyAnswers)+1))
 	for input, want := range faults {
 		output := p.sandvet("check", input).expect(want.exit, want.says)
 		assert.Check(t, !strings.Contains(output.stdout, "made-up"), input)

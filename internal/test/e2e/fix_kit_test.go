@@ -20,8 +20,12 @@ func (p *project) fixWeakFiles(pattern, image string) (names []string) {
 	weak := &project{dir: filepath.Join(module.Source(), "internal/command/fix/testdata/weak")}
 	for _, path := range testkit.Must(filepath.Glob(weak.path(pattern))) {
 		name := filepath.Base(path)
-		p.write(name, strings.ReplaceAll(weak.read(name), imageInWeakFiles, image))
-		fixed := p.sandvet("fix", "--write", name)
+		p.write(name, strings.NewReplacer(imageInWeakFiles, image, "${MEMORY:-1g}", "1g").Replace(weak.read(name)))
+		arguments := []string{"fix", "--write", "--replace", name}
+		for _, subject := range p.sandvet("check", name, "--format", "json").report().Subjects {
+			arguments = append(arguments, "--workload", subject.Name)
+		}
+		fixed := p.sandvet(arguments...)
 		assert.Assert(p.t, strings.Contains(fixed.stderr, "wrote 1 file"), fixed)
 		names = append(names, name)
 	}

@@ -66,7 +66,7 @@ func TestARepositoryFromFirstContactToAPass(t *testing.T) {
 	p.finish(p.command("git", "apply", "dist/fix.diff")).expect(0)
 	assert.Check(t, is.Equal(p.sandvet("fix", "--write", ".").expect(1, "there is no edit to make").stdout, ""))
 	narrowed := []string{"check", ".", "--workload", "sandbox", "--workload", "task", "--workload", "smoke"}
-	p.sandvet(narrowed...).expect(0, "--workload left out test/cache (.github/workflows/test.yml)", "sandvet init")
+	p.sandvet(narrowed...).expect(0, "--workload left out launcher.py (server/launcher.py), test/cache", "sandvet init")
 	p.sandvet("check", ".", "--workload", "sandbx").expect(2, `did you mean "sandbox"`)
 	p.sandvet("check", "deploy", "--exclude", "{laptop,production}").
 		expect(0, "--exclude left out deploy/laptop, deploy/production.")

@@ -705,6 +705,27 @@ func TestClusterPodDiskVolume(t *testing.T) {
 	})
 }
 
+// In the edit pod-claim-volume, the Pod mounts a new claim, whose size is only a request.
+func TestClusterPodClaimVolume(t *testing.T) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
+		class.EachPod(t, "pod-claim-volume", refusedOrRepaired("mounts"))
+	})
+}
+
+// In the edit pod-mount-annotation, the Pod asks a plugin of containerd for a mount, with an annotation.
+func TestClusterPodMountAnnotation(t *testing.T) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
+		class.EachPod(t, "pod-mount-annotation", refusedOrRepaired("mounts"))
+	})
+}
+
+// In the edit pod-secret-annotation, the Pod asks for a cloud role with an annotation.
+func TestClusterPodSecretAnnotation(t *testing.T) {
+	suite.EachClass(t, func(t *testing.T, class *suites.Class) {
+		class.EachPod(t, "pod-secret-annotation", refusedOrRepaired("secrets"))
+	})
+}
+
 // In the edit pod-large-volume, the Pod mounts a volume that is one byte larger than the class's.
 func TestClusterPodLargeVolume(t *testing.T) {
 	suite.EachClass(t, func(t *testing.T, class *suites.Class) {

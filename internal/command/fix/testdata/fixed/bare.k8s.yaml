@@ -25,6 +25,7 @@ spec:
         readOnlyRootFilesystem: true
         capabilities:
           drop: [ALL]
+      terminationMessagePath: /root/termination-log
       resources:
         limits:
           cpu: "1"

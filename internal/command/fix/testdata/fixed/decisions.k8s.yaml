@@ -9,8 +9,6 @@ spec:
       runtimeClassName: gvisor
       serviceAccountName: default
       securityContext:
-        runAsUser: 10001
-        runAsGroup: 10001
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -19,8 +17,7 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          terminationMessagePath: /root/termination-log
           resources:
             limits:
               cpu: "1"

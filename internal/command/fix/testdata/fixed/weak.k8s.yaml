@@ -27,6 +27,7 @@ spec:
                       image: registry.example/agent@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
                       securityContext: {runAsUser: 10001, privileged: false, capabilities: {drop: [ALL]}, allowPrivilegeEscalation: false, readOnlyRootFilesystem: true}
                       resources: {limits: {cpu: "1", memory: 768Mi}}
+                      terminationMessagePath: /root/termination-log
                       volumeMounts:
                           - {name: tmp-prepare, mountPath: /tmp}
                     containers:
@@ -36,6 +37,7 @@ spec:
                       - |
                         make
                         # the end
+                      terminationMessagePath: /root/termination-log
                       name: task
                       image: registry.example/agent@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
                       securityContext:
@@ -71,7 +73,7 @@ spec:
 apiVersion: v1
 kind: List
 items:
-  - {apiVersion: v1, kind: Pod, metadata: {name: listed, labels: {sandvet-network: none}}, spec: {containers: [{name: a, image: "registry.example/agent@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa", securityContext: {capabilities: {drop: [ALL]}, allowPrivilegeEscalation: false, readOnlyRootFilesystem: true}, resources: {limits: {cpu: "1", memory: 768Mi}}, volumeMounts: [{name: tmp, mountPath: /tmp}]}], runtimeClassName: gvisor, activeDeadlineSeconds: 120, automountServiceAccountToken: false, securityContext: {runAsUser: 10001, runAsGroup: 10001, seccompProfile: {type: RuntimeDefault}}, volumes: [{name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}]}}
+  - {apiVersion: v1, kind: Pod, metadata: {name: listed, labels: {sandvet-network: none}}, spec: {containers: [{name: a, image: "registry.example/agent@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa", securityContext: {capabilities: {drop: [ALL]}, allowPrivilegeEscalation: false, readOnlyRootFilesystem: true}, terminationMessagePath: /root/termination-log, resources: {limits: {cpu: "1", memory: 768Mi}}, volumeMounts: [{name: tmp, mountPath: /tmp}]}], runtimeClassName: gvisor, activeDeadlineSeconds: 120, automountServiceAccountToken: false, securityContext: {runAsUser: 10001, runAsGroup: 10001, seccompProfile: {type: RuntimeDefault}}, volumes: [{name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}]}}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
