@@ -6,7 +6,6 @@ import (
 
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/report"
-	"github.com/sandvet/sandvet/internal/support/heap"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -40,7 +39,6 @@ Nothing is started or stored. The Pod must be accepted, and each edit refused.`,
 				if len(files) == 0 {
 					return verify.Run(command.Context(), options)
 				}
-				defer heap.MakeRoom()()
 				return verify.Files(command.Context(), files, command.InOrStdin(), options)
 			})
 		},

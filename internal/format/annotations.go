@@ -18,7 +18,8 @@ type Hook struct {
 }
 
 func hook(id control.ID, starts string) Hook {
-	return Hook{id, regexp.MustCompile("^(" + strings.ReplaceAll(strings.Join(strings.Fields(starts), "|"), ".", "[.]") + ")")}
+	return Hook{id, regexp.MustCompile("^(" + strings.ReplaceAll(strings.Join(strings.Fields(starts), "|"), ".",
+		"[.]") + ")")}
 }
 
 // Hooks are those that we know. Any program may read an annotation, so there can be no list of the harmless ones.
@@ -27,7 +28,8 @@ var Hooks = []Hook{
 	hook(control.Capabilities, `cdi.k8s.io/ io.kubernetes.cri-o. container.apparmor.security.beta.kubernetes.io/
 		(cdi-)?devices.(nri.io|noderesource.dev)/ ulimits.nri.containerd.io/
 		sidecar.istio.io/inject inject.istio.io/ istio-injection$ istio.io/rev$ linkerd.io/inject dapr.io/enabled
-		consul.hashicorp.com/connect-inject$ kuma.io/sidecar-injection (sidecar|instrumentation).opentelemetry.io/inject`),
+		consul.hashicorp.com/connect-inject$ kuma.io/sidecar-injection
+		(sidecar|instrumentation).opentelemetry.io/inject`),
 	hook(control.Namespaces, `io.kubernetes.cri.sandbox-id`),
 	hook(control.Network, `k8s.v1.cni.cncf.io/ v1.multus-cni.io/ networking.gke.io/
 		cni.projectcalico.org/allowedSourcePrefixes`),

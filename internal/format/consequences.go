@@ -30,7 +30,8 @@ func (d *Draft) consequencesOf(found verdict.Consequence) (all []verdict.Consequ
 		slices.Contains([]string{"post_start", "pre_start", "pre_stop", "develop"}, found.About[0]):
 		for _, id := range []control.ID{control.User, control.Capabilities, control.Secrets} {
 			if id != rule.Control() {
-				all = append(all, control.Unmodelled.Of(id).Follows(verdict.NotShown, "it can weaken this control too")...)
+				all = append(all, control.Unmodelled.Of(id).Follows(verdict.NotShown,
+					"it can weaken this control too")...)
 			}
 		}
 	}

@@ -140,7 +140,8 @@ func (d *Draft) SetPrivileged(at verdict.Position) {
 // ShareNamespace is for a host's namespace, or another container's. field is the setting, as its file has it.
 func (d *Draft) ShareNamespace(kind specs.LinuxNamespaceType, with, field string, at verdict.Position) {
 	rule, found := control.NetworkHost, verdict.Finding{
-		Result: verdict.Fail, Position: at, Message: "the task shares " + with + " network", Fix: "remove `" + field + "`",
+		Result: verdict.Fail, Position: at, Message: "the task shares " + with + " network",
+		Fix: "remove `" + field + "`",
 	}
 	if kind != specs.NetworkNamespace {
 		rule, found.About = control.NamespacesShared, []string{string(kind)}

@@ -30,7 +30,10 @@ type Needs struct {
 }
 
 // The reasons for which a workload is a service.
-const KeepsData, Serves = "it keeps data", "it serves"
+const (
+	KeepsData = "it keeps data"
+	Serves    = "it serves"
+)
 
 var (
 	// RootsWork is needed by a task that someone gave a right of root's, most often to install packages.

@@ -97,7 +97,8 @@ func (f *File) NotASpec(problem, fix string) error {
 }
 
 // IsTestFile goes by the usual names for tests and their data.
-var IsTestFile = regexp.MustCompile(`(^|[/_.-])(tests?|testdata|fixtures?|e2e)[/_.-]|[._]spec\.|[a-z]Tests?\.`).MatchString
+var IsTestFile = regexp.MustCompile(
+	`(^|[/_.-])(tests?|testdata|fixtures?|e2e)[/_.-]|[._]spec\.|[a-z]Tests?\.`).MatchString
 
 // IsFolder follows links.
 func IsFolder(path string) bool {

@@ -14,7 +14,8 @@ func (d *Draft) Add(rule control.Rule, finding verdict.Finding) { d.AddFor(nil, 
 // AddFor adds a finding that counts only against some classes.
 func (d *Draft) AddFor(breaks func(*spec.Class) bool, rule control.Rule, finding verdict.Finding) {
 	finding.Position = cmp.Or(finding.Position, d.Home)
-	d.Remarks.Findings = append(d.Remarks.Findings, spec.ReaderFinding{Consequence: rule.Found(finding), Breaks: breaks})
+	d.Remarks.Findings = append(d.Remarks.Findings,
+		spec.ReaderFinding{Consequence: rule.Found(finding), Breaks: breaks})
 }
 
 // Fail adds a finding. about is what a waiver can call the thing.

@@ -88,13 +88,17 @@ func (o *overview) notCode() group {
 // nextSteps are in the order in which to take them.
 func (o *overview) nextSteps() (steps []string) {
 	asking, other, unread := o.groups[0], o.groups[1], o.notCode()
-	if programs := o.code.unmet; len(programs) > 0 {
-		var files []string
-		for _, program := range programs {
-			files = append(files, program.String())
+	var programs []string
+	for _, program := range o.code.unmet {
+		if !format.IsTestFile(program.File) {
+			programs = append(programs, program.File)
 		}
-		steps = append(steps, "Code starts containers here, and is not read: "+listed(files, 3)+". "+
+	}
+	if programs != nil {
+		steps = append(steps, "Code starts containers here, and is not read: "+listed(programs, 2)+". "+
 			"While a sandbox runs, `sudo sandvet audit` checks it. Leave out what starts none with --exclude GLOB.")
+	} else {
+		unread = o.groups[2] // the last step is enough for a test's
 	}
 	if arguments := o.Search.FixArguments; arguments != nil {
 		steps = append(steps, "Run `sandvet fix "+shellWords(arguments)+"` for the edits that need no decision; "+
@@ -106,17 +110,20 @@ func (o *overview) nextSteps() (steps []string) {
 		steps = append(steps, fmt.Sprintf("Repair %s, which could not be checked. The cause is below.",
 			listed(fileOf(problems), 3)))
 	}
-	packages := len(slices.DeleteFunc(slices.Clone(unread.unmet), func(s *verdict.Subject) bool {
-		return s.Format != format.Helm && s.Format != format.Kustomize
-	}))
-	if packages > 0 && !o.Search.Rendered {
-		steps = append(steps, "Add --render to have helm and kustomize say what each chart and overlay starts.")
+	var packages []string
+	for _, launch := range unread.unmet {
+		if launch.Format == format.Helm || launch.Format == format.Kustomize {
+			packages = append(packages, launch.Name)
+		}
+	}
+	if packages != nil && !o.Search.Rendered {
+		steps = append(steps, "Add --render to have helm and kustomize say what these start: "+listed(packages, 3)+".")
 	}
 	if len(other.unmet) > 0 {
 		steps = append(steps, "Look through the other workloads. If one runs untrusted code, give it gVisor; "+
 			"--all says what else it lacks. Leave out the rest with --exclude GLOB, or pick with --workload NAME.")
 	}
-	if len(unread.unmet) > packages || o.Search.Rendered && packages > 0 {
+	if len(unread.unmet) > len(packages) || o.Search.Rendered && packages != nil {
 		steps = append(steps, "For each launch that could not be read, do what its line says, or leave its file out.")
 	}
 	if o.Status.Held() && len(asking.held) > 0 {
@@ -246,7 +253,7 @@ func (r *Report) searchLines() (lines []string) {
 		lines = append(lines, ".gitignore left out "+safetext.Count(search.Ignored, "path")+".")
 	}
 	if search.Rendered && slices.ContainsFunc(r.Inputs, func(i verdict.Input) bool { return i.Format == format.Helm }) {
-		lines = append(lines, "A chart gets its default values, and each values*.yaml beside it. Others may start more.")
+		lines = append(lines, "A chart gets its own values, and each values*.yaml beside it. Others may start more.")
 	}
 	if search.Sources != nil {
 		lines = append(lines, search.SourcesNote()+".")

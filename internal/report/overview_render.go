@@ -83,8 +83,10 @@ func (o *overview) writeText(s *screen) {
 
 // writeCode gives a line to each of the first few programs, and their fix once.
 func (o *overview) writeCode(s *screen) {
-	const few = 5
-	programs := o.code.unmet
+	few, programs := 5, o.code.unmet
+	if len(o.groups[0].unmet) > 0 { // those belong on the first screen too
+		few = 2
+	}
 	if len(programs) == 0 {
 		return
 	} else if !o.All {

@@ -39,7 +39,8 @@ var capabilities = Control{
 	check: func(r *review) {
 		const field = "/oci/process/capabilities"
 		if r.spec.Process().Capabilities == nil {
-			r.notShown(CapabilitiesUnstated, field, "the capabilities are left to the runtime", "state them as empty: {}")
+			r.notShown(CapabilitiesUnstated, field, "the capabilities are left to the runtime",
+				"state them as empty: {}")
 		}
 		for _, set := range capabilitySets(r.spec) {
 			if len(set.members) > 0 {
@@ -48,10 +49,12 @@ var capabilities = Control{
 			}
 		}
 		if r.spec.Privileged {
-			r.fail(CapabilitiesPrivileged, "/privileged", "a privileged task has every capability and device", "remove it")
+			r.fail(CapabilitiesPrivileged, "/privileged", "a privileged task has every capability and device",
+				"remove it")
 		}
 		for i, device := range r.spec.Linux().Devices {
-			r.fail(CapabilitiesDevice, item("/oci/linux/devices", i), "the host device "+device.Path+" is passed in", "remove it")
+			r.fail(CapabilitiesDevice, item("/oci/linux/devices", i), "the host device "+device.Path+" is passed in",
+				"remove it")
 		}
 		for i, rule := range r.spec.Resources().Devices {
 			if rule.Allow {

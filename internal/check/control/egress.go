@@ -13,7 +13,8 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
-var egressRules = []AnyRule{NetworkUndeclared, NetworkWildcard, NetworkPrivate, NetworkDestination, Unbounded, AboveClass}
+var egressRules = []AnyRule{NetworkUndeclared, NetworkWildcard, NetworkPrivate, NetworkDestination, Unbounded,
+	AboveClass}
 
 // privateSuffixes never name anything on the internet.
 var privateSuffixes = []string{"localhost", "local", "internal", "lan", "home", "corp", "arpa"}
@@ -50,7 +51,8 @@ func checkDestination(r *review, entry, field string) {
 		r.fail(NetworkWildcard, field, entry+" allows names that anyone can register",
 			"name each destination, or a domain of its owner's, such as *.example.com:443")
 	case errors.Is(err, spec.ErrAddressLiteral), err == nil && isPrivateName(allowed.Name):
-		r.fail(NetworkPrivate, field, entry+" is an address or a private name, and the broker reaches only public names",
+		r.fail(NetworkPrivate, field,
+			entry+" is an address or a private name, and the broker reaches only public names",
 			"name a public destination, or list a private name with its addresses under network.private")
 	case err != nil:
 		r.fail(NetworkDestination, field, fmt.Sprintf("%q is not a destination", entry),

@@ -32,7 +32,8 @@ var evidence = Control{
 				"set record to true")
 		}
 		if !required.ArtifactHashes {
-			r.fail(EvidenceNoHashes, "/evidence/artifactHashes", "artifacts are not hashed", "set artifactHashes to true")
+			r.fail(EvidenceNoHashes, "/evidence/artifactHashes", "artifacts are not hashed",
+				"set artifactHashes to true")
 		}
 		if !required.Cleanup {
 			r.fail(EvidenceNoCleanup, "/evidence/cleanup", "the sandbox and its volumes may be left behind",

@@ -20,7 +20,8 @@ var fallback = Control{
 	Values: func(launch *spec.Spec) []Value { return []Value{{"fallback", launch.Fallback}} },
 	check: func(r *review) {
 		if r.spec.Fallback != spec.FallbackRefuse {
-			r.fail(FallbackAllowed, "/fallback", "a missing runtime does not lead to a refusal", `set fallback to "refuse"`)
+			r.fail(FallbackAllowed, "/fallback", "a missing runtime does not lead to a refusal",
+				`set fallback to "refuse"`)
 		}
 	},
 	Fixes: []Fix{

@@ -70,7 +70,9 @@ func (r *review) fixFor(rule string) string {
 		} else if r.class == nil {
 			text = strings.TrimSuffix(text, ", within the class's size")
 		}
-		return os.Expand(text, func(name string) string { return fmt.Sprint(valueIn(cmp.Or(r.class, &suggested), name)) })
+		return os.Expand(text, func(name string) string {
+			return fmt.Sprint(valueIn(cmp.Or(r.class, &suggested), name))
+		})
 	}
 	return ""
 }

@@ -40,7 +40,8 @@ var mounts = Control{
 	Why: "A read-only host path still gives away keys and sockets, a shared one lets tasks talk, " +
 		"and an unbounded one fills the host.",
 	Rules: []AnyRule{
-		MountsHostPath, MountsShared, MountsOtherType, MountsUndeclared, Unbounded, AboveClass, MountsImplicitTmp, MountsPropagation,
+		MountsHostPath, MountsShared, MountsOtherType, MountsUndeclared, Unbounded, AboveClass, MountsImplicitTmp,
+		MountsPropagation,
 	},
 	Values: func(launch *spec.Spec) []Value {
 		var described []string
@@ -64,7 +65,8 @@ var mounts = Control{
 				"mount a tmpfs with a size on /tmp")
 		}
 		if strings.HasSuffix(r.spec.Linux().RootfsPropagation, "shared") {
-			r.fail(MountsPropagation, "/oci/linux/rootfsPropagation", "mounts propagate between the sandbox and the host",
+			r.fail(MountsPropagation, "/oci/linux/rootfsPropagation",
+				"mounts propagate between the sandbox and the host",
 				"remove rootfsPropagation")
 		}
 	},
@@ -108,7 +110,8 @@ var mounts = Control{
 }
 
 func mountsTmp(launch *spec.Spec) bool {
-	return slices.ContainsFunc(launch.OCI.Mounts, func(m specs.Mount) bool { return path.Clean(m.Destination) == "/tmp" })
+	return slices.ContainsFunc(launch.OCI.Mounts,
+		func(m specs.Mount) bool { return path.Clean(m.Destination) == "/tmp" })
 }
 
 func checkMount(r *review, mount specs.Mount, field string) {
@@ -117,7 +120,8 @@ func checkMount(r *review, mount specs.Mount, field string) {
 		r.fail(MountsHostPath, field, fmt.Sprintf("the host path %s is mounted on %s", mount.Source, mount.Destination),
 			"remove it, and copy what the task needs into a volume")
 	case mount.Type == spec.Volume && mount.Source != "":
-		r.fail(MountsShared, field, fmt.Sprintf("the volume %s outlives the task and is shared with others", mount.Source),
+		r.fail(MountsShared, field, fmt.Sprintf("the volume %s outlives the task and is shared with others",
+			mount.Source),
 			"remove its source, so that each task gets a fresh one")
 	case mount.Type != spec.Volume && mount.Type != spec.Tmpfs:
 		r.fail(MountsOtherType, field, fmt.Sprintf("a %q file system is mounted on %s", mount.Type, mount.Destination),
@@ -134,7 +138,8 @@ func checkWritable(r *review, mount specs.Mount, field string) {
 			return w.Path == mount.Destination && (w.Kind == mount.Type || r.spec.Foreign)
 		})
 		if declared < 0 {
-			r.fail(MountsUndeclared, field, fmt.Sprintf("the class declares no %s on %s", mount.Type, mount.Destination),
+			r.fail(MountsUndeclared, field, fmt.Sprintf("the class declares no %s on %s", mount.Type,
+				mount.Destination),
 				"remove it, or add it under writable in the profile")
 			return
 		}

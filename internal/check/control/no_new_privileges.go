@@ -19,7 +19,8 @@ var noNewPrivileges = Control{
 	Values:   func(launch *spec.Spec) []Value { return []Value{{"noNewPrivileges", launch.Process().NoNewPrivileges}} },
 	check: func(r *review) {
 		if !r.spec.Process().NoNewPrivileges {
-			r.fail(NoNewPrivilegesUnset, "/oci/process/noNewPrivileges", "a setuid file can raise the task's privileges",
+			r.fail(NoNewPrivilegesUnset, "/oci/process/noNewPrivileges",
+				"a setuid file can raise the task's privileges",
 				"set noNewPrivileges to true")
 		}
 	},

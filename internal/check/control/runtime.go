@@ -40,7 +40,8 @@ var runtime = Control{
 		"and there is no OCI hook",
 	Why: "Any other runtime puts the task on the host's kernel, and one flag, " +
 		"annotation or hook can open gVisor up again.",
-	Rules: []AnyRule{RuntimeNotGVisor, RuntimeUnpinned, RuntimeUnapprovedBuild, RuntimeFlag, RuntimeAnnotation, RuntimeHook},
+	Rules: []AnyRule{RuntimeNotGVisor, RuntimeUnpinned, RuntimeUnapprovedBuild, RuntimeFlag, RuntimeAnnotation,
+		RuntimeHook},
 	Values: func(launch *spec.Spec) []Value {
 		return []Value{{"path", launch.Runtime.Path}, {"flags", strings.Join(launch.Runtime.Flags, " ")}}
 	},
@@ -101,7 +102,8 @@ func checkRuntimeName(r *review) {
 				"name runsc, or give the engine's settings with --context")
 		}
 	case r.class != nil && name != r.class.Runtime.Path:
-		r.fail(RuntimeNotGVisor, field, fmt.Sprintf("the runtime is %s, not the class's %s", name, r.class.Runtime.Path),
+		r.fail(RuntimeNotGVisor, field, fmt.Sprintf("the runtime is %s, not the class's %s", name,
+			r.class.Runtime.Path),
 			"use the class's runtime")
 	case r.class == nil && !claimsGVisor(r.spec.Runtime):
 		r.notShown(RuntimeNotGVisor, field, fmt.Sprintf("nothing says that %s is gVisor", name),

@@ -16,7 +16,8 @@ func checkRuntimeFlags(r *review) {
 		switch {
 		case r.spec.AllowsFlag(flag):
 		case flag.Name == "":
-			r.fail(RuntimeFlag, field, fmt.Sprintf("%q is not a flag", text), "write each flag as one item, --name=value")
+			r.fail(RuntimeFlag, field, fmt.Sprintf("%q is not a flag", text),
+				"write each flag as one item, --name=value")
 		case known:
 			r.fail(RuntimeFlag, field, fmt.Sprintf("the flag %s is not on the allowlist", text),
 				fmt.Sprintf("remove it, or write --%s=%s", flag.Name, values[0]))

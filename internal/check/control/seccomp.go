@@ -53,14 +53,16 @@ var seccomp = Control{
 				names = slices.DeleteFunc(names, func(call string) bool { return spec.IsForUserNamespaces(rule, call) })
 			}
 			if len(names) > 0 {
-				r.fail(SeccompAllowsDangerous, item(field+"/syscalls", i), "the profile allows "+strings.Join(names, ", "),
+				r.fail(SeccompAllowsDangerous, item(field+"/syscalls", i),
+					"the profile allows "+strings.Join(names, ", "),
 					"take that out of the rule")
 			}
 		}
 		// Older gVisor ignores the profile without the flag, and says nothing.
 		switch value, index := r.spec.Runtime.Flag("oci-seccomp"); {
 		case index < 0:
-			r.fail(SeccompNotApplied, "/runtime/flags", "not every gVisor applies the profile unasked", "add --oci-seccomp")
+			r.fail(SeccompNotApplied, "/runtime/flags", "not every gVisor applies the profile unasked",
+				"add --oci-seccomp")
 		case value != "true":
 			r.fail(SeccompNotApplied, item("/runtime/flags", index),
 				fmt.Sprintf("%s makes gVisor ignore the profile", r.spec.Runtime.Flags[index]), "remove the flag")

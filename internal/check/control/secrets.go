@@ -66,7 +66,8 @@ func checkVariable(r *review, entry, field string) {
 	name, value, hasValue := strings.Cut(entry, "=")
 	if !hasValue {
 		// With no "=", the whole entry could be a pasted secret, so it is not repeated.
-		r.fail(SecretsInherited, field, "a variable with no value takes the launcher's", "remove it, or give it a value")
+		r.fail(SecretsInherited, field, "a variable with no value takes the launcher's",
+			"remove it, or give it a value")
 		return
 	}
 	if r.class != nil {
@@ -88,7 +89,8 @@ func CredentialsInImage(environment, imageEnv []string) (findings []verdict.Find
 		name, value, _ := strings.Cut(entry, "=")
 		if problem := Credential(name, value); problem != "" && slices.Contains(environment, entry) {
 			findings = append(findings, verdict.Finding{
-				Rule: SecretsInImage.name, Result: verdict.Fail, Message: "in the image, " + problem, About: []string{name},
+				Rule: SecretsInImage.name, Result: verdict.Fail, Message: "in the image, " + problem,
+				About: []string{name},
 				Fix: "build the image without it, and replace the credential; " +
 					"if it is none, set it to \"\" for the task",
 			})

@@ -39,7 +39,8 @@ var sockets = Control{
 			switch source := path.Clean(mount.Source); {
 			case !spec.IsBind(mount):
 			case isSocket(source):
-				r.fail(SocketsSocket, item(mountsField, i), fmt.Sprintf("the socket %s is mounted", source), "remove it")
+				r.fail(SocketsSocket, item(mountsField, i), fmt.Sprintf("the socket %s is mounted", source),
+					"remove it")
 			case holdsSockets(source):
 				r.fail(SocketsFolder, item(mountsField, i),
 					fmt.Sprintf("%s is where engines and agents keep their sockets", source), "remove it")

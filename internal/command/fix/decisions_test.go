@@ -9,6 +9,7 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
@@ -82,9 +83,16 @@ func TestAFileThatCannotBeReplacedIsRefused(t *testing.T) {
 	} {
 		first, second := write(t, "a.sh", "docker run a\n"), write(t, "b.sh", "docker run b\n")
 		assert.NilError(t, spoil(second))
-		assert.ErrorContains(t, testkit.Must(Plan(t.Context(), Options{Paths: []string{first, second}})).Write(), problem)
+		assert.ErrorContains(t, testkit.Must(Plan(t.Context(), Options{Paths: []string{first, second}})).Write(),
+			problem)
 		assert.Check(t, is.Equal(read(first)+read(second), "docker run a\ndocker run b\n"))
 	}
+}
+
+func TestAScriptIsNotEditedPastItsLimit(t *testing.T) {
+	path := write(t, "a.sh", "docker run x\n#"+strings.Repeat(" ", document.MaxCodeBytes-20))
+	_, err := Plan(t.Context(), Options{Paths: []string{path}})
+	assert.ErrorContains(t, err, "past the limit")
 }
 
 func TestNoLinkIsFollowedOutOfTheFolder(t *testing.T) {

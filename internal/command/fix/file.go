@@ -37,14 +37,16 @@ func open(path, text string) (*File, error) {
 	if err != nil {
 		return nil, document.Unreadable(path, err)
 	}
-	if now, err := document.ReadTextUpTo(document.MaxStreamBytes, path, bytes.NewReader(stored)); err != nil || now != text {
+	if now, err := document.ReadTextUpTo(document.MaxStreamBytes, path, bytes.NewReader(stored)); err != nil ||
+		now != text {
 		return nil, changedMeanwhile(path)
 	}
 	return &File{Path: path, text: text, stored: stored}, nil
 }
 
 func changedMeanwhile(path string) error {
-	return verdict.BadInput(verdict.Position{File: path}, "it changed meanwhile, so nothing was written", "run this again")
+	return verdict.BadInput(verdict.Position{File: path}, "it changed meanwhile, so nothing was written",
+		"run this again")
 }
 
 // encodings are by the byte-order mark, which each writes again.

@@ -77,7 +77,8 @@ func Plan(ctx context.Context, options Options) (*Result, error) {
 	for _, path := range options.Paths {
 		// A pipe can be read only once.
 		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && !info.IsDir() {
-			return nil, verdict.BadInput(verdict.Position{File: path}, "this is not a plain file", "name the file itself")
+			return nil, verdict.BadInput(verdict.Position{File: path}, "this is not a plain file",
+				"name the file itself")
 		}
 	}
 	class, err := verify.Ceilings(options.Options)
@@ -85,7 +86,8 @@ func Plan(ctx context.Context, options Options) (*Result, error) {
 		return nil, err
 	}
 	j := &job{Options: options, pins: newPins(ctx, options, class)}
-	j.rules = round.Rules{Workloads: options.Search.Workloads, Replace: options.Replace, Class: class, Pin: j.pins.digestOf}
+	j.rules = round.Rules{Workloads: options.Search.Workloads, Replace: options.Replace, Class: class,
+		Pin: j.pins.digestOf}
 	first, err := j.read(ctx, nil)
 	if err != nil {
 		return nil, err
@@ -106,7 +108,8 @@ func Plan(ctx context.Context, options Options) (*Result, error) {
 			result.Files = append(result.Files, file)
 		}
 	}
-	result.Shared, result.Kept = append(result.Shared, last.Shared...), append(result.Kept, slices.Compact(last.Kept)...)
+	result.Shared, result.Kept = append(result.Shared, last.Shared...),
+		append(result.Kept, slices.Compact(last.Kept)...)
 	j.Search.Texts, result.Outside = texts, append([]string{}, j.editable.Outside...)
 	result.Report, err = verify.Files(ctx, options.Paths, nil, j.Options.Options)
 	return result, err

@@ -19,7 +19,8 @@ func credentialsIn(workloads []*format.Workload, edited map[string]string) map[s
 		lines[path] = map[string]bool{}
 	}
 	for _, workload := range workloads {
-		for _, path := range slices.DeleteFunc(slices.Clone(workload.Files()), func(path string) bool { return lines[path] == nil }) {
+		for _, path := range slices.DeleteFunc(slices.Clone(workload.Files()),
+			func(path string) bool { return lines[path] == nil }) {
 			for _, launch := range workload.Specs() {
 				for _, entry := range launch.Process().Env {
 					name, value, _ := strings.Cut(entry, "=")
@@ -58,7 +59,8 @@ func hide(diff string, credentials map[string]bool) string {
 	for _, pattern := range alone {
 		diff = pattern.ReplaceAllStringFunc(diff, func(found string) string {
 			parts := pattern.FindStringSubmatch(found)
-			if value, _, _ := strings.Cut(parts[2], " #"); credentials[parts[2]] || credentials[strings.Trim(value, `"' `)] {
+			if value, _, _ := strings.Cut(parts[2], " #"); credentials[parts[2]] ||
+				credentials[strings.Trim(value, `"' `)] {
 				return parts[1] + redacted
 			}
 			return found

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/command/fix/round"
+	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/document/yamledit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -21,8 +22,8 @@ var retreats = [][]control.ID{
 
 var errUnsettled = errors.New("the edits did not settle, so none was made; report this as a bug in sandvet")
 
-// withoutNewFindings returns the last round, which made no edit, and the edited texts. It gives up edits until none adds
-// a finding, or reaches a workload that was not chosen.
+// withoutNewFindings returns the last round, which made no edit, and the edited texts. It gives up edits until none
+// adds a finding, or reaches a workload that was not chosen.
 func (j *job) withoutNewFindings(ctx context.Context, first reading) (*round.Round, map[string]string, error) {
 	tries := make([]int, len(j.before))
 	for range 2*len(retreats) + 3 {
@@ -62,7 +63,8 @@ func (j *job) editUntilDone(ctx context.Context, first reading) (*round.Round, m
 	now, texts := first, map[string]string{}
 	for range mostRounds {
 		files := yamledit.NewFiles(func(path string) string { return cmp.Or(texts[path], j.editable.Text(path)) })
-		this := &round.Round{Rules: j.rules, Files: files, Workloads: now.Workloads, Subjects: now.subjects, Choices: j.choices}
+		this := &round.Round{Rules: j.rules, Files: files, Workloads: now.Workloads, Subjects: now.subjects,
+			Choices: j.choices}
 		this.Edit(false)
 		edited, err := files.Apply()
 		if err != nil || j.pins.err != nil || len(edited) == 0 {
@@ -71,10 +73,21 @@ func (j *job) editUntilDone(ctx context.Context, first reading) (*round.Round, m
 		maps.Copy(texts, edited)
 		now, err = j.read(ctx, texts)
 		if err != nil || len(now.Workloads) != len(j.before) {
-			return nil, nil, cmp.Or(err, errUnsettled)
+			return nil, nil, cmp.Or(err, whyUnread(edited))
 		}
 	}
 	return nil, nil, errUnsettled
+}
+
+// whyUnread is for edited files that no longer have the same workloads.
+func whyUnread(edited map[string]string) error {
+	for _, path := range slices.Sorted(maps.Keys(edited)) {
+		if len(edited[path]) > document.MaxCodeBytes {
+			return verdict.BadInput(verdict.Position{File: path},
+				"with the edits it would be past the limit on a file's size, so none was made", "split it")
+		}
+	}
+	return errUnsettled
 }
 
 // hasMore reports whether one subject breaks a rule that the other does not. Messages may differ, as in what they

@@ -81,7 +81,8 @@ func classFor(workload *format.Workload, others []class) class {
 
 // withOverride adds the files that a plain `docker compose` would merge into this one.
 func withOverride(path string) []string {
-	if merged := compose.DefaultFiles(path, os.LookupEnv); len(merged) > 1 && slices.Contains(merged, filepath.Clean(path)) {
+	if merged := compose.DefaultFiles(path, os.LookupEnv); len(merged) > 1 &&
+		slices.Contains(merged, filepath.Clean(path)) {
 		return merged
 	}
 	return []string{path}

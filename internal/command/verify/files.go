@@ -65,10 +65,7 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 	}
 	result.Subjects = slices.Grow(result.Subjects, len(found.Workloads))
 	subjects := SubjectsOf(found.Workloads, class)
-	if report.HasOverview(&found.Search, len(subjects)) && options.Search.Texts == nil &&
-		round.WouldEdit(found, subjects, class) {
-		found.Search.FixArguments = fixArguments(found, subjects, options)
-	}
+	found.Search.FixArguments = fixArguments(found, subjects, class, options)
 	for i, checked := range subjects {
 		if run := dryRunOf(sent, found.Workloads[i]); run != nil {
 			result.Subjects = append(result.Subjects, run.Subject)
@@ -84,8 +81,13 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 	return result, nil
 }
 
-// fixArguments leaves out a named file that has no sandbox, whose only workload `fix` would take for one.
-func fixArguments(found *formats.Found, subjects []verdict.Subject, options Options) []string {
+// fixArguments returns none unless `fix` would help. It leaves out a named file that has no sandbox, whose only
+// workload `fix` would take for one.
+func fixArguments(found *formats.Found, subjects []verdict.Subject, class *spec.Class, options Options) []string {
+	if !report.HasOverview(&found.Search, len(subjects)) || options.Search.Texts != nil ||
+		!round.WouldEdit(found, subjects, class) {
+		return nil
+	}
 	hasSandbox := map[string]bool{}
 	for i, workload := range found.Workloads {
 		for _, file := range workload.Files() {
@@ -107,7 +109,8 @@ func fixArguments(found *formats.Found, subjects []verdict.Subject, options Opti
 		{"--context", context}, {"--exclude", found.Search.Exclude}, {"--workload", found.Search.Workloads},
 		{"--profile", []string{options.Profile}}, {"--class", []string{options.Class}},
 	} {
-		for _, value := range slices.DeleteFunc(slices.Clone(flag.values), func(value string) bool { return value == "" }) {
+		for _, value := range slices.DeleteFunc(slices.Clone(flag.values),
+			func(value string) bool { return value == "" }) {
 			arguments = append(arguments, flag.name, value)
 		}
 	}

@@ -89,7 +89,8 @@ func render(ctx context.Context, argv []string, dir string) ([]byte, error) {
 	if strings.Contains(string(cause[1]), "helm dependency") || strings.Contains(string(cause[1]), "dependencies") {
 		problem.Fix = "run `helm dependency build " + safetext.ShellWord(dir) + "` first"
 	} else if argv[0] == "helm" {
-		problem.Fix = "give it values: `helm template " + safetext.ShellWord(dir) + " --set NAME=VALUE | sandvet check -`"
+		problem.Fix = "give it values: `helm template " + safetext.ShellWord(dir) +
+			" --set NAME=VALUE | sandvet check -`"
 	}
 	return nil, verdict.BadUsage(problem.Message+": "+safetext.Shorten(string(cause[1]), 300), problem.Fix)
 }

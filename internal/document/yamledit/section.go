@@ -31,7 +31,8 @@ func (p *part) cut(node *yaml.Node) *Section {
 	if isFlow(node) {
 		s.end = whole.end(node)
 	} else {
-		s.end = len(strings.TrimSuffix(whole.text[:whole.endOfBlock(whole.start(node.Content[len(node.Content)-2]))], "\n"))
+		s.end = len(strings.TrimSuffix(whole.text[:whole.endOfBlock(whole.start(node.Content[len(node.Content)-2]))],
+			"\n"))
 		switch first := node.Content[0]; {
 		case first.Line != node.Line: // it starts at its anchor
 		case whole.hasLineToItself(s.start):

@@ -119,8 +119,9 @@ func (c *candidate) requireTaskLimit(each *running.Judged) {
 	isTaskLimit := func(value string) bool { return strings.HasPrefix(value, "nproc=") }
 	if !each.Listed.LimitsTasks && slices.ContainsFunc(valuesOf(c.settings(), "ulimit"), isTaskLimit) {
 		each.Control("pids").Add(verdict.Finding{
-			Rule: control.PidsTaskLimit.Name(), Result: verdict.Fail, Message: "the task lacks the nproc ulimit that the file sets",
-			Fix: "make the container afresh",
+			Rule: control.PidsTaskLimit.Name(), Result: verdict.Fail,
+			Message: "the task lacks the nproc ulimit that the file sets",
+			Fix:     "make the container afresh",
 		})
 	}
 }

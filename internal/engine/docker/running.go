@@ -201,7 +201,8 @@ func (d *Daemon) sharedVolumes(ctx context.Context, has container.InspectRespons
 		for _, user := range users.Items {
 			if name := strings.TrimPrefix(strings.Join(user.Names, ""), "/"); user.ID != has.ID {
 				found = append(found, verdict.Consequence{Control: "mounts", Finding: verdict.Finding{
-					Rule: control.MountsShared.Name(), Result: verdict.Fail, About: []string{name}, Fix: "give each its own",
+					Rule: control.MountsShared.Name(), Result: verdict.Fail, About: []string{name},
+					Fix:          "give each its own",
 					Message:      "the container " + name + " has the volume on " + point.Destination + " too",
 					SharedVolume: point.Destination,
 				}})

@@ -147,11 +147,13 @@ func withoutWaived(plan *pods.Plan, subject *verdict.Subject, overhead core.Reso
 // removeHooks keeps a webhook or a plugin from giving a probe what is waived.
 func removeHooks(pod *core.Pod, waived verdict.Control) {
 	isWaived := func(key, value string) bool {
-		return slices.ContainsFunc(format.HookedBy(key, value), func(id control.ID) bool { return id.String() == waived.ID })
+		return slices.ContainsFunc(format.HookedBy(key, value),
+			func(id control.ID) bool { return id.String() == waived.ID })
 	}
 	for _, finding := range waived.Findings {
 		// A hook that the Pod does not have itself is its ServiceAccount's.
-		if key := append(slices.Clip(finding.About), "")[0]; waived.ID == control.Secrets.String() && isWaived(key, "") &&
+		if key := append(slices.Clip(finding.About), "")[0]; waived.ID == control.Secrets.String() &&
+			isWaived(key, "") &&
 			pod.Annotations[key]+pod.Labels[key] == "" {
 			pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = "", ""
 		}

@@ -24,7 +24,8 @@ var harmlessInService = strings.Fields(
 
 // harmlessInDeploy has what `deploy` may have beside the limits and the devices, which are read.
 var harmlessInDeploy = map[string][]string{
-	"":          strings.Fields("mode endpoint_mode replicas labels rollback_config update_config resources restart_policy placement"),
+	"": strings.Fields(`mode endpoint_mode replicas labels rollback_config update_config resources restart_policy
+		placement`),
 	"resources": {"limits", "reservations"}, "resources limits": {"cpus", "memory", "pids"},
 	"resources reservations": {"cpus", "memory", "devices", "generic_resources"},
 }
@@ -63,7 +64,8 @@ func (p *composeProject) service(name string, settings *document.Node) (*docker.
 		s.Add("network", "default", p.home(name))
 	}
 	logging := settings.Get("logging")
-	s.CapsLog = logging.Get("options", "max-size").IsSet() || cmp.Or(logging.Get("driver").String(), "json-file") != "json-file"
+	s.CapsLog = logging.Get("options", "max-size").IsSet() ||
+		cmp.Or(logging.Get("driver").String(), "json-file") != "json-file"
 	s.addDeploy(settings.Get("deploy"))
 	return s.Container, err
 }
@@ -85,7 +87,8 @@ func (s composeService) addDeploy(deploy *document.Node) {
 	}
 	for _, section := range slices.Sorted(maps.Keys(harmlessInDeploy)) {
 		for _, entry := range deploy.Get(strings.Fields(section)...).Fields() {
-			if key := entry.Key.Text; !slices.Contains(harmlessInDeploy[section], key) && !strings.HasPrefix(key, "x-") {
+			if key := entry.Key.Text; !slices.Contains(harmlessInDeploy[section], key) &&
+				!strings.HasPrefix(key, "x-") {
 				s.AddUnknown(control.Capabilities, key, at(append(strings.Fields(section), key)...))
 			}
 		}
@@ -201,7 +204,8 @@ var harmlessInVolume = regexp.MustCompile(`^(type|source|target|read_only|consis
 
 // mountValue returns what --mount would be given. A key that is not known is passed on, and so is not shown.
 func mountValue(item, declared *document.Node) string {
-	kind, source, target := cmp.Or(item.Get("type").String(), "volume"), item.Get("source").String(), item.Get("target").String()
+	kind, source, target := cmp.Or(item.Get("type").String(), "volume"), item.Get("source").String(),
+		item.Get("target").String()
 	if kind != "volume" {
 		declared = nil
 	} else if source == "" && format.IsVariable(target) || format.IsVariable(source) {

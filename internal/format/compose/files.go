@@ -61,7 +61,8 @@ func LooksLikeValues(root *document.Node) bool {
 	services := root.Get("services").Fields()
 	return len(services) > 0 && slices.ContainsFunc(root.Entries, isForChart) ||
 		slices.ContainsFunc(services, func(service document.Entry) bool {
-			return len(service.Value.Get("image").Fields()) > 0 || slices.ContainsFunc(service.Value.Entries, isForChart)
+			return len(service.Value.Get("image").Fields()) > 0 ||
+				slices.ContainsFunc(service.Value.Entries, isForChart)
 		})
 }
 

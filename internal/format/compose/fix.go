@@ -40,7 +40,8 @@ func (s composeService) fixer(merged *document.Node, files []string, links func(
 		own := &docker.Container{Options: slices.DeleteFunc(slices.Clone(s.Options), func(option format.Option) bool {
 			return option.Name == "network" && option.Position == s.project.home(s.name)
 		})}
-		reserved := format.FirstSet(merged.Get("deploy", "resources", "reservations", "memory"), merged.Get("mem_reservation"))
+		reserved := format.FirstSet(merged.Get("deploy", "resources", "reservations", "memory"),
+			merged.Get("mem_reservation"))
 		own.Add("memory-reservation", reserved.String(), s.project.home(s.name))
 		return own
 	}
@@ -49,7 +50,8 @@ func (s composeService) fixer(merged *document.Node, files []string, links func(
 		if needs.Service == "" && (merged.Get("expose").IsSet() || links().serves[s.name]) {
 			needs.Service = format.Serves
 		}
-		if links().calls[s.name] || slices.ContainsFunc(networkKeys, func(key string) bool { return merged.Get(key).IsSet() }) {
+		if links().calls[s.name] || slices.ContainsFunc(networkKeys,
+			func(key string) bool { return merged.Get(key).IsSet() }) {
 			needs.Controls = append(needs.Controls, control.Network)
 		}
 		return needs
@@ -173,7 +175,8 @@ func (p *composeProject) links() links {
 	found := links{map[string]bool{}, map[string]bool{}}
 	var search func(service string, node *document.Node)
 	search = func(service string, node *document.Node) {
-		for word := range strings.FieldsFuncSeq(node.String(), func(c rune) bool { return strings.ContainsRune("=@/:, \n", c) }) {
+		for word := range strings.FieldsFuncSeq(node.String(),
+			func(c rune) bool { return strings.ContainsRune("=@/:, \n", c) }) {
 			if word != service && p.defined[word] != nil {
 				found.calls[service], found.serves[word] = true, true
 			}

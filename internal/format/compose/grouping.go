@@ -28,7 +28,8 @@ func DefaultFiles(path string, environment func(string) (string, bool)) (files [
 		}
 	}
 	if files == nil && hasDefaultName && isRegular(path) {
-		if options, err := cli.NewProjectOptions(nil, cli.WithWorkingDirectory(dir), cli.WithDefaultConfigPath); err == nil {
+		if options, err := cli.NewProjectOptions(nil, cli.WithWorkingDirectory(dir),
+			cli.WithDefaultConfigPath); err == nil {
 			files = options.ConfigPaths
 		}
 	}

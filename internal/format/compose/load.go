@@ -90,11 +90,12 @@ func loadCompose(files []*composeFile, environment func(string) (string, bool)) 
 		return nil, err
 	}
 	model, err := mergeCompose(details, project.variables)
-	if project.variables.tooNested {
+	switch {
+	case project.variables.tooNested:
 		return nil, tooManyDefaults(files[0].Path)
-	} else if project.variables.filledIn > document.MaxBytes {
+	case project.variables.filledIn > document.MaxBytes:
 		return nil, tooLargeFilledIn(files[0].Path)
-	} else if err != nil {
+	case err != nil:
 		return nil, verdict.BadInput(verdict.Position{File: files[0].Path},
 			"Compose cannot load this: "+project.variables.hider().Replace(withoutQuotes(err)),
 			"`docker compose config` says more")

@@ -116,7 +116,8 @@ func (c *Files) doubts(project *composeProject, files []*composeFile) func(strin
 	}
 	return func(name string, container *docker.Container) {
 		add := func(id control.ID, option format.Option) {
-			names := slices.DeleteFunc(variableName.FindAllString(option.Value, -1), func(n string) bool { return !open[n] })
+			names := slices.DeleteFunc(variableName.FindAllString(option.Value, -1),
+				func(n string) bool { return !open[n] })
 			if len(names) == 0 {
 				names = all[:min(len(all), 10)]
 			}

@@ -107,10 +107,12 @@ func (d dockerDraft) runtime() {
 	d.Place(format.RuntimeField, named.Position)
 	d.Fallback = spec.FallbackRefuse
 	if d.docker.Last(VariableRuntimeOption).Name != "" || format.IsVariable(named.Value) {
-		d.Fail(control.FallbackAllowed, named.Position, "a variable chooses the runtime, so the task can start under another")
+		d.Fail(control.FallbackAllowed, named.Position,
+			"a variable chooses the runtime, so the task can start under another")
 		d.AsksForGVisor = true
 	} else if named.Value == "" {
-		d.Fail(control.FallbackAllowed, d.Home, "no runtime is named, so the task gets whichever is the daemon's default")
+		d.Fail(control.FallbackAllowed, d.Home,
+			"no runtime is named, so the task gets whichever is the daemon's default")
 		d.Runtime.Path = format.FirstSet(daemonSettings(d.context, "default-runtime")...).String()
 	}
 	bindings := dockerRuntime(d.context, d.Runtime.Path)

@@ -31,7 +31,8 @@ func (l *commandLine) fixer() *format.Fixer {
 		return nil
 	}
 	fixer := &format.Fixer{Homes: []string{l.siteOf(l.end.Span)}}
-	words := slices.Concat(append(slices.Collect(maps.Values(l.written)), []shell.Word{l.end, l.image, {Span: l.image.Value}})...)
+	words := slices.Concat(append(slices.Collect(maps.Values(l.written)),
+		[]shell.Word{l.end, l.image, {Span: l.image.Value}})...)
 	for _, word := range words {
 		if word.Span.End > 0 {
 			fixer.Sites = append(fixer.Sites, l.siteOf(word.Span))

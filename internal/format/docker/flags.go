@@ -70,7 +70,8 @@ var table = []flag{
 	{names: "userns", of: namespaces, compose: "userns_mode", inspect: "UsernsMode", quadlet: "UserNS"},
 	{names: "cgroupns", of: namespaces, compose: "cgroup", inspect: "CgroupnsMode"},
 	{names: "sysctl", of: namespaces, quadlet: "Sysctl"},
-	{names: "isolation", of: namespaces, is: unmodelled, harmless: "default", compose: "isolation", inspect: "Isolation"},
+	{names: "isolation", of: namespaces, is: unmodelled, harmless: "default", compose: "isolation",
+		inspect: "Isolation"},
 
 	{names: "network", alias: "net", of: network, is: telltale | needsNetwork,
 		compose: "network_mode", inspect: "NetworkMode", quadlet: "Network"},

@@ -21,10 +21,10 @@ type Change struct {
 }
 
 // harmlessCommands give no container that exists more than it has. Those that start one are read elsewhere.
-var harmlessCommands = strings.Fields(`attach build builder buildx checkpoint commit compose completion config context cp
-	create diff events exists export help history image images import info inspect kill list load login logout logs ls
-	machine manifest network node pause plugin port prune ps pull push remove rename rm rmi run save scout search secret
-	service stack stats stop swarm system tag top trust unpause version volume wait`)
+var harmlessCommands = strings.Fields(`attach build builder buildx checkpoint commit compose completion config context
+	cp create diff events exists export help history image images import info inspect kill list load login logout logs
+	ls machine manifest network node pause plugin port prune ps pull push remove rename rm rmi run save scout search
+	secret service stack stats stop swarm system tag top trust unpause version volume wait`)
 
 // Change parses a command that is no `run`. isSure is false for a subcommand that we do not know, where the engine's
 // name may be only an argument of another program.

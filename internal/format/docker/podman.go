@@ -29,7 +29,7 @@ func (d *Container) notes() []string {
 	if d.Program != podman {
 		return nil
 	}
-	note := "This is podman, whose containers.conf is not read. By default it lets other containers join the ipc namespace"
+	note := "This is podman, whose containers.conf is not read. By default it lets others join the ipc namespace"
 	if proxy := d.Last("http-proxy"); proxy.Name == "" || proxy.IsOn() {
 		note += ", and passes on the proxy variables of its caller"
 	}
@@ -48,6 +48,7 @@ func (d dockerDraft) podmanDefaults() {
 	unsized := slices.DeleteFunc([]string{"/run", "/var/tmp"}, d.IsMounted)
 	if d.OCI.Root.Readonly && len(unsized) > 0 && (added.Name == "" || added.IsOn() || format.IsVariable(added.Value)) {
 		d.Fail(control.MountsPodmanTmpfs, d.PlaceOf(format.ReadOnlyField),
-			"with --read-only, podman adds a writable tmpfs of no set size on "+strings.Join(unsized, " and "), unsized...)
+			"with --read-only, podman adds a writable tmpfs of no set size on "+strings.Join(unsized, " and "),
+			unsized...)
 	}
 }

@@ -57,7 +57,8 @@ func (d dockerDraft) securityOptions() {
 		if read, widening := readMobySeccomp(d.docker.SeccompProfile(profile.Value)); read != nil {
 			d.OCI.Linux.Seccomp, d.WidenOwnSeccomp = read, widening
 		} else {
-			d.NotShown(control.Unread.Of(control.Seccomp), profile.Position, "this seccomp profile cannot be read from here")
+			d.NotShown(control.Unread.Of(control.Seccomp), profile.Position,
+				"this seccomp profile cannot be read from here")
 		}
 	}
 }

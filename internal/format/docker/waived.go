@@ -17,9 +17,11 @@ func (d *Container) Replacing(controls []string, safe *Container) *Container {
 			!slices.Contains([]string{"shm-size", "ulimit", imageOption}, option.Name)
 	}
 	kept := &Container{Dir: d.Dir, Project: d.Project, Created: d.Created, Others: d.Others}
-	kept.Unknowns = slices.DeleteFunc(slices.Clone(d.Unknowns), func(each Unknown) bool { return isWaived(each.Control) })
+	kept.Unknowns = slices.DeleteFunc(slices.Clone(d.Unknowns),
+		func(each Unknown) bool { return isWaived(each.Control) })
 	for _, option := range d.Options {
-		if mount := mountOf(option); !isReplaced(option) || mount.Type == spec.Tmpfs && spec.MountSize(mount.OCI()) > 0 {
+		if mount := mountOf(option); !isReplaced(option) || mount.Type == spec.Tmpfs &&
+			spec.MountSize(mount.OCI()) > 0 {
 			kept.Options = append(kept.Options, option)
 		}
 	}

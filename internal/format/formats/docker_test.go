@@ -90,7 +90,8 @@ func TestDockerLimits(t *testing.T) {
 			want: "cpu memory pids",
 		},
 		row{text: edit(goodCompose, "mem_limit: 768m", "mem_limit: ${UNSET}"), want: "memory?"},
-		row{text: edit(goodCompose, "mem_limit: 768m", "mem_limit: ${UNSET:-768m}"), want: "memory?", says: "set UNSET"},
+		row{text: edit(goodCompose, "mem_limit: 768m", "mem_limit: ${UNSET:-768m}"), want: "memory?",
+			says: "set UNSET"},
 		row{text: composeWith("cpu_quota: -1"), want: "cpu"},
 		row{
 			text: edit(goodCompose, "mem_limit: 768m",

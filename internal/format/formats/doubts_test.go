@@ -69,7 +69,8 @@ func TestANamedFileGetsWhatComposeMerges(t *testing.T) {
 // The socket is a name in the test's own folder, and nothing connects to it.
 func TestAHostPathIsResolvedAsDockerWould(t *testing.T) {
 	for source, want := range map[string]string{"./link": "2:mounts sockets", "./plain": "2:mounts"} {
-		inFolder(t, "app/compose.yaml", composeWith("volumes: ['"+source+":/x']"), "own/docker.sock", "", "app/plain", "")
+		inFolder(t, "app/compose.yaml", composeWith("volumes: ['"+source+":/x']"), "own/docker.sock", "", "app/plain",
+			"")
 		assert.NilError(t, os.Symlink("../own/docker.sock", "app/link"))
 		assert.Check(t, is.Equal(fates(t, Read(Request{Paths: []string{"."}})), want))
 	}
@@ -87,7 +88,10 @@ func TestALaterCommandReachesAContainerOfAnyFile(t *testing.T) {
 func TestWhatAWebhookActsOnIsNotShown(t *testing.T) {
 	marked := func(marks string) string { return edit(goodPod, "labels: {app: box}", marks) }
 	namespace := object("v1", "Namespace", "metadata: {name: a, labels: {istio-injection: enabled}}")
-	inNamespace := func(text string) string { return strings.ReplaceAll(text, "metadata: {", "metadata: {namespace: a, ") }
+	inNamespace := func(text string) string {
+		return strings.ReplaceAll(text, "metadata: {",
+			"metadata: {namespace: a, ")
+	}
 	checkRows(t,
 		row{text: marked("labels: {app: box, azure.workload.identity/use: 'true'}"), want: "secrets?"},
 		row{text: marked("labels: {app: box}, annotations: {linkerd.io/inject: enabled}"), want: "capabilities?"},
@@ -100,7 +104,8 @@ func TestWhatAWebhookActsOnIsNotShown(t *testing.T) {
 				"metadata: {name: default, annotations: {iam.gke.io/gcp-service-account: a}}"), want: "secrets?",
 		},
 		row{
-			text: edit(goodPod, denyAll, "") + object("projectcalico.org/v3", "GlobalNetworkPolicy", "metadata: {name: a}"),
+			text: edit(goodPod, denyAll, "") +
+				object("projectcalico.org/v3", "GlobalNetworkPolicy", "metadata: {name: a}"),
 			want: "network?", says: "plugin's own policy",
 		},
 	)
@@ -145,6 +150,17 @@ func TestSourceThatStartsContainersComesFirst(t *testing.T) {
 		files = append(files, workload.File)
 	}
 	assert.DeepEqual(t, files, []string{"c.ts", "d.rs", "a.go", "e.py", "b_test.py", "compose.yaml"})
+}
+
+func TestPoliciesPastTheLimitGiveNoPass(t *testing.T) {
+	others := func(count int) (text string) {
+		for i := range count {
+			text += object("networking.k8s.io/v1", "NetworkPolicy", fmt.Sprint("metadata: {name: n", i, "}, ",
+				"spec: {podSelector: {matchExpressions: [{key: app, operator: DoesNotExist}]}, ingress: [{}]}"))
+		}
+		return text
+	}
+	checkRows(t, row{text: goodPod + others(499)}, row{text: goodPod + others(501), want: "network", says: "of 500"})
 }
 
 func TestWhatIsPastALimitIsRefused(t *testing.T) {

@@ -3,10 +3,10 @@
 package formats
 
 import (
-	"cmp"
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
@@ -77,7 +77,8 @@ type collection struct {
 
 // Read never stops at a file that it cannot read: Inputs has the problem, and the others are still read.
 func Read(request Request) *Found {
-	c := &collection{request: request, context: &format.Context{}, effects: script.NewEffects(), seen: map[string]bool{}}
+	c := &collection{request: request, context: &format.Context{}, effects: script.NewEffects(),
+		seen: map[string]bool{}}
 	cluster, projects := &kubernetes.Cluster{Apart: map[string]string{}}, &compose.Files{
 		LookupEnv: os.LookupEnv, IsExact: request.Exact, SetByScripts: c.effects.ComposeVariables,
 		StartedAlone: c.effects.ComposeAlone,
@@ -121,17 +122,17 @@ func Read(request Request) *Found {
 	return &c.Found
 }
 
-// launchesFromCode puts the likeliest sandbox first, and tests last.
+// launchesFromCode puts the likeliest sandbox first, and examples and tests last.
 func (c *collection) launchesFromCode() (launches []*format.Workload) {
-	rank := func(p *pending) script.Clue {
+	rank := func(p *pending) []int {
 		if format.IsTestFile(p.Path) {
-			return p.clue - script.StartsGVisor
+			return []int{2, -p.clues.Weight()}
 		}
-		return p.clue
+		return []int{min(strings.Count(p.Path, "examples/"), 1), -p.clues.Weight()}
 	}
-	slices.SortStableFunc(c.programs, func(a, b *pending) int { return cmp.Compare(rank(b), rank(a)) })
+	slices.SortStableFunc(c.programs, func(a, b *pending) int { return slices.Compare(rank(a), rank(b)) })
 	for _, program := range c.programs {
-		launches = append(launches, program.clue.Launch(program.clueAt))
+		launches = append(launches, program.clues.Launch(program.Path))
 	}
 	return launches
 }

@@ -126,7 +126,8 @@ var (
 		`"(ociVersion|HostConfig)"\s*:|(?m)^services:.*\n(([ \t#].*)?\n)*?[ \t]+(image|build):`)
 	specName = regexp.MustCompile(`^((docker-|podman-)?compose(\..*)?\.ya?ml|daemon\.json|\.?devcontainer\.json)$`)
 	// A line that is only a variable is envsubst's, and the last three are of format strings.
-	templateText = regexp.MustCompile(`(?m)\{\{.*\}\}|\{%|<%|\$\{\w+\}|^\s*\$\w+\s*$|: \$\w+|\{\w+\}|%\(\w+\)s|: %[sdv]`)
+	templateText = regexp.MustCompile(
+		`(?m)\{\{.*\}\}|\{%|<%|\$\{\w+\}|^\s*\$\w+\s*$|: \$\w+|\{\w+\}|%\(\w+\)s|: %[sdv]`)
 )
 
 // isPlainlySpec is for a file that could not be parsed. Only such a one is bad input.

@@ -46,7 +46,8 @@ func (p packaged) command() string {
 }
 
 func (p packaged) unread(message, fix string) *format.Workload {
-	launch := format.Unread(p.what+" "+p.dir(), p.format, verdict.Position{File: p.file, Line: 1, Column: 1}, message, fix)
+	launch := format.Unread(p.what+" "+p.dir(), p.format, verdict.Position{File: p.file, Line: 1, Column: 1}, message,
+		fix)
 	if p.values != "" {
 		launch.Variant = "with " + p.values
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/script"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // pending is a file whose turn has not come. Files are parsed side by side, and then taken in order.
@@ -34,9 +33,7 @@ type pending struct {
 	unreadable, unparsed error
 	// inParts is true for a stream that is parsed later, since it is long or has a mistake. hasComments is for JSON.
 	inParts, hasComments bool
-	// clue is what a program's source shows, and where.
-	clue   script.Clue
-	clueAt verdict.Position
+	clues                script.Clues
 }
 
 // inOrder does the work on several items at once. It stays only a few ahead, since a parsed file takes a hundred times
@@ -95,8 +92,7 @@ func (c *collection) load(batch []*pending) []*pending {
 		if p.unreadable == nil && p.mayBeDocuments() {
 			p.parse()
 		} else if p.kind == sourceFile && !p.Named {
-			p.clue, p.clueAt = script.ClueIn(p.Path, p.Text)
-			p.Text = ""
+			p.clues, p.Text = script.CluesIn(p.Text), ""
 		}
 	}
 	return batch
@@ -165,7 +161,8 @@ func (p *pending) parse() {
 	}
 	p.roots, p.unparsed = document.Part{File: p.Path, Text: text}.Parse()
 	// One document's mistake leaves the others to be read. A template's documents may depend on each other.
-	if p.unparsed != nil && isStream && p.mayBeData() && objectText.MatchString(text) && !templateText.MatchString(text) {
+	if p.unparsed != nil && isStream && p.mayBeData() && objectText.MatchString(text) &&
+		!templateText.MatchString(text) {
 		p.inParts, p.unparsed = true, nil
 	}
 }

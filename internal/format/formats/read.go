@@ -21,9 +21,9 @@ import (
 func (c *collection) take(p *pending) {
 	switch {
 	case p.ContextOnly:
-	case p.clue >= script.CallsEngine:
+	case p.clues.Weight() > 0:
 		c.programs = append(c.programs, p)
-	case p.clue == script.MentionsGVisor:
+	case p.clues.Mentions:
 		c.Search.Sources = append(c.Search.Sources, p.Path)
 	}
 	if !p.Named && p.skipped == "" && (p.kind == sourceFile || p.unreadable == nil && p.kind == unknownFile) {

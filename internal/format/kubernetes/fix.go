@@ -38,7 +38,8 @@ func (s *Source) needs(mayReplace bool) (needs format.Needs) {
 	p, v, labels := s.pod, new(values), s.pod.metadata.Get("labels")
 	// A client reaches either kind through the router, whether or not it lists a port.
 	isSandbox := p.owner.groupKind() == sandboxKind || p.owner.groupKind() == templateKind
-	serves := slices.ContainsFunc(p.containers, func(c *document.Node) bool { return len(c.Get("ports").Elements()) > 0 })
+	serves := slices.ContainsFunc(p.containers,
+		func(c *document.Node) bool { return len(c.Get("ports").Elements()) > 0 })
 	for selector := range s.Files.served.candidates(p.owner.namespace(), labels) {
 		if allHold(selector, labels) {
 			serves = true
@@ -64,12 +65,13 @@ func (s *Source) needs(mayReplace bool) (needs format.Needs) {
 			needs.Controls = append(needs.Controls, format.OwnFiles...)
 		}
 	}
-	if !mayReplace && slices.ContainsFunc(append([]*document.Node{p.spec}, p.containers...), func(holder *document.Node) bool {
-		own := holder.Get("securityContext")
-		readOnly, isSet := v.flag(own.Get("readOnlyRootFilesystem"))
-		return v.isOn(own.Get("privileged")) || len(own.Get("capabilities", "add").Elements()) > 0 ||
-			own.Get("runAsUser").String() == "0" || isSet && !readOnly
-	}) {
+	if !mayReplace && slices.ContainsFunc(append([]*document.Node{p.spec}, p.containers...),
+		func(holder *document.Node) bool {
+			own := holder.Get("securityContext")
+			readOnly, isSet := v.flag(own.Get("readOnlyRootFilesystem"))
+			return v.isOn(own.Get("privileged")) || len(own.Get("capabilities", "add").Elements()) > 0 ||
+				own.Get("runAsUser").String() == "0" || isSet && !readOnly
+		}) {
 		needs.Controls = append(needs.Controls, format.RootsWork...)
 	}
 	return needs
@@ -216,7 +218,8 @@ func (f *podFixer) privileges(c container) {
 		f.file.Append(at.To("capabilities", "drop"), "ALL")
 	}
 	if added := at.To("capabilities", "add"); len(own.Get("capabilities", "add").Elements()) > 0 {
-		mayEscalate = !f.Has(control.CapabilitiesAdded) || !f.may(control.Capabilities, added) || !f.file.Remove(added) ||
+		mayEscalate = !f.Has(control.CapabilitiesAdded) || !f.may(control.Capabilities, added) ||
+			!f.file.Remove(added) ||
 			mayEscalate
 	}
 	// It also refuses this beside either of those.

@@ -67,7 +67,8 @@ func (f *podFixer) sizeVolume(use *document.Node) {
 	at := f.atSpec.To("volumes", slices.Index(volumes, volume), "emptyDir")
 	has := spec.Size(f.quantity(volume.Get("emptyDir", "sizeLimit"), 1))
 	// A size that someone chose for a disk may not fit in memory.
-	if !isInMemory && (has > 0 && !f.MayChange("emptyDir", volume.Position) || !f.set(control.Mounts, at.To("medium"), "Memory")) {
+	if !isInMemory && (has > 0 && !f.MayChange("emptyDir", volume.Position) ||
+		!f.set(control.Mounts, at.To("medium"), "Memory")) {
 		return
 	}
 	if has == 0 || f.Class != nil && has > wanted {

@@ -97,8 +97,8 @@ func (d podDraft) mount(use *document.Node) {
 	}
 }
 
-// newClaim is for one that is made for the Pod. Its size is only a request: local-path ignores it, and any larger volume
-// can be bound to it.
+// newClaim is for one that is made for the Pod. Its size is only a request: local-path ignores it, and any larger
+// volume can be bound to it.
 func (d podDraft) newClaim(claim *document.Node, destination string) specs.Mount {
 	size := claim.Get("resources", "requests", "storage")
 	d.NotShown(control.MountsClaimSize, positionIn(size, claim),

@@ -25,7 +25,8 @@ func (d podDraft) network() {
 	d.probeHosts()
 	owner, labels := d.pod.owner, d.pod.metadata.Get("labels")
 	rulesLeft := mostPolicyFindings
-	isManaged := owner.groupKind() == templateKind && owner.Get("spec", "networkPolicyManagement").String() != "Unmanaged"
+	isManaged := owner.groupKind() == templateKind &&
+		owner.Get("spec", "networkPolicyManagement").String() != "Unmanaged"
 	if own := owner.Get("spec", "networkPolicy"); isManaged && own.IsSet() {
 		d.checkRules(own, Directions, "the template's networkPolicy", &rulesLeft)
 	} else if isManaged {
@@ -33,8 +34,14 @@ func (d podDraft) network() {
 			"with no networkPolicy, the controller's default one lets the task reach the internet")
 	}
 	// An object with no namespace may be applied to any. So such a policy may open, and is not relied on to close.
+	tried := 0
 	for policy := range d.cluster.policies.opening.candidates(owner.namespace(), labels) {
-		if rulesLeft < 0 {
+		tried++
+		if tried > mostPolicies {
+			d.NotShown(control.NetworkRule, policy.Position,
+				fmt.Sprintf("from here on, policies are past the limit of %d that could select one Pod", mostPolicies))
+		}
+		if rulesLeft < 0 || tried > mostPolicies {
 			break
 		} else if may, _ := selects(policy.Selector, labels); may {
 			d.checkRules(policy.Get("spec"), policy.Governs, "the NetworkPolicy "+policy.name(), &rulesLeft)
@@ -53,14 +60,19 @@ func (d podDraft) network() {
 		"a NetworkPolicy never stops traffic from the Pod's own node, and some network plugins enforce none")
 }
 
-// mostPolicyFindings bounds what one Pod is told of policies, which may all select every Pod.
-const mostPolicyFindings = 25
+// These bound how many policies are tried on one Pod, and what it is told of them, since each may select every Pod.
+const mostPolicies, mostPolicyFindings = 500, 25
 
 func (d podDraft) isClosedBy(policies *selectorIndex[*policy]) bool {
 	owner, labels := d.pod.owner, d.pod.metadata.Get("labels")
+	tried := 0
 	for policy := range policies.candidates(cmp.Or(owner.namespace(), "default"), labels) {
-		if _, must := selects(policy.Selector, labels); must && !policy.isReplaced &&
-			sameNamespace(owner.namespace(), policy.namespace()) && d.cluster.goesWith(policy.object, owner.Position.File) {
+		tried++
+		if tried > mostPolicies {
+			break
+		} else if _, must := selects(policy.Selector, labels); must && !policy.isReplaced &&
+			sameNamespace(owner.namespace(), policy.namespace()) &&
+			d.cluster.goesWith(policy.object, owner.Position.File) {
 			return true
 		}
 	}
@@ -98,7 +110,8 @@ func (d podDraft) unselected(open string, hasForeignPolicy bool) {
 		Message: "no NetworkPolicy among these files selects the Pod and denies " + open,
 	}
 	if namespace := d.cluster.namespace; namespace != "" {
-		found.Message = "no NetworkPolicy in the cluster's namespace " + namespace + " selects the Pod and denies " + open
+		found.Message = "no NetworkPolicy in the cluster's namespace " + namespace + " selects the Pod and denies " +
+			open
 		found.Fix = "apply one for the Pod's labels, with `policyTypes: [Ingress, Egress]` and no rules"
 	}
 	if hasForeignPolicy {
@@ -151,7 +164,8 @@ func (d podDraft) checkRules(spec *document.Node, governed []string, policy stri
 			if *left < 0 {
 				d.Fail(control.NetworkRule, rule.Position, "from here on, more rules allow some traffic")
 				return
-			} else if len(rule.Get(peers).Elements()) > 0 {
+			}
+			if len(rule.Get(peers).Elements()) > 0 {
 				d.Fail(control.NetworkRule, rule.Position, fmt.Sprintf("%s allows some %s", policy, key), key)
 			} else { // no waiver's match covers this one
 				d.Fail(control.NetworkRule, rule.Position,

@@ -51,7 +51,8 @@ func ociDraft(name string, root *document.Node, config specs.Spec) *format.Draft
 	d.Origin = func(pointer string) verdict.Position { return root.Locate(strings.TrimPrefix(pointer, "/oci")) }
 	d.Elsewhere(control.Runtime, "an OCI spec does not name its runtime", format.RuntimeField)
 	d.Elsewhere(control.Fallback, "an OCI spec does not say what happens when its runtime is missing", "/fallback")
-	d.Elsewhere(control.Supervision, "an OCI spec has no deadline, nor a budget for output or artifacts", "/supervision")
+	d.Elsewhere(control.Supervision, "an OCI spec has no deadline, nor a budget for output or artifacts",
+		"/supervision")
 	d.Elsewhere(control.Image, "an OCI spec names a folder, not an image", "/image")
 	if config.Root != nil && !IsHostsOwnFolder(config.Root.Path) {
 		d.Override(control.ImageForeignRoot)

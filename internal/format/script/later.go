@@ -15,8 +15,8 @@ import (
 
 // Effects are what the commands of one file do to the workloads of any file.
 type Effects struct {
-	// ComposeVariables has each that a script which starts Compose sets. ComposeAlone has the name of each file that one
-	// starts by itself, with -f.
+	// ComposeVariables has each that a script which starts Compose sets. ComposeAlone has the name of each file that
+	// one starts by itself, with -f.
 	ComposeVariables, ComposeAlone map[string]bool
 
 	changes changes
@@ -42,7 +42,8 @@ func (e *Effects) Apply(workloads []*format.Workload) {
 // changes has what later commands do, by the name of the container that they do it to.
 type changes map[string][]docker.Unknown
 
-// These stand for no container's name. A command whose target is not known is under the first, and all under the second.
+// These stand for no container's name. A command whose target is not known is under the first, and all under the
+// second.
 const anyContainer, everyCommand = "*", "**"
 
 // add keeps only a few for each control, of which the last stands for the rest.
@@ -141,7 +142,8 @@ func (r *Reader) finishLater() {
 		if !mayBeAny(name) {
 			later = slices.Concat(r.changes[name], r.changes[anyContainer])
 		}
-		container.Options, container.Unknowns = slices.Concat(r.client, container.Options), append(container.Unknowns, later...)
+		container.Options, container.Unknowns = slices.Concat(r.client, container.Options),
+			append(container.Unknowns, later...)
 		container.IsReached = reached[name] ||
 			slices.ContainsFunc(later, func(change docker.Unknown) bool { return change.Control == control.Network })
 	}

@@ -17,8 +17,8 @@ type Word struct {
 	verdict.Position
 	// Expands is true if a shell will put something unknown into it.
 	Expands bool
-	// Splits is true if the script shows that this may be several arguments. Unquoted names a variable in it whose value
-	// would be split at a space.
+	// Splits is true if the script shows that this may be several arguments. Unquoted names a variable in it whose
+	// value would be split at a space.
 	Splits   bool
 	Unquoted string
 	// Span is where it is written as one argument, if it is. Value is where the variable that gave it was set.

@@ -33,7 +33,8 @@ func (r *Reading) draft(name string, class *spec.Class, known Known) *format.Dra
 	d := runningDraft{format.NewDraft(name, Position(name)), r, class, known}
 	d.OCI, d.Fallback = r.lessStarter(), spec.FallbackRefuse
 	d.OCI.Mounts = slices.DeleteFunc(d.OCI.Mounts, func(mount specs.Mount) bool { return r.isKnownMount(mount, known) })
-	d.Elsewhere(control.Supervision, "the host cannot see a deadline, nor a budget for output or artifacts", "/supervision")
+	d.Elsewhere(control.Supervision, "the host cannot see a deadline, nor a budget for output or artifacts",
+		"/supervision")
 	for _, step := range []func(){d.runtime, d.image, d.capabilities, d.limits, d.network, d.variables} {
 		step()
 	}
@@ -155,7 +156,8 @@ func (d runningDraft) limits() {
 	lost := func(id control.ID, wasAsked bool) {
 		if wasAsked {
 			d.Override(control.Unbounded.Of(id))
-			d.fail(control.Lost.Of(id), "its spec has a "+id.String()+" limit, and no cgroup of its own holds it to one",
+			d.fail(control.Lost.Of(id), "its spec has a "+id.String()+
+				" limit, and no cgroup of its own holds it to one",
 				"give it a cgroup that does not exist yet, with no --ignore-cgroups; "+
 					"under systemd's driver, runsc needs --systemd-cgroup")
 		}

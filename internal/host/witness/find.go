@@ -205,6 +205,7 @@ func (r *Reading) requireJail() {
 	if err == nil && !slices.ContainsFunc(table, func(m *mountinfo.Info) bool {
 		return m.Mountpoint == "/" && m.Source == "runsc-root"
 	}) {
-		r.Lapses = append(r.Lapses, Lapse{control.Unjailed.Of(control.Runtime), "the sandbox's process is not in gVisor's own jail"})
+		r.Lapses = append(r.Lapses, Lapse{control.Unjailed.Of(control.Runtime),
+			"the sandbox's process is not in gVisor's own jail"})
 	}
 }

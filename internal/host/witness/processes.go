@@ -188,7 +188,8 @@ func sharedNamespaces(p process, name string) (lapses []Lapse) {
 	for _, kind := range []string{"mnt", "ipc", "uts"} {
 		own := p.folder + "/ns/" + kind
 		if SameNamespace(own, p.parentFolder()+"/ns/"+kind) || SameNamespace(own, "/proc/self/ns/"+kind) {
-			lapses = append(lapses, Lapse{control.Unjailed.Of(control.Namespaces), name + " is in the host's " + kind + " namespace"})
+			lapses = append(lapses, Lapse{control.Unjailed.Of(control.Namespaces),
+				name + " is in the host's " + kind + " namespace"})
 		}
 	}
 	return lapses

@@ -74,7 +74,8 @@ func (t *Target) workloads(dir string, lookUp func(string) (string, bool)) ([]*f
 	if problem := t.unnamedFiles(dir, lookUp); problem != nil {
 		return nil, []verdict.Input{t.failure(problem)}
 	}
-	request := formats.Request{Paths: from(dir, t.Files), Context: from(dir, t.Context), Exact: t.IsExact, LookupEnv: lookUp}
+	request := formats.Request{Paths: from(dir, t.Files), Context: from(dir, t.Context), Exact: t.IsExact,
+		LookupEnv: lookUp}
 	if len(t.Command) > 0 {
 		request.Paths = []string{"-"}
 		request.Stream = bytes.NewReader(t.Ambient.Output)
@@ -114,7 +115,8 @@ func (t *Target) unnamedFiles(dir string, lookUp func(string) (string, bool)) *v
 		return nil
 	}
 	return &verdict.Finding{
-		Message: "`docker compose` with no -f reads " + filepath.Base(read[0]) + ", and this target names only " + t.Files[0],
+		Message: "`docker compose` with no -f reads " + filepath.Base(read[0]) + ", and this target names only " +
+			t.Files[0],
 		Fix: "list all that you launch under `files`; if that is just this one, write `files: [" + t.Files[0] +
 			"]`",
 	}

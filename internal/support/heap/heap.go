@@ -17,8 +17,8 @@ func init() {
 }
 
 // MakeRoom is for work that makes much garbage, as parsers do at sixty times their input. If the work lasts, the
-// collector counts some memory that is never touched, and so waits for that much more: a third less time for 10,000
-// files.
+// collector counts some memory that is never touched, and so waits for that much more: a third less time for a merge of
+// many reports.
 func MakeRoom() (done func()) {
 	var room atomic.Pointer[[64 << 20]byte]
 	timer := time.AfterFunc(50*time.Millisecond, func() { room.Store(new([64 << 20]byte)) })

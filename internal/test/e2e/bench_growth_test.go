@@ -45,21 +45,22 @@ var shapes = []shape{
 	{"ports", "compose.yaml", 190, oneService + "    ports:\n", "      - '1#:1#'\n", ""},
 	{"volumes", "compose.yaml", 190, oneService + "    volumes:\n", "      - ./v#:/v#\n", ""},
 	{"variables", "compose.yaml", 190, oneService + "    environment:\n", "      V#: ${V#:-a}\n", ""},
-	{"Pods", "pods.yaml", 300, "", podStart, ""},
+	{"Pods", "pods.yaml", 200, "", podStart, ""},
 	{"Pods in a List", "pods.yaml", 30, "apiVersion: v1\nkind: List\nitems:\n", "  - {apiVersion: v1, kind: Pod, " +
 		"metadata: {name: p#}, spec: {runtimeClassName: gvisor, containers: [{name: a, image: x}]}}\n", ""},
-	{"Pods under open policies", "pods.yaml", 300, "", podStart + policyStart + "podSelector: {}, egress: [{}]}\n", ""},
-	{"Pods under closed policies", "pods.yaml", 300, "", podStart + policyStart + "podSelector: {}}\n", ""},
-	{"Pods under all but one", "pods.yaml", 300, "", podStart + policyStart +
+	{"Pods under open policies", "pods.yaml", 200, "", podStart + policyStart + "podSelector: {}, egress: [{}]}\n", ""},
+	{"Pods under closed policies", "pods.yaml", 200, "", podStart + policyStart + "podSelector: {}}\n", ""},
+	{"Pods under all but one", "pods.yaml", 200, "", podStart + policyStart +
 		"podSelector: {matchExpressions: [{key: app, operator: NotIn, values: [a#]}]}, egress: [{}]}\n", ""},
-	{"Pods under no policy", "pods.yaml", 300, "", podStart + policyStart +
+	{"Pods under no policy", "pods.yaml", 200, "", podStart + policyStart +
 		"podSelector: {matchExpressions: [{key: app, operator: DoesNotExist}]}, egress: [{}]}\n", ""},
 	{"containers", "pods.yaml", 9, podStart, "    - {name: c#, image: x}\n", ""},
-	{"a Pod's mounts", "pods.yaml", 190, podStart + "      volumeMounts:\n", "        - {name: v#, mountPath: /v#}\n", ""},
-	{"commands", "run.sh", 300, "", oneRun, ""},
-	{"later commands", "run.sh", 300, "", oneRun + "docker exec -u 0 c# id\n", ""},
+	{"a Pod's mounts", "pods.yaml", 190, podStart + "      volumeMounts:\n", "        - {name: v#, mountPath: /v#}\n",
+		""},
+	{"commands", "run.sh", 90, "", oneRun, ""},
+	{"later commands", "run.sh", 90, "", oneRun + "docker exec -u 0 c# id\n", ""},
 	{"flags", "run.sh", 190, "docker run --runtime=runsc", " --tmpfs /t#", " x\n"},
-	{"recipes", "Makefile", 300, "", "t#:\n\t" + oneRun, ""},
+	{"recipes", "Makefile", 90, "", "t#:\n\t" + oneRun, ""},
 	{"steps", "ci.yml", 300, "on: push\njobs:\n  a:\n    steps:\n", "      - run: " + oneRun, ""},
 	{"arguments", "run.json", 190, `["docker", "run", "--runtime=runsc"`, `, "--env=V#=a"`, `, "x"]`},
 	{"inspect", "inspect.json", 300, "[", `{"Name": "c#", "Config": {"Image": "x"}, "HostConfig": {}},`, "{}]"},
@@ -99,13 +100,14 @@ func (s shape) cost(b *testing.B, command string, parts int) (seconds, peak floa
 	p.write(s.file, strings.ReplaceAll(strings.Join(text, ""), "#", "")+s.tail)
 	p.write("base.txt", oneService)
 	path := s.file
-	if s.name == "source" {
+	if s.file == "a.py" { // one that is named is refused
 		path = "."
 	}
 	var all []float64
 	for range 3 {
 		began := time.Now()
-		ran := p.finish(p.command(testkit.Must(exec.LookPath("time")), "-qf", "%M", "-o", "peak", sandvet, command, path))
+		ran := p.finish(p.command(testkit.Must(exec.LookPath("time")), "-qf", "%M", "-o", "peak", sandvet, command,
+			path))
 		all = append(all, time.Since(began).Seconds())
 		assert.Assert(b, ran.exit < 2 || strings.Contains(ran.stdout+ran.stderr, "past the limit"), "%.2000s", ran)
 	}

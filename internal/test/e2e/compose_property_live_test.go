@@ -139,7 +139,8 @@ func testCheckPassesNothingThatComposeWeakens(t *testing.T, d *daemon, image str
 				failed++
 			}
 			for j, outcome := range created.Controls {
-				assert.Check(t, outcome.Holds(false) || !written[i].Controls[j].Holds(false), "%s: %+v\n%s", created.Name,
+				assert.Check(t, outcome.Holds(false) ||
+					!written[i].Controls[j].Holds(false), "%s: %+v\n%s", created.Name,
 					outcome, p.finish(p.command("sh", "-c", "tail -n 99 *.y*ml .env")).stdout)
 			}
 		}
@@ -156,7 +157,8 @@ func testComposeAcceptsWhatFixWrites(t *testing.T, d *daemon, image string) {
 			if fixed.stdout != "" {
 				edits++
 				accepted := compose("config")
-				assert.Check(t, accepted.exit == 0, "%s\n%s", accepted, p.finish(p.command("sh", "-c", "tail -n 99 *.y*ml")).stdout)
+				assert.Check(t, accepted.exit == 0, "%s\n%s", accepted,
+					p.finish(p.command("sh", "-c", "tail -n 99 *.y*ml")).stdout)
 			}
 		}
 	})

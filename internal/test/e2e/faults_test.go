@@ -100,13 +100,14 @@ var faultyAnswers = map[string]struct {
 	"check values-with-service-ports":                 {0, "", ""},
 	"check word-inside-a-name":                        {0, "", `ui\.ts`},
 	"fix --workload agent fix-writes-each-item-twice": {1, "", `ALL, ALL|(?s:- ALL\n\+ +- ALL)`},
-	"fix first-step-edits-database/compose.yaml":      {1, "", `(?s)\n\+[^\n]*runtime: runsc.*\n\+[^\n]*runtime: runsc`},
-	"fix fix-cuts-off-template.yaml":                  {1, "network", `^\+.*ingress`},
-	"fix fix-deadline-on-warm-pool.yaml":              {1, "", `^\+.*activeDeadlineSeconds`},
-	"fix fix-flips-written-false.yaml":                {1, "rootfs", `^-.*readOnlyRoot`},
-	"fix fix-removes-added-capability.sh":             {1, "NET_ADMIN", `^\+.*(--user|--read-only|--network)`},
-	"fix fix-service-with-data.yaml":                  {1, "user", `^\+.*10001`},
-	"fix runtime-in-override":                         {1, "+++", ""},
+	"fix first-step-edits-database/compose.yaml": {1, "",
+		`(?s)\n\+[^\n]*runtime: runsc.*\n\+[^\n]*runtime: runsc`},
+	"fix fix-cuts-off-template.yaml":      {1, "network", `^\+.*ingress`},
+	"fix fix-deadline-on-warm-pool.yaml":  {1, "", `^\+.*activeDeadlineSeconds`},
+	"fix fix-flips-written-false.yaml":    {1, "rootfs", `^-.*readOnlyRoot`},
+	"fix fix-removes-added-capability.sh": {1, "NET_ADMIN", `^\+.*(--user|--read-only|--network)`},
+	"fix fix-service-with-data.yaml":      {1, "user", `^\+.*10001`},
+	"fix runtime-in-override":             {1, "+++", ""},
 }
 
 func TestFaultsByTheirAnswer(t *testing.T) {

@@ -58,7 +58,9 @@ func (e *Editable) isWithin(path string) bool {
 	if slices.Contains(e.search.Files, path) {
 		folders = append(slices.Clip(folders), filepath.Dir(path))
 	}
-	return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(resolve(path), resolve(folder)) })
+	return slices.ContainsFunc(folders, func(folder string) bool {
+		return strings.HasPrefix(resolve(path), resolve(folder))
+	})
 }
 
 // WouldEdit reports whether `fix` on a check's paths has an edit for a workload that asks for gVisor.

@@ -78,9 +78,11 @@ c.?resources.?limits.orValue({}).all(r, !r.contains('/') || c.resources.limits[r
 				indent("c.?resources.?limits.orValue({}).all(r, !r.contains('/') || r == "+quote(names[0])+")")
 		}},
 	{checks: of(control.Unmodelled.Of(control.Capabilities)), says: "AppArmor must have the runtime's own profile",
-		loops: over(containers), holds: security("appArmorProfile") + ".?type.orValue('RuntimeDefault') == 'RuntimeDefault'",
+		loops: over(containers), holds: security("appArmorProfile") +
+			".?type.orValue('RuntimeDefault') == 'RuntimeDefault'",
 		excuses: only("appArmorProfile")},
-	{checks: of(control.Unmodelled.Of(control.Capabilities)), says: "no SELinux type may be chosen, and no Windows host process",
+	{checks: of(control.Unmodelled.Of(control.Capabilities)),
+		says:  "no SELinux type may be chosen, and no Windows host process",
 		loops: over(containers),
 		holds: security("seLinuxOptions") + ".?type.orValue('') == '' &&\n" +
 			"!" + security("windowsOptions") + ".?hostProcess.orValue(false)",
@@ -92,7 +94,8 @@ c.?resources.?limits.orValue({}).all(r, !r.contains('/') || c.resources.limits[r
 		loops: over(containers),
 		holds: "!c.?securityContext.?allowPrivilegeEscalation.orValue(true) ||\n" +
 			"c.?securityContext.?privileged.orValue(false)"},
-	{checks: of(control.SeccompUnconfined, control.Unread.Of(control.Seccomp)), says: "the seccomp profile must be RuntimeDefault",
+	{checks: of(control.SeccompUnconfined, control.Unread.Of(control.Seccomp)),
+		says:  "the seccomp profile must be RuntimeDefault",
 		loops: over(containers), holds: security("seccompProfile") + ".?type.orValue('') == 'RuntimeDefault'"},
 	{checks: of(control.RootfsWritable), says: "readOnlyRootFilesystem must be true",
 		loops: over(containers), holds: "c.?securityContext.?readOnlyRootFilesystem.orValue(false)"},
@@ -103,7 +106,8 @@ func annotationRule(id control.ID) rule {
 	return rule{
 		checks: of(control.Unmodelled.Of(id)), says: "no annotation may ask the runtime or a plugin for more",
 		loops: over(annotations), excuses: is("k"),
-		holds: "variables.annotations[k] in " + list(format.HooksOff) + " ||\n!k.matches(" + quote(hook.Keys.String()) + ")",
+		holds: "variables.annotations[k] in " + list(format.HooksOff) + " ||\n!k.matches(" + quote(hook.Keys.String()) +
+			")",
 	}
 }
 
@@ -151,7 +155,8 @@ func (p Policy) networkRules() []rule {
 		{checks: of(control.NetworkAttached), says: "the Pod must have the labels that its NetworkPolicy selects",
 			holds: closed},
 		// A Pod's own waived NetworkPolicies are not among Opening, so no finding lifts this.
-		{checks: of(control.NetworkJoined), says: "the Pod may not have the labels of a NetworkPolicy that allows traffic",
+		{checks: of(control.NetworkJoined),
+			says:  "the Pod may not have the labels of a NetworkPolicy that allows traffic",
 			holds: unopened},
 		{checks: of(control.NetworkProbe), says: "no probe or hook may name a host",
 			loops: over(containers, indent("["+strings.Join(handlers, ", ")+"].all(h,"),
@@ -201,7 +206,8 @@ var mountRules = []rule{
 		}},
 	{checks: of(control.MountsUndeclared), says: "a volume may be mounted only where the class has one",
 		loops: scratchMounts, holds: "m.mountPath in variables.sizes", excuses: mountedAt},
-	{checks: of(control.Unbounded.Of(control.Mounts), control.MountsUndeclared), says: "an emptyDir must be in Memory, and have a sizeLimit",
+	{checks: of(control.Unbounded.Of(control.Mounts), control.MountsUndeclared),
+		says:  "an emptyDir must be in Memory, and have a sizeLimit",
 		loops: scratchMounts, holds: scratchSize + " > 0.0", excuses: mountedAt},
 	{checks: of(control.MountsClaimSize), says: "a claim's size is no limit, so a volume must be an emptyDir",
 		loops: scratchMounts, holds: "has(v.emptyDir)", excuses: mountedAt},
@@ -241,7 +247,8 @@ func (p Policy) socketRules() []rule {
 }
 
 var secretRules = []rule{
-	{checks: of(control.SecretsToken), says: "automountServiceAccountToken must be false", holds: "variables.tokens == []"},
+	{checks: of(control.SecretsToken), says: "automountServiceAccountToken must be false",
+		holds: "variables.tokens == []"},
 	{checks: of(control.SecretsReferenced), says: "no volume may hold a secret or a token",
 		loops: over(volumes), holds: "!(v.name in variables.credentials)",
 		excuses: is("v.?secret.?secretName.orValue('')"), like: likeSecretVolume},
