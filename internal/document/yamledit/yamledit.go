@@ -20,6 +20,14 @@ type Path []any
 // To returns a longer path.
 func (p Path) To(steps ...any) Path { return slices.Concat(p, steps) }
 
+// Keys returns the path through these.
+func Keys(keys ...string) (path Path) {
+	for _, key := range keys {
+		path = append(path, key)
+	}
+	return path
+}
+
 // In returns the value that the path leads to, or nil.
 func (p Path) In(node *document.Node) *document.Node {
 	for _, step := range p {

@@ -78,11 +78,7 @@ func (e *serviceEditor) place(keys []string, onlyHome bool) (*yamledit.Section, 
 		i = slices.IndexFunc(definitions, func(each document.Entry) bool { return siteOf(each) == e.repair.Home })
 		e.repair.Claim(e.repair.Home)
 	}
-	var path yamledit.Path
-	for _, key := range keys {
-		path = path.To(key)
-	}
-	return e.repair.Section(definitions[i].Value.Position), path, definitions[i].Value.Get(keys...)
+	return e.repair.Section(definitions[i].Value.Position), yamledit.Keys(keys...), definitions[i].Value.Get(keys...)
 }
 
 var plainValue = regexp.MustCompile(`^([a-zA-Z][\w./@:-]*\w|[\d.]+[a-zA-Z]*)$`)

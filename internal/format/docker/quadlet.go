@@ -85,14 +85,19 @@ func ReadQuadlet(file *format.File) error {
 	return err
 }
 
-func quadletWords(setting shell.Setting) (words []shell.Word, err error) {
-	at := setting.Value.Position(0)
-	texts := []string{specifier.ReplaceAllString(setting.Value.Text, "$${$1}")}
+func quadletWords(setting shell.Setting) ([]shell.Word, error) {
+	text, at := specifier.ReplaceAllString(setting.Value.Text, "$${$1}"), setting.Value.Position(0)
 	if slices.Contains(quadletLists, setting.Key) {
-		// A # starts no comment within a line.
-		if texts, err = shlex.Split(strings.ReplaceAll(texts[0], " #", ` \#`)); err != nil {
-			return nil, verdict.BadInput(at, "a quote is not closed", "close it")
-		}
+		return splitWords(strings.ReplaceAll(text, " #", ` \#`), at) // a # starts no comment within a line
+	}
+	return []shell.Word{{Text: text, Position: at, Expands: format.IsVariable(text)}}, nil
+}
+
+// splitWords is for flags that a file holds as one string.
+func splitWords(line string, at verdict.Position) (words []shell.Word, err error) {
+	texts, err := shlex.Split(line)
+	if err != nil {
+		return nil, verdict.BadInput(at, "a quote is not closed", "close it")
 	}
 	for _, text := range texts {
 		words = append(words, shell.Word{Text: text, Position: at, Expands: format.IsVariable(text)})

@@ -5,12 +5,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/google/shlex"
-
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
-	"github.com/sandvet/sandvet/internal/format/shell"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // Expression matches what a workflow or a task runner fills in before a shell sees the text.
@@ -51,13 +47,9 @@ func ReadJobContainer(file *format.File, name string, settings *document.Node, i
 		}
 	}
 	if options := settings.Get("options"); options.IsSet() {
-		texts, err := shlex.Split(text(options))
+		words, err := splitWords(text(options), options.Position)
 		if err != nil {
-			return verdict.BadInput(options.Position, "a quote is not closed", "close it")
-		}
-		var words []shell.Word
-		for _, each := range texts {
-			words = append(words, shell.Word{Text: each, Position: options.Position, Expands: format.IsVariable(each)})
+			return err
 		}
 		if err := line.parseFlags(words); err != nil {
 			return err

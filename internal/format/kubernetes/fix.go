@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
@@ -82,16 +81,14 @@ func (s *Source) fix(repair *format.Repair) {
 	if f.file == nil {
 		return
 	}
-	var template yamledit.Path
-	for _, key := range podTemplates[f.owner.groupKind()] {
-		template = template.To(key)
-	}
+	template := yamledit.Keys(podTemplates[f.owner.groupKind()]...)
 	f.atMetadata, f.atSpec = template.To("metadata"), template.To("spec")
-	for _, step := range []func(){f.runtime, f.deadline, f.isolation, f.user, f.seccomp, f.network} {
+	for _, step := range []func(){f.runtime, f.deadline, f.namespaces, f.secrets, f.user, f.seccomp, f.network} {
 		step()
 	}
 	for _, each := range f.eachContainer() {
 		f.privileges(each)
+		f.terminationLog(each)
 		f.mounts(each)
 		if pinned := f.Pinned(each.Get("image").String()); pinned != "" {
 			f.file.Set(each.at.To("image"), document.Quote(pinned))
@@ -123,50 +120,9 @@ func (f *podFixer) set(id control.ID, path yamledit.Path, value any) bool {
 	return f.may(id, path) && f.file.Set(path, fmt.Sprint(value))
 }
 
-func (f *podFixer) runtime() {
-	name := f.spec.Get("runtimeClassName").String()
-	if f.Has(control.RuntimeNotGVisor, control.FallbackAllowed) && format.IsOrdinaryRuntime(name) ||
-		f.Has(control.RuntimeOtherClass) && format.NamesGVisor(name) {
-		f.set(control.Runtime, f.atSpec.To("runtimeClassName"), RuntimeClassOf(f.Values()))
-	}
-}
-
-func (f *podFixer) deadline() {
-	if !f.LacksLimit(control.Supervision) || slices.Contains(restartsItsPods, f.owner.groupKind()) {
-		return
-	}
-	wall := int64(max(time.Duration(f.Values().Limits.Wall).Seconds(), 1))
-	if given := f.integer(f.spec.Get("activeDeadlineSeconds")); given <= 0 || given > wall {
-		f.set(control.Supervision, f.atSpec.To("activeDeadlineSeconds"), wall)
-	}
-	grace := f.spec.Get("terminationGracePeriodSeconds")
-	if f.Class != nil && (!grace.IsSet() || f.integer(grace) > ShortestGrace) {
-		f.set(control.Supervision, f.atSpec.To("terminationGracePeriodSeconds"), ShortestGrace)
-	}
-}
-
-func (f *podFixer) isolation() {
-	for _, field := range []string{"hostPID", "hostIPC", "shareProcessNamespace"} {
-		if f.Has(control.NamespacesShared) && f.isOn(f.spec.Get(field)) {
-			f.set(control.Namespaces, f.atSpec.To(field), false)
-		}
-	}
-	// A Pod that names its account, or asks for the token, means to use it.
-	if f.Has(control.SecretsToken) && format.FirstSet(f.spec.Get("automountServiceAccountToken"),
-		f.spec.Get("serviceAccountName"), f.spec.Get("serviceAccount")) == nil {
-		f.set(control.Secrets, f.atSpec.To("automountServiceAccountToken"), false)
-	}
-	if f.Has(control.SecretsServiceLinks) {
-		f.set(control.Secrets, f.atSpec.To("enableServiceLinks"), false)
-	}
-}
-
 // setSecurity corrects a field wherever it is wrong, and gives it to the Pod if any container is without it.
 func (f *podFixer) setSecurity(id control.ID, value any, isWrong func(*document.Node) bool, keys ...string) {
-	path := yamledit.Path{"securityContext"}
-	for _, key := range keys {
-		path = path.To(key)
-	}
+	path := yamledit.Path{"securityContext"}.To(yamledit.Keys(keys...)...)
 	shared, isMissing := f.spec.Get("securityContext").Get(keys...), false
 	for _, each := range f.eachContainer() {
 		own := each.Get("securityContext").Get(keys...)
@@ -177,57 +133,5 @@ func (f *podFixer) setSecurity(id control.ID, value any, isWrong func(*document.
 	}
 	if isMissing && (!shared.IsSet() || isWrong(shared)) {
 		f.set(id, f.atSpec.To(path...), value)
-	}
-}
-
-func (f *podFixer) user() {
-	if !f.MayBeRoot() {
-		return
-	}
-	isRoot := func(id *document.Node) bool { return f.integer(id) == 0 }
-	gid := int64(f.Values().GID)
-	given := format.FirstSet(f.spec.Get("securityContext", "runAsUser"),
-		f.containers[0].Get("securityContext", "runAsUser"))
-	if f.Class == nil && !isRoot(given) {
-		gid = f.integer(given)
-	}
-	f.setSecurity(control.User, f.Values().UID, isRoot, "runAsUser")
-	f.setSecurity(control.User, gid, isRoot, "runAsGroup")
-}
-
-func (f *podFixer) seccomp() {
-	if f.Has(control.SeccompUnconfined) {
-		isUnconfined := func(kind *document.Node) bool { return kind.Text == "Unconfined" }
-		f.setSecurity(control.Seccomp, "RuntimeDefault", isUnconfined, "seccompProfile", "type")
-	}
-}
-
-func (f *podFixer) privileges(c container) {
-	own, at := c.Get("securityContext"), c.at.To("securityContext")
-	// The API server takes such a mount only in a privileged container.
-	if format.Named(c.Get("volumeMounts").Elements(), "Bidirectional", "mountPropagation") != nil {
-		return
-	}
-	mayEscalate := f.isOn(own.Get("privileged"))
-	if mayEscalate && f.Has(control.CapabilitiesPrivileged) {
-		mayEscalate = !f.set(control.Capabilities, at.To("privileged"), false)
-	}
-	isAll := func(name *document.Node) bool { return name.Text == "ALL" || name.Text == "all" }
-	if f.Has(control.CapabilitiesDefaults) && f.MayAdd(control.Capabilities) &&
-		!slices.ContainsFunc(own.Get("capabilities", "drop").Elements(), isAll) {
-		f.file.Append(at.To("capabilities", "drop"), "ALL")
-	}
-	if added := at.To("capabilities", "add"); len(own.Get("capabilities", "add").Elements()) > 0 {
-		mayEscalate = !f.Has(control.CapabilitiesAdded) || !f.may(control.Capabilities, added) ||
-			!f.file.Remove(added) ||
-			mayEscalate
-	}
-	// It also refuses this beside either of those.
-	if escalates, isSet := f.flag(own.Get("allowPrivilegeEscalation")); f.Has(control.NoNewPrivilegesUnset) &&
-		(escalates || !isSet) && !mayEscalate {
-		f.set(control.NoNewPrivileges, at.To("allowPrivilegeEscalation"), false)
-	}
-	if f.Has(control.RootfsWritable) && !f.isOn(own.Get("readOnlyRootFilesystem")) {
-		f.set(control.Rootfs, at.To("readOnlyRootFilesystem"), true)
 	}
 }

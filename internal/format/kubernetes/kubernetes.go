@@ -1,4 +1,6 @@
-// Package kubernetes reads manifests, and prints a class as a Pod. Start with Cluster.
+// Package kubernetes reads and fixes manifests, and prints a class as a Pod or as an admission policy. Each pod_ file
+// has one subject's reader, its fix and its CEL, which is written by hand so that it checks the reader. Start with
+// Cluster, or with Admission.
 package kubernetes
 
 import (

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -109,4 +110,35 @@ func (d podDraft) deadline() {
 		unsaid = []string{"/supervision"}
 	}
 	d.Elsewhere(control.Supervision, "Kubernetes has no budget for output, file size or artifacts", unsaid...)
+}
+
+func (f *podFixer) deadline() {
+	if !f.LacksLimit(control.Supervision) || slices.Contains(restartsItsPods, f.owner.groupKind()) {
+		return
+	}
+	wall := int64(max(time.Duration(f.Values().Limits.Wall).Seconds(), 1))
+	if given := f.integer(f.spec.Get("activeDeadlineSeconds")); given <= 0 || given > wall {
+		f.set(control.Supervision, f.atSpec.To("activeDeadlineSeconds"), wall)
+	}
+	grace := f.spec.Get("terminationGracePeriodSeconds")
+	if f.Class != nil && (!grace.IsSet() || f.integer(grace) > ShortestGrace) {
+		f.set(control.Supervision, f.atSpec.To("terminationGracePeriodSeconds"), ShortestGrace)
+	}
+}
+
+func (p Admission) deadlineRules() []rule {
+	limits := p.Class.Limits
+	return []rule{
+		{checks: of(control.Unbounded.Of(control.Supervision)), says: "the Pod must have activeDeadlineSeconds",
+			holds: "has(variables.pod.activeDeadlineSeconds)"},
+		{checks: of(control.AboveClass.Of(control.Supervision), control.Unbounded.Of(control.Supervision)),
+			says: "activeDeadlineSeconds, and any grace period of over a second, must fit in " +
+				limits.Wall.String(),
+			holds: fmt.Sprintf(`!has(variables.pod.activeDeadlineSeconds) || (
+  [variables.pod.?terminationGracePeriodSeconds.orValue(30)] +
+  variables.containers.map(c, c.?livenessProbe.?terminationGracePeriodSeconds.orValue(0)) +
+  variables.containers.map(c, c.?startupProbe.?terminationGracePeriodSeconds.orValue(0))
+).all(g, (g > %d ? g : 0) <= %d - variables.pod.activeDeadlineSeconds)`,
+				ShortestGrace, time.Duration(limits.Wall)/time.Second)},
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 )
@@ -40,5 +41,15 @@ func (d podDraft) hooks() {
 		for _, id := range format.HookedBy(key, mark.Value.Text) {
 			d.Unmodelled(id, key, mark.Key.Position)
 		}
+	}
+}
+
+func annotationRule(id control.ID) rule {
+	hook := format.Hooks[slices.IndexFunc(format.Hooks, func(hook format.Hook) bool { return hook.Control == id })]
+	return rule{
+		checks: of(control.Unmodelled.Of(id)), says: "no annotation may ask the runtime or a plugin for more",
+		loops: over(annotations), excuses: sameName("k"),
+		holds: "variables.annotations[k] in " + list(format.HooksOff) + " ||\n!k.matches(" + quote(hook.Keys.String()) +
+			")",
 	}
 }

@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -153,4 +154,79 @@ func (d podDraft) pids() {
 		}
 	}
 	d.OCI.Linux.Resources.Pids = &specs.LinuxPids{Limit: &loosest}
+}
+
+// limit gives one to each container that has none. With a class, those share what the others and the overhead leave.
+// The API server refuses a limit below its request.
+func (f *podFixer) limit(id control.ID) {
+	resource := id.String()
+	if !f.LacksLimit(id) || f.spec.Get("resources", "limits", resource).IsSet() {
+		return
+	}
+	scale, unit, whole := 1.0, int64(spec.MiB), int64(f.Values().Limits.Memory)
+	text := func(amount int64) string { return format.Size(spec.Size(amount), "Mi") }
+	if id == control.CPU {
+		scale, unit, whole = 1000, 1, f.Values().Limits.Quota()*1000/spec.CPUPeriod
+		text = func(amount int64) string { return fmt.Sprintf(`"%g"`, float64(amount)/scale) }
+	}
+	all := slices.DeleteFunc(f.eachContainer(), func(c container) bool { return c.list == "ephemeralContainers" })
+	limitOf := func(c container) int64 { return f.quantity(c.Get("resources", "limits", resource), scale) }
+	// How to divide too much among several is a decision.
+	without := slices.DeleteFunc(slices.Clone(all), func(c container) bool { return limitOf(c) > 0 && len(all) > 1 })
+	share := whole
+	if f.Class != nil && len(without) > 0 {
+		whole -= f.cluster.overhead(f.spec.Get("runtimeClassName").String(), resource, scale)
+		for _, c := range all {
+			if len(all) > 1 {
+				whole -= limitOf(c)
+			}
+		}
+		share = whole / int64(len(without))
+		if len(without) > 1 {
+			share -= share % unit
+		}
+	}
+	for _, c := range without {
+		requested := f.quantity(c.Get("resources", "requests", resource), scale)
+		if share > 0 && (requested <= share || f.Class == nil) {
+			f.set(id, c.at.To("resources", "limits", resource), text(max(share, requested)))
+		}
+	}
+}
+
+func (p Admission) limitRules() []rule {
+	// A millionth covers the rounding of doubles, and is less than Kubernetes' least step.
+	const rounding = 1e-6
+	limits := p.Class.Limits
+	noSwap := "true"
+	if p.Swaps {
+		noSwap = "!c.?resources.?requests.?memory.hasValue() ||\n" +
+			amount("c.?resources.?requests.?memory") + " >=\n" + limit("c", "memory")
+	}
+	return slices.Concat(
+		bounds(control.CPU, format.CPUs(p.Class), limits.CPU+rounding),
+		bounds(control.Memory, limits.Memory.String(), float64(limits.Memory)),
+		[]rule{
+			{checks: of(control.MemorySwap), says: "a request may not be below its limit, or the node adds swap",
+				loops: over(containers), holds: noSwap},
+			{checks: of(control.Unmodelled.Of(control.Memory)), says: "huge pages are not allowed",
+				loops: over("([variables.pod] + variables.containers).all(h,",
+					"h.?resources.?limits.orValue({}).all(r,"),
+				holds: "!r.startsWith('hugepages-') || h.resources.limits[r] == '0'", excuses: sameName("r")},
+		})
+}
+
+// bounds holds the whole Pod, since gVisor has one cgroup for all its containers.
+func bounds(id control.ID, printed string, most float64) []rule {
+	resource := id.String()
+	return []rule{
+		{checks: of(control.Unbounded.Of(id)), says: "the Pod, or else each container, must have a limit above 0",
+			holds: fmt.Sprintf("variables.pod.?resources.?limits.?%s.hasValue() ?%s", resource,
+				indent(limit("variables.pod", resource)+" > 0.0 :\n"+
+					"(variables.pod.containers + variables.inits).all(c,"+indent(limit("c", resource))+" > 0.0)"))},
+		{checks: of(control.AboveClass.Of(id)), says: "the Pod's limits and its overhead must add up to at most " +
+			printed,
+			loops: over("variables." + resource + ".all(total,"),
+			holds: "total + " + amount("variables.pod.?overhead.?"+resource) + " <= " + double(most)},
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -34,48 +33,15 @@ func (d podDraft) mounts() {
 	d.CheckImageVolumes(d.context.ImageConfig(d.Image))
 }
 
-// closedLog matches a file in the one folder that images keep for root alone.
-var closedLog = regexp.MustCompile(ClosedLogPattern)
-
-// ClosedLogPattern is closedLog, for an admission policy.
-const ClosedLogPattern = `^/root/[A-Za-z0-9_-][A-Za-z0-9_.-]*$`
-
-// terminationLog is for a file of the node's that the kubelet mounts, writable by anyone, in every container. No limit
-// counts it and no mount can cover it, so the one remedy is a folder that the task cannot enter.
-func (d podDraft) terminationLog() {
-	given := d.container.Get("terminationMessagePath")
-	file := cmp.Or(given.String(), "/dev/termination-log")
-	if closedLog.MatchString(file) && !d.IsMounted("/root") {
-		d.Note(control.Mounts,
-			"the termination log is out of reach only if the image's /root is closed to others")
-		return
-	}
-	d.Fail(control.MountsTerminationLog, positionIn(given),
-		"the task can fill the node's disk through "+file+", which no limit counts", file)
-}
-
 // isScratch reports whether a volume starts empty and goes with its Pod.
 func isScratch(volume *document.Node) bool {
 	claim := volume.Get("ephemeral", "volumeClaimTemplate", "spec")
-	filled := slices.ContainsFunc(ClaimSources, func(key string) bool { return claim.Get(key).IsSet() })
-	return KindOfVolume(volume) == "emptyDir" || KindOfVolume(volume) == "ephemeral" && !filled
+	filled := slices.ContainsFunc(claimSources, func(key string) bool { return claim.Get(key).IsSet() })
+	return kindOfVolume(volume) == "emptyDir" || kindOfVolume(volume) == "ephemeral" && !filled
 }
 
-// ClaimSources are the fields with which a new claim gets data that exists.
-var ClaimSources = []string{"dataSource", "dataSourceRef", "selector", "volumeName"}
-
-// isTokenVolume matches the one that the API server adds for the service account, which token reports.
-func isTokenVolume(volume *document.Node) bool {
-	isOther := func(source *document.Node) bool {
-		return format.FirstSet(source.Get("serviceAccountToken"), source.Get("configMap"),
-			source.Get("downwardAPI")) == nil
-	}
-	return strings.HasPrefix(volume.Get("name").String(), TokenVolumePrefix) && KindOfVolume(volume) == "projected" &&
-		!slices.ContainsFunc(volume.Get("projected", "sources").Elements(), isOther)
-}
-
-// TokenVolumePrefix starts that volume's name.
-const TokenVolumePrefix = "kube-api-access-"
+// claimSources are the fields with which a new claim gets data that exists.
+var claimSources = []string{"dataSource", "dataSourceRef", "selector", "volumeName"}
 
 func sized(kind, destination string, size int64) specs.Mount {
 	return specs.Mount{Type: kind, Destination: destination, Options: []string{fmt.Sprintf("size=%d", size)}}
@@ -120,12 +86,12 @@ func (d podDraft) mountVolume(volume, use *document.Node, destination string) {
 		}
 	case volume.Get("persistentVolumeClaim").IsSet():
 		mount.Type, mount.Source = spec.Volume, cmp.Or(volume.Get("persistentVolumeClaim", "claimName").String(), name)
-	case KindOfVolume(volume) == "ephemeral" && !isScratch(volume):
+	case kindOfVolume(volume) == "ephemeral" && !isScratch(volume):
 		mount.Type, mount.Source = spec.Volume, name
-	case KindOfVolume(volume) == "ephemeral":
+	case kindOfVolume(volume) == "ephemeral":
 		mount = d.newClaim(volume.Get("ephemeral", "volumeClaimTemplate", "spec"), destination)
-	case KindOfVolume(volume) != "emptyDir":
-		mount.Type = KindOfVolume(volume)
+	case kindOfVolume(volume) != "emptyDir":
+		mount.Type = kindOfVolume(volume)
 		d.secretsIn(volume)
 	case volume.Get("emptyDir", "medium").String() == "Memory":
 		mount = sized(spec.Tmpfs, destination, d.quantity(volume.Get("emptyDir", "sizeLimit"), 1))
@@ -140,8 +106,8 @@ func (d podDraft) mountVolume(volume, use *document.Node, destination string) {
 	d.AddMount(mount, volume.Position)
 }
 
-// KindOfVolume returns the one key beside its name. With none, Kubernetes makes it an emptyDir.
-func KindOfVolume(volume *document.Node) string {
+// kindOfVolume returns the one key beside its name. With none, Kubernetes makes it an emptyDir.
+func kindOfVolume(volume *document.Node) string {
 	kind := "emptyDir"
 	for _, entry := range volume.Fields() {
 		if entry.Key.Text != "name" && entry.Key.Text != "emptyDir" && entry.Value.IsSet() {
@@ -151,19 +117,152 @@ func KindOfVolume(volume *document.Node) string {
 	return kind
 }
 
-func (d podDraft) secretsIn(volume *document.Node) {
-	if secret := volume.Get("secret"); secret.IsSet() {
-		d.AddSecret(secret.Get("secretName").String(), volume.Position)
-	}
-	if volume.Get("csi", "driver").String() == "secrets-store.csi.k8s.io" {
-		d.AddSecret("volume "+volume.Get("name").String(), volume.Position)
-	}
-	for _, source := range d.list(volume.Get("projected", "sources")) {
-		if secret := source.Get("secret"); secret.IsSet() {
-			d.AddSecret(secret.Get("name").String(), source.Position)
-		} else if format.FirstSet(source.Get("serviceAccountToken"), source.Get("podCertificate")) != nil {
-			d.Fail(control.SecretsReferenced, source.Position, "the task gets a credential of its service account",
-				"service-account-token")
+func (f *podFixer) mounts(c container) {
+	if size := f.SizeFor("/tmp"); f.Has(control.MountsImplicitTmp) && !c.mountsOn("/tmp") && size > 0 &&
+		f.isOn(c.Get("securityContext", "readOnlyRootFilesystem")) {
+		// Each has its own, as it had before.
+		name := f.freeVolumeName(c)
+		isMounted := f.file.Append(c.at.To("volumeMounts"), "{name: "+name+", mountPath: /tmp}")
+		if isMounted {
+			f.file.Append(f.atSpec.To("volumes"),
+				"{name: "+name+", emptyDir: {medium: Memory, sizeLimit: "+format.Size(size, "Mi")+"}}")
 		}
 	}
+	if f.LacksLimit(control.Mounts) {
+		for _, use := range c.Get("volumeMounts").Elements() {
+			f.sizeVolume(use)
+		}
+	}
+}
+
+func (c container) mountsOn(target string) bool {
+	return slices.ContainsFunc(c.Get("volumeMounts").Elements(), func(use *document.Node) bool {
+		return path.Clean(use.Get("mountPath").String()) == target
+	})
+}
+
+func (f *podFixer) freeVolumeName(c container) string {
+	stem := "tmp"
+	if len(f.containers) > 1 {
+		stem = strings.TrimRight(fmt.Sprintf("tmp-%.50s", c.Get("name").String()), "-")
+	}
+	for name, number := stem, 2; ; name, number = fmt.Sprint(stem, "-", number), number+1 {
+		if f.volumes[name] == nil && !f.mounted[name] &&
+			format.Named(f.owner.Get("spec", "volumeClaimTemplates").Elements(), name, "metadata", "name") == nil {
+			return name
+		}
+	}
+}
+
+// sizeVolume moves a volume from disk to memory only where it is known to be small.
+func (f *podFixer) sizeVolume(use *document.Node) {
+	volumes, target := f.spec.Get("volumes").Elements(), path.Clean(use.Get("mountPath").String())
+	volume, wanted := f.volumes[use.Get("name").String()], f.SizeFor(target)
+	isInMemory := volume.Get("emptyDir", "medium").String() == "Memory"
+	if volume == nil || kindOfVolume(volume) != "emptyDir" || wanted == 0 ||
+		!isInMemory && f.Class == nil && target != "/tmp" {
+		return
+	}
+	at := f.atSpec.To("volumes", slices.Index(volumes, volume), "emptyDir")
+	has := spec.Size(f.quantity(volume.Get("emptyDir", "sizeLimit"), 1))
+	// A size that someone chose for a disk may not fit in memory.
+	if !isInMemory && (has > 0 && !f.MayChange("emptyDir", volume.Position) ||
+		!f.set(control.Mounts, at.To("medium"), "Memory")) {
+		return
+	}
+	if has == 0 || f.Class != nil && has > wanted {
+		f.set(control.Mounts, at.To("sizeLimit"), format.Size(wanted, "Mi"))
+	}
+}
+
+// everyMountOf is true if the condition is, of each mount m of the volume v.
+func everyMountOf(condition string) string {
+	return "variables.containers.all(c, c.?volumeMounts.orValue([]).all(m," +
+		indent("m.name != v.name || "+condition) + "))"
+}
+
+var (
+	scratchMounts = append(each("m", "volumeMounts"), "variables.scratch.filter(v, v.name == m.name).all(v,")
+	// The sizeLimit of an emptyDir on disk only evicts the Pod later.
+	scratchSize = "(v.?emptyDir.?medium.orValue('') == 'Memory' ?" + indent(amount("v.emptyDir.?sizeLimit")+" :\n"+
+		amount("v.?ephemeral.?volumeClaimTemplate.?spec.?resources.?requests.?storage")) + ")"
+)
+
+// mountedAt goes by the last name, since a mount is known by its source and then its path.
+func mountedAt(names []string) string { return "m.mountPath == " + quote(names[len(names)-1]) }
+
+var mountRules = []rule{
+	{checks: of(control.MountsHostPath), says: "no hostPath volume is allowed, since it can hold keys and sockets",
+		loops: over(volumes), holds: "!has(v.hostPath)",
+		excuses: func(names []string) string {
+			same := "v.?hostPath.?path.orValue('') == " + quote(names[0])
+			if isReadOnly := len(names) > 1; isReadOnly {
+				return same + " &&\n" + everyMountOf("m.?readOnly.orValue(false)")
+			}
+			return same
+		}},
+	{checks: of(control.MountsShared), says: "no persistentVolumeClaim is allowed",
+		loops: over(volumes), holds: "!has(v.persistentVolumeClaim)",
+		excuses: sameName("v.?persistentVolumeClaim.?claimName.orValue('')")},
+	{checks: of(control.MountsOtherType), says: "a volume must be an emptyDir, or a new and empty claim",
+		loops: over(volumes),
+		holds: "variables.scratch.exists(s, s.name == v.name) ||\n" +
+			"has(v.hostPath) || has(v.persistentVolumeClaim) || v.name in variables.credentials",
+		like: likeVolumeAt,
+		excuses: func(names []string) string {
+			return "variables.containers.exists(c, c.?volumeMounts.orValue([]).exists(m, m.name == v.name)) &&\n" +
+				everyMountOf(mountedAt(names))
+		}},
+	{checks: of(control.MountsUndeclared), says: "a volume may be mounted only where the class has one",
+		loops: scratchMounts, holds: "m.mountPath in variables.sizes", excuses: mountedAt},
+	{checks: of(control.Unbounded.Of(control.Mounts), control.MountsUndeclared),
+		says:  "an emptyDir must be in Memory, and have a sizeLimit",
+		loops: scratchMounts, holds: scratchSize + " > 0.0", excuses: mountedAt},
+	{checks: of(control.MountsClaimSize), says: "a claim's size is no limit, so a volume must be an emptyDir",
+		loops: scratchMounts, holds: "has(v.emptyDir)", excuses: mountedAt},
+	{checks: of(control.AboveClass.Of(control.Mounts)), says: "no volume may be larger than the class's",
+		loops: scratchMounts, excuses: mountedAt,
+		holds: "!(m.mountPath in variables.sizes) || variables.sizes[m.mountPath] >=\n" + scratchSize},
+	{checks: of(control.MountsImplicitTmp), says: "every container must mount a volume on /tmp",
+		loops: over(containers), holds: "c.?volumeMounts.orValue([]).exists(m, m.mountPath == '/tmp')"},
+	{checks: of(control.MountsPropagation), says: "mountPropagation must be None",
+		loops: each("m", "volumeMounts"), holds: "m.?mountPropagation.orValue('None') == 'None'", excuses: mountedAt},
+}
+
+// socketRules are needed only once a waiver lets a host path or a variable in. Until then other rules refuse those.
+func (p Admission) socketRules() []rule {
+	var sockets []string
+	paths, variables := "true", "true"
+	for _, waived := range p.Waived {
+		if waived.Check == control.MountsHostPath && control.LeadsToSocket(waived.About[0]) {
+			sockets = append(sockets, waived.About[0])
+			paths = "!(v.?hostPath.?path.orValue('') in " + list(sockets) + ")"
+		} else if waived.Check.Control() == control.Secrets {
+			variables = "!e.?value.orValue('').startsWith('unix:') &&\n" +
+				"!(e.name in " + list(control.SocketVariables) + ")"
+		}
+	}
+	return []rule{
+		{checks: of(control.SocketsSocket, control.SocketsFolder), says: "no engine's or agent's socket may be mounted",
+			loops: over(volumes), holds: paths, excuses: sameName("v.?hostPath.?path.orValue('')")},
+		{checks: of(control.SocketsAddress), says: "no variable may give the address of an engine or agent",
+			loops: each("e", "env"), holds: variables, excuses: sameName("e.name")},
+	}
+}
+
+// likeVolumeAt keeps a waived ConfigMap from letting a disk or a CSI driver in on the same path.
+func likeVolumeAt(spec *document.Node, names []string) string {
+	var kinds []string
+	for _, mount := range inContainers(spec, "volumeMounts") {
+		volume := format.Named(spec.Get("volumes").Elements(), mount.Get("name").String(), "name")
+		if volume == nil || mount.Get("mountPath").String() != names[len(names)-1] {
+			continue
+		}
+		kind := quote(kindOfVolume(volume)) + " in v"
+		if driver := volume.Get("csi", "driver"); driver != nil {
+			kind += " && v.csi.driver == " + quote(driver.Text)
+		}
+		kinds = append(kinds, kind)
+	}
+	return anyOf(kinds)
 }

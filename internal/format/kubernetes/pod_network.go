@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
@@ -194,4 +197,82 @@ func selects(selector []Requirement, labels *document.Node) (may, must bool) {
 		}
 	}
 	return may, must
+}
+
+const noNetworkLabel = "sandvet-network"
+
+// network closes it only where nothing says that the Pod is meant to have one.
+func (f *podFixer) network() {
+	if !f.MayAdd(control.Network) ||
+		f.Has(control.NetworkRule, control.NetworkHost, control.NetworkProbe, control.Unmodelled.Of(control.Network)) {
+		return
+	}
+	// With a label of its own, the policy takes no other Pod's network away.
+	if !f.Has(control.NetworkAttached) || f.file.IsJSON() || f.metadata.Get("labels", noNetworkLabel) != nil {
+		return
+	}
+	isLabelled := f.file.Set(f.atMetadata.To("labels", noNetworkLabel), "none")
+	if !isLabelled {
+		return
+	}
+	name := strings.TrimSuffix(f.owner.name(), "-") + "-no-network"
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		name = "no-network"
+	}
+	metadata := "name: " + name
+	if namespace := f.owner.namespace(); namespace != "" {
+		metadata += "\n  namespace: " + document.Quote(namespace)
+	}
+	f.file.Below += fmt.Sprintf(noNetworkPolicy, metadata)
+}
+
+const noNetworkPolicy = `---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  %s
+spec:
+  podSelector:
+    matchLabels:
+      ` + noNetworkLabel + `: none
+  policyTypes: [Ingress, Egress]
+`
+
+func (p Admission) networkRules() []rule {
+	var governed, handlers []string
+	for _, direction := range Directions {
+		selected := celSelects(slices.DeleteFunc(slices.Clone(p.Governing), func(n NetworkPolicy) bool {
+			return !slices.Contains(n.Governs, direction)
+		}))
+		if selected != "true" {
+			governed = append(governed, "("+selected+")")
+		}
+	}
+	closed, unopened := "true", "true"
+	if governed != nil {
+		closed = strings.Join(slices.Compact(governed), " &&\n")
+	}
+	if p.Opening != nil {
+		unopened = "!(" + celSelects(p.Opening) + ")"
+	}
+	for _, keys := range Handlers {
+		handlers = append(handlers, "c.?"+strings.Join(keys, ".?"))
+	}
+	return []rule{
+		{checks: of(control.NetworkHost), says: "hostNetwork must be off", holds: isOff("hostNetwork")},
+		{checks: of(control.NetworkPort), says: "no hostPort may be set",
+			loops: each("p", "ports"), holds: "p.?hostPort.orValue(0) == 0",
+			excuses: sameName("string(p.?hostPort.orValue(0))")},
+		{checks: of(control.NetworkAttached), says: "the Pod must have the labels that its NetworkPolicy selects",
+			holds: closed},
+		// A Pod's own waived NetworkPolicies are not among Opening, so no finding lifts this.
+		{checks: of(control.NetworkJoined),
+			says:  "the Pod may not have the labels of a NetworkPolicy that allows traffic",
+			holds: unopened},
+		{checks: of(control.NetworkProbe), says: "no probe or hook may name a host",
+			loops: over(containers, indent("["+strings.Join(handlers, ", ")+"].all(h,"),
+				indent("[h.?httpGet.?host.orValue(''), h.?tcpSocket.?host.orValue('')].all(host,")),
+			holds: "host == ''", excuses: sameName("host")},
+		annotationRule(control.Network),
+	}
 }

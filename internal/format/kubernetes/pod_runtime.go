@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -91,5 +92,41 @@ func (d podDraft) checkSystemdCgroups(driver *document.Node, bindings []format.B
 func (p *pod) checkKind(d *format.Draft) {
 	if !p.knownKind {
 		d.Unmodelled(control.Capabilities, "what the controller of "+p.owner.kind+" adds to its Pods", p.owner.Position)
+	}
+}
+
+func (f *podFixer) runtime() {
+	name := f.spec.Get("runtimeClassName").String()
+	if f.Has(control.RuntimeNotGVisor, control.FallbackAllowed) && format.IsOrdinaryRuntime(name) ||
+		f.Has(control.RuntimeOtherClass) && format.NamesGVisor(name) {
+		f.set(control.Runtime, f.atSpec.To("runtimeClassName"), RuntimeClassOf(f.Values()))
+	}
+}
+
+func (p Admission) runtimeRules() []rule {
+	var flags []string
+	for _, name := range slices.Sorted(maps.Keys(spec.AllowedFlags)) {
+		for _, value := range spec.AllowedFlags[name] {
+			flags = append(flags, name+"="+value)
+		}
+	}
+	var allowed []string
+	for some := range slices.Chunk(flags, 4) {
+		allowed = append(allowed, list(some))
+	}
+	_, digest := spec.SplitImage(p.Class.Image)
+	return []rule{
+		{checks: of(control.RuntimeNotGVisor), says: "name the class's RuntimeClass: there is no fallback",
+			holds: "variables.pod.?runtimeClassName.orValue('') in " + list(p.RuntimeClasses)},
+		{checks: of(control.RuntimeAnnotation), says: "no annotation may reconfigure gVisor",
+			loops: over(annotations),
+			holds: "!k.startsWith('dev.gvisor.') ||\n" +
+				"k.replace('dev.gvisor.flag.', '', 1) + '=' + variables.annotations[k] in" +
+				indent(strings.Join(allowed, " +\n"))},
+		{checks: of(control.ImageUnpinned, control.ImageOtherImage),
+			says:  "every container must name the class's image by digest",
+			loops: over(containers),
+			holds: list(append([]string{digest}, p.Class.Manifests...)) + "\n  .exists(d, c.image.endsWith('@' + d))" +
+				" ||\nc.name in variables.installers"},
 	}
 }

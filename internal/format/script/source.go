@@ -58,8 +58,8 @@ func CluesIn(text string) (found Clues) {
 		end := document.EndOfLine(text, start)
 		if slices.ContainsFunc(words, func(word string) bool { return strings.Contains(lower[start:end], word) }) {
 			// A list of arguments may have a line for each.
-			if namesEngine && engineCall.MatchString(text[start:min(end+40, len(text))]) ||
-				clusterCall.MatchString(text[start:end]) {
+			call := engineCall.FindStringIndex(text[start:min(end+40, len(text))])
+			if namesEngine && call != nil && start+call[0] < end || clusterCall.MatchString(text[start:end]) {
 				found.Calls = append(found.Calls, number)
 			}
 			if runscWord.MatchString(text[start:end]) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/check/podedit"
 	"github.com/sandvet/sandvet/internal/document"
-	"github.com/sandvet/sandvet/internal/format/kubernetes/admission"
+	"github.com/sandvet/sandvet/internal/format/kubernetes"
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -28,7 +28,7 @@ func (t *trial) readStored(ctx context.Context) (stored, error) {
 	if t.Placement.Class == nil {
 		return stored{doubt: "with no class there is no policy of sandvet's to compare"}, nil
 	}
-	candidates := []admission.Policy{t.Placement.Policy(t.Now, t.cluster)}
+	candidates := []kubernetes.Admission{t.Placement.Policy(t.Now, t.cluster)}
 	if len(t.base.OpenLabels) == 0 { // no other NetworkPolicy of the cluster allows traffic
 		candidates = append(candidates, t.Placement.Policy(t.Now))
 	}
@@ -45,14 +45,16 @@ func (t *trial) readStored(ctx context.Context) (stored, error) {
 		}
 		objects = append(objects, object)
 	}
-	found.neighbours = admission.NeighboursIn(objects[0])
+	found.neighbours = kubernetes.NeighboursIn(objects[0])
 	if candidates[0].IsNewerThan(objects[0]) {
 		found.stale = &verdict.Finding{
 			Rule: "stale-policy", Fix: t.Fix, Position: t.Pod.Workload.Position,
 			Message: "the policy " + found.name + " was printed for other values or waivers than the class has now",
 		}
 	}
-	if !slices.ContainsFunc(candidates, func(p admission.Policy) bool { return p.IsStored(objects[0], objects[1]) }) {
+	if !slices.ContainsFunc(candidates, func(p kubernetes.Admission) bool {
+		return p.IsStored(objects[0], objects[1])
+	}) {
 		found.doubt = "the cluster does not have the policy " + found.name + " as sandvet prints it"
 		return found, nil
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/format/kubernetes"
-	"github.com/sandvet/sandvet/internal/format/kubernetes/admission"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -136,8 +135,8 @@ func (p *Placement) Settle(given, fallback string) error {
 
 // Policy returns the admission policy that lets these Pods in, and nothing weaker. It takes NetworkPolicies from the
 // Pods' own files, and from more.
-func (p *Placement) Policy(now time.Time, more ...*kubernetes.Cluster) admission.Policy {
-	policy := admission.Policy{Class: p.Class, Namespace: p.Namespace, Neighbours: p.Neighbours}
+func (p *Placement) Policy(now time.Time, more ...*kubernetes.Cluster) kubernetes.Admission {
+	policy := kubernetes.Admission{Class: p.Class, Namespace: p.Namespace, Neighbours: p.Neighbours}
 	var known []kubernetes.NetworkPolicy
 	for _, pod := range p.Pods {
 		source := kubernetes.SourceOf(pod.Workload)
@@ -175,11 +174,11 @@ func (p *Placement) Policy(now time.Time, more ...*kubernetes.Cluster) admission
 	return policy
 }
 
-func exceptionsIn(subject verdict.Subject, source *kubernetes.Source) (exceptions []admission.Exception) {
+func exceptionsIn(subject verdict.Subject, source *kubernetes.Source) (exceptions []kubernetes.Exception) {
 	for _, outcome := range subject.Controls {
 		for _, finding := range outcome.Findings {
 			if finding.Waived && finding.Result != verdict.Elsewhere {
-				exceptions = append(exceptions, admission.Exception{
+				exceptions = append(exceptions, kubernetes.Exception{
 					Check: control.RuleOf(outcome.ID, finding), About: finding.About, Spec: source.Spec(),
 				})
 			}

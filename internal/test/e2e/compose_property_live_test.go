@@ -133,7 +133,8 @@ func testCheckPassesNothingThatComposeWeakens(t *testing.T, d *daemon, image str
 			i := slices.IndexFunc(written, func(s verdict.Subject) bool { return "drawn-"+s.Name+"-1" == created.Name })
 			if i < 0 {
 				continue // it was refused as bad input
-			} else if written[i].Status.Held() {
+			}
+			if written[i].Status.Held() {
 				passed++
 			} else if !created.Status.Held() {
 				failed++

@@ -70,7 +70,7 @@ func TestARepositoryFromFirstContactToAPass(t *testing.T) {
 	p.sandvet("check", ".", "--workload", "sandbx").expect(2, `did you mean "sandbox"`)
 	p.sandvet("check", "deploy", "--exclude", "{laptop,production}").
 		expect(0, "--exclude left out deploy/laptop, deploy/production.")
-	p.sandvet("check", "server").expect(2, "no workload was found in server", "server/launcher.py", "sandvet audit")
+	p.sandvet("check", "server").expect(1, "server/launcher.py", "sandvet audit")
 	p.sandvet("check", "--all").expect(2, "none was named")
 
 	p.sandvet("init").expect(0, "Pod/runner in deploy/base/pod.yaml", "sandbox in compose.yaml", "8 other workloads")

@@ -1,4 +1,4 @@
-package admission
+package kubernetes
 
 import (
 	"fmt"
@@ -6,12 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/format/kubernetes"
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
 // variables holds the class's own variables too, since the message for an error repeats the validation that had it.
-func (p Policy) variables() []named {
+func (p Admission) variables() []named {
 	var env, sizes, filled []string
 	for _, name := range slices.Sorted(maps.Keys(p.Class.Env)) {
 		env = append(env, quote(name)+": "+quote(p.Class.Env[name]))
@@ -19,7 +18,7 @@ func (p Policy) variables() []named {
 	for _, place := range p.Class.Writable {
 		sizes = append(sizes, quote(place.Path)+": "+double(float64(place.Size)))
 	}
-	for _, key := range kubernetes.ClaimSources {
+	for _, key := range claimSources {
 		filled = append(filled, "has(s."+key+")")
 	}
 	return []named{
@@ -32,7 +31,7 @@ func (p Policy) variables() []named {
 		{"tokens", fmt.Sprintf(`variables.pod.?volumes.orValue([]).filter(v,
   v.name.startsWith(%s) && has(v.projected) && v.projected.?sources.orValue([]).all(s,
     has(s.serviceAccountToken) || has(s.configMap) || has(s.downwardAPI))).map(v, v.name)`,
-			quote(kubernetes.TokenVolumePrefix))},
+			quote(tokenVolumePrefix))},
 		{"installers", p.installers()},
 		{"probes", p.probes()},
 		{"volumes", "variables.pod.?volumes.orValue([]).filter(v, !(v.name in variables.tokens + variables.probes))"},
@@ -49,18 +48,18 @@ func (p Policy) variables() []named {
 }
 
 // installers names the one init container that may have the probe's image. Every other rule holds for it.
-func (p Policy) installers() string {
+func (p Admission) installers() string {
 	if p.Class.Probe == "" {
 		return "dyn([])"
 	}
 	return fmt.Sprintf(`variables.inits.filter(c, c.name == %s && !has(c.restartPolicy) &&
   c.image == %s &&
   c.?command.orValue([]) == %s).map(c, c.name)`,
-		quote(kubernetes.ProbeName), quote(p.Class.Probe), list(kubernetes.ProbeInstall))
+		quote(ProbeName), quote(p.Class.Probe), list(ProbeInstall))
 }
 
 // probes names the one volume that brings the probe in. Only that init container may write to it.
-func (p Policy) probes() string {
+func (p Admission) probes() string {
 	if p.Class.Probe == "" {
 		return "dyn([])"
 	}
@@ -70,8 +69,8 @@ func (p Policy) probes() string {
   variables.containers.all(c, c.?volumeMounts.orValue([]).all(m, m.name != v.name ||
     m.mountPath == %s && m.?mountPropagation.orValue('None') == 'None' &&
     (m.?readOnly.orValue(false) || c.name in variables.installers)))).map(v, v.name)`,
-		quote(kubernetes.ProbeName), quote(p.Class.Probe), amount("v.emptyDir.?sizeLimit"),
-		double(float64(kubernetes.ProbeSize)), quote(spec.ScaffoldDir))
+		quote(ProbeName), quote(p.Class.Probe), amount("v.emptyDir.?sizeLimit"),
+		double(float64(ProbeSize)), quote(spec.ScaffoldDir))
 }
 
 func limit(holder, resource string) string {

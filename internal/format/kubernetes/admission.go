@@ -1,6 +1,4 @@
-// Package admission prints a class as a ValidatingAdmissionPolicy, which has the API server refuse each Pod that
-// `check` would fail. Start with Policy, and then the list in rules.go.
-package admission
+package kubernetes
 
 import (
 	"bytes"
@@ -13,20 +11,20 @@ import (
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
-	"github.com/sandvet/sandvet/internal/format/kubernetes"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 )
 
-// Policy is all that one class's policy in one namespace is made from.
-type Policy struct {
+// Admission is all that one class's ValidatingAdmissionPolicy in one namespace is made from. That has the API server
+// refuse each Pod that `check` would fail.
+type Admission struct {
 	Class     *spec.Class
 	Namespace string
-	// Neighbours are the values of kubernetes.ClassLabel whose Pods are left to their own policies.
+	// Neighbours are the values of ClassLabel whose Pods are left to their own policies.
 	Neighbours     []string
 	RuntimeClasses []string
 	// Governing are the NetworkPolicies of which a Pod must keep one for each direction. It may join none of Opening.
-	Governing, Opening []kubernetes.NetworkPolicy
+	Governing, Opening []NetworkPolicy
 	// Swaps is true where the nodes are known to give Pods swap.
 	Swaps bool
 	// Waived is what the class's own Pods are let off. The policy lets that through, and nothing like it.
@@ -43,12 +41,12 @@ type Exception struct {
 }
 
 // Name is that of the policy, and of its binding. Neither is in a namespace, so the name says which it is for.
-func (p Policy) Name() string { return "sandvet-" + format.NameOf(p.Class) + "." + p.Namespace }
+func (p Admission) Name() string { return "sandvet-" + format.NameOf(p.Class) + "." + p.Namespace }
 
 const valuesAnnotation = "sandvet-values"
 
 // Values is a digest of what the policy allows. It leaves out the rules' wording, and what the edits can find out.
-func (p Policy) Values() string {
+func (p Admission) Values() string {
 	class := p.Class
 	_, image := spec.SplitImage(class.Image)
 	values, _ := json.Marshal([]any{ // plain data
@@ -59,23 +57,23 @@ func (p Policy) Values() string {
 }
 
 // IsNewerThan reports whether a cluster's policy was printed for other Values.
-func (p Policy) IsNewerThan(storedPolicy *document.Node) bool {
+func (p Admission) IsNewerThan(storedPolicy *document.Node) bool {
 	theirs := storedPolicy.Get("metadata", "annotations", valuesAnnotation)
 	return theirs != nil && theirs.Text != p.Values()
 }
 
-//go:embed policy.tmpl
-var policyText string
+//go:embed admission.tmpl
+var admissionText string
 
 // A profile's text reaches CEL only through quote, which leaves printable ASCII on one line, and YAML only through
 // that, document.Quote or safetext.Line.
-var policyTemplate = template.Must(template.New("").Funcs(template.FuncMap{
+var admissionTemplate = template.Must(template.New("").Funcs(template.FuncMap{
 	"quote": document.Quote, "line": safetext.Line, "list": list,
 	"indented": func(text string) string { return "|-\n        " + strings.ReplaceAll(text, "\n", "\n        ") },
-}).Parse(policyText))
+}).Parse(admissionText))
 
 // YAML returns the policy and its binding.
-func (p Policy) YAML() []byte {
+func (p Admission) YAML() []byte {
 	var validations []named
 	for _, each := range p.rules() {
 		if expression := each.expression(p.Waived); expression != "" {
@@ -83,9 +81,9 @@ func (p Policy) YAML() []byte {
 		}
 	}
 	var printed bytes.Buffer
-	err := policyTemplate.Execute(&printed, map[string]any{
+	err := admissionTemplate.Execute(&printed, map[string]any{
 		"Policy": p, "Annotation": valuesAnnotation,
-		"Label": quote(kubernetes.ClassLabel), "Variables": p.variables(), "Validations": validations,
+		"Label": quote(ClassLabel), "Variables": p.variables(), "Validations": validations,
 	})
 	if err != nil {
 		panic("the policy's template fits its data: " + err.Error())
@@ -94,7 +92,7 @@ func (p Policy) YAML() []byte {
 }
 
 // Objects returns the same as a tree each.
-func (p Policy) Objects() (policy, binding *document.Node) {
+func (p Admission) Objects() (policy, binding *document.Node) {
 	roots, err := document.ParseAll(p.Name(), string(p.YAML()))
 	if err != nil {
 		panic("a policy is YAML: " + err.Error())
@@ -103,7 +101,7 @@ func (p Policy) Objects() (policy, binding *document.Node) {
 }
 
 // IsStored reports whether a cluster's policy and binding are these. Further validations only refuse more.
-func (p Policy) IsStored(storedPolicy, storedBinding *document.Node) bool {
+func (p Admission) IsStored(storedPolicy, storedBinding *document.Node) bool {
 	same := func(a, b *document.Node) bool {
 		return a != nil && b != nil && len(document.Differences(a, b)) == 0
 	}
@@ -124,4 +122,11 @@ func NeighboursIn(storedPolicy *document.Node) (labels []string) {
 	condition := format.Named(storedPolicy.Get("spec", "matchConditions").Elements(), "not-of-another-class", "name")
 	_, listed, _ := strings.Cut(condition.Get("expression").String(), " in [")
 	return strings.FieldsFunc(listed, func(char rune) bool { return strings.ContainsRune("', ])\n", char) })
+}
+
+// rules goes in the order of the controls.
+func (p Admission) rules() []rule {
+	return slices.Concat(p.runtimeRules(), userRules, privilegeRules, namespaceRules, p.networkRules(), mountRules,
+		[]rule{terminationLogRule, annotationRule(control.Mounts)}, p.socketRules(), secretRules, p.limitRules(),
+		p.deadlineRules())
 }

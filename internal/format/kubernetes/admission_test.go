@@ -1,4 +1,4 @@
-package admission
+package kubernetes
 
 import (
 	"testing"
@@ -11,7 +11,7 @@ import (
 
 func TestAWaiverOfAnotherControlLetsNoSocketIn(t *testing.T) {
 	expressions := func(waived ...Exception) (all string) {
-		for _, each := range (Policy{Waived: waived}).socketRules() {
+		for _, each := range (Admission{Waived: waived}).socketRules() {
 			all += each.expression(waived)
 		}
 		return all

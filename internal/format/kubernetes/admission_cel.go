@@ -1,12 +1,10 @@
-package admission
+package kubernetes
 
 import (
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/sandvet/sandvet/internal/format/kubernetes"
 )
 
 // named is an expression, with a variable's name or a validation's message.
@@ -41,8 +39,8 @@ func amount(optional string) string {
 
 func indent(text string) string { return "\n  " + strings.ReplaceAll(text, "\n", "\n  ") }
 
-// selects is true of a Pod that any of the NetworkPolicies selects.
-func selects(policies []kubernetes.NetworkPolicy) string {
+// celSelects is true of a Pod that any of the NetworkPolicies selects.
+func celSelects(policies []NetworkPolicy) string {
 	var either []string
 	for _, policy := range policies {
 		var all []string
@@ -65,4 +63,9 @@ func selects(policies []kubernetes.NetworkPolicy) string {
 		return "false"
 	}
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(either))), " ||\n")
+}
+
+// security reads a field of the container's securityContext, or else of the Pod's.
+func security(field string) string {
+	return "c.?securityContext.?" + field + "\n  .or(variables.pod.?securityContext.?" + field + ")"
 }

@@ -1,4 +1,4 @@
-package admission
+package kubernetes
 
 import (
 	"slices"
@@ -96,8 +96,8 @@ func (r rule) excuse(exception Exception) string {
 	return strings.Join(conditions, " && ")
 }
 
-// is excuses the thing whose name the expression gives.
-func is(expression string) func([]string) string {
+// sameName excuses the thing whose name the expression gives.
+func sameName(expression string) func([]string) string {
 	return func(names []string) string { return expression + " == " + quote(names[0]) }
 }
 
@@ -109,4 +109,16 @@ func only(name string) func([]string) string {
 		}
 		return ""
 	}
+}
+
+// inContainers returns the items of one list, from every container.
+func inContainers(spec *document.Node, list string) (items []*document.Node) {
+	for _, container := range slices.Concat(spec.Get("containers").Elements(), spec.Get("initContainers").Elements()) {
+		items = append(items, container.Get(list).Elements()...)
+	}
+	return items
+}
+
+func anyOf(conditions []string) string {
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(conditions))), " || ")
 }
