@@ -25,8 +25,8 @@ type Fixer struct {
 type Needs struct {
 	// Service says why it is one, if it is. A service is left as it is.
 	Service string
-	// Controls lists those for which nothing is added.
-	Controls []control.ID
+	// Controls lists those for which nothing is added, and NotInherited those for which it is added only to itself.
+	Controls, NotInherited []control.ID
 }
 
 // The reasons for which a workload is a service.

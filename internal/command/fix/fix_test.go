@@ -244,6 +244,15 @@ func TestAnAnchorGetsNothingThatWouldClashInAServiceThatMergesIt(t *testing.T) {
 	assert.Check(t, strings.Count(read(path), "cap_drop") == 2 && !strings.Contains(read(path), "network_mode"))
 }
 
+func TestAnEditGoesWhereComposeTakesIt(t *testing.T) {
+	for override, want := range map[string]int{"cap_drop: !reset []": 0, "cap_drop: !override [KILL]": 1} {
+		base := write(t, "compose.yaml", weak("bare.compose.yaml"))
+		over := write(t, "compose.override.yaml", "services:\n  box:\n    "+override+"\n")
+		fixed(t, over, Options{Paths: []string{base}})
+		assert.Check(t, strings.Count(read(over), "ALL") == want && !strings.Contains(read(base), "ALL"), override)
+	}
+}
+
 func TestAnOverrideIsEditedWhereItDecides(t *testing.T) {
 	base := write(t, "compose.yaml", weak("bare.compose.yaml"))
 	override := write(t, "compose.override.yaml", "services:\n  box:\n    read_only: false\n")

@@ -54,6 +54,9 @@ func (s composeService) fixer(merged *document.Node, files []string, links func(
 			func(key string) bool { return merged.Get(key).IsSet() }) {
 			needs.Controls = append(needs.Controls, control.Network)
 		}
+		if merged.Get("deploy", "resources", "limits").IsSet() { // Compose refuses any limit that is not among those
+			needs.NotInherited = control.OfCgroup
+		}
 		return needs
 	}
 	fixer.Edit = func(repair *format.Repair) {
@@ -71,10 +74,12 @@ func (e *serviceEditor) keysOf(flag string) []string {
 }
 
 // place returns the definition that decides a setting, or else the home, and what is written there now.
-func (e *serviceEditor) place(keys []string, onlyHome bool) (*yamledit.Section, yamledit.Path, *document.Node) {
+func (e *serviceEditor) place(keys []string) (*yamledit.Section, yamledit.Path, *document.Node) {
 	definitions := e.project.defined[e.name]
 	i := slices.IndexFunc(definitions, func(each document.Entry) bool { return each.Value.Get(keys...) != nil })
-	if i < 0 || onlyHome || !e.repair.Claim(siteOf(definitions[i])) {
+	if i >= 0 && e.merged.Get(keys...) == nil {
+		return nil, nil, nil // someone gave it !reset
+	} else if i < 0 || !e.repair.Claim(siteOf(definitions[i])) {
 		i = slices.IndexFunc(definitions, func(each document.Entry) bool { return siteOf(each) == e.repair.Home })
 		e.repair.Claim(e.repair.Home)
 	}
@@ -113,13 +118,13 @@ func (e *serviceEditor) Set(flag, value string) {
 }
 
 func (e *serviceEditor) set(keys []string, text string) {
-	if file, path, written := e.place(keys, false); file != nil && !format.IsVariable(written.String()) {
+	if file, path, written := e.place(keys); file != nil && !format.IsVariable(written.String()) {
 		file.Set(path, text)
 	}
 }
 
 func (e *serviceEditor) Append(flag, value string) {
-	file, path, written := e.place(e.keysOf(flag), true)
+	file, path, written := e.place(e.keysOf(flag))
 	switch {
 	case file == nil:
 	case written.String() != "": // one tmpfs may be given as a string
@@ -133,7 +138,7 @@ func (e *serviceEditor) Append(flag, value string) {
 
 // find returns the path of a value as it is now, or of one in a list.
 func (e *serviceEditor) find(old format.Option) (file *yamledit.Section, path yamledit.Path, index int) {
-	file, path, written := e.place(e.keysOf(old.Name), false)
+	file, path, written := e.place(e.keysOf(old.Name))
 	if written.String() == old.Value {
 		return file, path, -1
 	}
@@ -152,7 +157,7 @@ func (e *serviceEditor) Replace(old format.Option, value string) {
 }
 
 func (e *serviceEditor) Remove(old format.Option) {
-	_, _, written := e.place(e.keysOf(old.Name), false)
+	_, _, written := e.place(e.keysOf(old.Name))
 	switch file, path, index := e.find(old); {
 	case file != nil && file.Remove(path):
 		e.removed[written] = append(e.removed[written], index)

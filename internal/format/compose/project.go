@@ -140,6 +140,8 @@ func (c *Files) doubts(project *composeProject, files []*composeFile) func(strin
 				add(id, option)
 				if option.Name == "mount" && strings.HasPrefix(option.Value, "type=bind") {
 					add(control.Sockets, option)
+				} else if option.Name == "privileged" {
+					add(control.Seccomp, option)
 				}
 			}
 		}

@@ -84,19 +84,12 @@ func (f fixer) add(flag, value string) {
 	}
 }
 
-// removeEach reports whether it could remove all that match.
-func (f fixer) removeEach(flag string, matches func(value string) bool) (removedAll bool) {
-	removedAll = true
+func (f fixer) removeEach(flag string, matches func(value string) bool) {
 	for _, option := range slices.Backward(f.docker.All(flag)) {
-		switch {
-		case !matches(option.Value):
-		case !format.IsVariable(option.Value) && f.MayChange(flag, option.Position):
+		if matches(option.Value) && !format.IsVariable(option.Value) && f.MayChange(flag, option.Position) {
 			f.edit.Remove(option)
-		default:
-			removedAll = false
 		}
 	}
-	return removedAll
 }
 
 func (f fixer) runtime() {
@@ -144,11 +137,19 @@ func (f fixer) privileges() {
 	if f.Has(control.SeccompUnconfined) {
 		f.removeEach("security-opt", unconfined.MatchString)
 	}
-	isFlag := func(option string) bool { return strings.HasPrefix(option, "no-new-privileges") }
-	if f.Has(control.NoNewPrivilegesUnset) && f.removeEach("security-opt", isFlag) {
+	if !f.Has(control.NoNewPrivilegesUnset) {
+		return
+	}
+	// With those gone that turn it off, one that is inherited may turn it on. The next round shows that.
+	isOff := func(option format.Option) bool { return escalates.MatchString(option.Value) }
+	if slices.ContainsFunc(f.docker.All("security-opt"), isOff) {
+		f.removeEach("security-opt", escalates.MatchString)
+	} else {
 		f.add("security-opt", "no-new-privileges:true")
 	}
 }
+
+var escalates = regexp.MustCompile(`^no-new-privileges[=:][^tT1]`)
 
 var unconfined = regexp.MustCompile(`^seccomp[=:]unconfined$`)
 

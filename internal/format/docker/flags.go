@@ -206,11 +206,13 @@ func (f flag) isHarmless(value string) bool {
 // controlsOf returns those that one use of a flag bears on.
 func controlsOf(option format.Option) []control.ID {
 	switch key, _ := SplitSecurityOption(option.Value); {
+	case option.Name == "security-opt" && format.IsVariable(key):
+		return of(control.Capabilities, control.Seccomp, control.NoNewPrivileges)
 	case option.Name == "security-opt" && key == "seccomp":
 		return of(control.Seccomp)
 	case option.Name == "security-opt" && key == "no-new-privileges":
 		return of(control.NoNewPrivileges)
-	case option.Name == "ulimit" && key != "nproc":
+	case option.Name == "ulimit" && key != "nproc" && !format.IsVariable(key):
 		return nil
 	case option.Name == "annotation" && format.HookedBy(key, "") != nil:
 		return format.HookedBy(key, "")

@@ -38,18 +38,24 @@ func TestOnlyWhatIsKnownToBeHarmlessPasses(t *testing.T) {
 
 func TestAVariableWithOnlyADefaultIsNotShown(t *testing.T) {
 	for line, want := range map[string]string{
-		"privileged: ${UNSET:-false}": "capabilities?", "ipc: ${UNSET-private}": "namespaces?",
-		"privileged: ${UNSET:-${ALSO_UNSET:-false}}": "capabilities?", "cap_add: ['${UNSET:+KILL}']": "capabilities",
-		"hostname: ${UNSET:-box}": "", "command: ['${UNSET:-true}']": "", "privileged: ${SET:-true}": "",
+		"privileged: ${UNSET:-false}": "capabilities? seccomp?", "ipc: ${UNSET-private}": "namespaces?",
+		"privileged: ${UNSET:-${ALSO_UNSET:-false}}": "capabilities? seccomp?",
+		"cap_add: ['${UNSET:+KILL}']":                "capabilities",
+		"hostname: ${UNSET:-box}":                    "", "command: ['${UNSET:-true}']": "", "privileged: ${SET:-true}": "",
 	} {
 		t.Setenv("SET", "false")
 		row{text: composeWith(line), want: want}.check(t)
 	}
+	row{
+		text: edit(goodCompose, "[no-new", "['${UNSET:-label=level:s0}', no-new"),
+		want: "capabilities? no-new-privileges? seccomp?",
+	}.check(t)
 	service := composeWith("privileged: ${P}")
 	assert.Check(t, is.Equal(inProject(t, "compose.yaml", service, ".env", "P=false"), "2:pass"))
-	assert.Check(t, is.Equal(inProject(t, "compose.yaml", service, ".env", "P=${Q:-false}"), "2:capabilities?"))
+	assert.Check(t, is.Equal(inProject(t, "compose.yaml", service, ".env", "P=${Q:-false}"),
+		"2:capabilities? seccomp?"))
 	assert.Check(t, is.Equal(inProject(t, "compose.yaml", service, ".env", "P=false",
-		"Makefile", "up:\n\tP=true docker compose up\n"), "2:capabilities?"))
+		"Makefile", "up:\n\tP=true docker compose up\n"), "2:capabilities? seccomp?"))
 }
 
 func TestANamedFileGetsWhatComposeMerges(t *testing.T) {

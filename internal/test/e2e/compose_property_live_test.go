@@ -99,7 +99,7 @@ func (c *composeDraw) write(p *project, image string, leftOutOneIn int) {
 func eachComposeProject(t *testing.T, d *daemon, image string, leftOutOneIn int,
 	test func(p *project, compose func(...string) result),
 ) {
-	const projects = 30
+	const projects = 40
 	accepted := 0
 	for seed := range uint64(projects) {
 		p, draw := newProject(t), composeDraw{Rand: rand.New(rand.NewPCG(32, seed))}
@@ -135,18 +135,23 @@ func testCheckPassesNothingThatComposeWeakens(t *testing.T, d *daemon, image str
 				continue // it was refused as bad input
 			}
 			if written[i].Status.Held() {
+				assert.Check(t, created.Status.Held(), "%s\n%s", created.Name, p.composeFiles())
 				passed++
 			} else if !created.Status.Held() {
 				failed++
 			}
 			for j, outcome := range created.Controls {
-				assert.Check(t, outcome.Holds(false) ||
+				assert.Check(t, outcome.Result != verdict.Fail ||
 					!written[i].Controls[j].Holds(false), "%s: %+v\n%s", created.Name,
-					outcome, p.finish(p.command("sh", "-c", "tail -n 99 *.y*ml .env")).stdout)
+					outcome, p.composeFiles())
 			}
 		}
 	})
 	assert.Check(t, passed > 10 && failed > 10, "only %d passed, and %d failed", passed, failed)
+}
+
+func (p *project) composeFiles() string {
+	return p.finish(p.command("sh", "-c", "tail -n 99 *.y*ml .env")).stdout
 }
 
 func testComposeAcceptsWhatFixWrites(t *testing.T, d *daemon, image string) {
@@ -154,12 +159,13 @@ func testComposeAcceptsWhatFixWrites(t *testing.T, d *daemon, image string) {
 	eachComposeProject(t, d, image, 2, func(p *project, compose func(...string) result) {
 		for _, more := range [][]string{nil, {"--replace", "--workload=a", "--workload=b", "--workload=c"}} {
 			fixed := p.sandvet(append([]string{"fix", "--write", "."}, more...)...)
-			assert.Check(t, fixed.exit < 3 && !strings.Contains(fixed.stderr, "did not settle"), fixed)
+			assert.Check(t, fixed.exit < 3 && !strings.Contains(fixed.stderr, "did not settle"), "%s\n%s", fixed,
+				p.composeFiles())
 			if fixed.stdout != "" {
 				edits++
 				accepted := compose("config")
 				assert.Check(t, accepted.exit == 0, "%s\n%s", accepted,
-					p.finish(p.command("sh", "-c", "tail -n 99 *.y*ml")).stdout)
+					p.composeFiles())
 			}
 		}
 	})

@@ -164,7 +164,11 @@ func (r *Round) neededAt(site string, editing int) []control.ID {
 	needed := map[control.ID]bool{}
 	ours, _ := r.Workloads[editing].Settings.(*docker.Container)
 	for _, i := range append([]int{editing}, r.users[site]...) {
-		for _, id := range r.Workloads[i].Fixer.Needs(r.Replace).Controls {
+		needs := r.Workloads[i].Fixer.Needs(r.Replace)
+		if i != editing {
+			needs.Controls = slices.Concat(needs.Controls, needs.NotInherited)
+		}
+		for _, id := range needs.Controls {
 			needed[id] = true
 		}
 		needed[control.Network] = needed[control.Network] || slices.ContainsFunc(r.Workloads[i].Specs(), callsOut)
