@@ -86,6 +86,9 @@ type Missing func(paths []string) string
 // DefaultCompose stands for any file that Compose reads with no -f.
 const DefaultCompose = "the default Compose file"
 
+// AnyVariable stands for every variable, among those that a script sets.
+const AnyVariable = "*"
+
 // MissingFrom takes the inputs of a check.
 func MissingFrom(inputs []verdict.Input) Missing {
 	read := sync.OnceValue(func() map[string]bool {

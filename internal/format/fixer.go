@@ -2,6 +2,7 @@ package format
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 
 	"github.com/sandvet/sandvet/internal/check/control"
@@ -36,6 +37,8 @@ const (
 )
 
 var (
+	// IsDataFolder matches where databases keep their files.
+	IsDataFolder = regexp.MustCompile(`^/(var/lib/|bitnami/|data/db$)`).MatchString
 	// RootsWork is needed by a task that someone gave a right of root's, most often to install packages.
 	RootsWork = []control.ID{control.User, control.Capabilities, control.Rootfs, control.Network}
 	// OwnFiles is needed by a task that writes to a host folder, whose files belong to the user that it has now.

@@ -3,6 +3,7 @@ package fix
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,6 +40,7 @@ func TestAWrittenValueIsListedAndChangedOnlyOnRequest(t *testing.T) {
 func TestAServiceIsLeftUnlessItIsNamedAndReplaced(t *testing.T) {
 	for text, why := range map[string]string{
 		sandboxService("volumes: [data:/data]") + "volumes: {data: {}}\n":     "it keeps data",
+		sandboxService("volumes: ['./db:/var/lib/mysql']"):                    "it keeps data",
 		sandboxService("ports: ['80:80']"):                                    "it serves",
 		sandboxService("init: true") + "  b: {image: y, depends_on: [box]}\n": "it serves",
 		"docker run --name box --runtime=runsc -v data:/data x\n":             "it keeps data",
@@ -67,6 +69,29 @@ func TestNothingIsAddedThatTheTaskCouldNotWorkWith(t *testing.T) {
 		fixed(t, path, Options{})
 		assert.Check(t, is.Contains(read(path), "pids_limit"))
 		assert.Check(t, !is.Regexp(never, read(path))().Success(), read(path))
+	}
+}
+
+func TestWhatAnotherComposeFileAddsToIsNotBroken(t *testing.T) {
+	const extends = "services: {w: {extends: {file: compose.yaml, service: box}, networks: [default]}}"
+	for _, each := range []struct {
+		files    []string
+		named    string
+		networks int
+	}{
+		{[]string{"compose.override.yaml", "services: {box: {tty: true}}", "compose.b.yaml",
+			"services: {box: {init: true}}"}, "", 1},
+		{[]string{"compose.b.yaml", "services: {box: {networks: [default]}}"}, "compose.yaml", 0},
+		{[]string{"compose.b.yaml", extends}, "compose.yaml", 0}, {[]string{"compose.b.yaml", extends}, "", 0},
+	} {
+		dir := filepath.Dir(write(t, "compose.yaml", sandboxService("hostname: a")))
+		for file := range slices.Chunk(each.files, 2) {
+			assert.NilError(t, os.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]), 0o644))
+		}
+		result := testkit.Must(Plan(t.Context(), Options{Paths: []string{filepath.Join(dir, each.named)}}))
+		assert.Assert(t, is.Len(result.Files, 1), each.files)
+		assert.Check(t, is.Equal(strings.Count(result.Files[0].Diff, "security_opt"), 1), result.Files[0].Diff)
+		assert.Check(t, is.Equal(strings.Count(result.Files[0].Diff, "network_mode"), each.networks), each.files)
 	}
 }
 

@@ -55,7 +55,7 @@ func TestATargetIsReadWithTheVariablesThatWereHandedOver(t *testing.T) {
 	t.Setenv("MEM", "8g")
 	t.Setenv("SUDO_UID", "1000")
 	result := verifyGiven(t, p, unset)
-	assert.Check(t, is.Contains(result.Text(false), "only a default"), "root's own variables do not count")
+	assert.Check(t, is.Contains(result.Text(false), "the launch may set MEM"), "root's own variables do not count")
 	assert.Check(t, !strings.Contains(result.Text(false), "sudo"))
 
 	p.Write("compose.yaml", strings.ReplaceAll(p.Read("compose.yaml"), "${MEM", "${ANOTHER"))

@@ -54,6 +54,7 @@ func (s composeService) fixer(merged *document.Node, files []string, links func(
 			func(key string) bool { return merged.Get(key).IsSet() }) {
 			needs.Controls = append(needs.Controls, control.Network)
 		}
+		needs.Controls = append(needs.Controls, links().clashes[s.name]...)
 		if merged.Get("deploy", "resources", "limits").IsSet() { // Compose refuses any limit that is not among those
 			needs.NotInherited = control.OfCgroup
 		}
@@ -168,12 +169,15 @@ func (e *serviceEditor) Remove(old format.Option) {
 
 var networkKeys = strings.Fields("links external_links extra_hosts dns dns_search dns_opt mac_address")
 
-// links says which services of a project call another, and which are called.
-type links struct{ calls, serves map[string]bool }
+// links says which services of a project call another, which are called, and what other files give them.
+type links struct {
+	calls, serves map[string]bool
+	clashes       map[string][]control.ID
+}
 
 // links takes a service to call one that it depends on, or whose name it has where a host's could be.
 func (p *composeProject) links() links {
-	found := links{map[string]bool{}, map[string]bool{}}
+	found := links{map[string]bool{}, map[string]bool{}, p.clashesBeside()}
 	var search func(service string, node *document.Node)
 	search = func(service string, node *document.Node) {
 		for word := range strings.FieldsFuncSeq(node.String(),

@@ -28,6 +28,8 @@ type composeProject struct {
 	variables *composeVariables
 	// written holds the root of each file, the one that wins first.
 	written []*document.Node
+	// referenced lists the files that are included or extended.
+	referenced []string
 	// defined has each place where a service is written, in the same order. declared has each volume, secret and config
 	// of the model, by its section and its name.
 	defined  map[string][]document.Entry
@@ -178,7 +180,7 @@ func (p *composeProject) addWritten(path, text string) error {
 	if err != nil {
 		return err
 	}
-	p.written = append(p.written, roots...)
+	p.written, p.referenced = append(p.written, roots...), append(p.referenced, path)
 	file, variables, err := dotenvIn(filepath.Dir(path)) // an included project has a .env of its own
 	if err != nil {
 		return err

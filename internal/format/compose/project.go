@@ -32,15 +32,12 @@ func (c *Files) readProject(files []*composeFile) (workloads []*format.Workload,
 	slices.SortStableFunc(services, func(a, b document.Entry) int {
 		return project.home(a.Key.Text).Line - project.home(b.Key.Text).Line
 	})
-	var names, merged, included []string
+	var names, merged []string
 	for _, service := range services {
 		names = append(names, service.Key.Text)
 	}
 	for _, file := range files {
 		merged = append(merged, file.Path)
-	}
-	for _, root := range project.written {
-		included = append(included, root.Position.File)
 	}
 	projectName, notes, hide := project.name(), slices.Clip(project.notes(merged)), project.variables.hider()
 	addDoubts, links := c.doubts(project, files), sync.OnceValue(project.links)
@@ -57,7 +54,7 @@ func (c *Files) readProject(files []*composeFile) (workloads []*format.Workload,
 		container.Project, container.Services = projectName, names
 		addDoubts(name, container)
 		workload := docker.NewWorkload(name, format.Compose, project.home(name), container)
-		workload.Notes, workload.Hide, workload.Merged, workload.Included = notes, hide, merged, included
+		workload.Notes, workload.Hide, workload.Merged, workload.Included = notes, hide, merged, project.referenced
 		if !files[0].Embedded {
 			workload.Fixer = composeService{container, project, name}.fixer(service.Value, merged, links)
 		}
@@ -95,7 +92,7 @@ func (p *composeProject) notServices() (launches []*format.Workload) {
 func (c *Files) doubts(project *composeProject, files []*composeFile) func(string, *docker.Container) {
 	open := maps.Clone(project.variables.defaulted)
 	for name := range project.variables.used {
-		if c.SetByScripts[name] {
+		if c.SetByScripts[name] || c.SetByScripts[format.AnyVariable] {
 			open[name] = true
 		}
 	}

@@ -61,7 +61,7 @@ func (d dockerDraft) unknowns() {
 		}
 		d.Add(control.Variable.Of(each.Control), verdict.Finding{
 			Result: verdict.NotShown, Position: each.Position, About: strings.Split(each.Variables, ", "),
-			Message: "the launch may set " + each.Variables + ", which decides this, and only a default is known here",
+			Message: "the launch may set " + each.Variables + ", which decides this, to a value that is not known here",
 			Fix:     "write the value itself, or set the variable as the launch does",
 		})
 	}

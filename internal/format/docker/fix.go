@@ -51,7 +51,7 @@ func (d *Container) Needs(mayReplace bool) (needs format.Needs) {
 		needs.Service = format.Serves
 	}
 	for _, mount := range d.Mounts() {
-		if mount.Type == spec.Volume && mount.Source != "" {
+		if mount.Source != "" && (mount.Type == spec.Volume || !mount.ReadOnly && format.IsDataFolder(mount.Target)) {
 			needs.Service = format.KeepsData
 		} else if mount.Type == "bind" && !mount.ReadOnly {
 			needs.Controls = append(needs.Controls, control.User)

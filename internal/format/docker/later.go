@@ -23,7 +23,7 @@ type Change struct {
 // harmlessCommands give no container that exists more than it has. Those that start one are read elsewhere.
 var harmlessCommands = strings.Fields(`attach build builder buildx checkpoint commit compose completion config context
 	cp create diff events exists export help history image images import info inspect kill list load login logout logs
-	ls machine manifest network node pause plugin port prune ps pull push remove rename rm rmi run save scout search
+	ls machine manifest network node pause plugin port prune ps pull push remove rm rmi run save scout search
 	secret service stack stats stop swarm system tag top trust unpause version volume wait`)
 
 // Change parses a command that is no `run`. isSure is false for a subcommand that we do not know, where the engine's
@@ -46,6 +46,8 @@ func (c Command) Change() (change Change, isSure bool) {
 		}
 		change.Controls = network
 		return change, true
+	case verb == "rename" && len(words) > 1: // what is done under the new name is not followed
+		return Change{Targets: []string{words[1].Text}, Controls: caps}, false
 	case verb == "start", verb == "restart":
 		return Change{Targets: changeBy(words[1:], false).Targets, Starts: true}, false
 	case slices.Contains(harmlessCommands, verb):

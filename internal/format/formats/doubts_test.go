@@ -41,7 +41,8 @@ func TestAVariableWithOnlyADefaultIsNotShown(t *testing.T) {
 		"privileged: ${UNSET:-false}": "capabilities? seccomp?", "ipc: ${UNSET-private}": "namespaces?",
 		"privileged: ${UNSET:-${ALSO_UNSET:-false}}": "capabilities? seccomp?",
 		"cap_add: ['${UNSET:+KILL}']":                "capabilities",
-		"hostname: ${UNSET:-box}":                    "", "command: ['${UNSET:-true}']": "", "privileged: ${SET:-true}": "",
+		"hostname: ${UNSET:-box}":                    "", "command: ['${UNSET:-true}']": "",
+		"privileged: ${SET:-true}": "",
 	} {
 		t.Setenv("SET", "false")
 		row{text: composeWith(line), want: want}.check(t)
@@ -54,6 +55,13 @@ func TestAVariableWithOnlyADefaultIsNotShown(t *testing.T) {
 	assert.Check(t, is.Equal(inProject(t, "compose.yaml", service, ".env", "P=false"), "2:pass"))
 	assert.Check(t, is.Equal(inProject(t, "compose.yaml", service, ".env", "P=${Q:-false}"),
 		"2:capabilities? seccomp?"))
+	for loads, want := range map[string]string{
+		". ./dev.env": "2:capabilities? seccomp?", "export $(cat dev.env | xargs)": "2:capabilities? seccomp?",
+		"source .env": "2:pass",
+	} {
+		got := inProject(t, "compose.yaml", service, ".env", "P=false", "up.sh", loads+"\ndocker compose up")
+		assert.Check(t, is.Equal(got, want), loads)
+	}
 	assert.Check(t, is.Equal(inProject(t, "compose.yaml", service, ".env", "P=false",
 		"Makefile", "up:\n\tP=true docker compose up\n"), "2:capabilities? seccomp?"))
 }
@@ -85,10 +93,22 @@ func TestAHostPathIsResolvedAsDockerWould(t *testing.T) {
 func TestALaterCommandReachesAContainerOfAnyFile(t *testing.T) {
 	for command, want := range map[string]string{
 		"docker compose exec -u root box sh": "2:user? capabilities?", "docker compose exec box id -u": "2:pass",
-		"docker exec --privileged other sh": "2:pass", "docker restart left-over": "1:unread, 2:pass",
+		"docker update -m 9g my-app-box-1": "2:memory?", "docker update -m 9g app-toolbox-1": "2:pass",
+		`docker network connect bridge "$(docker compose ps -q box)"`: "2:network?",
+		"docker rename box other":                                     "2:capabilities?",
+		"kubectl delete netpol closed":                                "1:unread, 2:pass",
+		"docker compose $FILES up":                                    "1:unread, 2:pass",
+		"docker compose -p $NAME up $SERVICE":                         "2:pass",
+		"docker exec --privileged other sh":                           "2:pass",
+		"docker restart left-over":                                    "1:unread, 2:pass",
 	} {
 		assert.Check(t, is.Equal(inProject(t, "compose.yaml", goodCompose, "a.sh", command), want), command)
 	}
+}
+
+func TestAContainerWhoseNameIsAVariableMayBeAny(t *testing.T) {
+	got := inProject(t, "a.sh", runWith(`--name "${N:-box}"`), "b.sh", "docker update -m 9g box")
+	assert.Check(t, is.Equal(got, "1:memory?"))
 }
 
 func TestWhatAWebhookActsOnIsNotShown(t *testing.T) {
@@ -148,14 +168,15 @@ func TestSourceThatStartsContainersComesFirst(t *testing.T) {
 		"a.go", "import \"github.com/docker/docker/client\"\nfunc a() { c.ContainerCreate(ctx) }",
 		"b_test.py", "docker.from_env().containers.run(runtime='runsc')",
 		"c.ts", "spawn('docker', ['run', '--runtime=runsc'])", "d.rs", "const RUNTIME: &str = \"runsc\";",
-		"e.py", "api.create_namespaced_pod(body)",
+		"e.py", "api.create_namespaced_pod(body)", "e1.py", "D = shutil.which('docker')",
+		"e2.py", "os.system('docker compose run box')",
 		"f.js", "runScript(); ui.createContainer(); // see the docs", "g.py", "print('install docker first')")
 	var files []string
 	for _, workload := range Read(Request{Paths: []string{"."}}).Workloads {
 		assert.Check(t, is.Equal(workload.Format == format.Source, workload.IsUnread))
 		files = append(files, workload.File)
 	}
-	assert.DeepEqual(t, files, []string{"c.ts", "d.rs", "a.go", "e.py", "b_test.py", "compose.yaml"})
+	assert.DeepEqual(t, files, []string{"c.ts", "d.rs", "a.go", "e.py", "e1.py", "e2.py", "b_test.py", "compose.yaml"})
 }
 
 func TestPoliciesPastTheLimitGiveNoPass(t *testing.T) {

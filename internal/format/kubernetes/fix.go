@@ -64,6 +64,12 @@ func (s *Source) needs(mayReplace bool) (needs format.Needs) {
 			needs.Controls = append(needs.Controls, format.OwnFiles...)
 		}
 	}
+	for _, use := range inContainers(p.spec, "volumeMounts") {
+		if p.volumes[use.Get("name").String()].Get("hostPath") != nil &&
+			format.IsDataFolder(use.Get("mountPath").String()) {
+			needs.Service = format.KeepsData
+		}
+	}
 	if !mayReplace && slices.ContainsFunc(append([]*document.Node{p.spec}, p.containers...),
 		func(holder *document.Node) bool {
 			own := holder.Get("securityContext")

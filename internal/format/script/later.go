@@ -31,7 +31,11 @@ func NewEffects() *Effects {
 func (e *Effects) Apply(workloads []*format.Workload) {
 	for _, workload := range workloads {
 		if container, is := workload.Settings.(*docker.Container); is && !container.Created {
-			for _, name := range slices.Compact([]string{workload.Name, container.Last("name").Value}) {
+			names := []string{workload.Name, container.Last("name").Value, anyContainer}
+			if format.IsVariable(names[1]) {
+				names = []string{everyCommand}
+			}
+			for _, name := range slices.Compact(names) {
 				container.Unknowns = append(container.Unknowns, slices.DeleteFunc(slices.Clone(e.changes[name]),
 					func(change docker.Unknown) bool { return change.File == workload.File })...)
 			}
@@ -107,10 +111,31 @@ func (r *Reader) noteChanges(words []shell.Word, at verdict.Position) {
 			}
 			for _, name := range slices.DeleteFunc(slices.Clone(change.Targets), mayBeAny) {
 				r.changes.add(name, unknown)
-				r.Effects.changes.add(name, unknown)
+				for _, each := range append(servicesIn(name), name, everyCommand) {
+					r.Effects.changes.add(each, unknown)
+				}
+			}
+			// With no container of its own so far, the file means another's.
+			if slices.ContainsFunc(change.Targets, mayBeAny) && (len(r.madeBy) == 0 || r.startsCompose) {
+				r.Effects.changes.add(anyContainer, unknown)
+				r.Effects.changes.add(everyCommand, unknown)
 			}
 		}
 	}
+}
+
+var madeByCompose = regexp.MustCompile(`^[^_-]+[_-](.{1,100})[_-]\d+$`)
+
+// servicesIn returns each service that Compose could have given a container of this name.
+func servicesIn(name string) (services []string) {
+	if found := madeByCompose.FindStringSubmatch(name); found != nil {
+		for i := range len(found[1]) {
+			if i == 0 || strings.ContainsRune("_-", rune(found[1][i-1])) {
+				services = append(services, found[1][i:])
+			}
+		}
+	}
+	return services
 }
 
 // mayBeAny is true of a target that is no plain name, such as a variable or what xargs fills in.

@@ -53,6 +53,10 @@ var launchRules = []launchRule{
 		"check what it sends: add `--dry-run=client -o yaml | sandvet check -`", nil,
 	},
 	{
+		"kubectl oc", after(`(?:label|annotate) pods?\S*|(?:delete|patch|edit) (?:netpol|networkpolic)\S*`),
+		"it changes which policies a Pod is under", "write that in the manifests, or " + fixAudit, nil,
+	},
+	{
 		"kubectl oc", after(`(?:apply|create|replace)(?: \S+)*? (?:-[fk]|--filename|--kustomize)\S*`), notAmongFiles,
 		"check those files with it, or pipe what it applies to `sandvet check -`", appliedFiles,
 	},
@@ -75,7 +79,7 @@ func isLauncher(program string) bool {
 var (
 	subcommands = regexp.MustCompile(
 		`^(compose|kube|play|up|runp?|create|service|stack|deploy|debug|set|patch|apply|` +
-			`replace|install|upgrade|do)$`)
+			`replace|install|upgrade|do|label|annotate|delete|edit)$`)
 	// What comes after -- is the task's.
 	dryRun = regexp.MustCompile(`^(?:(?:[^-\s]\S*|-[^-\s]\S*|--\S+) )*--dry-run(?:=client|=server|=true)?(?: |$)`)
 	// With one of these, a script's paths need not be the repository's, or its files are not as they were checked.
@@ -164,9 +168,12 @@ func valuesOf(arguments []shell.Word, flags ...string) (values []string) {
 
 var elsewhere = regexp.MustCompile(`(?i)://|\$\{?\w*TE?MP`)
 
-// composeFiles returns none if the command has a file of variables, which may give any setting another value.
+// hidesFlags matches a variable before the subcommand that is no flag's value.
+var hidesFlags = regexp.MustCompile(`(^|(^| )([^-\s]\S*|--\S+=\S*) )\$\S+ (.* )?(up|create)( |$)`)
+
+// composeFiles returns none if a variable may add files, or a file of variables may give any setting another value.
 func composeFiles(arguments []shell.Word) []string {
-	if valuesOf(arguments, "--env-file") != nil {
+	if valuesOf(arguments, "--env-file") != nil || hidesFlags.MatchString(shell.Line(arguments)) {
 		return nil
 	} else if files := valuesOf(arguments, "-f", "--file"); files != nil {
 		return files

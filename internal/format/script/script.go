@@ -86,12 +86,24 @@ func (r *Reader) Finish() error {
 		for _, found := range assigned.FindAllStringSubmatch(r.File.Text, -1) {
 			r.Effects.ComposeVariables[found[1]+found[2]] = true
 		}
+		if slices.ContainsFunc(loadsVariables.FindAllString(r.File.Text, -1), isNotDotenv) {
+			r.Effects.ComposeVariables[format.AnyVariable] = true
+		}
 	}
 	return r.err
 }
 
 // assigned matches a variable that a shell, make or a workflow sets.
 var assigned = regexp.MustCompile(`\b([A-Za-z_]\w*) ?[:?]?=|\b([A-Z_][A-Z\d_]*): `)
+
+// loadsVariables matches a command that can set any variable.
+var loadsVariables = regexp.MustCompile(
+	`(?m)(^|[;&])[ \t@]*(\.|source|-?include)[ \t]+\S+|\b(export|env|eval) +"?\$+\([^)]*`)
+
+var dotenv = regexp.MustCompile(`[ </]\.env($|[ "'|;])`)
+
+// isNotDotenv is false of a command that loads the file which Compose reads anyway.
+func isNotDotenv(command string) bool { return !dotenv.MatchString(command) }
 
 // noteClient keeps only a few, since any one that is not the daemon under test is enough.
 func (r *Reader) noteClient(words []shell.Word) {

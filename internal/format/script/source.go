@@ -25,9 +25,10 @@ var (
 	engineCall = regexp.MustCompile(`\bdocker\.(from_env|DockerClient|APIClient)\(|\bcontainers\.(run|create)\(|` +
 		`\.(ContainerCreate|NewContainer|createContainer(Cmd)?|create_container|CreateContainer(Async)?)\(|` +
 		`Container\.create\(|/containers/create|\bdockerode\b|\bbollard::|\bPodmanClient\(|` +
-		`["'](docker|podman|nerdctl)["'],\s*[\[{(]?\s*["'](run|create)["']|` +
+		`["'](docker|podman|nerdctl)["'],\s*[\[{(]?\s*["'](run|create|exec|update|compose)["']|` +
+		`(=\s*\[|which\(|LookPath\()["'](docker|podman|nerdctl)["'][\])]|` +
 		`(Command(::new|Context)?|spawn(Sync)?|execFile(Sync)?|execa)\((ctx, )?["'](docker|podman|nerdctl)["']|` +
-		"[\"'`](sudo )?(docker|podman|nerdctl) (run|create) +[-${%]")
+		"[\"'`](sudo )?(docker|podman|nerdctl) ((run|create|exec) +[-${%]|compose .*(run|up|exec) )")
 	clusterCall = regexp.MustCompile(
 		`(?i)\bcreate_?namespaced_?(pod|job|deployment)\(|\.(Pods|Jobs)\([^)]*\)\.Create\(`)
 	// runscWord matches the word by itself or as a part of a name, and not as in runScript.

@@ -73,7 +73,7 @@ func TestARepositoryFromFirstContactToAPass(t *testing.T) {
 	p.sandvet("check", "server").expect(1, "server/launcher.py", "sandvet audit")
 	p.sandvet("check", "--all").expect(2, "none was named")
 
-	p.sandvet("init").expect(0, "Pod/runner in deploy/base/pod.yaml", "sandbox in compose.yaml", "8 other workloads")
+	p.sandvet("init").expect(0, "Pod/runner in deploy/base/pod.yaml", "sandbox in compose.yaml", "9 other workloads")
 	assert.Check(t, is.Contains(p.read("sandvet.yaml"), "context:\n          - \"deploy/base/policy.yaml\""))
 	p.sandvet("fix", "--write", "--class", "runner", "deploy/base").expect(0, "wrote 1 file")
 	targets := 0

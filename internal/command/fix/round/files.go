@@ -1,6 +1,7 @@
 package round
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,6 +31,8 @@ func NewEditable(found *formats.Found) *Editable {
 		e.isInput[input.File] = input.Problem == nil &&
 			slices.Contains([]string{format.Compose, format.Kubernetes, format.DockerRun}, input.Format)
 	}
+	referenced := referencedFiles(found.Workloads)
+	maps.DeleteFunc(e.isInput, func(file string, _ bool) bool { return referenced[filepath.Clean(file)] })
 	return e
 }
 

@@ -5,6 +5,7 @@ package round
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -51,7 +52,7 @@ func (r Rules) Choose(workloads []*format.Workload, subjects []verdict.Subject) 
 			names[workload.Name] = true
 		}
 	}
-	choices := make([]Choice, len(workloads))
+	choices, referenced := make([]Choice, len(workloads)), referencedFiles(workloads)
 	for i, workload := range workloads {
 		isNamed, findings := slices.ContainsFunc(r.Workloads, workload.Is), 0
 		for _, outcome := range subjects[i].Controls {
@@ -61,6 +62,8 @@ func (r Rules) Choose(workloads []*format.Workload, subjects []verdict.Subject) 
 			r.Workloads == nil && (subjects[i].Kind == verdict.AsksForGVisor || len(namesIn[workload.Files()[0]]) == 1)
 		switch choice := &choices[i]; {
 		case !isWanted || workload.Fixer == nil:
+		case referenced[filepath.Clean(workload.File)]:
+			choice.Why = "its file is extended or included"
 		case findings > mostFindings:
 			choice.Why = fmt.Sprintf("it is past the limit of %d findings", mostFindings)
 		case isNamed && r.Replace:
@@ -71,6 +74,17 @@ func (r Rules) Choose(workloads []*format.Workload, subjects []verdict.Subject) 
 		}
 	}
 	return choices
+}
+
+// referencedFiles are those that compose-go reads from the disk, where it would not see an edit.
+func referencedFiles(workloads []*format.Workload) map[string]bool {
+	referenced := map[string]bool{}
+	for _, workload := range workloads {
+		for _, file := range workload.Included {
+			referenced[filepath.Clean(file)] = true
+		}
+	}
+	return referenced
 }
 
 // Kept is a value that someone wrote, and that only --replace changes.
@@ -132,11 +146,10 @@ func (r *Round) editOne(i int) {
 		r.Shared = append(r.Shared, workload.Name)
 		return
 	}
-	home := slices.MinFunc(homes, func(a, b string) int { return len(r.users[a]) - len(r.users[b]) })
 	var claimed []string
 	workload.Fixer.Edit(&format.Repair{
-		Files: r.Files, Subject: &r.Subjects[i], Class: r.Class, Pin: r.Pin, Leave: r.Choices[i].Leave, Home: home,
-		Needed: r.neededAt(home, i),
+		Files: r.Files, Subject: &r.Subjects[i], Class: r.Class, Pin: r.Pin, Leave: r.Choices[i].Leave, Home: homes[0],
+		Needed: r.neededAt(homes[0], i),
 		Claim: func(site string) bool {
 			claimed = append(claimed, site)
 			return !r.closed[site]
