@@ -77,7 +77,8 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 		return nil, nothingFound(result.Inputs, found.Search)
 	}
 	result = report.New(result.Policy, time.Now(), false, result.Subjects, result.Inputs...)
-	result.Only, result.Search, result.All = options.Only, &found.Search, options.Search.All
+	// The search is copied, so that the files can be freed before the report is rendered.
+	result.Only, result.Search, result.All = options.Only, new(found.Search), options.Search.All
 	return result, nil
 }
 
