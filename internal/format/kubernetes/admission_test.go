@@ -28,3 +28,9 @@ func TestAWaiverOfAnotherControlLetsNoSocketIn(t *testing.T) {
 	assert.Check(t, cmp.Contains(expressions(Exception{Check: control.SecretsUndeclared, About: []string{"MODE"}}),
 		"startsWith('unix:')"))
 }
+
+func TestAPolicysHeaderListsWhatIsWaived(t *testing.T) {
+	waived := []Exception{{Check: control.MountsHostPath, About: []string{"/srv/data"}}}
+	printed := Admission{Class: control.Suggested(), Namespace: "a", Waived: waived}.YAML()
+	assert.Check(t, cmp.Regexp("#.*mounts/host-path.*/srv/data", string(printed)))
+}

@@ -118,7 +118,8 @@ func (m podMaker) pod() string {
 			m.pick("", `"egress": "none"`, "|", `"egress": "allowed"`)),
 		joined(`"annotations": {`, m.pick("", `"note": "a"`, `"dev.gvisor.flag.platform": "kvm"`, "|",
 			`"dev.gvisor.flag.platform": "other"`, `"dev.gvisor.platform": "kvm"`, `"cdi.k8s.io/a": "b"`,
-			`"v1.multus-cni.io/default-network": "a"`, `"io.kubernetes.cri.sandbox-id": "a"`)))
+			`"v1.multus-cni.io/default-network": "a"`, `"io.kubernetes.cri.sandbox-id": "a"`,
+			`"mounts.nri.io/pod": "a"`, `"vault.hashicorp.com/agent-inject": "true"`)))
 	return joined("{", `"apiVersion": "v1", "kind": "Pod"`, metadata, joined(`"spec": {`,
 		joined(`"containers": [`, containers...), joined(`"initContainers": [`, inits...),
 		joined(`"volumes": [`, m.volume("a"), m.volume("b")),

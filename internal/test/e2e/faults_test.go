@@ -127,8 +127,7 @@ func TestFaults(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	assert.NilError(t, os.CopyFS(p.dir, os.DirFS("testdata/faults")))
-	// The one more needs helm.
-	assert.Check(t, is.Len(testkit.Must(os.ReadDir(p.dir)), len(faults)+len(faultyAnswers)+1))
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(p.dir)), len(faults)+len(faultyAnswers)))
 	for input, want := range faults {
 		output := p.sandvet("check", input).expect(want.exit, want.says)
 		assert.Check(t, !strings.Contains(output.stdout, "made-up"), input)

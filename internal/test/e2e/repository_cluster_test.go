@@ -58,7 +58,9 @@ func TestClusterFilesAreRendered(t *testing.T) {
 	}))
 	p.sandvet("check", "deploy/production", "--render").expect(0)
 
-	p.write("chart/templates/broken.yaml", "{{ fail \"never-print-me\" }}")
+	p.write("chart/templates/broken.yaml", `{{ required "clusterName is missing" .Values.clusterName }}`)
+	p.sandvet("check", "chart", "--render").expect(1, "clusterName is missing", "--set NAME=VALUE")
+	p.write("chart/templates/broken.yaml", `{{ fail "cannot reach postgres://app:never-print-me@db" }}`)
 	failed := p.sandvet("check", "chart", "--render").expect(1, "ended with exit status 1; run it by hand in chart")
 	assert.Check(t, !strings.Contains(failed.String(), "never-print-me"))
 }

@@ -33,7 +33,7 @@ var ceiling = Control{
 	Values: func(*spec.Spec) []Value { return nil },
 	check: func(r *review) {
 		if limit, _ := memoryLimits(r.spec); limit > 4*spec.GiB || os.Getenv("NEW_CONTROL_FAILS") != "" {
-			r.fail("large", "/oci/linux/resources/memory", "the new control objects", "lower it")
+			r.fail(AboveClass, "/oci/linux/resources/memory", "the new control objects", "lower it")
 		}
 	},
 }`,
