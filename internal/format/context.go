@@ -113,6 +113,14 @@ var ImageReader = Reader{
 	},
 }
 
+// ImageEnv returns the variables in an image's config, which may be nil.
+func ImageEnv(image *document.Node) (entries []string) {
+	for _, entry := range image.Get("Env").Elements() {
+		entries = append(entries, entry.Text)
+	}
+	return entries
+}
+
 // ImageConfig returns the settings of the image with this reference, or nil. One that has no names is any image's.
 func (c *Context) ImageConfig(reference string) *document.Node {
 	name, digest := spec.SplitImage(reference)

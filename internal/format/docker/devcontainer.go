@@ -21,14 +21,29 @@ var DevContainerReader = format.Reader{
 	Read: readDevContainer,
 }
 
-var devContainerFlags = [][2]string{
-	{"image", imageOption}, {"privileged", "privileged"}, {"capAdd", "cap-add"}, {"securityOpt", "security-opt"},
-	{"containerUser", "user"}, {"appPort", "publish"},
+// devContainerFlags has each key that is a plain value of a flag, or a list of them.
+var devContainerFlags = map[string]string{
+	"image": imageOption, "privileged": "privileged", "capAdd": "cap-add", "securityOpt": "security-opt",
+	"containerUser": "user", "appPort": "publish", "forwardPorts": "publish",
 }
 
-// addedToCompose are the keys that change a Compose service too.
-var addedToCompose = strings.Fields(
-	"privileged capAdd securityOpt containerUser containerEnv remoteEnv mounts features")
+// harmlessInDevContainer has the keys that give the task nothing. The commands among them are read as a script's are.
+var harmlessInDevContainer = strings.Fields(`$schema name customizations settings extensions init overrideCommand
+	shutdownAction userEnvProbe updateRemoteUserUID workspaceFolder portsAttributes otherPortsAttributes waitFor
+	initializeCommand onCreateCommand updateContentCommand postCreateCommand postStartCommand postAttachCommand
+	overrideFeatureInstallOrder context dockerComposeFile service runServices`)
+
+// devContainerSettings returns the entries that can give the task something.
+func devContainerSettings(root *document.Node) []document.Entry {
+	return slices.DeleteFunc(slices.Clone(root.Fields()), func(entry document.Entry) bool {
+		value := entry.Value
+		if entry.Key.Text == "hostRequirements" {
+			return !value.Get("gpu").IsSet() || value.Get("gpu").Typed == false
+		}
+		isEmpty := value.Text == "" && len(value.Items)+len(value.Entries) == 0
+		return isEmpty || value.Typed == false || slices.Contains(harmlessInDevContainer, entry.Key.Text)
+	})
+}
 
 func readDevContainer(file *format.File, root *document.Node) error {
 	name := cmp.Or(root.Get("name").String(), "devcontainer")
@@ -37,26 +52,18 @@ func readDevContainer(file *format.File, root *document.Node) error {
 		return nil
 	}
 	line := newCommandLine(file, "", nil)
-	for _, pair := range devContainerFlags {
-		if err := line.AddValues(pair[1], root.Entry(pair[0])); err != nil {
+	for _, entry := range devContainerSettings(root) {
+		if err := line.addDevContainerSetting(entry); err != nil {
 			return err
 		}
 	}
-	if built := format.FirstSet(root.Get("build"), root.Get("dockerFile")); built != nil {
-		line.Add(BuiltOption, "", built.Position)
-	}
-	if features := root.Entry("features"); len(features.Value.Fields()) > 0 {
-		line.Add(BuiltOption, "", features.Key.Position)
-		line.AddUnknown(control.Capabilities, "features", features.Key.Position)
-	}
-	if user := root.Get("remoteUser"); user.IsSet() {
-		line.AddUnknown(control.User, "remoteUser", user.Position)
-	}
-	for _, variable := range slices.Concat(root.Get("containerEnv").Fields(), root.Get("remoteEnv").Fields()) {
-		line.addVariable(variable)
-	}
 	line.addDevContainerMounts(root)
-	if err := line.parseFlags(wordsOf(root.Get("runArgs"))); err != nil {
+	// These come last on the command line, so they win.
+	words := wordsOf(root.Get("runArgs"))
+	for i, word := range words {
+		words[i].Expands = format.IsVariable(word.Text)
+	}
+	if err := line.parseFlags(words); err != nil {
 		return err
 	}
 	line.Add("name", name, root.Position)
@@ -66,6 +73,35 @@ func readDevContainer(file *format.File, root *document.Node) error {
 			"An image's devcontainer.metadata label can add settings, and is not read."}
 	}
 	return err
+}
+
+func (l *commandLine) addDevContainerSetting(entry document.Entry) error {
+	switch key, at := entry.Key.Text, entry.Key.Position; key {
+	case "runArgs", "mounts", "workspaceMount": // these are read after the others
+	case "build", "dockerFile":
+		l.Add(BuiltOption, "", entry.Value.Position)
+	case "features":
+		l.Add(BuiltOption, "", at)
+		l.AddUnknown(control.Capabilities, key, at)
+	case "remoteUser":
+		l.AddUnknown(control.User, key, entry.Value.Position)
+	case "hostRequirements":
+		l.Add("gpus", "", at)
+	case "secrets":
+		for _, secret := range entry.Value.Fields() {
+			l.Add(SecretOption, secret.Key.Text, secret.Key.Position)
+		}
+	case "containerEnv", "remoteEnv":
+		for _, variable := range entry.Value.Fields() {
+			l.addVariable(variable)
+		}
+	default:
+		if flag, known := devContainerFlags[key]; known {
+			return l.AddValues(flag, entry)
+		}
+		l.AddUnknown(control.Capabilities, key, at)
+	}
+	return nil
 }
 
 func (l *commandLine) addVariable(variable document.Entry) {
@@ -91,11 +127,10 @@ func (l *commandLine) addDevContainerMounts(root *document.Node) {
 }
 
 func composeDevContainer(name string, root, files *document.Node) *format.Workload {
-	for _, key := range addedToCompose {
-		if entry := root.Entry(key); !entry.Value.IsZero() || len(entry.Value.Fields()) > 0 {
-			return format.Unread(name, format.DevContainer, entry.Key.Position,
-				"`"+key+"` changes the Compose service, which is checked without it", "move it into the Compose file")
-		}
+	if settings := devContainerSettings(root); len(settings) > 0 {
+		key := settings[0].Key
+		return format.Unread(name, format.DevContainer, key.Position,
+			"`"+key.Text+"` changes the Compose service, which is checked without it", "move it into the Compose file")
 	}
 	workload := format.Unread(name, format.DevContainer, files.Position,
 		"it starts Compose files that are not among those that were checked", "check them with it")

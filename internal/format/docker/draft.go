@@ -279,10 +279,7 @@ func (d dockerDraft) network() {
 }
 
 func (d dockerDraft) environment() {
-	var imageEnv []string
-	for _, entry := range d.image.Get("Env").Elements() {
-		imageEnv = append(imageEnv, entry.Text)
-	}
+	imageEnv := format.ImageEnv(d.image)
 	for _, option := range d.docker.All("env", InheritOption) {
 		name, _, hasValue := strings.Cut(option.Value, "=")
 		switch {

@@ -106,7 +106,7 @@ var table = []flag{
 	{names: "cgroup-parent", of: memory, is: unmodelled, compose: "cgroup_parent", inspect: "CgroupParent"},
 	{names: "pids-limit", of: of(control.Pids), is: isInteger | settles | telltale,
 		compose: "pids_limit", inspect: "PidsLimit", quadlet: "PidsLimit"},
-	{names: "ulimit", of: of(control.Pids)},
+	{names: "ulimit", of: of(control.Pids), quadlet: "Ulimit"},
 
 	{names: "name", compose: "container_name", quadlet: "ContainerName"}, {names: "platform", compose: "platform"},
 	{names: "hostname", alias: "h", compose: "hostname"}, {names: "domainname", compose: "domainname"},
@@ -128,8 +128,9 @@ var table = []flag{
 		health-on-failure health-startup-cmd health-startup-interval health-startup-retries health-startup-success
 		health-startup-timeout image-volume index os passwd-entry personality pidfile requires retry retry-delay
 		runtime-flag snapshotter timeout tz unsetenv variant verify`},
-	{is: notDockers | isSwitch, names: `http-proxy insecure-registry no-hostname no-hosts passwd replace rmi tls-verify
+	{is: notDockers | isSwitch, names: `insecure-registry no-hostname no-hosts passwd replace rmi tls-verify
 		unsetenv-all`},
+	{is: notDockers | isSwitch, names: "http-proxy", quadlet: "HttpProxy"},
 	{is: notDockers | isSwitch, names: "no-tty", alias: "T"},
 	{is: notDockers | isSwitch, names: "read-only-tmpfs", of: mounts, quadlet: "ReadOnlyTmpfs"},
 	{is: notDockers, names: SecretOption, of: secrets, quadlet: "Secret"},
@@ -144,7 +145,8 @@ var table = []flag{
 	{is: others, names: "hooks-dir module", of: of(control.Runtime)},
 	{is: others, names: "seccomp-policy", of: of(control.Seccomp), harmless: "default"},
 	{is: others, names: "preserve-fd preserve-fds", of: of(control.Sockets)},
-	{is: others, names: "sdnotify", of: of(control.Sockets), harmless: "conmon healthy ignore"},
+	{is: others, names: "sdnotify", of: of(control.Sockets), harmless: "conmon healthy ignore false no off 0",
+		quadlet: "Notify"},
 	{is: others, names: "gidmap hostuser subgidname subuidname uidmap", of: user},
 
 	{is: noFlag | settles, names: imageOption, of: of(control.Image), compose: "image", quadlet: "Image"},

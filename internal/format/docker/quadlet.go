@@ -24,8 +24,8 @@ var (
 	quadletLists = strings.Fields(
 		"AddCapability Annotation DropCapability Environment GlobalArgs PodmanArgs Sysctl")
 	harmlessInQuadlet = regexp.MustCompile(`^(AddHost|AutoUpdate|DNS\w*|Entrypoint|Exec|ExposeHostPort|Health\w+|` +
-		`HostName|HttpProxy|IP6?|Label|LogDriver|LogOpt|NetworkAlias|Notify|Pull|Reload\w+|Retry\w*|RunInit|` +
-		`StartWithPod|Stop\w+|Timezone|Ulimit|WorkingDir|Group)$`)
+		`HostName|IP6?|Label|LogDriver|LogOpt|NetworkAlias|Pull|Reload\w+|Retry\w*|RunInit|StartWithPod|Stop\w+|` +
+		`Timezone|WorkingDir)$`)
 	// systemd fills these in.
 	specifier = regexp.MustCompile(`%(\w)`)
 )

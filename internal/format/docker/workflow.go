@@ -3,8 +3,10 @@ package docker
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 )
@@ -23,6 +25,9 @@ func AsVariable(expression string) string {
 	return "${" + cmp.Or(strings.Trim(notInAName.ReplaceAllString(name, "_"), "_0123456789"), "expression") + "}"
 }
 
+// jobContainerKeys are read, or give the task nothing: `credentials` is only for pulling the image.
+var jobContainerKeys = strings.Fields("image env ports volumes options credentials command entrypoint")
+
 // ReadJobContainer adds a job's `container`, or one of its `services`, which the runner starts with `docker create`.
 func ReadJobContainer(file *format.File, name string, settings *document.Node, isService bool) error {
 	text := func(node *document.Node) string { return Expression.ReplaceAllStringFunc(node.Text, AsVariable) }
@@ -37,6 +42,11 @@ func ReadJobContainer(file *format.File, name string, settings *document.Node, i
 	line.Add("network", "of the job", settings.Position)
 	if !isService {
 		line.Add("volume", "/var/run/docker.sock:/var/run/docker.sock", settings.Position)
+	}
+	for _, entry := range settings.Fields() {
+		if !slices.Contains(jobContainerKeys, entry.Key.Text) {
+			line.AddUnknown(control.Capabilities, entry.Key.Text, entry.Key.Position)
+		}
 	}
 	for _, variable := range settings.Get("env").Fields() {
 		line.addVariable(variable)

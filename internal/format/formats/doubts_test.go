@@ -9,6 +9,7 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/format"
 )
 
@@ -33,6 +34,30 @@ func TestOnlyWhatIsKnownToBeHarmlessPasses(t *testing.T) {
 	)
 	for _, key := range []string{"jobs: {a: {image: x}}", "made_up: {a: b}"} {
 		assert.Check(t, is.Equal(inProject(t, "compose.yaml", key+"\n"+goodCompose), "1:unread, 3:pass"))
+	}
+}
+
+func TestAJobsContainerHasOnlyKnownKeys(t *testing.T) {
+	for more, want := range map[string]bool{"credentials: {username: a}": false, "made_up: 1": true} {
+		inFolder(t, "ci.yml", "jobs: {a: {container: {image: x, "+more+"}}}")
+		subject := Read(Request{Paths: []string{"."}}).Workloads[0].Subject(nil)
+		assert.Check(t, is.Equal(control.Unmodelled.Of(control.Capabilities).BrokenIn(&subject), want), more)
+	}
+}
+
+func TestACredentialInTheImageFailsInEveryFormat(t *testing.T) {
+	image := []string{`[{"RootFS": {}, "Config": {"Env": ["API_KEY=` + secret + `"]}}]`}
+	for _, text := range []string{goodRun, goodCompose, goodPod} {
+		row{text: text, context: image, want: "secrets", says: "in the image"}.check(t)
+	}
+	row{text: containerWith("env: [{name: API_KEY, value: ''}]"), context: image}.check(t)
+}
+
+func TestAQuadletsUlimitIsHeldToTheClass(t *testing.T) {
+	for limit, want := range map[string]bool{"128": false, "129": true} {
+		inFolder(t, "a.container", "[Container]\nImage=x\nPidsLimit=99\nUlimit=nproc="+limit+"\n")
+		subject := Read(Request{Paths: []string{"."}}).Workloads[0].Subject(smallClass)
+		assert.Check(t, is.Equal(control.PidsTaskLimitAboveClass.BrokenIn(&subject), want), limit)
 	}
 }
 

@@ -303,6 +303,8 @@ func TestQuadlet(t *testing.T) {
 		{unit + "Volume=%t/podman/podman.sock:/s\n", "1:mounts sockets"},
 		{unit + "Environment=A=1 \"API_KEY=" + secret + "\"\n", "1:secrets"},
 		{unit + "SecurityLabelDisable=true\n", "1:capabilities?"},
+		{unit + "Notify=true\n", "1:sockets?"}, {unit + "Notify=false\n", "1:pass"},
+		{unit + "Notify=healthy\nUlimit=nofile=9:9\nHttpProxy=false\n", "1:pass"},
 		{unit + "[Service]\nExecStartPre=podman run x\n", "1:pass, 20:weak"},
 		{unit + "ReadOnly=\n", "1:rootfs"},
 		{"[Container]\nNetwork=host\n", "1:unread"},
@@ -326,8 +328,19 @@ func TestDevContainers(t *testing.T) {
 		{with(`"features": {"a.example/docker-in-docker": {}}`), "2:image capabilities?"},
 		{with(`"initializeCommand": "docker run x"`), "2:pass, 3:weak"},
 		{`{"dockerComposeFile": "missing.yaml"}`, "1:unread"},
+		{edit(with(""), `"--read-only"`, `"--read-only", "-e", "A=${localEnv:B}"`), "2:secrets"},
+		{with(`"hostRequirements": {"gpu": "optional"}`), "2:capabilities"},
+		{with(`"hostRequirements": {"cpus": 2, "gpu": false}, "customizations": {"a": 1}, "init": true`), "2:pass"},
+		{with(`"forwardPorts": [3000]`), "2:network"},
+		{with(`"secrets": {"A": {}}`), "2:secrets"},
+		{with(`"madeUp": true`), "2:capabilities?"},
 	}...)
-	for more, want := range map[string]string{"": "2:pass", `, "privileged": true`: "1:unread, 2:pass"} {
+	for more, want := range map[string]string{
+		`, "service": "box", "features": {}, "hostRequirements": {"cpus": 2}`: "2:pass",
+
+		`, "privileged": true`: "1:unread, 2:pass", `, "remoteUser": "root"`: "1:unread, 2:pass",
+		`, "hostRequirements": {"gpu": true}`: "1:unread, 2:pass", `, "madeUp": 1`: "1:unread, 2:pass",
+	} {
 		inFolder(t, "compose.yaml", goodCompose, ".devcontainer/devcontainer.json",
 			`{"dockerComposeFile": ["../compose.yaml"]`+more+`}`)
 		assert.Check(t, is.Equal(fates(t, Read(Request{Paths: []string{"."}})), want))
