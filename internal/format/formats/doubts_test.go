@@ -131,6 +131,19 @@ func TestALaterCommandReachesAContainerOfAnyFile(t *testing.T) {
 	}
 }
 
+func TestAnotherToolsLaterCommandIsNotShown(t *testing.T) {
+	for command, want := range map[string]string{
+		"sudo runsc --root /run/a exec --user 0 box sh": "1:unread", "runsc restore box": "1:unread",
+		"ctr -n a task exec --exec-id 1 --user 0 box sh": "1:unread", "runsc list": "",
+		"kubectl edit deployment box": "1:unread", "kubectl set serviceaccount deploy box admin": "1:unread",
+		"kubectl label ns default istio-injection=enabled":   "1:unread",
+		"kubectl annotate sa a eks.amazonaws.com/role-arn=b": "1:unread",
+		"kubectl label ns default istio-injection=disabled":  "", "kubectl label node a gvisor=yes": "",
+	} {
+		assert.Check(t, is.Equal(inProject(t, "a.sh", command), want), command)
+	}
+}
+
 func TestAContainerWhoseNameIsAVariableMayBeAny(t *testing.T) {
 	got := inProject(t, "a.sh", runWith(`--name "${N:-box}"`), "b.sh", "docker update -m 9g box")
 	assert.Check(t, is.Equal(got, "1:memory?"))

@@ -47,8 +47,8 @@ var launchRules = []launchRule{
 	{"docker-compose", after(`up|create`), notAmongFiles, fixNameFiles, composeFiles},
 	{"docker", after(`service create|stack deploy`), "Swarm drops some settings, and is not read", fixAudit, nil},
 	{
-		"kubectl oc", after(`run|debug|create ` + workloads + `|set (?:image|env|resources)|patch(?: \S+)*? ` +
-			workloads),
+		"kubectl oc", after(`run|debug|create ` + workloads + `|set (?:image|env|resources|serviceaccount|sa)|` +
+			`(?:patch|edit)(?: \S+)*? ` + workloads),
 		"kubectl makes or changes this Pod itself",
 		"check what it sends: add `--dry-run=client -o yaml | sandvet check -`", nil,
 	},
@@ -56,6 +56,7 @@ var launchRules = []launchRule{
 		"kubectl oc", after(`(?:label|annotate) pods?\S*|(?:delete|patch|edit) (?:netpol|networkpolic)\S*`),
 		"it changes which policies a Pod is under", "write that in the manifests, or " + fixAudit, nil,
 	},
+	{"kubectl oc", marksObject, "a webhook acts on what it sets, and may give a Pod more", fixAudit, nil},
 	{
 		"kubectl oc", after(`(?:apply|create|replace)(?: \S+)*? (?:-[fk]|--filename|--kustomize)\S*`), notAmongFiles,
 		"check those files with it, or pipe what it applies to `sandvet check -`", appliedFiles,
@@ -64,8 +65,16 @@ var launchRules = []launchRule{
 		"helm", after(`install|upgrade`), "it installs a chart, with values or from a place that was not checked",
 		"check what it installs: `helm template`, with the same arguments, `| sandvet check -`", chartFiles,
 	},
-	{"ctr crictl", after(`runp?|(?:c|containers?) create`), "its flags are not read", fixAudit, nil},
-	{"runsc runc crun", after(`run|create|do`), "its flags and its bundle are not read", fixAudit, nil},
+	{"ctr crictl", after(`runp?|(?:c|containers?) create|(?:t|tasks?) exec`), "its flags are not read", fixAudit, nil},
+	{"runsc runc crun", after(`run|create|do|exec|restore`), "its flags and its bundle are not read", fixAudit, nil},
+}
+
+// marksObject matches a command that counts only if one of its arguments isHook.
+var marksObject = after(`label|annotate`)
+
+func isHook(word shell.Word) bool {
+	key, value, isMark := strings.Cut(word.Text, "=")
+	return isMark && format.HookedBy(key, value) != nil
 }
 
 func (rule launchRule) isFor(program string) bool {
@@ -79,7 +88,7 @@ func isLauncher(program string) bool {
 var (
 	subcommands = regexp.MustCompile(
 		`^(compose|kube|play|up|runp?|create|service|stack|deploy|debug|set|patch|apply|` +
-			`replace|install|upgrade|do|label|annotate|delete|edit)$`)
+			`replace|install|upgrade|do|label|annotate|delete|edit|exec|restore)$`)
 	// What comes after -- is the task's.
 	dryRun = regexp.MustCompile(`^(?:(?:[^-\s]\S*|-[^-\s]\S*|--\S+) )*--dry-run(?:=client|=server|=true)?(?: |$)`)
 	// With one of these, a script's paths need not be the repository's, or its files are not as they were checked.
@@ -92,7 +101,8 @@ var (
 func (r *Reader) otherLaunch(command *shell.Command, program string, arguments []shell.Word) *format.Workload {
 	line := shell.Line(arguments)
 	i := slices.IndexFunc(launchRules, func(rule launchRule) bool {
-		return rule.isFor(program) && rule.pattern.MatchString(line)
+		return rule.isFor(program) && rule.pattern.MatchString(line) &&
+			(rule.pattern != marksObject || slices.ContainsFunc(arguments, isHook))
 	})
 	if i < 0 || dryRun.MatchString(line) && command.To == nil {
 		return nil
