@@ -145,8 +145,7 @@ var table = []flag{
 	{is: others, names: "hooks-dir module", of: of(control.Runtime)},
 	{is: others, names: "seccomp-policy", of: of(control.Seccomp), harmless: "default"},
 	{is: others, names: "preserve-fd preserve-fds", of: of(control.Sockets)},
-	{is: others, names: "sdnotify", of: of(control.Sockets), harmless: "conmon healthy ignore false no off 0",
-		quadlet: "Notify"},
+	{is: others, names: "sdnotify", of: of(control.Sockets), harmless: "conmon healthy ignore", quadlet: "Notify"},
 	{is: others, names: "gidmap hostuser subgidname subuidname uidmap", of: user},
 
 	{is: noFlag | settles, names: imageOption, of: of(control.Image), compose: "image", quadlet: "Image"},

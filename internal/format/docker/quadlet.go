@@ -112,6 +112,8 @@ func (l *commandLine) addQuadlet(key string, words []shell.Word) {
 			l.Add("security-opt", quadletSecurity[key]+word.Text, word.Position)
 		case flag == "":
 			l.AddUnknown(control.Capabilities, key, word.Position)
+		case flag == "sdnotify" && slices.Contains([]string{"false", "no", "off", "0"}, word.Text):
+			l.Add(flag, "conmon", word.Position)
 		case flag == "env" && word.Expands:
 			l.Add(InheritOption, word.Text, word.Position)
 		default:

@@ -282,6 +282,7 @@ func TestPodman(t *testing.T) {
 	checkScripts(t, "run.sh", [][2]string{
 		{"podman --runtime runsc run " + noRuntime + " " + closed + " --replace --tz local PINNED", "1:pass"},
 		{"podman run GOOD PINNED", "1:mounts"},
+		{"podman run GOOD " + closed + " --sdnotify=false PINNED", "1:sockets?"},
 		{"podman --runtime-flag host-uds=open run GOOD " + closed + " PINNED", "1:runtime"},
 		{"podman run GOOD " + closed + " --env-host --cgroups=disabled PINNED", "1:secrets? cpu? memory? pids?"},
 		{"podman run GOOD " + closed + " --pod a PINNED", "1:namespaces? network? mounts?"},
