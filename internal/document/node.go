@@ -70,6 +70,9 @@ func (n *Node) String() string { return cmp.Or(n, &Node{}).Text }
 // IsSet reports whether there is a value, and it is not null.
 func (n *Node) IsSet() bool { return n != nil && n.Kind != Null }
 
+// IsEmpty reports whether the value is missing, or has no text, item or key.
+func (n *Node) IsEmpty() bool { return n.String() == "" && len(n.Elements())+len(n.Fields()) == 0 }
+
 // IsZero reports whether the value is missing, empty, false or 0, or holds only such values.
 func (n *Node) IsZero() bool {
 	return slices.Contains([]string{"", "0", "false"}, n.String()) &&

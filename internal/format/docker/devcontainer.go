@@ -9,6 +9,7 @@ import (
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
+	"github.com/sandvet/sandvet/internal/format/shell"
 )
 
 // DevContainerReader reads devcontainer.json.
@@ -40,8 +41,7 @@ func devContainerSettings(root *document.Node) []document.Entry {
 		if entry.Key.Text == "hostRequirements" {
 			return !value.Get("gpu").IsSet() || value.Get("gpu").Typed == false
 		}
-		isEmpty := value.Text == "" && len(value.Items)+len(value.Entries) == 0
-		return isEmpty || value.Typed == false || slices.Contains(harmlessInDevContainer, entry.Key.Text)
+		return value.IsEmpty() || value.Typed == false || slices.Contains(harmlessInDevContainer, entry.Key.Text)
 	})
 }
 
@@ -59,9 +59,9 @@ func readDevContainer(file *format.File, root *document.Node) error {
 	}
 	line.addDevContainerMounts(root)
 	// These come last on the command line, so they win.
-	words := wordsOf(root.Get("runArgs"))
-	for i, word := range words {
-		words[i].Expands = format.IsVariable(word.Text)
+	var words []shell.Word
+	for _, item := range root.Get("runArgs").Elements() {
+		words = append(words, TemplateWord(item.Text, item.Position))
 	}
 	if err := line.parseFlags(words); err != nil {
 		return err

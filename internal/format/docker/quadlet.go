@@ -90,7 +90,7 @@ func quadletWords(setting shell.Setting) ([]shell.Word, error) {
 	if slices.Contains(quadletLists, setting.Key) {
 		return splitWords(strings.ReplaceAll(text, " #", ` \#`), at) // a # starts no comment within a line
 	}
-	return []shell.Word{{Text: text, Position: at, Expands: format.IsVariable(text)}}, nil
+	return []shell.Word{TemplateWord(text, at)}, nil
 }
 
 // splitWords is for flags that a file holds as one string.
@@ -100,7 +100,7 @@ func splitWords(line string, at verdict.Position) (words []shell.Word, err error
 		return nil, verdict.BadInput(at, "a quote is not closed", "close it")
 	}
 	for _, text := range texts {
-		words = append(words, shell.Word{Text: text, Position: at, Expands: format.IsVariable(text)})
+		words = append(words, TemplateWord(text, at))
 	}
 	return words, nil
 }

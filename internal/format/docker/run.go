@@ -47,6 +47,11 @@ func wordsOf(list *document.Node) (words []shell.Word) {
 	return words
 }
 
+// TemplateWord returns an argument from a file whose program fills in any variable that it has.
+func TemplateWord(text string, at verdict.Position) shell.Word {
+	return shell.Word{Text: text, Position: at, Expands: format.IsVariable(text)}
+}
+
 func runIn(words []shell.Word) (Command, bool) {
 	// Many programs have a `run`, so with no engine's name it takes one of Docker's flags to tell.
 	if len(words) > 2 && slices.Contains([]string{"run", "create", "container"}, words[0].Text) && HasRunFlag(words) {

@@ -39,8 +39,8 @@ func ReadKustomization(path string) (k Kustomization) {
 	}
 	k.IsPlain, k.IsComponent = true, roots[0].Get("kind").String() == "Component"
 	for _, entry := range roots[0].Entries {
-		key, isEmpty := entry.Key.Text, entry.Value.Text == "" && len(entry.Value.Items)+len(entry.Value.Entries) == 0
-		if !isEmpty && !slices.Contains([]string{"apiVersion", "kind", "metadata", "resources"}, key) {
+		key := entry.Key.Text
+		if !entry.Value.IsEmpty() && !slices.Contains([]string{"apiVersion", "kind", "metadata", "resources"}, key) {
 			k.IsPlain = false
 		}
 		if slices.Contains(keysWithPaths, key) {

@@ -97,8 +97,8 @@ func (p *pod) build(context *format.Context, cluster *Cluster) (drafts []*format
 
 func (p *pod) draft(container *document.Node, v *values, context *format.Context, cluster *Cluster) *format.Draft {
 	d := format.NewDraft(container.Get("name").String(), p.owner.Position)
-	d.Home = container.Position
-	return podDraft{d, p, container, v, context, cluster}.fill()
+	d.Home, d.Image = container.Position, container.Get("image").String()
+	return podDraft{d, p, container, v, context, cluster, context.ImageConfig(d.Image)}.fill()
 }
 
 // podDraft applies Kubernetes' rules and defaults to one container.
@@ -109,6 +109,8 @@ type podDraft struct {
 	*values
 	context *format.Context
 	cluster *Cluster
+	// image is the image's config, or nil where it is not known.
+	image *document.Node
 }
 
 // atPod is for a finding that is the same for every container: where a setting of the Pod is, or would go.
@@ -126,7 +128,6 @@ func (d podDraft) security(field string) *document.Node {
 }
 
 func (d podDraft) fill() *format.Draft {
-	d.Image = d.container.Get("image").String()
 	d.Place("/image", positionIn(d.container.Get("image")))
 	for _, step := range []func(){
 		d.runtime, d.user, d.privileges, d.seccomp, d.namespaces, d.network, d.mounts, d.terminationLog, d.environment,

@@ -30,7 +30,7 @@ func (d podDraft) mounts() {
 			d.mountVolume(volume, nil, "no container yet")
 		}
 	}
-	d.CheckImageVolumes(d.context.ImageConfig(d.Image))
+	d.CheckImageVolumes(d.image)
 }
 
 // isScratch reports whether a volume starts empty and goes with its Pod.

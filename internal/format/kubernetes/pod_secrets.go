@@ -29,7 +29,7 @@ func (d podDraft) environment() {
 		name := format.FirstSet(from.Get("secretRef"), from.Get("configMapRef")).Get("name").String()
 		d.Fail(control.SecretsReferenced, from.Position, "the task gets every variable in "+name, name)
 	}
-	d.CheckImageVariables(format.ImageEnv(d.context.ImageConfig(d.Image)))
+	d.CheckImageVariables(format.ImageEnv(d.image))
 	if linked, isSet := d.flag(d.pod.spec.Get("enableServiceLinks")); linked || !isSet {
 		const message = "the task gets variables with the address of each Service in its namespace"
 		d.Note(control.Secrets, message) // with no class, any variable passes that is no credential

@@ -21,14 +21,13 @@ func (d podDraft) user() {
 	user.UID, user.GID = format.UnknownID, format.UnknownID
 	d.Place(format.UserField+"/uid", positionIn(uid))
 	d.Place(format.UserField+"/gid", positionIn(gid))
-	image := d.context.ImageConfig(d.Image)
-	imageUser, imageGroup, _ := strings.Cut(image.Get("User").String(), ":")
+	imageUser, imageGroup, _ := strings.Cut(d.image.Get("User").String(), ":")
 	imageUID, uidKnown := format.ParseID(cmp.Or(imageUser, "root"))
 	imageGID, gidKnown := format.ParseID(imageGroup)
 	switch {
 	case uid != nil:
 		user.UID = id(uid)
-	case image != nil && uidKnown:
+	case d.image != nil && uidKnown:
 		user.UID = imageUID
 	default:
 		d.NotShown(control.UserNamed, positionIn(d.security("runAsNonRoot")),
@@ -39,7 +38,7 @@ func (d podDraft) user() {
 		user.GID = id(gid)
 	case uid == nil && gidKnown:
 		user.GID = imageGID
-	case uid == nil && image == nil, user.UID == 0:
+	case uid == nil && d.image == nil, user.UID == 0:
 	default:
 		d.NotShown(control.UserNamed, positionIn(uid),
 			"with no runAsGroup the task gets the image's group for that uid, which is often 0")

@@ -12,9 +12,9 @@ import (
 
 // launchRule is one way for another program, or another subcommand, to start a container.
 type launchRule struct {
-	// programs is a list, and the pattern is tried on what follows one of them. Its first group is the subcommand.
+	// programs is a list, and match is tried on what follows one of them.
 	programs string
-	pattern  *regexp.Regexp
+	match    matcher
 
 	message, fix string
 	// files, if set, is for a launch that is written in other files. With those read, it needs no word of its own. It
@@ -22,8 +22,33 @@ type launchRule struct {
 	files func(arguments []shell.Word) []string
 }
 
-func after(subcommand string) *regexp.Regexp {
-	return regexp.MustCompile(`^(?:(?:-\S+(?: [^-\s]\S*)??|\$\S+) )*(` + subcommand + `)(?: |$)`)
+// matcher returns the subcommand among some arguments, or "" if the rule is not for them. line is the same, joined.
+type matcher func(line string, arguments []shell.Word) string
+
+// after matches a subcommand that follows the program's own flags.
+func after(subcommand string) matcher {
+	pattern := regexp.MustCompile(`^(?:(?:-\S+(?: [^-\s]\S*)??|\$\S+) )*(` + subcommand + `)(?: |$)`)
+	return func(line string, _ []shell.Word) string {
+		if found := pattern.FindStringSubmatch(line); found != nil {
+			return found[1]
+		}
+		return ""
+	}
+}
+
+// withHook matches only where an argument is a label or an annotation that a webhook acts on.
+func withHook(match matcher) matcher {
+	return func(line string, arguments []shell.Word) string {
+		if subcommand := match(line, arguments); subcommand != "" && slices.ContainsFunc(arguments, isHook) {
+			return subcommand
+		}
+		return ""
+	}
+}
+
+func isHook(word shell.Word) bool {
+	key, value, isMark := strings.Cut(word.Text, "=")
+	return isMark && format.HookedBy(key, value) != nil
 }
 
 const (
@@ -56,7 +81,10 @@ var launchRules = []launchRule{
 		"kubectl oc", after(`(?:label|annotate) pods?\S*|(?:delete|patch|edit) (?:netpol|networkpolic)\S*`),
 		"it changes which policies a Pod is under", "write that in the manifests, or " + fixAudit, nil,
 	},
-	{"kubectl oc", marksObject, "a webhook acts on what it sets, and may give a Pod more", fixAudit, nil},
+	{
+		"kubectl oc", withHook(after(`label|annotate`)), "a webhook acts on what it sets, and may give a Pod more",
+		fixAudit, nil,
+	},
 	{
 		"kubectl oc", after(`(?:apply|create|replace)(?: \S+)*? (?:-[fk]|--filename|--kustomize)\S*`), notAmongFiles,
 		"check those files with it, or pipe what it applies to `sandvet check -`", appliedFiles,
@@ -67,14 +95,6 @@ var launchRules = []launchRule{
 	},
 	{"ctr crictl", after(`runp?|(?:c|containers?) create|(?:t|tasks?) exec`), "its flags are not read", fixAudit, nil},
 	{"runsc runc crun", after(`run|create|do|exec|restore`), "its flags and its bundle are not read", fixAudit, nil},
-}
-
-// marksObject matches a command that counts only if one of its arguments isHook.
-var marksObject = after(`label|annotate`)
-
-func isHook(word shell.Word) bool {
-	key, value, isMark := strings.Cut(word.Text, "=")
-	return isMark && format.HookedBy(key, value) != nil
 }
 
 func (rule launchRule) isFor(program string) bool {
@@ -101,8 +121,7 @@ var (
 func (r *Reader) otherLaunch(command *shell.Command, program string, arguments []shell.Word) *format.Workload {
 	line := shell.Line(arguments)
 	i := slices.IndexFunc(launchRules, func(rule launchRule) bool {
-		return rule.isFor(program) && rule.pattern.MatchString(line) &&
-			(rule.pattern != marksObject || slices.ContainsFunc(arguments, isHook))
+		return rule.isFor(program) && rule.match(line, arguments) != ""
 	})
 	if i < 0 || dryRun.MatchString(line) && command.To == nil {
 		return nil
@@ -112,7 +131,7 @@ func (r *Reader) otherLaunch(command *shell.Command, program string, arguments [
 		return nil
 	}
 	// Only these words are repeated, since a flag's value among them could be a secret.
-	name := slices.DeleteFunc(strings.Fields(rule.pattern.FindStringSubmatch(line)[1]), func(word string) bool {
+	name := slices.DeleteFunc(strings.Fields(rule.match(line, arguments)), func(word string) bool {
 		return !subcommands.MatchString(word)
 	})
 	name = slices.Insert(slices.Compact(name), 0, program)

@@ -72,8 +72,7 @@ func (r *Reader) readArgumentList(node *document.Node) {
 	command := &shell.Command{}
 	for _, item := range items {
 		text := docker.Expression.ReplaceAllStringFunc(item.Text, docker.AsVariable)
-		command.Words = append(command.Words,
-			shell.Word{Text: text, Position: item.Position, Expands: format.IsVariable(text)})
+		command.Words = append(command.Words, docker.TemplateWord(text, item.Position))
 	}
 	r.readCommand(command)
 }
