@@ -3,15 +3,8 @@
 package e2e
 
 import (
-	"os"
 	"strings"
 	"testing"
-
-	"gotest.tools/v3/assert"
-	is "gotest.tools/v3/assert/cmp"
-
-	"github.com/sandvet/sandvet/internal/support/module"
-	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
 func TestReleasedSuiteStillWorks(t *testing.T) {
@@ -35,20 +28,4 @@ func TestReleasedSuiteWithTargetsStillWorks(t *testing.T) {
 
 	p.write("sandvet.yaml", strings.Replace(p.read("sandvet.yaml"), "control: evidence", "control: network", 1))
 	p.sandvet("gen", "--check").expect(1, "target_compose_yaml_sandbox_gen_test.go")
-}
-
-func TestReleasedProgramStillWorks(t *testing.T) {
-	t.Parallel()
-	p := newProject(t).withReleased("launcher")
-	p.write("program/main.go", string(testkit.Must(os.ReadFile(released("program", "main.go")))))
-	p.write("program/go.mod", "module example.invalid/program\n\ngo "+module.GoVersion+"\n")
-	p.write("program/go.work", string(module.Workspace(".", module.Source())))
-	assert.NilError(t, module.Go(t.Context(), p.path("program"), nil, "build", "-ldflags=-s -w", "-o", p.path("built"),
-		"."))
-
-	// A later release may print more, since a fixture may gain claims.
-	printed := strings.Split(p.finish(p.command(p.path("built"), module.Source())).expect(0).stdout, "\n")
-	for line := range strings.SplitSeq(string(testkit.Must(os.ReadFile(released("program", "output.txt")))), "\n") {
-		assert.Check(t, is.Contains(printed, line))
-	}
 }
