@@ -10,7 +10,7 @@ import (
 
 // FetchesRelease is false under an engine that has a runtime of its own. That one is held to the release's builds.
 func FetchesRelease(e Engine, class *profile.Class) bool {
-	return class.Release != "" && e.Traits().TakesFiles
+	return class.Release != "" && e.Traits().Can(TakeFiles)
 }
 
 // MeasureRuntime finds a runtime that is not fetched, from the profile's folder. The engine must be connected.

@@ -49,7 +49,7 @@ type Sandbox interface {
 	// Witness and LauncherNetwork may be called between Create and Destroy.
 	Witness() Witness
 	// LauncherNetwork returns the path of the namespace that the task's packets would reach with the host's network
-	// stack. It is the run's own only if the launcher has PrivateNetwork, or the witness finds no mismatch.
+	// stack. It is the run's own only if the launcher has LiftNetworkNamespace, or the witness finds no mismatch.
 	LauncherNetwork() string
 }
 

@@ -79,7 +79,7 @@ func TestABaselineRunsOnlyOnWhatWasShown(t *testing.T) {
 			e.Tamper = func(launch *spec.Spec, _ engine.Path) { launch.OCI.Root.Readonly = false }
 		},
 		"no witness":     func(e *fake.Engine) { e.Has.Blind = "the node is closed" },
-		"no way to lift": func(e *fake.Engine) { e.Has.EditsReplaceImage = true },
+		"no way to lift": func(e *fake.Engine) { e.Has.CommandLifts = nil },
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := withDenial(t, "", 1, 0)

@@ -49,7 +49,7 @@ func newLauncher(c *Class, by engine.Engine, candidate engine.Candidate) (*launc
 	if l.Runtime != nil {
 		lab.Runtime = func() (*runtimes.Installed, error) { return l.Runtime, nil }
 	}
-	if !l.Launcher.Traits().OwnBaseline {
+	if !l.Launcher.Traits().Has(engine.OwnBaseline) {
 		var err error
 		if lab.Runc, err = runtimes.Runc(); err != nil {
 			return l, l.KeepHostProblem(err)
@@ -232,7 +232,7 @@ func (l *launcher) reported(fixture fixtures.Fixture) verdict.Fixture {
 	if l.Workload != nil {
 		result.Position = l.Subject.Position
 		// With no broker, a workload passes the network control only with no network at all.
-		result.Mandatory = result.Mandatory && (!fixture.IsOfBroker() || l.traits().HasBroker)
+		result.Mandatory = result.Mandatory && (!fixture.IsOfBroker() || l.traits().Can(engine.Broker))
 	}
 	return result
 }

@@ -37,7 +37,7 @@ func Pull(ctx context.Context, options Options, dir string) error {
 		if err := class.pin(ctx); err != nil {
 			return err
 		}
-		if local := class.localEngine(); local == nil || !local.Traits().TakesFiles {
+		if local := class.localEngine(); local == nil || !local.Traits().Can(engine.TakeFiles) {
 			if err := class.confirmRelease(ctx); err != nil {
 				return err
 			}

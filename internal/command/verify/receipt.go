@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/host/receipt"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
@@ -21,7 +22,7 @@ import (
 // isLaunchedAsRunDoes reports whether the session is about the class as `sandvet run` launches it.
 func (c *Class) isLaunchedAsRunDoes() bool {
 	local := c.localEngine()
-	return local != nil && local.Traits().EarnsReceipt && c.session.options.Image == ""
+	return local != nil && local.Traits().Can(engine.EarnReceipt) && c.session.options.Image == ""
 }
 
 // ownsReceipt is true only in a whole live run of such a class.
@@ -111,7 +112,7 @@ func (s *Session) stateDir() (*state.Dir, error) {
 
 // earnsReceipt is never true of a user's workload: a receipt is about the class's own spec.
 func (l *launcher) earnsReceipt() bool {
-	return l.Workload == nil && l.traits().EarnsReceipt && l.engine.Traits().EarnsReceipt
+	return l.Workload == nil && l.traits().Can(engine.EarnReceipt) && l.engine.Traits().Can(engine.EarnReceipt)
 }
 
 // bind names the engine, so that `sandvet run` takes no receipt that another engine earned.

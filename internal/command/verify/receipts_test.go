@@ -66,12 +66,13 @@ func TestEveryLauncherOfAClassMustHold(t *testing.T) {
 
 func TestAnEngineThatEarnsNoReceiptTouchesNone(t *testing.T) {
 	p := onfake.New(t)
-	p.Engine.Has.EarnsReceipt = false
+	p.Engine.Has.Abilities &^= engine.EarnReceipt
 	assert.Check(t, is.Equal(p.Admitted().Receipts(), ""))
 
-	p.Engine.Has.EarnsReceipt = true
+	p.Engine.Has.Abilities |= engine.EarnReceipt
 	p.Admitted()
-	p.Engine.Has.EarnsReceipt, p.Engine.Tamper = false, writableRoot
+	p.Engine.Has.Abilities &^= engine.EarnReceipt
+	p.Engine.Tamper = writableRoot
 	assert.Check(t, is.Equal(p.Verify().Status, verdict.NotAdmitted))
 	assert.Check(t, is.Equal(p.Receipts(), "task"), "what another engine lacks says nothing of `sandvet run`")
 }

@@ -137,7 +137,7 @@ func (c *Class) measure() (*runtimes.Installed, error) {
 func (c *Class) measureRuntime(ctx context.Context, by engine.Engine) {
 	s, name := c.session, c.declared.RuntimeKey()
 	c.subject.Engine = by.Name()
-	if !by.Traits().TakesFiles {
+	if !by.Traits().Can(engine.TakeFiles) {
 		if err := c.confirmRelease(ctx); err != nil {
 			c.subject.LockProblem = verdict.FindingOf(err)
 		}

@@ -172,7 +172,7 @@ func TestTheExecPathCountsToo(t *testing.T) {
 
 func TestAMissingTraitIsNeverAPass(t *testing.T) {
 	p := onfake.New(t)
-	p.Engine.Has.Supervises = false
+	p.Engine.Has.Abilities &^= engine.Supervise
 	result := p.Verify()
 	assert.Check(t, is.Equal(result.Status, verdict.NotAdmitted))
 	got := fixture(result.Subjects[0], "output-flood")

@@ -32,22 +32,6 @@ func New() engine.Engine { return &Engine{} }
 // Name returns Name.
 func (*Engine) Name() string { return Name }
 
-// Traits leaves out /dev/shm, which not every container has.
-func (*Engine) Traits() engine.Traits {
-	return engine.Traits{
-		Paths: []engine.Path{engine.StartPath, engine.ExecPath},
-		// The controls have ruled out a mount of the user's on any of these.
-		OwnMounts: []string{
-			"/dev", "/dev/mqueue", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf",
-			"/sbin/docker-init", "/usr/sbin/docker-init",
-		},
-		OwnVariables: []string{"HOSTNAME", "HOME", "PATH"},
-		Words: engine.Words{
-			Title: "Docker", Exec: "`docker exec`", GoodSeccomp: "Docker's default from release 25",
-		},
-	}
-}
-
 // Connect also removes what earlier runs left past their deadline.
 func (e *Engine) Connect(ctx context.Context) (err error) {
 	if err := state.RequireRoot(); err != nil {

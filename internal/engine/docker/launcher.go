@@ -75,18 +75,6 @@ func (l *launcher) addOwnShm(created *dockerformat.Container) {
 func (l *launcher) Host() *engine.Host { return l.host }
 func (l *launcher) Spec() *spec.Spec   { return l.base }
 
-func (l *launcher) Traits() engine.Traits {
-	traits := new(Engine).Traits()
-	if l.settings.Last("ipc").Value != "none" {
-		traits.OwnMounts = append(traits.OwnMounts, shmPath)
-	}
-	if l.settings.Last("tty").IsOn() {
-		traits.OwnMounts = append(traits.OwnMounts, "/dev/console")
-		traits.OwnVariables = append(traits.OwnVariables, "TERM")
-	}
-	return traits
-}
-
 func (l *launcher) Prepare(ctx context.Context, request engine.Request) (engine.Sandbox, error) {
 	s := &sandbox{launcher: l, path: cmp.Or(request.Path, engine.StartPath), onHostKernel: request.Runtime.HostKernel}
 	if !slices.Contains(l.Traits().Paths, s.path) {

@@ -11,6 +11,7 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/enginetest"
 	"github.com/sandvet/sandvet/internal/engine/oci"
 	"github.com/sandvet/sandvet/internal/support/module"
@@ -23,7 +24,7 @@ func TestEachEngine(t *testing.T) {
 	for _, name := range Names() {
 		t.Run(name, func(t *testing.T) {
 			named := testkit.Must(New(name))
-			assert.Check(t, is.Equal(named.Traits().EarnsReceipt, name == oci.Name), "`sandvet run` has one launcher")
+			assert.Check(t, is.Equal(named.Traits().Can(engine.EarnReceipt), name == oci.Name), "`sandvet run` has one launcher")
 			enginetest.Engine(t, named)
 		})
 	}
@@ -46,6 +47,9 @@ func TestNoFixtureNamesAnEngine(t *testing.T) {
 	files := testkit.Must(filepath.Glob(filepath.Join(module.Source(), "fixtures", "*.go")))
 	assert.Assert(t, len(files) > 0)
 	for _, file := range files {
+		if strings.HasSuffix(file, "_test.go") {
+			continue
+		}
 		text := otherUses.ReplaceAllString(string(testkit.Must(os.ReadFile(file))), "")
 		assert.Check(t, is.Len(names.FindAllString(text, -1), 0), file)
 	}

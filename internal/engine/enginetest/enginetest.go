@@ -130,15 +130,18 @@ func traits(t *testing.T, setup Setup) {
 	has := setup.Launcher.Traits()
 	assert.Assert(t, len(has.Paths) > 0 && has.Paths[0] == engine.StartPath && has.Words.Title != "")
 	assert.Check(t, !slices.Contains(has.Paths, engine.ExecPath) || has.Words.Exec != "")
-	assert.Check(t, has.OwnSeccomp || has.Words.GoodSeccomp != "")
-	assert.Check(t, !has.EarnsReceipt || has.Supervises, "`sandvet run` keeps budgets and a record")
+	assert.Check(t, !has.Has(engine.UserSettings) || has.Words.GoodSeccomp != "")
+	assert.Check(t, !has.Can(engine.EarnReceipt) || has.Can(engine.Supervise), "`sandvet run` keeps budgets and a record")
 
 	task := setup.prepare(t, "", nil)
 	_, supervised := task.Sandbox.(engine.Supervised)
 	_, brokered := task.Sandbox.(engine.Brokered)
 	_, restorable := task.Sandbox.(engine.Restorable)
-	assert.Check(t, is.DeepEqual([]bool{supervised, brokered, restorable},
-		[]bool{has.Supervises, has.HasBroker, has.Restores}))
+	_, filtered := task.Sandbox.(engine.Filtered)
+	assert.Check(t, is.DeepEqual([]bool{supervised, brokered, restorable, filtered}, []bool{
+		has.Can(engine.Supervise), has.Can(engine.Broker), has.Can(engine.Restore),
+		has.CanLift(engine.LiftNetworkFilter),
+	}))
 
 	_, err := setup.Launcher.Prepare(t.Context(),
 		engine.Request{Spec: task.Spec(), Runtime: setup.Runtime, Path: "no-such-path"})

@@ -51,7 +51,7 @@ type Engine struct {
 // New returns one with the start path alone, and every trait that it can play.
 func New() *Engine {
 	traits := engine.Complete()
-	traits.HasBroker, traits.Restores = false, false
+	traits.Abilities &^= engine.Broker | engine.Restore
 	traits.Words = engine.Words{Title: "The fake", Exec: "`fake exec`"}
 	return &Engine{Has: traits}
 }

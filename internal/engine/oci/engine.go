@@ -29,13 +29,6 @@ func New() engine.Engine { return Engine{} }
 // Name returns Name.
 func (Engine) Name() string { return Name }
 
-// Traits has them all: this is the launcher that a class is written for.
-func (Engine) Traits() engine.Traits {
-	traits := engine.Complete()
-	traits.Words.Title = "sandvet's own launcher"
-	return traits
-}
-
 // Launchers returns one, for the class itself.
 func (Engine) Launchers(ctx context.Context, class *engine.Class) ([]engine.Candidate, error) {
 	candidate := engine.Candidate{Subject: class.Subject}
@@ -61,14 +54,6 @@ type launcher struct {
 
 // NewLauncher returns the launcher for a spec.
 func NewLauncher(host *engine.Host, base *spec.Spec) engine.Launcher { return &launcher{host, base} }
-
-// Traits has ServesTmpfs where a task can make mounts read-only. In gVisor's own tmpfs, that stops neither truncate nor
-// a change of mode, so no wrapper that relies on it would hold.
-func (l *launcher) Traits() engine.Traits {
-	traits := Engine{}.Traits()
-	traits.ServesTmpfs = l.base != nil && l.base.HasUserNamespaces()
-	return traits
-}
 
 func (l *launcher) Host() *engine.Host { return l.host }
 func (l *launcher) Spec() *spec.Spec   { return l.base }

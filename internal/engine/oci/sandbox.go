@@ -47,7 +47,7 @@ func (s *sandbox) scratch(names ...string) string {
 func (s *sandbox) prepare(base *local.Sandbox) error {
 	s.Sandbox = base
 	s.Upper, s.MakeVolume = s.Watchdog.Path(s.scratch("upper")), s.makeVolume
-	s.ServesTmpfs = s.launcher.Traits().ServesTmpfs
+	s.ServesTmpfs = s.launcher.Traits().Has(engine.HostTmpfs)
 	s.Seen.Processes, s.Seen.SharedNetwork, s.Seen.Compare = s.processes, s.sharedNetwork, s.compare
 	if err := os.Mkdir(s.scratch(), 0o700); err != nil {
 		return err
