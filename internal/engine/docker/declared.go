@@ -22,7 +22,7 @@ func (s *sandbox) compare(reading *witness.Reading, launch *spec.Spec) (found []
 		return nil
 	}
 	class := s.launcher.ceilings()
-	known := witness.Known{Image: class.Image, ImageEnv: s.task.Env, AppliesSeccomp: true}
+	known := witness.EngineFacts{Image: class.Image, ImageEnv: s.task.Env, AppliesSeccomp: true}
 	for _, each := range s.launcher.objections(reading.Judge(class, known)) {
 		// Differences has held the programs to this host's own build.
 		if each.Rule != verdict.RuleUnapproved && (!isEdited || slices.Contains(ofTheHost, each.Control)) {

@@ -14,7 +14,7 @@ import (
 
 // execLapses asks about each process that `docker exec` has running in a container. Its rights are in no spec that the
 // host can read.
-func (d *Daemon) execLapses(ctx context.Context, ids []string, ownUser string) (lapses []witness.Lapse, err error) {
+func (d *Daemon) execLapses(ctx context.Context, ids []string, ownUser string) (lapses []witness.Violation, err error) {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return d.Dialer()(ctx) }
 	// The client's own call leaves the rights out.
 	api := &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
@@ -31,13 +31,13 @@ func (d *Daemon) execLapses(ctx context.Context, ids []string, ownUser string) (
 		}
 		rights := process.ProcessConfig
 		if process.Running && rights.Privileged {
-			lapses = append(lapses, witness.Lapse{
+			lapses = append(lapses, witness.Violation{
 				Rule:    control.Exec.Of(control.Capabilities),
 				Message: "`docker exec --privileged` has a process running in it",
 			})
 		}
 		if process.Running && rights.User != "" && rights.User != ownUser {
-			lapses = append(lapses, witness.Lapse{
+			lapses = append(lapses, witness.Violation{
 				Rule:    control.Exec.Of(control.User),
 				Message: "`docker exec` has a process running in it as another user, " + rights.User,
 			})

@@ -54,7 +54,7 @@ func newLauncher(host *engine.Host, daemon *Daemon, workload *format.Workload, c
 	cpu := base.Resources().CPU
 	quota := witness.QuotaOf(cgroup.Limits{Quota: *cpu.Quota, Period: int64(cmp.Or(*cpu.Period, spec.CPUPeriod))})
 	made := &launcher{host: host, daemon: daemon, settings: settings, class: class}
-	if rounded := witness.AsSystemdRounds(quota); daemon.info.CgroupDriver == "systemd" && rounded != quota {
+	if rounded := witness.RoundLikeSystemd(quota); daemon.info.CgroupDriver == "systemd" && rounded != quota {
 		made.roundedFrom, quota = quota, rounded
 	}
 	base.SetQuota(quota)

@@ -134,7 +134,7 @@ func (d *Daemon) running(ctx context.Context, id string) ([]running.Container, e
 			found.Digests = append(found.Digests, digest)
 		}
 	}
-	if found.Lapses, err = d.execLapses(ctx, has.ExecIDs, has.Config.User); err != nil {
+	if found.Violations, err = d.execLapses(ctx, has.ExecIDs, has.Config.User); err != nil {
 		return nil, cannotAsk(err)
 	}
 	if d.hasContainerdStore() {

@@ -57,7 +57,7 @@ type sandbox struct {
 func (s *sandbox) prepare(base *local.Sandbox, streams engine.Streams) (err error) {
 	s.Sandbox = base
 	s.stopped, s.ended = make(chan struct{}), make(chan struct{})
-	s.Seen.Processes, s.Seen.SharedNetwork, s.Seen.Compare = s.processes, s.Seen.InHostsNetwork, s.compare
+	s.Seen.Processes, s.Seen.CheckOwnNetwork, s.Seen.Compare = s.processes, s.Seen.CheckNotHostNetwork, s.compare
 	s.streams, err = local.Duplicate(streams)
 	return errors.Join(err, s.KeepOnDisk())
 }
@@ -305,7 +305,7 @@ func (s *sandbox) processes() []string {
 	if shim <= 1 {
 		return nil
 	}
-	return witness.ReadTable().UnderShim(fmt.Sprint("/proc/", shim), s.id)
+	return witness.ProcessesUnderShim(fmt.Sprint("/proc/", shim), s.id)
 }
 
 // LauncherNetwork is the namespace that Docker made for the container: with the host's network stack, that is where a

@@ -44,7 +44,7 @@ func (s *sandbox) noteBundle(config specs.Spec) error {
 		}
 	}
 	sources, sourcesErr := witness.SourcesAt(s.Watchdog.Proc(), paths)
-	overlay, overlayErr := witness.FilesIn(s.Upper)
+	overlay, overlayErr := witness.ListUpperFolder(s.Upper)
 	s.declared.Bundle, s.declared.Sources, s.declared.Overlay = s.scratch("bundle"), sources, overlay
 	// While it is open, no other file system can get its number, and pass for it.
 	root, rootErr := os.Open(s.Watchdog.Path(paths[0]))

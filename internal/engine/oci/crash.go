@@ -45,7 +45,7 @@ func (s *sandbox) Crash(ctx context.Context) string {
 }
 
 func (s *sandbox) goferCrash(ctx context.Context) string {
-	pid, err := strconv.Atoi(filepath.Base(s.Seen.HeldGofer()))
+	pid, err := strconv.Atoi(filepath.Base(s.Seen.GoferAtStart()))
 	if err != nil {
 		return "" // only a probe is started without a reading
 	}

@@ -48,7 +48,7 @@ func (s *sandbox) prepare(base *local.Sandbox) error {
 	s.Sandbox = base
 	s.Upper, s.MakeVolume = s.Watchdog.Path(s.scratch("upper")), s.makeVolume
 	s.ServesTmpfs = s.launcher.Traits().Has(engine.HostTmpfs)
-	s.Seen.Processes, s.Seen.SharedNetwork, s.Seen.Compare = s.processes, s.sharedNetwork, s.compare
+	s.Seen.Processes, s.Seen.CheckOwnNetwork, s.Seen.Compare = s.processes, s.sharedNetwork, s.compare
 	if err := os.Mkdir(s.scratch(), 0o700); err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func (s *sandbox) Start(ctx context.Context) error {
 	if err := s.SetDeadline(); err != nil {
 		return err
 	}
-	s.Seen.Hold()
+	s.Seen.KeepReadable()
 	return s.command(ctx, false, "start")
 }
 
@@ -153,7 +153,7 @@ func (s *sandbox) CheckpointAndRestore(ctx context.Context) error {
 // rely on nothing that it does. Elsewhere that would only add a tenth to a short task's time.
 func (s *sandbox) Destroy() error {
 	s.Seen.Release()
-	if err := s.Kill(); err == nil && s.pid != 0 && (s.runtime.HasWrapper() || !s.Seen.KeepsAllIn(s.Run().Dir)) {
+	if err := s.Kill(); err == nil && s.pid != 0 && (s.runtime.HasWrapper() || !s.Seen.SocketIsIn(s.Run().Dir)) {
 		ctx, cancel := context.WithTimeout(context.Background(), deleteTimeout)
 		defer cancel()
 		_ = s.command(ctx, false, "delete", "--force")

@@ -37,9 +37,9 @@ type Container struct {
 	LimitsTasks bool
 	// HasConfig is set where Digests lack that of the image's config. It is slow.
 	HasConfig func(ctx context.Context, digest string) bool
-	// Lapses and Findings are those that only the engine can see. Findings is slow, and may be nil.
-	Lapses   []witness.Lapse
-	Findings func(ctx context.Context) []verdict.Consequence
+	// Violations and Findings are those that only the engine can see. Findings is slow, and may be nil.
+	Violations []witness.Violation
+	Findings   func(ctx context.Context) []verdict.Consequence
 	// Fate asks the engine again. It is nil where none was asked.
 	Fate func(ctx context.Context) Fate
 

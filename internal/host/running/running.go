@@ -126,10 +126,12 @@ func withoutPause(readings []*witness.Reading) []*witness.Reading {
 	return slices.DeleteFunc(readings, (*witness.Reading).IsPause)
 }
 
-func (j judge) known(ctx context.Context, reading *witness.Reading, listed *Container) witness.Known {
+func (j judge) known(ctx context.Context, reading *witness.Reading, listed *Container) witness.EngineFacts {
 	known := reading.Unpacked()
 	if listed != nil && !listed.isFromHost {
-		known = witness.Known{Name: listed.Name, Image: listed.Image, ImageEnv: listed.ImageEnv, Lapses: listed.Lapses}
+		known = witness.EngineFacts{
+			Name: listed.Name, Image: listed.Image, ImageEnv: listed.ImageEnv, Violations: listed.Violations,
+		}
 		// What runs is the class's image, whatever it was called when it was started.
 		if j.Class != nil && listed.runsPinned(ctx, j.Class) {
 			known.Image = j.Class.Image
@@ -141,11 +143,11 @@ func (j judge) known(ctx context.Context, reading *witness.Reading, listed *Cont
 	// The engine's words are the better ones, since it knows the command that did it.
 	engines := slices.Clone(known.Findings)
 	for _, found := range slices.Concat(reading.Tasks(j.Class), reading.SharedVolumes(j.mounts)) {
-		isLapse := func(lapse witness.Lapse) bool { return lapse.Rule.Control().String() == found.Control }
+		isLapse := func(lapse witness.Violation) bool { return lapse.Rule.Control().String() == found.Control }
 		isSameVolume := func(other verdict.Consequence) bool {
 			return found.SharedVolume != "" && other.SharedVolume == found.SharedVolume
 		}
-		if !slices.ContainsFunc(known.Lapses, isLapse) && !slices.ContainsFunc(engines, isSameVolume) {
+		if !slices.ContainsFunc(known.Violations, isLapse) && !slices.ContainsFunc(engines, isSameVolume) {
 			known.Findings = append(known.Findings, found)
 		}
 	}

@@ -88,7 +88,7 @@ func (s *Sandbox) answer(r *Reading, asked Question, ended bool) Answer {
 	if asked.Launch.NamespaceIndex(specs.NetworkNamespace) >= 0 {
 		add(r.Network)
 	}
-	for _, lapse := range r.Lapses {
+	for _, lapse := range r.Violations {
 		answer.Differences = append(answer.Differences, lapse.Message)
 	}
 	answer.Differences = slices.Compact(append(answer.Differences, s.Compare(r, asked.Launch)...))

@@ -26,10 +26,10 @@ type runningDraft struct {
 	*format.Draft
 	reading *Reading
 	class   *spec.Class
-	known   Known
+	known   EngineFacts
 }
 
-func (r *Reading) draft(name string, class *spec.Class, known Known) *format.Draft {
+func (r *Reading) draft(name string, class *spec.Class, known EngineFacts) *format.Draft {
 	d := runningDraft{format.NewDraft(name, Position(name)), r, class, known}
 	d.OCI, d.Fallback = r.lessStarter(), spec.FallbackRefuse
 	d.OCI.Mounts = slices.DeleteFunc(d.OCI.Mounts, func(mount specs.Mount) bool { return r.isKnownMount(mount, known) })
@@ -42,10 +42,10 @@ func (r *Reading) draft(name string, class *spec.Class, known Known) *format.Dra
 	root, _ := document.FromJSON(data)
 	oci.Remark(d.Draft, root)
 	d.otherFields(root)
-	for _, lapse := range r.Lapses {
+	for _, lapse := range r.Violations {
 		d.fail(lapse.Rule, lapse.Message, fixStarter)
 	}
-	for _, lapse := range known.Lapses {
+	for _, lapse := range known.Violations {
 		d.fail(lapse.Rule, lapse.Message, "give it no more rights than the container has")
 	}
 	if r.Unread != nil {
@@ -145,7 +145,7 @@ func (d runningDraft) wasRounded(asked *specs.LinuxCPU) bool {
 		return false
 	}
 	quota := QuotaOf(cgroup.Limits{Quota: *asked.Quota, Period: int64(*asked.Period)})
-	return quota > 0 && QuotaOf(d.reading.Limits) == AsSystemdRounds(quota)
+	return quota > 0 && QuotaOf(d.reading.Limits) == RoundLikeSystemd(quota)
 }
 
 // limits puts the kernel's in place of the ones that were asked for.

@@ -46,9 +46,10 @@ func (t *Table) below(roots []process) (folders []string) {
 	return folders
 }
 
-// UnderShim returns the folders of all that a container's shim has below it, less the runtime's commands that the
+// ProcessesUnderShim returns the folders of all that a container's shim has below it, less the runtime's commands that the
 // shim is running just now. Those name the container, and are no part of its sandbox.
-func (t *Table) UnderShim(shim, id string) []string {
+func ProcessesUnderShim(shim, id string) []string {
+	t := ReadTable()
 	return t.below(slices.DeleteFunc(slices.Clone(t.children[shim]), func(p process) bool {
 		isCommand := len(p.args) == 0 || slices.Contains(p.args, id) || slices.Equal(p.args, processAt(shim).args)
 		return isCommand && !p.isNamed(sandboxName) && !p.isNamed(goferName)
@@ -64,7 +65,7 @@ func (t *Table) Sandboxes(digests *runtimes.Digests) (found []*Sandbox) {
 		}
 		sandbox := &Sandbox{Proc: each.folder, Digests: digests, Cgroup: &cgroup.Group{}, table: t, id: sandboxID(each)}
 		sandbox.Processes = func() []string { return t.below([]process{each}) }
-		sandbox.SharedNetwork = sandbox.InHostsNetwork
+		sandbox.CheckOwnNetwork = sandbox.CheckNotHostNetwork
 		found = append(found, sandbox)
 	}
 	return found
@@ -205,7 +206,7 @@ func (r *Reading) requireJail() {
 	if err == nil && !slices.ContainsFunc(table, func(m *mountinfo.Info) bool {
 		return m.Mountpoint == "/" && m.Source == "runsc-root"
 	}) {
-		r.Lapses = append(r.Lapses, Lapse{control.Unjailed.Of(control.Runtime),
+		r.Violations = append(r.Violations, Violation{control.Unjailed.Of(control.Runtime),
 			"the sandbox's process is not in gVisor's own jail"})
 	}
 }

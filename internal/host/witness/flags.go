@@ -19,8 +19,8 @@ func (s *Sandbox) Flags() ([]string, error) {
 	return flagsOf(s.processes()), nil
 }
 
-// Settings returns the Flags that say how the sandbox is isolated, and not where its files are.
-func (s *Sandbox) Settings() ([]string, error) {
+// IsolationFlags returns the Flags that say how the sandbox is isolated, and not where its files are.
+func (s *Sandbox) IsolationFlags() ([]string, error) {
 	flags, err := s.Flags()
 	return append([]string{}, slices.DeleteFunc(flags, isPlumbing)...), err
 }

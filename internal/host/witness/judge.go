@@ -13,13 +13,13 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Known is what a container's starter can tell, and the host cannot.
-type Known struct {
+// EngineFacts is what a container's starter can tell, and the host cannot.
+type EngineFacts struct {
 	Name string
 	// Image is empty where nothing says which it is. ImageEnv then says nothing either.
-	Image    string
-	ImageEnv []string
-	Lapses   []Lapse
+	Image      string
+	ImageEnv   []string
+	Violations []Violation
 	// Findings are the starter's own, and those of Tasks. Each that is about a network accounts for one interface.
 	Findings []verdict.Consequence
 	// AppliesSeccomp says that the runtime applies a profile with no flag, or that a fixture will show it.
@@ -30,7 +30,7 @@ type Known struct {
 }
 
 // Unpacked returns what is known of a task that `sandvet run` launched, from the image under its overlay.
-func (r *Reading) Unpacked() (known Known) {
+func (r *Reading) Unpacked() (known EngineFacts) {
 	root := r.Served["/"]
 	if r.Starter() != BySandvet || !root.isWhole("overlay") {
 		return known
@@ -57,7 +57,7 @@ func (r *Reading) Gofer() string { return r.gofer }
 func Position(name string) verdict.Position { return verdict.Position{File: "<running " + name + ">"} }
 
 // Judge runs the controls on what the container really has. The class may be nil. The subject has no decision yet.
-func (r *Reading) Judge(class *spec.Class, known Known) verdict.Subject {
+func (r *Reading) Judge(class *spec.Class, known EngineFacts) verdict.Subject {
 	name := cmp.Or(known.Name, r.Name(), r.sandboxID())
 	if !r.HasConfig() {
 		return Unseen(name, verdict.NotShown, Answer{Unread: cmp.Or(r.Unread, errNoFlags)}.Problem(), fixUnread)

@@ -55,8 +55,8 @@ func QuotaOf(limits cgroup.Limits) int64 {
 	return (limits.Quota*spec.CPUPeriod + limits.Period - 1) / limits.Period
 }
 
-// AsSystemdRounds returns the quota that a runtime asks systemd for, which keeps only whole percents of a CPU.
-func AsSystemdRounds(quota int64) int64 {
+// RoundLikeSystemd returns the quota that a runtime asks systemd for, which keeps only whole percents of a CPU.
+func RoundLikeSystemd(quota int64) int64 {
 	const percent = spec.CPUPeriod / 100
 	return (quota + percent - 1) / percent * percent
 }

@@ -23,7 +23,7 @@ func (s *Sandbox) NetworkMismatch() error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNetworkUnread, err)
 	}
-	if err := s.SharedNetwork(namespace); err != nil {
+	if err := s.CheckOwnNetwork(namespace); err != nil {
 		return err
 	}
 	if s.container != "" {
@@ -69,8 +69,8 @@ func (r *Reading) noteNetwork(mismatch error) {
 	}
 }
 
-// InHostsNetwork is SharedNetwork for a sandbox whose parent, such as an engine's shim, is in the host's network.
-func (s *Sandbox) InHostsNetwork(string) error {
+// CheckNotHostNetwork is CheckOwnNetwork for a sandbox whose parent, such as an engine's shim, is in the host's network.
+func (s *Sandbox) CheckNotHostNetwork(string) error {
 	for _, outside := range []string{"/proc/thread-self", processAt(s.Proc).parentFolder()} {
 		if SameNamespace(outside+"/ns/net", s.Network()) {
 			return errors.New("the sandbox is in the host's network namespace")

@@ -15,8 +15,8 @@ import (
 // Files maps each path in an overlay's upper folder to what is there.
 type Files map[string]fs.FileInfo
 
-// FilesIn lists an upper folder. It stops early, since a few are enough to show that there should be none.
-func FilesIn(upper string) (Files, error) {
+// ListUpperFolder lists an upper folder. It stops early, since a few are enough to show that there should be none.
+func ListUpperFolder(upper string) (Files, error) {
 	const most = 1000
 	files := Files{}
 	err := filepath.Walk(upper, func(path string, info fs.FileInfo, err error) error {
@@ -40,7 +40,7 @@ func (r *Reading) readOverlay() (err error) {
 	if !r.Config.Root.Readonly || !root.isWhole("overlay") || root.option("upperdir") == "" {
 		return nil
 	}
-	if r.overlay, err = FilesIn(r.path(root.option("upperdir"))); err != nil {
+	if r.overlay, err = ListUpperFolder(r.path(root.option("upperdir"))); err != nil {
 		r.overlay = nil
 		return fmt.Errorf("what was added to the image cannot be read: %w", err)
 	}

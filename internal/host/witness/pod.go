@@ -16,9 +16,9 @@ import (
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
-// Container finds a Pod's container by its ID, with or without gVisor. It returns nil if nothing of it is running.
+// FindContainer finds a Pod's container by its ID, with or without gVisor. It returns nil if nothing of it is running.
 // The caller sets Cgroup and Compare.
-func Container(id string, digests *runtimes.Digests) *Sandbox {
+func FindContainer(id string, digests *runtimes.Digests) *Sandbox {
 	table := ReadTable()
 	for _, sandbox := range table.Sandboxes(digests) {
 		sandbox.container, sandbox.isPod = id, true
@@ -43,7 +43,7 @@ func Container(id string, digests *runtimes.Digests) *Sandbox {
 		return nil
 	}
 	sandbox := &Sandbox{Proc: own[0].folder, Digests: digests, Cgroup: &cgroup.Group{}, container: id}
-	sandbox.Processes, sandbox.SharedNetwork = func() []string { return stillBelow(own) }, sandbox.InHostsNetwork
+	sandbox.Processes, sandbox.CheckOwnNetwork = func() []string { return stillBelow(own) }, sandbox.CheckNotHostNetwork
 	return sandbox
 }
 
@@ -67,8 +67,8 @@ func (s *Sandbox) ownRecord(sandbox process) (Record, error) {
 	return record, nil
 }
 
-// Root returns our way to the root file system of a container that runsc has a record of.
-func (s *Sandbox) Root() (string, error) {
+// RootPath returns our way to the root file system of a container that runsc has a record of.
+func (s *Sandbox) RootPath() (string, error) {
 	r := &Reading{sandbox: processAt(s.Proc)}
 	if len(r.sandbox.args) == 0 {
 		return "", errGone
@@ -78,9 +78,9 @@ func (s *Sandbox) Root() (string, error) {
 	return r.path(r.absolute(r.Config.Root.Path)), nil
 }
 
-// Runsc returns the path, below the host's root, of the program that made the sandbox, or "" if that is not gVisor's.
+// RunscPath returns the path, below the host's root, of the program that made the sandbox, or "" if that is not gVisor's.
 // The gofer runs it, but its own link loses the way there, so what else its shim has started is asked too.
-func (s *Sandbox) Runsc(root string) (string, error) {
+func (s *Sandbox) RunscPath(root string) (string, error) {
 	processes := s.processes()
 	at := slices.IndexFunc(processes, func(p process) bool { return p.isNamed(goferName) })
 	if at < 0 {
@@ -117,7 +117,7 @@ func (s *Sandbox) secondInterface() error {
 }
 
 // isKnownMount matches what the Pod of a probe has beyond its own spec.
-func (r *Reading) isKnownMount(mount specs.Mount, known Known) bool {
+func (r *Reading) isKnownMount(mount specs.Mount, known EngineFacts) bool {
 	served, isServed := r.Served[mount.Destination]
 	switch {
 	// gVisor's shim keeps this one inside the sandbox, where the memory limit counts it.

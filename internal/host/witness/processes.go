@@ -122,8 +122,8 @@ func (s *Sandbox) Executable(build spec.Build) (own string, err error) {
 	return own, unread
 }
 
-// Lapse is something that no spec could have asked for, and the control that it defeats.
-type Lapse struct {
+// Violation is something that no spec could have asked for, and the control that it defeats.
+type Violation struct {
 	Rule    control.Rule
 	Message string
 }
@@ -140,8 +140,8 @@ func parked(programs []program, build spec.Build) (folders []string) {
 }
 
 // lapsesOf looks at where each process really is.
-func (s *Sandbox) lapsesOf(processes []process, parked []string, eachThread bool) (lapses []Lapse) {
-	add := func(folder string, found []Lapse) {
+func (s *Sandbox) lapsesOf(processes []process, parked []string, eachThread bool) (lapses []Violation) {
+	add := func(folder string, found []Violation) {
 		for _, lapse := range found {
 			// One that is exiting is already out of its cgroup and its namespaces.
 			if !slices.Contains(lapses, lapse) && !sys.ProcessAt(folder).Gone {
@@ -173,22 +173,22 @@ func (s *Sandbox) lapsesOf(processes []process, parked []string, eachThread bool
 	return lapses
 }
 
-func (s *Sandbox) pastTheLimits(folder string, has sys.Process, name string) (lapses []Lapse) {
+func (s *Sandbox) pastTheLimits(folder string, has sys.Process, name string) (lapses []Violation) {
 	if has.RealTime {
-		lapses = append(lapses, Lapse{control.CPURealTime, name + " has a real-time priority, which no quota holds"})
+		lapses = append(lapses, Violation{control.CPURealTime, name + " has a real-time priority, which no quota holds"})
 	}
 	if !s.Cgroup.Holds(folder) {
-		lapses = append(lapses, Lapse{control.MemoryOutside, name + " is outside the cgroup that has the limits"})
+		lapses = append(lapses, Violation{control.MemoryOutside, name + " is outside the cgroup that has the limits"})
 	}
 	return lapses
 }
 
 // sharedNamespaces leaves out the pid namespace: older gVisor stays in the host's, and gives the task its own.
-func sharedNamespaces(p process, name string) (lapses []Lapse) {
+func sharedNamespaces(p process, name string) (lapses []Violation) {
 	for _, kind := range []string{"mnt", "ipc", "uts"} {
 		own := p.folder + "/ns/" + kind
 		if SameNamespace(own, p.parentFolder()+"/ns/"+kind) || SameNamespace(own, "/proc/self/ns/"+kind) {
-			lapses = append(lapses, Lapse{control.Unjailed.Of(control.Namespaces),
+			lapses = append(lapses, Violation{control.Unjailed.Of(control.Namespaces),
 				name + " is in the host's " + kind + " namespace"})
 		}
 	}

@@ -22,8 +22,8 @@ type Reading struct {
 	Flags   []string
 	Limits  cgroup.Limits
 	// Served maps "/" and each bind's destination to what the gofer has there.
-	Served map[string]Source
-	Lapses []Lapse
+	Served     map[string]Source
+	Violations []Violation
 	// Network is what NetworkMismatch says.
 	Network error
 	// Unread is nil only if the reading is whole. What it does not have is then empty.
@@ -50,11 +50,11 @@ func (s *Sandbox) read(recordOf func(sandbox process) (Record, error), build spe
 	processes := s.processes()
 	r.programs, r.Unread = s.programs(processes)
 	if r.sandbox.option("root") == "" {
-		r.Lapses = []Lapse{{control.RuntimeHostProcess, errNoFlags.Error()}}
+		r.Violations = []Violation{{control.RuntimeHostProcess, errNoFlags.Error()}}
 		return r
 	}
 	r.Flags = flagsOf(append(processes, r.sandbox))
-	r.Lapses = s.lapsesOf(processes, parked(r.programs, build), eachThread)
+	r.Violations = s.lapsesOf(processes, parked(r.programs, build), eachThread)
 	r.noteNetwork(s.NetworkMismatch())
 
 	err := r.readConfig(recordOf, s.last)
@@ -67,7 +67,7 @@ func (s *Sandbox) read(recordOf func(sandbox process) (Record, error), build spe
 	}
 	// A Pod's later containers get their gofers' sockets in just that way. A gofer that has gone vouches for none.
 	if err == nil && !s.isPod && s.handedIn(r) && !sys.ProcessAt(r.gofer).Gone && !sys.ProcessAt(r.view).Gone {
-		r.Lapses = append(r.Lapses, Lapse{
+		r.Violations = append(r.Violations, Violation{
 			control.NetworkSocket, "the sandbox has been handed a socket of the host's since it was made",
 		})
 	}

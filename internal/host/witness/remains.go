@@ -22,8 +22,8 @@ type remains struct {
 	unread          error
 }
 
-// Hold keeps the sandbox readable after its end, until Release. It comes between the last read and the start.
-func (s *Sandbox) Hold() {
+// KeepReadable keeps the sandbox readable after its end, until Release. It comes between the last read and the start.
+func (s *Sandbox) KeepReadable() {
 	if s.last == nil || s.last.Unread != nil {
 		return // only a probe is started without a whole reading
 	}
@@ -32,15 +32,15 @@ func (s *Sandbox) Hold() {
 	s.held = &remains{s.last, mounts, network, errors.Join(mountsErr, networkErr)}
 }
 
-// HeldGofer returns the /proc folder that the gofer had at Hold, or "".
-func (s *Sandbox) HeldGofer() string {
+// GoferAtStart returns the /proc folder that the gofer had at KeepReadable, or "".
+func (s *Sandbox) GoferAtStart() string {
 	if s.held == nil {
 		return ""
 	}
 	return s.held.before.gofer
 }
 
-// Release lets go of what Hold kept.
+// Release lets go of what KeepReadable kept.
 func (s *Sandbox) Release() {
 	if s.held != nil {
 		s.held.mounts.Close()
@@ -96,7 +96,7 @@ func (r *Reading) rereadMounts(held *os.File) error {
 			}
 		}
 		if !isServed {
-			r.Lapses = append(slices.Clip(r.Lapses), hiddenMount(mount))
+			r.Violations = append(slices.Clip(r.Violations), hiddenMount(mount))
 		}
 	}
 	return nil

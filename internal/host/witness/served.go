@@ -109,7 +109,7 @@ func (r *Reading) readServed(processes []process) error {
 		table = slices.Delete(table, first, first+1)
 	}
 	for _, stray := range table {
-		r.Lapses = append(r.Lapses, hiddenMount(stray))
+		r.Violations = append(r.Violations, hiddenMount(stray))
 	}
 	r.Served = served
 	return nil
@@ -131,8 +131,8 @@ func (r *Reading) awaitGofer(ctx context.Context) {
 	}
 }
 
-func hiddenMount(stray *mountinfo.Info) Lapse {
-	return Lapse{control.MountsHidden, fmt.Sprintf(
+func hiddenMount(stray *mountinfo.Info) Violation {
+	return Violation{control.MountsHidden, fmt.Sprintf(
 		"the task can reach a host mount on %s (%s of %s), which is not in its spec",
 		stray.Mountpoint, stray.Root, stray.Source)}
 }

@@ -26,9 +26,9 @@ type Sandbox struct {
 	Processes func() []string
 	Cgroup    *cgroup.Group
 	Digests   *runtimes.Digests
-	// SharedNetwork says whose the sandbox's network namespace is, if it is not its own. It is given the namespace's
+	// CheckOwnNetwork says whose the sandbox's network namespace is, if it is not its own. It is given the namespace's
 	// name, such as net:[4026531840].
-	SharedNetwork func(namespace string) error
+	CheckOwnNetwork func(namespace string) error
 	// Link names the one interface that may be up there beside loopback, if any.
 	Link string
 	// Compare is the engine's own part of Differences.
@@ -74,9 +74,9 @@ func (s *Sandbox) Ended() bool {
 	return sys.ProcessAt(s.Proc).Gone || s.gofer != "" && sys.ProcessAt(s.gofer).Gone
 }
 
-// KeepsAllIn reports whether the sandbox has been read, and runsc has no file for it outside a folder. Some builds put
+// SocketIsIn reports whether the sandbox has been read, and runsc has no file for it outside a folder. Some builds put
 // their socket in /run if its path would otherwise be too long.
-func (s *Sandbox) KeepsAllIn(folder string) bool {
+func (s *Sandbox) SocketIsIn(folder string) bool {
 	if s.last == nil {
 		return false
 	}

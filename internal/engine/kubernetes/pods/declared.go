@@ -29,7 +29,7 @@ func (s *sandbox) findOnNode() (err error) {
 			continue
 		}
 		_, id, _ := strings.Cut(status.ContainerID, "://")
-		seen := witness.Container(id, host.Digests)
+		seen := witness.FindContainer(id, host.Digests)
 		if seen == nil {
 			return errors.New("the API says that the probe's Pod is running, and this node has no process of it")
 		}
@@ -85,7 +85,7 @@ func (s *sandbox) compare(container *core.Container, reading *witness.Reading, l
 	if !reading.HasConfig() || reading.Unread != nil || s.unfiltered || !local.IsUnedited(plan.Spec, launch) {
 		return nil
 	}
-	known := witness.Known{
+	known := witness.EngineFacts{
 		Image: container.Image, ImageEnv: slices.Clone(s.task.Env), AppliesSeccomp: true,
 		TerminationLog: container.TerminationMessagePath, HasProbe: true,
 	}

@@ -91,7 +91,7 @@ func (f *files) place(pod *core.Pod, seen *witness.Sandbox) error {
 	for _, name := range names {
 		to := filepath.Join(f.of.node.emptyDir(pod.UID, kubernetes.ProbeName), name)
 		if name == probe.OpenName {
-			root, err := seen.Root()
+			root, err := seen.RootPath()
 			if err != nil {
 				return err
 			}

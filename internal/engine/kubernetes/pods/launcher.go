@@ -108,7 +108,7 @@ func (l *Launcher) survey(ctx context.Context) (err error) {
 	}
 	seen, class := s.seen[0], l.plan.Class
 	l.Found.Pids = s.nodesPids
-	runsc, err := seen.Runsc(nodeRoot)
+	runsc, err := seen.RunscPath(nodeRoot)
 	if runsc == "" {
 		return err
 	}
@@ -119,7 +119,7 @@ func (l *Launcher) survey(ctx context.Context) (err error) {
 	measured, err := runtimes.MeasureBelow(nodeRoot, class.Runtime.Path, runsc, l.plan.RuntimeFiles, l.host.Digests)
 	if err == nil {
 		l.Found.Runtime = *measured
-		l.Found.Flags, err = seen.Settings()
+		l.Found.Flags, err = seen.IsolationFlags()
 	}
 	return err
 }
