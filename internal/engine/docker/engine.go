@@ -3,14 +3,11 @@
 package docker
 
 import (
-	"bytes"
 	"context"
 
-	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/format"
 	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
-	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -113,11 +110,6 @@ func (e *Engine) Launchers(ctx context.Context, class *engine.Class) (candidates
 
 // rendered returns the class as `render --as docker` gives it.
 func rendered(class *engine.Class) *format.Workload {
-	args, _ := document.JSON(dockerformat.Arguments(class.Policy)) // plain data
-	found := formats.Read(formats.Request{Paths: []string{"-"}, Stream: bytes.NewReader(args)})
-	settings := dockerformat.Of(found.Workloads[0])
-	for i := range settings.Options {
-		settings.Options[i].Position = class.Subject.Position
-	}
+	settings := dockerformat.ContainerFor(class.Policy, class.Subject.Position)
 	return dockerformat.NewWorkload(class.Policy.Name, format.DockerRun, class.Subject.Position, settings)
 }

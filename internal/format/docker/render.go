@@ -9,37 +9,48 @@ import (
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Arguments returns the command that starts the class, up to and including its image.
-func Arguments(class *spec.Class) []string {
-	limits := class.Limits
-	readOnly := "--read-only"
-	if class.WritableRoot {
-		readOnly += "=false"
+// ContainerFor returns the container that starts the class, with each of its options at one position.
+func ContainerFor(class *spec.Class, at verdict.Position) *Container {
+	container, limits := &Container{}, class.Limits
+	add := func(name string, values ...string) {
+		for _, value := range values {
+			container.Add(name, value, at)
+		}
 	}
-	args := []string{
-		"docker", "run", "--rm", "--runtime=runsc", fmt.Sprintf("--user=%d:%d", class.UID, class.GID), "--cap-drop=ALL",
-		"--security-opt=no-new-privileges",
-		"--network=" + NetworkOf(class), "--ipc=" + IPCOf(class), readOnly,
-	}
-	for _, mount := range TmpfsMounts(class) {
-		args = append(args, "--tmpfs="+mount)
-	}
-	args = append(args, "--workdir="+format.WorkingDir(class), "--cpus="+format.CPUs(class),
-		"--memory="+format.Size(limits.Memory, "m"), "--memory-swap="+format.Size(limits.Memory, "m"),
-		fmt.Sprint("--pids-limit=", limits.HostPids), fmt.Sprint("--ulimit=nproc=", limits.Pids),
-		fmt.Sprint("--ulimit=fsize=", int64(limits.FileSize)))
-	for _, entry := range class.Spec().Process().Env {
-		args = append(args, "--env="+entry)
-	}
-	return append(args, format.ImageOf(class))
+	add("rm", "true")
+	add("runtime", "runsc")
+	add("user", fmt.Sprintf("%d:%d", class.UID, class.GID))
+	add("cap-drop", "ALL")
+	add("security-opt", "no-new-privileges")
+	add("network", NetworkOf(class))
+	add("ipc", IPCOf(class))
+	add("read-only", fmt.Sprint(!class.WritableRoot))
+	add("tmpfs", TmpfsMounts(class)...)
+	add("workdir", format.WorkingDir(class))
+	add("cpus", format.CPUs(class))
+	add("memory", format.Size(limits.Memory, "m"))
+	add("memory-swap", format.Size(limits.Memory, "m"))
+	add("pids-limit", fmt.Sprint(limits.HostPids))
+	add("ulimit", fmt.Sprint("nproc=", limits.Pids), fmt.Sprint("fsize=", int64(limits.FileSize)))
+	add("env", class.Spec().Process().Env...)
+	add(imageOption, format.ImageOf(class))
+	return container
 }
 
 // Render prints the class as a command line, or as a JSON list of its arguments.
 func Render(class *spec.Class, asJSON bool) ([]byte, error) {
-	args := Arguments(class)
-	args = slices.Insert(args, len(args)-1, "--log-driver=json-file", "--log-opt=max-size="+LogSize(class))
+	container, args := ContainerFor(class, verdict.Position{}), []string{"docker", "run"}
+	for _, option := range container.Options {
+		if flags[option.Name].has(isSwitch) && option.IsOn() {
+			args = append(args, "--"+option.Name)
+		} else if option.Name != imageOption {
+			args = append(args, "--"+option.Name+"="+option.Value)
+		}
+	}
+	args = append(args, "--log-driver=json-file", "--log-opt=max-size="+LogSize(class), container.Image())
 	if asJSON {
 		return document.JSON(args)
 	}
