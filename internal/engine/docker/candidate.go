@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/foreign"
 	"github.com/sandvet/sandvet/internal/format"
 	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/host/image"
@@ -132,27 +133,10 @@ func (c *candidate) loadedID(ctx context.Context, reference string) (string, err
 	return c.daemon.loadedAs(ctx, digest, layers)
 }
 
-// nothingToReplace are the controls that no option of a container is taken out for.
-var nothingToReplace = []string{"supervision", "evidence", "image"}
-
-// withoutWaived returns the container with the class's own settings for each control that is waived, so that no probe
-// is given the user's mounts, sockets, secrets or network.
+// withoutWaived returns the container with the class's own settings for each control that is waived.
 func (c *candidate) withoutWaived(reference string) *format.Workload {
-	var waived []string
-	for _, control := range c.Subject.Controls {
-		if control.Waived && !slices.Contains(nothingToReplace, control.ID) {
-			waived = append(waived, control.ID)
-		}
-	}
-	if len(waived) > 0 {
-		c.Subject.Notes = append(c.Subject.Notes,
-			"What is waived is never launched: the other fixtures ran with the class's own "+strings.Join(waived, ", ")+
-				".")
-	}
-	if slices.Contains(waived, "sockets") {
-		waived = append(waived, "mounts", "secrets") // a socket comes as one or the other
-	}
-	settings := c.settings().Replacing(waived, dockerformat.Of(rendered(c.class))).WithImage(reference)
+	own := dockerformat.ContainerFor(c.class.Policy, c.class.Subject.Position)
+	settings := c.settings().Replacing(foreign.NoteWaived(&c.Subject), own).WithImage(reference)
 	safe := dockerformat.NewWorkload(c.Workload.Name, c.Workload.Format, c.Workload.Position, settings)
 	safe.Context = c.Workload.Context
 	return safe
@@ -165,7 +149,7 @@ func (c *candidate) addLauncher(ctx context.Context, safe *format.Workload) erro
 	}
 	made, err := newLauncher(host, c.daemon, safe, c.class.Policy)
 	if err == nil {
-		made.objections = c.objections
+		made.unwaived = c.unwaived
 		err = c.checkAsCreated(ctx, made)
 	}
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -129,15 +130,18 @@ func (d *Daemon) Runtime(name string) (path string, flags []string) {
 	return d.info.Runtimes[name].Path, d.info.Runtimes[name].Args
 }
 
-// RuntimeLike returns the name of a runtime that is the named one with these flags added, or nothing.
-func (d *Daemon) RuntimeLike(name string, added []string) string {
+// runtimeWith returns the name under which the daemon has the named runtime with these flags added.
+func (d *Daemon) runtimeWith(name string, added []string) (string, error) {
+	if len(added) == 0 {
+		return name, nil
+	}
 	path, flags := d.Runtime(name)
 	wanted := slices.Sorted(slices.Values(slices.Concat(flags, added)))
 	for _, other := range slices.Sorted(maps.Keys(d.info.Runtimes)) {
 		otherPath, otherFlags := d.Runtime(other)
 		if path != "" && otherPath == path && slices.Equal(slices.Sorted(slices.Values(otherFlags)), wanted) {
-			return other
+			return other, nil
 		}
 	}
-	return ""
+	return "", fmt.Errorf("%w: the daemon has no runtime with %s", engine.ErrUnknownFlag, strings.Join(added, " "))
 }

@@ -7,47 +7,21 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/sandvet/sandvet/internal/engine/local"
+	"github.com/sandvet/sandvet/internal/engine/foreign"
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// compare cannot be field by field, since the daemon wrote the bundle. It holds the sandbox to the controls, with the
-// container's own settings as the ceilings, and then looks for each setting that is no control's business.
-func (s *sandbox) compare(reading *witness.Reading, launch *spec.Spec) (found []string) {
-	// A baseline fails a control on purpose. One that may run the image's code must still get nothing of the host.
-	isEdited := !local.IsUnedited(s.launcher.base, launch)
-	if !reading.HasConfig() || reading.Unread != nil || isEdited && !s.onlyLifts(launch) {
-		return nil
-	}
-	class := s.launcher.ceilings()
-	known := witness.EngineFacts{Image: class.Image, ImageEnv: s.task.Env, AppliesSeccomp: true}
-	for _, each := range s.launcher.objections(reading.Judge(class, known)) {
-		// Differences has held the programs to this host's own build.
-		if each.Rule != verdict.RuleUnapproved && (!isEdited || slices.Contains(ofTheHost, each.Control)) {
-			found = append(found, each.Message)
-		}
-	}
-	if isEdited {
-		return found
-	}
-	return slices.Concat(found, s.processDifferences(*reading.Config.Process), s.launcher.lostSettings(reading.Config))
-}
-
-// ofTheHost are the controls that no lift of a user's denial breaks.
-var ofTheHost = []string{"namespaces", "network", "mounts", "sockets"}
-
-// onlyLifts reports whether all that was edited is the task's own rights and limits.
-func (s *sandbox) onlyLifts(launch *spec.Spec) bool {
-	base, rest := s.launcher.base, launch.Clone()
-	rest.OCI.Process, rest.OCI.Linux.Seccomp = base.OCI.Process, base.Linux().Seccomp
-	rest.OCI.Linux.Resources = base.Linux().Resources
-	rest.Runtime.Flags = slices.DeleteFunc(rest.Runtime.Flags, func(flag string) bool { return flag == "--allow-suid" })
-	if len(rest.Runtime.Flags) == 0 {
-		rest.Runtime.Flags = base.Runtime.Flags
-	}
-	return local.IsUnedited(base, rest)
+// compare holds the sandbox to the controls, with the container's own settings as the ceilings.
+func (s *sandbox) compare(reading *witness.Reading, launch *spec.Spec) []string {
+	l := s.launcher
+	return foreign.Comparison{
+		Base: l.base, Class: l.ceilings(), Unwaived: l.unwaived, EditsKeepImage: true,
+		Facts: witness.EngineFacts{Image: l.class.Image, ImageEnv: s.Task.Env, AppliesSeccomp: true},
+		Settings: func(has specs.Spec) []string {
+			return append(s.processDifferences(*has.Process), l.lostSettings(has)...)
+		},
+	}.Differences(reading, launch)
 }
 
 // ceilings returns the class that allows just what the container asks for.
@@ -74,11 +48,12 @@ func (s *sandbox) processDifferences(has specs.Process) []string {
 	if args := has.Args; len(args) > 2 && strings.HasSuffix(args[0], "/docker-init") && args[1] == "--" {
 		has.Args = args[2:]
 	}
-	want, sent := *s.launcher.base.Process(), s.sent.config
-	want.Args, want.Env = slices.Concat(sent.Entrypoint, sent.Cmd), slices.Concat(s.task.Env, sent.Env)
-	return local.ProcessDifferences(want, has)
+	want := *s.launcher.base.Process()
+	want.Env = s.sent.config.Env
+	return s.ProcessDifferences(want, has)
 }
 
+// lostSettings says which of the container's mounts and seccomp rules the bundle lacks.
 func (l *launcher) lostSettings(has specs.Spec) (found []string) {
 	for _, want := range l.base.OCI.Mounts {
 		at := slices.IndexFunc(has.Mounts, func(m specs.Mount) bool { return m.Destination == want.Destination })

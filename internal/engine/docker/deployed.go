@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/engine/foreign"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/running"
@@ -42,7 +43,7 @@ func (c *candidate) auditRunning(ctx context.Context, image *document.Node) erro
 	for _, each := range audited {
 		isOrphan := c.isOrphan(each.Listed)
 		c.requireTaskLimit(&each)
-		for _, found := range c.objections(each.Subject) {
+		for _, found := range c.unwaived(each.Subject) {
 			if isOrphan {
 				found.Fix = "its service is no longer in the file: run `docker compose up --remove-orphans`"
 			}
@@ -126,15 +127,8 @@ func (c *candidate) requireTaskLimit(each *running.Judged) {
 	}
 }
 
-// objections returns what the witness holds against a container, and no waiver of its target covers.
-func (c *candidate) objections(seen verdict.Subject) (found []verdict.Consequence) {
+// unwaived returns the objections to a container that no waiver of its target covers.
+func (c *candidate) unwaived(seen verdict.Subject) []verdict.Consequence {
 	target.Waive(&seen, c.waivers, c.class.Began)
-	for _, control := range seen.Controls {
-		for _, finding := range control.Findings {
-			if control.Objects(finding, false) {
-				found = append(found, verdict.Consequence{Control: control.ID, Finding: finding})
-			}
-		}
-	}
-	return found
+	return foreign.Objections(seen)
 }

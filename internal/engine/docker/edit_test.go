@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"bytes"
 	"encoding/json"
 	"testing"
 
@@ -9,6 +10,8 @@ import (
 
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/engine"
+	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
+	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/testkit"
@@ -26,7 +29,7 @@ func defaultLauncher(t *testing.T) *launcher {
 // sent returns what the daemon would be asked for.
 func (l *launcher) sent(asked *spec.Spec) (string, error) {
 	made := testkit.Must(requestFor(l.settings))
-	err := made.edit(l.base, asked)
+	err := made.editor(l.daemon).Apply(l.base, asked)
 	return string(testkit.Must(json.Marshal([]any{made.config, made.host}))), err
 }
 
@@ -40,7 +43,7 @@ func TestNoEditIsLeftOut(t *testing.T) {
 	for _, each := range mutation.BuiltIn() {
 		asked, err := mutation.Apply(l.base, each.Edits(l.base))
 		assert.NilError(t, err, each.ID)
-		// These two are the sandbox's business, and are in no request.
+		// This daemon has no runtimes, and the budgets are in no request.
 		asked.Runtime.Path, asked.Runtime.Flags, asked.Supervision = l.base.Runtime.Path, nil, l.base.Supervision
 		if asked.Equal(l.base) {
 			continue
@@ -78,4 +81,12 @@ func TestARefusalNamesTheField(t *testing.T) {
 	assert.Check(t, err)
 	assert.Check(t, is.Contains(request, `"CapAdd":["CAP_NET_RAW"]`))
 	assert.Check(t, is.Contains(request, `"User":"0:10001"`))
+}
+
+func TestTheClassIsLaunchedAsRenderPrintsIt(t *testing.T) {
+	l := defaultLauncher(t)
+	printed := bytes.NewReader(testkit.Must(dockerformat.Render(l.class, true)))
+	read := formats.Read(formats.Request{Paths: []string{"-"}, Stream: printed}).Workloads[0]
+	asRead := testkit.Must(newLauncher(nil, &Daemon{}, read, l.class))
+	assert.Check(t, is.Equal(testkit.Must(l.sent(l.base)), testkit.Must(asRead.sent(asRead.base))))
 }

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/moby/moby/client"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/foreign"
 	"github.com/sandvet/sandvet/internal/engine/local"
 	"github.com/sandvet/sandvet/internal/format"
 	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
@@ -36,8 +35,8 @@ type launcher struct {
 	class *spec.Class
 	// roundedFrom is the quota in settings, where the daemon gives a larger one.
 	roundedFrom int64
-	// objections applies the target's waivers to what the witness sees.
-	objections func(seen verdict.Subject) []verdict.Consequence
+	// unwaived applies the target's waivers to what the witness sees.
+	unwaived func(seen verdict.Subject) []verdict.Consequence
 }
 
 // newLauncher takes a workload that passes every control that Docker has a field for.
@@ -76,13 +75,13 @@ func (l *launcher) Host() *engine.Host { return l.host }
 func (l *launcher) Spec() *spec.Spec   { return l.base }
 
 func (l *launcher) Prepare(ctx context.Context, request engine.Request) (engine.Sandbox, error) {
-	s := &sandbox{launcher: l, path: cmp.Or(request.Path, engine.StartPath), onHostKernel: request.Runtime.HostKernel}
-	if !slices.Contains(l.Traits().Paths, s.path) {
-		return nil, engine.CannotExpress("the path " + string(s.path))
+	gate, err := foreign.NewGate(request, l.Traits().Paths)
+	if err != nil {
+		return nil, err
 	}
-	prepare := func(base *local.Sandbox) error { return s.prepare(base, request.Streams) }
-	if _, err := local.Prepare(ctx, l.host, request, l.services(), prepare); err != nil {
-		s.streams.Close()
+	s := &sandbox{Gate: gate, launcher: l, stopped: make(chan struct{})}
+	if _, err := local.Prepare(ctx, l.host, request, l.services(), s.prepare); err != nil {
+		gate.Close()
 		return nil, err
 	}
 	return s, nil
@@ -137,19 +136,4 @@ func (l *launcher) ImageChanges(ctx context.Context) (paths []string, err error)
 		return err
 	})
 	return paths, err
-}
-
-// runtimeFor returns the name under which the daemon has what a run asks for.
-func (l *launcher) runtimeFor(launch *spec.Spec, onHostKernel bool) (string, error) {
-	switch name := l.daemon.RuntimeLike(launch.Runtime.Path, launch.Runtime.Flags); {
-	case onHostKernel:
-		return "runc", nil
-	case len(launch.Runtime.Flags) == 0:
-		return launch.Runtime.Path, nil
-	case name == "":
-		return "", fmt.Errorf("%w: the daemon has no runtime with %s", engine.ErrUnknownFlag,
-			strings.Join(launch.Runtime.Flags, " "))
-	default:
-		return name, nil
-	}
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/sandvet/sandvet/internal/format"
 	dockerformat "github.com/sandvet/sandvet/internal/format/docker"
 	"github.com/sandvet/sandvet/internal/host/image"
-	"github.com/sandvet/sandvet/internal/profile/target"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -80,18 +79,14 @@ func (c *candidate) checkAsCreated(ctx context.Context, made *launcher) error {
 	}
 	made.addOwnShm(dockerformat.Of(created))
 	created.Context = c.Workload.Context
-	subject := created.Subject(c.class.Policy)
-	target.Waive(&subject, c.waivers, c.class.Began)
-	for _, control := range subject.Controls {
-		for _, finding := range control.Findings {
-			// The image is the one that was asked for, though it may go by its ID here.
-			if control.Objects(finding, false) && control.ID != "image" {
-				c.Subject.Control(control.ID).Add(verdict.Finding{
-					Rule: ruleAsCreated, Result: finding.Result, Position: c.Subject.Position,
-					Message: "as the daemon really creates it, " + finding.Message,
-					Fix:     "see what the daemon's settings and `docker info` warn of",
-				})
-			}
+	for _, found := range c.unwaived(created.Subject(c.class.Policy)) {
+		// The image is the one that was asked for, though it may go by its ID here.
+		if found.Control != "image" {
+			c.Subject.Control(found.Control).Add(verdict.Finding{
+				Rule: ruleAsCreated, Result: found.Result, Position: c.Subject.Position,
+				Message: "as the daemon really creates it, " + found.Message,
+				Fix:     "see what the daemon's settings and `docker info` warn of",
+			})
 		}
 	}
 	return nil

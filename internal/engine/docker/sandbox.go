@@ -8,84 +8,64 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"time"
 
-	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/foreign"
 	"github.com/sandvet/sandvet/internal/engine/local"
 	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/host/witness"
 	"github.com/sandvet/sandvet/internal/spec"
-	"github.com/sandvet/sandvet/internal/support/bounded"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// sandbox has the daemon run a container. Docker cannot create one without starting it, so the guest goes first, as a
-// gate that waits for the host.
+// sandbox has the daemon run a container, behind a gate.
 type sandbox struct {
 	*local.Sandbox
+	*foreign.Gate
 	launcher *launcher
-	path     engine.Path
-	// onHostKernel is true for a baseline under runc.
-	onHostKernel bool
-	streams      engine.Streams
 
-	id   string
-	pid  int
-	task engine.Task
-	// sent is what the daemon was asked for.
-	sent *request
-	// attached is the container's own streams, and joined those of a task that was started by exec.
-	attached, joined client.HijackedResponse
-	// stopped is closed when the container has ended. ended is when the task has, and all its output has been passed
-	// on.
-	stopped, ended chan struct{}
-	stopWaiting    func()
-	// firstStatus is that of the container, and status that of the task.
-	firstStatus, status int
-	timer               *time.Timer
-	overdue             atomic.Bool
+	id  string
+	pid int
+	// sent is what the daemon was asked for, and attached has the container's own streams.
+	sent     *request
+	attached client.HijackedResponse
+	// stopped is closed when the container has ended. Then exitStatus is set.
+	stopped    chan struct{}
+	exitStatus int
 	// isLost says that stopped was closed because the daemon hung up, and that the container may still be running.
 	isLost bool
 }
 
-func (s *sandbox) prepare(base *local.Sandbox, streams engine.Streams) (err error) {
+func (s *sandbox) prepare(base *local.Sandbox) error {
 	s.Sandbox = base
-	s.stopped, s.ended = make(chan struct{}), make(chan struct{})
 	s.Seen.Processes, s.Seen.CheckOwnNetwork, s.Seen.Compare = s.processes, s.Seen.CheckNotHostNetwork, s.compare
-	s.streams, err = local.Duplicate(streams)
-	return errors.Join(err, s.KeepOnDisk())
+	return s.KeepOnDisk()
 }
 
-func (s *sandbox) Create(ctx context.Context, task engine.Task) error {
-	s.task = task
+func (s *sandbox) Create(ctx context.Context, task engine.Task) (err error) {
+	s.Hold(task, s.Spec())
 	maker := s.launcher.daemon.MakerFor(s.Run().Dir)
-	asked, err := s.request(ctx, maker)
-	if err != nil {
+	if s.sent, err = s.request(ctx, maker); err != nil {
 		return err
 	}
-	s.sent = asked
-	if s.id, err = asked.send(ctx, maker); err != nil {
+	if s.id, err = s.sent.send(ctx, maker); err != nil {
 		return err
 	}
-	attaching, cancel := context.WithTimeout(ctx, local.CreateTimeout)
-	defer cancel()
-	// The client heeds no context once it has connected for this.
-	s.attached, err = bounded.Call(attaching, func() (client.HijackedResponse, error) {
-		answer, err := s.launcher.daemon.ContainerAttach(attaching, s.id,
+	s.attached, err = s.attach(ctx, func(ctx context.Context) (client.HijackedResponse, error) {
+		answer, err := s.launcher.daemon.ContainerAttach(ctx, s.id,
 			client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 		return answer.HijackedResponse, err
 	})
 	if err != nil {
 		return err
 	}
-	var waiting context.Context
-	waiting, s.stopWaiting = context.WithCancel(context.WithoutCancel(ctx))
+	waiting, stopWaiting := context.WithCancel(context.WithoutCancel(ctx))
+	s.OnClose(stopWaiting)
 	exit := s.launcher.daemon.ContainerWait(waiting, s.id,
 		client.ContainerWaitOptions{Condition: container.WaitConditionNextExit})
 	go s.awaitExit(exit)
@@ -96,16 +76,14 @@ func (s *sandbox) Create(ctx context.Context, task engine.Task) error {
 		if strings.Contains(err.Error(), "binary not installed") {
 			return fmt.Errorf("%w: %w", engine.ErrUnbound, err)
 		}
-		return &engine.RuntimeError{Command: "start", Code: 1, HostKernel: s.onHostKernel, Output: err.Error()}
+		return &engine.RuntimeError{Command: "start", Code: 1, HostKernel: s.OnHostKernel, Output: err.Error()}
 	}
 	return s.findProcess(ctx)
 }
 
+// request returns the user's container with the fixture's edits and files, and with the gate as its command.
 func (s *sandbox) request(ctx context.Context, maker *Maker) (*request, error) {
 	asked, err := requestFor(s.launcher.settings)
-	if err == nil {
-		asked.host.Runtime, err = s.launcher.runtimeFor(s.Spec(), s.onHostKernel)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -113,15 +91,18 @@ func (s *sandbox) request(ctx context.Context, maker *Maker) (*request, error) {
 	if len(added) == 0 {
 		err = s.AddGuest()
 	}
-	edited := s.Spec().Clone()
-	err = errors.Join(err, s.BindVolumes(edited.OCI.Mounts, spec.ScaffoldDir+"/"), asked.edit(s.launcher.base, edited))
+	base, edited := s.launcher.base, s.Spec().Clone()
+	if s.OnHostKernel { // runc takes the place of the runtime and its flags
+		asked.host.Runtime, edited.Runtime.Path, edited.Runtime.Flags = "runc", base.Runtime.Path, base.Runtime.Flags
+	}
+	err = errors.Join(err, s.BindVolumes(edited.OCI.Mounts, spec.ScaffoldDir+"/"),
+		asked.editor(s.launcher.daemon).Apply(base, edited))
 	if err != nil {
 		return nil, err
 	}
 
-	lifetime := engine.SetUpTimeout + time.Duration(s.Spec().Supervision.Wall)
 	config := &asked.config
-	config.Labels = Labels(s.Run().ID, time.Now().Add(lifetime))
+	config.Labels = Labels(s.Run().ID, time.Now().Add(s.Lifetime()))
 	// Anything but the guest's own mount point has to be part of the root.
 	if len(added) > 1 {
 		config.Image, err = maker.WithLayer(context.WithoutCancel(ctx), config.Image, s.Upper, config.Labels)
@@ -129,10 +110,7 @@ func (s *sandbox) request(ctx context.Context, maker *Maker) (*request, error) {
 			return nil, fmt.Errorf("laying a fixture's files over the image: %w", err)
 		}
 	}
-	config.Entrypoint = []string{spec.GuestPath, probe.GateCommand, lifetime.String()}
-	if s.path == engine.StartPath {
-		config.Cmd = s.task.Args
-	}
+	config.Entrypoint, config.Cmd = s.Command()
 	// A health check would be the image's own code, and a log would keep what a smoke command prints.
 	config.Healthcheck, asked.host.LogConfig.Type = &container.HealthConfig{Test: []string{"NONE"}}, "none"
 	config.OpenStdin, config.StdinOnce = true, true
@@ -141,10 +119,10 @@ func (s *sandbox) request(ctx context.Context, maker *Maker) (*request, error) {
 }
 
 func (s *sandbox) awaitExit(exit client.ContainerWaitResult) {
-	s.firstStatus = engine.KilledStatus
+	s.exitStatus = engine.KilledStatus
 	select {
 	case result := <-exit.Result:
-		s.firstStatus = int(result.StatusCode)
+		s.exitStatus = int(result.StatusCode)
 	case err := <-exit.Error:
 		s.isLost = err != nil
 	}
@@ -175,7 +153,7 @@ func (s *sandbox) findProcess(ctx context.Context) error {
 	membership, _ := os.ReadFile(filepath.Join(s.Seen.Proc, "cgroup"))
 	if s.pid <= 1 || !ours(strings.Join(sys.ArgumentsAt(s.Seen.Proc), " ")+string(membership)) {
 		if s.hasStopped(ctx) {
-			return fmt.Errorf("the container ended at once, with status %d", s.firstStatus)
+			return fmt.Errorf("the container ended at once, with status %d", s.exitStatus)
 		}
 		return verdict.HostCannot(
 			"the daemon's containers are not processes of this machine, so the host can witness nothing",
@@ -188,64 +166,23 @@ func (s *sandbox) findProcess(ctx context.Context) error {
 }
 
 func (s *sandbox) Start(ctx context.Context) error {
-	if err := s.SetDeadline(); err != nil {
-		return s.neverStarted(err)
-	}
-	s.timer = time.AfterFunc(time.Duration(s.Spec().Supervision.Wall), func() {
-		s.overdue.Store(true)
-		_ = s.killContainer() // Kill is called again, and reports
-	})
-	if s.path == engine.ExecPath {
-		return s.startByExec(ctx)
-	}
-	_, err := s.attached.Conn.Write([]byte{'\n'})
-	go s.relay(s.attached, s.sent.config.Tty, func() int {
-		<-s.stopped
-		return s.firstStatus
-	})
-	return err
-}
-
-// neverStarted ends a task that no relay will, since Wait may still be called.
-func (s *sandbox) neverStarted(reason error) error {
-	s.status = engine.KilledStatus
-	close(s.ended)
-	return reason
-}
-
-// endOfInput is Control-D. A terminal's input cannot be closed, and each of these ends only one read.
-const endOfInput = "\x04\x04\x04\x04"
-
-func (s *sandbox) relay(task client.HijackedResponse, isTerminal bool, awaitStatus func() int) {
-	defer close(s.ended)
-	defer task.Close()
-	go func() {
-		_, _ = io.Copy(task.Conn, s.streams.Stdin) // a task need not read its input
-		if isTerminal {
-			_, _ = task.Conn.Write([]byte(endOfInput))
-		} else {
-			_ = task.CloseWrite()
+	return s.Open(s.killContainer, func() (foreign.Relay, error) {
+		if err := s.SetDeadline(); err != nil {
+			return nil, err
 		}
-	}()
-	// The supervisor counts what arrives.
-	if isTerminal {
-		_, _ = io.Copy(io.MultiWriter(s.streams.Stdout, s.streams.Stderr), task.Reader) // it has one stream for both
-	} else {
-		_, _ = stdcopy.StdCopy(s.streams.Stdout, s.streams.Stderr, task.Reader)
-	}
-	s.status = awaitStatus()
+		if s.Path == engine.ExecPath {
+			return s.startByExec(ctx)
+		}
+		_, err := io.WriteString(s.attached.Conn, foreign.OpenSignal)
+		return func() int {
+			s.relay(s.attached, s.sent.config.Tty)
+			<-s.stopped
+			return s.exitStatus
+		}, err
+	})
 }
 
-func (s *sandbox) Wait(ctx context.Context) (int, error) {
-	select {
-	case <-s.ended:
-		return s.status, nil
-	case <-ctx.Done():
-		return 0, context.Cause(ctx)
-	}
-}
-
-func (s *sandbox) Expired() bool { return s.Watchdog.Expired() || s.overdue.Load() }
+func (s *sandbox) Expired() bool { return s.Watchdog.Expired() || s.Gate.Expired() }
 func (s *sandbox) Kill() error   { return errors.Join(s.killContainer(), s.Watchdog.KillAll()) }
 
 func (s *sandbox) killContainer() error {
@@ -277,18 +214,7 @@ func (s *sandbox) hasEnded() bool {
 
 // Destroy leaves the container to the run's journal, as after a crash.
 func (s *sandbox) Destroy() error {
-	if s.timer != nil {
-		s.timer.Stop()
-	}
-	if s.stopWaiting != nil {
-		s.stopWaiting()
-	}
-	for _, connection := range []client.HijackedResponse{s.attached, s.joined} {
-		if connection.Conn != nil {
-			connection.Close()
-		}
-	}
-	s.streams.Close()
+	s.Close()
 	return s.Sandbox.Destroy()
 }
 

@@ -1,7 +1,6 @@
 package kubernetes
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 
@@ -10,13 +9,6 @@ import (
 	core "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/sandvet/sandvet/internal/check/control"
-	"github.com/sandvet/sandvet/internal/check/podedit"
-	"github.com/sandvet/sandvet/internal/engine/kubernetes/pods"
-	"github.com/sandvet/sandvet/internal/format/formats"
-	"github.com/sandvet/sandvet/internal/format/kubernetes"
-	"github.com/sandvet/sandvet/internal/profile"
-	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -48,41 +40,6 @@ func TestWhichNodesAreExpected(t *testing.T) {
 		got := canTake(decoded[core.Node](each.node), decoded[core.Pod]("spec: {"+each.pod+"}"))
 		assert.Check(t, is.Equal(got, each.want), "%v", each)
 	}
-}
-
-// Whatever a hostile edit adds is gone again once its controls are waived.
-func TestNoProbeGetsWhatIsWaived(t *testing.T) {
-	class := &profile.Defaults().Class
-	class.Image += "@" + spec.DigestOf(nil)
-	text, policy, _ := strings.Cut(string(testkit.Must(kubernetes.Render(class, false))), "---\n")
-	judge := func(pod []byte) verdict.Subject {
-		stream := strings.NewReader(string(testkit.Must(yaml.JSONToYAML(pod))) + "---\n" + policy)
-		return formats.Read(formats.Request{Paths: []string{"-"}, Stream: stream}).Workloads[0].Subject(class)
-	}
-	base, tried := &podedit.Base{Class: class}, 0
-	base.Pod = testkit.Must(podedit.Decode(testkit.Must(yaml.YAMLToJSON([]byte(text)))))
-	base.Returned = base.Pod
-	for _, edit := range podedit.All {
-		for _, hostile := range edit.Pods(base) {
-			subject := judge(hostile.JSON())
-			plan := &pods.Plan{Class: class, Pod: decoded[core.Pod](string(hostile.JSON()))}
-			if plan.Pod.Spec.EphemeralContainers != nil || plan.Pod.Spec.Overhead != nil {
-				continue // no Pod is created with those
-			}
-			for i, each := range subject.Controls {
-				subject.Controls[i].Waived = each.Result != verdict.Pass
-			}
-			assert.NilError(t, withoutWaived(plan, &subject, nil))
-			for _, each := range judge(testkit.Must(json.Marshal(plan.Pod))).Controls {
-				for _, finding := range each.Findings {
-					isKept := finding.Rule == "termination-log" || finding.Rule == "attached" // by its labels
-					assert.Check(t, replacements[each.ID] == nil || isKept, "%s: %s", edit.ID, finding.Message)
-				}
-			}
-			tried++
-		}
-	}
-	assert.Check(t, tried > len(control.All), "only %d Pods were tried", tried)
 }
 
 func TestAnAnswerMustEndItsLog(t *testing.T) {

@@ -116,9 +116,7 @@ func (e *Engine) setUp(ctx context.Context, candidate *engine.Candidate, placeme
 	if err := decodeAll(map[*core.Pod][]byte{plan.Pod: sent, made.placed: accepted.Returned}); err != nil {
 		return err
 	}
-	if err := withoutWaived(plan, &candidate.Subject, made.placed.Spec.Overhead); err != nil {
-		return err
-	}
+	plan.DropWaived(&candidate.Subject, made.placed.Spec.Overhead)
 	if len(plan.Pod.Spec.Containers) > 1 {
 		candidate.Subject.Notes = append(candidate.Subject.Notes, "The probes ran in the container "+
 			plan.Pod.Spec.Containers[0].Name+". The others were read from the node, and not probed.")
@@ -166,7 +164,7 @@ func (e *Engine) complete(ctx context.Context, made *Workload) (err error) {
 	isNotKept := func(f verdict.Finding) bool { return f.Rule != control.MountsTerminationLog.Name() }
 	for _, outcome := range judged.Controls {
 		i := slices.IndexFunc(outcome.Findings, isNotKept)
-		if i >= 0 && replacements[outcome.ID] != nil && outcome.ID != "network" {
+		if i >= 0 && pods.HasReplacement(outcome.ID) && outcome.ID != "network" {
 			return verdict.HostCannot("the cluster gives back what is waived, and no probe may have that: "+
 				outcome.Findings[i].Message,
 				"have the webhook that adds it pass over Pods with the label "+pods.RunLabel)

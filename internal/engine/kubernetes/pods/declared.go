@@ -8,14 +8,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	core "k8s.io/api/core/v1"
 
 	"github.com/sandvet/sandvet/internal/engine"
-	"github.com/sandvet/sandvet/internal/engine/local"
-	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/engine/foreign"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/witness"
-	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -39,13 +38,11 @@ func (s *sandbox) findOnNode() (err error) {
 			}
 		}
 		seen.Cgroup = group
-		seen.Compare = func(reading *witness.Reading, launch *spec.Spec) []string {
-			return s.compare(container, reading, launch)
-		}
+		seen.Compare = s.comparison(container).Differences
 		s.seen = append(s.seen, seen)
 	}
 	s.nodesPids = group.Limits().Pids
-	if want := *s.spec.Resources().Pids.Limit; !s.isUsers() || slices.Contains(s.launcher.plan.Waived, "pids") {
+	if want := *s.Spec().Resources().Pids.Limit; !s.isUsers() || slices.Contains(s.launcher.plan.Waived, "pids") {
 		err = group.SetPids(want)
 	}
 	pid, _ := strconv.Atoi(filepath.Base(s.seen[0].Proc)) // it was found under that number
@@ -77,44 +74,29 @@ func (p wholePod) Differences(ctx context.Context, asked witness.Question) (whol
 	return whole
 }
 
-// compare cannot be field by field, since the node's runtime wrote the bundle. It holds a container to the controls and
-// the class, and then the task to what was asked for.
-func (s *sandbox) compare(container *core.Container, reading *witness.Reading, launch *spec.Spec) (found []string) {
+// comparison holds one container to the controls and the class. The task's is also held to the process that was asked
+// for.
+func (s *sandbox) comparison(container *core.Container) foreign.Comparison {
 	plan := s.launcher.plan
-	// A baseline fails a control on purpose.
-	if !reading.HasConfig() || reading.Unread != nil || s.unfiltered || !local.IsUnedited(plan.Spec, launch) {
-		return nil
+	isExcused := func(found verdict.Consequence) bool {
+		// The coordinator says what is not pinned.
+		return found.Rule == verdict.RuleUnpinned ||
+			slices.Contains(plan.Waived, found.Control) && !foreign.IsReplaced(found.Control)
 	}
-	known := witness.EngineFacts{
-		Image: container.Image, ImageEnv: slices.Clone(s.task.Env), AppliesSeccomp: true,
-		TerminationLog: container.TerminationMessagePath, HasProbe: true,
-	}
-	for _, entry := range reading.Config.Process.Env {
-		if name, _, _ := strings.Cut(entry, "="); slices.Contains(serviceVariables, name) {
-			known.ImageEnv = append(known.ImageEnv, entry)
-		}
-	}
-	for _, control := range reading.Judge(plan.Class, known).Controls {
-		for _, finding := range control.Findings {
-			// Differences has held the programs to this node's own build.
-			isElsewhere := finding.Rule == verdict.RuleUnapproved || finding.Rule == verdict.RuleUnpinned ||
-				slices.Contains(Unreplaced, control.ID) && slices.Contains(plan.Waived, control.ID)
-			if control.Objects(finding, false) && !isElsewhere {
-				found = append(found, finding.Message)
+	return foreign.Comparison{
+		Base: plan.Spec, Class: plan.Class, OwnVariables: serviceVariables, IsBaseline: s.unfiltered,
+		Facts: witness.EngineFacts{
+			Image: container.Image, ImageEnv: s.Task.Env, AppliesSeccomp: true,
+			TerminationLog: container.TerminationMessagePath, HasProbe: true,
+		},
+		Unwaived: func(seen verdict.Subject) []verdict.Consequence {
+			return slices.DeleteFunc(foreign.Objections(seen), isExcused)
+		},
+		Settings: func(has specs.Spec) []string {
+			if container.Name != s.pod.Spec.Containers[0].Name {
+				return nil
 			}
-		}
+			return s.ProcessDifferences(*plan.Spec.Process(), *has.Process)
+		},
 	}
-	if container.Name != s.pod.Spec.Containers[0].Name {
-		return found
-	}
-	want := *plan.Spec.Process()
-	want.Args, want.Env = []string{spec.GuestPath, probe.GateCommand, s.lifetime().String()},
-		slices.Concat(s.task.Env, want.Env)
-	if s.path == engine.StartPath {
-		want.Args = append(want.Args, s.task.Args...)
-	}
-	return append(found, local.ProcessDifferences(want, *reading.Config.Process)...)
 }
-
-// Unreplaced are the controls that a probe's Pod keeps the user's own settings for, even where they are waived.
-var Unreplaced = []string{"image", "supervision", "evidence"}

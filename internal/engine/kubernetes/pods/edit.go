@@ -3,7 +3,6 @@ package pods
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -12,140 +11,105 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/foreign"
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
 // quotaPerMilli turns Kubernetes' thousandths of a CPU into a quota.
 const quotaPerMilli = spec.CPUPeriod / 1000
 
-// editor carries a fixture's edits over to a Pod. Each step makes its edit twice: in the Pod, and in launched. Whatever
-// launched still lacks at the end was not expressed.
-type editor struct {
-	pod             *core.Pod
-	task            *core.Container
-	launched, asked *spec.Spec
-}
-
-// editedPod returns one of our own for a spec, or engine.ErrCannotExpress.
+// editedPod returns a Pod in sandvet's namespace that has a spec's edits, or engine.ErrCannotExpress.
 func (l *Launcher) editedPod(asked *spec.Spec, onHostKernel bool) (*core.Pod, error) {
-	if flags := asked.Runtime.Flags; len(flags) > 0 {
-		return nil, fmt.Errorf("%w: a Pod cannot ask for %s", engine.ErrUnknownFlag, strings.Join(flags, " "))
-	}
-	pod, overhead := l.ownPod(), l.Traits().Overhead
-	e := editor{pod, &pod.Spec.Containers[0], l.plan.Spec.Clone(), asked}
-	e.task.SecurityContext = cmp.Or(e.task.SecurityContext, &core.SecurityContext{})
-	// The sandbox keeps the deadline, and sets the ceiling.
-	e.launched.Supervision, e.launched.Runtime.Flags = asked.Supervision, asked.Runtime.Flags
-	e.launched.Resources().Pids = asked.Resources().Pids
+	pod, overhead := l.ownPod(), overheadOf(l.plan.Returned.Spec)
 	if onHostKernel {
 		pod.Spec.RuntimeClassName, overhead = nil, engine.Overhead{}
 	}
-	e.editBinding()
-	e.editProcess()
-	e.editIsolation()
-	e.editLimits(overhead)
-	e.editMounts()
-	return pod, engine.RequireExpressed(e.launched, asked)
+	editor, base := editorOf(pod, overhead), l.plan.Spec.Resources()
+	// The Pod has no limits yet. The user's include the overhead, so they leave room for it.
+	if !editor.CPU(*base.CPU.Quota) || !editor.Memory(*base.Memory.Limit, *base.Memory.Swap) {
+		return nil, engine.CannotExpress("the Pod's own limits")
+	}
+	return pod, editor.Apply(l.plan.Spec, asked)
 }
 
-func (e editor) editBinding() {
-	if name := e.asked.Runtime.Path; name != e.launched.Runtime.Path {
-		e.pod.Spec.RuntimeClassName, e.launched.Runtime.Path = &name, name
-	}
-	// Only what the node has is asked for, so no registry hears of an image that a fixture made up.
-	if image := e.asked.Image; image != e.launched.Image {
-		e.task.Image, e.task.ImagePullPolicy, e.launched.Image = image, core.PullNever, image
+// editorOf returns the edits that a Pod has a field for. They go to its first container.
+func editorOf(pod *core.Pod, overhead engine.Overhead) foreign.Editor {
+	task := &pod.Spec.Containers[0]
+	task.SecurityContext = cmp.Or(task.SecurityContext, &core.SecurityContext{})
+	task.Resources = core.ResourceRequirements{Limits: core.ResourceList{}, Requests: core.ResourceList{}}
+	security := task.SecurityContext
+	return foreign.Editor{
+		Runtime: func(name string, flags []string) error {
+			if len(flags) > 0 {
+				return fmt.Errorf("%w: a Pod cannot ask for %s", engine.ErrUnknownFlag, strings.Join(flags, " "))
+			}
+			pod.Spec.RuntimeClassName = &name
+			return nil
+		},
+		// Only what the node has is asked for, so no registry hears of an image that a fixture made up.
+		Image: func(reference string) { task.Image, task.ImagePullPolicy = reference, core.PullNever },
+		User: func(uid, gid uint32) {
+			security.RunAsUser, security.RunAsGroup = new(int64(uid)), new(int64(gid))
+			security.RunAsNonRoot = new(uid != 0)
+		},
+		Capabilities: func(names []string) {
+			granted := &core.Capabilities{Drop: []core.Capability{"ALL"}}
+			for _, name := range names {
+				granted.Add = append(granted.Add, core.Capability(strings.TrimPrefix(name, "CAP_")))
+			}
+			security.Capabilities = granted
+		},
+		NoNewPrivileges: func(on bool) { security.AllowPrivilegeEscalation = new(!on) },
+		Variable: func(entry string) {
+			name, value, _ := strings.Cut(entry, "=")
+			task.Env = append(task.Env, core.EnvVar{Name: name, Value: value})
+		},
+		ReadOnlyRoot: func(on bool) { security.ReadOnlyRootFilesystem = &on },
+		NoSeccomp:    func() { security.SeccompProfile = &core.SeccompProfile{Type: core.SeccompProfileTypeUnconfined} },
+		HostPIDs: func() {
+			pod.Spec.HostPID, pod.Spec.HostUsers = true, nil
+			Unconfine(security) // or the signal would not leave the container
+		},
+		CPU: func(quota int64) bool {
+			milli := (quota - overhead.Quota) / quotaPerMilli
+			task.Resources.Limits[core.ResourceCPU] = *resource.NewMilliQuantity(milli, resource.DecimalSI)
+			// A small request lets the Pod fit on a node that is nearly full.
+			task.Resources.Requests[core.ResourceCPU] = *resource.NewMilliQuantity(min(milli, 50), resource.DecimalSI)
+			return milli > 0 && quota%quotaPerMilli == 0
+		},
+		// There is no request, since one for less memory than the limit would bring swap.
+		Memory: func(limit, withSwap int64) bool {
+			task.Resources.Limits[core.ResourceMemory] = quantityOf(spec.Size(limit) - overhead.Memory)
+			return spec.Size(limit) > overhead.Memory && withSwap == limit
+		},
+		Pids: func(int64) {}, // a Pod has no field for it, so findOnNode sets it in the cgroup
+		Resize: func(resized specs.Mount) bool {
+			volume := volumeAt(pod, resized.Destination)
+			if volume == nil || volume.EmptyDir == nil {
+				return false
+			}
+			volume.EmptyDir = inMemory(spec.MountSize(resized))
+			return true
+		},
+		Bind: func(bind specs.Mount) {
+			folder := &core.HostPathVolumeSource{Path: bind.Source, Type: new(core.HostPathDirectory)}
+			addVolume(pod, bind, core.VolumeSource{HostPath: folder})
+		},
+		Volume: func(volume specs.Mount) {
+			addVolume(pod, volume, core.VolumeSource{EmptyDir: inMemory(spec.MountSize(volume))})
+		},
 	}
 }
 
-func (e editor) editProcess() {
-	have, want, security := e.launched.OCI.Process, e.asked.Process(), e.task.SecurityContext
-	if have.User.UID != want.User.UID {
-		security.RunAsUser, security.RunAsNonRoot = new(int64(want.User.UID)), new(want.User.UID != 0)
-		have.User.UID = want.User.UID
-	}
-	// Any other user gets an added capability only in its bounding set.
-	if granted := want.Capabilities; granted != nil && len(granted.Bounding) > 0 && want.User.UID == 0 {
-		security.Capabilities = &core.Capabilities{Drop: []core.Capability{"ALL"}}
-		for _, name := range granted.Bounding {
-			security.Capabilities.Add = append(security.Capabilities.Add,
-				core.Capability(strings.TrimPrefix(name, "CAP_")))
-		}
-		e.launched.Grant(granted.Bounding...)
-	}
-	security.AllowPrivilegeEscalation, have.NoNewPrivileges = new(!want.NoNewPrivileges), want.NoNewPrivileges
-	for _, entry := range e.asked.Inherited() {
-		name, value, _ := strings.Cut(entry, "=")
-		e.task.Env = append(e.task.Env, core.EnvVar{Name: name, Value: value})
-	}
-	e.launched.Secrets.Inherit = e.asked.Secrets.Inherit
-}
-
-func (e editor) editIsolation() {
-	security := e.task.SecurityContext
-	if root := e.asked.OCI.Root; root != nil {
-		security.ReadOnlyRootFilesystem, e.launched.OCI.Root.Readonly = new(root.Readonly), root.Readonly
-	}
-	if e.asked.Linux().Seccomp == nil {
-		security.SeccompProfile = &core.SeccompProfile{Type: core.SeccompProfileTypeUnconfined}
-		e.launched.OCI.Linux.Seccomp = nil
-	}
-	if e.asked.NamespaceIndex(specs.PIDNamespace) < 0 {
-		e.pod.Spec.HostPID, e.pod.Spec.HostUsers = true, nil
-		Unconfine(security) // or the signal would not leave the container
-		e.launched.DropNamespace(specs.PIDNamespace)
-	}
+func addVolume(pod *core.Pod, mount specs.Mount, source core.VolumeSource) {
+	name, task := fmt.Sprint("sandvet-added-", len(pod.Spec.Volumes)), &pod.Spec.Containers[0]
+	pod.Spec.Volumes = append(pod.Spec.Volumes, core.Volume{Name: name, VolumeSource: source})
+	task.VolumeMounts = append(task.VolumeMounts,
+		core.VolumeMount{Name: name, MountPath: mount.Destination, ReadOnly: slices.Contains(mount.Options, "ro")})
 }
 
 // Unconfine takes a container out of AppArmor and SELinux, which keep it from every process but its own.
 func Unconfine(security *core.SecurityContext) {
 	security.AppArmorProfile = &core.AppArmorProfile{Type: core.AppArmorProfileTypeUnconfined}
 	security.SELinuxOptions = &core.SELinuxOptions{Type: "spc_t"}
-}
-
-// editLimits asks for little CPU, so that the Pod fits on a node that is nearly full. A request for less memory than
-// the limit would bring swap.
-func (e editor) editLimits(overhead engine.Overhead) {
-	want := e.asked.Resources()
-	milli, memory := (*want.CPU.Quota-overhead.Quota)/quotaPerMilli, *want.Memory.Limit-int64(overhead.Memory)
-	if milli <= 0 || memory <= 0 {
-		return
-	}
-	e.task.Resources = core.ResourceRequirements{
-		Limits: core.ResourceList{
-			core.ResourceCPU:    *resource.NewMilliQuantity(milli, resource.DecimalSI),
-			core.ResourceMemory: *resource.NewQuantity(memory, resource.BinarySI),
-		},
-		Requests: core.ResourceList{core.ResourceCPU: *resource.NewMilliQuantity(min(milli, 50), resource.DecimalSI)},
-	}
-	e.launched.SetQuota(milli*quotaPerMilli + overhead.Quota)
-	e.launched.SetMemory(spec.Size(*want.Memory.Limit))
-}
-
-// editMounts can give one of the Pod's own emptyDirs another size, and can add a volume or a host path after them.
-func (e editor) editMounts() {
-	own := len(e.launched.OCI.Mounts)
-	for i, want := range e.asked.OCI.Mounts {
-		var added core.VolumeSource
-		switch volume := volumeAt(e.pod, want.Destination); {
-		case i < own:
-			if !reflect.DeepEqual(e.launched.OCI.Mounts[i], want) && volume != nil && volume.EmptyDir != nil {
-				volume.EmptyDir = inMemory(spec.MountSize(want))
-				e.launched.OCI.Mounts[i] = spec.Resized(e.launched.OCI.Mounts[i], spec.MountSize(want))
-			}
-			continue
-		case want.Type == spec.Volume && want.Source == "":
-			added.EmptyDir = inMemory(spec.MountSize(want))
-		// Only our own canaries are ever bound, and none of them is a device or a setuid file.
-		case want.Type == "bind":
-			added.HostPath = &core.HostPathVolumeSource{Path: want.Source, Type: new(core.HostPathDirectory)}
-		default:
-			continue
-		}
-		name := fmt.Sprint("sandvet-added-", i)
-		e.pod.Spec.Volumes = append(e.pod.Spec.Volumes, core.Volume{Name: name, VolumeSource: added})
-		e.task.VolumeMounts = append(e.task.VolumeMounts,
-			core.VolumeMount{Name: name, MountPath: want.Destination, ReadOnly: slices.Contains(want.Options, "ro")})
-		e.launched.OCI.Mounts = append(e.launched.OCI.Mounts, want)
-	}
 }

@@ -5,17 +5,18 @@
 package pods
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
+	"os"
+	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	core "k8s.io/api/core/v1"
 
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/foreign"
 	"github.com/sandvet/sandvet/internal/engine/local"
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
@@ -75,7 +76,8 @@ type Visit struct {
 	node    *node
 	blind   string
 	holders holders
-	room    room
+	// fullSince is when a Pod began to wait for room, and is nil while none is waiting.
+	fullSince atomic.Pointer[time.Time]
 }
 
 // Launcher starts the workload's Pod once, to find how the guest can get in, and what the node runs it on.
@@ -152,22 +154,23 @@ func (l *Launcher) Prepare(_ context.Context, request engine.Request) (engine.Sa
 	if err != nil {
 		return nil, err
 	}
-	if s.streams, err = local.Duplicate(request.Streams); err != nil {
-		return nil, errors.Join(err, s.Destroy())
-	}
 	return s, nil
 }
 
 func (l *Launcher) prepare(request engine.Request) (*sandbox, error) {
-	path := cmp.Or(request.Path, engine.StartPath)
-	if !slices.Contains(l.Traits().Paths, path) {
-		return nil, engine.CannotExpress(fmt.Sprint("the path ", path))
-	}
-	files, err := newFiles(l, request.Spec)
+	gate, err := foreign.NewGate(request, l.Traits().Paths)
 	if err != nil {
 		return nil, err
 	}
-	return &sandbox{
-		files: files, launcher: l, path: path, onHostKernel: request.Runtime.HostKernel, ended: make(chan struct{}),
-	}, nil
+	contents, err := local.NewContents(l.host, request.Spec)
+	if err != nil {
+		gate.Close()
+		return nil, err
+	}
+	contents.Upper = filepath.Join(contents.Run().Dir, "upper")
+	s := &sandbox{Contents: contents, Gate: gate, launcher: l, volumes: map[string]string{}}
+	if err := os.MkdirAll(s.Overlay(spec.ScaffoldDir), 0o700); err != nil {
+		return nil, errors.Join(err, s.Destroy())
+	}
+	return s, nil
 }

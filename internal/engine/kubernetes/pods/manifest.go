@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/sandvet/sandvet/internal/engine/foreign"
 	"github.com/sandvet/sandvet/internal/format/kubernetes"
 	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -27,13 +28,13 @@ func (l *Launcher) usersPod() *core.Pod {
 	// No admission of the class's allows more, and the probes may need more than the user's task does.
 	pod.Spec.ActiveDeadlineSeconds = Seconds(time.Duration(l.plan.Class.Limits.Wall).Truncate(time.Second))
 	for _, container := range containersOf(pod) {
-		RemoveHandlers(container)
+		removeHandlers(container)
 	}
 	return pod
 }
 
-// RemoveHandlers leaves the kubelet nothing to run or dial for a container.
-func RemoveHandlers(container *core.Container) {
+// removeHandlers leaves the kubelet nothing to run or dial for a container.
+func removeHandlers(container *core.Container) {
 	container.LivenessProbe, container.ReadinessProbe, container.StartupProbe = nil, nil, nil
 	container.Lifecycle, container.RestartPolicyRules = nil, nil
 }
@@ -91,13 +92,13 @@ func Pin(pod *core.PodSpec, node string) {
 
 // addProbe makes the guest the command of every container. In the first it is a gate, in front of a command if there is
 // one. In the others it waits, or ends at once.
-func (l *Launcher) addProbe(pod *core.Pod, lifetime time.Duration, command []string) {
+func (l *Launcher) addProbe(pod *core.Pod, gate *foreign.Gate) {
 	Pin(&pod.Spec, l.Node)
 	pod.Spec.TerminationGracePeriodSeconds = new(int64(kubernetes.ShortestGrace))
-	gate := []string{spec.GuestPath, probe.GateCommand, lifetime.String()}
+	guest, args := gate.Command()
 	mount := core.VolumeMount{Name: kubernetes.ProbeName, MountPath: spec.ScaffoldDir, ReadOnly: true}
 	for i, container := range containersOf(pod) {
-		container.Command, container.Args = gate, nil
+		container.Command, container.Args = guest, nil
 		if i >= len(pod.Spec.Containers) && container.RestartPolicy == nil {
 			container.Command = probe.Request{Name: probe.Idle}.Args(spec.GuestPath)
 		} else if i < len(pod.Spec.Containers) {
@@ -107,7 +108,7 @@ func (l *Launcher) addProbe(pod *core.Pod, lifetime time.Duration, command []str
 		container.VolumeMounts = append(slices.Clip(container.VolumeMounts), mount)
 	}
 	task := &pod.Spec.Containers[0]
-	task.Args = literally(command)
+	task.Args = literally(args...)
 	volume := core.Volume{Name: kubernetes.ProbeName}
 	if l.byInit {
 		volume.EmptyDir = inMemory(kubernetes.ProbeSize)
@@ -130,17 +131,19 @@ func (l *Launcher) installer(task *core.Container) core.Container {
 }
 
 // literally keeps the kubelet from expanding $(NAME).
-func literally(words []string) (escaped []string) {
+func literally(words ...string) (escaped []string) {
 	for _, word := range words {
 		escaped = append(escaped, strings.ReplaceAll(word, "$", "$$"))
 	}
 	return escaped
 }
 
+func quantityOf(size spec.Size) resource.Quantity {
+	return *resource.NewQuantity(int64(size), resource.BinarySI)
+}
+
 func inMemory(size spec.Size) *core.EmptyDirVolumeSource {
-	return &core.EmptyDirVolumeSource{
-		Medium: core.StorageMediumMemory, SizeLimit: resource.NewQuantity(int64(size), resource.BinarySI),
-	}
+	return &core.EmptyDirVolumeSource{Medium: core.StorageMediumMemory, SizeLimit: new(quantityOf(size))}
 }
 
 // mountAt returns what a Pod's first container mounts on a path, which is empty if nothing is.

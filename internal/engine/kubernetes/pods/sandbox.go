@@ -7,43 +7,36 @@ import (
 	"io"
 	"net/netip"
 	"os/exec"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
-	"time"
 
 	core "k8s.io/api/core/v1"
 
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/foreign"
 	"github.com/sandvet/sandvet/internal/engine/local"
 	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
 	"github.com/sandvet/sandvet/internal/host/witness"
 )
 
-// sandbox is one Pod. That cannot be created without being started, so the guest goes first, as a gate.
+// sandbox is one Pod, behind a gate.
 type sandbox struct {
-	*files
+	*local.Contents
+	*foreign.Gate
 	launcher *Launcher
-	path     engine.Path
-	// onHostKernel is true for a baseline under the node's default runtime, and unfiltered for one with no policy.
-	onHostKernel, unfiltered bool
-	streams                  engine.Streams
-	canaries                 []*exec.Cmd
+	// unfiltered is true for a baseline with no NetworkPolicy.
+	unfiltered bool
+	// volumes maps a path in the sandbox to the folder that stands for it.
+	volumes map[string]string
 
-	task     engine.Task
 	pod      *core.Pod
 	followed *kubeapi.Followed
 	// seen has one for each container that is running, the task's first. It is empty on a blind visit.
 	seen []*witness.Sandbox
 	// nodesPids is the ceiling that the kubelet gave the Pod.
 	nodesPids int64
-
-	// ended is closed when the task has, and all its output has been passed on. Then status is set.
-	ended   chan struct{}
-	status  int
-	stop    func()
-	overdue atomic.Bool
 }
 
 func (s *sandbox) LiftFilter() { s.unfiltered = true }
@@ -57,75 +50,70 @@ func (s *sandbox) Addresses() (addresses []netip.Addr) {
 	return addresses
 }
 
+// isUsers reports whether the Pod has no edit, and so is the user's own, in the user's namespace.
 func (s *sandbox) isUsers() bool {
-	return !s.onHostKernel && !s.unfiltered && local.IsUnedited(s.launcher.plan.Spec, s.spec)
+	return !s.OnHostKernel && !s.unfiltered && foreign.IsUnedited(s.launcher.plan.Spec, s.Spec())
 }
 
-func (s *sandbox) lifetime() time.Duration {
-	return engine.SetUpTimeout + time.Duration(s.spec.Supervision.Wall)
+// manifest returns the Pod to send, with the gate as its command.
+func (s *sandbox) manifest() (pod *core.Pod, err error) {
+	if s.isUsers() {
+		pod = s.launcher.usersPod()
+	} else if pod, err = s.launcher.editedPod(s.Spec(), s.OnHostKernel); err == nil {
+		pod.Spec.ActiveDeadlineSeconds = Seconds(s.Lifetime())
+	} else {
+		return nil, err
+	}
+	s.launcher.addProbe(pod, s.Gate)
+	return pod, nil
 }
 
-func (s *sandbox) Create(ctx context.Context, task engine.Task) (err error) {
-	s.task = task
-	l, manifest := s.launcher, s.launcher.usersPod()
-	if !s.isUsers() {
-		if manifest, err = l.editedPod(s.spec, s.onHostKernel); err != nil {
-			return err
-		}
-		manifest.Spec.ActiveDeadlineSeconds = Seconds(s.lifetime())
+func (s *sandbox) Create(ctx context.Context, task engine.Task) error {
+	s.Hold(task, s.Spec())
+	manifest, err := s.manifest()
+	if err != nil {
+		return err
 	}
 	if _, err := s.staged(); err != nil {
 		return err
 	}
-	var command []string
-	if s.path == engine.StartPath {
-		command = task.Args
-	}
-	l.addProbe(manifest, s.lifetime(), command)
 	err = s.bringUp(ctx, manifest)
 	// With no task this is the survey, which has another way to try.
 	if failure, is := errors.AsType[*notStarted](err); is && task.Args != nil {
-		base := l.plan.Spec
-		return failure.explain(s.spec.Image != base.Image || s.spec.Runtime.Path != base.Runtime.Path)
-	} else if err != nil || l.node == nil {
+		base, asked := s.launcher.plan.Spec, s.Spec()
+		return failure.explain(asked.Image != base.Image || asked.Runtime.Path != base.Runtime.Path)
+	} else if err != nil || s.launcher.node == nil {
 		return err
 	}
 	if err := s.findOnNode(); err != nil {
 		return err
 	}
-	return s.place(s.pod, s.seen[0])
+	return s.placeFiles()
 }
 
 func (s *sandbox) Start(context.Context) error {
 	// The stream has to outlast a cancelled caller, until the Pod has been ended.
 	ctx, stop := context.WithCancel(context.Background())
-	timer := time.AfterFunc(time.Duration(s.spec.Supervision.Wall), func() {
-		s.overdue.Store(true)
-		_ = s.Kill() // it is called again, and reports
-	})
-	s.stop = func() {
-		timer.Stop()
-		stop()
-	}
-	go func() {
-		defer close(s.ended)
+	s.OnClose(stop)
+	relay := func() int {
 		status, lost := s.relay(ctx)
-		s.status = status
-		// A task that we have lost touch with counts as killed.
-		if lost != nil {
-			s.status = engine.KilledStatus
-			_, _ = io.WriteString(s.streams.Stderr, lost.Error()+"\n") // it only adds detail to that
+		if lost == nil {
+			return status
 		}
-	}()
-	return nil
+		// A task that we have lost touch with counts as killed.
+		_, _ = io.WriteString(s.Streams.Stderr, lost.Error()+"\n") // it only adds detail to that
+		return engine.KilledStatus
+	}
+	return s.Open(s.Kill, func() (foreign.Relay, error) { return relay, nil })
 }
 
+// relay lets the task run, passes its streams on, and returns its exit status.
 func (s *sandbox) relay(ctx context.Context) (int, error) {
-	client, name, streams := s.launcher.client, s.pod.Spec.Containers[0].Name, s.streams
-	if s.path == engine.ExecPath {
-		return client.Stream(ctx, s.pod, name, s.task.Args, streams.Stdin, streams.Stdout, streams.Stderr)
+	client, name, streams := s.launcher.client, s.pod.Spec.Containers[0].Name, s.Streams
+	if s.Path == engine.ExecPath {
+		return client.Stream(ctx, s.pod, name, s.Task.Args, streams.Stdin, streams.Stdout, streams.Stderr)
 	}
-	input := io.MultiReader(strings.NewReader("\n"), streams.Stdin)
+	input := io.MultiReader(strings.NewReader(foreign.OpenSignal), streams.Stdin)
 	if _, err := client.Stream(ctx, s.pod, name, nil, input, streams.Stdout, streams.Stderr); err != nil {
 		return 0, err
 	}
@@ -133,15 +121,13 @@ func (s *sandbox) relay(ctx context.Context) (int, error) {
 	return int(cmp.Or(endOf(pod), &core.ContainerStateTerminated{ExitCode: engine.KilledStatus}).ExitCode), err
 }
 
-func statusOf(pod *core.Pod, container string) (found core.ContainerStatus) {
-	for _, statuses := range [][]core.ContainerStatus{pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses} {
-		for _, status := range statuses {
-			if status.Name == container {
-				found = status
-			}
+func statusOf(pod *core.Pod, container string) core.ContainerStatus {
+	for _, status := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
+		if status.Name == container {
+			return status
 		}
 	}
-	return found
+	return core.ContainerStatus{}
 }
 
 func endOf(pod *core.Pod) *core.ContainerStateTerminated {
@@ -151,17 +137,6 @@ func endOf(pod *core.Pod) *core.ContainerStateTerminated {
 func hasEnded(pod *core.Pod, gone bool) bool {
 	return gone || endOf(pod) != nil || pod.Status.Phase == core.PodFailed
 }
-
-func (s *sandbox) Wait(ctx context.Context) (int, error) {
-	select {
-	case <-s.ended:
-		return s.status, nil
-	case <-ctx.Done():
-		return 0, context.Cause(ctx)
-	}
-}
-
-func (s *sandbox) Expired() bool { return s.overdue.Load() }
 
 // Kill ends the task's container. Any other has only the gate in it, and goes with Destroy.
 func (s *sandbox) Kill() error {
@@ -194,14 +169,8 @@ func (s *sandbox) deletePod() error {
 
 // Destroy does not wait for the Pod to go. The visit's Close does, for all of them.
 func (s *sandbox) Destroy() error {
-	if s.stop != nil {
-		s.stop()
-	}
-	for _, canary := range s.canaries {
-		_ = canary.Process.Kill() // it may have had its signal
-	}
-	s.streams.Close()
-	return errors.Join(s.remove(), s.deletePod())
+	s.Close()
+	return errors.Join(s.Run().Remove(), s.deletePod())
 }
 
 // StartCanary gives the node's own pid, since the agent shares that namespace.
@@ -216,7 +185,7 @@ func (s *sandbox) StartCanary(request probe.Request, uid uint32) (engine.Canary,
 	if err := canary.Start(); err != nil {
 		return engine.Canary{}, err
 	}
-	s.canaries = append(s.canaries, canary)
+	s.OnClose(func() { _ = canary.Process.Kill() }) // it may have had its signal
 	ended := make(chan struct{})
 	go func() {
 		_ = canary.Wait() // its state says how

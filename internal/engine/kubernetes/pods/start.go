@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	core "k8s.io/api/core/v1"
@@ -36,30 +35,14 @@ func (n *notStarted) explain(asksForOther bool) error {
 	return verdict.HostCannot(n.problem, n.fix)
 }
 
-// room knows for how long none of our Pods has been given a place. Until then, one may only be waiting for another.
-type room struct {
-	mutex sync.Mutex
-	// since is zero while none is waiting.
-	since time.Time
-}
-
-func (r *room) given() {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	r.since = time.Time{}
-}
-
 // RoomTimeout is how long a visit waits for a full node, or a full quota.
 func (s Site) RoomTimeout() time.Duration { return min(s.Lifetime/5, engine.SetUpTimeout/2) }
 
-// lacksRoom returns an error once the wait is over.
+// lacksRoom returns an error once none of our Pods has been given a place for RoomTimeout. Until then, one may only be
+// waiting for another.
 func (v *Visit) lacksRoom(reason string) error {
-	v.room.mutex.Lock()
-	defer v.room.mutex.Unlock()
-	if v.room.since.IsZero() {
-		v.room.since = time.Now()
-	}
-	if time.Since(v.room.since) < v.RoomTimeout() {
+	v.fullSince.CompareAndSwap(nil, new(time.Now()))
+	if since := v.fullSince.Load(); since == nil || time.Since(*since) < v.RoomTimeout() {
 		return nil
 	}
 	return NoRoom(v.RoomTimeout(), v.client.Clean(reason))
@@ -163,7 +146,7 @@ func (s *sandbox) awaitRunning(ctx context.Context) (failure error) {
 			return true
 		default:
 			if len(pod.Status.ContainerStatuses) > 0 { // the kubelet has taken it
-				s.launcher.room.given()
+				s.launcher.fullSince.Store(nil)
 			}
 			failure = s.whyNotStarted(pod)
 			if failure == nil && time.Since(lastAsked) > 3*time.Second {
@@ -174,7 +157,7 @@ func (s *sandbox) awaitRunning(ctx context.Context) (failure error) {
 	})
 	s.pod = pod
 	if isRunning(pod) {
-		s.launcher.room.given()
+		s.launcher.fullSince.Store(nil)
 	}
 	return errors.Join(err, failure)
 }
