@@ -21,71 +21,76 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// call is one connection, and so one request. It shares nothing with another but the server's bounds.
+// call is one connection, which carries one request. Calls share nothing but the server's limits.
 type call struct {
 	*server
-	*line
+	*conn
 	machine run.Machine
 	record  *run.Record
 	// inputs and artifacts are opened only if the request has them.
-	inputs, artifacts *spooled
+	inputs, artifacts *spoolFile
 }
 
-func (s *server) answer(socket *net.UnixConn) {
+// handle serves one connection: it reads the request, runs or refuses the task, and sends the result.
+func (s *server) handle(socket *net.UnixConn) {
 	defer socket.Close()
 	peer, err := sys.PeerOf(socket)
 	if err != nil {
 		s.Log("cannot tell who is calling: " + err.Error())
 		return
 	}
-	c := &call{server: s, line: newLine(s.Stop, socket), record: run.NewRecord()}
-	c.inputs, c.artifacts = &spooled{spool: s.spool, makeRoom: c.makeRoom}, &spooled{spool: s.spool}
+	c := &call{server: s, conn: newConn(s.Stop, socket), record: run.NewRecord()}
+	c.inputs, c.artifacts = &spoolFile{spool: s.spool, makeRoom: c.makeRoom}, &spoolFile{spool: s.spool}
 	defer c.close()
 	c.record.Caller = &run.Caller{UID: peer.UID, GID: peer.GID, PID: peer.PID}
-	s.lobby.enter(c)
+	s.idle.add(c)
 
-	// Until its task is launched, a request can be sent again with no harm done, so a drain refuses it.
-	launching := context.AfterFunc(s.Drain, func() { c.end(errDraining) })
-	defer launching()
-	request, err := protocol.ReadRequest(c.arrival())
-	if err != nil && !c.hasSpoken {
-		c.refuseSilence(err)
+	// A drain refuses each request whose task has not been launched, since the client can safely send it again.
+	stopRefusingOnDrain := context.AfterFunc(s.Drain, func() { c.cancel(errDraining) })
+	defer stopRefusingOnDrain()
+	request, err := protocol.ReadRequest(c.requestReader())
+	if err != nil && !c.hasSentData {
+		c.refuseEmptyRequest(err)
 		return
 	}
-	c.lookAtHost()
+	c.refreshMachine()
 	if err == nil {
-		err = c.launch(request, launching)
+		err = c.launch(request, stopRefusingOnDrain)
 	}
 	if err != nil {
 		c.refuse(err)
 	}
-	s.lobby.enter(c)
-	c.deliver()
-	c.logEnd()
+	s.idle.add(c)
+	c.sendResult()
+	c.logOutcome()
 }
 
-func (c *call) lookAtHost() {
+// refreshMachine reads the current state of the host, which the launch is checked against.
+func (c *call) refreshMachine() {
 	c.machine = c.Machine()
-	c.machine.MayKeep = c.unlaunched.take
+	c.machine.MayKeep = c.refusalRecords.allow
 }
 
+// close cancels the call and frees its files.
 func (c *call) close() {
-	c.end(nil)
-	c.lobby.leave(c)
+	c.cancel(nil)
+	c.idle.remove(c)
 	c.inputs.close()
 	c.artifacts.close()
 }
 
-// refuseSilence keeps no record and logs nothing: a check that the server is up connects, and says nothing.
-func (c *call) refuseSilence(reason error) {
+// refuseEmptyRequest answers a client that sent nothing, unless it has hung up. It stores no record and logs nothing,
+// because a health check connects and sends nothing.
+func (c *call) refuseEmptyRequest(reason error) {
 	if !errors.Is(reason, protocol.ErrCut) {
 		c.refuse(reason)
-		c.deliver()
+		c.sendResult()
 	}
 }
 
+// refuse puts in the call's record why no task was launched, and stores the record.
 func (c *call) refuse(reason error) {
-	reason = cmp.Or(context.Cause(c.ctx), reason) // all else follows from the call's end
+	reason = cmp.Or(context.Cause(c.ctx), reason) // if the call was cancelled, that caused any other error
 	refused, hasClass := errors.AsType[refusal](reason)
 	_, hasFix := errors.AsType[*verdict.Error](reason)
 	switch {
@@ -94,15 +99,16 @@ func (c *call) refuse(reason error) {
 	case hasFix:
 		c.machine.Refuse(c.record, verdict.MalformedRequest, reason)
 	case errors.Is(reason, errHungUp), errors.Is(reason, protocol.ErrCut), errors.Is(reason, context.Canceled):
-		c.machine.Keep(c.record) // it stands as cancelled
+		c.machine.Keep(c.record) // a new record already says "cancelled"
 	default:
 		c.machine.Refuse(c.record, verdict.MalformedRequest,
 			verdict.BadUsage("cannot read the request: "+reason.Error(), "send it with `sandvet run --socket`"))
 	}
 }
 
-// launch returns an error only for a refusal that is not yet in the record.
-func (c *call) launch(request protocol.Request, launching func() bool) error {
+// launch receives the request's inputs, waits for a free slot, and runs the task. It returns an error only for a
+// refusal that is not yet in the record.
+func (c *call) launch(request protocol.Request, stopRefusingOnDrain func() bool) error {
 	job := run.Job{Task: run.Task{
 		Class: request.Class, Tool: request.Tool, Command: request.Command,
 		Stdin: c.stdin(), Stdout: c.output(protocol.Stdout), Stderr: c.output(protocol.Stderr),
@@ -113,24 +119,25 @@ func (c *call) launch(request protocol.Request, launching func() bool) error {
 	if request.Artifacts {
 		job.Out = filetree.ToTar(c.artifacts)
 	}
-	if !c.machine.Accepts(c.keeper.profile(), job, c.record) {
+	if !c.machine.Accepts(c.reverifier.profile(), job, c.record) {
 		return nil
 	}
-	if err := c.takeData(request); err != nil {
+	if err := c.spoolFiles(request); err != nil {
 		return err
 	}
-	c.lobby.leave(c)
-	c.converse()
+	c.idle.remove(c)
+	c.readFrames()
 
 	began := time.Now()
-	read, leave, err := c.queue.await(c.ctx, request.Class)
+	current, releaseSlot, err := c.queue.await(c.ctx, request.Class)
 	if err != nil {
 		return err
 	}
-	defer leave()
-	if !launching() {
+	defer releaseSlot()
+	if isBeforeDrain := stopRefusingOnDrain(); !isBeforeDrain {
 		return errDraining
-	} else if c.ctx.Err() != nil {
+	}
+	if c.ctx.Err() != nil {
 		return context.Cause(c.ctx)
 	}
 	if request.Artifacts {
@@ -139,19 +146,19 @@ func (c *call) launch(request protocol.Request, launching func() bool) error {
 		}
 	}
 	if time.Since(began) > time.Second {
-		c.lookAtHost() // what it saw of the host is no longer fresh
+		c.refreshMachine() // the host may have changed during the wait
 	}
-	job.Admitted = func(int64) error { return c.sayAdmitted() }
+	job.Admitted = func(int64) error { return c.sendAdmitted() }
 	job.Gone = func() {
-		leave()
-		c.lobby.enter(c)
+		releaseSlot()
+		c.idle.add(c)
 	}
-	c.machine.Run(c.ctx, read, job, c.record)
+	c.machine.Run(c.ctx, current, job, c.record)
 	return nil
 }
 
-// readInputs allows for an archive that a program put together, and whose entries may have no time, or a mode that
-// would hide them from the task.
+// readInputs passes each entry of the spooled archive to put. An archive that a program built may have entries with no
+// time, or with a mode that hides them from the task, so it repairs both.
 func (c *call) readInputs(put filetree.Sink) error {
 	defer c.inputs.close()
 	return filetree.FromTar(bufio.NewReaderSize(c.inputs.reader(), protocol.LargestFrame))(
@@ -164,24 +171,28 @@ func (c *call) readInputs(put filetree.Sink) error {
 		})
 }
 
-func (c *call) takeData(request protocol.Request) (err error) {
+// spoolFiles opens the spool files that the request needs, and copies the client's inputs into one.
+func (c *call) spoolFiles(request protocol.Request) error {
 	if request.Artifacts {
-		if err = c.artifacts.open(); err != nil {
+		if err := c.artifacts.open(); err != nil {
 			return err
 		}
 	}
-	if request.Inputs {
-		if err = c.inputs.open(); err == nil {
-			_, err = io.Copy(c.inputs, protocol.Stream(c.arrival(), protocol.Inputs))
-		}
+	if !request.Inputs {
+		return nil
 	}
+	if err := c.inputs.open(); err != nil {
+		return err
+	}
+	_, err := io.Copy(c.inputs, protocol.Stream(c.requestReader(), protocol.Inputs))
 	return err
 }
 
-// sayAdmitted comes before the launch, so that a client which loses the server knows whether its task may have run.
-func (c *call) sayAdmitted() error {
+// sendAdmitted sends the record to the client just before the launch. A client that then loses the server knows that
+// its task may have run.
+func (c *call) sendAdmitted() error {
 	data, _ := json.Marshal(c.record) // plain data
-	ctx, cancel := context.WithTimeout(c.ctx, longestStall)
+	ctx, cancel := context.WithTimeout(c.ctx, stallTimeout)
 	defer cancel()
 	_, err := bounded.Call(ctx, func() (any, error) {
 		return nil, c.sender.SendAll(protocol.Admitted, bytes.NewReader(data))
@@ -192,10 +203,11 @@ func (c *call) sayAdmitted() error {
 	return nil
 }
 
-// deliver has nobody to complain to. The record says what the archive should hold, and the state folder has it too.
-func (c *call) deliver() {
+// sendResult sends the artifacts and then the final record. It ignores write errors, since there is nobody to tell: the
+// record lists what the archive should hold, and the state folder has a copy of the record.
+func (c *call) sendResult() {
 	c.inputs.close()
-	c.lastWords()
+	c.setWriteDeadline()
 	if c.artifacts.file.Load() != nil {
 		archive := c.artifacts.reader()
 		if c.artifacts.size.Load() == 0 {
@@ -208,7 +220,8 @@ func (c *call) deliver() {
 	_ = c.sender.SendAll(protocol.Ended, bytes.NewReader(data))
 }
 
-func (c *call) logEnd() {
+// logOutcome logs one line that says who called and how the call ended.
+func (c *call) logOutcome() {
 	record := c.record
 	line := fmt.Sprintf("%s: uid %d", record.ID, record.Caller.UID)
 	if record.Denial != nil {

@@ -163,8 +163,8 @@ func TestARequestCanChooseNothingElse(t *testing.T) {
 
 // The server has room for one task, and no queue.
 func TestNoClientHoldsUpAnother(t *testing.T) {
-	setFor(t, &lobbySize, 8)
-	setFor(t, &farewell, time.Millisecond)
+	setFor(t, &maxIdleConns, 8)
+	setFor(t, &closeGrace, time.Millisecond)
 	s := newServer(t, "limits: {output: 128KiB, fileSize: 2MiB, artifacts: 3}")
 	s.Queue = 0
 	s.start().awaitLog("task: admitted", 1)
@@ -183,7 +183,7 @@ func TestNoClientHoldsUpAnother(t *testing.T) {
 	})
 	s.requireLaunches()
 
-	for range 3 * lobbySize {
+	for range 3 * maxIdleConns {
 		s.dial()
 	}
 	s.awaitLog("this one was idle longest", 2)
@@ -191,7 +191,7 @@ func TestNoClientHoldsUpAnother(t *testing.T) {
 }
 
 func TestAStalledRequestIsGivenUpOn(t *testing.T) {
-	setFor(t, &longestStall, 10*time.Millisecond)
+	setFor(t, &stallTimeout, 10*time.Millisecond)
 	s := newServer(t).start()
 	requireRefusal(t, s.dial().record(), verdict.MalformedRequest, "the request stalled")
 }
@@ -283,7 +283,7 @@ func TestARefusalNamesItsBound(t *testing.T) {
 }
 
 func TestRefusalsCannotFillTheDisk(t *testing.T) {
-	setFor(t, &hourlyAllowance, 2)
+	setFor(t, &maxPerHour, 2)
 	s := newServer(t).start()
 	for range 5 {
 		requireRefusal(t, s.dial().ask(`"command": []`).record(), verdict.MalformedRequest, "there is no command")
@@ -317,7 +317,7 @@ func TestAStalledLogHoldsNothing(t *testing.T) {
 		<-stalled
 	}
 	s.start().requireLaunches()
-	for range logBacklog + 10 {
+	for range maxQueuedLines + 10 {
 		client := s.dial().ask(`"command": []`)
 		testkit.Must(io.Copy(io.Discard, client)) // until the server hangs up
 		client.Close()
@@ -327,8 +327,8 @@ func TestAStalledLogHoldsNothing(t *testing.T) {
 }
 
 func TestClientsCannotTakeTheDescriptorsOfATask(t *testing.T) {
-	setFor(t, &farewell, 10*time.Millisecond)
-	setFor(t, &mostDescriptors, func() int { return serverDescriptors + taskDescriptors + 4*callDescriptors })
+	setFor(t, &closeGrace, 10*time.Millisecond)
+	setFor(t, &descriptorLimit, func() int { return serverDescriptors + taskDescriptors + 4*callDescriptors })
 	s := newServer(t).start()
 	running := s.callLater(task("hold"))
 	<-s.started

@@ -6,7 +6,7 @@ import (
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
-// The most descriptors that each thing has open, roughly. The server's own include those of a verification.
+// These estimate the most file descriptors that each thing has open. The server's count includes a verification.
 const (
 	serverDescriptors = 192
 	taskDescriptors   = 32
@@ -14,27 +14,27 @@ const (
 	callDescriptors = 3
 )
 
-// mostDescriptors is changed only by tests.
-var mostDescriptors = sys.MostDescriptors
+// descriptorLimit returns how many descriptors this process may open. Only tests change it.
+var descriptorLimit = sys.MostDescriptors
 
-// mostConnections is how many calls leave enough descriptors to watch each task, and for its broker.
-func (s *server) mostConnections() int64 {
-	var brokered int64
-	for _, class := range s.keeper.profile().Classes {
+// maxConnections returns how many calls may be open, so that enough descriptors are left for each task and its broker.
+func (s *server) maxConnections() int64 {
+	var forBroker int64
+	for _, class := range s.reverifier.profile().Classes {
 		if class.Egress != nil {
-			brokered = max(brokered, 2*class.Egress.Connections)
+			forBroker = max(forBroker, 2*class.Egress.Connections)
 		}
 	}
-	spare, forTask := int64(mostDescriptors()-serverDescriptors), taskDescriptors+brokered
-	// Under a low limit, there are no more calls than could all be tasks.
+	spare, forTask := int64(descriptorLimit()-serverDescriptors), taskDescriptors+forBroker
+	// Under a low limit, allow only as many calls as could all run as tasks at once.
 	return max((spare-int64(s.Tasks)*forTask)/callDescriptors, spare/(forTask+callDescriptors), 1)
 }
 
-// awaitDescriptors returns once there are enough for one more call, or the server drains. Until then the kernel keeps
-// new clients waiting, and one that has stalled makes way.
+// awaitDescriptors waits until there are enough descriptors for one more call, or the server drains. Meanwhile it drops
+// stalled calls, and the kernel keeps new clients waiting.
 func (s *server) awaitDescriptors() {
-	for s.connections.Load() >= s.mostConnections() && s.Drain.Err() == nil {
-		s.lobby.dropStalled("the server was short of file descriptors")
+	for s.connections.Load() >= s.maxConnections() && s.Drain.Err() == nil {
+		s.idle.dropStalled("the server was short of file descriptors")
 		time.Sleep(5 * time.Millisecond)
 	}
 }

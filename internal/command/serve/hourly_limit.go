@@ -5,22 +5,23 @@ import (
 	"time"
 )
 
-// hourlyAllowance is changed only by tests.
-var hourlyAllowance = 1000
+// maxPerHour is the limit. Only tests change it.
+var maxPerHour = 1000
 
-// allowance lets something happen only so often in an hour.
-type allowance struct {
+// hourlyLimit counts events, and allows maxPerHour of them in each hour.
+type hourlyLimit struct {
 	mutex sync.Mutex
 	since time.Time
-	taken int
+	count int
 }
 
-func (a *allowance) take() bool {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	if time.Since(a.since) > time.Hour {
-		a.since, a.taken = time.Now(), 0
+// allow counts one event, and reports whether it is within the limit.
+func (l *hourlyLimit) allow() bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if time.Since(l.since) > time.Hour {
+		l.since, l.count = time.Now(), 0
 	}
-	a.taken++
-	return a.taken <= hourlyAllowance
+	l.count++
+	return l.count <= maxPerHour
 }

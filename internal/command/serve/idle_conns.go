@@ -3,73 +3,73 @@ package serve
 import (
 	"fmt"
 	"sync"
-	"time"
 )
 
-// lobbySize is changed only by tests.
-var lobbySize = 1024
+// maxIdleConns is how many calls idleConns can hold. Only tests change it.
+var maxIdleConns = 1024
 
-// lobby has the calls in which the server is waiting for the client: to send its request, or to take its result. They
-// hold no place in the queue. When it is full, the one that has been idle longest goes, so that clients which stall
-// can never keep another out.
-type lobby struct {
+// idleConns holds the calls in which the server is waiting for the client to send its request or to read its result.
+// These calls take no place in the queue. When the server needs room, it drops the call that has been idle longest, so
+// stalled clients can never keep another client out.
+type idleConns struct {
 	mutex sync.Mutex
 	calls map[*call]bool
 }
 
-func newLobby() *lobby { return &lobby{calls: map[*call]bool{}} }
-
-func (l *lobby) enter(c *call) {
+// add puts a call in the set. If the set is full, it first drops another call.
+func (i *idleConns) add(c *call) {
 	c.noteProgress()
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if !l.calls[c] && len(l.calls) >= lobbySize {
-		l.dropIdlest(fmt.Sprintf("the server was waiting for %d clients", lobbySize), func(*call) bool { return true })
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	if !i.calls[c] && len(i.calls) >= maxIdleConns {
+		reason := fmt.Sprintf("the server was waiting for %d clients", maxIdleConns)
+		i.dropLongestIdle(reason, func(*call) bool { return true })
 	}
-	l.calls[c] = true
+	i.calls[c] = true
 }
 
-// freeSpool drops one other call that has files there, and reports whether there was any. A result that is being taken
-// is spared, since its task cannot be sent again as a request can.
-func (l *lobby) freeSpool(needy *call) bool {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if needy.ctx.Err() != nil {
-		return false // or two that needed room at once could each drop the other
+// dropSpoolHolder drops one other call that has files in the spool, and reports whether it found one. It spares a call
+// whose client is still reading the result: a request can be sent again, but a task must not run twice.
+func (i *idleConns) dropSpoolHolder(requester *call) bool {
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	if requester.ctx.Err() != nil {
+		return false // otherwise two calls that need room could each drop the other
 	}
-	return l.dropIdlest("the server's --spool was full", func(c *call) bool {
-		return c != needy && (c.inputs.size.Load() > 0 || c.artifacts.size.Load() > 0 && c.isStalled())
+	return i.dropLongestIdle("the server's --spool was full", func(c *call) bool {
+		return c != requester && (c.inputs.size.Load() > 0 || c.artifacts.size.Load() > 0 && c.isStalled())
 	})
 }
 
 // dropStalled drops one call that has stalled, if there is any.
-func (l *lobby) dropStalled(reason string) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	l.dropIdlest(reason, (*call).isStalled)
+func (i *idleConns) dropStalled(reason string) {
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	i.dropLongestIdle(reason, (*call).isStalled)
 }
 
-func (c *call) isStalled() bool { return time.Since(time.Unix(0, c.lastProgress.Load())) > farewell }
-
-func (l *lobby) dropIdlest(reason string, among func(*call) bool) bool {
-	var idlest *call
-	for c := range l.calls {
-		if among(c) && (idlest == nil || c.lastProgress.Load() < idlest.lastProgress.Load()) {
-			idlest = c
+// dropLongestIdle cancels the call that has been idle longest among those that mayDrop accepts, and reports whether it
+// found one. The caller must hold the mutex.
+func (i *idleConns) dropLongestIdle(reason string, mayDrop func(*call) bool) bool {
+	var longest *call
+	for c := range i.calls {
+		if mayDrop(c) && (longest == nil || c.lastProgress.Load() < longest.lastProgress.Load()) {
+			longest = c
 		}
 	}
-	if idlest == nil {
+	if longest == nil {
 		return false
 	}
-	delete(l.calls, idlest)
-	idlest.end(busy(reason+", and this one was idle longest", "ask again"))
-	idlest.inputs.close()
-	idlest.artifacts.close()
+	delete(i.calls, longest)
+	longest.cancel(busy(reason+", and this one was idle longest", "ask again"))
+	longest.inputs.close()
+	longest.artifacts.close()
 	return true
 }
 
-func (l *lobby) leave(c *call) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	delete(l.calls, c)
+// remove takes a call out of the set, so that it can no longer be dropped.
+func (i *idleConns) remove(c *call) {
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	delete(i.calls, c)
 }

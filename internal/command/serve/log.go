@@ -8,27 +8,30 @@ import (
 	"github.com/sandvet/sandvet/internal/support/safetext"
 )
 
-// logBacklog is how many lines may wait for a log that is not being read.
-const logBacklog = 4096
+// maxQueuedLines is how many lines may wait for a log that is not being read.
+const maxQueuedLines = 4096
 
-// logQueue keeps a reader of the log that has stalled from holding up a request or a verification.
+// logQueue writes log lines in the background, so that a stalled reader of the log cannot block a request or a
+// verification.
 type logQueue struct {
 	write   func(line string)
 	lines   chan string
 	dropped atomic.Int64
-	// closing asks for the last lines, and closed says that they were written.
+	// closing is closed to ask for the last lines, and closed is closed once they have been written.
 	closing, closed chan struct{}
 }
 
+// newLogQueue starts a queue that passes each line to write. The caller must call close.
 func newLogQueue(write func(line string)) *logQueue {
 	q := &logQueue{
-		write: write, lines: make(chan string, logBacklog), closing: make(chan struct{}), closed: make(chan struct{}),
+		write: write, lines: make(chan string, maxQueuedLines),
+		closing: make(chan struct{}), closed: make(chan struct{}),
 	}
-	go q.drain()
+	go q.writeLines()
 	return q
 }
 
-// add never waits. A line that has no room is only counted.
+// add queues a line without waiting. If the queue is full, the line is dropped and counted.
 func (q *logQueue) add(line string) {
 	select {
 	case q.lines <- line:
@@ -37,7 +40,9 @@ func (q *logQueue) add(line string) {
 	}
 }
 
-func (q *logQueue) drain() {
+// writeLines writes queued lines until the queue is closed and empty. Whenever it catches up, it logs how many lines
+// were dropped.
+func (q *logQueue) writeLines() {
 	defer close(q.closed)
 	for {
 		select {
@@ -55,11 +60,11 @@ func (q *logQueue) drain() {
 	}
 }
 
-// close gives the reader a short time to take what is left.
+// close waits for the remaining lines to be written, for at most closeGrace.
 func (q *logQueue) close() {
 	close(q.closing)
 	select {
 	case <-q.closed:
-	case <-time.After(farewell):
+	case <-time.After(closeGrace):
 	}
 }

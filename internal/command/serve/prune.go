@@ -20,10 +20,10 @@ import (
 
 // prune removes the records that have expired. It removes an image or a guest if no current receipt names it, no
 // sandbox is using it, and it is older than a receipt can be.
-func (k *keeper) prune(ctx context.Context) {
-	host := k.Machine().Host
+func (r *reverifier) prune(ctx context.Context) {
+	host := r.Machine().Host
 	if host == nil {
-		return // each refusal says why
+		return // the host is unhealthy, and each refused request says why
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -31,24 +31,24 @@ func (k *keeper) prune(ctx context.Context) {
 	before := now.Add(-time.Duration(spec.EvidenceExpiry))
 	var images, guests int
 	var imagesErr, guestsErr error
-	wanted, receiptsErr := namedByReceipts(host.State, now)
+	wanted, receiptsErr := digestsInReceipts(host.State, now)
 	if receiptsErr == nil {
 		images, imagesErr = image.Store{Dir: host.State.Path(state.Images)}.Prune(ctx, wanted, before)
 		guests, guestsErr = pruneGuests(host.State, wanted, before)
 	}
 	records, recordsErr := run.PruneRecords(host.State, now)
 	if images+guests+records > 0 {
-		k.Log(fmt.Sprintf("pruned %s, %s and %s", safetext.Count(images, "image"), safetext.Count(guests, "guest"),
+		r.Log(fmt.Sprintf("pruned %s, %s and %s", safetext.Count(images, "image"), safetext.Count(guests, "guest"),
 			safetext.Count(records, "record")))
 	}
 	if err := errors.Join(receiptsErr, imagesErr, guestsErr, recordsErr); err != nil {
-		k.Log("not everything was pruned: " + err.Error())
+		r.Log("not everything was pruned: " + err.Error())
 	}
 }
 
-// namedByReceipts reads them all, since other profiles may share the state folder. One that cannot be read could name
-// anything.
-func namedByReceipts(dir *state.Dir, now time.Time) (digests map[string]bool, err error) {
+// digestsInReceipts returns the digests of the images and guests that current receipts name. It reads every receipt,
+// since other profiles may share the state folder. An unreadable receipt is an error, because it could name anything.
+func digestsInReceipts(dir *state.Dir, now time.Time) (digests map[string]bool, err error) {
 	entries, err := os.ReadDir(dir.Path(state.Receipts))
 	digests = map[string]bool{}
 	for _, entry := range entries {
@@ -67,6 +67,7 @@ func namedByReceipts(dir *state.Dir, now time.Time) (digests map[string]bool, er
 	return digests, err
 }
 
+// pruneGuests removes each installed guest program that is not wanted, is not in use, and is older than before.
 func pruneGuests(dir *state.Dir, wanted map[string]bool, before time.Time) (removed int, err error) {
 	return state.Prune(dir.Path(state.Guests), wanted, before, func(digest string) (bool, error) {
 		path := guest.Installed(dir, digest).Path

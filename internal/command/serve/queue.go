@@ -9,46 +9,49 @@ import (
 	"github.com/sandvet/sandvet/internal/profile"
 )
 
-// queue holds requests that have wholly arrived, until their class is verified and there is room for a task.
+// queue holds complete requests until their class is verified and a slot for a task is free.
 type queue struct {
-	bounds Bounds
-	keeper *keeper
-	// running has a token for each task. Go serves a channel's senders in the order in which they came.
-	running chan struct{}
+	bounds     Bounds
+	reverifier *reverifier
+	// slots has one item for each running task. Go serves a channel's senders in the order in which they came.
+	slots   chan struct{}
 	waiting atomic.Int64
 }
 
-func newQueue(bounds Bounds, keeper *keeper) *queue {
-	return &queue{bounds: bounds, keeper: keeper, running: make(chan struct{}, bounds.Tasks)}
+func newQueue(bounds Bounds, reverifier *reverifier) *queue {
+	return &queue{bounds: bounds, reverifier: reverifier, slots: make(chan struct{}, bounds.Tasks)}
 }
 
-// await returns the profile to launch by, and holds a task's place until leave is called.
-func (q *queue) await(ctx context.Context, class string) (_ *profile.Profile, leave func(), err error) {
+// await waits until a task of the class may start, and returns the profile to launch it from. The task keeps its slot
+// until release is called.
+func (q *queue) await(ctx context.Context, class string) (_ *profile.Profile, release func(), err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, q.bounds.Wait,
 		busy(fmt.Sprintf("the request waited for %s, which is the server's --wait", q.bounds.Wait), "ask again later"))
 	defer cancel()
-	// The class is looked at again once there is room, since it may have changed or failed meanwhile.
-	for hasPlace := false; ; hasPlace = !hasPlace {
-		read, verifying, err := q.keeper.standing(class)
+	// Check the class again after getting a slot, since it may have changed or failed during the wait.
+	for hasSlot := false; ; hasSlot = !hasSlot {
+		current, verifying, err := q.reverifier.admission(class)
 		switch {
-		case hasPlace && verifying == nil && err == nil:
-			return read, sync.OnceFunc(func() { <-q.running }), nil
-		case hasPlace:
-			<-q.running
+		case hasSlot && verifying == nil && err == nil:
+			return current, sync.OnceFunc(func() { <-q.slots }), nil
+		case hasSlot:
+			<-q.slots
 		case err != nil:
 			return nil, nil, err
 		default:
-			if err := q.takePlace(ctx, class, verifying != nil); err != nil {
+			if err := q.acquireSlot(ctx, class, verifying != nil); err != nil {
 				return nil, nil, err
 			}
 		}
 	}
 }
 
-func (q *queue) takePlace(ctx context.Context, class string, isVerifying bool) error {
+// acquireSlot waits for the class's verdict and then for a free slot. It refuses a request that would have to wait when
+// the queue is full.
+func (q *queue) acquireSlot(ctx context.Context, class string, isVerifying bool) error {
 	if !isVerifying {
 		select {
-		case q.running <- struct{}{}:
+		case q.slots <- struct{}{}:
 			return nil
 		default:
 		}
@@ -58,11 +61,11 @@ func (q *queue) takePlace(ctx context.Context, class string, isVerifying bool) e
 		return busy(fmt.Sprintf("the queue is full: the server's --queue is %d, and its --tasks %d",
 			q.bounds.Queue, q.bounds.Tasks), "ask again later")
 	}
-	if err := q.keeper.awaitVerdict(ctx, class); err != nil {
+	if err := q.reverifier.awaitVerdict(ctx, class); err != nil {
 		return err
 	}
 	select {
-	case q.running <- struct{}{}:
+	case q.slots <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)

@@ -16,106 +16,114 @@ import (
 )
 
 const (
-	// renewal is how long before its expiry a receipt is earned again: once a day.
-	renewal = 12 * time.Hour
-	// longestPause is the most that the time between failed verifications doubles to.
-	longestPause = time.Hour
-	pruneEvery   = time.Hour
+	// renewBefore is how long before a receipt expires its class is verified again. That comes to once a day.
+	renewBefore = 12 * time.Hour
+	// maxBackoff limits the wait after a failed verification, which doubles with each failure.
+	maxBackoff = time.Hour
+	pruneEvery = time.Hour
 )
 
-// tick is how often receipts are looked at, and the first pause after a failure. Tests shorten it.
-var tick = time.Minute
+// checkInterval is how often receipts are checked, and the first backoff. Tests shorten it.
+var checkInterval = time.Minute
 
-// keeper holds the profile, and keeps its classes admitted. It can only add to what each launch checks for itself: a
-// class is launched if its receipt stands, and this server's last verification of it did not fail.
-type keeper struct {
+// reverifier holds the current profile, and verifies each class again before its receipt expires. It can only refuse
+// more than a launch's own checks do: a task needs a valid receipt, and this server's last verification of its class
+// must not have failed.
+type reverifier struct {
 	Options
 
 	mutex   sync.Mutex
-	read    *profile.Profile
-	classes map[string]*standing
-	// changed is closed, and made anew, whenever a standing does.
+	current *profile.Profile
+	classes map[string]*classState
+	// changed is closed and replaced whenever the profile or a verdict changes.
 	changed chan struct{}
-	// interrupt ends the verification of a profile that has been replaced.
-	interrupt context.CancelFunc
+	// cancelRound stops the verifications of a profile that has been replaced.
+	cancelRound context.CancelFunc
 }
 
-type standing struct {
-	// hasVerdict is false until the class, as it now is, has a receipt or has been verified. failure is nil if it was
-	// admitted. mustPass keeps a reload from undoing a failure.
-	hasVerdict, mustPass bool
-	failure              error
-	// awaited says that a request is waiting for the verdict.
-	awaited bool
-	// isDue has it verified whatever its receipt says, though not before notBefore.
+// classState is what the server knows about the verification of one class.
+type classState struct {
+	// hasVerdict is true once the class, as the profile now has it, has a receipt or has been verified.
+	hasVerdict bool
+	// failure is the refusal that its requests get. It is nil if the class was admitted.
+	failure error
+	// failedBeforeReload means that the class must be verified again before a launch, even if it has a receipt.
+	failedBeforeReload bool
+	// isAwaited says that a request is waiting for the verdict.
+	isAwaited bool
+	// isDue means that the class is to be verified whatever its receipt says, but not before notBefore.
 	isDue     bool
 	notBefore time.Time
-	pause     time.Duration
+	backoff   time.Duration
 }
 
-func newKeeper(options Options) *keeper {
-	return &keeper{Options: options, changed: make(chan struct{}), interrupt: func() {}}
+func newReverifier(options Options) *reverifier {
+	return &reverifier{Options: options, changed: make(chan struct{}), cancelRound: func() {}}
 }
 
-// load makes the file the profile. A class whose receipt stands is launched while it is verified again.
-func (k *keeper) load() error {
-	read, err := profile.Load(k.Verify.Profile)
+// load reads the profile from its file, makes it the current one, and marks every class for verification. A class with
+// a valid receipt can still be launched meanwhile, unless its last verification failed.
+func (r *reverifier) load() error {
+	loaded, err := profile.Load(r.Verify.Profile)
 	if err != nil {
 		return err
 	}
-	if err := requireTrusted(read.Path); err != nil {
+	if err := requireTrusted(loaded.Path); err != nil {
 		return err
 	}
-	if _, err := lockfile.Load(lockfile.Beside(read.Path)); err != nil {
+	if _, err := lockfile.Load(lockfile.Beside(loaded.Path)); err != nil {
 		return err
 	}
-	machine, classes := k.Machine(), map[string]*standing{}
-	for _, class := range read.Classes {
-		classes[class.Name] = &standing{isDue: true, hasVerdict: machine.Standing(read, class).Denial == nil}
+	machine, classes := r.Machine(), map[string]*classState{}
+	for _, class := range loaded.Classes {
+		classes[class.Name] = &classState{isDue: true, hasVerdict: machine.Standing(loaded, class).Denial == nil}
 	}
-	k.mutex.Lock()
-	defer k.mutex.Unlock()
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
 	for name, class := range classes {
-		old := k.classes[name]
-		class.mustPass = old != nil && (old.failure != nil || old.mustPass)
-		class.hasVerdict = class.hasVerdict && !class.mustPass
+		old := r.classes[name]
+		class.failedBeforeReload = old != nil && (old.failure != nil || old.failedBeforeReload)
+		class.hasVerdict = class.hasVerdict && !class.failedBeforeReload
 	}
-	k.read, k.classes = read, classes
-	k.interrupt()
-	k.announce()
+	r.current, r.classes = loaded, classes
+	r.cancelRound()
+	r.notifyWaiters()
 	return nil
 }
 
-func (k *keeper) announce() {
-	close(k.changed)
-	k.changed = make(chan struct{})
+// notifyWaiters wakes the requests that are waiting for a verdict. The caller must hold the mutex.
+func (r *reverifier) notifyWaiters() {
+	close(r.changed)
+	r.changed = make(chan struct{})
 }
 
-func (k *keeper) profile() *profile.Profile {
-	k.mutex.Lock()
-	defer k.mutex.Unlock()
-	return k.read
+// profile returns the current profile.
+func (r *reverifier) profile() *profile.Profile {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.current
 }
 
-// standing returns the profile to launch a class by, or a channel to wait on, or why it is refused. A class that the
-// profile lacks is for the launch to refuse.
-func (k *keeper) standing(name string) (read *profile.Profile, verifying <-chan struct{}, err error) {
-	k.mutex.Lock()
-	defer k.mutex.Unlock()
-	switch class := k.classes[name]; {
+// admission says whether a class may be launched now. It returns the profile to launch it from, or a channel to wait on
+// while it has no verdict, or its refusal. An unknown class gets the profile, and the launch then refuses it.
+func (r *reverifier) admission(name string) (loaded *profile.Profile, verifying <-chan struct{}, err error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	switch class := r.classes[name]; {
 	case class == nil:
-		return k.read, nil, nil
+		return r.current, nil, nil
 	case !class.hasVerdict:
-		class.awaited = true
-		return nil, k.changed, nil
+		class.isAwaited = true
+		return nil, r.changed, nil
 	default:
-		return k.read, nil, class.failure
+		return r.current, nil, class.failure
 	}
 }
 
-func (k *keeper) awaitVerdict(ctx context.Context, name string) error {
+// awaitVerdict waits until a class has a verdict. It returns nil if the class was admitted.
+func (r *reverifier) awaitVerdict(ctx context.Context, name string) error {
 	for {
-		_, verifying, err := k.standing(name)
+		_, verifying, err := r.admission(name)
 		if verifying == nil {
 			return err
 		}
@@ -127,40 +135,41 @@ func (k *keeper) awaitVerdict(ctx context.Context, name string) error {
 	}
 }
 
-// keep looks at the clock again and again, since a long timer would stand still while the host is suspended.
-func (k *keeper) keep(ctx context.Context) {
+// run verifies the classes that are due and prunes the state folder, until ctx is cancelled. It checks the clock at
+// short intervals, because a long timer stops while the host is suspended.
+func (r *reverifier) run(ctx context.Context) {
 	for pruned := (time.Time{}); ctx.Err() == nil; {
-		round, interrupt := context.WithCancel(ctx)
-		k.mutex.Lock()
-		read, classes := k.read, k.classes
-		k.interrupt = interrupt
-		k.mutex.Unlock()
+		round, cancelRound := context.WithCancel(ctx)
+		r.mutex.Lock()
+		loaded, classes := r.current, r.classes
+		r.cancelRound = cancelRound
+		r.mutex.Unlock()
 
-		for left := slices.Clone(read.Classes); len(left) > 0; left = left[1:] {
-			k.sortByNeed(left, classes)
-			k.renew(round, read, left[0], classes[left[0].Name])
+		for left := slices.Clone(loaded.Classes); len(left) > 0; left = left[1:] {
+			r.sortByUrgency(left, classes)
+			r.renew(round, loaded, left[0], classes[left[0].Name])
 		}
 		if round.Err() == nil && time.Since(pruned) > pruneEvery {
-			k.prune(round)
+			r.prune(round)
 			pruned = time.Now()
 		}
 		select {
 		case <-round.Done():
-		case <-time.After(tick):
+		case <-time.After(checkInterval):
 		}
-		interrupt()
+		cancelRound()
 	}
 }
 
-// sortByNeed puts first the classes that a request is waiting for, and then the others that cannot be launched yet.
-func (k *keeper) sortByNeed(classes []*profile.Class, kept map[string]*standing) {
-	k.mutex.Lock()
-	defer k.mutex.Unlock()
+// sortByUrgency puts first the classes that a request is waiting for, and then the others that have no verdict.
+func (r *reverifier) sortByUrgency(classes []*profile.Class, states map[string]*classState) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
 	rank := func(class *profile.Class) int {
-		switch standing := kept[class.Name]; {
-		case standing.hasVerdict:
+		switch state := states[class.Name]; {
+		case state.hasVerdict:
 			return 2
-		case standing.awaited:
+		case state.isAwaited:
 			return 0
 		default:
 			return 1
@@ -169,42 +178,44 @@ func (k *keeper) sortByNeed(classes []*profile.Class, kept map[string]*standing)
 	slices.SortStableFunc(classes, func(a, b *profile.Class) int { return rank(a) - rank(b) })
 }
 
-// renew verifies a class if that is due. Only keep's goroutine changes a standing that is in use.
-func (k *keeper) renew(ctx context.Context, read *profile.Profile, class *profile.Class, kept *standing) {
-	if ctx.Err() != nil || time.Now().Before(kept.notBefore) {
+// renew verifies a class if that is due, and records the verdict. Only run's goroutine changes the verdict or the
+// schedule in a classState that is in use, so renew reads them without the mutex.
+func (r *reverifier) renew(ctx context.Context, loaded *profile.Profile, class *profile.Class, state *classState) {
+	if ctx.Err() != nil || time.Now().Before(state.notBefore) {
 		return
 	}
 	// A class that would be refused has no expiry, and so is due.
-	if !kept.isDue && time.Until(k.Machine().Standing(read, class).Expires) > renewal {
+	if !state.isDue && time.Until(r.Machine().Standing(loaded, class).Expires) > renewBefore {
 		return
 	}
-	k.Log(class.Name + ": verifying")
-	failure := k.verify(ctx, read, class)
+	r.Log(class.Name + ": verifying")
+	failure := r.verify(ctx, loaded, class)
 	if ctx.Err() != nil {
 		return
 	}
-	k.mutex.Lock()
-	kept.hasVerdict, kept.mustPass, kept.failure, kept.isDue = true, false, failure, failure != nil
-	k.announce()
-	k.mutex.Unlock()
+	r.mutex.Lock()
+	state.hasVerdict, state.failedBeforeReload, state.failure, state.isDue = true, false, failure, failure != nil
+	r.notifyWaiters()
+	r.mutex.Unlock()
 	if failure == nil {
-		kept.pause = 0
-		k.Log(class.Name + ": admitted")
+		state.backoff = 0
+		r.Log(class.Name + ": admitted")
 		return
 	}
-	kept.pause = min(max(2*kept.pause, tick), longestPause)
-	kept.notBefore = time.Now().Add(kept.pause)
-	k.Log(fmt.Sprintf("%s: not admitted, so its tasks are refused; the next try is in %s", class.Name, kept.pause))
+	state.backoff = min(max(2*state.backoff, checkInterval), maxBackoff)
+	state.notBefore = time.Now().Add(state.backoff)
+	r.Log(fmt.Sprintf("%s: not admitted, so its tasks are refused; the next try is in %s", class.Name, state.backoff))
 }
 
-// verify returns the refusal that the class's requests are to get, or nil. The details are for the operator's log.
-func (k *keeper) verify(ctx context.Context, read *profile.Profile, class *profile.Class) error {
-	options := k.Verify
-	options.Loaded, options.Class, options.Live = read, class.Name, true
+// verify runs a live verification of a class, and returns nil or the refusal that its requests are to get. The details
+// of a failure go only to the operator's log.
+func (r *reverifier) verify(ctx context.Context, loaded *profile.Profile, class *profile.Class) error {
+	options := r.Verify
+	options.Loaded, options.Class, options.Live = loaded, class.Name, true
 	options.Engine, options.NoTargets = engines.Default(), true
 	result, err := verify.Run(ctx, options)
 	var details string
-	switch standing := k.Machine().Standing(read, class); {
+	switch standing := r.Machine().Standing(loaded, class); {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err != nil:
@@ -217,7 +228,7 @@ func (k *keeper) verify(ctx context.Context, read *profile.Profile, class *profi
 		return nil
 	}
 	for line := range strings.Lines(strings.TrimSpace(details)) {
-		k.Log(strings.TrimSuffix(line, "\n"))
+		r.Log(strings.TrimSuffix(line, "\n"))
 	}
 	return refusal{verdict.NotDemonstrated, verdict.HostCannot("the server's last verification of the class failed",
 		"its log says why; correct that, and send it SIGHUP")}

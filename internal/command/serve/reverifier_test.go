@@ -33,7 +33,7 @@ func (s *served) expireIn(left time.Duration) {
 }
 
 func TestItRenewsItsReceiptAndStopsWhenThatFails(t *testing.T) {
-	setFor(t, &tick, time.Millisecond)
+	setFor(t, &checkInterval, time.Millisecond)
 	s := newServer(t)
 	var broken atomic.Bool
 	s.Engine.Tamper = func(launch *spec.Spec, _ engine.Path) {
@@ -43,12 +43,12 @@ func TestItRenewsItsReceiptAndStopsWhenThatFails(t *testing.T) {
 	}
 	s.start().requireLaunches()
 
-	s.expireIn(renewal - time.Minute)
+	s.expireIn(renewBefore - time.Minute)
 	s.awaitLog("task: admitted", 2)
-	assert.Check(t, time.Until(testkit.Must(receipt.Load(s.Host.State, "task")).Expires) > 2*renewal)
+	assert.Check(t, time.Until(testkit.Must(receipt.Load(s.Host.State, "task")).Expires) > 2*renewBefore)
 
 	broken.Store(true)
-	s.expireIn(renewal - time.Minute)
+	s.expireIn(renewBefore - time.Minute)
 	s.awaitLog("its tasks are refused", 1)
 	requireRefusal(t, s.call(task("hold")), verdict.NotDemonstrated, "last verification of the class failed")
 	assert.Check(t, is.Len(s.started, 0))
@@ -136,10 +136,10 @@ func TestPruning(t *testing.T) {
 	}
 
 	s.Write("state/receipts/damaged.json", "{")
-	newKeeper(s.Options).prune(t.Context())
+	newReverifier(s.Options).prune(t.Context())
 	assert.Check(t, exists(gone[0]) && exists(gone[1]) && strings.Contains(s.logged(), "damaged.json"))
 	assert.NilError(t, os.Remove("state/receipts/damaged.json"))
-	newKeeper(s.Options).prune(t.Context())
+	newReverifier(s.Options).prune(t.Context())
 	assert.Check(t, is.Contains(s.logged(), "pruned 1 image, 1 guest and 0 records"))
 	for _, path := range gone {
 		assert.Check(t, !exists(path), path)
@@ -149,7 +149,7 @@ func TestPruning(t *testing.T) {
 	}
 
 	s.expireIn(-time.Hour)
-	newKeeper(s.Options).prune(t.Context())
+	newReverifier(s.Options).prune(t.Context())
 	assert.Check(t, !exists(s.Host.Guest.Path))
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Bounds are what all callers together can have the server hold.
+// Bounds limit what all callers together can make the server hold.
 type Bounds struct {
 	// Tasks run at once, and Queue more may wait, each for as long as Wait.
 	Tasks, Queue int
@@ -26,13 +26,13 @@ type Bounds struct {
 	RequestSize, Spool spec.Size
 }
 
-// Options are the operator's.
+// Options are the settings that the operator gives the server.
 type Options struct {
 	Socket, Group string
 	Bounds
 	// Verify names the profile and the state folder.
 	Verify verify.Options
-	// Machine is asked again for each request.
+	// Machine returns the current state of the host. It is called again for each request.
 	Machine func() run.Machine
 	Log     func(line string)
 }
@@ -40,24 +40,25 @@ type Options struct {
 // Signals are how the operator steers a running server.
 type Signals struct {
 	Reload <-chan struct{}
-	// Drain ends to have it take no more requests, and Stop to have it end the tasks too.
+	// Cancelling Drain makes the server accept no more requests. Cancelling Stop also ends the running tasks.
 	Drain, Stop context.Context
 }
 
+// server is the state that all calls share.
 type server struct {
 	Options
 	Signals
-	keeper *keeper
-	queue  *queue
-	lobby  *lobby
-	spool  *spool
-	// unlaunched bounds the records of requests that launched nothing, which cost their callers nothing.
-	unlaunched allowance
-	// connections counts those that are open.
+	reverifier *reverifier
+	queue      *queue
+	idle       *idleConns
+	spool      *spool
+	// refusalRecords limits the stored records of requests that launched nothing, since those are cheap to send.
+	refusalRecords hourlyLimit
+	// connections counts the open connections.
 	connections atomic.Int64
 }
 
-// Run serves until it has drained.
+// Run serves requests until Drain is cancelled and the last task has ended.
 func Run(options Options, signals Signals) error {
 	if err := options.validate(); err != nil {
 		return err
@@ -65,19 +66,19 @@ func Run(options Options, signals Signals) error {
 	log := newLogQueue(options.Log)
 	defer log.close()
 	options.Log = log.add
-	keeper := newKeeper(options)
-	if err := keeper.load(); err != nil {
+	reverifier := newReverifier(options)
+	if err := reverifier.load(); err != nil {
 		return err
 	}
 	machine := options.Machine()
 	if machine.Unhealthy != nil {
 		return machine.Unhealthy
 	}
-	claim, err := claimState(machine.Host.State)
+	stateLock, err := lockStateFolder(machine.Host.State)
 	if err != nil {
 		return err
 	}
-	defer claim.Close()
+	defer stateLock.Close()
 	listener, err := listen(options.Socket, options.Group)
 	if err != nil {
 		return err
@@ -86,15 +87,15 @@ func Run(options Options, signals Signals) error {
 	options.Log(fmt.Sprintf("listening on %s, for the group %s", options.Socket, options.Group))
 
 	s := &server{
-		Options: options, Signals: signals, keeper: keeper, queue: newQueue(options.Bounds, keeper), lobby: newLobby(),
-		spool: &spool{state: machine.Host.State, bounds: options.Bounds},
+		Options: options, Signals: signals, reverifier: reverifier, queue: newQueue(options.Bounds, reverifier),
+		idle: &idleConns{calls: map[*call]bool{}}, spool: &spool{state: machine.Host.State, bounds: options.Bounds},
 	}
 	var work sync.WaitGroup
 	work.Go(func() {
-		keeper.keep(signals.Drain)
-		claim.Close() // the next server may start while the last tasks finish
+		reverifier.run(signals.Drain)
+		stateLock.Close() // the next server may start while the last tasks finish
 	})
-	work.Go(s.reloadWhenTold)
+	work.Go(s.reloadOnSignal)
 	s.accept(listener, &work)
 	options.Log("draining: no more requests are taken")
 	work.Wait()
@@ -102,6 +103,7 @@ func Run(options Options, signals Signals) error {
 	return nil
 }
 
+// validate returns an error for the first limit that is out of range.
 func (o Options) validate() error {
 	for _, bound := range []struct {
 		flag, valid string
@@ -120,13 +122,15 @@ func (o Options) validate() error {
 	return nil
 }
 
+// accept starts a goroutine for each connection, until the listener is closed.
 func (s *server) accept(listener *net.UnixListener, work *sync.WaitGroup) {
 	for {
 		s.awaitDescriptors()
 		socket, err := listener.AcceptUnix()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			// The likely cause is a lack of descriptors, which passes as requests end.
 			s.Log("cannot take a request: " + err.Error())
 			time.Sleep(time.Second)
@@ -135,19 +139,20 @@ func (s *server) accept(listener *net.UnixListener, work *sync.WaitGroup) {
 		s.connections.Add(1)
 		work.Go(func() {
 			defer s.connections.Add(-1)
-			s.answer(socket)
+			s.handle(socket)
 		})
 	}
 }
 
-func (s *server) reloadWhenTold() {
+// reloadOnSignal reloads the profile each time the operator asks, until the server drains.
+func (s *server) reloadOnSignal() {
 	for {
 		select {
 		case <-s.Drain.Done():
 			return
 		case <-s.Reload:
 		}
-		if err := s.keeper.load(); err != nil {
+		if err := s.reverifier.load(); err != nil {
 			s.Log("the profile was not reloaded, and the old one stands: " + err.Error())
 		} else {
 			s.Log("the profile was reloaded")
@@ -155,9 +160,10 @@ func (s *server) reloadWhenTold() {
 	}
 }
 
+// busy returns the refusal for a request that may succeed if it is sent again.
 func busy(problem, fix string) error { return refusal{verdict.Busy, verdict.HostCannot(problem, fix)} }
 
-// refusal is an error that knows its denial class. Any other is a malformed request.
+// refusal is an error with a denial class. Any other error counts as a malformed request.
 type refusal struct {
 	class verdict.Denial
 	error

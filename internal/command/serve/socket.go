@@ -19,16 +19,16 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// longestSocketPath is what fits in a sockaddr_un.
-const longestSocketPath = 107
+// maxSocketPath is what fits in a sockaddr_un.
+const maxSocketPath = 107
 
-// listen makes a socket that only root and the group can use, at no moment anybody else.
+// listen makes a socket that only root and the group can use. Nobody else can connect, even while it is being set up.
 func listen(path, group string) (*net.UnixListener, error) {
 	gid, err := groupID(group)
 	if err != nil {
 		return nil, err
 	}
-	if path, err = placeFor(path); err != nil {
+	if path, err = resolveSocketPath(path); err != nil {
 		return nil, err
 	}
 	// The lock keeps two servers that start at once from each taking the other's socket for a stale one.
@@ -43,21 +43,27 @@ func listen(path, group string) (*net.UnixListener, error) {
 	if err := removeStale(path); err != nil {
 		return nil, err
 	}
-	// The file is made with the mode that the socket has before it is bound.
+	// The file gets the mode that the socket has when it is bound, so set that mode first.
 	private := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
 		failure := raw.Control(func(fd uintptr) { err = syscall.Fchmod(int(fd), 0o600) })
 		return errors.Join(failure, err)
 	}}
 	listener, err := private.Listen(ctx, "unix", path)
-	if err == nil {
-		if err = errors.Join(os.Lchown(path, -1, gid), os.Chmod(path, 0o660)); err == nil {
-			return listener.(*net.UnixListener), nil
-		}
-		listener.Close()
+	if err != nil {
+		return nil, cannotMakeSocket(err)
 	}
-	return nil, verdict.HostCannot("cannot make the socket: "+err.Error(), "name another path with --socket")
+	if err := errors.Join(os.Lchown(path, -1, gid), os.Chmod(path, 0o660)); err != nil {
+		listener.Close()
+		return nil, cannotMakeSocket(err)
+	}
+	return listener.(*net.UnixListener), nil
 }
 
+func cannotMakeSocket(err error) error {
+	return verdict.HostCannot("cannot make the socket: "+err.Error(), "name another path with --socket")
+}
+
+// groupID returns the ID of a group that is given by name or by number.
 func groupID(group string) (int, error) {
 	if found, err := user.LookupGroup(group); err == nil {
 		group = found.Gid
@@ -70,9 +76,9 @@ func groupID(group string) (int, error) {
 	return int(id), nil
 }
 
-// placeFor returns the path with no link in its folder. Being absolute, it cannot be that of an abstract socket, which
-// has no permissions.
-func placeFor(path string) (string, error) {
+// resolveSocketPath makes the socket's folder, checks that no other user can change it, and returns the socket's path
+// with no links in it. The path is absolute, so it cannot name an abstract socket, which has no permissions.
+func resolveSocketPath(path string) (string, error) {
 	const fix = "give --socket a file in a folder that only root can write, such as /run/sandvet/sandvet.sock"
 	folder := filepath.Dir(path)
 	if path == "" || strings.HasSuffix(path, "/") {
@@ -85,17 +91,17 @@ func placeFor(path string) (string, error) {
 	if err != nil {
 		return "", verdict.BadUsage("cannot use the socket's folder: "+err.Error(), fix)
 	}
-	if open := openToOthers(folder); open != "" {
-		return "", verdict.BadUsage("another user can change "+open+", and so could replace the socket", fix)
+	if untrusted := firstUntrustedPath(folder); untrusted != "" {
+		return "", verdict.BadUsage("another user can change "+untrusted+", and so could replace the socket", fix)
 	}
 	path = filepath.Join(folder, filepath.Base(path))
-	if len(path) > longestSocketPath {
-		return "", verdict.BadUsage(fmt.Sprintf("the socket's path is over %d bytes long", longestSocketPath), fix)
+	if len(path) > maxSocketPath {
+		return "", verdict.BadUsage(fmt.Sprintf("the socket's path is over %d bytes long", maxSocketPath), fix)
 	}
 	return path, nil
 }
 
-// removeStale takes away only the socket of a server that was killed.
+// removeStale removes the socket that a killed server left at path. Anything else at that path is an error.
 func removeStale(path string) error {
 	info, err := os.Lstat(path)
 	if errors.Is(err, fs.ErrNotExist) {

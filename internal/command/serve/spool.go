@@ -18,35 +18,38 @@ import (
 type spool struct {
 	state  *state.Dir
 	bounds Bounds
-	held   atomic.Int64
+	used   atomic.Int64
 }
 
-// spooled is a file with no name, which the kernel removes however the server ends. Another call may close it.
-type spooled struct {
+// spoolFile holds one call's inputs or artifacts. The file has no name, so the kernel removes it however the server
+// ends. Another call may close it to make room.
+type spoolFile struct {
 	spool *spool
 	file  atomic.Pointer[os.File]
 	size  atomic.Int64
-	// makeRoom is set for inputs, which are refused over a bound. Artifacts count too, but are always taken.
+	// makeRoom is set only for inputs, which are refused over a limit. Artifacts count too, but are never refused.
 	makeRoom func() error
 }
 
-func (s *spooled) open() error {
+// open creates the file in the state folder, and removes its name at once.
+func (s *spoolFile) open() error {
 	scratch, err := s.spool.state.NewRun()
 	if err != nil {
-		return noRoom(err)
+		return cannotWriteState(err)
 	}
 	file, err := os.OpenFile(filepath.Join(scratch.Dir, "spool"), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	s.file.Store(file)
 	if err = errors.Join(err, scratch.Remove()); err != nil {
-		return noRoom(err)
+		return cannotWriteState(err)
 	}
 	return nil
 }
 
-// makeRoom takes it from clients that the server is waiting for, so that those which stall cannot keep it.
+// makeRoom drops idle calls until the spool is within its limit, so that stalled clients cannot keep it full. It
+// refuses the request if there is no call to drop.
 func (c *call) makeRoom() error {
-	for spec.Size(c.spool.held.Load()) > c.Spool {
-		if !c.lobby.freeSpool(c) {
+	for spec.Size(c.spool.used.Load()) > c.Spool {
+		if !c.idle.dropSpoolHolder(c) {
 			return busy(fmt.Sprintf("the server holds %s for other requests, which is its --spool", c.Spool),
 				"ask again later")
 		}
@@ -54,36 +57,40 @@ func (c *call) makeRoom() error {
 	return nil
 }
 
-func noRoom(err error) error {
+// cannotWriteState returns the refusal for a failed write to the state folder.
+func cannotWriteState(err error) error {
 	return refusal{
 		verdict.HostUnhealthy,
 		verdict.HostCannot("cannot write to the state folder: "+err.Error(), "free some space"),
 	}
 }
 
-func (s *spooled) Write(data []byte) (int, error) {
+// Write appends data and counts it towards the spool. It refuses inputs that exceed --request-size or --spool.
+func (s *spoolFile) Write(data []byte) (int, error) {
 	size := spec.Size(s.size.Add(int64(len(data))))
-	s.spool.held.Add(int64(len(data)))
+	s.spool.used.Add(int64(len(data)))
 	if s.makeRoom != nil {
 		if most := s.spool.bounds.RequestSize; size > most {
 			return 0, verdict.BadUsage(
 				fmt.Sprintf("the inputs are over %s, which is the server's --request-size", most), "pass less")
-		} else if err := s.makeRoom(); err != nil {
+		}
+		if err := s.makeRoom(); err != nil {
 			return 0, err
 		}
 	}
 	n, err := s.file.Load().Write(data)
 	if err != nil {
-		return n, noRoom(err)
+		return n, cannotWriteState(err)
 	}
 	return n, nil
 }
 
-// reader fails once the file is closed, and never gives a part for the whole.
-func (s *spooled) reader() io.Reader { return io.NewSectionReader(s.file.Load(), 0, math.MaxInt64) }
+// reader returns a reader of the whole file. Reading fails once the file is closed, so a part never passes for the
+// whole.
+func (s *spoolFile) reader() io.Reader { return io.NewSectionReader(s.file.Load(), 0, math.MaxInt64) }
 
-// close may be called more than once, and on one that was never opened.
-func (s *spooled) close() {
+// close frees the file and its share of the spool. It is safe to call twice, or without open.
+func (s *spoolFile) close() {
 	s.file.Load().Close()
-	s.spool.held.Add(-s.size.Swap(0))
+	s.spool.used.Add(-s.size.Swap(0))
 }
