@@ -1,6 +1,7 @@
 package gen
 
 import (
+	"cmp"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -38,7 +39,7 @@ func Find(root, profile string) (suites []Suite) {
 	return suites
 }
 
-// recordedConfig returns the strings in a suite's suites.Config, by field.
+// recordedConfig returns the values in a suite's suites.Config, by field.
 func recordedConfig(path string) map[string]string {
 	config := map[string]string{}
 	file, _ := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution) // a part of it will do
@@ -47,7 +48,9 @@ func recordedConfig(path string) map[string]string {
 	}
 	for node := range ast.Preorder(file) {
 		if field, isField := node.(*ast.KeyValueExpr); isField {
-			config[sourceOf(field.Key)], _ = strconv.Unquote(sourceOf(field.Value)) // a number is of no interest
+			value := sourceOf(field.Value)
+			text, _ := strconv.Unquote(value) // a number has no quotes
+			config[sourceOf(field.Key)] = cmp.Or(text, value)
 		}
 	}
 	return config

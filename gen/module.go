@@ -41,7 +41,7 @@ func planModule(dir, source string) (moduleFiles, error) {
 			return plan, err
 		}
 		if _, generated := readGenerated(filepath.Join(dir, "go.work")); generated || !exists("go.work") {
-			plan.files["go.work"] = append([]byte(Header+"\n\n"), module.Workspace(".", source)...)
+			plan.files["go.work"] = append([]byte(header+"\n\n"), module.Workspace(".", source)...)
 		} else {
 			plan.notes = append(plan.notes, "go.work is not ours, so make sure that it uses a checkout of sandvet")
 		}

@@ -55,8 +55,7 @@ type classCase struct {
 }
 
 // render returns the suite's files.
-func render(options Options, wanted form) (map[string][]byte, error) {
-	revision := wanted.revision
+func render(options Options, revision int) (map[string][]byte, error) {
 	read, err := profile.Load(options.Profile)
 	if err != nil {
 		return nil, err
@@ -65,7 +64,7 @@ func render(options Options, wanted form) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	tests, err := testFilesOf(classes, max(revision, check.First))
+	tests, err := testFilesOf(classes, revision)
 	if err != nil {
 		return nil, err
 	}
@@ -90,33 +89,27 @@ func render(options Options, wanted form) (map[string][]byte, error) {
 	for _, class := range classes {
 		names, alike = append(names, class.Name), append(alike, classCase{Class: class.Name})
 	}
-	if wanted.sharesCases {
-		suite["Classes"] = names
-	}
+	suite["Classes"] = names
 	if files[suiteFile], err = execute("suite", suite); err != nil {
 		return nil, err
 	}
 	// One file has all of these, since a profile that never meets a cluster has them too.
 	edits := slices.DeleteFunc(slices.Clone(podedit.All), func(edit podedit.Edit) bool { return edit.Since > revision })
 	if len(edits) > 0 {
-		cases := wanted.calls(alike, names, func(classCase) string { return "" })
+		cases := calls(alike, names, func(classCase) string { return "" })
 		files["cluster"+suffix], err = execute("cluster", map[string]any{"Edits": edits, "Cases": cases})
 		if err != nil {
 			return nil, err
 		}
 	}
 	for name, each := range tests {
-		template := each.kind
-		if template == "fixture" && revision == noRevision {
-			template = "fixture_first"
-		}
-		each.Cases = wanted.calls(each.Cases, names, func(one classCase) string {
+		each.Cases = calls(each.Cases, names, func(one classCase) string {
 			var text strings.Builder
 			alone := testFile{ID: each.ID, About: each.About, Cases: []classCase{one}}
-			_ = templates.ExecuteTemplate(&text, template+".tmpl", alone) // the whole file meets the same error
+			_ = templates.ExecuteTemplate(&text, each.kind+".tmpl", alone) // the whole file meets the same error
 			return text.String()
 		})
-		if files[name], err = execute(template, each); err != nil {
+		if files[name], err = execute(each.kind, each); err != nil {
 			return nil, err
 		}
 	}
@@ -186,7 +179,7 @@ func fixtureCase(class *profile.Class, fixture fixtures.Fixture, revision int) c
 }
 
 func execute(name string, data any) ([]byte, error) {
-	source := bytes.NewBufferString(Header + "\n\n")
+	source := bytes.NewBufferString(header + "\n\n")
 	if err := templates.ExecuteTemplate(source, name+".tmpl", data); err != nil {
 		return nil, fmt.Errorf("generating a %s test: %w", name, err)
 	}

@@ -43,7 +43,7 @@ func (c *Class) Control(t testing.TB, id string) Control {
 // so the test is skipped, and the run fails.
 func (c *Class) Spec() *Spec {
 	c.skipIfLeftOut(c.test)
-	fresh := &Spec{base: c.class.Spec, edited: c.class.Spec, policy: c.class.Policy, revision: c.suite.revision()}
+	fresh := &Spec{base: c.class.Spec, edited: c.class.Spec, policy: c.class.Policy, revision: c.suite.config.Revision}
 	if failed := fresh.DeniedBy(); len(failed) > 0 {
 		c.suite.skipBehind(c.test, "the unedited spec fails "+strings.Join(failed, ", "))
 	}

@@ -2,8 +2,6 @@ package suites
 
 import (
 	"fmt"
-	"runtime"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -67,25 +65,14 @@ func (c *Class) Fixture(t testing.TB, id string) Fixture {
 	if len(shown) == 0 {
 		c.suite.skip(t, "not shown: %v", fixtureOf(launches[0]))
 	}
-	if _, caller, _, _ := runtime.Caller(1); c.suite.config.Revision == 0 && strings.HasSuffix(caller, "_gen_test.go") {
-		panic(firstFormEnds{})
-	}
 	c.rounds = max(c.rounds, len(shown))
 	return fixtureOf(shown[min(c.round, len(shown)-1)])
 }
-
-// firstFormEnds ends a generated test of a suite that records no revision. The rest of such a test asserts the class's
-// own values, which a target need not have, and its verdict has already held the target to its own. Nothing else can
-// end that test as passed, and it must keep passing.
-type firstFormEnds struct{}
 
 // run calls test, and again for each further launch that it asked about.
 func (c *Class) run(t *testing.T, test func(t *testing.T, class *Class)) {
 	t.Helper()
 	defer func() {
-		if reason := recover(); reason != nil && reason != (firstFormEnds{}) {
-			panic(reason)
-		}
 		// This is deferred so that a skip for one launch does not leave out the others.
 		for round := 1; round < c.rounds; round++ {
 			t.Run(fmt.Sprint("launch-", round+1), func(t *testing.T) {

@@ -53,7 +53,7 @@ type Config struct {
 	Profile string
 	// Class is empty for a suite that has every class.
 	Class string
-	// Revision is that of the checks that the suite has tests for. Zero is the first.
+	// Revision is that of the checks that the suite has tests for.
 	Revision int
 }
 
@@ -90,6 +90,9 @@ func (s *Suite) Main(m *testing.M) int {
 		return m.Run()
 	}
 	return int(s.process.Main(func(ctx context.Context) (verdict.Exit, error) {
+		if s.config.Revision < check.First {
+			return verdict.ExitFailed, s.staleError("it is in the first release's form, which no longer runs")
+		}
 		s.ctx = ctx
 		return s.run(m.Run)
 	}))
@@ -177,15 +180,13 @@ func (s *Suite) defeatCache() {
 	})
 }
 
-func (s *Suite) revision() int { return max(s.config.Revision, check.First) }
-
 func (s *Suite) compare() (*gen.Changes, error) {
 	return gen.Check(gen.Options{Profile: s.process.Profile, Class: s.config.Class, Out: "."})
 }
 
 // sayWhatIsNewer leaves any error to the test that calls Stale.
 func (s *Suite) sayWhatIsNewer() {
-	if s.revision() >= check.Revision {
+	if s.config.Revision >= check.Revision {
 		return
 	}
 	if changes, err := s.compare(); err == nil {
@@ -207,12 +208,17 @@ func (s *Suite) Stale() error {
 		return err
 	}
 	s.withdraw()
+	return s.staleError(changes.String())
+}
+
+// staleError says why the suite is stale, and gives the command that writes it again.
+func (s *Suite) staleError(why string) error {
 	command := fmt.Sprintf("sandvet gen --profile %s --out .", s.config.Profile)
 	if s.config.Class != "" {
 		command += " --class " + s.config.Class
 	}
 	return fmt.Errorf("the suite is stale (%s); review the profile, and run `%s` in the suite's folder",
-		safetext.Line(changes.String()), safetext.Line(command))
+		safetext.Line(why), safetext.Line(command))
 }
 
 // Class runs test as a subtest for one class.

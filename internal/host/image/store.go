@@ -31,8 +31,8 @@ type Unpacked struct {
 	Env  []string `json:"env"`
 	// Stamp covers the name and the ctime of everything under Root, as it was unpacked.
 	Stamp string `json:"stamp"`
-	// EnvDigest shows an edit to Env. An image that the first release unpacked has none.
-	EnvDigest string `json:"envDigest,omitempty"`
+	// EnvDigest shows an edit to Env. An image without it is unpacked again.
+	EnvDigest string `json:"envDigest"`
 }
 
 // Confirm checks that a manifest is part of the pinned index. It asks source only the first time.
@@ -83,7 +83,7 @@ func (s Store) Find(manifest string) (*Unpacked, error) {
 	}
 	unpacked := &Unpacked{Root: filepath.Join(s.folder(manifest), "rootfs")}
 	err = json.Unmarshal(data, unpacked)
-	if err != nil || unpacked.EnvDigest != "" && unpacked.EnvDigest != digestOf(unpacked.Env) {
+	if err != nil || unpacked.EnvDigest != digestOf(unpacked.Env) {
 		return nil, verdict.HostCannot("an unpacked image is damaged", "delete "+s.folder(manifest))
 	}
 	return unpacked, nil

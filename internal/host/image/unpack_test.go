@@ -221,3 +221,16 @@ func TestAnEditedTreeIsUnpackedAgain(t *testing.T) {
 		assert.Equal(t, content(unpack(), name), want)
 	}
 }
+
+func TestAnImageWithNoDigestOfItsVariablesIsUnpackedAgain(t *testing.T) {
+	dir, store, manifest := t.TempDir(), Store{Dir: t.TempDir()}, digest(small("one"))
+	testkit.WriteLayout(dir, "1", small("one"))
+	first := testkit.Must(store.Unpack(t.Context(), source("oci:"+dir, Options{}), manifest))
+	unchecked := `{"env": ["LD_PRELOAD=/edited"], "stamp": "` + first.Stamp + `"}`
+	assert.NilError(t, os.WriteFile(filepath.Join(store.folder(manifest), "image.json"), []byte(unchecked), 0o600))
+
+	_, err := store.Find(manifest)
+	assert.Check(t, is.ErrorContains(err, "an unpacked image is damaged; delete "))
+	again := testkit.Must(store.Unpack(t.Context(), source("oci:"+dir, Options{}), manifest))
+	assert.DeepEqual(t, again.Env, first.Env)
+}

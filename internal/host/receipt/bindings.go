@@ -41,10 +41,8 @@ func Bind(host Host, class *profile.Class, launch *spec.Spec, runtime *runtimes.
 		"runtime flag list": strings.Join(launch.Runtime.Flags, " "),
 		"mount list":        digestOf(launch.OCI.Mounts),
 		"profile":           digestOf(restOf(class, launch)),
-	}
-	// A host that was admitted before a check existed has not shown it.
-	if check.Revision > check.First {
-		bindings["revision of the checks"] = strconv.Itoa(check.Revision)
+		// A host that was admitted before a check existed has not shown it.
+		"revision of the checks": strconv.Itoa(check.Revision),
 	}
 	// A guest that is missing or was edited shows as a change.
 	bindings["guest"], _ = host.Digests.Of(host.Guest)

@@ -103,6 +103,14 @@ func Count(number int, noun string) string {
 	return strconv.Itoa(number) + " " + noun + "s"
 }
 
+// FirstFew lists at most that many items and counts the rest, such as "a, b and 3 more".
+func FirstFew(items []string, most int) string {
+	if len(items) <= most {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+}
+
 // Prefix starts each line that Say prints.
 const Prefix = "sandvet: "
 
