@@ -13,7 +13,7 @@ import (
 
 // ParseAll reads every document of a file that another program will read too, and leaves out the empty ones. The parser
 // is Compose's own, and of the same family as kubectl's, so it sees what they see.
-func ParseAll(file, text string) ([]*Node, error) { return parseAll(file, text, false) }
+func ParseAll(file, text string) ([]*Node, error) { return (&converter{file: file}).parse(text) }
 
 // parse reads one of sandvet's own files, which has one document.
 func parse(file, text string) (*Node, error) {
@@ -28,10 +28,6 @@ func parse(file, text string) (*Node, error) {
 	default:
 		return roots[0], nil
 	}
-}
-
-func parseAll(file, text string, own bool) ([]*Node, error) {
-	return (&converter{file: file, own: own}).parse(text)
 }
 
 func (c *converter) parse(text string) (roots []*Node, err error) {

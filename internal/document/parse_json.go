@@ -81,10 +81,9 @@ func (p *jsonParser) members(node *Node, isMap bool, depth int) error {
 			continue
 		}
 		value, err := p.value(depth + 1)
-		if err == nil {
-			err = entries.add(first, value, false)
-		}
 		if err != nil {
+			return err
+		} else if err := entries.add(first, value, false); err != nil {
 			return err
 		}
 	}

@@ -28,10 +28,8 @@ func (n *Node) Locate(pointer string) verdict.Position {
 		if index, err := strconv.Atoi(key); err == nil && index >= 0 && index < len(n.Items) {
 			next, position = n.Items[index], n.Items[index].Position
 		}
-		for _, entry := range n.Entries {
-			if entry.Key.Text == unescapeKey.Replace(key) {
-				next, position = entry.Value, entry.Key.Position
-			}
+		if entry := n.Entry(unescapeKey.Replace(key)); entry.Key != nil {
+			next, position = entry.Value, entry.Key.Position
 		}
 		if next == nil {
 			return position

@@ -34,7 +34,7 @@ var respellings = []struct {
 func parseOwn(file, text string) ([]*Node, error) {
 	const mostRespellings, mostReadAgain = 500, 2 * MaxBytes
 	for tries := 0; ; tries++ {
-		roots, err := parseAll(file, text, true)
+		roots, err := (&converter{file: file, own: true}).parse(text)
 		if err == nil || tries == mostRespellings || len(text) > MaxCodeBytes || tries*len(text) > mostReadAgain {
 			return roots, err
 		}

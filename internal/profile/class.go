@@ -51,16 +51,13 @@ func (w *writtenClass) SetDefaults() {
 
 // Defaults returns a class that sets nothing but its image.
 func Defaults() *Class {
-	root, err := document.FromJSON(
-		[]byte(`{"version": 1, "policy": "example",
-			"classes": {"example": {"image": "registry.example/agent-runner:1.4"}}}`))
-	if err == nil {
-		var read *Profile
-		if read, err = Decode(DefaultPath, root); err == nil {
-			return read.Classes[0]
-		}
+	root, _ := document.FromJSON([]byte(`{"version": 1, "policy": "example",
+		"classes": {"example": {"image": "registry.example/agent-runner:1.4"}}}`)) // it is a constant
+	read, err := Decode(DefaultPath, root)
+	if err != nil {
+		panic(fmt.Sprintf("the defaults are a valid class: %v", err))
 	}
-	panic(fmt.Sprintf("the defaults are a valid class: %v", err))
+	return read.Classes[0]
 }
 
 // A class's name goes into file names and test names.
@@ -81,7 +78,7 @@ func (c *Class) decode(entry document.Entry) error {
 	if err := document.DecodeNamed(entry.Value, &written, "the class "+c.Name); err != nil {
 		return err
 	}
-	if entry.Value.Get("limits") == nil || entry.Value.Get("limits").Get("hostPids") == nil {
+	if entry.Value.Get("limits", "hostPids") == nil {
 		written.Limits.HostPids = hostPidsPerPid * min(written.Limits.Pids, mostPids)
 	}
 	c.UserNamespaces = written.UserNamespaces

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -69,9 +70,9 @@ func (c *Class) setWritable(w *writtenClass) error {
 	for i, place := range w.Writable {
 		at := fmt.Sprintf("/writable/%d", i)
 		place.Path = path.Clean(place.Path)
-		if problem := CanBeWritable(place.Path, c.Writable); problem != "" {
+		if err := CheckWritablePath(place.Path, c.Writable); err != nil {
 			return c.errorf(at+"/path",
-				"write an absolute path of its own, outside the other mounts, such as /workspace", "%s", problem)
+				"write an absolute path of its own, outside the other mounts, such as /workspace", "%v", err)
 		} else if !slices.Contains(kinds, place.Kind) {
 			return c.errorf(at+"/kind", document.Suggest(place.Kind, kinds), "%q is not a kind of writable mount",
 				place.Kind)
@@ -81,19 +82,19 @@ func (c *Class) setWritable(w *writtenClass) error {
 	return nil
 }
 
-// CanBeWritable says why a clean path cannot be mounted on beside the earlier ones, or returns nothing.
-func CanBeWritable(place string, earlier []spec.Writable) (problem string) {
+// CheckWritablePath returns an error if a clean path cannot be mounted on beside the earlier ones.
+func CheckWritablePath(place string, earlier []spec.Writable) error {
 	overlaps := func(other string) bool {
 		return strings.HasPrefix(place+"/", other+"/") || strings.HasPrefix(other+"/", place+"/")
 	}
 	switch {
 	case !path.IsAbs(place) || place == "/" || strings.ContainsRune(place, 0):
-		return "this is not a path that can be mounted on"
+		return errors.New("this is not a path that can be mounted on")
 	case slices.ContainsFunc([]string{"/proc", "/sys", spec.ScaffoldDir}, overlaps) || place == "/dev":
-		return place + " belongs to the system or the launcher"
+		return errors.New(place + " belongs to the system or the launcher")
 	case slices.ContainsFunc(earlier, func(other spec.Writable) bool { return overlaps(other.Path) }):
-		return place + " overlaps an earlier mount"
+		return errors.New(place + " overlaps an earlier mount")
 	default:
-		return ""
+		return nil
 	}
 }

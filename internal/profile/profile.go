@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/check/mutation"
@@ -69,10 +68,11 @@ func Load(path string) (*Profile, error) {
 		return nil, err
 	}
 	read, err := Decode(path, root)
-	if err == nil {
-		read.Digest = spec.Digest(digest)
+	if err != nil {
+		return nil, err
 	}
-	return read, err
+	read.Digest = spec.Digest(digest)
+	return read, nil
 }
 
 // Decode is Load for a document that was already read from path.
@@ -164,19 +164,6 @@ func (c *Class) AllMutations() []mutation.Mutation {
 // Locate returns where a setting of the class was written, given a pointer such as "/limits/memory".
 func (c *Class) Locate(pointer string) verdict.Position {
 	return c.root.Locate(document.Pointer("classes", c.Name) + pointer)
-}
-
-// setting returns what was written at a pointer, or nil.
-func (c *Class) setting(pointer string) *document.Node {
-	node := c.root.Get("classes", c.Name)
-	for _, key := range strings.Split(pointer, "/")[1:] {
-		if index, err := strconv.Atoi(key); err == nil && index < len(node.Elements()) {
-			node = node.Items[index]
-		} else {
-			node = node.Get(key)
-		}
-	}
-	return node
 }
 
 func (c *Class) errorf(pointer, fix, format string, args ...any) error {

@@ -75,7 +75,8 @@ func (c *Class) setTargets(w *writtenClass) error {
 				"this target does not say what to read")
 		}
 		for j, waiver := range written.Waivers {
-			read, err := c.readWaiver(fmt.Sprintf("%s/waivers/%d", at, j), waiver)
+			node := c.root.Get("classes", c.Name, "targets").Items[i].Get("waivers").Items[j]
+			read, err := c.readWaiver(fmt.Sprintf("%s/waivers/%d", at, j), waiver, node)
 			if err != nil {
 				return err
 			}
@@ -94,7 +95,7 @@ func (c *Class) setTargets(w *writtenClass) error {
 	return nil
 }
 
-func (c *Class) readWaiver(at string, written writtenWaiver) (verdict.Waiver, error) {
+func (c *Class) readWaiver(at string, written writtenWaiver, node *document.Node) (verdict.Waiver, error) {
 	waiver := verdict.Waiver{
 		Control: written.Control, Reason: strings.TrimSpace(written.Reason), Expires: written.Expires,
 		Position: c.Locate(at),
@@ -114,10 +115,10 @@ func (c *Class) readWaiver(at string, written writtenWaiver) (verdict.Waiver, er
 	case waiver.Reason == "":
 		return waiver, c.errorf(at, "add `reason: ...`, for whoever reviews it", "this waiver gives no reason")
 	// An empty match would cover everything, which is the opposite of what was meant.
-	case waiver.Match == "" && c.setting(at).Get("match") != nil:
+	case waiver.Match == "" && node.Get("match") != nil:
 		return waiver, c.errorf(at+"/match", "name a path, variable, port, capability or container, or remove it",
 			"this waiver's match is empty")
-	case badDate != nil && c.setting(at).Get("expires") != nil:
+	case badDate != nil && node.Get("expires") != nil:
 		return waiver, c.errorf(at+"/expires", "write the last day on which it counts, such as 2027-03-31",
 			"this is not a date")
 	}

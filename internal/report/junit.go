@@ -52,23 +52,19 @@ func (s seconds) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%.3f",
 // JUnit renders one test case for each check. A case with no child reads as a pass, so only what held has none.
 func (r *Report) JUnit() ([]byte, error) {
 	var all junitSuites
-	var suites []junitSuite
 	for _, problem := range r.inputProblems() {
 		name, message := safetext.Line(problem.Subject), safetext.Line(problem.Message+"; "+problem.Fix)
-		suites = append(suites,
-			junitSuite{Name: name, Tests: 1, Failures: 1, Timestamp: r.Time.Format(time.RFC3339), Cases: []junitCase{
-				{
-					Class: name + ".input", Name: "readable",
-					Failure: &junitOutcome{Message: message, Type: "input", Text: message},
-				},
-			}})
+		failure := &junitOutcome{Message: message, Type: "input", Text: message}
+		all.Suites = append(all.Suites, junitSuite{
+			Name: name, Tests: 1, Failures: 1, Timestamp: r.Time.Format(time.RFC3339),
+			Cases: []junitCase{{Class: name + ".input", Name: "readable", Failure: failure}},
+		})
 	}
 	for i := range r.Subjects {
-		suites = append(suites, r.junitSuite(&r.Subjects[i]))
+		all.Suites = append(all.Suites, r.junitSuite(&r.Subjects[i]))
 	}
-	for _, suite := range suites {
+	for _, suite := range all.Suites {
 		all.Tests, all.Failures, all.Time = all.Tests+suite.Tests, all.Failures+suite.Failures, all.Time+suite.Time
-		all.Suites = append(all.Suites, suite)
 	}
 	data, err := xml.MarshalIndent(all, "", "  ")
 	return slices.Concat([]byte(xml.Header), data, []byte("\n")), err

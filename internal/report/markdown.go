@@ -31,7 +31,8 @@ func (r *Report) Markdown() string {
 		}
 	}
 	if r.Nodes != nil {
-		r.Nodes.writeTable(&p)
+		p.Printf("\n### Nodes\n\n%s.", r.Nodes.tally())
+		WriteGroups(&p, "Nodes", r.Nodes.shownGroups())
 	}
 	writeProblemTable(&p, "What failed", r.Problems())
 	writeProblemTable(&p, "Warnings", r.Warnings())

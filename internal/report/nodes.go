@@ -21,7 +21,7 @@ type Nodes struct {
 	Groups   []NodeGroup `json:"groups"`
 }
 
-// NodeGroup is the nodes that have one setup, and came out the same way.
+// NodeGroup is the nodes, or the hosts of a fleet, that have one setup, and came out the same way.
 type NodeGroup struct {
 	State   string `json:"state"`
 	Kernel  string `json:"kernel,omitempty"`
@@ -34,23 +34,23 @@ type NodeGroup struct {
 	Names []string `json:"names"`
 }
 
-// mostGroups is how many people are shown.
-const mostGroups = 20
+// These are how many groups people are shown, and how many names in each.
+const mostGroups, fewNames, manyNames = 20, 3, 40
 
-func (g NodeGroup) holds() bool { return verdict.Status(g.State).Held() }
+// Holds reports whether the group's state is one that held.
+func (g NodeGroup) Holds() bool { return verdict.Status(g.State).Held() }
 
-func (g NodeGroup) names() string { return ListHosts(g.Names, g.holds()) }
-
-// ListHosts names many where somebody has to go and fix them, and otherwise a few.
-func ListHosts(names []string, hold bool) string {
-	most := 40
-	if hold {
-		most = 3
+// List names a few of the group's members, or many if somebody has to go and fix them.
+func (g NodeGroup) List() string {
+	if g.Holds() {
+		return safetext.FirstFew(g.Names, fewNames)
 	}
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	return safetext.FirstFew(g.Names, manyNames)
+}
+
+// Row returns the group's cells in a terminal's table, with the names as they are given.
+func (g NodeGroup) Row(names string) []string {
+	return []string{g.State, fmt.Sprint(len(g.Names)), g.Kernel, g.Runtime, g.Flags, names}
 }
 
 func (n *Nodes) isSample() bool { return n.Selector != "" || n.LeftOut > 0 }
@@ -122,7 +122,7 @@ func (r *Report) writeNodes(s *screen) {
 	table := tabwriter.NewWriter(s, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "STATE\tCOUNT\tKERNEL\tRUNTIME\tFLAGS\tNODES")
 	for _, g := range r.Nodes.shownGroups() {
-		cells := []string{g.State, fmt.Sprint(len(g.Names)), g.Kernel, g.Runtime, g.Flags, ListHosts(g.Names, true)}
+		cells := g.Row(safetext.FirstFew(g.Names, fewNames))
 		for i, cell := range cells {
 			cells[i] = safetext.Line(cell)
 		}
@@ -131,20 +131,20 @@ func (r *Report) writeNodes(s *screen) {
 	_ = table.Flush() // to memory
 	s.line()
 	for _, g := range r.Nodes.shownGroups() {
-		if !g.holds() {
-			s.paragraph("", g.names()+": "+g.State+": "+g.Cause)
+		if !g.Holds() {
+			s.paragraph("", g.List()+": "+g.State+": "+g.Cause)
 			s.paragraph("      fix: ", g.Fix)
 		}
 	}
 	s.line(s.paint(bold, "cluster: "), s.paint(colourOf(r.Status), string(r.Status)), ": ", r.Nodes.tally())
 }
 
-func (n *Nodes) writeTable(p *markdown.Page) {
-	p.Printf("\n### Nodes\n\n%s.", n.tally())
-	p.Printf("\n| State | Count | Nodes | Why, and the next step | Kernel | Runtime | Flags |\n" +
-		"| --- | ---: | --- | --- | --- | --- | --- |")
-	for _, g := range n.shownGroups() {
-		p.Printf("| **%s** | %s | %s | %s | %s | %s | %s |", g.State, len(g.Names), g.names(),
+// WriteGroups adds a table with a row for each group of nodes or hosts. The heading says which they are.
+func WriteGroups(p *markdown.Page, heading string, groups []NodeGroup) {
+	p.Printf("\n| State | Count | %s | Why, and the next step | Kernel | Runtime | Flags |\n"+
+		"| --- | ---: | --- | --- | --- | --- | --- |", heading)
+	for _, g := range groups {
+		p.Printf("| **%s** | %s | %s | %s | %s | %s | %s |", g.State, len(g.Names), g.List(),
 			strings.TrimPrefix(g.Cause+"; "+g.Fix, "; "), g.Kernel, g.Runtime, g.Flags)
 	}
 }

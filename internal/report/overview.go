@@ -1,9 +1,9 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/support/safetext"
@@ -95,20 +95,25 @@ func (o *overview) nextSteps() (steps []string) {
 		}
 	}
 	if programs != nil {
-		steps = append(steps, "Code starts containers here, and is not read: "+listed(programs, 2)+". "+
+		steps = append(steps, "Code starts containers here, and is not read: "+safetext.FirstFew(programs, 2)+". "+
 			"While a sandbox runs, `sudo sandvet audit` checks it. Leave out what starts none with --exclude GLOB.")
 	} else {
 		unread = o.groups[2] // the last step is enough for a test's
 	}
 	if arguments := o.Search.FixArguments; arguments != nil {
-		steps = append(steps, "Run `sandvet fix "+shellWords(arguments)+"` for the edits that need no decision; "+
-			"--write applies them. The rest is below.")
+		steps = append(steps, "Run `sandvet fix "+safetext.ShellWords(arguments)+
+			"` for the edits that need no decision; --write applies them. The rest is below.")
 	} else if len(asking.unmet) > 0 {
-		steps = append(steps, "Make the changes that are given below, in "+listed(o.filesToChange(asking.unmet), 3)+".")
+		files := safetext.FirstFew(o.filesToChange(asking.unmet), 3)
+		steps = append(steps, "Make the changes that are given below, in "+files+".")
 	}
-	if problems := o.inputProblems(); len(problems) > 0 {
+	var unchecked []string
+	for _, problem := range o.inputProblems() {
+		unchecked = append(unchecked, problem.Subject)
+	}
+	if unchecked != nil {
 		steps = append(steps, fmt.Sprintf("Repair %s, which could not be checked. The cause is below.",
-			listed(fileOf(problems), 3)))
+			safetext.FirstFew(unchecked, 3)))
 	}
 	var packages []string
 	for _, launch := range unread.unmet {
@@ -117,7 +122,8 @@ func (o *overview) nextSteps() (steps []string) {
 		}
 	}
 	if packages != nil && !o.Search.Rendered {
-		steps = append(steps, "Add --render to have helm and kustomize say what these start: "+listed(packages, 3)+".")
+		steps = append(steps,
+			"Add --render to have helm and kustomize say what these start: "+safetext.FirstFew(packages, 3)+".")
 	}
 	if len(other.unmet) > 0 {
 		steps = append(steps, "Look through the other workloads. If one runs untrusted code, give it gVisor; "+
@@ -134,38 +140,12 @@ func (o *overview) nextSteps() (steps []string) {
 
 // filesToChange returns where the findings are, which may be in an engine's settings.
 func (o *overview) filesToChange(subjects []*verdict.Subject) (files []string) {
-	seen := map[string]bool{}
 	for _, subject := range subjects {
 		for _, problem := range o.problemsOf(subject) {
-			if !seen[problem.File] {
-				seen[problem.File], files = true, append(files, problem.File)
-			}
+			files = append(files, problem.File)
 		}
 	}
-	return files
-}
-
-func fileOf(problems []Problem) (files []string) {
-	for _, problem := range problems {
-		files = append(files, problem.Subject)
-	}
-	return files
-}
-
-func shellWords(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = safetext.ShellWord(word)
-	}
-	return strings.Join(quoted, " ")
-}
-
-// listed names the first few, and counts the rest.
-func listed(items []string, most int) string {
-	if len(items) <= most {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	return safetext.Unique(files)
 }
 
 // gist is all that a workload's one line says after its status.
@@ -184,11 +164,11 @@ func (r *Report) gist(subject *verdict.Subject) string {
 	}
 	switch {
 	case gist == "":
-		return meaning(subject) + ": " + listed(worst, 3)
+		return meaning(subject) + ": " + safetext.FirstFew(worst, 3)
 	case worst == nil:
 		return gist
 	default:
-		return "it fails " + listed(worst, 3) + ", and the rest is " + gist
+		return "it fails " + safetext.FirstFew(worst, 3) + ", and the rest is " + gist
 	}
 }
 
@@ -212,7 +192,7 @@ func shared(subjects []*verdict.Subject, problemsOf func(*verdict.Subject) []Pro
 		}
 	}
 	for i := range problems {
-		problems[i].Subject = listed(places[i], mostPlaces)
+		problems[i].Subject = safetext.FirstFew(places[i], mostPlaces)
 		problems[i].isShared = true
 	}
 	slices.SortStableFunc(problems, worstFirst)
@@ -222,14 +202,10 @@ func shared(subjects []*verdict.Subject, problemsOf func(*verdict.Subject) []Pro
 // sharedNotes returns each note once.
 func sharedNotes(subjects []*verdict.Subject) (notes []string) {
 	const most = 12
-	seen := map[string]bool{}
 	for _, subject := range subjects {
-		for _, note := range notesOf(subject) {
-			if !seen[note] {
-				seen[note], notes = true, append(notes, note)
-			}
-		}
+		notes = append(notes, notesOf(subject)...)
 	}
+	notes = safetext.Unique(notes)
 	if len(notes) > most {
 		return append(notes[:most], fmt.Sprintf("--format json has %d more notes.", len(notes)-most))
 	}
@@ -242,12 +218,12 @@ func (r *Report) searchLines() (lines []string) {
 	if search == nil {
 		return nil
 	}
-	const most = 8
+	orNothing := func(items []string) string { return cmp.Or(safetext.FirstFew(items, 8), "nothing") }
 	if search.Exclude != nil {
-		lines = append(lines, "--exclude left out "+listedOrNothing(search.Excluded, most)+".")
+		lines = append(lines, "--exclude left out "+orNothing(search.Excluded)+".")
 	}
 	if search.Workloads != nil {
-		lines = append(lines, "--workload left out "+listedOrNothing(search.LeftOut, most)+".")
+		lines = append(lines, "--workload left out "+orNothing(search.LeftOut)+".")
 	}
 	if search.Ignored > 0 {
 		lines = append(lines, ".gitignore left out "+safetext.Count(search.Ignored, "path")+".")
@@ -259,13 +235,6 @@ func (r *Report) searchLines() (lines []string) {
 		lines = append(lines, search.SourcesNote()+".")
 	}
 	return lines
-}
-
-func listedOrNothing(items []string, most int) string {
-	if len(items) == 0 {
-		return "nothing"
-	}
-	return listed(items, most)
 }
 
 // filesLine stands in for a list of every file.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -210,13 +211,9 @@ func (r *Report) Failed() []string { return IDsOf(r.Problems()) }
 // IDsOf lists the IDs of the checks that these problems are about, each once.
 func IDsOf(problems []Problem) (ids []string) {
 	for _, problem := range problems {
-		for _, id := range append([]string{problem.ID}, problem.alsoAbout...) {
-			if !slices.Contains(ids, id) {
-				ids = append(ids, id)
-			}
-		}
+		ids = append(append(ids, problem.ID), problem.alsoAbout...)
 	}
-	return ids
+	return safetext.Unique(ids)
 }
 
 // Relocate renames every file, for a report that was made from another working folder.

@@ -3,6 +3,7 @@ package report
 import (
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -22,7 +23,7 @@ func (r *Report) Remaining(isLeftAlone func(*verdict.Subject) bool) string {
 	writeProblems(s, plain, shared(edited, r.problemsOf))
 	if others != nil {
 		const most = 10
-		writeParagraphs(s, "  ", []string{"Left alone, for not asking for gVisor: " + listed(others, most) +
+		writeParagraphs(s, "  ", []string{"Left alone, for not asking for gVisor: " + safetext.FirstFew(others, most) +
 			". --workload NAME picks one to fix, and leaves the others out of the result."})
 	}
 	return strings.TrimSuffix(s.String(), "\n") + "\n\n"

@@ -189,9 +189,10 @@ func (r *Report) Write(to io.Writer, format string) error {
 		return r.writeJSON(to)
 	}
 	data, err := render(r)
-	if err == nil {
-		_, err = to.Write(data)
+	if err != nil {
+		return err
 	}
+	_, err = to.Write(data)
 	return err
 }
 

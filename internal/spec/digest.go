@@ -2,16 +2,19 @@ package spec
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"hash"
 	"strings"
 )
 
 // DigestOf returns the digest of these bytes.
-func DigestOf(data []byte) string {
-	sum := sha256.New()
-	sum.Write(data)
-	return Digest(sum)
+func DigestOf(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
+
+// DigestOfJSON returns the digest of plain data, as encoding/json writes it.
+func DigestOfJSON(value any) string {
+	data, _ := json.Marshal(value) // plain data cannot fail
+	return DigestOf(data)
 }
 
 // Digest returns the digest of what was written to a SHA-256 hash.

@@ -170,12 +170,10 @@ func Overall(subjects []Subject, live bool, inputs ...Input) (Status, Exit) {
 		return slices.ContainsFunc(subjects, func(s Subject) bool { return slices.Contains(statuses, s.Status) })
 	}
 	// Beside a class that was verified, a target that was only read may have passed.
-	held := func(s Subject) bool {
-		return s.Status == success || s.Status == Partial || s.Status == Waived || s.Status == Passed
-	}
+	held := []Status{success, Partial, Waived, Passed}
 	exit, failed := ExitHeld, false
 	for _, subject := range subjects {
-		if !held(subject) {
+		if !slices.Contains(held, subject.Status) {
 			exit, failed = Worst(exit, subject.Exit), true
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -22,10 +23,8 @@ const (
 // Worst returns the status that wins where several apply.
 func Worst(exits ...Exit) Exit {
 	for _, candidate := range []Exit{ExitBadInput, ExitFailed, ExitHostCannot} {
-		for _, exit := range exits {
-			if exit == candidate {
-				return exit
-			}
+		if slices.Contains(exits, candidate) {
+			return candidate
 		}
 	}
 	return ExitHeld

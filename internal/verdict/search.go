@@ -1,9 +1,6 @@
 package verdict
 
-import (
-	"fmt"
-	"strings"
-)
+import "github.com/sandvet/sandvet/internal/support/safetext"
 
 // Search says how a check of files was narrowed, and what else it passed over.
 type Search struct {
@@ -28,11 +25,6 @@ type Search struct {
 
 // SourcesNote is for a Search that has some.
 func (s *Search) SourcesNote() string {
-	const most = 8
-	names := strings.Join(s.Sources[:min(len(s.Sources), most)], ", ")
-	if len(s.Sources) > most {
-		names += fmt.Sprintf(" and %d more", len(s.Sources)-most)
-	}
-	return "A program's source is not read, and gVisor is named in " + names +
+	return "A program's source is not read, and gVisor is named in " + safetext.FirstFew(s.Sources, 8) +
 		"; `sudo sandvet audit` checks the sandboxes that are running, whoever started them"
 }

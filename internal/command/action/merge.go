@@ -28,9 +28,9 @@ func (s *step) mergeReports() (verdict.Exit, error) {
 		}
 	})
 	for i, group := range merged.Groups() {
-		if !group.State.Holds() && i < mostAnnotations {
-			s.at(verdict.Position{}, "sandvet: "+string(group.State)).
-				Errorf("%s: %s; %s", group.Names(), group.Why, group.Fix)
+		if !group.Holds() && i < mostAnnotations {
+			s.at(verdict.Position{}, "sandvet: "+group.State).
+				Errorf("%s: %s; %s", group.List(), group.Why, group.Fix)
 		}
 	}
 	for _, warning := range merged.Warnings {

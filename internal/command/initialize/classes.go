@@ -143,7 +143,7 @@ func classLike(workload *format.Workload) class {
 		case spec.IsBind(mount) || place.Size <= 0 || mount.Type != spec.Tmpfs && mount.Source != "":
 		case same >= 0:
 			like.Writable[same].Size = place.Size
-		case profile.CanBeWritable(place.Path, like.Writable) == "" && !strings.Contains(place.Path, "$"):
+		case profile.CheckWritablePath(place.Path, like.Writable) == nil && !strings.Contains(place.Path, "$"):
 			like.Writable = append(like.Writable, place)
 		}
 	}

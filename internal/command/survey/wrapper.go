@@ -52,10 +52,7 @@ func newTriedWrapper(options Options, class *profile.Class) (tried triedWrapper,
 		}
 		words[0] = broughtWrapper
 	}
-	for i, word := range words {
-		words[i] = safetext.ShellWord(word)
-	}
-	tried.flags = []string{"--wrapper=" + strings.Join(words, " ")}
+	tried.flags = []string{"--wrapper=" + safetext.ShellWords(words)}
 	for _, folder := range options.AllowWrite {
 		tried.flags = append(tried.flags, "--allow-write="+folder)
 	}

@@ -3,13 +3,14 @@ package image
 import (
 	"archive/tar"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/sandvet/sandvet/internal/support/filetree"
 )
 
 // Listing has what is at each path of a tar file, in order. It keeps a digest in place of each file's content.
@@ -23,17 +24,11 @@ type listed struct {
 
 // List reads a layer, or a whole root, to its end.
 func List(archive io.Reader) (listing Listing, err error) {
-	for files := tar.NewReader(archive); ; {
-		header, err := files.Next()
-		if errors.Is(err, io.EOF) {
-			return listing, nil
-		} else if err != nil {
-			return nil, err
-		}
+	err = filetree.EachMember(archive, func(header *tar.Header, content io.Reader) error {
 		entry := listed{path: path.Join("/", header.Name)}
 		switch header.Typeflag {
 		case tar.TypeXGlobalHeader:
-			continue
+			return nil
 		case tar.TypeDir:
 		case tar.TypeLink:
 			entry.linksTo = path.Join("/", header.Linkname)
@@ -42,14 +37,16 @@ func List(archive io.Reader) (listing Listing, err error) {
 		case tar.TypeChar, tar.TypeBlock, tar.TypeFifo:
 			entry.describes = fmt.Sprint("a special file ", header.Typeflag, header.Devmajor, header.Devminor)
 		default:
-			content := sha256.New()
-			if _, err := io.Copy(content, files); err != nil {
-				return nil, err
+			hash := sha256.New()
+			if _, err := io.Copy(hash, content); err != nil {
+				return err
 			}
-			entry.describes = fmt.Sprintf("%o %d:%d %x", header.Mode&0o7777, header.Uid, header.Gid, content.Sum(nil))
+			entry.describes = fmt.Sprintf("%o %d:%d %x", header.Mode&0o7777, header.Uid, header.Gid, hash.Sum(nil))
 		}
 		listing = append(listing, entry)
-	}
+		return nil
+	})
+	return listing, err
 }
 
 // Root is a file, or a folder with all that is below it.

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/support/filetree"
 )
 
 // members are the files in a tar file, after one pass over it.
@@ -95,27 +95,22 @@ func (m *members) keepJSON(unzipped io.Reader) error {
 
 func (m *members) scan(stream io.Reader, keep func(*tar.Header, io.Reader) (*io.SectionReader, error)) error {
 	const mostMembers = 100_000
-	files := tar.NewReader(stream)
-	for range mostMembers {
-		header, err := files.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
+	count := 0
+	return filetree.EachMember(stream, func(header *tar.Header, content io.Reader) (err error) {
+		count++
+		if count >= mostMembers {
+			return fmt.Errorf("it has %d members or more", mostMembers)
 		}
 		switch name := path.Clean(header.Name); header.Typeflag {
 		case tar.TypeReg:
-			m.content[name], err = keep(header, files)
+			m.content[name], err = keep(header, content)
 		case tar.TypeSymlink:
 			m.links[name] = path.Join(path.Dir(name), header.Linkname)
 		case tar.TypeLink:
 			m.links[name] = path.Clean(header.Linkname)
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return fmt.Errorf("it has %d members or more", mostMembers)
+		return err
+	})
 }
 
 func (m *members) open(name string) (io.Reader, error) {

@@ -81,14 +81,11 @@ func settingsFor(reference name.Reference, options Options) ([]remote.Option, er
 
 func (r *registryStore) get(ctx context.Context, reference name.Reference) (*remote.Descriptor, error) {
 	puller, err := r.puller()
-	for tries := (retries{ctx: ctx, pause: r.pause}); err == nil; {
-		var descriptor *remote.Descriptor
-		if descriptor, err = puller.Get(ctx, reference); err == nil {
-			return descriptor, nil
-		}
-		err = tries.after(err)
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	tries := &retries{ctx: ctx, pause: r.pause}
+	return retry(tries, func() (*remote.Descriptor, error) { return puller.Get(ctx, reference) })
 }
 
 // tagged hashes the manifest itself: a HEAD request would only repeat a header that nothing vouches for.
@@ -118,7 +115,7 @@ func (r *registryStore) blob(ctx context.Context, digest string) (io.ReadCloser,
 		return nil, err
 	}
 	stream := &resuming{retries: retries{ctx: ctx, pause: r.pause}, open: layer.Compressed}
-	if stream.ReadCloser, err = stream.openAgain(nil); err != nil {
+	if stream.ReadCloser, err = retry(&stream.retries, stream.open); err != nil {
 		return nil, err
 	}
 	return stream, nil

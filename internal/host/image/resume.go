@@ -77,25 +77,26 @@ func (r *resuming) Read(buffer []byte) (n int, err error) {
 }
 
 func (r *resuming) reopen(cause error) error {
-	again, err := r.openAgain(cause)
-	if err == nil {
-		r.Close()
-		r.ReadCloser, r.skip = again, r.passedOn
+	if err := r.after(cause); err != nil {
+		return err
 	}
-	return err
+	again, err := retry(&r.retries, r.open)
+	if err != nil {
+		return err
+	}
+	r.Close()
+	r.ReadCloser, r.skip = again, r.passedOn
+	return nil
 }
 
-// openAgain asks for the blob until it starts to come. The cause is nil for the first try.
-func (r *resuming) openAgain(cause error) (stream io.ReadCloser, _ error) {
+// retry calls try until it works, or until its error is final.
+func retry[T any](r *retries, try func() (T, error)) (T, error) {
 	for {
-		if cause != nil {
-			if err := r.after(cause); err != nil {
-				return nil, err
-			}
-		}
-		stream, cause = r.open()
-		if cause == nil {
-			return stream, nil
+		value, err := try()
+		if err == nil {
+			return value, nil
+		} else if err := r.after(err); err != nil {
+			return value, err
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/filetree"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -72,23 +73,17 @@ func (t *tree) closeLast() {
 
 func (t *tree) apply(layer io.Reader) error {
 	t.inLayer = map[string]bool{}
-	archive := tar.NewReader(layer)
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+	return filetree.EachMember(layer, func(header *tar.Header, content io.Reader) error {
 		t.left.entries--
 		t.left.bytes -= header.Size
 		if t.left.bytes < 0 || t.left.entries < 0 {
 			return errTooLarge
 		}
-		if err := t.add(header, archive); err != nil {
+		if err := t.add(header, content); err != nil {
 			return fmt.Errorf("at %q: %w", header.Name, err)
 		}
-	}
+		return nil
+	})
 }
 
 // resolve follows links in the name's folders as they would be followed inside the image, where "/" is its root.

@@ -1,7 +1,6 @@
 package receipt
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"strconv"
@@ -39,8 +38,8 @@ func Bind(host Host, class *profile.Class, launch *spec.Spec, runtime *runtimes.
 		"image":             launch.Image,
 		"runtime path":      runtime.Executable,
 		"runtime flag list": strings.Join(launch.Runtime.Flags, " "),
-		"mount list":        digestOf(launch.OCI.Mounts),
-		"profile":           digestOf(restOf(class, launch)),
+		"mount list":        spec.DigestOfJSON(launch.OCI.Mounts),
+		"profile":           spec.DigestOfJSON(restOf(class, launch)),
 		// A host that was admitted before a check existed has not shown it.
 		"revision of the checks": strconv.Itoa(check.Revision),
 	}
@@ -67,11 +66,6 @@ func restOf(class *profile.Class, launch *spec.Spec) any {
 		parts = append(parts, denial)
 	}
 	return parts
-}
-
-func digestOf(value any) string {
-	data, _ := json.Marshal(value) // plain data
-	return spec.DigestOf(data)
 }
 
 // Kernel returns the host kernel's release.

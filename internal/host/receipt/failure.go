@@ -58,12 +58,7 @@ func (k Kind) Last(dir *state.Dir, class string) *Failure {
 }
 
 // Clear forgets it.
-func (k Kind) Clear(dir *state.Dir, class string) error {
-	if err := os.Remove(k.path(dir, class)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
+func (k Kind) Clear(dir *state.Dir, class string) error { return removeIfThere(k.path(dir, class)) }
 
 // Summary says what failed, and when.
 func (f *Failure) Summary() string {

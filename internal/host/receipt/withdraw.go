@@ -11,8 +11,10 @@ import (
 )
 
 // Remove withdraws a class's admission.
-func Remove(dir *state.Dir, class string) error {
-	if err := os.Remove(path(dir, class)); !errors.Is(err, fs.ErrNotExist) {
+func Remove(dir *state.Dir, class string) error { return removeIfThere(path(dir, class)) }
+
+func removeIfThere(file string) error {
+	if err := os.Remove(file); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

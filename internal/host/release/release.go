@@ -13,7 +13,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -21,6 +20,7 @@ import (
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/filetree"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -71,7 +71,7 @@ func Pin(ctx context.Context, version string) (pins []Pinned, err error) {
 		}
 		pins = append(pins, Pinned{architecture, build})
 	}
-	if !slices.ContainsFunc(pins, func(pin Pinned) bool { return pin.Build != nil }) {
+	if Builds(pins) == nil {
 		return nil, verdict.BadUsage(fmt.Sprintf("%s has no release %s of gVisor", mirrorName(), version),
 			"name one of the tags at https://github.com/google/gvisor/tags, less its `release-`")
 	}
@@ -126,23 +126,17 @@ func unpack(ctx context.Context, packed, dir string) error {
 		defer decoder.Close()
 		plain = decoder
 	}
-	entries := tar.NewReader(io.LimitReader(plain, mostBytes))
-	for {
-		entry, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return err
-		}
+	err = filetree.EachMember(io.LimitReader(plain, mostBytes), func(entry *tar.Header, content io.Reader) error {
 		name := path.Clean(entry.Name)
 		if name != program && path.Dir(name) != runtimes.Sidecars {
-			continue
+			return nil
 		} else if entry.Typeflag != tar.TypeReg {
 			return fmt.Errorf("%q is not a regular file", name)
 		}
-		if err := write(filepath.Join(dir, name), entries); err != nil {
-			return err
-		}
+		return write(filepath.Join(dir, name), content)
+	})
+	if err != nil {
+		return err
 	}
 	if _, err := os.Stat(filepath.Join(dir, program)); err != nil {
 		return errors.New("it has no " + program)

@@ -1,7 +1,6 @@
 package target
 
 import (
-	"encoding/json"
 	"slices"
 
 	"github.com/sandvet/sandvet/internal/document"
@@ -58,8 +57,7 @@ func (t *Target) Mark(workload *format.Workload) *verdict.Target {
 	if container := docker.Of(workload); container != nil {
 		texts = append(texts, container.OwnSeccompProfiles()...)
 	}
-	data, _ := json.Marshal(texts) // plain data
-	return &verdict.Target{ID: t.ID, Digest: spec.DigestOf(data)}
+	return &verdict.Target{ID: t.ID, Digest: spec.DigestOfJSON(texts)}
 }
 
 // digestOf reads each file once. The digest is of its text, so line endings make no difference.

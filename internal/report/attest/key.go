@@ -46,25 +46,26 @@ func ReadKey(path string) (*Key, error) {
 
 // ParseKey reads an Ed25519, ECDSA or RSA key that has no passphrase.
 func ParseKey(from io.Reader) (*Key, error) {
+	errNoKey := verdict.BadUsage("the key is not an Ed25519, ECDSA or RSA key in PEM, with no passphrase", fixKey)
 	text, err := io.ReadAll(io.LimitReader(from, 64<<10))
-	var loaded *signerverifier.SSLibKey
-	if err == nil {
-		loaded, err = signerverifier.LoadKey(text)
+	if err != nil {
+		return nil, errNoKey
 	}
-	key := &Key{}
-	if err == nil {
-		key.private = loaded.KeyVal.Private != ""
-		switch loaded.KeyType {
-		case signerverifier.ED25519KeyType:
-			key.signer, err = signerverifier.NewED25519SignerVerifierFromSSLibKey(loaded)
-		case signerverifier.ECDSAKeyType:
-			key.signer, err = signerverifier.NewECDSASignerVerifierFromSSLibKey(loaded)
-		default:
-			key.signer, err = signerverifier.NewRSAPSSSignerVerifierFromSSLibKey(loaded)
-		}
+	loaded, err := signerverifier.LoadKey(text)
+	if err != nil {
+		return nil, errNoKey
+	}
+	key := &Key{private: loaded.KeyVal.Private != ""}
+	switch loaded.KeyType {
+	case signerverifier.ED25519KeyType:
+		key.signer, err = signerverifier.NewED25519SignerVerifierFromSSLibKey(loaded)
+	case signerverifier.ECDSAKeyType:
+		key.signer, err = signerverifier.NewECDSASignerVerifierFromSSLibKey(loaded)
+	default:
+		key.signer, err = signerverifier.NewRSAPSSSignerVerifierFromSSLibKey(loaded)
 	}
 	if err != nil {
-		return nil, verdict.BadUsage("the key is not an Ed25519, ECDSA or RSA key in PEM, with no passphrase", fixKey)
+		return nil, errNoKey
 	}
 	return key, nil
 }

@@ -44,6 +44,5 @@ func digestOf(value any) string {
 	var plain any
 	data, _ := json.Marshal(value)   // it is, or was read from, JSON
 	_ = json.Unmarshal(data, &plain) // likewise
-	data, _ = json.Marshal(plain)
-	return spec.DigestOf(data)
+	return spec.DigestOfJSON(plain)
 }

@@ -52,8 +52,6 @@ func describe[T any](name, digest string, annotations T) descriptor[T] {
 	return descriptor[T]{name, map[string]string{algorithm: hex}, annotations}
 }
 
-func (d descriptor[T]) digest() string { return "sha256:" + d.Digest["sha256"] }
-
 // role says what a subject was to the run.
 type role struct {
 	Kind  string `json:"kind"`
@@ -99,13 +97,11 @@ func statementOf(r *report.Report) statement {
 		}
 		// A target that was only read ran on no image and no runtime.
 		if subject.Engine != "" && subject.Image != "" {
-			s.Subject = append(s.Subject,
-				describe(subject.ImageReference, subject.Image, role{imageKind, class}))
+			s.Subject = append(s.Subject, describe(subject.ImageReference, subject.Image, role{imageKind, class}))
 		}
 		if subject.Engine != "" && subject.Runtime != nil {
 			for _, file := range slices.Sorted(maps.Keys(subject.Runtime.Files)) {
-				s.Subject = append(s.Subject,
-					describe(file, subject.Runtime.Files[file], role{runtimeKind, class}))
+				s.Subject = append(s.Subject, describe(file, subject.Runtime.Files[file], role{runtimeKind, class}))
 			}
 		}
 		s.Predicate.list(subject)

@@ -122,9 +122,7 @@ func isApproved(files []file, approved []spec.Build) bool {
 }
 
 func (s *statement) has(as role, digest string) bool {
-	return slices.ContainsFunc(s.Subject, func(d descriptor[role]) bool {
-		return d.Annotations == as && d.digest() == digest
-	})
+	return slices.ContainsFunc(s.subjects(as), func(each file) bool { return each.digest == digest })
 }
 
 // file is one subject of a statement.
@@ -133,7 +131,7 @@ type file struct{ name, digest string }
 func (s *statement) subjects(as role) (files []file) {
 	for _, subject := range s.Subject {
 		if subject.Annotations == as {
-			files = append(files, file{subject.Name, subject.digest()})
+			files = append(files, file{subject.Name, "sha256:" + subject.Digest["sha256"]})
 		}
 	}
 	return files

@@ -87,6 +87,8 @@ type Host struct {
 	Revision int               `json:"revision,omitempty"`
 	Images   map[string]string `json:"images,omitempty"`
 
+	// cause is what was seen on a node, where Why only names its checks.
+	cause    string
 	engine   string
 	launches []report.Launch
 	// isCluster is set where all that was launched ran on a cluster's nodes.
@@ -134,9 +136,7 @@ func Merge(options Options) (*Fleet, error) {
 		fleet.requireLaunches(options.Standard.Launches)
 	}
 	fleet.addMissing()
-	slices.SortStableFunc(fleet.Hosts, func(a, b Host) int {
-		return cmp.Or(byState(a, b), cmp.Compare(a.Label(), b.Label()))
-	})
+	fleet.sortHosts()
 	fleet.describeStandard(options)
 	fleet.addNotes()
 	fleet.warnOfDifferentImages()
@@ -149,8 +149,12 @@ func Merge(options Options) (*Fleet, error) {
 	return fleet, nil
 }
 
-func byState(a, b Host) int {
-	return slices.Index(worstFirst, a.State) - slices.Index(worstFirst, b.State)
+// sortHosts puts the worst state first, and sorts each state's hosts by name.
+func (f *Fleet) sortHosts() {
+	slices.SortStableFunc(f.Hosts, func(a, b Host) int {
+		byState := slices.Index(worstFirst, a.State) - slices.Index(worstFirst, b.State)
+		return cmp.Or(byState, cmp.Compare(a.Label(), b.Label()))
+	})
 }
 
 func parseNames(text string) (names []string, err error) {

@@ -1,9 +1,7 @@
 package fleet
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/sandvet/sandvet/internal/report"
@@ -15,9 +13,7 @@ type Nodes struct {
 	fleet Fleet
 	// alike counts the nodes that came out in each way, and outcomes those with each status and work.
 	alike, outcomes map[string]int
-	// causes has what the first node of each group saw.
-	causes map[string]string
-	whole  int
+	whole           int
 }
 
 // The evidence of thousands of nodes that are alike would fill a report, and say no more than that of a few.
@@ -27,7 +23,7 @@ const mostAlike, mostWhole = 10, 200
 // that report's subjects. Those that are kept give the same status as all would.
 func (n *Nodes) Add(read *report.Report, work string) (keep bool) {
 	if n.alike == nil {
-		n.alike, n.outcomes, n.causes = map[string]int{}, map[string]int{}, map[string]string{}
+		n.alike, n.outcomes = map[string]int{}, map[string]int{}
 	}
 	host := Host{Name: read.Host.Name, Setup: setupOf(read), State: State(read.Status)}
 	if problems := read.Problems(); !read.Status.Held() {
@@ -42,7 +38,7 @@ func (n *Nodes) Add(read *report.Report, work string) (keep bool) {
 		if host.State != Failing {
 			host.Why = first.Message
 		}
-		n.causes[host.Name] = first.Message
+		host.cause = first.Message
 	}
 	n.fleet.Hosts = append(n.fleet.Hosts, host)
 
@@ -62,16 +58,6 @@ func (n *Nodes) Tally() string { return n.fleet.counts() }
 
 // Groups has one for the nodes that have one setup, and came out the same way. The worst is first.
 func (n *Nodes) Groups() []report.NodeGroup {
-	slices.SortStableFunc(n.fleet.Hosts, func(a,
-		b Host) int {
-		return cmp.Or(byState(a, b), cmp.Compare(a.Name, b.Name))
-	})
-	groups := []report.NodeGroup{}
-	for _, g := range n.fleet.Groups() {
-		groups = append(groups, report.NodeGroup{
-			State: string(g.State), Kernel: g.Kernel, Runtime: g.Runtime, Flags: g.Flags,
-			Why: g.Why, Cause: n.causes[g.Name], Fix: g.Fix, Names: g.Labels,
-		})
-	}
-	return groups
+	n.fleet.sortHosts()
+	return n.fleet.Groups()
 }

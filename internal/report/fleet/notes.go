@@ -8,11 +8,12 @@ import (
 
 	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 )
 
 // addNotes says what the hosts warned of, and where those that hold did not show the same thing.
 func (f *Fleet) addNotes() {
-	profiles, classes, said, older := map[string]bool{}, map[string]bool{}, map[string]bool{}, 0
+	profiles, classes, older := map[string]bool{}, map[string]bool{}, 0
 	for _, host := range f.Hosts {
 		if host.State.Holds() {
 			profiles[host.Profile], classes[strings.Join(host.Classes, " ")] = true, true
@@ -20,12 +21,9 @@ func (f *Fleet) addNotes() {
 				older++
 			}
 		}
-		for _, warning := range host.warnings {
-			if !said[warning] {
-				said[warning], f.Notes = true, append(f.Notes, warning)
-			}
-		}
+		f.Notes = append(f.Notes, host.warnings...)
 	}
+	f.Notes = safetext.Unique(f.Notes)
 	if len(profiles) > 1 {
 		f.Notes = append(f.Notes, fmt.Sprintf("The reports that hold are of %d different profiles.", len(profiles)))
 	}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -8,32 +9,27 @@ import (
 	"github.com/sandvet/sandvet/internal/report/markdown"
 )
 
-// Group is the hosts that have one setup, and came out the same way. Its Host is the first of them.
-type Group struct {
-	Host
-	Labels []string
-}
-
-// Groups returns the rows of the table, worst first.
-func (f *Fleet) Groups() (groups []Group) {
+// Groups returns the rows of the table, worst first. Each has the hosts that have one setup, and came out the same way.
+func (f *Fleet) Groups() []report.NodeGroup {
 	type key struct {
 		Setup
 		state    State
 		why, fix string
 	}
-	index := map[key]int{}
+	groups, index := []report.NodeGroup{}, map[key]int{}
 	for _, host := range f.Hosts {
 		alike := key{host.Setup, host.State, host.Why, host.Fix}
 		if _, seen := index[alike]; !seen {
-			index[alike], groups = len(groups), append(groups, Group{Host: host})
+			index[alike] = len(groups)
+			groups = append(groups, report.NodeGroup{
+				State: string(host.State), Kernel: host.Kernel, Runtime: host.Runtime, Flags: host.Flags,
+				Why: host.Why, Cause: cmp.Or(host.cause, host.Why), Fix: host.Fix,
+			})
 		}
-		groups[index[alike]].Labels = append(groups[index[alike]].Labels, host.Label())
+		groups[index[alike]].Names = append(groups[index[alike]].Names, host.Label())
 	}
 	return groups
 }
-
-// Names lists the group's hosts.
-func (g Group) Names() string { return report.ListHosts(g.Labels, g.State.Holds()) }
 
 // Tally counts the hosts in each state.
 func (f *Fleet) Tally() string { return fmt.Sprintf("%s; %d expected", f.counts(), len(f.Expected)) }
@@ -56,14 +52,10 @@ func (f *Fleet) counts() string {
 func (f *Fleet) Rows() [][]string {
 	rows := [][]string{{"STATE", "COUNT", "KERNEL", "RUNTIME", "FLAGS", "HOSTS"}}
 	var below [][]string
-	for _, group := range f.Groups() {
-		rows = append(rows, []string{
-			string(group.State), fmt.Sprint(len(group.Labels)), group.Kernel, group.Runtime, group.Flags, group.Names(),
-		})
-		if !group.State.Holds() {
-			below = append(below, []string{
-				fmt.Sprintf("%s: %s: %s; %s", group.Names(), group.State, group.Why, group.Fix),
-			})
+	for _, g := range f.Groups() {
+		rows = append(rows, g.Row(g.List()))
+		if !g.Holds() {
+			below = append(below, []string{fmt.Sprintf("%s: %s: %s; %s", g.List(), g.State, g.Why, g.Fix)})
 		}
 	}
 	rows = append(append(rows, nil), below...)
@@ -77,13 +69,7 @@ func (f *Fleet) Rows() [][]string {
 func (f *Fleet) Markdown() string {
 	var p markdown.Page
 	p.Printf("## sandvet fleet: %s\n\n%s. The merged JSON names every host.", f.Status, f.Tally())
-	p.Printf(
-		"\n| State | Count | Hosts | Why, and the next step | Kernel | Runtime | Flags |\n| --- | ---: " +
-			"| --- | --- | --- | --- | --- |")
-	for _, g := range f.Groups() {
-		p.Printf("| **%s** | %s | %s | %s | %s | %s | %s |", g.State, len(g.Labels), g.Names(),
-			strings.TrimPrefix(g.Why+"; "+g.Fix, "; "), g.Kernel, g.Runtime, g.Flags)
-	}
+	report.WriteGroups(&p, "Hosts", f.Groups())
 	for _, note := range f.remarks() {
 		p.Printf("\n%s", note)
 	}

@@ -2,7 +2,6 @@
 package lockfile
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -152,8 +151,7 @@ func (l *Lock) PinRelease(name string, builds []spec.Build) {
 }
 
 func digestOfRelease(name string, build spec.Build) string {
-	data, _ := json.Marshal([]any{name, build}) // plain data
-	return spec.DigestOf(data)
+	return spec.DigestOfJSON([]any{name, build})
 }
 
 // WasDownloaded reports whether a release was pinned under this very name.

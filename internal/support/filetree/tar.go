@@ -13,24 +13,31 @@ import (
 	"strings"
 )
 
+// EachMember calls visit with each member of a tar archive, unchecked, and stops at the first error.
+func EachMember(stream io.Reader, visit func(header *tar.Header, content io.Reader) error) error {
+	for archive := tar.NewReader(stream); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := visit(header, archive); err != nil {
+			return err
+		}
+	}
+}
+
 // FromTar reads an archive that anybody may have written.
 func FromTar(stream io.Reader) Source {
 	return func(put Sink) error {
-		for archive := tar.NewReader(stream); ; {
-			header, err := archive.Next()
-			if errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
-				return err
-			}
+		return EachMember(stream, func(header *tar.Header, content io.Reader) error {
 			entry, err := entryIn(header)
-			if err == nil && entry.Name != "." {
-				err = put(entry, archive)
-			}
-			if err != nil {
+			if err != nil || entry.Name == "." {
 				return err
 			}
-		}
+			return put(entry, content)
+		})
 	}
 }
 

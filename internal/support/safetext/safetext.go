@@ -65,6 +65,15 @@ func ShellWord(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
+// ShellWords returns a command line that a POSIX shell splits into these words.
+func ShellWords(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = ShellWord(word)
+	}
+	return strings.Join(quoted, " ")
+}
+
 // Redact takes private values out of text. The shortest are left: they are no secret, and replacing every "1" would
 // leave nothing to read.
 func Redact(text string, private []string) string {
@@ -101,6 +110,16 @@ func Count(number int, noun string) string {
 		return "1 " + noun
 	}
 	return strconv.Itoa(number) + " " + noun + "s"
+}
+
+// Unique removes each text that is a repeat, and keeps the order of the rest. It changes the slice.
+func Unique(texts []string) []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(texts, func(text string) bool {
+		isRepeat := seen[text]
+		seen[text] = true
+		return isRepeat
+	})
 }
 
 // FirstFew lists at most that many items and counts the rest, such as "a, b and 3 more".

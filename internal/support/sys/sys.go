@@ -41,24 +41,18 @@ func Lock(ctx context.Context, file *os.File) error {
 
 // LockPath is Lock for a folder or file that exists. The caller closes what it returns.
 func LockPath(ctx context.Context, path string) (*os.File, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	if err := Lock(ctx, file); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
+	return openLocked(path, 0, func(file *os.File) error { return Lock(ctx, file) })
 }
 
 // SharePath is Share for a folder or file that exists. The caller closes what it returns.
-func SharePath(path string) (*os.File, error) {
-	file, err := os.Open(path)
+func SharePath(path string) (*os.File, error) { return openLocked(path, 0, Share) }
+
+func openLocked(path string, flags int, lock func(*os.File) error) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|flags, 0)
 	if err != nil {
 		return nil, err
 	}
-	if err := Share(file); err != nil {
+	if err := lock(file); err != nil {
 		file.Close()
 		return nil, err
 	}
@@ -113,14 +107,11 @@ func ClaimFolder(ctx context.Context, path string, mode fs.FileMode) (*os.File, 
 		if err := os.Mkdir(path, mode); err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
-		folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+		folder, err := openLocked(path, syscall.O_DIRECTORY|syscall.O_NOFOLLOW,
+			func(folder *os.File) error { return Lock(ctx, folder) })
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
-			return nil, err
-		}
-		if err := Lock(ctx, folder); err != nil {
-			folder.Close()
 			return nil, err
 		}
 		if stillNames(path, folder) {
