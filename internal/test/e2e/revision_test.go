@@ -102,9 +102,9 @@ var nextRelease = sync.OnceValues(func() (overlayFlag, program string) {
 func TestASuiteOutlivesANewRevision(t *testing.T) {
 	t.Parallel()
 	overlay, program := nextRelease()
-	p := newProject(t).withReleased("launcher")
+	p := newProject(t).withReleased(secondRelease + "launcher")
 	next := func(args ...string) result { return p.finish(p.command(program, args...)) }
-	const note = "`sandvet gen` would add cluster_gen_test.go, control_ceiling_gen_test.go"
+	const note = "`sandvet gen` would add control_ceiling_gen_test.go"
 
 	// The old suite is current, the new checks run, and the user's own mutation keeps its ID and its meaning.
 	next("gen", "--check").expect(0, note, "fixture_next_gen_test.go", "mutation_builtin__big_memory_gen_test.go")
