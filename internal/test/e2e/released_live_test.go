@@ -82,7 +82,9 @@ func TestReleasedSuiteAdmitsThroughTheAction(t *testing.T) {
 	ran := p.action("SUITE=sandvet-suite").
 		expect(0, "task: admitted", "--- PASS: TestFixtureEgress/task", "--- PASS: TestOwn/task",
 			"--- PASS: TestOwnCommand/task")
-	assert.Check(t, !strings.Contains(ran.stdout, "--- SKIP"), ran.stdout)
+	// Only a cluster's tests are for another run.
+	skips := strings.Count(ran.stdout, "--- SKIP: ")
+	assert.Check(t, is.Equal(skips, strings.Count(ran.stdout, "--- SKIP: TestCluster")), ran.stdout)
 	p.sandvet("run", "task", "--", "/guest", "fingerprint").expect(0)
 	status := p.sandvet("status", "--format", "json").expect(0).stdout
 	p.requireSameKeys("status.json", status)
