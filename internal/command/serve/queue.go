@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/sandvet/sandvet/internal/profile"
 )
 
@@ -13,13 +15,13 @@ import (
 type queue struct {
 	bounds     Bounds
 	reverifier *reverifier
-	// slots has one item for each running task. Go serves a channel's senders in the order in which they came.
-	slots   chan struct{}
+	// slots has one for each task that may run, and gives them out in the order in which they were asked for.
+	slots   *semaphore.Weighted
 	waiting atomic.Int64
 }
 
 func newQueue(bounds Bounds, reverifier *reverifier) *queue {
-	return &queue{bounds: bounds, reverifier: reverifier, slots: make(chan struct{}, bounds.Tasks)}
+	return &queue{bounds: bounds, reverifier: reverifier, slots: semaphore.NewWeighted(int64(bounds.Tasks))}
 }
 
 // await waits until a task of the class may start, and returns the profile to launch it from. The task keeps its slot
@@ -33,9 +35,9 @@ func (q *queue) await(ctx context.Context, class string) (_ *profile.Profile, re
 		current, verifying, err := q.reverifier.admission(class)
 		switch {
 		case hasSlot && verifying == nil && err == nil:
-			return current, sync.OnceFunc(func() { <-q.slots }), nil
+			return current, sync.OnceFunc(func() { q.slots.Release(1) }), nil
 		case hasSlot:
-			<-q.slots
+			q.slots.Release(1)
 		case err != nil:
 			return nil, nil, err
 		default:
@@ -50,10 +52,8 @@ func (q *queue) await(ctx context.Context, class string) (_ *profile.Profile, re
 // the queue is full.
 func (q *queue) acquireSlot(ctx context.Context, class string, isVerifying bool) error {
 	if !isVerifying {
-		select {
-		case q.slots <- struct{}{}:
+		if acquired := q.slots.TryAcquire(1); acquired {
 			return nil
-		default:
 		}
 	}
 	defer q.waiting.Add(-1)
@@ -64,10 +64,8 @@ func (q *queue) acquireSlot(ctx context.Context, class string, isVerifying bool)
 	if err := q.reverifier.awaitVerdict(ctx, class); err != nil {
 		return err
 	}
-	select {
-	case q.slots <- struct{}{}:
-		return nil
-	case <-ctx.Done():
+	if err := q.slots.Acquire(ctx, 1); err != nil {
 		return context.Cause(ctx)
 	}
+	return nil
 }

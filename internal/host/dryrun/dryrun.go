@@ -8,8 +8,9 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sandvet/sandvet/internal/check/podedit"
 	"github.com/sandvet/sandvet/internal/document"
@@ -81,7 +82,7 @@ func Check(ctx context.Context, request Request) (verdict.Subject, []string, err
 	if err := t.prepare(ctx); err != nil {
 		return subject, nil, err
 	}
-	results, err := t.tryAll(ctx, t.Edits)
+	results, err := t.tryAll(ctx)
 	if err != nil {
 		return subject, nil, err
 	}
@@ -166,21 +167,15 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	return err
 }
 
-func (t *trial) tryAll(ctx context.Context, edits []podedit.Edit) ([]verdict.Mutation, error) {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	results := make([]verdict.Mutation, len(edits))
-	var workers sync.WaitGroup
-	for first := range parallelism {
-		workers.Go(func() {
-			for i := first; i < len(edits) && ctx.Err() == nil; i += parallelism {
-				var err error
-				if results[i], err = t.try(ctx, edits[i]); err != nil {
-					stop(err)
-				}
-			}
+func (t *trial) tryAll(ctx context.Context) ([]verdict.Mutation, error) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelism)
+	results := make([]verdict.Mutation, len(t.Edits))
+	for i, edit := range t.Edits {
+		group.Go(func() (err error) {
+			results[i], err = t.try(ctx, edit)
+			return err
 		})
 	}
-	workers.Wait()
-	return results, context.Cause(ctx)
+	return results, group.Wait()
 }

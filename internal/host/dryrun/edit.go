@@ -37,8 +37,15 @@ func badness(result verdict.Mutation) int {
 	return map[verdict.Admission]int{verdict.Neutralised: 1, verdict.Undecided: 3, verdict.Accepted: 4}[result.Cluster]
 }
 
-func worst(results []verdict.Mutation) verdict.Mutation {
-	return slices.MaxFunc(results, func(a, b verdict.Mutation) int { return badness(a) - badness(b) })
+// worstOf tries each of an edit's Pods, of which there must be at least one, and returns the worst result.
+func worstOf(pods []podedit.Pod, try func(podedit.Pod) (verdict.Mutation, error)) (_ verdict.Mutation, err error) {
+	results := make([]verdict.Mutation, len(pods))
+	for i, pod := range pods {
+		if results[i], err = try(pod); err != nil {
+			return verdict.Mutation{}, err
+		}
+	}
+	return slices.MaxFunc(results, func(a, b verdict.Mutation) int { return badness(a) - badness(b) }), nil
 }
 
 // hostilePods leaves out each that breaks nothing here, such as one that drops a label which no NetworkPolicy needs.
@@ -61,20 +68,14 @@ func (t *trial) try(ctx context.Context, edit podedit.Edit) (verdict.Mutation, e
 	} else if edit.Route != podedit.Create {
 		return t.tryOnExisting(ctx, edit)
 	}
-	var results []verdict.Mutation
-	for _, pod := range pods {
+	return worstOf(pods, func(pod podedit.Pod) (verdict.Mutation, error) {
 		// An older server drops a field that it does not know, and then the edit is as harmless as it is there.
 		response, err := t.send(ctx, pod.JSON(), edit.Route, "Ignore")
 		if err != nil {
 			return verdict.Mutation{}, err
 		}
-		result, err := t.resultOf(edit, response)
-		if err != nil {
-			return verdict.Mutation{}, err
-		}
-		results = append(results, result)
-	}
-	return worst(results), nil
+		return t.resultOf(edit, response)
+	})
 }
 
 func (t *trial) resultOf(edit podedit.Edit, response *kubeapi.Response) (verdict.Mutation, error) {

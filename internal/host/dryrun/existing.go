@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -72,8 +71,11 @@ func (t *trial) tryOnExisting(ctx context.Context, edit podedit.Edit) (verdict.M
 	if t.existing.base == nil {
 		return t.byReading(edit, t.existing.lacking)
 	}
-	var results []verdict.Mutation
-	for _, pod := range t.hostilePods(edit, t.existing.base) {
+	pods := t.hostilePods(edit, t.existing.base)
+	if len(pods) == 0 {
+		return t.byReading(edit, "the Pod "+t.existing.name+" has nothing to edit")
+	}
+	return worstOf(pods, func(pod podedit.Pod) (verdict.Mutation, error) {
 		patch, err := jsonpatch.CreateMergePatch(t.existing.base.Pod.JSON(), pod.JSON())
 		if err != nil {
 			return verdict.Mutation{}, err
@@ -82,27 +84,15 @@ func (t *trial) tryOnExisting(ctx context.Context, edit podedit.Edit) (verdict.M
 		if err != nil {
 			return verdict.Mutation{}, err
 		}
-		var obstacle string
 		switch refused := refusalOf(response); {
 		case response.OK():
 		case refused.cause == causeRight:
-			obstacle = t.resource("v1", string(edit.Route)).MissingRight("patch").Problem
+			return t.byReading(edit, t.resource("v1", string(edit.Route)).MissingRight("patch").Problem)
 		case refused.cause == causeGone || refused.cause == causeSchema:
-			obstacle = fmt.Sprintf("the Pod %s cannot take it: %s", t.existing.name, t.clean(refused.said))
+			return t.byReading(edit, "the Pod "+t.existing.name+" cannot take it: "+t.clean(refused.said))
 		}
-		result, err := t.resultOf(edit, response)
-		if obstacle != "" {
-			result, err = t.byReading(edit, obstacle)
-		}
-		if err != nil {
-			return verdict.Mutation{}, err
-		}
-		results = append(results, result)
-	}
-	if results == nil {
-		return t.byReading(edit, "the Pod "+t.existing.name+" has nothing to edit")
-	}
-	return worst(results), nil
+		return t.resultOf(edit, response)
+	})
 }
 
 func isMissingRight(err error, resource kubeapi.Resource, verb string) bool {

@@ -81,8 +81,12 @@ func (t *trial) byReading(edit podedit.Edit, obstacle string) (verdict.Mutation,
 	}
 	base := *t.base
 	base.Pod = base.Returned
-	var results []verdict.Mutation
-	for _, pod := range t.hostilePods(edit, &base) {
+	pods := t.hostilePods(edit, &base)
+	if len(pods) == 0 {
+		return inconclusive(edit, "the Pod that came back has nothing of the kind to change",
+			"look for a webhook that takes the Pod's labels away"), nil
+	}
+	return worstOf(pods, func(pod podedit.Pod) (verdict.Mutation, error) {
 		result, err := t.acceptedAs(edit, pod.JSON())
 		if err != nil {
 			return verdict.Mutation{}, err
@@ -94,13 +98,8 @@ func (t *trial) byReading(edit podedit.Edit, obstacle string) (verdict.Mutation,
 		if result.Denied {
 			result.Unsent, result.Message = true, "it was not sent, since "+obstacle
 		}
-		results = append(results, result)
-	}
-	if results == nil {
-		return inconclusive(edit, "the Pod that came back has nothing of the kind to change",
-			"look for a webhook that takes the Pod's labels away"), nil
-	}
-	return worst(results), nil
+		return result, nil
+	})
 }
 
 // notes say what the results rest on.
