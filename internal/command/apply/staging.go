@@ -60,19 +60,24 @@ func claimStaging(ctx context.Context, root *os.Root) (_ *staging, undone bool, 
 			"that user run sandvet with this --in again; if sandvet did not make it, remove it")
 	}
 	if err == nil {
-		undone, err = s.undoJournal()
-	}
-	if err == nil {
-		err = s.explain(s.empty())
-	}
-	if err == nil {
-		err = cmp.Or(root.Mkdir(newFiles, 0o700), root.Mkdir(oldFiles, 0o700))
+		undone, err = s.reset()
 	}
 	if err != nil {
 		s.lock.Close()
 		return nil, false, err
 	}
 	return s, undone, nil
+}
+
+// reset undoes the journal if there is one, and leaves only two empty folders.
+func (s *staging) reset() (undone bool, err error) {
+	if undone, err = s.undoJournal(); err != nil {
+		return false, err
+	}
+	if err := s.empty(); err != nil {
+		return false, s.explain(err)
+	}
+	return undone, cmp.Or(s.root.Mkdir(newFiles, 0o700), s.root.Mkdir(oldFiles, 0o700))
 }
 
 func (s *staging) checkIsOurs() error {
@@ -119,21 +124,7 @@ func (s *staging) carryOut(p *plan) error {
 		return nil
 	}
 	defer interrupt.Hold()()
-	var encoded bytes.Buffer
-	// The journal gets its name only once it and all that is staged are on the disk.
-	err := cmp.Or(gob.NewEncoder(&encoded).Encode(p), s.root.WriteFile(journal+".part", encoded.Bytes(), 0o600))
-	if err == nil {
-		err = sys.SyncAll(s.lock)
-	}
-	if err == nil {
-		err = cmp.Or(s.root.Rename(journal+".part", journal), s.lock.Sync())
-	}
-	if err == nil {
-		err = s.forward(p)
-	}
-	if err == nil {
-		err = s.closeJournal()
-	}
+	err := s.forward(p)
 	if err == nil {
 		return nil
 	}
@@ -141,6 +132,19 @@ func (s *staging) carryOut(p *plan) error {
 		return fmt.Errorf("only a part was applied (%w), and that could not be undone: %w", err, stuck)
 	}
 	return nothingApplied(err)
+}
+
+// writeJournal stores the plan. The journal gets its name only once it and all that is staged are on the disk.
+func (s *staging) writeJournal(p *plan) error {
+	var encoded bytes.Buffer
+	err := cmp.Or(gob.NewEncoder(&encoded).Encode(p), s.root.WriteFile(journal+".part", encoded.Bytes(), 0o600))
+	if err != nil {
+		return err
+	}
+	if err := sys.SyncAll(s.lock); err != nil {
+		return err
+	}
+	return cmp.Or(s.root.Rename(journal+".part", journal), s.lock.Sync())
 }
 
 func (s *staging) closeJournal() error {
@@ -152,7 +156,11 @@ func (s *staging) closeJournal() error {
 	return err
 }
 
+// forward writes the journal, makes each change, and removes the journal.
 func (s *staging) forward(p *plan) error {
+	if err := s.writeJournal(p); err != nil {
+		return err
+	}
 	if err := s.openUpAll(p.Before); err != nil {
 		return err
 	}
@@ -168,7 +176,10 @@ func (s *staging) forward(p *plan) error {
 			}
 		}
 	}
-	return s.setAll(p.After, p.Before)
+	if err := s.setAll(p.After, p.Before); err != nil {
+		return err
+	}
+	return s.closeJournal()
 }
 
 func keptAs(move int) string { return path.Join(oldFiles, strconv.Itoa(move)) }
@@ -191,9 +202,6 @@ func (s *staging) undoJournal() (undone bool, err error) {
 	if err = cmp.Or(err, gob.NewDecoder(bytes.NewReader(encoded)).Decode(&p)); err == nil {
 		err = s.backward(&p)
 	}
-	if err == nil {
-		err = s.closeJournal()
-	}
 	if err != nil {
 		return false, verdict.BadUsage("cannot undo an --apply that stopped half way: "+err.Error(),
 			"correct that, and run again; what it replaced is in "+filepath.Join(s.root.Name(), oldFiles))
@@ -201,6 +209,7 @@ func (s *staging) undoJournal() (undone bool, err error) {
 	return true, nil
 }
 
+// backward undoes each change that was made, and removes the journal.
 func (s *staging) backward(p *plan) error {
 	if err := cmp.Or(s.openUpAll(p.Before), s.openUpAll(p.After)); err != nil {
 		return err
@@ -210,7 +219,10 @@ func (s *staging) backward(p *plan) error {
 			return err
 		}
 	}
-	return s.setAll(p.Before, p.After)
+	if err := s.setAll(p.Before, p.After); err != nil {
+		return err
+	}
+	return s.closeJournal()
 }
 
 // moveBack never takes away what the user has done since.

@@ -99,17 +99,22 @@ func (f *recordFile) overwrite(data []byte) error {
 	return err
 }
 
-func (f *recordFile) finish(record *Record) error {
+// finish writes the final record, and closes the file.
+func (f *recordFile) finish(record *Record) (err error) {
 	if f == nil {
 		return nil
 	}
+	defer func() { err = errors.Join(err, f.file.Close()) }()
 	data, err := document.JSON(record)
-	if err == nil && f.isStream {
-		_, err = f.file.Write(data)
-	} else if err == nil {
-		if err = f.overwrite(data); err == nil {
-			err = f.file.Truncate(int64(len(data)))
-		}
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, f.file.Close())
+	if f.isStream {
+		_, err = f.file.Write(data)
+		return err
+	}
+	if err := f.overwrite(data); err != nil {
+		return err
+	}
+	return f.file.Truncate(int64(len(data)))
 }

@@ -56,10 +56,7 @@ func New(options Options) (*Client, error) {
 		return nil, verdict.HostCannot("there is no kubeconfig, so no cluster to ask", fixNoKubeconfig)
 	}
 	if err == nil {
-		c.Namespace, _, err = chosen.Namespace()
-	}
-	if err == nil {
-		err = c.use(config)
+		err = c.use(config, chosen)
 	}
 	if err != nil {
 		return nil, verdict.BadUsage("the kubeconfig cannot be used: "+c.Clean(err.Error()),
@@ -102,7 +99,10 @@ func load(rules *clientcmd.ClientConfigLoadingRules, options Options) (*api.Conf
 	return file, nil
 }
 
-func (c *Client) use(config *rest.Config) (err error) {
+func (c *Client) use(config *rest.Config, chosen clientcmd.ClientConfig) (err error) {
+	if c.Namespace, _, err = chosen.Namespace(); err != nil {
+		return err
+	}
 	config.UserAgent = "sandvet/" + module.Release()
 	// This is the innermost wrapper, so it also sees a token that a plugin or a file gave.
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &tokenWatcher{next, c} })
