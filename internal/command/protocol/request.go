@@ -15,8 +15,8 @@ import (
 // Schema names the version of the whole protocol.
 const Schema = "sandvet.request/v1"
 
-// LargestRequest bounds a Request's JSON.
-const LargestRequest = spec.MiB
+// largestRequest bounds a Request's JSON.
+const largestRequest = spec.MiB
 
 // Request is all that a caller can choose.
 type Request struct {
@@ -31,12 +31,12 @@ type Request struct {
 
 // ReadRequest reads the start of a connection. Its errors repeat nothing that was sent, which could be a prompt.
 func ReadRequest(from io.Reader) (Request, error) {
-	data, err := io.ReadAll(io.LimitReader(Stream(from, Asking), int64(LargestRequest)+1))
+	data, err := io.ReadAll(io.LimitReader(Stream(from, Asking), int64(largestRequest)+1))
 	if err != nil {
 		return Request{}, err
 	}
-	if len(data) > int(LargestRequest) {
-		return Request{}, verdict.BadUsage(fmt.Sprintf("the command is over %s long", LargestRequest),
+	if len(data) > int(largestRequest) {
+		return Request{}, verdict.BadUsage(fmt.Sprintf("the command is over %s long", largestRequest),
 			"pass long text on standard input, or in --in")
 	}
 	const fix = "use the `sandvet run` of the server's own release"

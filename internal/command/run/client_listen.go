@@ -88,8 +88,8 @@ func (c *client) takeRecord(frame protocol.Frame) error {
 		return nil
 	}
 	var sent Record
-	if err := json.Unmarshal(c.partial[frame.Kind], &sent); err != nil || sent.Schema != RecordSchema {
-		return errors.New("its record is not " + RecordSchema)
+	if err := json.Unmarshal(c.partial[frame.Kind], &sent); err != nil || sent.Schema != recordSchema {
+		return errors.New("its record is not " + recordSchema)
 	}
 	*c.record = sent
 	if frame.Kind == protocol.Admitted {

@@ -40,5 +40,5 @@ func hasExpired(path string, now time.Time) bool {
 	}
 	var record Record
 	err = json.Unmarshal(data, &record)
-	return err == nil && record.Schema == RecordSchema && record.Expires.Before(now)
+	return err == nil && record.Schema == recordSchema && record.Expires.Before(now)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// RecordSchema names the version of the task record's format.
-const RecordSchema = "sandvet.record/v1"
+// recordSchema names the version of the task record's format.
+const recordSchema = "sandvet.record/v1"
 
 // RefusedStatus is the exit status of a refusal.
 const RefusedStatus = 125
@@ -86,7 +86,7 @@ type Peaks struct {
 func NewRecord() *Record {
 	started := now()
 	return &Record{
-		Schema: RecordSchema, ID: started.Format(idTime) + "-" + strings.ToLower(rand.Text()[:12]),
+		Schema: recordSchema, ID: started.Format(idTime) + "-" + strings.ToLower(rand.Text()[:12]),
 		Started: started, Expires: started.Add(time.Duration(spec.EvidenceExpiry)), Cleanup: cleanupComplete,
 		Cause: supervisor.Cancelled, ExitCode: engine.KilledStatus,
 		Collected: supervisor.Collected{Artifacts: []supervisor.Artifact{}},

@@ -130,7 +130,7 @@ func (d *Container) Validate() error {
 		switch flag := flags[option.Name]; {
 		case format.IsVariable(option.Value):
 		case option.Name == "security-opt" && selectsRuntime.MatchString(option.Value):
-			return NoRuntimeHere(option.Position)
+			return noRuntimeHere(option.Position)
 		case flag.has(isSwitch):
 			if _, ok := format.ParseBool(option.Value); !ok {
 				err, want = strconv.ErrSyntax, "true or false"
@@ -145,7 +145,7 @@ func (d *Container) Validate() error {
 			_, err = option.Number()
 			want = "a number"
 		case option.Name == "mount":
-			_, err = ParseMount(option.Value)
+			_, err = parseMount(option.Value)
 			want = "a list such as type=tmpfs,dst=/tmp"
 		}
 		if err != nil {
@@ -158,8 +158,8 @@ func (d *Container) Validate() error {
 
 var selectsRuntime = regexp.MustCompile(`(?i)^(runtime[=:] ?)?(gvisor|runsc)$`)
 
-// NoRuntimeHere is the error for gVisor's name among the security options.
-func NoRuntimeHere(at verdict.Position) error {
+// noRuntimeHere is the error for gVisor's name among the security options.
+func noRuntimeHere(at verdict.Position) error {
 	return verdict.BadInput(at, "a security option selects no runtime, and Docker refuses this one",
 		"remove it, and write `runtime: runsc` in the service, or `--runtime=runsc`")
 }

@@ -84,7 +84,7 @@ func (d *Container) AddValues(flag string, entry document.Entry) error {
 		if flag == "security-opt" && slices.ContainsFunc(value.Fields(), func(field document.Entry) bool {
 			return selectsRuntime.MatchString(field.Value.Text)
 		}) {
-			return NoRuntimeHere(value.Position)
+			return noRuntimeHere(value.Position)
 		} else if value.Kind != document.Scalar ||
 			entry.Value.Kind == document.List && flags[flag].has(isSwitch|isInteger|isSize|isNumber) {
 			return entry.Key.Errorf("give it a plain value", "%s has the wrong form", entry.Key.Text)

@@ -33,8 +33,8 @@ type Mount struct {
 	verdict.Position
 }
 
-// ParseMount reads the value of --mount.
-func ParseMount(text string) (Mount, error) {
+// parseMount reads the value of --mount.
+func parseMount(text string) (Mount, error) {
 	mount := Mount{Type: spec.Volume, DriverOptions: map[string]string{}}
 	fields, err := csv.NewReader(strings.NewReader(text)).Read()
 	for _, field := range fields {
@@ -81,7 +81,7 @@ func (m *Mount) addOther(option string) {
 	}
 }
 
-// MountValue writes what ParseMount reads, from keys and values in turn. An empty value is left out.
+// MountValue writes what parseMount reads, from keys and values in turn. An empty value is left out.
 func MountValue(pairs ...string) string {
 	var fields []string
 	for pair := range slices.Chunk(pairs, 2) {
@@ -132,7 +132,7 @@ func mountOf(option format.Option) (mount Mount) {
 	case "volume":
 		mount = parseVolume(option.Value)
 	case "mount":
-		mount, _ = ParseMount(option.Value) // Validate has read it, unless a variable is in it
+		mount, _ = parseMount(option.Value) // Validate has read it, unless a variable is in it
 	case "tmpfs":
 		target, options, _ := strings.Cut(option.Value, ":")
 		mount = Mount{

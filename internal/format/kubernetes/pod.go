@@ -52,6 +52,8 @@ func (p *pod) countSettings() (count int) {
 	return count
 }
 
+func hasImage(container *document.Node) bool { return container.Get("image").String() != "" }
+
 const fixPatch = "check what it is applied to: `kubectl kustomize DIR | sandvet check -`"
 
 // validate builds the specs once with no context, which finds every value that has the wrong form.
@@ -61,7 +63,6 @@ func (p *pod) validate() error {
 		v.list(p.spec.Get(list))
 	}
 	owner := p.owner
-	hasImage := func(container *document.Node) bool { return container.Get("image").String() != "" }
 	switch {
 	case v.err != nil:
 		return v.err

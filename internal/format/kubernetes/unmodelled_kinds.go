@@ -31,7 +31,6 @@ type contents struct {
 }
 
 func (c *contents) search(node *document.Node) {
-	hasImage := func(container *document.Node) bool { return container.Get("image").String() != "" }
 	switch image := node.Get("image"); {
 	case slices.ContainsFunc(node.Get("spec", "containers").Elements(), hasImage):
 		c.templates = append(c.templates, node)

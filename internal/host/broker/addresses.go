@@ -60,9 +60,9 @@ var (
 	sixToFour  = netip.MustParsePrefix("2002::/16")
 )
 
-// IsPublic reports whether an address is on the internet, and is not one of our own. One that carries an IPv4 address
+// isPublic reports whether an address is on the internet, and is not one of our own. One that carries an IPv4 address
 // inside it is judged as that.
-func IsPublic(address netip.Addr, own []netip.Addr) bool {
+func isPublic(address netip.Addr, own []netip.Addr) bool {
 	inner := innerOf(address)
 	return !isClosed(address, own) && inner.IsGlobalUnicast() && !inner.IsPrivate() &&
 		(inner.Is4() || globalIPv6.Contains(inner)) && !isIn(notPublic, inner)
@@ -96,7 +96,7 @@ func isIn(ranges []netip.Prefix, address netip.Addr) bool {
 func (b *Broker) judge(wanted spec.Destination, addresses, own []netip.Addr) Decision {
 	ranges, isPrivate := b.policy.RangesOf(wanted)
 	for _, address := range addresses {
-		if isClosed(address, own) || !isPrivate && !IsPublic(address, own) {
+		if isClosed(address, own) || !isPrivate && !isPublic(address, own) {
 			return NotPublic
 		} else if isPrivate && !isIn(ranges, address.Unmap()) {
 			return OutOfRange

@@ -137,17 +137,17 @@ func TestWhatIsNotPublic(t *testing.T) {
 			text, "::ffff:" + text, "64:ff9b::" + text, "64:ff9b:1::" + text, "::" + text,
 			fmt.Sprintf("2002:%02x%02x:%02x%02x::1", b[0], b[1], b[2], b[3]),
 		} {
-			assert.Check(t, !IsPublic(netip.MustParseAddr(form), own), form)
+			assert.Check(t, !isPublic(netip.MustParseAddr(form), own), form)
 		}
 	}
 	for _, text := range strings.Fields(
 		`:: ::1 fe80::1 fc00::1 fd00::1 fec0::1 ff02::1 ff0e::1 2001::1 2001:db8::99 2001:db8::1%eth0`) {
-		assert.Check(t, !IsPublic(netip.MustParseAddr(text), own), text)
+		assert.Check(t, !isPublic(netip.MustParseAddr(text), own), text)
 	}
-	assert.Check(t, !IsPublic(netip.Addr{}, own))
+	assert.Check(t, !isPublic(netip.Addr{}, own))
 	for _, text := range strings.Fields(
 		`203.0.113.10 ::ffff:203.0.113.10 64:ff9b::203.0.113.10 2002:cb00:710a::1 2001:db8::1`) {
-		assert.Check(t, IsPublic(netip.MustParseAddr(text), own), text)
+		assert.Check(t, isPublic(netip.MustParseAddr(text), own), text)
 	}
 }
 
