@@ -11,13 +11,8 @@ import (
 // and never computed. A "+" joins rules that refuse the same Pod. A "|" parts Pods of one edit that get other answers.
 type refusedBy map[string]string
 
-// These stand in place of a rule.
-const (
-	// noRule is for a Pod that the policy accepts.
-	noRule = "no rule"
-	// noPods is for an edit that has nothing hostile to change.
-	noPods = "no Pods"
-)
+// noRule is the answer for a Pod that the policy accepts.
+const noRule = "no rule"
 
 // of returns the answer for an edit. An edit that is made again in another kind of container has the same one.
 func (r refusedBy) of(edit podedit.Edit) string {

@@ -110,7 +110,9 @@ func (c policyCase) open(t *testing.T) (*compiledPolicy, *trial) {
 	found := formats.Read(formats.Request{Paths: []string{"-"}, Stream: strings.NewReader(manifests + clusterObjects)})
 	assert.NilError(t, verdict.Problems(found.Inputs))
 	pod := target.Pod{Workload: found.Workloads[0], Waivers: declared.Targets[0].Waivers}
-	placement := &target.Placement{Class: class, Pods: []target.Pod{pod}, Namespace: "default", Neighbours: c.neighbours}
+	placement := &target.Placement{
+		Class: class, Pods: []target.Pod{pod}, Namespace: "default", Neighbours: c.neighbours,
+	}
 
 	trial := newTrial(Request{Placement: placement, Pod: pod, Now: time.Now()})
 	trial.cluster = trial.source.Files
@@ -137,9 +139,6 @@ func (p *compiledPolicy) answers(t *testing.T, trial *trial, edit podedit.Edit) 
 // expectedAnswers replaces each phrase of an entry of refusedBy with the one message that has the phrase.
 func (p *compiledPolicy) expectedAnswers(t *testing.T, entry string) (answers []string) {
 	t.Helper()
-	if entry == noPods {
-		return nil
-	}
 	for answer := range strings.SplitSeq(entry, " | ") {
 		var messages []string
 		for phrase := range strings.SplitSeq(answer, " + ") {
@@ -170,7 +169,7 @@ func TestThePolicyAcceptsItsPodAndRefusesEachEditByItsRules(t *testing.T) {
 				entry := cmp.Or(each.refusals.of(edit), usualRefusals.of(edit))
 				assert.Assert(t, entry != "", "usualRefusals has no entry for %s", edit.ID)
 				got, want := policy.answers(t, trial, edit), policy.expectedAnswers(t, entry)
-				assert.Check(t, slices.Equal(got, want), "%s is refused by\n%q, and should be by\n%q", edit.ID, got, want)
+				assert.Check(t, slices.Equal(got, want), "%s is refused by\n%q, not by\n%q", edit.ID, got, want)
 			}
 		})
 	}
