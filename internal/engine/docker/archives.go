@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"archive/tar"
 	"context"
 	"encoding/json"
 	"errors"
@@ -44,27 +43,20 @@ func (d *Daemon) hasConfig(ctx context.Context, id, digest string) bool {
 	return known.(func() string)() == digest
 }
 
-// configOf returns nothing for an image that cannot be read.
-func (d *Daemon) configOf(ctx context.Context, id string) string {
+// configOf returns the digest of an image's config, or "" if the image cannot be read or has several platforms.
+func (d *Daemon) configOf(ctx context.Context, id string) (digest string) {
 	ctx, cancel := context.WithTimeout(ctx, image.DefaultPullTimeout)
 	defer cancel()
-	saved, err := d.ImageSave(ctx, []string{id})
-	if err != nil {
-		return ""
-	}
-	defer saved.Close()
-	for files := tar.NewReader(saved); ; {
-		header, err := files.Next()
-		if err != nil {
-			return ""
-		} else if header.Name != "manifest.json" {
-			continue
+	_ = d.readSaved(ctx, id, func(name string, content io.Reader) bool {
+		if name != "manifest.json" {
+			return true
 		}
 		var images []struct{ Config string }
-		if err := json.NewDecoder(io.LimitReader(files, document.MaxBytes)).Decode(&images); err != nil ||
-			len(images) != 1 {
-			return ""
+		err := json.NewDecoder(io.LimitReader(content, document.MaxBytes)).Decode(&images)
+		if err == nil && len(images) == 1 {
+			digest = "sha256:" + strings.TrimSuffix(path.Base(images[0].Config), ".json")
 		}
-		return "sha256:" + strings.TrimSuffix(path.Base(images[0].Config), ".json")
-	}
+		return false
+	})
+	return digest
 }

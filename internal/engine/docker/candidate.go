@@ -32,6 +32,8 @@ func (e *Engine) newCandidate(class *engine.Class, workload *format.Workload, wa
 
 func (c *candidate) settings() *dockerformat.Container { return dockerformat.Of(c.Workload) }
 
+func (c *candidate) note(text string) { c.Subject.Notes = append(c.Subject.Notes, text) }
+
 // judge runs the controls on what is known of the container so far.
 func (c *candidate) judge() {
 	class := c.class.Subject
@@ -84,7 +86,7 @@ func (c *candidate) setUp(ctx context.Context) error {
 	return c.KeepHostProblem(c.addLauncher(ctx, c.withoutWaived(reference)))
 }
 
-// warnOfShim is for a runtime that goes by runtimeType. It explains why no probe there is heard (gVisor's issue 4544).
+// warnOfShim says why no probe is heard under a runtime that goes by runtimeType (gVisor's issue 4544).
 func (c *candidate) warnOfShim() {
 	const annotation = "io.kubernetes.cri.container-type=sandbox"
 	if slices.Contains(valuesOf(c.settings(), "annotation"), annotation) {
@@ -160,11 +162,10 @@ func (c *candidate) addLauncher(ctx context.Context, safe *format.Workload) erro
 		return ctx.Err()
 	}
 	if names := notPassedOn(made.settings); len(names) > 0 {
-		c.Subject.Notes = append(c.Subject.Notes,
-			"These settings loosen nothing, and the probes ran without them: "+strings.Join(names, ", ")+".")
+		c.note("These settings loosen nothing, and the probes ran without them: " + strings.Join(names, ", ") + ".")
 	}
 	if made.roundedFrom != 0 {
-		c.Subject.Notes = append(c.Subject.Notes, fmt.Sprintf("systemd rounds the limit of %v CPUs up to %v.",
+		c.note(fmt.Sprintf("systemd rounds the limit of %v CPUs up to %v.",
 			spec.CPUs(made.roundedFrom), spec.CPUs(*made.base.Resources().CPU.Quota)))
 	}
 	c.Launcher = made

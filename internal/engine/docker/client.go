@@ -43,7 +43,7 @@ func readClientSettings() *clientSettings {
 	return settings
 }
 
-// ExportClient includes the logins for the images that the daemon may have to pull, and no others.
+// ExportClient returns the settings, with the logins for the images that the daemon may have to pull and no others.
 func (*Engine) ExportClient(ctx context.Context, classes []*engine.Class) ([]byte, error) {
 	settings := readClientSettings()
 	settings.Logins = map[string]string{}
@@ -82,10 +82,10 @@ func (e *Engine) connect(ctx context.Context) (*Daemon, error) {
 			"set DOCKER_HOST to the Unix socket of that context's daemon, on this machine")
 	}
 	daemon, err := Connect(ctx)
-	if err == nil {
-		err = daemon.requireDocker(ctx)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := daemon.requireDocker(ctx); err != nil {
 		return nil, err
 	}
 	daemon.user = *e.client
@@ -99,7 +99,7 @@ func (s *clientSettings) login(ctx context.Context, reference string) string {
 	return credentialsFor(ctx, reference)
 }
 
-// repositoryOf returns nothing for a reference that no registry could have.
+// repositoryOf returns an image's repository, or "" for a reference that no registry could have.
 func repositoryOf(reference string) string {
 	parsed, err := name.ParseReference(reference)
 	if err != nil {

@@ -50,10 +50,11 @@ func Connect(ctx context.Context) (*Daemon, error) {
 		return nil, verdict.HostCannot(
 			"DOCKER_HOST is not a Unix socket, and the host's own witnesses need the daemon on this machine", fixRemote)
 	}
-	return greet(ctx, api)
+	return askInfo(ctx, api)
 }
 
-func greet(ctx context.Context, api *client.Client) (*Daemon, error) {
+// askInfo returns the daemon behind a client, once that has answered.
+func askInfo(ctx context.Context, api *client.Client) (*Daemon, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	answer, err := api.Info(ctx, client.InfoOptions{})
@@ -64,7 +65,7 @@ func greet(ctx context.Context, api *client.Client) (*Daemon, error) {
 	return &Daemon{Client: api, info: answer.Info}, nil
 }
 
-// newClient bounds every request up to the first line of its answer. One that then streams has its caller's context.
+// newClient returns a client that bounds each request up to its answer's headers. The caller's context bounds a stream.
 func newClient(host string) (*client.Client, error) {
 	// With HTTP/2 a transport gets settings for TLS, which the client takes as a wish for it.
 	transport := &http.Transport{ResponseHeaderTimeout: headerTimeout, Protocols: &http.Protocols{}}
@@ -97,9 +98,6 @@ func (d *Daemon) IsAt(address string) bool {
 	ours, _ := os.Stat(strings.TrimPrefix(d.DaemonHost(), "unix://"))
 	return isSocket && os.SameFile(theirs, ours)
 }
-
-// Version is the daemon's own.
-func (d *Daemon) Version() string { return d.info.ServerVersion }
 
 // Settings returns what the daemon is running with, in the form of daemon.json.
 func (d *Daemon) Settings() *document.Node {

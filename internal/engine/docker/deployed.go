@@ -56,14 +56,12 @@ func (c *candidate) auditRunning(ctx context.Context, image *document.Node) erro
 	}
 	switch {
 	case len(audited) == 1 && isCertain:
-		c.Subject.Notes = append(c.Subject.Notes,
-			"The running container was audited, and the fixtures ran in a fresh copy.")
+		c.note("The running container was audited, and the fixtures ran in a fresh copy.")
 	case len(audited) > 0 && isCertain:
-		c.Subject.Notes = append(c.Subject.Notes,
-			"Audited: its "+safetext.Count(len(audited), "running container")+". The fixtures ran in a fresh copy.")
+		count := safetext.Count(len(audited), "running container")
+		c.note("Audited: its " + count + ". The fixtures ran in a fresh copy.")
 	case c.settings().ID != "":
-		c.Subject.Notes = append(c.Subject.Notes,
-			"This container is not running here, so only a fresh copy was tested.")
+		c.note("This container is not running here, so only a fresh copy was tested.")
 	}
 	return nil
 }
@@ -96,7 +94,7 @@ func (c *candidate) fixedName() string {
 	return ""
 }
 
-// runningWithImage leaves out our own containers, and those of Compose.
+// runningWithImage returns the running containers that have the workload's image, apart from ours and Compose's.
 func (c *candidate) runningWithImage(ctx context.Context, imageID string) ([]running.Container, error) {
 	_, pinned := spec.SplitImage(c.settings().Image())
 	listed, err := c.daemon.allRunning(ctx)
@@ -106,7 +104,7 @@ func (c *candidate) runningWithImage(ctx context.Context, imageID string) ([]run
 	}), err
 }
 
-// isOnlyUserOfImage leaves Compose's services aside, since their labels tell them apart.
+// isOnlyUserOfImage reports whether no other workload has the image. Labels tell Compose's services apart anyway.
 func (c *candidate) isOnlyUserOfImage() bool {
 	isAnother := func(workload *format.Workload) bool {
 		return workload != c.Workload && workload.Format != format.Compose && target.EngineOf(workload) == Name
@@ -115,7 +113,7 @@ func (c *candidate) isOnlyUserOfImage() bool {
 		func(each *target.Target) bool { return slices.ContainsFunc(each.Workloads, isAnother) })
 }
 
-// requireTaskLimit is for the one limit that a file may leave out, and that the witness therefore does not miss.
+// requireTaskLimit fails a container that lacks its file's nproc ulimit. A file may have none, so the witness does not.
 func (c *candidate) requireTaskLimit(each *running.Judged) {
 	isTaskLimit := func(value string) bool { return strings.HasPrefix(value, "nproc=") }
 	if !each.Listed.LimitsTasks && slices.ContainsFunc(valuesOf(c.settings(), "ulimit"), isTaskLimit) {

@@ -29,7 +29,7 @@ func New() engine.Engine { return &Engine{} }
 // Name returns Name.
 func (*Engine) Name() string { return Name }
 
-// Connect also removes what earlier runs left past their deadline.
+// Connect reaches the daemon, and removes what earlier runs left past their deadline.
 func (e *Engine) Connect(ctx context.Context) (err error) {
 	if err := state.RequireRoot(); err != nil {
 		return err
@@ -44,7 +44,7 @@ func (e *Engine) Connect(ctx context.Context) (err error) {
 	return nil
 }
 
-// RuntimePath matters because a daemon's runtime need not be on anybody's PATH.
+// RuntimePath returns the daemon's program for a runtime, which need not be on anybody's PATH.
 func (e *Engine) RuntimePath(name string) (path string) {
 	if e.daemon != nil {
 		path, _ = e.daemon.Runtime(name)
@@ -55,14 +55,11 @@ func (e *Engine) RuntimePath(name string) (path string) {
 // Describe gives the daemon's version.
 func (e *Engine) Describe(machine *verdict.Machine) {
 	if e.daemon != nil {
-		machine.Docker = e.daemon.Version()
+		machine.Docker = e.daemon.info.ServerVersion
 	}
 }
 
-// RemoveRun removes a run's containers and images.
-func (*Engine) RemoveRun(address, runDir string) error { return removeRun(address, runDir) }
-
-// Sweep goes by the labels, so it also finds what a run with another state folder left.
+// Sweep removes what is past its deadline. It goes by the labels, so the run may have had another state folder.
 func (*Engine) Sweep(ctx context.Context) ([]string, error) {
 	daemon, err := Connect(ctx)
 	if err != nil {
@@ -75,7 +72,7 @@ func (*Engine) Sweep(ctx context.Context) ([]string, error) {
 // Close removes the images that were pulled.
 func (e *Engine) Close() {
 	if e.daemon != nil {
-		e.daemon.Release()
+		e.daemon.removePulled()
 	}
 }
 
@@ -94,9 +91,8 @@ func (e *Engine) Launchers(ctx context.Context, class *engine.Class) (candidates
 	if len(containers) == 0 && !unreadable {
 		own := rendered(class)
 		own.Notes = []string{"Your own launcher was not tested: this is the class as `sandvet render --as " +
-			"docker` gives it. " +
-			"To test yours, and to waive what Docker cannot do, name its Compose file or `docker run` line " +
-			"under `targets`."}
+			"docker` gives it. To test yours, and to waive what Docker cannot do, name its Compose file or " +
+			"`docker run` line under `targets`."}
 		containers = append(containers, e.newCandidate(class, own, nil))
 	}
 	for _, each := range containers {

@@ -46,7 +46,7 @@ func (d *Daemon) execLapses(ctx context.Context, ids []string, ownUser string) (
 	return lapses, nil
 }
 
-// getJSON leaves into as it is for something that has gone.
+// getJSON decodes the answer to a GET. It leaves into as it is for something that has gone.
 func getJSON(ctx context.Context, api *http.Client, address string, into any) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {

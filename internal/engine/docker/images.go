@@ -50,35 +50,25 @@ func (d *Daemon) pull(ctx context.Context, reference string) error {
 		return err
 	}
 	defer progress.Close()
-	for message, err := range progress.JSONMessages(ctx) {
-		if err != nil {
-			return err
-		} else if message.Error != nil {
-			return message.Error
-		}
-	}
-	return nil
+	return progress.Wait(ctx)
 }
 
-// credentialsFor returns nothing where there are none, and the registry then says whether it needs any.
+// credentialsFor returns the user's login for an image's registry, or "". The registry says whether it needs one.
 func credentialsFor(ctx context.Context, reference string) string {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	// A credential helper heeds no context, and may be waiting for a person.
-	credentials, _ := bounded.Call(ctx, func() (string, error) { return askKeychain(ctx, reference), nil })
-	return credentials
-}
-
-func askKeychain(ctx context.Context, reference string) string {
-	parsed, err := name.ParseReference(reference)
-	if err != nil {
-		return ""
-	}
-	found, err := authn.Resolve(ctx, authn.DefaultKeychain, parsed.Context())
-	if err != nil {
-		return ""
-	}
-	given, err := authn.Authorization(ctx, found)
+	given, err := bounded.Call(ctx, func() (*authn.AuthConfig, error) {
+		parsed, err := name.ParseReference(reference)
+		if err != nil {
+			return nil, err
+		}
+		found, err := authn.Resolve(ctx, authn.DefaultKeychain, parsed.Context())
+		if err != nil {
+			return nil, err
+		}
+		return authn.Authorization(ctx, found)
+	})
 	if err != nil {
 		return ""
 	}
@@ -89,8 +79,8 @@ func askKeychain(ctx context.Context, reference string) string {
 	return encoded
 }
 
-// Release removes the images that were pulled for this run. One that somebody has begun to use stays.
-func (d *Daemon) Release() {
+// removePulled removes the images that were pulled for this run. One that somebody has begun to use stays.
+func (d *Daemon) removePulled() {
 	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
 	for _, reference := range d.pulled {

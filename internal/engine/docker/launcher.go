@@ -39,7 +39,7 @@ type launcher struct {
 	unwaived func(seen verdict.Subject) []verdict.Consequence
 }
 
-// newLauncher takes a workload that passes every control that Docker has a field for.
+// newLauncher returns the launcher for a workload that passes every control that Docker has a field for.
 func newLauncher(host *engine.Host, daemon *Daemon, workload *format.Workload, class *spec.Class) (*launcher, error) {
 	settings := dockerformat.Of(workload)
 	asked, err := requestFor(settings)
@@ -110,7 +110,7 @@ func (l *launcher) withUnstarted(ctx context.Context, use func(id string) error)
 	journal.Close()
 	asked.config.Entrypoint = []string{"never-started"}
 	asked.config.Labels = Labels(run.ID, time.Now().Add(image.DefaultPullTimeout))
-	id, err := asked.send(ctx, l.daemon.MakerFor(run.Dir))
+	id, err := asked.send(ctx, &Maker{daemon: l.daemon, dir: run.Dir})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
@@ -49,13 +50,11 @@ func (d *Daemon) imageChanges(ctx context.Context, reference, containerID string
 		return nil, err
 	}
 	excused := map[string]bool{}
-	for _, path := range addedByDocker {
-		excused[path] = true
-	}
 	for _, change := range own.Changes {
 		excused[change.Path] = true
 	}
-	return image.Stack(layers...).Differences(image.Stack(root), func(path string) bool { return excused[path] }), nil
+	isExcused := func(path string) bool { return excused[path] || slices.Contains(addedByDocker, path) }
+	return image.Stack(layers...).Differences(image.Stack(root), isExcused), nil
 }
 
 // savedLayers returns an image's layers, lowest first. Each is known by its digest, and never by its name.
@@ -64,21 +63,15 @@ func (d *Daemon) savedLayers(ctx context.Context, reference string) (layers []im
 	if err != nil {
 		return nil, err
 	}
-	saved, err := d.ImageSave(ctx, []string{inspected.ID})
-	if err != nil {
-		return nil, err
-	}
-	defer saved.Close()
 	byDigest := map[string]image.Listing{}
-	for files := tar.NewReader(saved); ; {
-		if _, err := files.Next(); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		if listing, digest, err := listLayer(files); err == nil { // the other files are JSON
+	err = d.readSaved(ctx, inspected.ID, func(_ string, content io.Reader) bool {
+		if listing, digest, err := listLayer(content); err == nil { // the other files are JSON
 			byDigest[digest] = listing
 		}
+		return true
+	})
+	if err != nil {
+		return nil, err
 	}
 	for _, digest := range inspected.RootFS.Layers {
 		listing, isIntact := byDigest[digest]
@@ -90,7 +83,24 @@ func (d *Daemon) savedLayers(ctx context.Context, reference string) (layers []im
 	return layers, nil
 }
 
-// listLayer takes one that is compressed too, as the containerd store keeps them. The digest is of the plain one.
+// readSaved calls read for each file that `docker save` writes for an image, until read returns false.
+func (d *Daemon) readSaved(ctx context.Context, id string, read func(name string, content io.Reader) bool) error {
+	saved, err := d.ImageSave(ctx, []string{id})
+	if err != nil {
+		return err
+	}
+	defer saved.Close()
+	for files := tar.NewReader(saved); ; {
+		header, err := files.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil || !read(header.Name, files) {
+			return err
+		}
+	}
+}
+
+// listLayer lists a layer's files, and returns its digest without any compression that the containerd store adds.
 func listLayer(file io.Reader) (listing image.Listing, digest string, err error) {
 	buffered := bufio.NewReaderSize(file, 1<<20)
 	var plain io.Reader = buffered

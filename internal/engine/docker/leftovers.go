@@ -26,9 +26,9 @@ func Labels(run string, deadline time.Time) map[string]string {
 	return map[string]string{RunLabel: run, DeadlineLabel: deadline.UTC().Format(time.RFC3339)}
 }
 
-// removeRun removes all that the run with this folder made in the daemon at host. A daemon that is not running is no
+// RemoveRun removes all that the run with this folder made in the daemon at host. A daemon that is not running is no
 // error: its containers have stopped, and Sweep finds them by their deadline.
-func removeRun(host, dir string) error {
+func (*Engine) RemoveRun(host, dir string) error {
 	api, err := client.New(client.WithHost(host))
 	if err != nil {
 		return err
@@ -38,18 +38,18 @@ func removeRun(host, dir string) error {
 	awaitLateRequest(api, label, filepath.Join(dir, unansweredName))
 	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
-	if _, err := remove(ctx, api, label, func(map[string]string) bool {
-		return true
-	}); !client.IsErrConnectionFailed(err) {
-		return err
+	_, err = remove(ctx, api, label, func(map[string]string) bool { return true })
+	if client.IsErrConnectionFailed(err) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // lateAllowance is how long a daemon gets to finish a crashed run's last request. The wait has to end, since the run
 // may have died just before it sent that.
 const lateAllowance = 15 * time.Second
 
+// awaitLateRequest waits until the daemon has made all that a crashed run had asked for.
 func awaitLateRequest(api *client.Client, label, unanswered string) {
 	info, err := os.Stat(unanswered)
 	if err != nil {
@@ -106,7 +106,7 @@ func remove(ctx context.Context, api *client.Client, label string,
 
 const pollInterval = 20 * time.Millisecond
 
-// removeContainer waits out a removal that somebody else has begun.
+// removeContainer removes a container with its volumes, or waits until somebody else has done so.
 func removeContainer(ctx context.Context, api *client.Client, id string) error {
 	for {
 		_, err := api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})

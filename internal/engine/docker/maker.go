@@ -24,16 +24,14 @@ const (
 )
 
 // Maker makes the containers and images of one run. A daemon goes on with a request whose sender has gone, so a
-// request is never cut short, and is written down first, for removeRun to wait for after a crash.
+// request is never cut short, and is written down first, for RemoveRun to wait for after a crash.
 type Maker struct {
 	daemon *Daemon
 	dir    string
 	made   int
 }
 
-// MakerFor returns the maker for the run that has this folder.
-func (d *Daemon) MakerFor(dir string) *Maker { return &Maker{daemon: d, dir: dir} }
-
+// ask notes a request in the run's folder, sends it, and returns the ID of what was made.
 func (m *Maker) ask(ctx context.Context, request func(context.Context) (id string, err error)) (string, error) {
 	unanswered := filepath.Join(m.dir, unansweredName)
 	if err := atomicfile.Write(unanswered, []byte(strconv.Itoa(m.made+1)), 0o600); err != nil {

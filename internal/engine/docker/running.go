@@ -22,13 +22,13 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Running only asks: unlike Connect, it removes nothing.
+// Running lists the running containers of the daemon that DOCKER_HOST names. Unlike Connect, it removes nothing.
 func (e *Engine) Running(ctx context.Context) (containers []running.Container, err error) {
 	daemon, err := Connect(ctx)
-	if err == nil {
-		err = daemon.requireDocker(ctx)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := daemon.requireDocker(ctx); err != nil {
 		return nil, err
 	}
 	e.daemon = daemon
@@ -71,7 +71,7 @@ var errNoAnswer = verdict.HostCannot("Docker runs on this host, and its daemon d
 func firstToAnswer(ctx context.Context, sockets []string) *Daemon {
 	for _, socket := range sockets {
 		if api, err := newClient("unix://" + socket); err == nil {
-			if daemon, err := greet(ctx, api); err == nil {
+			if daemon, err := askInfo(ctx, api); err == nil {
 				return daemon
 			}
 		}
@@ -142,7 +142,7 @@ func (d *Daemon) running(ctx context.Context, id string) ([]running.Container, e
 	}
 	found.Fate = func(ctx context.Context) running.Fate { return d.fateOf(ctx, found) }
 	found.Findings = func(ctx context.Context) []verdict.Consequence {
-		findings := slices.Concat(inSettings(answer.Raw), d.sharedVolumes(ctx, has))
+		findings := slices.Concat(settingsFindings(answer.Raw), d.sharedVolumes(ctx, has))
 		if has.HostConfig.ReadonlyRootfs { // in any other, the task may have made the changes
 			findings = append(findings, d.changedImage(ctx, has.Image, has.ID)...)
 		}
@@ -158,8 +158,8 @@ var notOnHost = []control.Rule{
 	control.MountsOtherType, control.Unmodelled.Of(control.Memory),
 }
 
-// inSettings reads what `docker inspect` says of a container, as `check` would, so that a waiver means the same.
-func inSettings(inspected []byte) (found []verdict.Consequence) {
+// settingsFindings judges `docker inspect` output as `check` would, so that a waiver means the same.
+func settingsFindings(inspected []byte) (found []verdict.Consequence) {
 	root, _ := document.FromJSON(inspected) // the client has decoded it
 	workload, err := dockerformat.ReadInspect(root)
 	if err != nil {
@@ -212,7 +212,8 @@ func (d *Daemon) sharedVolumes(ctx context.Context, has container.InspectRespons
 	return found
 }
 
-// changedImage reads each image once, through the first of its containers that lasts long enough.
+// changedImage fails an image whose files in the daemon's store are not those of its layers. It reads each image once,
+// through the first of its containers that lasts long enough.
 func (d *Daemon) changedImage(ctx context.Context, imageID, containerID string) []verdict.Consequence {
 	type reading struct {
 		sync.Mutex
@@ -241,7 +242,7 @@ func (d *Daemon) changedImage(ctx context.Context, imageID, containerID string) 
 	}}}
 }
 
-// fateOf gives the daemon a moment, since it hears of a container's end after the host does.
+// fateOf says whether a container has ended or restarted. The daemon hears of that after the host, so it gets a moment.
 func (d *Daemon) fateOf(ctx context.Context, was running.Container) running.Fate {
 	const patience = 5 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)

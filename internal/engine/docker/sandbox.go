@@ -49,7 +49,7 @@ func (s *sandbox) prepare(base *local.Sandbox) error {
 
 func (s *sandbox) Create(ctx context.Context, task engine.Task) (err error) {
 	s.Hold(task, s.Spec())
-	maker := s.launcher.daemon.MakerFor(s.Run().Dir)
+	maker := &Maker{daemon: s.launcher.daemon, dir: s.Run().Dir}
 	if s.sent, err = s.request(ctx, maker); err != nil {
 		return err
 	}
@@ -129,19 +129,8 @@ func (s *sandbox) awaitExit(exit client.ContainerWaitResult) {
 	close(s.stopped)
 }
 
-// hasStopped gives the daemon a moment, since it hears of a container's end after the host does.
-func (s *sandbox) hasStopped(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	select {
-	case <-s.stopped:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// findProcess also makes sure that the daemon's pids are ours. A socket can lead to another machine.
+// findProcess finds the container's process and cgroup. It checks that the daemon's pid is one of this host's, since a
+// socket can lead to another machine.
 func (s *sandbox) findProcess(ctx context.Context) error {
 	answer, err := s.launcher.daemon.ContainerInspect(ctx, s.id, client.ContainerInspectOptions{})
 	if err != nil {
@@ -152,8 +141,12 @@ func (s *sandbox) findProcess(ctx context.Context) error {
 	ours := func(text string) bool { return strings.Contains(text, s.id) }
 	membership, _ := os.ReadFile(filepath.Join(s.Seen.Proc, "cgroup"))
 	if s.pid <= 1 || !ours(strings.Join(sys.ArgumentsAt(s.Seen.Proc), " ")+string(membership)) {
-		if s.hasStopped(ctx) {
+		// The daemon hears of a container's end after the host does.
+		select {
+		case <-s.stopped:
 			return fmt.Errorf("the container ended at once, with status %d", s.exitStatus)
+		case <-time.After(5 * time.Second):
+		case <-ctx.Done():
 		}
 		return verdict.HostCannot(
 			"the daemon's containers are not processes of this machine, so the host can witness nothing",
@@ -202,7 +195,7 @@ func (s *sandbox) killContainer() error {
 	return nil
 }
 
-// hasEnded asks the host if the daemon can no longer say.
+// hasEnded reports whether the container has ended. It asks the host if the daemon can no longer say.
 func (s *sandbox) hasEnded() bool {
 	select {
 	case <-s.stopped:
@@ -212,7 +205,7 @@ func (s *sandbox) hasEnded() bool {
 	}
 }
 
-// Destroy leaves the container to the run's journal, as after a crash.
+// Destroy removes the container through the run's journal, as after a crash.
 func (s *sandbox) Destroy() error {
 	s.Close()
 	return s.Sandbox.Destroy()

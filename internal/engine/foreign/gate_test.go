@@ -57,7 +57,8 @@ func TestWaitFollowsAFailedStartAndCloseStopsTheDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate, failure, isClosed := gateFor(""), errors.New("no connection"), false
 		gate.OnClose(func() { isClosed = true })
-		assert.ErrorIs(t, gate.Open(func() error { return nil }, func() (Relay, error) { return nil, failure }), failure)
+		err := gate.Open(func() error { return nil }, func() (Relay, error) { return nil, failure })
+		assert.ErrorIs(t, err, failure)
 		assert.Check(t, is.Equal(testkit.Must(gate.Wait(t.Context())), engine.KilledStatus))
 		gate.Close()
 		time.Sleep(2 * wall)

@@ -44,10 +44,7 @@ func Prepare(
 		return nil, err
 	}
 	s := &Sandbox{Contents: contents, Seen: witness.Sandbox{Digests: host.Digests}}
-	if err = s.Use(s.guest); err == nil {
-		err = s.startWatchdog(ctx, host, request.Streams, services)
-	}
-	if err == nil {
+	if err = s.startWatchdog(ctx, host, request.Streams, services); err == nil {
 		err = more(s)
 	}
 	if err != nil {
@@ -74,6 +71,9 @@ func CannotPrepare(reason string) error {
 func (s *Sandbox) startWatchdog(
 	ctx context.Context, host *engine.Host, streams engine.Streams, services map[string]string,
 ) error {
+	if err := s.Use(s.guest); err != nil {
+		return err
+	}
 	journal, err := s.run.Journal(ctx, host.Cgroups.Folders(s.run.ID), services)
 	if err != nil {
 		return err

@@ -65,7 +65,9 @@ func editorOf(pod *core.Pod, overhead engine.Overhead) foreign.Editor {
 			task.Env = append(task.Env, core.EnvVar{Name: name, Value: value})
 		},
 		ReadOnlyRoot: func(on bool) { security.ReadOnlyRootFilesystem = &on },
-		NoSeccomp:    func() { security.SeccompProfile = &core.SeccompProfile{Type: core.SeccompProfileTypeUnconfined} },
+		NoSeccomp: func() {
+			security.SeccompProfile = &core.SeccompProfile{Type: core.SeccompProfileTypeUnconfined}
+		},
 		HostPIDs: func() {
 			pod.Spec.HostPID, pod.Spec.HostUsers = true, nil
 			Unconfine(security) // or the signal would not leave the container

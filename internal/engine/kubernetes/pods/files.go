@@ -23,11 +23,12 @@ import (
 // AddGuest has nothing to do: every Pod gets it.
 func (*sandbox) AddGuest() error { return nil }
 
+// OnHost returns the node's own path to a file in the agent's state folder.
 func (s *sandbox) OnHost(path string) string {
 	return s.launcher.node.state + strings.TrimPrefix(path, StateFolder)
 }
 
-// Volume also takes a folder in one of the Pod's own volumes.
+// Volume returns the folder that stands for a volume, or for a folder in one of the Pod's own volumes.
 func (s *sandbox) Volume(destination string) (string, error) {
 	if folder, made := s.volumes[destination]; made {
 		return folder, nil
@@ -35,13 +36,13 @@ func (s *sandbox) Volume(destination string) (string, error) {
 	folder, user := filepath.Join(s.Run().Dir, fmt.Sprint("volume-", len(s.volumes))), s.Spec().Process().User
 	s.volumes[destination] = folder
 	if err := state.Mkdir(folder, 0o755); err != nil || s.launcher.node == nil {
-		return folder, err // staged refuses it, if it was asked for in time to matter
+		return folder, err // stagedFiles refuses it, if it was asked for in time to matter
 	}
 	return folder, os.Chown(folder, int(user.UID), int(user.GID))
 }
 
-// staged lists what the Pod does not get from the probe's image.
-func (s *sandbox) staged() (names []string, err error) {
+// stagedFiles lists the fixture's files that the Pod does not get from the probe's image.
+func (s *sandbox) stagedFiles() (names []string, err error) {
 	if len(s.volumes) > 0 {
 		err = s.launcher.needNode("read a Pod's volume")
 	}
@@ -60,7 +61,7 @@ func (s *sandbox) staged() (names []string, err error) {
 
 // placeFiles copies the fixture's files and volumes into the running Pod.
 func (s *sandbox) placeFiles() error {
-	names, err := s.staged()
+	names, err := s.stagedFiles()
 	for _, name := range names {
 		to := filepath.Join(s.launcher.node.emptyDir(s.pod.UID, kubernetes.ProbeName), name)
 		if name == probe.OpenName {
@@ -70,7 +71,7 @@ func (s *sandbox) placeFiles() error {
 			}
 			to = root + probe.OpenTarget
 		}
-		err = errors.Join(err, copyAsItIs(s.Overlay(path.Join(spec.ScaffoldDir, name)), to))
+		err = errors.Join(err, copyWithOwner(s.Overlay(path.Join(spec.ScaffoldDir, name)), to))
 	}
 	for destination, folder := range s.volumes {
 		err = errors.Join(err, s.placeVolume(destination, folder))
@@ -91,10 +92,10 @@ func (s *sandbox) placeVolume(destination, folder string) error {
 	target := filepath.Join(s.launcher.node.emptyDir(pod.UID, volume.Name), mountAt(pod, mounted).SubPath, below)
 	entries, err := os.ReadDir(folder)
 	if below != "" {
-		err = errors.Join(err, copyAsItIs(folder, target))
+		err = errors.Join(err, copyWithOwner(folder, target))
 	}
 	for _, entry := range entries {
-		err = errors.Join(err, copyAsItIs(filepath.Join(folder, entry.Name()), filepath.Join(target, entry.Name())))
+		err = errors.Join(err, copyWithOwner(filepath.Join(folder, entry.Name()), filepath.Join(target, entry.Name())))
 	}
 	// An open folder stays readable, though the kubelet takes a volume away when its Pod ends.
 	held, failure := os.Open(target)
@@ -105,9 +106,9 @@ func (s *sandbox) placeVolume(destination, folder string) error {
 	return errors.Join(os.RemoveAll(folder), os.Symlink(fmt.Sprint("/proc/self/fd/", held.Fd()), folder))
 }
 
-// copyAsItIs makes a file, or an empty folder, with its owner, mode and time. It follows no link that an image has
-// there.
-func copyAsItIs(from, to string) error {
+// copyWithOwner copies a file, or makes an empty folder, with its owner, mode and time. It follows no link that an
+// image has there.
+func copyWithOwner(from, to string) error {
 	info, err := os.Lstat(from)
 	if err != nil {
 		return err

@@ -29,7 +29,7 @@ const (
 // Afterlife is how long a Job that has ended is kept, so that its log can be read.
 const Afterlife = 30 * time.Second
 
-// Labels returns those of an object that the cluster will remove by itself after this long.
+// Labels returns the labels of an object that the cluster will remove by itself after this long.
 func Labels(run string, lifetime time.Duration) map[string]string {
 	const collecting = 30 * time.Second // a Pod's grace, and the cluster's own controllers
 	return map[string]string{RunLabel: run, DeadlineLabel: fmt.Sprint(time.Now().Add(lifetime + collecting).Unix())}
@@ -76,7 +76,7 @@ func (v *Visit) own(ctx context.Context, pod *core.Pod) (err error) {
 	return nil
 }
 
-// makeHolder takes a Pod for the Job's template, since some admission judges that too.
+// makeHolder makes a namespace's Job and ConfigMap. The Job's template is the Pod, since some admission judges that.
 func (v *Visit) makeHolder(ctx context.Context, pod *core.Pod, lifetime time.Duration) (*core.ConfigMap, error) {
 	object := meta.ObjectMeta{GenerateName: "sandvet-holder-", Labels: Labels(v.Run, lifetime)}
 	job, err := kubeapi.Create(ctx, v.client, kubeapi.Jobs(pod.Namespace), &batch.Job{
@@ -102,7 +102,7 @@ func (v *Visit) makeHolder(ctx context.Context, pod *core.Pod, lifetime time.Dur
 	return holder, err
 }
 
-// Seconds rounds up, to at least one.
+// Seconds returns a length in whole seconds, rounded up to at least one.
 func Seconds(length time.Duration) *int64 {
 	return new(max(int64((length+time.Second-1)/time.Second), 1))
 }

@@ -96,6 +96,7 @@ func (v *Visit) Launcher(ctx context.Context, plan Plan) (*Launcher, error) {
 	return l, err
 }
 
+// survey starts the user's Pod with no task, and fills in Found.
 func (l *Launcher) survey(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, engine.SetUpTimeout,
 		verdict.HostCannot("the Pod did not start within "+engine.SetUpTimeout.String(), fixNotStarted))
@@ -140,7 +141,7 @@ func (l *Launcher) Host() *engine.Host { return l.host }
 // Spec says the same as the user's Pod.
 func (l *Launcher) Spec() *spec.Spec { return l.plan.Spec }
 
-// Variables returns the image's.
+// Variables returns the image's variables on this node's platform.
 func (l *Launcher) Variables() []string { return l.plan.Variables[l.Platform] }
 
 // serviceVariables are set in every Pod, even with no service links.
@@ -148,7 +149,7 @@ var serviceVariables = strings.Fields(`KUBERNETES_SERVICE_HOST KUBERNETES_SERVIC
 	KUBERNETES_PORT KUBERNETES_PORT_443_TCP KUBERNETES_PORT_443_TCP_PROTO KUBERNETES_PORT_443_TCP_PORT
 	KUBERNETES_PORT_443_TCP_ADDR`)
 
-// Prepare makes nothing in the cluster.
+// Prepare makes a sandbox's folder, and nothing in the cluster.
 func (l *Launcher) Prepare(_ context.Context, request engine.Request) (engine.Sandbox, error) {
 	s, err := l.prepare(request)
 	if err != nil {

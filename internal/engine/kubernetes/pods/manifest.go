@@ -15,7 +15,7 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
-// usersPod returns the user's own, with nothing left in it that would run the image's code or take its traffic.
+// usersPod returns the user's Pod, with nothing left in it that would run the image's code or take its traffic.
 func (l *Launcher) usersPod() *core.Pod {
 	pod := l.plan.Pod.DeepCopy()
 	pod.GenerateName += "sandvet-"
@@ -39,7 +39,7 @@ func removeHandlers(container *core.Container) {
 	container.Lifecycle, container.RestartPolicyRules = nil, nil
 }
 
-// ownPod returns one for sandvet's namespace, that is isolated as the user's first container is. Its root is the
+// ownPod returns a Pod for sandvet's namespace, that is isolated as the user's first container is. Its root is the
 // probe's image, so it needs no credential, and nothing of the user's ever runs under runc.
 func (l *Launcher) ownPod() *core.Pod {
 	theirs := l.plan.Returned.DeepCopy()
@@ -119,7 +119,7 @@ func (l *Launcher) addProbe(pod *core.Pod, gate *foreign.Gate) {
 	pod.Spec.Volumes = append(pod.Spec.Volumes, volume)
 }
 
-// installer has the task's limits. With none it would take away the Pod's, and with these it leaves them as they are.
+// installer returns the init container that brings the guest. It has the task's limits, or the Pod would have none.
 func (l *Launcher) installer(task *core.Container) core.Container {
 	own := task.DeepCopy()
 	own.VolumeMounts[len(own.VolumeMounts)-1].ReadOnly = false
@@ -130,7 +130,7 @@ func (l *Launcher) installer(task *core.Container) core.Container {
 	}
 }
 
-// literally keeps the kubelet from expanding $(NAME).
+// literally escapes each word, so that the kubelet does not expand $(NAME).
 func literally(words ...string) (escaped []string) {
 	for _, word := range words {
 		escaped = append(escaped, strings.ReplaceAll(word, "$", "$$"))

@@ -77,7 +77,7 @@ func (v *Visit) Cgroup() string {
 	return v.host.Cgroups.Mode()
 }
 
-// findNode goes by our own volume, which the node has mounted in the kubelet's folder.
+// findNode finds the kubelet's folder of Pods and the node's cgroups, by where the node has mounted our own volume.
 func findNode() (*node, *cgroup.Hierarchy, error) {
 	mounts, err := witness.MountsOf(nodeInit)
 	ours, oursErr := os.Stat(StateFolder)
@@ -101,7 +101,7 @@ func findNode() (*node, *cgroup.Hierarchy, error) {
 	return nil, nil, errors.New("its first process does not have the kubelet's mounts")
 }
 
-// emptyDir returns our way to one of a Pod's.
+// emptyDir returns the agent's path to a Pod's emptyDir.
 func (n *node) emptyDir(pod types.UID, name string) string {
 	return fmt.Sprint(nodeRoot, n.pods, "/", pod, emptyDirs, name)
 }

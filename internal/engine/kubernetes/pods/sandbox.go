@@ -56,13 +56,14 @@ func (s *sandbox) isUsers() bool {
 }
 
 // manifest returns the Pod to send, with the gate as its command.
-func (s *sandbox) manifest() (pod *core.Pod, err error) {
-	if s.isUsers() {
-		pod = s.launcher.usersPod()
-	} else if pod, err = s.launcher.editedPod(s.Spec(), s.OnHostKernel); err == nil {
+func (s *sandbox) manifest() (*core.Pod, error) {
+	pod := s.launcher.usersPod()
+	if !s.isUsers() {
+		var err error
+		if pod, err = s.launcher.editedPod(s.Spec(), s.OnHostKernel); err != nil {
+			return nil, err
+		}
 		pod.Spec.ActiveDeadlineSeconds = Seconds(s.Lifetime())
-	} else {
-		return nil, err
 	}
 	s.launcher.addProbe(pod, s.Gate)
 	return pod, nil
@@ -74,7 +75,7 @@ func (s *sandbox) Create(ctx context.Context, task engine.Task) error {
 	if err != nil {
 		return err
 	}
-	if _, err := s.staged(); err != nil {
+	if _, err := s.stagedFiles(); err != nil {
 		return err
 	}
 	err = s.bringUp(ctx, manifest)
@@ -167,7 +168,7 @@ func (s *sandbox) deletePod() error {
 	return s.launcher.client.Delete(ctx, kubeapi.Pods(s.pod.Namespace), s.pod.Name)
 }
 
-// Destroy does not wait for the Pod to go. The visit's Close does, for all of them.
+// Destroy deletes the Pod, and does not wait for it to go. The visit's Close waits for all of them.
 func (s *sandbox) Destroy() error {
 	s.Close()
 	return errors.Join(s.Run().Remove(), s.deletePod())
@@ -204,5 +205,5 @@ func (s *sandbox) StartCanary(request probe.Request, uid uint32) (engine.Canary,
 	}}, nil
 }
 
-// LauncherNetwork is never listened in: a Pod's network is tried from another Pod.
+// LauncherNetwork returns "", since a Pod's network is tried from another Pod.
 func (*sandbox) LauncherNetwork() string { return "" }

@@ -27,7 +27,7 @@ type notStarted struct {
 
 func (n *notStarted) Error() string { return n.problem }
 
-// explain gives the error for a launch that a fixture asked for.
+// explain returns the error for a fixture's launch. Only a lack that the fixture asked for is engine.ErrUnbound.
 func (n *notStarted) explain(asksForOther bool) error {
 	if n.unbound && asksForOther {
 		return fmt.Errorf("%w: %s", engine.ErrUnbound, n.problem)
@@ -117,9 +117,8 @@ func (s *sandbox) send(ctx context.Context, manifest *core.Pod) error {
 		fix = "allow the probe's image there; `sandvet render --as admission-policy` does, once the lock has it"
 	}
 	return &notStarted{
-		problem: "the namespace " + manifest.Namespace + " refuses the probe's Pod: " +
-			refusal.Message,
-		fix: fix, unbound: strings.Contains(refusal.Message, "RuntimeClass"),
+		problem: "the namespace " + manifest.Namespace + " refuses the probe's Pod: " + refusal.Message,
+		fix:     fix, unbound: strings.Contains(refusal.Message, "RuntimeClass"),
 	}
 }
 
@@ -128,6 +127,7 @@ func (s *sandbox) clean(pod *core.Pod, text string) string {
 	return s.launcher.client.Clean(text, Private(pod)...)
 }
 
+// awaitRunning returns when the Pod's containers are running, or with the reason why they will not be.
 func (s *sandbox) awaitRunning(ctx context.Context) (failure error) {
 	lastAsked := time.Now()
 	pod, err := s.followed.Await(ctx, func(pod *core.Pod, gone bool) bool {
@@ -200,7 +200,7 @@ func (s *sandbox) whyNotStarted(pod *core.Pod) error {
 	return nil
 }
 
-// whyNoSandbox reads events, since a Pod's status never says that its runtime failed. The kubelet goes on trying.
+// whyNoSandbox returns the runtime's failure from the Pod's events. Its status never has it: the kubelet keeps trying.
 func (s *sandbox) whyNoSandbox(ctx context.Context, pod *core.Pod) (failure error) {
 	const enoughTries = 3
 	events := kubeapi.Resource{Version: "v1", Plural: "events", Namespace: pod.Namespace}

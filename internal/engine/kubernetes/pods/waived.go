@@ -33,7 +33,7 @@ var replacements = map[string]replacement{
 		security.AppArmorProfile, security.SELinuxOptions, security.WindowsOptions = nil, nil, nil
 		shared.AppArmorProfile, shared.SELinuxOptions, shared.WindowsOptions = nil, nil, nil
 		container.VolumeDevices, container.Resources.Claims, pod.ResourceClaims = nil, nil, nil
-		isDevice := func(name core.ResourceName, _ resource.Quantity) bool { return strings.Contains(string(name), "/") }
+		isDevice := func(key core.ResourceName, _ resource.Quantity) bool { return strings.Contains(string(key), "/") }
 		maps.DeleteFunc(container.Resources.Limits, isDevice)
 		maps.DeleteFunc(container.Resources.Requests, isDevice)
 	},

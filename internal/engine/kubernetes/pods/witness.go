@@ -18,7 +18,7 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// findOnNode fills in seen. The API only says where to look.
+// findOnNode finds each container's processes and the Pod's cgroup. The API only says where to look.
 func (s *sandbox) findOnNode() (err error) {
 	host := s.launcher.host
 	var group *cgroup.Group
