@@ -98,6 +98,24 @@ linters:
           deny: *ours
           allow: [*support, *verdict, *document, *guest, *spec, *check, *format, *profile, *host, *fixtures,
             &report github.com/sandvet/sandvet/internal/report]
+        project:
+          files: ["${base-path}/internal/project/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict, *document, *guest, *spec, *check, *format, *profile, *host, *engine, *fixtures,
+            *report, &project github.com/sandvet/sandvet/internal/project]
+        prove:
+          files: ["${base-path}/internal/prove/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [*support, *verdict, *document, *guest, *spec, *check, *format, *profile, *host, *engine, *fixtures,
+            *report, *project]
+        verify:
+          # It goes one way for every engine, so it knows the interface and the list of names, and no engine.
+          files: ["${base-path}/internal/command/verify/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/sandvet/sandvet/internal/engine/, desc: "put what is about one engine in package prove"}]
+          allow: [github.com/sandvet/sandvet/internal/engine/engines]
         commands:
           files: ["${base-path}/{internal/command,cmd,gen,suites}/**", "!$test"]
           list-mode: lax

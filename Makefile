@@ -6,7 +6,7 @@ RUNSC := $(or $(shell command -v runsc),$(SANDVET_TOOLS)/gvisor-pinned/runsc)
 # The examples' generated suites skip their fixtures unless they are run live, so they are run by themselves.
 EXAMPLES := $(wildcard ./suites/*/sandvet-suite)
 # These have goroutines that share something, so their tests run under the race detector.
-CONCURRENT := ./fixtures ./suites $(addprefix ./internal/,command/apply command/run command/serve command/verify engine/... \
+CONCURRENT := ./fixtures ./suites $(addprefix ./internal/,command/apply command/run command/serve command/verify engine/... prove \
 	format/formats host/broker host/image host/kubeapi host/state host/witness support/bounded support/interrupt)
 SEQUENTIAL = $(filter-out $(shell go list $(CONCURRENT)),$(shell go list ./... | grep -v sandvet-suite))
 # Live tests spend part of their time waiting, so one more runs than there are cores.

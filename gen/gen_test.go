@@ -15,7 +15,6 @@ import (
 	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -201,7 +200,7 @@ func TestEachCheckSaysSinceWhenItExists(t *testing.T) {
 	for _, each := range class.AllMutations() {
 		revisions["mutation "+each.ID] = each.Since
 	}
-	for _, each := range fixtures.For(verify.UnderTest(class, class.Spec())) {
+	for _, each := range fixtures.For(fixtures.ClassOf(class)) {
 		revisions["fixture "+each.ID] = each.Since
 	}
 	for name, since := range revisions {

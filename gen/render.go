@@ -18,8 +18,8 @@ import (
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/check/podedit"
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -131,7 +131,7 @@ func testFilesOf(classes []*profile.Class, revision int) (map[string]*testFile, 
 	}
 	brokered := slices.ContainsFunc(classes, func(class *profile.Class) bool { return class.Egress != nil })
 	for _, class := range classes {
-		if err := verify.Validate(class); err != nil {
+		if err := project.Validate(class); err != nil {
 			return nil, err
 		}
 		launch := class.Spec()
@@ -157,7 +157,7 @@ func testFilesOf(classes []*profile.Class, revision int) (map[string]*testFile, 
 			add("target", each.ID, check.First, about,
 				classCase{Class: class.Name, Controls: controls, Waivers: each.Waivers})
 		}
-		for _, each := range fixtures.For(verify.UnderTest(class, launch)) {
+		for _, each := range fixtures.For(fixtures.ClassOf(class)) {
 			add("fixture", each.ID, each.Since, each, fixtureCase(class, each, revision))
 		}
 	}
@@ -165,8 +165,8 @@ func testFilesOf(classes []*profile.Class, revision int) (map[string]*testFile, 
 }
 
 func fixtureCase(class *profile.Class, fixture fixtures.Fixture, revision int) classCase {
-	one := classCase{Class: class.Name, Mandatory: verify.IsMandatory(class, fixture)}
-	for _, claim := range fixture.Claims(verify.UnderTest(class, class.Spec())) {
+	one := classCase{Class: class.Name, Mandatory: fixture.IsMandatory(class.Mandatory)}
+	for _, claim := range fixture.Claims(fixtures.ClassOf(class)) {
 		switch {
 		case claim.Since > revision:
 		case claim.OfClass:

@@ -10,8 +10,9 @@ import (
 	"gotest.tools/v3/golden"
 
 	"github.com/sandvet/sandvet/gen"
-	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/document"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 	"github.com/sandvet/sandvet/suites"
@@ -24,9 +25,9 @@ const (
 
 // The committed suite is also gen's golden output.
 func TestExamplesAreCurrent(t *testing.T) {
-	_, spec, err := verify.Render(exampleProfile, "")
+	class, err := project.ReadClass(exampleProfile, "")
 	assert.NilError(t, err)
-	rendered := testkit.Must(document.JSON(spec))
+	rendered := testkit.Must(document.JSON(class.Spec()))
 	if golden.FlagUpdate() {
 		assert.NilError(t, os.WriteFile(exampleSpec, rendered, 0o644))
 	}
@@ -44,7 +45,7 @@ func TestExamplesAreCurrent(t *testing.T) {
 }
 
 func TestExampleSpecs(t *testing.T) {
-	result, err := verify.Files(t.Context(), []string{"convenient/launch.json", exampleSpec}, nil, verify.Options{})
+	result, err := check.Files(t.Context(), []string{"convenient/launch.json", exampleSpec}, nil, check.Options{})
 	assert.NilError(t, err)
 	convenient, hardened := result.Subjects[0], result.Subjects[1]
 

@@ -89,7 +89,7 @@ func (c *Class) runFixtures(t testing.TB) {
 		c.suite.skip(t, "static only: add -sandvet.live to run this on a host with gVisor")
 	}
 	if !c.suite.process.Selective {
-		c.class.RunFixtures(c.suite.ctx) // side by side, and in the order that `sandvet verify` uses
+		c.suite.session.RunFixtures(c.suite.ctx) // side by side, and in the order that `sandvet verify` uses
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
@@ -110,7 +111,7 @@ func TestAFailedTestKeepsTheReceiptWithdrawn(t *testing.T) {
 			assert.Check(t, is.Equal(result.Exit, verdict.ExitFailed))
 			assert.Check(t, is.Regexp(`(?s)TestOwn.*--clear-failed-test`, result.Text(false)))
 			passingSuite(t, p, func(s *Suite) { s.process.Selective = true })
-			passingSuite(t, p, func(s *Suite) { s.process.Handover = &verify.Handover{IsTemporary: true} })
+			passingSuite(t, p, func(s *Suite) { s.process.Handover = &project.Handover{IsTemporary: true} })
 			assert.Equal(t, p.Receipts(), "")
 
 			mend(t, p)

@@ -118,7 +118,7 @@ func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
 		return verdict.ExitHeld, verdict.BadUsage("-sandvet.cluster goes with neither -sandvet.live nor -sandvet.image",
 			"run the suite once for the cluster, and once for this host")
 	}
-	s.process.IsSuite = true
+	s.process.IsSuite, s.process.Informational = true, true // it has a test for every fixture
 	if s.session, err = verify.Open(s.ctx, s.process.Options); err != nil {
 		return verdict.ExitHeld, err
 	}
@@ -140,7 +140,7 @@ func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
 	}
 	if exit != verdict.ExitHeld {
 		// A test need not say which class it is about, so its failure counts against all of them.
-		s.session.ObjectTo(verdict.Finding{
+		s.session.FailAll(verdict.Finding{
 			Message: "a test of the suite failed",
 			Fix:     "see its output; if the profile changed on purpose, run `sandvet gen`",
 		})

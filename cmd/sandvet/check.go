@@ -4,13 +4,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 func checkCommand(shared *sharedFlags) *cobra.Command {
-	var options verify.Options
+	var options check.Options
 	command := &cobra.Command{
 		Use:   "check [FILE|DIR|-]...",
 		Short: "Check launch specs, or the profile; needs no root or runtime",
@@ -37,9 +37,9 @@ Nothing is started or stored. The Pod must be accepted, and each edit refused.`,
 					options.Profile = shared.profile
 				}
 				if len(files) == 0 {
-					return verify.Run(command.Context(), options)
+					return check.Profile(command.Context(), options)
 				}
-				return verify.Files(command.Context(), files, command.InOrStdin(), options)
+				return check.Files(command.Context(), files, command.InOrStdin(), options)
 			})
 		},
 	}
@@ -54,7 +54,7 @@ Nothing is started or stored. The Pod must be accepted, and each edit refused.`,
 	return command
 }
 
-func addSearchFlags(flags *pflag.FlagSet, options *verify.Options) {
+func addSearchFlags(flags *pflag.FlagSet, options *check.Options) {
 	flags.StringArrayVar(&options.Context, "context", nil,
 		"a `file` that describes the engine or cluster: daemon.json, a RuntimeClass, runsc.toml, ...")
 	flags.StringArrayVar(&options.Search.Workloads, "workload", nil, "only the workloads with this `name`")

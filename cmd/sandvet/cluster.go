@@ -7,10 +7,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sandvet/sandvet/internal/command/cluster"
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/project"
+	"github.com/sandvet/sandvet/internal/prove"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -59,7 +60,7 @@ It needs Go, and no Docker. It prints the namespace and the RBAC for ` + "`verif
 func agentCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: kubernetes.AgentCommand, Short: "What the Job on each node runs", Hidden: true, Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return verify.Agent(command.Context(), say) },
+		RunE: func(command *cobra.Command, _ []string) error { return prove.Agent(command.Context(), say) },
 	}
 }
 
@@ -69,7 +70,7 @@ func addInsecureFlag(flags *pflag.FlagSet, allowed *bool) {
 }
 
 // addClusterFlags takes the flag that makes them count.
-func addClusterFlags(flags *pflag.FlagSet, named *verify.Cluster, with string) {
+func addClusterFlags(flags *pflag.FlagSet, named *project.Cluster, with string) {
 	flags.StringVar(&named.Kubeconfig, "kubeconfig", "",
 		"for "+with+", the kubeconfig `file`; the default is as for kubectl")
 	flags.StringVar(&named.Context, "kube-context", "", "for "+with+", the `name` of a context in it")
@@ -82,7 +83,7 @@ const withKubernetes = "--engine " + kubernetes.Name
 // engineFlags are for a command that looks after a host, or else a cluster.
 type engineFlags struct {
 	name    string
-	cluster verify.Cluster
+	cluster project.Cluster
 }
 
 func (e *engineFlags) register(command *cobra.Command, usage string) {

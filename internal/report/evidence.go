@@ -28,9 +28,9 @@ func claimsFor(subject *verdict.Subject, class *profile.Class) fixtures.Claims {
 	case class == nil:
 		return claimsWithoutNamespaces()
 	case isWorkload(subject):
-		return fixtures.ClaimsOfAny(underTest(class))
+		return fixtures.ClaimsOfAny(fixtures.ClassOf(class))
 	default:
-		return fixtures.ClaimsOf(underTest(class))
+		return fixtures.ClaimsOf(fixtures.ClassOf(class))
 	}
 }
 
@@ -43,9 +43,5 @@ var (
 func claimsOfAnyClass(userNamespaces bool) fixtures.Claims {
 	class := profile.Defaults()
 	class.UserNamespaces, class.Egress = userNamespaces, spec.ExampleEgress()
-	return fixtures.ClaimsOfAny(underTest(class))
-}
-
-func underTest(class *profile.Class) fixtures.Class {
-	return fixtures.Class{Spec: class.Spec(), Smoke: class.Smoke, Tools: class.Tools, Denials: class.Denials}
+	return fixtures.ClaimsOfAny(fixtures.ClassOf(class))
 }

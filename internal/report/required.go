@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/profile"
@@ -11,16 +12,44 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// requiredOf lists what the catalogue asked of a subject at a revision. The report can add to that, and take nothing
-// away. With no class, a check that only some classes have is required wherever the report has a trace of it.
-func requiredOf(subject *verdict.Subject, class *profile.Class, revision int) verdict.Required {
-	required := verdict.Required{Controls: control.At(revision, control.IDs()), Live: isLive(subject)}
+// RequiredLive lists what a subject of a verification has to show, under --only with these IDs.
+func RequiredLive(subject *verdict.Subject, class *profile.Class, only []string) verdict.Required {
+	return requiredOf(subject, class, check.Revision, only)
+}
+
+// DecideStatic decides a subject that was not launched, by every control and the mutations with these IDs. Under
+// --only it first takes the other checks out of the subject, and it reports whether any is left.
+func DecideStatic(subject *verdict.Subject, mutations, only []string) (hasChecks bool) {
+	required := verdict.Required{
+		Controls: control.IDs(), Mutations: slices.Clone(mutations), Cluster: subject.Cluster != nil,
+		Filtered: len(only) > 0,
+	}
+	if required.Filtered {
+		unwanted := func(id string) bool { return !slices.Contains(only, id) }
+		subject.Controls = slices.DeleteFunc(slices.Clone(subject.Controls),
+			func(c verdict.Control) bool { return unwanted(c.ID) })
+		subject.Mutations = slices.DeleteFunc(slices.Clone(subject.Mutations),
+			func(m verdict.Mutation) bool { return unwanted(m.ID) })
+		required.Controls = slices.DeleteFunc(required.Controls, unwanted)
+		required.Mutations = slices.DeleteFunc(required.Mutations, unwanted)
+	}
+	verdict.Decide(subject, required)
+	return len(required.Controls)+len(required.Mutations) > 0
+}
+
+// requiredOf lists what the catalogue asks of a subject at a revision, for a verification and for a review of one.
+// The subject's own results can add to that, and take nothing away. With no class, a check that only some classes have
+// is required wherever the subject has a trace of it.
+func requiredOf(subject *verdict.Subject, class *profile.Class, revision int, only []string) verdict.Required {
+	required := verdict.Required{
+		Controls: control.At(revision, control.IDs()), Live: isLive(subject), Filtered: len(only) > 0,
+	}
 	for _, found := range subject.Controls {
 		required.Controls = append(required.Controls, found.ID)
 	}
 	if required.Live {
 		required.Mutations = requiredMutations(subject, class, revision)
-		required.Fixtures = requiredFixtures(subject, class, revision)
+		required.Fixtures = requiredFixtures(subject, class, revision, only)
 	}
 	return required
 }
@@ -49,32 +78,35 @@ func requiredMutations(subject *verdict.Subject, class *profile.Class, revision 
 	return ids
 }
 
-func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision int) (ids []string) {
-	tested, mandatory := fixtures.Class{Spec: &spec.Spec{}}, []string(nil)
+func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision int, only []string) (ids []string) {
+	tested, mandatory := fixtures.Class{Spec: &spec.Spec{}}, only // naming an informational fixture requires it
 	if class != nil {
-		tested, mandatory = underTest(class), class.Mandatory
-	}
-	if subject.UserNamespaces {
-		ids = append(ids, fixtures.UserNamespaceID)
+		tested, mandatory = fixtures.ClassOf(class), slices.Concat(class.Mandatory, only)
 	}
 	if showsEgress(subject) && tested.Spec.Egress == nil {
 		tested.Spec.Egress = egressLike(subject)
 	}
 	isRequired := func(f fixtures.Fixture) bool {
 		// Somebody else's launcher has no broker, and passes the network control only with no network at all.
-		hasNoBroker := f.IsOfBroker() && isWorkload(subject)
-		return (!f.Informational || slices.Contains(mandatory, f.ID)) && !hasNoBroker && !isWaived(subject, f.Control)
+		hasNoBroker := f.IsOfBroker() && isWorkload(subject) && !slices.Contains(only, f.ID)
+		return f.IsMandatory(mandatory) && !hasNoBroker
 	}
-	for _, fixture := range fixtures.For(tested) {
-		if fixture.Since <= revision && isRequired(fixture) {
-			ids = append(ids, fixture.ID)
+	listed := fixtures.For(tested)
+	if userNamespace, has := fixtures.Find(fixtures.UserNamespaceID); has && subject.UserNamespaces {
+		listed = append(listed, userNamespace)
+	}
+	for _, f := range listed {
+		if f.Since <= revision && f.IsSelected(only) && isRequired(f) && !isWaived(subject, f.Control) {
+			ids = append(ids, f.ID)
 		}
 	}
 	for _, found := range subject.Fixtures {
 		// One that the catalogue does not list is a class's own, such as a tool's, and none of those is optional.
-		fixture, _ := fixtures.Find(found.ID)
-		marked := found.Mandatory && !isWaived(subject, fixture.Control)
-		if isRequired(fixture) || marked || found.Failed() && (found.Mandatory || !fixture.Informational) {
+		f, _ := fixtures.Find(found.ID)
+		f.ID = found.ID
+		// A fixture may have run in spite of its control's waiver, on what that does not touch.
+		isExcused := isWaived(subject, f.Control) && !found.Started()
+		if f.IsSelected(only) && !isExcused && (isRequired(f) || found.Mandatory || found.Failed() && !f.Informational) {
 			ids = append(ids, found.ID)
 		}
 	}

@@ -87,7 +87,7 @@ func (r *Report) OutOfDate(now time.Time) *verdict.Finding {
 // reviewSubject takes the subject's class where there is a profile, and otherwise nil.
 func (r *Report) reviewSubject(subject *verdict.Subject, class *profile.Class) *verdict.Finding {
 	name, live := subject.Label(), isLive(subject)
-	required := requiredOf(subject, class, r.CheckRevision())
+	required := requiredOf(subject, class, r.CheckRevision(), nil)
 	decided := *subject
 	verdict.Decide(&decided, required)
 	switch {

@@ -12,7 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/command/check"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -111,18 +112,18 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 
 // readAsThisUser reads the targets and the engine's client settings, for the suite to use whoever it runs as. It also
 // finds bad input before anything is built or pulled.
-func (s *step) readAsThisUser(ctx context.Context) (*verify.Handover, error) {
-	static := s.Options
-	static.Live, static.Cluster = false, verify.Cluster{}
-	session, err := verify.Open(ctx, static)
+func (s *step) readAsThisUser(ctx context.Context) (*project.Handover, error) {
+	static := s.Options.Options
+	static.Cluster = project.Cluster{}
+	p, _, err := check.Open(ctx, static)
 	if err != nil {
 		return nil, err
 	}
-	defer session.Close()
-	handover, err := session.HandOver(ctx, s.Live)
+	defer p.Close()
+	handover, err := p.HandOver(ctx, s.Live)
 	if err != nil {
 		return nil, err
 	}
-	s.engines, handover.IsTemporary = session.Engines(), s.suite == ""
+	s.engines, handover.IsTemporary = p.EngineNames(), s.suite == ""
 	return handover, nil
 }

@@ -25,7 +25,7 @@ func (s *step) audit(ctx context.Context) (*report.Report, error) {
 	if s.matchProfile {
 		argv = append(argv, "--profile="+s.Profile, "--class="+s.Class)
 	}
-	for _, name := range s.Search.Workloads {
+	for _, name := range s.search.Workloads {
 		argv = append(argv, "--workload="+name)
 	}
 	if os.Geteuid() != 0 {

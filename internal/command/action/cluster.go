@@ -9,17 +9,17 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-func readCluster(runner *Runner, mode string, mayUseNodes bool) (cluster verify.Cluster, err error) {
+func readCluster(runner *Runner, mode string, mayUseNodes bool) (cluster project.Cluster, err error) {
 	asked := strings.ToLower(runner.GetInput("cluster"))
 	cluster.Kubeconfig, cluster.Context = runner.GetInput("kubeconfig"), runner.GetInput("kube-context")
 	cluster.Namespace = runner.GetInput("namespace")
-	cluster.Ask = asked == "true" || cluster != verify.Cluster{} && !mayUseNodes
+	cluster.Ask = asked == "true" || cluster != project.Cluster{} && !mayUseNodes
 	switch {
 	case !isTruth(asked):
 		return cluster, verdict.BadUsage("the input cluster is neither true nor false",
@@ -46,7 +46,7 @@ func readNodes(runner *Runner, mayUseNodes bool) (nodes kubernetes.Nodes, err er
 // clusterFlags finds a bad kubeconfig before anything is built, and hands a good one to the suite. That runs in its own
 // folder, so each path is made absolute.
 func (s *step) clusterFlags() ([]string, error) {
-	if s.Cluster == (verify.Cluster{}) && s.Nodes == (kubernetes.Nodes{}) && !s.usesNodes() {
+	if s.Cluster == (project.Cluster{}) && s.Nodes == (kubernetes.Nodes{}) && !s.usesNodes() {
 		return nil, nil
 	}
 	// Where a Pod chose the engine, the report says what is missing first: that may be `cluster init`.

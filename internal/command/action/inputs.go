@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
@@ -25,7 +26,8 @@ type inputs struct {
 	verify.Options
 	suite, reportDir, pool string
 	// paths are the files and folders to check, in place of the profile's classes.
-	paths []string
+	paths  []string
+	search check.Search
 	// key is nil unless the report is to be signed, and merge unless that is the mode.
 	key   *attest.Key
 	merge *fleet.Options
@@ -37,12 +39,10 @@ var modes = []string{"verify", "check", "audit", "merge"}
 
 func readInputs(runner *Runner) (in inputs, err error) {
 	mode, full := cmp.Or(runner.GetInput("mode"), "verify"), strings.ToLower(runner.GetInput("full"))
-	in = inputs{suite: runner.GetInput("suite"), reportDir: runner.GetInput("report-dir"),
-		pool: runner.GetInput("pool"), Options: verify.Options{
-			Live: mode != "check" && mode != "audit", Full: full == "true",
-			Profile: cmp.Or(runner.GetInput("profile"), profile.DefaultPath),
-			Class:   runner.GetInput("class"), Engine: runner.GetInput("engine"), Image: runner.GetInput("image"),
-		}}
+	in = inputs{suite: runner.GetInput("suite"), reportDir: runner.GetInput("report-dir"), pool: runner.GetInput("pool")}
+	in.Live, in.Full = mode != "check" && mode != "audit", full == "true"
+	in.Profile, in.Class = cmp.Or(runner.GetInput("profile"), profile.DefaultPath), runner.GetInput("class")
+	in.Engine, in.Image = runner.GetInput("engine"), runner.GetInput("image")
 	merging := readMergeInputs(runner)
 	if in.key, err = takeKey(runner); err != nil {
 		return in, err

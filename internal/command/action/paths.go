@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -15,7 +15,7 @@ import (
 func (in *inputs) readPaths(runner *Runner, mode string) error {
 	render := strings.ToLower(runner.GetInput("render"))
 	in.paths = listOf(runner.GetInput("paths"))
-	in.Search = verify.Search{
+	in.search = check.Search{
 		Exclude: listOf(runner.GetInput("exclude")), Workloads: listOf(runner.GetInput("workload")),
 		Render: render == "true",
 	}
@@ -24,9 +24,9 @@ func (in *inputs) readPaths(runner *Runner, mode string) error {
 		return verdict.BadUsage(fmt.Sprintf("the input render is %q", render), "write true or false")
 	case in.paths != nil && mode != "check":
 		return verdict.BadUsage("paths means nothing to mode: "+mode, "remove it, or use mode: check")
-	case mode == "audit" && in.Search.Exclude == nil && !in.Search.Render:
+	case mode == "audit" && in.search.Exclude == nil && !in.search.Render:
 		return nil // its workloads are containers
-	case in.paths == nil && in.Search.IsSet():
+	case in.paths == nil && in.search.IsSet():
 		return verdict.BadUsage("exclude, render and workload are for files, and none was named", "add `paths: .`")
 	case in.paths != nil && in.suite != "":
 		return verdict.BadUsage("a suite is a profile's, so it cannot go with paths", "give each a step of its own")
@@ -49,9 +49,9 @@ func listOf(input string) (items []string) {
 
 // checkPaths builds no suite: there is no class to generate one from.
 func (s *step) checkPaths(ctx context.Context) (*report.Report, error) {
-	options := s.Options
-	if !s.matchProfile {
-		options.Profile = ""
+	options := check.Options{Class: s.Class, Cluster: s.Cluster, Search: s.search}
+	if s.matchProfile {
+		options.Profile = s.Profile
 	}
-	return verify.Files(ctx, s.paths, strings.NewReader(""), options)
+	return check.Files(ctx, s.paths, strings.NewReader(""), options)
 }

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/host/guest"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/support/sys"
@@ -92,12 +92,12 @@ func (s *step) command(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	// sudo would hide this user's registry credentials, and must not run their helpers as root.
-	options := s.Options
+	options := s.Options.Options
 	options.Image, options.Releases = fromAnywhere(s.Image), filepath.Join(string(s.cache), cachedReleases)
 	if s.cache == "" {
 		options.Releases = s.scratch
 	}
-	if err := verify.Pull(ctx, options, s.scratch); err != nil {
+	if err := project.Pull(ctx, options, s.scratch); err != nil {
 		return nil, err
 	}
 	return slices.Concat(elevate, argv,
@@ -140,7 +140,7 @@ func fromAnywhere(reference string) string {
 // runToEnd stops the suite by closing its input. That gets through sudo, and also happens if this process is killed.
 // The handover goes down the same pipe, where no other process can read it and no file keeps it.
 func runToEnd(
-	ctx context.Context, dir string, argv []string, handover *verify.Handover, stdout, stderr io.Writer,
+	ctx context.Context, dir string, argv []string, handover *project.Handover, stdout, stderr io.Writer,
 ) (verdict.Exit, error) {
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = dir, stdout, stderr, cleanupTimeout

@@ -10,12 +10,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	kubeformat "github.com/sandvet/sandvet/internal/format/kubernetes"
 	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -106,16 +107,13 @@ func (o InitOptions) validate(own string) error {
 
 // usersNamespaces lists those that the classes' Pods go to.
 func usersNamespaces(ctx context.Context, profile, class, given, fallback string) (names []string, err error) {
-	session, err := verify.Open(ctx, verify.Options{Profile: profile, Class: class})
+	_, classes, err := check.Open(ctx, project.Options{Profile: profile, Class: class})
 	if err != nil {
 		return nil, err
 	}
-	defer session.Close()
-	for _, each := range session.Classes {
-		for _, target := range each.Targets {
-			if err := verdict.Problems(target.Inputs); err != nil {
-				return nil, err
-			}
+	for _, each := range classes {
+		if err := verdict.Problems(each.Inputs()); err != nil {
+			return nil, err
 		}
 		placements, err := kubernetes.Placements(each.Policy, each.Targets)
 		if err != nil {

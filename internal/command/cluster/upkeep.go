@@ -11,10 +11,10 @@ import (
 
 	"github.com/sandvet/sandvet/internal/command/doctor"
 	"github.com/sandvet/sandvet/internal/command/reconcile"
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes/pods"
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -22,7 +22,7 @@ import (
 // Options name a profile and its cluster.
 type Options struct {
 	Profile, Class string
-	Cluster        verify.Cluster
+	Cluster        project.Cluster
 }
 
 // opened is a cluster, with the namespaces that a run would use.

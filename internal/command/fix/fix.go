@@ -8,8 +8,8 @@ import (
 	"os"
 	"slices"
 
+	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/command/fix/round"
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/report"
@@ -18,10 +18,10 @@ import (
 
 // Options say what to fix.
 type Options struct {
-	verify.Options
+	check.Options
 	Paths []string
-	// Pin asks each image's registry for its digest.
-	Pin bool
+	// Pin asks each image's registry for its digest. Insecure lets that go over plain HTTP.
+	Pin, Insecure bool
 	// Replace also changes values that someone wrote.
 	Replace bool
 }
@@ -81,7 +81,7 @@ func Plan(ctx context.Context, options Options) (*Result, error) {
 				"name the file itself")
 		}
 	}
-	class, err := verify.Ceilings(options.Options)
+	class, err := check.Ceilings(options.Options)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func Plan(ctx context.Context, options Options) (*Result, error) {
 	result.Shared, result.Kept = append(result.Shared, last.Shared...),
 		append(result.Kept, slices.Compact(last.Kept)...)
 	j.Search.Texts, result.Outside = texts, append([]string{}, j.editable.Outside...)
-	result.Report, err = verify.Files(ctx, options.Paths, nil, j.Options.Options)
+	result.Report, err = check.Files(ctx, options.Paths, nil, j.Options.Options)
 	return result, err
 }
 
@@ -146,5 +146,5 @@ func (j *job) read(ctx context.Context, texts map[string]string) (reading, error
 	if err != nil {
 		return reading{}, err
 	}
-	return reading{found, verify.SubjectsOf(found.Workloads, j.rules.Class)}, nil
+	return reading{found, check.SubjectsOf(found.Workloads, j.rules.Class)}, nil
 }

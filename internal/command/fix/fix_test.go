@@ -15,7 +15,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 	"gotest.tools/v3/golden"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -53,7 +53,7 @@ func fixed(t *testing.T, path string, options Options) *Result {
 	t.Helper()
 	options.Paths = append(options.Paths, path)
 	before := read(path)
-	checked := testkit.Must(verify.Files(t.Context(), options.Paths, nil, options.Options))
+	checked := testkit.Must(check.Files(t.Context(), options.Paths, nil, options.Options))
 	result := testkit.Must(Plan(t.Context(), options))
 	assert.Check(t, is.Equal(read(path), before), "it wrote unasked")
 	assert.NilError(t, result.Write())
@@ -74,7 +74,7 @@ func fixed(t *testing.T, path string, options Options) *Result {
 // everything names each workload of a file, and lets what is written be changed.
 func everything(t *testing.T, path string, options Options) Options {
 	options.Replace = true
-	for _, subject := range testkit.Must(verify.Files(t.Context(), []string{path}, nil, verify.Options{})).Subjects {
+	for _, subject := range testkit.Must(check.Files(t.Context(), []string{path}, nil, check.Options{})).Subjects {
 		options.Search.Workloads = append(options.Search.Workloads, subject.Name)
 	}
 	return options
@@ -110,7 +110,7 @@ func TestAClassGivesTheValues(t *testing.T) {
 	profile := write(t, "sandvet.yaml", "{version: 1, policy: p, classes: {task: {image: '"+pinned+"', user: '7:8', "+
 		"kubernetes: {runtimeClass: runsc}, limits: {cpu: 0.25, memory: 100MiB, hostPids: 600, wall: 9s}, "+
 		"writable: [{path: /tmp, kind: tmpfs, size: 3MiB}]}}}")
-	options := Options{Options: verify.Options{Profile: profile}}
+	options := Options{Options: check.Options{Profile: profile}}
 	twoContainers := weak("bare.k8s.yaml") + "    - {name: second, image: '" + pinned + "'}\n"
 	for _, each := range [][3]string{
 		{"a.yaml", weak("bare.compose.yaml"), `"7:8" 0.25 100m 600 size=3m`},
@@ -137,7 +137,7 @@ func TestSeededFilesKeepThePromises(t *testing.T) {
 				lines := slices.DeleteFunc(strings.SplitAfter(text, "\n"),
 					func(string) bool { return random.IntN(9) == 0 })
 				path := write(t, name, strings.Join(lines, ""))
-				if checked, err := verify.Files(t.Context(), []string{path}, nil, verify.Options{}); err == nil &&
+				if checked, err := check.Files(t.Context(), []string{path}, nil, check.Options{}); err == nil &&
 					checked.Exit != verdict.ExitBadInput {
 					fixed(t, path, Options{})
 					fixed(t, path, everything(t, path, Options{}))
@@ -180,12 +180,12 @@ func TestAFileThatChangedMeanwhileIsNotWritten(t *testing.T) {
 func TestAnEditThatWouldAddAFindingIsLeftOut(t *testing.T) {
 	daemon := write(t, "daemon.json", `{"runtimes": {"runsc": {"path": "runsc", "runtimeArgs": ["--net-raw"]}}}`)
 	path := write(t, "compose.yaml", weak("bare.compose.yaml"))
-	result := fixed(t, path, Options{Options: verify.Options{Context: []string{daemon}}})
+	result := fixed(t, path, Options{Options: check.Options{Context: []string{daemon}}})
 	assert.DeepEqual(t, problems(result), []string{"fallback/allowed", "runtime/not-gvisor"})
 }
 
 func named(workloads ...string) Options {
-	return Options{Options: verify.Options{Search: verify.Search{Workloads: workloads}}}
+	return Options{Options: check.Options{Search: check.Search{Workloads: workloads}}}
 }
 
 func TestWhatIsInUseIsKept(t *testing.T) {

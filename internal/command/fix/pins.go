@@ -21,7 +21,7 @@ type pins struct {
 func newPins(ctx context.Context, options Options, class *spec.Class) *pins {
 	p := &pins{class: class, known: map[string]string{}}
 	p.resolve = func(reference string) (string, error) {
-		source, unparsed := image.Parse(reference, image.Options{Timeout: options.Timeout, Insecure: options.Insecure})
+		source, unparsed := image.Parse(reference, image.Options{Insecure: options.Insecure})
 		// A placeholder stays a finding.
 		if isImage := unparsed == nil && !format.IsLocal(reference); !isImage || !options.Pin {
 			return "", nil

@@ -9,8 +9,8 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/internal/command/lock"
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/format/formats"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/test/onfake"
@@ -62,7 +62,7 @@ func TestARunnersBuildGetsIntoTheLock(t *testing.T) {
 
 func TestABuildComesThroughATargetToo(t *testing.T) {
 	p := upgraded(t, "targets: [{file: compose.yaml}]")
-	class, _, err := verify.Render("sandvet.yaml", "")
+	class, err := project.ReadClass("sandvet.yaml", "")
 	assert.NilError(t, err)
 	p.Write("compose.yaml", string(testkit.Must(testkit.Must(formats.As("compose"))(class, false))))
 	p.Engine.Targets = true

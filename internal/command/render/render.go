@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/check/control"
-	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/profile/target"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -37,7 +37,7 @@ func Run(ctx context.Context, options Options) (text []byte, warnings []string, 
 	if err != nil {
 		return nil, nil, err
 	}
-	class, _, err := verify.Render(options.Profile, options.Class)
+	class, err := project.ReadClass(options.Profile, options.Class)
 	if err == nil && (options.Namespace != "" || options.Context != nil) {
 		class, err = inCluster(class, options)
 	}
@@ -68,17 +68,16 @@ func inCluster(class *spec.Class, options Options) (*spec.Class, error) {
 
 // policies prints one for each class that has Pods, since classes that share a namespace need theirs together.
 func policies(ctx context.Context, options Options) (text []byte, warnings []string, err error) {
-	session, err := verify.Open(ctx,
-		verify.Options{Profile: options.Profile, Class: options.Class, Context: options.Context})
+	p, _, err := check.Open(ctx,
+		project.Options{Profile: options.Profile, Class: options.Class, Context: options.Context})
 	if err != nil {
 		return nil, nil, err
 	}
-	defer session.Close()
-	placements, err := session.Placements(ctx)
+	placements, err := p.Placements(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := requireSound(session.Classes, placements); err != nil {
+	if err := requireSound(p.Classes, placements); err != nil {
 		return nil, nil, err
 	}
 	var documents [][]byte
@@ -108,17 +107,15 @@ func policies(ctx context.Context, options Options) (text []byte, warnings []str
 }
 
 // requireSound keeps a weak or unpinned class from becoming a policy that holds Pods to nothing, or refuses them all.
-func requireSound(classes []*verify.Class, placements []*target.Placement) error {
+func requireSound(classes []*project.Class, placements []*target.Placement) error {
 	for _, class := range classes {
-		for _, each := range class.Targets {
-			if err := verdict.Problems(each.Inputs); err != nil {
-				return err
-			}
+		if err := verdict.Problems(class.Inputs()); err != nil {
+			return err
 		}
 		if !slices.ContainsFunc(placements, func(p *target.Placement) bool { return p.Class == class.Policy }) {
 			continue
 		}
-		for _, outcome := range control.CheckAll(class.Spec, class.Policy) {
+		for _, outcome := range class.Subject.Controls {
 			for _, finding := range outcome.Findings {
 				if outcome.ID != verdict.BindingControl {
 					return verdict.BadInput(finding.Position,

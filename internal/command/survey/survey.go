@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/engine/oci"
@@ -24,6 +23,7 @@ import (
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -67,8 +67,8 @@ func Run(ctx context.Context, options Options) (subjects []verdict.Subject, err 
 	}
 	own := class.Runtime
 	if class.Release != "" && len(options.Runtimes) == 0 {
-		own.Path, err = verify.Runtime(ctx,
-			verify.Options{Profile: options.Profile, Class: options.Class, State: options.State})
+		own.Path, err = project.Runtime(ctx,
+			project.Options{Profile: options.Profile, Class: options.Class, State: options.State})
 		if err != nil {
 			return nil, err
 		}
@@ -127,7 +127,7 @@ func columnsOf(given []string, own spec.Runtime, profileDir string) (columns []c
 
 func (s *surveyor) root(ctx context.Context, options Options) (*image.Unpacked, error) {
 	if options.Profile != "" {
-		return verify.Image(ctx, verify.Options{Profile: options.Profile, Class: options.Class}, s.host)
+		return project.Image(ctx, project.Options{Profile: options.Profile, Class: options.Class}, s.host)
 	}
 	empty := s.host.State.Path(state.Images, "empty")
 	if err := state.Mkdir(empty, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {

@@ -13,10 +13,12 @@ import (
 
 	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
+	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/fake"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/onfake"
@@ -132,7 +134,7 @@ func TestAReportCannotLeaveOutWhatTheClassAdds(t *testing.T) {
 
 func TestUserNamespacesAreInEveryReport(t *testing.T) {
 	onfake.New(t, "userNamespaces: true", "env: {MOTTO: '${never-print-me}'}")
-	result := testkit.Must(verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath}))
+	result := testkit.Must(check.Profile(t.Context(), check.Options{Profile: profile.DefaultPath}))
 	assert.Assert(t, is.Equal(result.Status, verdict.Passed), result.Text(false))
 	for _, format := range []string{"text", "json", "markdown", "sarif", "junit"} {
 		var text bytes.Buffer
@@ -143,8 +145,9 @@ func TestUserNamespacesAreInEveryReport(t *testing.T) {
 	assert.Check(t, is.Contains(result.Text(false), "MOTTO refers to a variable"))
 
 	// Only the class can allow those calls, and it allows no other.
-	class, launch, err := verify.Render(profile.DefaultPath, "")
+	class, err := project.ReadClass(profile.DefaultPath, "")
 	assert.NilError(t, err)
+	launch := class.Spec()
 	assert.Check(t, is.DeepEqual(control.Failed(launch, nil), []string{"seccomp"}))
 	opened := &launch.OCI.Linux.Seccomp.Syscalls[len(launch.OCI.Linux.Seccomp.Syscalls)-2]
 	opened.Names = append(opened.Names, "setns")

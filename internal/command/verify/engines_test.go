@@ -12,10 +12,12 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -24,7 +26,7 @@ import (
 // withTargets returns a project that also has the class in each form, in a file that is named after the form.
 func withTargets(t *testing.T, targets string) *onfake.Project {
 	p := onfake.New(t, "targets: ["+targets+"]")
-	class, _, err := verify.Render(profile.DefaultPath, "")
+	class, err := project.ReadClass(profile.DefaultPath, "")
 	assert.NilError(t, err)
 	for _, form := range []string{"compose", "docker", "kubernetes", "oci"} {
 		p.Write(form, string(testkit.Must(testkit.Must(formats.As(form))(class, false))))
@@ -36,16 +38,15 @@ func withTargets(t *testing.T, targets string) *onfake.Project {
 func TestTargetsChooseTheEngine(t *testing.T) {
 	for _, each := range []struct{ targets, named, want string }{
 		{"", "", "oci"}, {"{file: compose}", "", "docker"}, {"{file: docker}", "", "docker"},
-		{"{file: kubernetes}", "", "kubernetes"}, {"{file: compose}, {file: kubernetes}", "", "kubernetes docker"},
+		{"{file: kubernetes}", "", "kubernetes"}, {"{file: compose}, {file: kubernetes}", "", "docker kubernetes"},
 		{"{file: oci}", "", "oci"}, {"{file: podman}", "", "oci"}, {"{file: compose, live: false}", "", "oci"},
 		{"{file: compose}, {file: kubernetes, live: false}", "", "docker"}, {"{file: compose}", "oci", "oci"},
 	} {
 		t.Run(strings.ReplaceAll(each.targets, ",", ""), func(t *testing.T) {
 			withTargets(t, each.targets)
-			session := testkit.Must(verify.Open(t.Context(),
-				verify.Options{Profile: profile.DefaultPath, Engine: each.named}))
-			defer session.Close()
-			assert.Equal(t, strings.Join(session.Engines(), " "), each.want)
+			loaded, _, err := check.Open(t.Context(), project.Options{Profile: profile.DefaultPath, Engine: each.named})
+			assert.NilError(t, err)
+			assert.Equal(t, strings.Join(loaded.EngineNames(), " "), each.want)
 		})
 	}
 }
@@ -55,7 +56,9 @@ func TestATargetThatIsNotLaunchedIsNeverGreen(t *testing.T) {
 	p := withTargets(t, "{files: [compose, kubernetes, podman], "+waivers+"}")
 	t.Setenv("KUBECONFIG", "/dev/zero/never-read")
 	result := testkit.Must(verify.Run(t.Context(),
-		verify.Options{Profile: profile.DefaultPath, Live: true, TestHost: p.Host}))
+		verify.Options{Live: true, Options: project.Options{
+			Profile: profile.DefaultPath, StandIn: &project.StandIn{Host: p.Host},
+		}}))
 	assert.Assert(t, is.Len(result.Subjects, 3))
 	fixes := map[string]string{}
 	for _, subject := range result.Subjects {
@@ -124,7 +127,7 @@ func TestATargetThatComposeWouldPassOverIsRefused(t *testing.T) {
 	p := withTargets(t, "{file: docker-compose.yml}")
 	p.Write("docker-compose.yml", p.Read("compose"))
 	p.Write("compose.yaml", "services: {task: {image: x}}")
-	_, err := verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath, Live: true})
+	_, err := check.Profile(t.Context(), check.Options{Profile: profile.DefaultPath, Live: true})
 	assert.ErrorContains(t, err, "with no -f reads compose.yaml")
 }
 
@@ -137,7 +140,7 @@ func TestATargetGetsItsOverrideUnlessItListsItsFiles(t *testing.T) {
 			p := withTargets(t, "{"+target+"}")
 			p.Write("compose.yaml", p.Read("compose"))
 			p.Write("compose.override.yml", "services: {task: {runtime: runc}}")
-			result := testkit.Must(verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath}))
+			result := testkit.Must(check.Profile(t.Context(), check.Options{Profile: profile.DefaultPath}))
 			assert.Equal(t, result.Exit, want, "%v", result.Problems())
 
 			assert.NilError(t, os.Rename("compose.override.yml", "other.yml"))
@@ -148,7 +151,7 @@ func TestATargetGetsItsOverrideUnlessItListsItsFiles(t *testing.T) {
 				"compose.yaml:other.yml": want, "./compose.yaml": verdict.ExitHeld,
 			} {
 				p.Write(".env", "COMPOSE_FILE="+chosen)
-				result = testkit.Must(verify.Run(t.Context(), verify.Options{Profile: profile.DefaultPath}))
+				result = testkit.Must(check.Profile(t.Context(), check.Options{Profile: profile.DefaultPath}))
 				assert.Equal(t, result.Exit, want, chosen)
 			}
 		})

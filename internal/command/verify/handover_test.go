@@ -9,8 +9,10 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/format/formats"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
@@ -20,7 +22,7 @@ import (
 // withVariableMemory has a compose.yaml that holds unless $MEM is set too high.
 func withVariableMemory(t *testing.T, target string) *onfake.Project {
 	p := onfake.New(t, "targets: ["+target+"]")
-	class, _, err := verify.Render("sandvet.yaml", "")
+	class, err := project.ReadClass("sandvet.yaml", "")
 	assert.NilError(t, err)
 	compose := string(testkit.Must(testkit.Must(formats.As("compose"))(class, false)))
 	p.Write("compose.yaml", strings.ReplaceAll(compose, "_limit: 768m", "_limit: ${MEM:-768m}"))
@@ -29,11 +31,9 @@ func withVariableMemory(t *testing.T, target string) *onfake.Project {
 
 // handOver reads the targets now, and returns what would cross the pipe.
 func handOver(t *testing.T, p *onfake.Project) []byte {
-	options := p.Options()
-	options.Live = false
-	session := testkit.Must(verify.Open(t.Context(), options))
-	defer session.Close()
-	return testkit.Must(json.Marshal(testkit.Must(session.HandOver(t.Context(), true))))
+	loaded, _, err := check.Open(t.Context(), p.Options().Options)
+	assert.NilError(t, err)
+	return testkit.Must(json.Marshal(testkit.Must(loaded.HandOver(t.Context(), true))))
 }
 
 func verifyGiven(t *testing.T, p *onfake.Project, handover []byte) *report.Report {
@@ -73,7 +73,7 @@ func TestPlainSudoIsNamedWhereADefaultWasUsed(t *testing.T) {
 
 func TestACommandIsNotRunAgainAfterAHandover(t *testing.T) {
 	p := withVariableMemory(t, "{command: [no-such-program]}")
-	var handover verify.Handover
+	var handover project.Handover
 	testkit.Check(json.Unmarshal(handOver(t, p), &handover))
 	again := func() *report.Report { return verifyGiven(t, p, testkit.Must(json.Marshal(handover))) }
 	assert.Check(t, is.Contains(again().Text(false), "cannot be started"))

@@ -15,6 +15,7 @@ import (
 	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/guest/probe"
 	"github.com/sandvet/sandvet/internal/host/receipt"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
@@ -80,7 +81,7 @@ func TestAnEngineThatEarnsNoReceiptTouchesNone(t *testing.T) {
 func TestATargetNeverEarnsAReceipt(t *testing.T) {
 	waivers := "[{control: supervision, reason: r}, {control: evidence, reason: r}]"
 	p := onfake.New(t, "targets: [{file: compose.yaml, waivers: "+waivers+"}]")
-	class, _, err := verify.Render("sandvet.yaml", "")
+	class, err := project.ReadClass("sandvet.yaml", "")
 	assert.NilError(t, err)
 	p.Write("compose.yaml", string(testkit.Must(testkit.Must(formats.As("compose"))(class, false))))
 
@@ -153,7 +154,7 @@ func TestAFailedSuiteEarnsNoReceipt(t *testing.T) {
 	assert.Check(t, is.Equal(testkit.Must(session.Decide(t.Context())).Status, verdict.Admitted))
 	assert.Check(t, is.Equal(p.Receipts(), ""), "only Finish writes one")
 
-	session.ObjectTo(verdict.Finding{Message: "a test failed"})
+	session.FailAll(verdict.Finding{Message: "a test failed"})
 	assert.Check(t, is.Equal(testkit.Must(session.Finish(t.Context())).Status, verdict.NotAdmitted))
 	assert.Check(t, is.Equal(p.Receipts(), ""))
 }

@@ -205,7 +205,7 @@ func verifyWith(t *testing.T, p *onfake.Project, under careless) *report.Report 
 	t.Helper()
 	options := p.Options()
 	under.Engine = p.Engine
-	options.TestEngine = under
+	options.StandIn.Engine = under
 	result, err := verify.Run(t.Context(), options)
 	assert.NilError(t, err)
 	return result

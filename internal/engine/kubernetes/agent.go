@@ -80,8 +80,9 @@ func podOf(job *batch.Job) *core.Pod {
 	return pod
 }
 
-// sendAgent returns when the agent has answered or cannot any more, and nothing of the visit is left.
-func (e *Engine) sendAgent(ctx context.Context, order *Order) (answer *Answer, err error) {
+// SendAgent runs an agent with an order. It returns when that has answered or cannot any more, and nothing of the visit
+// is left.
+func (e *Engine) SendAgent(ctx context.Context, order Order) (answer *Answer, err error) {
 	site, jobs := order.Site, kubeapi.Jobs(order.Site.Namespace)
 	defer func() {
 		// An agent that has answered has cleaned up, and its own Pod has ended.
@@ -100,7 +101,7 @@ func (e *Engine) sendAgent(ctx context.Context, order *Order) (answer *Answer, e
 		fmt.Sprintf("the agent gave no answer within %s", site.Lifetime),
 		"see whether the node's kubelet still works, or raise --node-timeout"))
 	defer cancel()
-	job, err := kubeapi.Create(ctx, e.client, jobs, e.agentJob(order), nil)
+	job, err := kubeapi.Create(ctx, e.client, jobs, e.agentJob(&order), nil)
 	if refusal, is := errors.AsType[*kubeapi.Refusal](err); is {
 		return nil, verdict.HostCannot("the cluster refuses the agent's Job: "+refusal.Message, "remove that obstacle")
 	} else if err != nil {

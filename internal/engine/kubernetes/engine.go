@@ -1,5 +1,5 @@
 // Package kubernetes is the engine that launches a user's own Pod, on each node of a cluster. This package is the
-// coordinator's half, and needs only the API. Start with Engine.Launchers, and then Engine.Dispatch. The half that runs
+// coordinator's half, and needs only the API. Start with Engine.Launchers, and then Engine.Visit. The half that runs
 // on a node is package pods.
 package kubernetes
 

@@ -15,6 +15,7 @@ import (
 	"github.com/sandvet/sandvet/internal/engine/kubernetes/pods"
 	"github.com/sandvet/sandvet/internal/guest/confine"
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
+	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -31,8 +32,15 @@ type Work struct {
 	placed *core.Pod
 }
 
-// Work returns the workload's, for the caller to add the class's part to.
-func (w *Workload) Work() Work { return Work{Plan: w.Plan, placed: w.placed} }
+// Work returns what an agent is told of the workload, which is of this class.
+func (w *Workload) Work(class *profile.Class) Work {
+	plan := w.Plan
+	plan.RuntimeFiles = class.RuntimeFiles
+	return Work{
+		Plan: plan, Smoke: class.Smoke, Tools: class.Tools, Denials: class.Denials, Mandatory: class.Mandatory,
+		placed: w.placed,
+	}
+}
 
 // Order is all that one agent is told.
 type Order struct {

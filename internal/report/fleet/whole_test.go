@@ -10,8 +10,8 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/format/formats"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/report/fleet"
 	"github.com/sandvet/sandvet/internal/test/onfake"
@@ -70,7 +70,7 @@ func without(id string) edit {
 func withWaivedTarget(t *testing.T) *onfake.Project {
 	p := onfake.New(t,
 		"targets: [{file: compose.yaml, waivers: [{control: supervision, reason: r}, {control: evidence, reason: r}]}]")
-	class, _, err := verify.Render("sandvet.yaml", "")
+	class, err := project.ReadClass("sandvet.yaml", "")
 	assert.NilError(t, err)
 	p.Write("compose.yaml", string(testkit.Must(testkit.Must(formats.As("compose"))(class, false))))
 	return p

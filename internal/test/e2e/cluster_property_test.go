@@ -16,8 +16,8 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/format/formats"
+	loading "github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
@@ -162,7 +162,7 @@ func policyAndCheckAgree(t *testing.T, server *apiServer) {
 		p.write("open.yaml", openPolicy)
 		p.enforce(replaced(p.policy("--context", "open.yaml"), "[Deny]", action))
 	}
-	policy, _, err := verify.Render(denying.path("sandvet.yaml"), "")
+	policy, err := loading.ReadClass(denying.path("sandvet.yaml"), "")
 	assert.NilError(t, err)
 	context = append(context, replaced(denying.networkPolicy, `  namespace: "`+denying.name+"\"\n", ""))
 

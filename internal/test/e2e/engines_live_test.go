@@ -10,10 +10,11 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
-	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine/engines"
 	"github.com/sandvet/sandvet/internal/engine/enginetest"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
+	loading "github.com/sandvet/sandvet/internal/project"
+	"github.com/sandvet/sandvet/internal/prove"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
@@ -29,7 +30,7 @@ var projectsByEngine = map[string]func(t *testing.T) *project{
 
 func TestEnginesKeepTheContract(t *testing.T) {
 	// Engines read their settings from the environment, which is safe to change until this test runs beside others.
-	sessions := map[string]*verify.Session{}
+	runs := map[string]*prove.Run{}
 	for _, name := range engines.Names() {
 		if name == kubernetes.Name {
 			continue // its launcher exists only in a node's agent, where TestClusterOfNodes runs every fixture
@@ -37,22 +38,24 @@ func TestEnginesKeepTheContract(t *testing.T) {
 		assert.Assert(t, projectsByEngine[name] != nil, "the engine %s has no project", name)
 		p := projectsByEngine[name](t)
 		must(os.Setenv("SANDVET_GUEST", sandvet+"-guest"))
-		options := verify.Options{Profile: p.path("sandvet.yaml"), State: p.path("state"), Engine: name, Live: true}
-		session, err := verify.Open(t.Context(), options)
+		loaded, err := loading.Load(loading.Options{Profile: p.path("sandvet.yaml"), State: p.path("state"), Engine: name})
+		assert.NilError(t, err)
+		t.Cleanup(loaded.Close)
+		assert.NilError(t, loaded.Pin(t.Context()))
+		runs[name], err = prove.Start(t.Context(), loaded, prove.Settings{})
 		resetEnvironment()
 		assert.NilError(t, err)
-		t.Cleanup(session.Close)
-		sessions[name] = session
 	}
 	t.Parallel()
 
-	for name, session := range sessions {
+	for name, run := range runs {
 		t.Run(name, func(t *testing.T) {
-			labs := session.Classes[0].Labs()
-			assert.Assert(t, is.Len(labs, 1))
+			assert.Assert(t, is.Len(run.Proofs, 1))
+			assert.Assert(t, run.Proofs[0].Runner != nil, "%+v", run.Proofs[0].Subject.HostProblem)
+			lab := run.Proofs[0].Runner.Lab
 			enginetest.Launcher(t, enginetest.Setup{
-				Launcher: labs[0].Engine, Runtime: testkit.Must(labs[0].Runtime()),
-				Image: testkit.Must(labs[0].Image(t.Context())),
+				Launcher: lab.Engine, Runtime: testkit.Must(lab.Runtime()),
+				Image: testkit.Must(lab.Image(t.Context())),
 			})
 		})
 	}

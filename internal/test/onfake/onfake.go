@@ -19,6 +19,7 @@ import (
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -93,7 +94,8 @@ func (p *Project) Lock() {
 
 // Options returns those of a whole verification on the fake.
 func (p *Project) Options() verify.Options {
-	return verify.Options{Profile: profile.DefaultPath, Live: true, TestEngine: p.Engine, TestHost: p.Host}
+	standIn := &project.StandIn{Engine: p.Engine, Host: p.Host}
+	return verify.Options{Options: project.Options{Profile: profile.DefaultPath, StandIn: standIn}, Live: true}
 }
 
 // Verify runs one, of only these IDs if any are given.

@@ -1,4 +1,4 @@
-package verify
+package check
 
 import (
 	"cmp"
@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/check/mutation"
 	"github.com/sandvet/sandvet/internal/command/fix/round"
@@ -19,9 +18,9 @@ import (
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
 	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/spec"
-	"github.com/sandvet/sandvet/internal/spec/lockfile"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -49,10 +48,12 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 			result.Inputs[input].Problem = verdict.FindingOf(err)
 		}
 	}
-	if len(found.Workloads) > 0 {
-		if err := cmp.Or(classErr, requireControls(options, len(found.Own) > 0)); err != nil {
-			return nil, err
-		}
+	if len(found.Workloads) > 0 && classErr != nil {
+		return nil, classErr
+	}
+	// A user's files go through no mutations, so only a file of sandvet's own lets --only name one.
+	if err := options.ofProject().RequireKnown(nil, nil); err != nil && len(found.Workloads) > 0 && len(found.Own) == 0 {
+		return nil, err
 	}
 	var sent []DryRun
 	// A profile among the files has sent its own Pods, and may have been all that there is.
@@ -66,10 +67,10 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 	result.Subjects = slices.Grow(result.Subjects, len(found.Workloads))
 	subjects := SubjectsOf(found.Workloads, class)
 	found.Search.FixArguments = fixArguments(found, subjects, class, options)
-	for i, checked := range subjects {
-		if run := dryRunOf(sent, found.Workloads[i]); run != nil {
-			result.Subjects = append(result.Subjects, run.Subject)
-		} else if subject, anything := decideWorkload(checked, options.Only); anything {
+	for i, subject := range subjects {
+		if j := slices.IndexFunc(sent, func(run DryRun) bool { return run.Workload == found.Workloads[i] }); j >= 0 {
+			result.Subjects = append(result.Subjects, sent[j].Subject)
+		} else if report.DecideStatic(&subject, nil, options.Only) {
 			result.Subjects = append(result.Subjects, subject)
 		}
 	}
@@ -133,14 +134,6 @@ func SubjectsOf(workloads []*format.Workload, class *spec.Class) []verdict.Subje
 	return subjects
 }
 
-// requireControls checks --only for a user's files, which go through no mutations.
-func requireControls(options Options, ownFilesToo bool) error {
-	if ownFilesToo {
-		return nil
-	}
-	return requireKnown(options, nil, fixtures.IDs(fixtures.All))
-}
-
 // checkOwn adds a profile or a launch spec to the result.
 func checkOwn(ctx context.Context, own formats.OwnFile, class *spec.Class, classErr error, options Options,
 	result *report.Report) error {
@@ -150,7 +143,7 @@ func checkOwn(ctx context.Context, own formats.OwnFile, class *spec.Class, class
 	}
 	if root.Get("classes") != nil && own.Path != formats.Stdin {
 		options.Profile = own.Path
-		checked, err := Run(ctx, options)
+		checked, err := Profile(ctx, options)
 		if err == nil {
 			result.Subjects = append(result.Subjects, checked.Subjects...)
 			result.Inputs = append(result.Inputs, checked.Inputs...)
@@ -159,7 +152,8 @@ func checkOwn(ctx context.Context, own formats.OwnFile, class *spec.Class, class
 		return err
 	}
 	launch, err := spec.Decode(root)
-	if err = cmp.Or(err, classErr, requireKnown(options, mutation.Core, fixtures.IDs(fixtures.All))); err != nil {
+	core := mutation.IDs(mutation.Core)
+	if err = cmp.Or(err, classErr, options.ofProject().RequireKnown(core, nil)); err != nil {
 		return err
 	}
 	// Only the core mutations are run. The others are measured against a class's own ceilings, which a file may be well
@@ -170,32 +164,15 @@ func checkOwn(ctx context.Context, own formats.OwnFile, class *spec.Class, class
 	}
 	subject.ImageReference, subject.Image = spec.SplitImage(launch.Image)
 	subject.UserNamespaces = class != nil && class.UserNamespaces
-	required := verdict.Required{
-		Controls: control.IDs(), Mutations: mutation.IDs(mutation.Core), Filtered: len(options.Only) > 0,
-	}
-	keepOnly(options.Only, &subject, &required)
-	verdict.Decide(&subject, required)
+	report.DecideStatic(&subject, core, options.Only)
 	result.Subjects, result.Policy = append(result.Subjects, subject), cmp.Or(result.Policy, launch.Policy)
 	return nil
 }
 
-// Render returns one class of a profile as its lock pins it, and its launch spec.
-func Render(profilePath, className string) (*spec.Class, *spec.Spec, error) {
-	read, err := profile.Load(profilePath)
-	if err != nil {
-		return nil, nil, err
+// Ceilings returns the class that options name for files to stay within, or nil.
+func Ceilings(options Options) (*spec.Class, error) {
+	if options.Profile == "" && options.Class == "" {
+		return nil, nil
 	}
-	declared, err := read.SelectOne(className)
-	if err == nil {
-		err = Validate(declared)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	lock, err := lockfile.Load(lockfile.Beside(profilePath))
-	if err != nil {
-		return nil, nil, err
-	}
-	class, launch := declared.Pinned(lock)
-	return class, launch, nil
+	return project.ReadClass(cmp.Or(options.Profile, profile.DefaultPath), options.Class)
 }

@@ -8,66 +8,16 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	networking "k8s.io/api/networking/v1"
 
 	"github.com/sandvet/sandvet/internal/engine/kubernetes/pods"
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
-	"github.com/sandvet/sandvet/internal/support/interrupt"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 const shortestTimeout = 10 * time.Second
-
-// Round is one visit to each of some nodes.
-type Round struct {
-	Nodes []Node
-	// Order has all the work, and no Site.
-	Order Order
-	// Blindly carries out an order from here, for a cluster that lets no agent run.
-	Blindly func(ctx context.Context, order Order, reason string) *Answer
-	// Began and Ended are called for one node at a time. The second gets an answer for all its work, or an error.
-	Began func(node Node)
-	Ended func(node Node, answer *Answer, err error)
-}
-
-// Dispatch returns once every node has Ended, or with an error that holds for all of them.
-func (e *Engine) Dispatch(ctx context.Context, round Round) error {
-	defer interrupt.Hold()()
-	blind, err := e.WhyNoAgent(ctx)
-	if err == nil {
-		err = e.RequireOpenListener(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	var workers sync.WaitGroup
-	var telling sync.Mutex
-	tell := func(what func()) {
-		telling.Lock()
-		defer telling.Unlock()
-		if ctx.Err() == nil {
-			what()
-		}
-	}
-	slots := make(chan struct{}, cmp.Or(e.Nodes.Parallel, DefaultParallel))
-	for _, node := range round.Nodes {
-		slots <- struct{}{}
-		if ctx.Err() != nil {
-			break
-		}
-		workers.Go(func() {
-			tell(func() { round.Began(node) })
-			answer, err := e.visit(ctx, node, round, blind)
-			tell(func() { round.Ended(node, answer, err) })
-			<-slots
-		})
-	}
-	workers.Wait()
-	return ctx.Err()
-}
 
 func (e *Engine) site(node Node) pods.Site {
 	return pods.Site{
@@ -121,21 +71,22 @@ func failure(problem, fix string) error {
 	return &verdict.Error{Exit: verdict.ExitFailed, Problem: problem, Fix: fix}
 }
 
-func (e *Engine) visit(ctx context.Context, node Node, round Round, blind string) (answer *Answer, err error) {
+// Visit has follow carry out one node's part of an order, which has all the work and no Site. It returns a result for
+// each piece of the node's work, or an error.
+func (e *Engine) Visit(ctx context.Context, node Node, whole Order,
+	follow func(context.Context, Order) (*Answer, error),
+) (*Answer, error) {
 	if !node.isReady {
 		return nil, failure("the node is not ready", "repair it, or take it out of the cluster")
 	}
-	order := round.Order
-	order.Version, order.Site, order.Work = Version(), e.site(node), nil
+	order := Order{Version: Version(), Site: e.site(node), Only: whole.Only, Full: whole.Full}
 	for _, i := range node.Work {
-		order.Work = append(order.Work, round.Order.Work[i])
+		order.Work = append(order.Work, whole.Work[i])
 	}
-	if blind != "" {
-		answer = round.Blindly(ctx, order, blind)
-	} else if answer, err = e.sendAgent(ctx, &order); err != nil {
-		return nil, err
-	}
+	answer, err := follow(ctx, order)
 	switch {
+	case err != nil:
+		return nil, err
 	case answer.Problem != nil:
 		return nil, failure(answer.Problem.Message, answer.Problem.Fix)
 	case answer.Run != order.Site.Run || len(answer.Results) != len(order.Work):

@@ -1,4 +1,4 @@
-package verify
+package project
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"github.com/sandvet/sandvet/internal/profile/target"
 )
 
-// Handover is what one user's session took from that user's surroundings, for a session under sudo to use in place of
-// root's. It may hold secrets, so it belongs in no file, command line or log.
+// Handover is what one run took from its user's surroundings, for a run under sudo to use in place of root's. It may
+// hold secrets, so it belongs in no file, command line or log.
 type Handover struct {
 	// Targets has one entry for each class and target.
 	Targets map[string]*target.Ambient
@@ -22,17 +22,17 @@ type Handover struct {
 
 func handoverKey(class *Class, declared profile.Target) string { return class.Name + "/" + declared.ID }
 
-// HandOver returns the Handover for another session with the same options. Only a live one needs the engines' clients.
-func (s *Session) HandOver(ctx context.Context, live bool) (_ *Handover, err error) {
+// HandOver returns the Handover for another run with the same options. Only a live run needs the engines' clients.
+func (p *Project) HandOver(ctx context.Context, live bool) (_ *Handover, err error) {
 	handover := &Handover{Targets: map[string]*target.Ambient{}, Clients: map[string][]byte{}}
 	var classes []*engine.Class
-	for _, class := range s.Classes {
+	for _, class := range p.Classes {
 		classes = append(classes, &engine.Class{Policy: class.Policy, Targets: class.Targets})
 		for _, each := range class.Targets {
 			handover.Targets[handoverKey(class, each.Target)] = each.Ambient
 		}
 	}
-	for _, each := range s.engines {
+	for _, each := range p.Engines {
 		if withClient, has := each.(engine.HasClient); has && live {
 			if handover.Clients[each.Name()], err = withClient.ExportClient(ctx, classes); err != nil {
 				return nil, err
@@ -42,10 +42,11 @@ func (s *Session) HandOver(ctx context.Context, live bool) (_ *Handover, err err
 	return handover, nil
 }
 
-func (s *Session) importClients() error {
-	for _, each := range s.engines {
-		if withClient, has := each.(engine.HasClient); has && s.options.Handover != nil {
-			if err := withClient.ImportClient(s.options.Handover.Clients[each.Name()]); err != nil {
+// ImportClients gives each engine the client settings that were handed over, if any were.
+func (p *Project) ImportClients() error {
+	for _, each := range p.Engines {
+		if withClient, has := each.(engine.HasClient); has && p.Options.Handover != nil {
+			if err := withClient.ImportClient(p.Options.Handover.Clients[each.Name()]); err != nil {
 				return fmt.Errorf("reading the settings that were handed over: %w", err)
 			}
 		}
@@ -53,9 +54,9 @@ func (s *Session) importClients() error {
 	return nil
 }
 
-// ambientOf returns nil where the target is to be read with this process's own surroundings.
-func (c *Class) ambientOf(declared profile.Target) *target.Ambient {
-	handover := c.session.options.Handover
+// handedOver returns the surroundings to read a target with, or nil for this process's own.
+func (c *Class) handedOver(declared profile.Target) *target.Ambient {
+	handover := c.Project.Options.Handover
 	if handover == nil {
 		return nil
 	}
