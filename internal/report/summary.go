@@ -187,7 +187,7 @@ func (r *Report) tallyFixtures(fixtures []verdict.Fixture) string {
 		}
 	}
 	tally := fmt.Sprintf("%d of %d enforced", enforced, counted)
-	if filtered > 0 {
+	if filtered > 0 && len(r.Only) > 0 {
 		tally += fmt.Sprintf("; --only left out %d", filtered)
 	}
 	if waived > 0 {

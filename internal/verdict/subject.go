@@ -222,7 +222,7 @@ type Skip string
 
 // The reasons.
 const (
-	SkipFiltered Skip = "filtered" // --only left it out
+	SkipFiltered Skip = "filtered" // --only left it out, or it is informational and was not asked for
 	SkipHost     Skip = "host"     // this host cannot run it
 	SkipWaived   Skip = "waived"   // its control is waived
 	SkipEngine   Skip = "engine"   // this engine has nothing of the kind

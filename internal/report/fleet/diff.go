@@ -46,6 +46,7 @@ func Diff(older, newer *report.Report) *Drift {
 		Schema: "sandvet.drift/v1", Setup: slices.DeleteFunc(changes(oldSetup, newSetup), implied),
 		Verdicts: slices.DeleteFunc(changes(oldVerdicts, newVerdicts), implied),
 	}
+	drift.Verdicts = slices.DeleteFunc(drift.Verdicts, func(c Change) bool { return c.From == unasked || c.To == unasked })
 	held := func(value string) bool {
 		return slices.Contains([]string{string(verdict.Enforced), string(verdict.Pass), denied}, value) ||
 			verdict.Status(value).Held()
@@ -56,7 +57,11 @@ func Diff(older, newer *report.Report) *Drift {
 	return drift
 }
 
-const denied = "denied"
+const (
+	denied = "denied"
+	// unasked is for an informational fixture that a whole run did not ask for, and so says nothing of the host.
+	unasked = "not asked for"
+)
 
 func valuesOf(r *report.Report) (setup, verdicts values) {
 	host := cmp.Or(r.Host, &verdict.Machine{})
@@ -102,6 +107,9 @@ func valuesOf(r *report.Report) (setup, verdicts values) {
 		}
 		for _, fixture := range subject.Fixtures {
 			set(verdicts, "fixture "+fixture.ID, fixture.Verdict)
+			if !fixture.Mandatory && fixture.Skipped == verdict.SkipFiltered && len(r.Only) == 0 {
+				set(verdicts, "fixture "+fixture.ID, unasked)
+			}
 		}
 		for _, mechanism := range subject.Mechanisms {
 			set(verdicts, "mechanism "+mechanism.ID, mechanism.Verdict)

@@ -20,11 +20,10 @@ import (
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
+	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // standIns are nodes that exist only in a real API server. They play the Job controller, the scheduler, each kubelet
@@ -128,7 +127,7 @@ func (s *standIns) runAgent(job *batch.Job) {
 		fmt.Fprintln(os.Stderr, err)
 	}
 	s.lastOrder.Store(&order)
-	answer := goodAnswer(order)
+	answer := onfake.GoodAnswer(order)
 	if s.spoil != nil && !s.spoil(order.Site.Node, answer) {
 		return
 	}
@@ -136,31 +135,4 @@ func (s *standIns) runAgent(job *batch.Job) {
 	assert.Check(s.server.t, answer.Write(&log))
 	s.logs.Store(pod.Name, log.String())
 	s.call(http.MethodPatch, kubeapi.Pods(job.Namespace).Path(pod.Name, "status"), `{"status": {"phase": "Succeeded"}}`)
-}
-
-// goodAnswer is as large as a real one, with a step and evidence for every claim.
-func goodAnswer(order kubernetes.Order) *kubernetes.Answer {
-	answer := &kubernetes.Answer{Version: order.Version, Run: order.Site.Run, Cgroup: "v2"}
-	for _, work := range order.Work {
-		class := work.Plan.Class
-		result := kubernetes.Result{Pids: 1024,
-			Runtime: &verdict.Runtime{Path: "runsc", Files: class.Runtime.Builds[0]}}
-		underTest := fixtures.Class{Spec: work.Plan.Spec}
-		for _, fixture := range fixtures.For(underTest) {
-			shown := fixture.Blank()
-			shown.Verdict, shown.Message = verdict.Enforced, fixture.Shows
-			for _, claim := range fixture.Claims(underTest) {
-				shown.Evidence[claim.Key] = claim.Want
-				shown.Steps = append(shown.Steps,
-					verdict.Step{Step: string(claim.Step), Claim: claim.Says, Key: claim.Key, Held: true})
-			}
-			if !fixture.RunsOn(kubernetes.New().Traits()) {
-				shown = fixture.Blank()
-				shown.Skipped = verdict.SkipWaived
-			}
-			result.Fixtures = append(result.Fixtures, kubernetes.Fixture{Fixture: shown})
-		}
-		answer.Results = append(answer.Results, result)
-	}
-	return answer
 }

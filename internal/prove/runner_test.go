@@ -1,0 +1,98 @@
+package prove_test
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/sandvet/sandvet/fixtures"
+	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/engine/fake"
+	"github.com/sandvet/sandvet/internal/profile"
+	"github.com/sandvet/sandvet/internal/report/fleet"
+	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/test/onfake"
+	"github.com/sandvet/sandvet/internal/test/testkit"
+	"github.com/sandvet/sandvet/internal/verdict"
+)
+
+// withTwoClasses has the classes "task" and "twin", which differ only in name.
+func withTwoClasses(t *testing.T, settings ...string) *onfake.Project {
+	p := onfake.New(t, settings...)
+	p.Write(profile.DefaultPath, p.Read(profile.DefaultPath)+onfake.Class("twin", settings...))
+	p.Lock()
+	return p
+}
+
+func TestClassesAreVerifiedSideBySide(t *testing.T) {
+	p := withTwoClasses(t, "smoke: [[meet]]")
+	var arriving sync.WaitGroup
+	arriving.Add(2)
+	met := make(chan struct{})
+	go func() { arriving.Wait(); close(met) }()
+	p.Engine.Program = func(context.Context, *fake.Process) int {
+		arriving.Done()
+		select {
+		case <-met:
+			return 0
+		case <-time.After(30 * time.Second):
+			return 1
+		}
+	}
+	p.Admitted()
+	assert.Equal(t, p.Receipts(), "task twin")
+}
+
+func TestNoClassHasAnothersEvidence(t *testing.T) {
+	for _, broken := range []string{"task", "twin"} {
+		t.Run(broken, func(t *testing.T) {
+			p := withTwoClasses(t)
+			p.Engine.Tamper = func(launch *spec.Spec, _ engine.Path) {
+				launch.OCI.Root.Readonly = launch.OCI.Root.Readonly && launch.Name != broken
+			}
+			for _, subject := range p.Verify().Subjects {
+				assert.Check(t, is.Equal(subject.Status == verdict.Admitted, subject.Name != broken), subject.Name)
+			}
+			assert.Check(t, p.Receipts() != broken && len(p.Receipts()) == len("task"), p.Receipts())
+		})
+	}
+}
+
+func TestAnInformationalFixtureRunsOnlyWhenItIsAskedFor(t *testing.T) {
+	const id = "big-file"
+	for name, each := range map[string]struct {
+		settings []string
+		edit     func(*verify.Options)
+		want     verdict.Verdict
+	}{
+		"by default":   {nil, func(*verify.Options) {}, verdict.NotRun},
+		"if mandatory": {[]string{"mandatory: [" + id + "]"}, func(*verify.Options) {}, verdict.Enforced},
+		"by name":      {nil, func(o *verify.Options) { o.Only = []string{id} }, verdict.Enforced},
+		"in full":      {nil, func(o *verify.Options) { o.Full = true }, verdict.Enforced},
+		"by a suite":   {nil, func(o *verify.Options) { o.Informational = true }, verdict.Enforced},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := onfake.New(t, each.settings...)
+			fixtures.All[slices.Index(fixtures.IDs(fixtures.All), id)].Informational = true
+			options := p.Options()
+			each.edit(&options)
+			result := testkit.Must(verify.Run(t.Context(), options))
+			assert.Assert(t, is.Equal(result.Exit, verdict.ExitHeld), result.Text(false))
+			found := result.Subjects[0].Fixtures
+			shown := found[slices.IndexFunc(found, func(f verdict.Fixture) bool { return f.ID == id })]
+			assert.Check(t, is.Equal(shown.Verdict, each.want))
+			assert.Check(t, is.Equal(result.ShowsAll(), options.Only == nil))
+			assert.Check(t, is.Equal(strings.Contains(result.Text(false), "--only left"), options.Only != nil))
+			if options.Only == nil {
+				assert.Check(t, is.Len(fleet.Diff(result, p.Verify()).Verdicts, 0), "not asking is no drift")
+			}
+		})
+	}
+}
