@@ -61,8 +61,9 @@ func (p *Project) NamesEngine() bool { return p.named != nil }
 // ClassesOf returns the classes that go through an engine. A class's second engine gets a copy, so that what one
 // engine measures is never taken for another's. Call it for every engine before any of them measures.
 func (p *Project) ClassesOf(e engine.Engine) (classes []*Class) {
+	isIt := func(other engine.Engine) bool { return other.Name() == e.Name() }
 	for _, class := range p.Classes {
-		if i := slices.Index(class.Engines, e); i == 0 {
+		if i := slices.IndexFunc(class.Engines, isIt); i == 0 {
 			classes = append(classes, class)
 		} else if i > 0 {
 			copied := *class

@@ -43,14 +43,14 @@ func TestOneBadAnswerFailsItsNodeAlone(t *testing.T) {
 		"the disk is full":                   func(a *kubernetes.Answer) { a.Problem = &verdict.Finding{Message: "the disk is full"} },
 		"gave no result for write-root":      func(a *kubernetes.Answer) { writeRoot(a).ID = "another" },
 		"by its own evidence write is ok":    func(a *kubernetes.Answer) { writeRoot(a).Evidence["write"] = "ok" },
-		"write-root: no-effect":              func(a *kubernetes.Answer) { writeRoot(a).Verdict = verdict.NoEffect },
+		"no-effect":                          func(a *kubernetes.Answer) { writeRoot(a).Verdict = verdict.NoEffect },
 		"control pids: fail":                 func(a *kubernetes.Answer) { a.Results[0].Pids = 1 << 20 },
 		"names no runtime":                   func(a *kubernetes.Answer) { a.Results[0].Runtime = nil },
 		"is not approved": func(a *kubernetes.Answer) {
 			a.Results[0].Runtime.Files = spec.Build{"runsc": spec.DigestOf(nil)}
 		},
 		"not-admitted": func(a *kubernetes.Answer) { a.Results[0].Fixtures = nil },
-		"not-demonstrated": func(a *kubernetes.Answer) {
+		"Pod/task on bad": func(a *kubernetes.Answer) {
 			writeRoot(a).Verdict, writeRoot(a).Skipped = verdict.NotRun, verdict.SkipWaived // nobody waived it
 		},
 	} {

@@ -92,8 +92,8 @@ func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision i
 		return f.IsMandatory(mandatory) && !hasNoBroker
 	}
 	listed := fixtures.For(tested)
-	if userNamespace, has := fixtures.Find(fixtures.UserNamespaceID); has && subject.UserNamespaces {
-		listed = append(listed, userNamespace)
+	if subject.UserNamespaces {
+		listed = append(listed, fixtureCalled(fixtures.UserNamespaceID))
 	}
 	for _, f := range listed {
 		if f.Since <= revision && f.IsSelected(only) && isRequired(f) && !isWaived(subject, f.Control) {
@@ -101,9 +101,7 @@ func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision i
 		}
 	}
 	for _, found := range subject.Fixtures {
-		// One that the catalogue does not list is a class's own, such as a tool's, and none of those is optional.
-		f, _ := fixtures.Find(found.ID)
-		f.ID = found.ID
+		f := fixtureCalled(found.ID)
 		// A fixture may have run in spite of its control's waiver, on what that does not touch.
 		isExcused := isWaived(subject, f.Control) && !found.Started()
 		if f.IsSelected(only) && !isExcused && (isRequired(f) || found.Mandatory || found.Failed() && !f.Informational) {
@@ -111,6 +109,13 @@ func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision i
 		}
 	}
 	return ids
+}
+
+// fixtureCalled finds a fixture in the catalogue. Any other is a class's own, such as a tool's, and is never optional.
+func fixtureCalled(id string) fixtures.Fixture {
+	fixture, _ := fixtures.Find(id)
+	fixture.ID = id
+	return fixture
 }
 
 // egressLike returns a way out that has the same fixtures as the subject's class.
