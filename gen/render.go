@@ -85,9 +85,8 @@ func render(options Options, revision int) (map[string][]byte, error) {
 		return slices.ContainsFunc(class.Targets, func(target profile.Target) bool { return len(target.Waivers) > 0 })
 	})
 	var names []string
-	var alike []classCase
 	for _, class := range classes {
-		names, alike = append(names, class.Name), append(alike, classCase{Class: class.Name})
+		names = append(names, class.Name)
 	}
 	suite["Classes"] = names
 	if files[suiteFile], err = execute("suite", suite); err != nil {
@@ -96,9 +95,7 @@ func render(options Options, revision int) (map[string][]byte, error) {
 	// One file has all of these, since a profile that never meets a cluster has them too.
 	edits := slices.DeleteFunc(slices.Clone(podedit.All), func(edit podedit.Edit) bool { return edit.Since > revision })
 	if len(edits) > 0 {
-		cases := calls(alike, names, func(classCase) string { return "" })
-		files["cluster"+suffix], err = execute("cluster", map[string]any{"Edits": edits, "Cases": cases})
-		if err != nil {
+		if files["cluster"+suffix], err = execute("cluster", edits); err != nil {
 			return nil, err
 		}
 	}

@@ -139,11 +139,12 @@ func classLike(workload *format.Workload) class {
 	for _, mount := range launch.OCI.Mounts {
 		place := spec.Writable{Path: mount.Destination, Kind: spec.Tmpfs, Size: spec.MountSize(mount)}
 		same := slices.IndexFunc(like.Writable, func(other spec.Writable) bool { return other.Path == place.Path })
+		badPath := profile.CheckWritablePath(place.Path, like.Writable)
 		switch {
 		case spec.IsBind(mount) || place.Size <= 0 || mount.Type != spec.Tmpfs && mount.Source != "":
 		case same >= 0:
 			like.Writable[same].Size = place.Size
-		case profile.CheckWritablePath(place.Path, like.Writable) == nil && !strings.Contains(place.Path, "$"):
+		case badPath == nil && !strings.Contains(place.Path, "$"):
 			like.Writable = append(like.Writable, place)
 		}
 	}

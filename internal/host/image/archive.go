@@ -50,14 +50,7 @@ func (a archive) read(ctx context.Context, pinned, scratch string) (_ *contents,
 			members.close()
 		}
 	}()
-	var listed tarball.Manifest
-	raw, err := members.readSmall("manifest.json")
-	if err = cmp.Or(err, json.Unmarshal(raw, &listed)); err == nil && len(listed) != 1 {
-		err = fmt.Errorf("it holds %d images", len(listed))
-	}
-	if err == nil {
-		raw, err = members.readSmall(listed[0].Config)
-	}
+	layers, raw, err := onlyImageIn(members)
 	if err != nil {
 		return nil, "", notAnArchive(err)
 	}
@@ -65,17 +58,30 @@ func (a archive) read(ctx context.Context, pinned, scratch string) (_ *contents,
 	if pinned != "" && digest != pinned {
 		return nil, "", mismatch(pinned)
 	}
-	config, err := parseConfig(raw, len(listed[0].Layers))
+	config, err := parseConfig(raw, len(layers))
 	if err != nil {
 		return nil, "", err
 	}
 	return &contents{config: config, close: members.close, layer: func(index int) (io.ReadCloser, error) {
-		blob, err := members.open(listed[0].Layers[index])
+		blob, err := members.open(layers[index])
 		if err != nil {
 			return nil, err
 		}
 		return uncompressed(io.NopCloser(blob))
 	}}, digest, nil
+}
+
+// onlyImageIn returns the names of the layers, and the config, of an archive's one image.
+func onlyImageIn(members *members) (layers []string, config []byte, err error) {
+	var listed tarball.Manifest
+	raw, err := members.readSmall("manifest.json")
+	if err := cmp.Or(err, json.Unmarshal(raw, &listed)); err != nil {
+		return nil, nil, err
+	} else if len(listed) != 1 {
+		return nil, nil, fmt.Errorf("it holds %d images", len(listed))
+	}
+	config, err = members.readSmall(listed[0].Config)
+	return listed[0].Layers, config, err
 }
 
 func notAnArchive(reason error) error {

@@ -41,10 +41,9 @@ func Assemble(platforms map[string][]File) (v1.ImageIndex, error) {
 		made, err = mutate.ConfigFile(made, &v1.ConfigFile{
 			OS: platform.OS, Architecture: platform.Architecture, RootFS: v1.RootFS{Type: "layers"},
 		})
-		if err == nil {
-			made, err = mutate.AppendLayers(made, layer)
-		}
 		if err != nil {
+			return nil, err
+		} else if made, err = mutate.AppendLayers(made, layer); err != nil {
 			return nil, err
 		}
 		index = mutate.AppendManifests(index,

@@ -6,6 +6,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -183,10 +184,7 @@ func (s *Source) confirm(ctx context.Context, from backend, pinned, manifest str
 }
 
 func (s *Source) bound(ctx context.Context, fallback time.Duration) (context.Context, context.CancelFunc) {
-	limit := s.timeout
-	if limit <= 0 {
-		limit = fallback
-	}
+	limit := cmp.Or(max(s.timeout, 0), fallback)
 	return context.WithTimeoutCause(ctx, limit, verdict.BadUsage(
 		fmt.Sprintf("it took longer than %s", limit), "check the registry and the network, or raise --timeout"))
 }

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -147,10 +148,9 @@ func (s Store) add(ctx context.Context, source *Source, manifest string) (err er
 	}
 	work := filepath.Join(partial, "image")
 	err = errors.Join(s.removeAbandoned(), os.RemoveAll(work), os.RemoveAll(s.folder(manifest)), os.Mkdir(work, 0o700))
-	if err == nil {
-		err = s.unpackInto(ctx, source, manifest, work)
-	}
 	if err != nil {
+		return err
+	} else if err := s.unpackInto(ctx, source, manifest, work); err != nil {
 		return err
 	}
 	return os.Rename(work, s.folder(manifest))
@@ -185,11 +185,7 @@ func (s Store) unpackInto(ctx context.Context, source *Source, manifest, dir str
 		return verdict.BadUsage(fmt.Sprintf("it is built for %q, not for %s", platform, HostPlatform),
 			"use an image built for "+HostPlatform)
 	}
-	limits := defaultCaps
-	if s.caps != nil {
-		limits = *s.caps
-	}
-	tree, err := newTree(filepath.Join(dir, "rootfs"), limits)
+	tree, err := newTree(filepath.Join(dir, "rootfs"), *cmp.Or(s.caps, &defaultCaps))
 	if err != nil {
 		return err
 	}
@@ -208,9 +204,6 @@ func (s Store) unpackInto(ctx context.Context, source *Source, manifest, dir str
 		return err
 	}
 	env := image.config.Config.Env
-	data, err := json.Marshal(Unpacked{Env: env, Stamp: stamp, EnvDigest: digestOf(env)})
-	if err != nil {
-		return err
-	}
+	data, _ := json.Marshal(Unpacked{Env: env, Stamp: stamp, EnvDigest: digestOf(env)}) // plain data
 	return os.WriteFile(filepath.Join(dir, "image.json"), data, 0o600)
 }

@@ -38,11 +38,8 @@ func (r *Run) Journal(ctx context.Context, cgroups []string, services map[string
 	for name, address := range services {
 		entries[name] = address
 	}
-	data, err := json.Marshal(entries)
-	if err == nil {
-		err = atomicfile.Write(filepath.Join(r.Dir, journalName), data, 0o600)
-	}
-	if err != nil {
+	data, _ := json.Marshal(entries) // plain data
+	if err := atomicfile.Write(filepath.Join(r.Dir, journalName), data, 0o600); err != nil {
 		return nil, err
 	}
 	return sys.LockPath(ctx, filepath.Join(r.Dir, journalName))

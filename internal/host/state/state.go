@@ -61,10 +61,7 @@ func Open(path string, removers map[string]Remover) (*Dir, error) {
 
 // OpenAsAnyUser is Open for tests that start no real sandbox. The folder must be this user's alone.
 func OpenAsAnyUser(path string, removers map[string]Remover) (*Dir, error) {
-	path, err := filepath.Abs(cmp.Or(path, Default()))
-	if err == nil {
-		path, err = prepare(path)
-	}
+	path, err := prepare(cmp.Or(path, Default()))
 	if err != nil {
 		return nil, verdict.HostCannot("cannot use the state folder: "+err.Error(),
 			"fix that, or choose another with --state")
@@ -73,11 +70,14 @@ func OpenAsAnyUser(path string, removers map[string]Remover) (*Dir, error) {
 }
 
 func prepare(path string) (string, error) {
-	if err := makeWayTo(path); err != nil {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	} else if err := makeWayTo(path); err != nil {
 		return "", err
 	}
 	// Runs are reached through /proc/PID/root, where an absolute link would lead back into our own mount table.
-	path, err := filepath.EvalSymlinks(path)
+	path, err = filepath.EvalSymlinks(path)
 	if err != nil {
 		return "", err
 	}

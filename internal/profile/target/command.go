@@ -50,19 +50,7 @@ func Run(ctx context.Context, argv []string, dir, name, where string, stderr io.
 	if os.Geteuid() == 0 {
 		who = giveUpRoot(command)
 	}
-	stream, err := command.StdoutPipe()
-	if err == nil {
-		err = command.Start()
-	}
-	var output []byte
-	if err == nil {
-		// Something that it left running may hold the pipe open.
-		stop := context.AfterFunc(ctx, func() { stream.Close() })
-		output, _ = io.ReadAll(io.LimitReader(stream, document.MaxStreamBytes+1))
-		stop()
-		stream.Close()
-		err = command.Wait()
-	}
+	output, err := outputOf(ctx, command)
 	switch exit, exited := errors.AsType[*exec.ExitError](err); {
 	case len(output) > document.MaxStreamBytes:
 		return output, nil // the reader names the limit
@@ -77,6 +65,21 @@ func Run(ctx context.Context, argv []string, dir, name, where string, stderr io.
 			"check that it is installed, and that this user can reach it and "+where)
 	}
 	return output, nil
+}
+
+// outputOf runs a command, and reads at most one byte more of its output than a stream may have.
+func outputOf(ctx context.Context, command *exec.Cmd) ([]byte, error) {
+	stream, err := command.StdoutPipe()
+	if err != nil {
+		return nil, err
+	} else if err := command.Start(); err != nil {
+		return nil, err
+	}
+	// Something that it left running may hold the pipe open.
+	defer context.AfterFunc(ctx, func() { stream.Close() })()
+	output, _ := io.ReadAll(io.LimitReader(stream, document.MaxStreamBytes+1)) // Wait has the cause
+	stream.Close()
+	return output, command.Wait()
 }
 
 // giveUpRoot has the command run as whoever used sudo, or else as the owner of its folder, or else as nobody. It gets

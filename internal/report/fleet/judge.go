@@ -33,11 +33,10 @@ func setupOf(read *report.Report) Setup {
 	return Setup{read.Host.Kernel, each(builds), each(flags)}
 }
 
-func judge(file string, found found, options Options) Host {
-	read := found.report
+func judge(file string, read *report.Report, written any, options Options) Host {
 	host := describe(file, read)
 	if options.Key != nil {
-		host.marks = attest.Marks(found.written, read)
+		host.marks = attest.Marks(written, read)
 	}
 	switch objection, outOfDate := read.Review(options.Standard), read.OutOfDate(options.Now); {
 	case objection != nil:

@@ -116,18 +116,12 @@ func Merge(options Options) (*Fleet, error) {
 	fleet := &Fleet{
 		Schema: Schema, Status: verdict.Admitted, Time: options.Now.UTC().Truncate(time.Second), Expected: expected,
 	}
-	files := reader{signed: options.Key != nil, seen: map[string]bool{}}
-	files.take = func(file string, report found, err error) {
-		if err != nil {
-			fleet.Hosts = append(fleet.Hosts, unreadable(file, err))
-		} else {
-			fleet.Hosts = append(fleet.Hosts, judge(file, report, options))
-		}
-	}
+	files := reader{Options: options, seen: map[string]bool{}}
 	defer heap.MakeRoom()()
 	for _, path := range options.Paths {
 		files.readPath(path)
 	}
+	fleet.Hosts = files.hosts
 	if options.Key != nil {
 		fleet.requireSignatures(files.envelopes, options.Key)
 	}

@@ -15,18 +15,10 @@ import (
 
 const fixNoReports = "name a report, or the folder that the reports were downloaded to"
 
-// found is a report, and all that its file has, for a signature to be held to.
-type found struct {
-	report  *report.Report
-	written any
-}
-
-// reader holds one document in memory at a time.
+// reader judges one file at a time, so that only one document is in memory.
 type reader struct {
-	// take gets each file that may be a report, once.
-	take func(file string, report found, err error)
-	// signed has an envelope that was named taken as one, and not as a report that cannot be read.
-	signed    bool
+	Options
+	hosts     []Host
 	envelopes []string
 	seen      map[string]bool
 }
@@ -40,10 +32,10 @@ func (r *reader) readPath(path string) {
 		return
 	}
 	// The final separator has a link to a folder followed.
-	// Take gets every error.
+	// Every error becomes a host.
 	_ = filepath.WalkDir(path+string(filepath.Separator), func(file string, entry fs.DirEntry, err error) error {
 		if err != nil {
-			r.take(file, found{}, document.Unreadable(file, err))
+			r.hosts = append(r.hosts, unreadable(file, document.Unreadable(file, err)))
 		} else if !entry.IsDir() && strings.HasSuffix(file, ".json") {
 			r.readFile(file, false)
 		}
@@ -51,38 +43,47 @@ func (r *reader) readPath(path string) {
 	})
 }
 
-// readFile passes over whole JSON of another kind that it only found. Anything else might have been a report.
+// readFile adds a host for a file that may be a report, once.
 func (r *reader) readFile(file string, named bool) {
 	if r.seen[filepath.Clean(file)] {
 		return
 	}
-	take := func(report found, err error) {
-		r.seen[filepath.Clean(file)] = true
-		r.take(file, report, err)
-	}
-	if info, err := os.Stat(file); !named && err == nil && !info.Mode().IsRegular() {
-		take(found{}, verdict.BadUsage("it is not a regular file", fixNoReports))
+	switch read, written, err := r.decode(file, named); {
+	case err != nil:
+		r.hosts = append(r.hosts, unreadable(file, err))
+	case read != nil:
+		r.hosts = append(r.hosts, judge(file, read, written, r.Options))
+	default:
 		return
+	}
+	r.seen[filepath.Clean(file)] = true
+}
+
+// decode returns a report, and all that its file has, for a signature to be held to. It returns neither for an envelope
+// that a key is to open, or for whole JSON of another kind that was not named. Anything else might have been a report.
+func (r *reader) decode(file string, named bool) (read *report.Report, written any, err error) {
+	if info, err := os.Stat(file); !named && err == nil && !info.Mode().IsRegular() {
+		return nil, nil, verdict.BadUsage("it is not a regular file", fixNoReports)
 	}
 	text, err := document.ReadTextFileUpTo(report.MaxBytes, file, fixNoReports)
 	if err != nil {
-		take(found{}, err)
-		return
+		return nil, nil, err
 	}
 	data := []byte(text)
 	if read := report.ReadAsWritten(data); read != nil {
-		take(found{read, json.RawMessage(data)}, nil)
-		return
+		return read, json.RawMessage(data), nil
 	}
-	switch root, err := report.Parse(file, text); {
+	root, err := report.Parse(file, text)
+	switch {
 	case err != nil:
-		take(found{}, err)
-	case r.signed && attest.IsEnvelope(root) && !mayBeReport(root):
+		return nil, nil, err
+	case r.Key != nil && attest.IsEnvelope(root) && !mayBeReport(root):
 		r.envelopes = append(r.envelopes, file)
 	case named || mayBeReport(root):
 		read, err := report.Decode(root)
-		take(found{read, root.Plain()}, err)
+		return read, root.Plain(), err
 	}
+	return nil, nil, nil
 }
 
 func mayBeReport(root *document.Node) bool {
