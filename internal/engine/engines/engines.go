@@ -19,7 +19,8 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// all lists every engine. The first is the default.
+// all lists every engine. The first is the default. A cluster's is last, so that all that this host lacks is known
+// before any node is visited, and a class with both kinds of target is described by what was measured here.
 var all = []func() engine.Engine{
 	oci.New,
 	docker.New,
