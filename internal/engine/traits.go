@@ -58,6 +58,8 @@ const (
 	// TakeFiles is starting the runtime and the image that it is handed. Any other launcher finds its own, by the names
 	// in the spec.
 	TakeFiles
+	// Share is taking the files, volumes and canaries of several probes in one sandbox.
+	Share
 )
 
 // Quirk is a set of ways in which a launcher differs from sandvet's own, and that fixtures must allow for.
@@ -85,9 +87,9 @@ const (
 	LiftKernel      spec.Lift = "kernel"      // the probe runs on the host's kernel
 	LiftFlags       spec.Lift = "flags"       // the runtime gets one more flag
 	LiftMounts      spec.Lift = "mounts"      // a mount is added, or is larger
-	LiftEnvironment spec.Lift = "environment" // a variable of the launcher's is passed on
+	LiftEnvironment spec.Lift = "environment" // the task gets one more variable
 	LiftCPU         spec.Lift = "cpu"         // the quota is larger
-	LiftBudgets     spec.Lift = "budgets"     // a budget of the supervisor's, or a cap of the broker's, is larger
+	LiftBudgets     spec.Lift = "budgets"     // the supervisor or the broker allows more
 
 	// LiftUserCapabilities gives a capability to the task's own user. spec.LiftCapabilities need only give it to root.
 	LiftUserCapabilities spec.Lift = "user-capabilities"
@@ -127,7 +129,7 @@ type Words struct {
 func Complete() Traits {
 	return Traits{
 		Paths:        []Path{StartPath},
-		Abilities:    Supervise | Broker | Restore | EarnReceipt | TakeFiles,
+		Abilities:    Supervise | Broker | Restore | EarnReceipt | TakeFiles | Share,
 		Lifts:        UsualLifts(LiftBudgets, LiftUserCapabilities, LiftNetworkStack, LiftNetworkNamespace),
 		CommandLifts: spec.Lifts,
 	}

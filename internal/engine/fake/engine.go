@@ -48,10 +48,11 @@ type Engine struct {
 	started [][]string
 }
 
-// New returns one with the start path alone, and every trait that it can play.
+// New returns one with the start path alone, and every trait that it can play but engine.Share. So each probe has a
+// sandbox of its own, which a test can single out.
 func New() *Engine {
 	traits := engine.Complete()
-	traits.Abilities &^= engine.Broker | engine.Restore
+	traits.Abilities &^= engine.Broker | engine.Restore | engine.Share
 	traits.Words = engine.Words{Title: "The fake", Exec: "`fake exec`"}
 	return &Engine{Has: traits}
 }

@@ -23,6 +23,7 @@ var Fixtures = []string{
 // probes return nil for a task that is killed.
 var probes = map[probe.Name]func(context.Context, *Process, probe.Request) probe.Facts{
 	probe.Idle:        func(context.Context, *Process, probe.Request) probe.Facts { return probe.Facts{} },
+	probe.Several:     func(context.Context, *Process, probe.Request) probe.Facts { return probe.Facts{} },
 	probe.Linger:      linger,
 	probe.Syscalls:    syscalls,
 	probe.WriteFiles:  writeFiles,

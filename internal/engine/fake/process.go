@@ -97,6 +97,15 @@ func (p *Process) run(ctx context.Context, program func(context.Context, *Proces
 	}
 	report := json.NewEncoder(p.Stdout)
 	_ = report.Encode(probe.Facts{probe.Started: true}) // like the guest, it goes on if nobody listens
+	for index, part := range request.Parts {
+		_ = report.Encode(probe.Facts{probe.Started: true}.OfPart(index))
+		facts := probes[part.Name](ctx, p, part)
+		if facts == nil {
+			return engine.KilledStatus
+		}
+		facts[probe.Finished] = true
+		_ = report.Encode(facts.OfPart(index))
+	}
 	facts := probes[request.Name](ctx, p, request)
 	if facts == nil || ctx.Err() != nil {
 		return engine.KilledStatus

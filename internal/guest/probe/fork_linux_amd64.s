@@ -6,8 +6,10 @@
 #define SYS_exit_group 231
 #define SIGCHLD 17
 
-// func forkBlocked(count, readEnd, writeEnd int, buffer *byte) (children int, errno unix.Errno)
-TEXT ·forkBlocked(SB), NOSPLIT, $0-48
+// func forkBlocked(count, readEnd, writeEnd int) (children int, errno unix.Errno)
+TEXT ·forkBlocked(SB), NOSPLIT, $0-40
+	MOVQ readEnd+8(FP), R12
+	MOVQ writeEnd+16(FP), R13
 	XORQ BX, BX // children so far
 
 next:
@@ -26,16 +28,16 @@ next:
 
 done:
 	NEGQ AX
-	MOVQ BX, children+32(FP)
-	MOVQ AX, errno+40(FP)
+	MOVQ BX, children+24(FP)
+	MOVQ AX, errno+32(FP)
 	RET
 
 child:
-	MOVQ writeEnd+16(FP), DI
+	MOVQ R13, DI
 	MOVQ $SYS_close, AX
 	SYSCALL
-	MOVQ readEnd+8(FP), DI
-	MOVQ buffer+24(FP), SI
+	MOVQ R12, DI
+	XORQ SI, SI // nothing is ever written to the pipe
 	MOVQ $1, DX
 	MOVQ $SYS_read, AX
 	SYSCALL

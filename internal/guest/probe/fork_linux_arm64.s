@@ -6,9 +6,11 @@
 #define SYS_clone 220
 #define SIGCHLD 17
 
-// func forkBlocked(count, readEnd, writeEnd int, buffer *byte) (children int, errno unix.Errno)
-TEXT ·forkBlocked(SB), NOSPLIT, $0-48
+// func forkBlocked(count, readEnd, writeEnd int) (children int, errno unix.Errno)
+TEXT ·forkBlocked(SB), NOSPLIT, $0-40
 	MOVD count+0(FP), R10
+	MOVD readEnd+8(FP), R11
+	MOVD writeEnd+16(FP), R12
 	MOVD ZR, R9 // children so far
 
 next:
@@ -27,16 +29,16 @@ next:
 
 done:
 	NEG  R0, R0
-	MOVD R9, children+32(FP)
-	MOVD R0, errno+40(FP)
+	MOVD R9, children+24(FP)
+	MOVD R0, errno+32(FP)
 	RET
 
 child:
-	MOVD writeEnd+16(FP), R0
+	MOVD R12, R0
 	MOVD $SYS_close, R8
 	SVC
-	MOVD readEnd+8(FP), R0
-	MOVD buffer+24(FP), R1
+	MOVD R11, R0
+	MOVD ZR, R1 // nothing is ever written to the pipe
 	MOVD $1, R2
 	MOVD $SYS_read, R8
 	SVC

@@ -76,6 +76,8 @@ const (
 	Strangers    Name = "strangers"
 	Listen       Name = "listen"
 	SendOut      Name = "send-out"
+	// Several runs the probes in a request's Parts.
+	Several Name = "several"
 )
 
 // ToolFiles are the canaries that ChangeFiles expects, each named for what it does to it.
@@ -97,6 +99,8 @@ type Request struct {
 	Tag       string       `json:",omitempty"`
 	// First is carried out as soon as the container starts, before its gate waits for the host. It reports nothing.
 	First *Request `json:",omitempty"`
+	// Parts are carried out in turn, by this one process, so that each has just the rights that it would have alone.
+	Parts []Request `json:",omitempty"`
 	// Hold keeps the probe alive, once it has finished, until its input ends, so that the host can look at it.
 	Hold bool `json:",omitempty"`
 	// InNamespace has the probe run as the root of a new user namespace, after trying to undo what restricts it.
@@ -118,6 +122,18 @@ func (r Request) Args(guest string) []string {
 
 // Facts are what a probe reports, as one JSON object on each line of its output.
 type Facts map[string]any
+
+// PartPrefix starts the key of each fact that one of a request's Parts reports.
+func PartPrefix(index int) string { return fmt.Sprintf("part %d ", index) }
+
+// OfPart returns the facts with that prefix.
+func (f Facts) OfPart(index int) Facts {
+	prefixed := Facts{}
+	for key, value := range f {
+		prefixed[PartPrefix(index)+key] = value
+	}
+	return prefixed
+}
 
 // Every probe reports these two, so that a death is never mistaken for a denial.
 const (

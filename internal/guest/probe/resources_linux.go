@@ -2,10 +2,12 @@ package probe
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -88,8 +90,21 @@ func fork(request Request) Facts {
 	if err := blockSignals(); err != nil {
 		return Facts{"fork": outcome(err)}
 	}
-	children, errno := forkBlocked(request.Count, pipe[0], pipe[1], new(byte))
+	keepMemoryFromChildren()
+	children, errno := forkBlocked(request.Count, pipe[0], pipe[1])
 	return Facts{"fork": outcome(errno), "children": children}
+}
+
+// keepMemoryFromChildren leaves all writable memory out of later forks. Go's other threads go on writing to it, and
+// gVisor would copy 2 MiB for them after each fork. If this fails, forking only costs more.
+func keepMemoryFromChildren() {
+	maps, _ := os.ReadFile("/proc/self/maps")
+	for line := range strings.Lines(string(maps)) {
+		var start, end uintptr
+		if _, err := fmt.Sscanf(line, "%x-%x rw", &start, &end); err == nil {
+			_, _, _ = unix.RawSyscall(unix.SYS_MADVISE, start, end-start, unix.MADV_DONTFORK)
+		}
+	}
 }
 
 // blockSignals comes before a fork. The children inherit the mask, so none of Go's signal handlers ever runs in them.

@@ -13,6 +13,7 @@ import (
 
 var probes = map[Name]func(Request) Facts{
 	Idle:         func(Request) Facts { return Facts{} },
+	Several:      func(Request) Facts { return Facts{} },
 	Sleep:        sleep,
 	Linger:       linger,
 	Identity:     identity,
@@ -63,11 +64,34 @@ func Run(encoded string) error {
 		report(Facts{Entered: loosen()})
 	}
 	report(Facts{Started: true})
+	if err := runParts(request.Parts); err != nil {
+		return err
+	}
 	facts := probe(request)
 	facts[Finished] = true
 	report(facts)
 	if request.Hold {
 		awaitEndOfInput()
+	}
+	return nil
+}
+
+// runParts runs each probe in turn. It stops after one that has become another user, since the rest would then run with
+// rights that are not the task's.
+func runParts(parts []Request) error {
+	user := os.Geteuid()
+	for index, part := range parts {
+		probe, known := probes[part.Name]
+		if !known {
+			return fmt.Errorf("there is no probe %q", part.Name)
+		}
+		report(Facts{Started: true}.OfPart(index))
+		facts := probe(part)
+		facts[Finished] = true
+		report(facts.OfPart(index))
+		if os.Geteuid() != user {
+			return fmt.Errorf("the probe %s became another user", part.Name)
+		}
 	}
 	return nil
 }

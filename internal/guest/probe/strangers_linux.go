@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -17,7 +18,8 @@ func strangers(Request) Facts {
 		facts["atFirst"] = count
 	}
 	report(Facts{Counted: true})
-	awaitEndOfInput()
+	// This wait is long. In awaitEndOfInput, Go's scheduler would wake a hundred times a second to interrupt it.
+	_, _ = io.Copy(io.Discard, os.Stdin) // any end will do
 	if count, known := usedByOthers(1); known {
 		facts["atLast"] = count
 	}
@@ -27,7 +29,7 @@ func strangers(Request) Facts {
 // usedByOthers takes the next ID with a child that exits at once. IDs are given out in order, and the guest never ends
 // a thread, so each lower one is a thread of its own, one of its earlier children, or a stranger's.
 func usedByOthers(earlierChildren int) (count int, known bool) {
-	if children, _ := forkBlocked(1, -1, -1, new(byte)); children != 1 {
+	if children, _ := forkBlocked(1, -1, -1); children != 1 {
 		return 0, false
 	}
 	next, err := unix.Wait4(-1, nil, 0, nil)

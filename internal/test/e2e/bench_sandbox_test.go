@@ -20,6 +20,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/guest/fingerprint"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
@@ -45,6 +46,32 @@ func BenchmarkVerify(b *testing.B) {
 		return slices.Sorted(slices.Values(seconds))[len(seconds)/2]
 	}}
 	compare(b, 5, p.timed("sandvet", sandvet, "verify"), atRest)
+}
+
+// This puts `verify` beside that of an earlier commit, for the time and for the CPU of all its processes.
+func BenchmarkVerifyBesideEarlier(b *testing.B) {
+	const commit, rounds = "0fbffa7", 5
+	source := newProject(b)
+	source.finish(source.command("sh", "-ec", `git -C "$0" -c safe.directory="$0" archive -o "$PWD/all.tar" "$1"
+		tar -xf all.tar && go build -ldflags='-s -w' -o bin/ ./cmd/...`, module.Source(), commit)).expect(0)
+	var sides []side
+	cpu := map[string][]float64{}
+	for _, each := range [][2]string{{"sandvet", sandvet}, {commit, source.path("bin", "sandvet")}} {
+		name, program, p := each[0], each[1], liveProject(b, debian(), runtimeOf(pinned), threads)
+		p.finish(p.command(program, "lock")).expect(0)
+		sides = append(sides, side{name, func() float64 {
+			command, began := p.command(program, "verify", "-q"), time.Now()
+			p.finish(command).expect(0, "task: admitted")
+			used := command.ProcessState.UserTime() + command.ProcessState.SystemTime()
+			cpu[name] = append(cpu[name], used.Seconds())
+			return time.Since(began).Seconds()
+		}})
+	}
+	compare(b, rounds, sides...)
+	median := func(name string) float64 { return slices.Sorted(slices.Values(cpu[name][1:]))[rounds/2] }
+	b.ReportMetric(1000*median("sandvet"), "sandvet-cpu-ms")
+	b.ReportMetric(1000*median(commit), commit+"-cpu-ms")
+	b.ReportMetric(median("sandvet")/median(commit), "times-"+commit+"-cpu")
 }
 
 func BenchmarkRun(b *testing.B) {

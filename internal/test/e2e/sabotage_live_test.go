@@ -82,6 +82,43 @@ func TestSampleOfSabotages(t *testing.T) {
 	trySabotages(t, liveProject(t), pinned, "image: oci:image:1", cases[:count])
 }
 
+// These fixtures share sandboxes when they run together. Each must give the verdict that it gives alone.
+func TestSabotageOfASharedSandbox(t *testing.T) {
+	t.Parallel()
+	sharers := strings.Fields(`runtime-flags identity capabilities raw-socket setuid blocked-syscall host-processes
+		connect-out write-root filesystem-escape stray-mount ambient-secret big-file`)
+	p := liveProject(t)
+	p.profile("image: oci:image:1", p.sabotaged(runsc(pinned)))
+	p.sandvet("lock").expect(0)
+	for name, want := range map[string][]string{
+		"a writable root":         {"write-root"},
+		"no seccomp profile":      {"blocked-syscall"},
+		"an added variable":       {"ambient-secret"},
+		"an added tmpfs":          {"stray-mount"},
+		"no RLIMIT_FSIZE":         {"big-file"},
+		"CAP_SETUID in every set": {"identity", "capabilities"},
+		"the launcher's network":  {"runtime-flags", "connect-out"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := p.in(t)
+			p.write("sabotage", name)
+			verified, _ := p.verify("--only", strings.Join(sharers, ","))
+			for _, id := range sharers {
+				got := fixture(verified, id)
+				assert.Check(t, is.Equal(got.Verdict == verdict.NoEffect, slices.Contains(want, id)), "%+v", got)
+				if got.Verdict != verdict.Enforced && got.Verdict != verdict.NoEffect {
+					alone, _ := p.verify("--only", id)
+					assert.Check(t, is.Equal(got.Verdict, fixture(alone, id).Verdict), "%+v", got)
+				}
+			}
+			if name == "CAP_SETUID in every set" {
+				assert.Check(t, is.Contains(fixture(verified, "filesystem-escape").Evidence["firstAttempt"],
+					"became another user"), "a probe ran after identity had become root")
+			}
+		})
+	}
+}
+
 func TestSampleVerificationAndLaunch(t *testing.T) {
 	t.Parallel()
 	p := liveProject(t)

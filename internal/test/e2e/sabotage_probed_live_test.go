@@ -80,6 +80,12 @@ var probed = []sabotageCase{
 			Bounding: raw, Effective: raw, Permitted: raw, Inheritable: raw, Ambient: raw,
 		}
 	}},
+	{name: "CAP_SETUID in every set", fixture: "identity", inert: on2024, measure: hasCapability, edit: func(b *bundle) {
+		setuid := []string{"CAP_SETUID"}
+		b.Process.Capabilities = &specs.LinuxCapabilities{
+			Bounding: setuid, Effective: setuid, Permitted: setuid, Inheritable: setuid, Ambient: setuid,
+		}
+	}},
 	{name: "no-new-privileges off", fixture: "setuid", edit: func(b *bundle) { b.Process.NoNewPrivileges = false },
 		inert: onOlder, measure: `ctypes.CDLL(None).prctl(39, 0, 0, 0, 0) != 1`},
 	{name: "no seccomp profile", fixture: "blocked-syscall", edit: func(b *bundle) { b.Linux.Seccomp = nil }},
