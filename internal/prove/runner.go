@@ -80,6 +80,12 @@ func (r *Runner) Run(ctx context.Context, wanted ...fixtures.Fixture) {
 	start(binding)
 	workers.Wait()
 
+	defer r.Lab.Expect(slices.DeleteFunc(slices.Clone(wanted), func(fixture fixtures.Fixture) bool {
+		_, done := r.lookUp(fixture.ID)
+		skip, _ := r.obstacle(ctx, fixture)
+		return done || skip != ""
+	}))()
+
 	var last []fixtures.Fixture
 	othersEnded := make(chan struct{})
 	r.slots.starting.Lock()
