@@ -42,7 +42,7 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 			example := string(testkit.Must(os.ReadFile(module.Source() + "/suites/python-offline-small/sandvet.yaml")))
 			p.write("sandvet.yaml",
 				strings.NewReplacer("image: registry.example/agent-runner:1.4", debian(), "path: runsc",
-					"path: "+runsc(build)).Replace(example))
+					"path: "+runsc(build)).Replace(example)+"    mandatory: [checkpoint-restore]\n")
 			p.sandvet("lock").expect(0)
 			verified, ran := p.verify()
 			assert.Assert(t, is.Equal(verified.Status, verdict.Admitted), verified.Text(false))
