@@ -16,12 +16,11 @@ const Unknown = -1
 
 // Group is the cgroups of one run that a process is really in.
 type Group struct {
-	v2 bool
+	hierarchy Hierarchy
 	// folders lacks each controller for which the process is somewhere else.
 	folders map[string]string
 	// paths has the same cgroups, as /proc/PID/cgroup names them.
-	paths   map[string]string
-	anchors anchors
+	paths map[string]string
 	// isPod is set for the cgroup of a whole Pod, which the kubelet gives no swap limit.
 	isPod bool
 	// lastRead is nil until Remember. It maps a path to the fields that were last read there.
@@ -54,19 +53,13 @@ func (h *Hierarchy) GroupOf(process, id string) (*Group, error) {
 	return h.GroupWhere(process, func(path string) bool { return strings.HasSuffix(path, h.Path(id)) })
 }
 
-// GroupWhere is GroupOf for a sandbox whose cgroup somebody else named. It takes the nearest one around the process
-// that is the sandbox's own.
+// GroupWhere is GroupOf for a sandbox whose cgroup somebody else named. It takes the nearest cgroup around the process
+// that is the sandbox's own. With an error, it returns a group that has no limits.
 func (h *Hierarchy) GroupWhere(process string, isOwn func(path string) bool) (*Group, error) {
-	cgroups, err := h.anchors.membership(process)
-	if err != nil {
-		return nil, err
-	}
-	group := &Group{v2: h.V2, folders: map[string]string{}, paths: map[string]string{}, anchors: h.anchors}
-	for _, controller := range []string{"cpu", "cpuacct", "memory", "pids"} {
-		key := controller
-		if h.V2 {
-			key = unified
-		}
+	cgroups, err := h.membership(process)
+	group := &Group{hierarchy: *h, folders: map[string]string{}, paths: map[string]string{}}
+	for _, controller := range controllers {
+		key := h.keyOf(controller)
 		own := cgroups[key]
 		for len(own) > 1 && !isOwn(own) {
 			own = filepath.Dir(own)
@@ -75,12 +68,12 @@ func (h *Hierarchy) GroupWhere(process string, isOwn func(path string) bool) (*G
 			group.folders[controller], group.paths[key] = folderOf(mount, own), own
 		}
 	}
-	return group, nil
+	return group, err
 }
 
-// Holds reports whether a process, given its /proc folder, is within each of the group's limits.
-func (g *Group) Holds(process string) bool {
-	cgroups, _ := g.anchors.membership(process) // one that cannot be read is in none
+// Contains reports whether a process, given its /proc folder, is within each of the group's limits.
+func (g *Group) Contains(process string) bool {
+	cgroups, _ := g.hierarchy.membership(process) // one that cannot be read is in none
 	for key, own := range g.paths {
 		if !strings.HasPrefix(cgroups[key]+"/", own+"/") {
 			return false
@@ -94,16 +87,17 @@ func (g *Group) Name() string { return g.folders["memory"] }
 
 // Limits reads the limits back.
 func (g *Group) Limits() Limits {
-	limits := Limits{Pids: g.number("pids", "pids.max", 0)}
-	if g.v2 {
-		limits.Quota, limits.Period = g.number("cpu", "cpu.max", 0), g.number("cpu", "cpu.max", 1)
-		limits.Memory, limits.Swap = g.number("memory", "memory.max", 0), g.swap("memory.swap.max", 0)
-		limits.Burst = max(g.number("cpu", "cpu.max.burst", 0), 0)
+	limits := Limits{Pids: g.number("pids", "pids.max")}
+	if g.hierarchy.V2 {
+		cpu := g.fields("cpu", "cpu.max")
+		limits.Quota, limits.Period = numberAt(cpu, 0), numberAt(cpu, 1)
+		limits.Memory, limits.Swap = g.number("memory", "memory.max"), g.swap("memory.swap.max", 0)
+		limits.Burst = max(g.number("cpu", "cpu.max.burst"), 0)
 	} else {
-		limits.Quota, limits.Period = g.number("cpu", "cpu.cfs_quota_us", 0), g.number("cpu", "cpu.cfs_period_us", 0)
-		limits.Memory = g.number("memory", "memory.limit_in_bytes", 0)
+		limits.Quota, limits.Period = g.number("cpu", "cpu.cfs_quota_us"), g.number("cpu", "cpu.cfs_period_us")
+		limits.Memory = g.number("memory", "memory.limit_in_bytes")
 		limits.Swap = g.swap("memory.memsw.limit_in_bytes", limits.Memory)
-		limits.Burst = max(g.number("cpu", "cpu.cfs_burst_us", 0), 0)
+		limits.Burst = max(g.number("cpu", "cpu.cfs_burst_us"), 0)
 	}
 	return limits
 }
@@ -114,39 +108,48 @@ func (g *Group) swap(file string, memory int64) int64 {
 	if g.folders["memory"] == "" || memory == Unknown {
 		return Unknown
 	}
-	if (g.isPod || g.fields("memory", file) == nil) && MemInfo("SwapTotal") == 0 {
+	fields := g.fields("memory", file)
+	if (g.isPod || fields == nil) && numberAfter(readFields(g.hierarchy.proc+"/meminfo"), "SwapTotal:") == 0 {
 		return 0
 	}
-	if limit := g.number("memory", file, 0); limit != Unknown {
+	if limit := numberAt(fields, 0); limit != Unknown {
 		return limit - memory
 	}
 	return Unknown
 }
 
+// CPU reads the time that the group has used. It is negative if that cannot be read.
+func (g *Group) CPU() time.Duration {
+	if g.hierarchy.V2 {
+		return time.Duration(g.keyed("cpu", "cpu.stat", "usage_usec")) * time.Microsecond
+	}
+	return time.Duration(g.number("cpuacct", "cpuacct.usage"))
+}
+
 // Counters reads the counters. They outlive the processes, until the cgroup is removed.
 func (g *Group) Counters() Counters {
 	counters := Counters{
+		CPU:              g.CPU(),
 		ThrottledPeriods: g.keyed("cpu", "cpu.stat", "nr_throttled"),
-		Pids:             g.number("pids", "pids.current", 0),
-		PeakPids:         g.number("pids", "pids.peak", 0),
+		Pids:             g.number("pids", "pids.current"),
+		PeakPids:         g.number("pids", "pids.peak"),
 		RefusedByPids:    g.keyed("pids", "pids.events", "max"),
 	}
-	if g.v2 {
-		counters.CPU = time.Duration(g.keyed("cpu", "cpu.stat", "usage_usec")) * time.Microsecond
-		counters.PeakMemory = g.number("memory", "memory.peak", 0)
+	if g.hierarchy.V2 {
+		counters.PeakMemory = g.number("memory", "memory.peak")
 		counters.OOMKills = g.keyed("memory", "memory.events", "oom_kill")
 		// Before Linux 5.19 there is no memory.peak, but a group that ran out of memory was at its limit.
 		if counters.PeakMemory == Unknown && g.keyed("memory", "memory.events", "oom") > 0 {
 			counters.PeakMemory = g.Limits().Memory
 		}
 	} else {
-		counters.CPU = time.Duration(g.number("cpuacct", "cpuacct.usage", 0))
-		counters.PeakMemory = g.number("memory", "memory.max_usage_in_bytes", 0)
+		counters.PeakMemory = g.number("memory", "memory.max_usage_in_bytes")
 		counters.OOMKills = g.keyed("memory", "memory.oom_control", "oom_kill")
 	}
 	return counters
 }
 
+// fields returns the words in one of a controller's files, or nil.
 func (g *Group) fields(controller, file string) []string {
 	if g.folders[controller] == "" {
 		return nil
@@ -177,7 +180,7 @@ func (g *Group) Remember(pid int) error {
 	for controller, files := range map[string][]string{
 		"memory": {"memory.events", "memory.peak"}, "pids": {"pids.events", "pids.peak"},
 	} {
-		if g.v2 && g.fields(controller, files[0]) != nil {
+		if g.hierarchy.V2 && g.fields(controller, files[0]) != nil {
 			err = errors.Join(err, sys.OnChange(filepath.Join(g.folders[controller], files[0]), func() {
 				g.fields(controller, files[0])
 				g.fields(controller, files[1])
@@ -187,9 +190,7 @@ func (g *Group) Remember(pid int) error {
 	return errors.Join(err, sys.OnExit(pid, func() { g.Counters() }))
 }
 
-func (g *Group) number(controller, file string, index int) int64 {
-	return numberAt(g.fields(controller, file), index)
-}
+func (g *Group) number(controller, file string) int64 { return numberAt(g.fields(controller, file), 0) }
 
 func (g *Group) keyed(controller, file, key string) int64 {
 	return numberAfter(g.fields(controller, file), key)
@@ -226,7 +227,8 @@ func numberAfter(fields []string, key string) int64 {
 	return Unknown
 }
 
-// numberAt knows all three ways to write "no limit": max, -1, and a number near the top of int64.
+// numberAt returns one field as a number. It returns Unknown for all three ways to write "no limit": max, -1, and a
+// number near the top of int64.
 func numberAt(fields []string, index int) int64 {
 	if index >= len(fields) {
 		return Unknown

@@ -73,7 +73,7 @@ func TestAnExecIsWaitedOut(t *testing.T) {
 	assert.NilError(t, os.WriteFile(file, []byte("8:pids:/\n"), 0o600))
 	assert.NilError(t, os.WriteFile(next, []byte("8:pids:/run\n"), 0o600))
 	time.AfterFunc(10*time.Millisecond, func() { assert.Check(t, os.Rename(next, file)) })
-	cgroups, err := membership(process)
+	cgroups, err := new(Hierarchy).membership(process)
 	assert.NilError(t, err)
 	assert.Equal(t, cgroups["pids"], "/run")
 }

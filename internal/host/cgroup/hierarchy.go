@@ -33,24 +33,37 @@ type Hierarchy struct {
 	V2     bool
 	mounts map[string]*mountinfo.Info
 	own    map[string]string
-	// anchors is empty unless the mounts are those of another cgroup namespace.
-	anchors anchors
+	// anchors has, for each controller, where the root of our cgroup namespace is in the host's. The kernel gives us
+	// every path from there, such as /../../pod1. It is empty unless the mounts are those of another namespace.
+	anchors map[string]string
+	// proc is the path of /proc.
+	proc string
 }
+
+// controllers are those that hold a sandbox's limits and counters under v1.
+var controllers = []string{"cpu", "cpuacct", "memory", "pids"}
 
 // Detect finds the hierarchy, and checks that it has the controllers that limits need.
 func Detect() (*Hierarchy, error) {
-	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
+	mounts, err := mountinfo.GetMounts(nil)
 	if err != nil {
 		return nil, verdict.HostCannot("cannot list mounts: "+err.Error(), "mount /proc")
 	}
-	return hierarchyOf(mounts, "")
+	return DetectAt("", mounts)
 }
 
-// hierarchyOf takes the mounts that are below the folder view.
-func hierarchyOf(mounts []*mountinfo.Info, view string) (_ *Hierarchy, err error) {
-	h := &Hierarchy{mounts: map[string]*mountinfo.Info{}}
-	for _, mount := range mounts {
+// DetectAt is Detect for the host whose files are below a folder, and which has these mounts.
+func DetectAt(folder string, mounts []*mountinfo.Info) (*Hierarchy, error) {
+	return hierarchyOf(mounts, folder, folder+"/proc")
+}
+
+// hierarchyOf picks out the cgroup mounts. We reach them below the folder view.
+func hierarchyOf(mounts []*mountinfo.Info, view, proc string) (_ *Hierarchy, err error) {
+	h := &Hierarchy{mounts: map[string]*mountinfo.Info{}, proc: proc}
+	for _, original := range mounts {
+		mount := new(*original)
 		switch {
+		case !strings.HasPrefix(mount.FSType, "cgroup"):
 		case mount.Mountpoint != root && filepath.Dir(mount.Mountpoint) != root:
 		case mount.FSType == "cgroup2":
 			h.mounts[unified], h.V2 = mount, mount.Mountpoint == root
@@ -61,7 +74,7 @@ func hierarchyOf(mounts []*mountinfo.Info, view string) (_ *Hierarchy, err error
 		}
 		mount.Mountpoint = view + mount.Mountpoint
 	}
-	if h.own, err = membership("/proc/self"); err != nil {
+	if h.own, err = h.membership(proc + "/self"); err != nil {
 		return nil, verdict.HostCannot("this kernel has no cgroups", "use one that has")
 	}
 	if missing := h.missingControllers(); len(missing) > 0 {
@@ -74,21 +87,27 @@ func hierarchyOf(mounts []*mountinfo.Info, view string) (_ *Hierarchy, err error
 
 func (h *Hierarchy) missingControllers() []string {
 	if h.V2 {
-		listed, _ := sys.ReadFile(filepath.Join(h.mounts[unified].Mountpoint, "cgroup.controllers"))
-		return slices.DeleteFunc([]string{"cpu", "memory", "pids"}, func(c string) bool {
-			return slices.Contains(strings.Fields(string(listed)), c)
-		})
+		listed := readFields(filepath.Join(h.mounts[unified].Mountpoint, "cgroup.controllers"))
+		isListed := func(controller string) bool { return slices.Contains(listed, controller) }
+		return slices.DeleteFunc([]string{"cpu", "memory", "pids"}, isListed)
 	}
-	return slices.DeleteFunc([]string{"cpu", "cpuacct", "memory", "pids"},
-		func(c string) bool { return h.mounts[c] != nil })
+	return slices.DeleteFunc(slices.Clone(controllers), func(c string) bool { return h.mounts[c] != nil })
+}
+
+// keyOf returns what /proc/PID/cgroup calls the hierarchy that has a controller.
+func (h *Hierarchy) keyOf(controller string) string {
+	if h.V2 {
+		return unified
+	}
+	return controller
 }
 
 // RequireRoom says why a runtime could make no cgroup with limits here. It has to be asked first: a runtime that tries
 // switches on the controllers that it can, and leaves them so.
 func (h *Hierarchy) RequireRoom() error {
-	for _, controller := range []string{unified, "cpu", "cpuacct", "memory", "pids"} {
-		mount := h.mounts[controller]
-		if mount != nil && h.V2 == (controller == unified) && slices.Contains(strings.Split(mount.Options, ","), "ro") {
+	for _, controller := range controllers {
+		mount := h.mounts[h.keyOf(controller)]
+		if mount != nil && slices.Contains(strings.Split(mount.Options, ","), "ro") {
 			return verdict.HostCannot(mount.Mountpoint+" is read-only", "in a container, run privileged")
 		}
 	}
@@ -151,7 +170,7 @@ func folderOf(mount *mountinfo.Info, cgroup string) string {
 }
 
 // membership maps each controller to the cgroup of the process whose /proc folder is given.
-func membership(process string) (map[string]string, error) {
+func (h *Hierarchy) membership(process string) (map[string]string, error) {
 	data, err := readPastExec(process)
 	if err != nil {
 		return nil, err
@@ -161,6 +180,9 @@ func membership(process string) (map[string]string, error) {
 		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 {
 			for controller := range strings.SplitSeq(fields[1], ",") {
 				cgroups[controller] = fields[2]
+				if anchor, hasOne := h.anchors[controller]; hasOne {
+					cgroups[controller] = path.Join(anchor, fields[2])
+				}
 			}
 		}
 	}

@@ -15,17 +15,11 @@ import (
 // DetectThrough is Detect for a container that shares its host's processes. It takes the host's mounts, and the /proc
 // folder of a process that has them.
 func DetectThrough(process string, mounts []*mountinfo.Info) (*Hierarchy, error) {
-	var cgroups []*mountinfo.Info
-	for _, mount := range mounts {
-		if strings.HasPrefix(mount.FSType, "cgroup") {
-			cgroups = append(cgroups, new(*mount))
-		}
-	}
-	h, err := hierarchyOf(cgroups, process+"/root")
+	h, err := hierarchyOf(mounts, process+"/root", "/proc")
 	if err != nil {
 		return nil, err
 	}
-	h.anchors = anchors{}
+	h.anchors = map[string]string{}
 	for controller, own := range h.own {
 		if mount := h.mounts[controller]; mount != nil && strings.HasPrefix(mount.Root, "/..") {
 			if h.anchors[controller], err = anchorIn(mount, own); err != nil {
@@ -36,11 +30,8 @@ func DetectThrough(process string, mounts []*mountinfo.Info) (*Hierarchy, error)
 	return h, nil
 }
 
-// anchors has, for each controller, where the root of our cgroup namespace is in the host's. The kernel gives us every
-// path from there, such as /../../pod1.
-type anchors map[string]string
-
-// anchorIn looks for this process, at the depth that the mount's own root gives away.
+// anchorIn finds the root of our cgroup namespace in a mount. It looks for this process, at the depth that the mount's
+// own root gives away.
 func anchorIn(mount *mountinfo.Info, own string) (string, error) {
 	anyAtThatDepth := strings.Repeat("/*", strings.Count(mount.Root, "/.."))
 	lists, _ := filepath.Glob(path.Join(mount.Mountpoint, anyAtThatDepth, own, "cgroup.procs"))
@@ -52,30 +43,18 @@ func anchorIn(mount *mountinfo.Info, own string) (string, error) {
 	return "", fmt.Errorf("this process is in none of the cgroups at %s", mount.Mountpoint)
 }
 
-func (a anchors) membership(process string) (map[string]string, error) {
-	cgroups, err := membership(process)
-	for controller, anchor := range a {
-		if relative, isIn := cgroups[controller]; isIn {
-			cgroups[controller] = path.Join(anchor, relative)
-		}
-	}
-	return cgroups, err
-}
-
 // GroupOfPod returns the cgroup of a whole Pod, if the process is in it. Under gVisor no other has any effect.
 func (h *Hierarchy) GroupOfPod(process, uid string) (*Group, error) {
 	group, err := h.GroupWhere(process, func(cgroup string) bool {
 		// systemd's names have underscores.
 		return strings.Contains(strings.ReplaceAll(path.Base(cgroup), "_", "-"), "pod"+uid)
 	})
-	if err == nil {
-		group.isPod = true
-	}
+	group.isPod = true
 	return group, err
 }
 
-// SetPids is for the Pod of a probe. A Pod cannot ask for its own ceiling, and a node's is too high to be reached
-// safely. It does nothing for a process that is outside its group.
+// SetPids lowers the pids limit of a probe's Pod. A Pod cannot ask for its own ceiling, and a node's is too high to be
+// reached safely. It does nothing for a process that is outside its group.
 func (g *Group) SetPids(limit int64) error {
 	if g.folders["pids"] == "" {
 		return nil

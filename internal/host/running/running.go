@@ -49,33 +49,38 @@ type Judged struct {
 // Judge returns each running container of a gVisor sandbox, and each listed one that is meant for a sandbox and is not
 // in one. It also returns the rest of those that were listed.
 func Judge(ctx context.Context, request Request) (judged []Judged, others []Container) {
-	table := witness.ReadTable()
+	return JudgeIn(ctx, witness.ReadTable(), request)
+}
+
+// JudgeIn is Judge for the processes in a table, which must have been read after the containers were listed.
+func JudgeIn(ctx context.Context, table *witness.Table, request Request) (judged []Judged, others []Container) {
 	sandboxes := table.Sandboxes(request.Digests)
 	if request.OnlyListed {
-		sandboxes = slices.DeleteFunc(sandboxes, func(s *witness.Sandbox) bool { return request.listedAt(s) == nil })
+		sandboxes = slices.DeleteFunc(sandboxes, func(s *witness.Found) bool { return request.listedAt(s) == nil })
 	}
-	j := judge{Request: request, mounts: table.Mounts(), defaults: &runtimes.Defaults{}}
+	j := judge{Request: request, table: table, defaults: &runtimes.Defaults{}}
 	bySandbox := make([][]Judged, len(sandboxes))
 	var workers errgroup.Group
 	// Some wait for a sandbox that is starting or ending, so there are more than cores.
 	workers.SetLimit(4 * runtime.GOMAXPROCS(0))
 	for i, sandbox := range sandboxes {
 		workers.Go(func() error {
-			bySandbox[i] = j.containersOf(ctx, sandbox)
+			bySandbox[i] = j.judgeSandbox(ctx, sandbox)
 			return nil
 		})
 	}
 	_ = workers.Wait() // none fails
-	objectToSharedCgroups(bySandbox)
+	failSharedCgroups(bySandbox)
 
 	judged = slices.Concat(bySandbox...)
 	for _, listed := range request.Listed {
-		if slices.ContainsFunc(sandboxes, func(s *witness.Sandbox) bool { return s.Holds(listed.Pid, listed.ID) }) {
+		isIn := func(s *witness.Found) bool { return s.Is(listed.Pid, listed.ID) || s.HasContainer(listed.ID) }
+		if slices.ContainsFunc(sandboxes, isIn) {
 			continue
 		}
-		if reason := request.whyCounted(ctx, listed); reason == "" {
+		if reason := request.whyMeantForSandbox(ctx, listed); reason == "" {
 			others = append(others, listed)
-		} else if subject := impostor(ctx, listed, reason); subject != nil {
+		} else if subject := judgeUnsandboxed(ctx, listed, reason); subject != nil {
 			judged = append(judged, Judged{Subject: *subject, Listed: listed})
 		}
 	}
@@ -86,23 +91,24 @@ func Judge(ctx context.Context, request Request) (judged []Judged, others []Cont
 // judge is what all the sandboxes of one request share.
 type judge struct {
 	Request
-	mounts   witness.HostMounts
+	table    *witness.Table
 	defaults *runtimes.Defaults
 }
 
-func (j judge) containersOf(ctx context.Context, sandbox *witness.Sandbox) (judged []Judged) {
+// judgeSandbox judges each running container of one sandbox.
+func (j judge) judgeSandbox(ctx context.Context, sandbox *witness.Found) (judged []Judged) {
 	listed := j.listedAt(sandbox)
-	for _, reading := range withoutPause(sandbox.Containers(ctx, j.Cgroups)) {
-		known := j.known(ctx, reading, listed)
-		known.AppliesSeccomp = reading.NeedsSeccompDefault() && j.defaults.AppliesSeccomp(ctx, reading.Gofer())
-		each := Judged{Subject: reading.Judge(j.Class, known), cgroup: reading.Cgroup()}
+	for _, reading := range withoutPause(sandbox.ReadContainers(ctx, j.Cgroups)) {
+		facts := j.factsOf(ctx, reading, listed)
+		facts.AppliesSeccomp = reading.NeedsSeccompDefault() && j.defaults.AppliesSeccomp(ctx, reading.Gofer)
+		each := Judged{Subject: reading.Judge(j.Class, facts), cgroup: reading.Cgroup}
 		each.Listed.Name = each.Name
 		if listed != nil && !listed.isFromHost {
 			each.Listed = *listed
 			listed.addNamesInFile(&each.Subject)
 		}
 		// The end of a container explains whatever could not be read of it.
-		if !slices.ContainsFunc(known.Findings, isNotShown) || !reading.EndsSoon(ctx) {
+		if !slices.ContainsFunc(facts.Findings, isNotShown) || !reading.EndsSoon(ctx) {
 			judged = append(judged, each)
 		}
 	}
@@ -111,7 +117,8 @@ func (j judge) containersOf(ctx context.Context, sandbox *witness.Sandbox) (judg
 
 func isNotShown(found verdict.Consequence) bool { return found.Result == verdict.NotShown }
 
-func (r Request) listedAt(sandbox *witness.Sandbox) *Container {
+// listedAt returns the listed container that a sandbox was made for, or nil.
+func (r Request) listedAt(sandbox *witness.Found) *Container {
 	if at := slices.IndexFunc(r.Listed, func(c Container) bool { return sandbox.Is(c.Pid, c.ID) }); at >= 0 {
 		return &r.Listed[at]
 	}
@@ -126,36 +133,37 @@ func withoutPause(readings []*witness.Reading) []*witness.Reading {
 	return slices.DeleteFunc(readings, (*witness.Reading).IsPause)
 }
 
-func (j judge) known(ctx context.Context, reading *witness.Reading, listed *Container) witness.EngineFacts {
-	known := reading.Unpacked()
+// factsOf collects what the engine and gVisor can tell about a container. listed may be nil.
+func (j judge) factsOf(ctx context.Context, reading *witness.Reading, listed *Container) witness.EngineFacts {
+	facts := reading.SandvetFacts()
 	if listed != nil && !listed.isFromHost {
-		known = witness.EngineFacts{
+		facts = witness.EngineFacts{
 			Name: listed.Name, Image: listed.Image, ImageEnv: listed.ImageEnv, Violations: listed.Violations,
 		}
 		// What runs is the class's image, whatever it was called when it was started.
 		if j.Class != nil && listed.runsPinned(ctx, j.Class) {
-			known.Image = j.Class.Image
+			facts.Image = j.Class.Image
 		}
 		if listed.Findings != nil {
-			known.Findings = listed.Findings(ctx)
+			facts.Findings = listed.Findings(ctx)
 		}
 	}
 	// The engine's words are the better ones, since it knows the command that did it.
-	engines := slices.Clone(known.Findings)
-	for _, found := range slices.Concat(reading.Tasks(j.Class), reading.SharedVolumes(j.mounts)) {
-		isLapse := func(lapse witness.Violation) bool { return lapse.Rule.Control().String() == found.Control }
+	engines := slices.Clone(facts.Findings)
+	for _, found := range slices.Concat(reading.CheckTasks(j.Class), reading.SharedVolumes(j.table)) {
+		isSameControl := func(other witness.Violation) bool { return other.Rule.Control().String() == found.Control }
 		isSameVolume := func(other verdict.Consequence) bool {
 			return found.SharedVolume != "" && other.SharedVolume == found.SharedVolume
 		}
-		if !slices.ContainsFunc(known.Violations, isLapse) && !slices.ContainsFunc(engines, isSameVolume) {
-			known.Findings = append(known.Findings, found)
+		if !slices.ContainsFunc(facts.Violations, isSameControl) && !slices.ContainsFunc(engines, isSameVolume) {
+			facts.Findings = append(facts.Findings, found)
 		}
 	}
-	return known
+	return facts
 }
 
-// objectToSharedCgroups finds a cgroup that looks like one sandbox's own, and that another has too.
-func objectToSharedCgroups(bySandbox [][]Judged) {
+// failSharedCgroups fails each sandbox whose cgroup looks like its own, and is another sandbox's too.
+func failSharedCgroups(bySandbox [][]Judged) {
 	users := map[string]int{}
 	for _, containers := range bySandbox {
 		if len(containers) > 0 {
@@ -174,9 +182,9 @@ func objectToSharedCgroups(bySandbox [][]Judged) {
 	}
 }
 
-// whyCounted says why a container is meant for a sandbox, or returns "". It goes by names, which only ever add to what
-// must be shown.
-func (r Request) whyCounted(ctx context.Context, listed Container) string {
+// whyMeantForSandbox says why a container should be in a sandbox, or returns "". It goes by names, which only ever add
+// to what must be shown.
+func (r Request) whyMeantForSandbox(ctx context.Context, listed Container) string {
 	names := strings.ToLower(listed.Runtime + " " + listed.Program)
 	if r.OnlyListed || strings.Contains(names, "runsc") || strings.Contains(names, "gvisor") ||
 		r.Class != nil && slices.Contains([]string{listed.Runtime, listed.Program}, r.Class.Runtime.Path) {
@@ -193,13 +201,13 @@ func (r Request) whyCounted(ctx context.Context, listed Container) string {
 	return ""
 }
 
-func procOf(pid int) string { return fmt.Sprint("/proc/", pid) }
-
-// impostor returns nil for a container that has ended since it was listed.
-func impostor(ctx context.Context, listed Container, reason string) *verdict.Subject {
-	cgroups, _ := os.ReadFile(procOf(listed.Pid) + "/cgroup")
-	if (listed.isFromHost || strings.Contains(string(cgroups), listed.ID)) && !sys.ProcessAt(procOf(listed.Pid)).Gone {
-		return new(witness.Unseen(listed.Name, verdict.Fail,
+// judgeUnsandboxed returns the subject for a container that should be in a sandbox, and was found in none. It returns
+// nil if the container has ended since it was listed.
+func judgeUnsandboxed(ctx context.Context, listed Container, reason string) *verdict.Subject {
+	process := fmt.Sprint("/proc/", listed.Pid)
+	cgroups, _ := os.ReadFile(process + "/cgroup")
+	if (listed.isFromHost || strings.Contains(string(cgroups), listed.ID)) && !sys.ProcessAt(process).Gone {
+		return new(witness.UnreadSubject(listed.Name, verdict.Fail,
 			fmt.Sprintf("%s, but it runs on the host's kernel, as the process %d", reason, listed.Pid),
 			"give it a runtime that leads to gVisor in the engine's settings, and then start it again: "+
 				"a container keeps the runtime that it was started with"))
@@ -211,11 +219,11 @@ func impostor(ctx context.Context, listed Container, reason string) *verdict.Sub
 	case Ended:
 		return nil
 	case Restarts:
-		return new(witness.Unseen(listed.Name, verdict.NotShown,
+		return new(witness.UnreadSubject(listed.Name, verdict.NotShown,
 			"it is being restarted under "+listed.Runtime+", so what it runs in cannot be read",
 			"remove it, or have it stay up; then try again"))
 	default:
-		return new(witness.Unseen(listed.Name, verdict.NotShown,
+		return new(witness.UnreadSubject(listed.Name, verdict.NotShown,
 			"the engine says that it runs under "+listed.Runtime+", and no process of it can be seen from here",
 			"run sandvet on the engine's own machine, outside any container"))
 	}

@@ -2,7 +2,6 @@ package witness
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,24 +9,25 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
-// Question is what a sandbox is held to.
+// Question is what a sandbox is compared with.
 type Question struct {
 	Launch *spec.Spec
 	Build  spec.Build
-	// Started is false until the task has been let run, and Watching until it has been connected.
+	// Started is false until the task has been started, and Watching until its streams have been connected.
 	Started, Watching bool
 }
 
-// Answer is empty only if all was read, and all is as it was asked for.
+// Answer is the result of that comparison. It is empty only if everything was read, and is as it was asked for.
 type Answer struct {
 	// Differences hold none of the task's arguments, and no variable's value.
 	Differences []string
 	// Unpinned says that one of them is a program from outside the build.
 	Unpinned bool
-	// Unread is why there may be more.
+	// Unread says what could not be read, so there may be more differences.
 	Unread error
 }
 
@@ -49,18 +49,21 @@ func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 	defer cancel()
 	for pause := time.Millisecond / 4; ; pause = min(pause*3/2, 100*time.Millisecond) {
 		shortages := sys.Shortages()
-		reading := s.read(s.ownRecord, asked.Build, asked.Watching)
+		reading := s.read(asked.Build, asked.Watching)
 		ended := s.Ended() // after the reading, since an end explains whatever is missing from it
 		answer := s.answer(reading, asked, ended)
 		if ended && asked.Started && len(answer.Differences) == 0 {
-			answer = s.answerAfterEnd(asked)
+			// A task is allowed to end, so only what was kept readable is asked for.
+			answer = Answer{}
+			if s.remains != nil {
+				answer = s.answer(s.readRemains(), asked, true)
+			}
 		}
 		if sys.Shortages() != shortages {
 			answer = Answer{Unread: sys.ErrNoDescriptors} // what seems to be missing may only be unread
 		} else if len(answer.Differences) > 0 || answer.Unread == nil || ended {
 			return answer
 		}
-		reading.awaitGofer(ctx)
 		select {
 		case <-ctx.Done():
 			return answer
@@ -69,48 +72,33 @@ func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 	}
 }
 
+// answer compares one reading with what was asked for.
 func (s *Sandbox) answer(r *Reading, asked Question, ended bool) Answer {
-	answer := Answer{Unread: r.Unread}
-	add := func(err error) {
-		if err != nil {
-			answer.Differences = append(answer.Differences, err.Error())
-		}
-	}
-	for _, each := range r.programs {
-		_, err := each.nameIn(asked.Build)
-		answer.Unpinned = answer.Unpinned || err != nil
-		add(err)
-	}
+	mismatches := unpinned(r.programs, asked.Build)
+	answer := Answer{Unread: r.Unread, Unpinned: len(mismatches) > 0}
 	// An engine that removes the cgroup itself may change it once the task is over.
 	if !ended || !s.Cgroup.Remembers() {
-		add(LimitMismatch(r.Limits, asked.Launch, asked.Started))
+		mismatches = append(mismatches, LimitMismatch(r.limits, asked.Launch, asked.Started))
 	}
 	if asked.Launch.NamespaceIndex(specs.NetworkNamespace) >= 0 {
-		add(r.Network)
+		mismatches = append(mismatches, r.network)
 	}
-	for _, lapse := range r.Violations {
-		answer.Differences = append(answer.Differences, lapse.Message)
+	for _, mismatch := range mismatches {
+		if mismatch != nil {
+			answer.Differences = append(answer.Differences, mismatch.Error())
+		}
+	}
+	for _, violation := range r.violations {
+		answer.Differences = append(answer.Differences, violation.Message)
 	}
 	answer.Differences = slices.Compact(append(answer.Differences, s.Compare(r, asked.Launch)...))
 	return answer
 }
 
-// answerAfterEnd asks no more than can be read, since a task is allowed to end.
-func (s *Sandbox) answerAfterEnd(asked Question) Answer {
-	if s.held == nil {
-		return Answer{}
-	}
-	return s.answer(s.readRemains(), asked, true)
-}
-
-// listing returns one sentence for a list, or none for an empty one.
+// listing returns one sentence that names the first few items of a list, or no sentence for an empty list.
 func listing(what string, items []string) []string {
-	const most = 8
-	if len(items) > most {
-		items = append(items[:most:most], fmt.Sprintf("and %d more", len(items)-most))
-	}
 	if len(items) == 0 {
 		return nil
 	}
-	return []string{what + ": " + strings.Join(items, ", ")}
+	return []string{what + ": " + safetext.FirstFew(items, 8)}
 }

@@ -26,27 +26,31 @@ type runningDraft struct {
 	*format.Draft
 	reading *Reading
 	class   *spec.Class
-	known   EngineFacts
+	facts   EngineFacts
 }
 
-func (r *Reading) draft(name string, class *spec.Class, known EngineFacts) *format.Draft {
-	d := runningDraft{format.NewDraft(name, Position(name)), r, class, known}
-	d.OCI, d.Fallback = r.lessStarter(), spec.FallbackRefuse
-	d.OCI.Mounts = slices.DeleteFunc(d.OCI.Mounts, func(mount specs.Mount) bool { return r.isKnownMount(mount, known) })
+// draft turns a reading into the launch spec that the controls check, with findings for what no field can say.
+func (r *Reading) draft(name string, class *spec.Class, facts EngineFacts) *format.Draft {
+	d := runningDraft{format.NewDraft(name, positionOf(name)), r, class, facts}
+	d.OCI, d.Fallback = r.withoutEngineDefaults(), spec.FallbackRefuse
+	d.OCI.Mounts = slices.DeleteFunc(d.OCI.Mounts, func(mount specs.Mount) bool { return r.isPodMount(mount, facts) })
 	d.Elsewhere(control.Supervision, "the host cannot see a deadline, nor a budget for output or artifacts",
 		"/supervision")
-	for _, step := range []func(){d.runtime, d.image, d.capabilities, d.limits, d.network, d.variables} {
-		step()
-	}
+	d.setRuntime()
+	d.setImage()
+	d.checkCapabilities()
+	d.setLimits()
+	d.checkNetwork()
+	d.checkVariables()
 	data, _ := json.Marshal(d.OCI) // plain data
 	root, _ := document.FromJSON(data)
 	oci.Remark(d.Draft, root)
-	d.otherFields(root)
-	for _, lapse := range r.Violations {
-		d.fail(lapse.Rule, lapse.Message, fixStarter)
+	d.checkOtherFields(root)
+	for _, violation := range r.violations {
+		d.fail(violation.Rule, violation.Message, fixStarter)
 	}
-	for _, lapse := range known.Violations {
-		d.fail(lapse.Rule, lapse.Message, "give it no more rights than the container has")
+	for _, violation := range facts.Violations {
+		d.fail(violation.Rule, violation.Message, "give it no more rights than the container has")
 	}
 	if r.Unread != nil {
 		d.notShown(control.Unread.Of(control.Runtime), Answer{Unread: r.Unread}.Problem(), fixUnread)
@@ -64,41 +68,34 @@ func (d runningDraft) notShown(rule control.Rule, message, fix string) {
 	d.Add(rule, verdict.Finding{Result: verdict.NotShown, Message: message, Fix: fix})
 }
 
-func (d runningDraft) runtime() {
-	d.Runtime = spec.Runtime{Path: ByHand, Flags: slices.DeleteFunc(slices.Clone(d.reading.Flags), isPlumbing)}
-	if _, given := d.Runtime.Flag("oci-seccomp"); given < 0 && d.known.AppliesSeccomp {
+// setRuntime sets the flags that gVisor is running with, and checks its programs against the class's builds.
+func (d runningDraft) setRuntime() {
+	d.Runtime = spec.Runtime{Path: byHand, Flags: slices.DeleteFunc(slices.Clone(d.reading.flags), isPathFlag)}
+	if _, given := d.Runtime.Flag("oci-seccomp"); given < 0 && d.facts.AppliesSeccomp {
 		d.Override(control.SeccompNotApplied)
 	}
 	if d.class == nil {
 		return
 	}
-	var unpinned error
+	var outside []error
 	for _, build := range d.class.Runtime.Builds {
-		unpinned = d.reading.unpinnedIn(build)
-		if unpinned == nil {
+		outside = unpinned(d.reading.programs, build)
+		if outside == nil {
 			return
 		}
 	}
 	const fix = "if you trust that build, approve it with `sandvet lock`, or install the release that the class " +
 		"names; then start the container again"
-	if unpinned == nil {
+	if outside == nil {
 		d.notShown(control.RuntimeUnpinned, "no build is approved", fix)
 	} else {
-		d.fail(control.RuntimeUnapprovedBuild, unpinned.Error(), fix)
+		d.fail(control.RuntimeUnapprovedBuild, outside[0].Error(), fix)
 	}
 }
 
-func (r *Reading) unpinnedIn(build spec.Build) error {
-	for _, each := range r.programs {
-		if _, err := each.nameIn(build); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d runningDraft) image() {
-	d.Image = cmp.Or(d.known.Image, d.OCI.Annotations[criPrefix+"image-name"])
+// setImage sets the image, if anything says which it is, and finds what was laid over it.
+func (d runningDraft) setImage() {
+	d.Image = cmp.Or(d.facts.Image, d.OCI.Annotations[criImage])
 	if d.Image == "" {
 		d.Elsewhere(control.Image, "the host does not record which image this is", "/image")
 	}
@@ -106,51 +103,52 @@ func (d runningDraft) image() {
 		d.Override(control.ImageForeignRoot)
 	}
 	added := slices.DeleteFunc(d.reading.changedSince(nil), func(path string) bool {
-		return slices.Contains(startersEdits[d.reading.Starter()], path) || d.known.HasProbe && path == probe.OpenTarget
+		return slices.Contains(engineEdits[d.reading.starter()], path) || d.facts.HasProbe && path == probe.OpenTarget
 	})
 	for _, message := range listing("the image has been changed at", added) {
 		d.fail(control.ImageChanged, message, fixStarter)
 	}
 }
 
-// namesIn merges the five sets, which an engine fills alike.
-func namesIn(sets *specs.LinuxCapabilities) []string {
-	held := slices.Concat(sets.Bounding, sets.Effective, sets.Inheritable, sets.Permitted, sets.Ambient)
-	return slices.Compact(slices.Sorted(slices.Values(held)))
+// capabilityNames returns the capabilities that are in any of a process's five sets, which an engine fills alike.
+func capabilityNames(process *specs.Process) []string {
+	sets := cmp.Or(process.Capabilities, &specs.LinuxCapabilities{})
+	names := slices.Concat(sets.Bounding, sets.Effective, sets.Inheritable, sets.Permitted, sets.Ambient)
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// capabilities gives a finding for each, so that a waiver covers only the one that it names. Most of an engine's
-// defaults together are one finding, as they are in a file.
-func (d runningDraft) capabilities() {
+// checkCapabilities adds a finding for each capability, so that a waiver covers only the one that it names. Most of an
+// engine's defaults together are one finding, as they are in a file.
+func (d runningDraft) checkCapabilities() {
 	const mostNamed = 8
-	held := namesIn(cmp.Or(d.OCI.Process.Capabilities, &specs.LinuxCapabilities{}))
+	granted := capabilityNames(d.OCI.Process)
 	add := func(names []string, about ...string) {
 		d.Override(control.CapabilitiesGranted)
 		d.fail(control.CapabilitiesGranted, listing("the task has capabilities", names)[0],
 			"drop them all, as `--cap-drop=ALL` does, and add none", about...)
 	}
-	if len(held) > mostNamed {
-		add(held)
+	if len(granted) > mostNamed {
+		add(granted)
 		return
 	}
-	for _, name := range held {
+	for _, name := range granted {
 		add([]string{name}, name, strings.TrimPrefix(name, "CAP_"))
 	}
 }
 
 // wasRounded reports whether the kernel's quota is just what systemd makes of the one that was asked for.
 func (d runningDraft) wasRounded(asked *specs.LinuxCPU) bool {
-	bySystemd, _ := spec.Runtime{Flags: d.reading.Flags}.Flag("systemd-cgroup")
+	bySystemd, _ := spec.Runtime{Flags: d.reading.flags}.Flag("systemd-cgroup")
 	if bySystemd != "true" || asked == nil || asked.Quota == nil || asked.Period == nil {
 		return false
 	}
 	quota := QuotaOf(cgroup.Limits{Quota: *asked.Quota, Period: int64(*asked.Period)})
-	return quota > 0 && QuotaOf(d.reading.Limits) == RoundLikeSystemd(quota)
+	return quota > 0 && QuotaOf(d.reading.limits) == RoundLikeSystemd(quota)
 }
 
-// limits puts the kernel's in place of the ones that were asked for.
-func (d runningDraft) limits() {
-	asked, has := *d.Resources(), d.reading.Limits
+// setLimits puts the kernel's limits in place of the ones that were asked for.
+func (d runningDraft) setLimits() {
+	asked, has := *d.Resources(), d.reading.limits
 	d.OCI.Linux.CgroupsPath, d.OCI.Linux.Resources = "", &specs.LinuxResources{Devices: asked.Devices}
 	resources := d.OCI.Linux.Resources
 	lost := func(id control.ID, wasAsked bool) {
@@ -188,13 +186,14 @@ func (d runningDraft) limits() {
 	}
 }
 
-func (d runningDraft) network() {
-	if problem := d.reading.Network; problem != nil && !d.startersNetworksExplain(problem) {
+// checkNetwork finds a shared namespace, an interface that no engine explains, and a broker that the class lacks.
+func (d runningDraft) checkNetwork() {
+	if problem := d.reading.network; problem != nil && !d.engineExplains(problem) {
 		d.fail(control.NetworkAttached, problem.Error(), map[string]string{
 			format.OCI: "give it a new network namespace, and connect nothing to that",
-		}[d.reading.wording()])
+		}[d.reading.fixFormat()])
 	}
-	if !d.reading.brokered {
+	if !d.reading.hasBroker {
 		return
 	}
 	if d.class != nil && d.class.Egress == nil {
@@ -204,34 +203,34 @@ func (d runningDraft) network() {
 	d.Note(control.Network, "its one link leads to sandvet's broker, whose list the host cannot see")
 }
 
-// startersNetworksExplain reports whether the starter has named a network for each interface that the host sees.
-func (d runningDraft) startersNetworksExplain(problem error) bool {
+// engineExplains reports whether the engine has named a network for each interface that the host sees.
+func (d runningDraft) engineExplains(problem error) bool {
 	interfaces, areInterfaces := errors.AsType[strayInterfaces](problem)
-	networks := slices.DeleteFunc(slices.Clone(d.known.Findings), func(found verdict.Consequence) bool {
+	networks := slices.DeleteFunc(slices.Clone(d.facts.Findings), func(found verdict.Consequence) bool {
 		return control.RuleOf(found.Control, found.Finding) != control.NetworkAttached
 	})
 	return areInterfaces && len(interfaces) <= len(networks)
 }
 
-// variables leaves the class's own, and those of unknown origin, for the control.
-func (d runningDraft) variables() {
-	d.CheckImageVariables(d.known.ImageEnv)
+// checkVariables excuses the variables that the image or the engine set, and leaves the rest to the control. Where the
+// image is not known, a variable that the class does not declare is not shown.
+func (d runningDraft) checkVariables() {
+	d.CheckImageVariables(d.facts.ImageEnv)
 	for i, entry := range d.OCI.Process.Env {
 		field := fmt.Sprint("/oci/process/env/", i)
 		name, value, _ := strings.Cut(entry, "=")
-		isStarters := entry == "container=podman" || d.reading.brokered &&
+		isEngines := entry == "container=podman" || d.reading.hasBroker &&
 			(spec.IsBrokersVariable(entry) || slices.Contains(new(spec.Spec).Environment(nil), entry))
 		switch {
-		case isStarters || slices.Contains(d.known.ImageEnv, entry):
+		case isEngines || slices.Contains(d.facts.ImageEnv, entry):
 			d.OverrideField(control.Secrets, field)
 			d.OverrideField(control.Sockets, field)
-		case d.class == nil || d.known.Image != "" || format.IsImageDefault(entry) ||
+		case d.class == nil || d.facts.Image != "" || format.IsImageDefault(entry) ||
 			control.Credential(name, value) != "":
 		case d.class.Env[name] != value:
 			d.OverrideField(control.Secrets, field)
-			d.notShown(control.SecretsUndeclared,
-				"the class does not declare "+nameOf(entry)+" with this value, and the image may or may not set it",
-				"add it under env in the profile")
+			d.notShown(control.SecretsUndeclared, "the class does not declare "+variableName(entry)+
+				" with this value, and the image may or may not set it", "add it under env in the profile")
 		}
 	}
 }
@@ -245,9 +244,10 @@ var understood = map[string][]string{
 		rootfsPropagation maskedPaths readonlyPaths mountLabel`),
 }
 
-// otherFields keeps a field that nobody thought of from passing.
-func (d runningDraft) otherFields(root *document.Node) {
-	others := slices.Clone(d.reading.Unknown)
+// checkOtherFields reports each field of the spec that no control reads, so that a field that nobody thought of cannot
+// pass.
+func (d runningDraft) checkOtherFields(root *document.Node) {
+	others := slices.Clone(d.reading.unknownFields)
 	for _, section := range slices.Sorted(maps.Keys(understood)) {
 		for _, entry := range root.Get(strings.Fields(section)...).Fields() {
 			if !slices.Contains(understood[section], entry.Key.Text) && !entry.Value.IsZero() {

@@ -14,8 +14,8 @@ import (
 	"github.com/sandvet/sandvet/internal/support/safetext"
 )
 
-// ConfigDifferences names each field in which two OCI specs differ. It knows no field by name but to word its message,
-// so one that nobody thought of counts too.
+// ConfigDifferences names each field in which two OCI specs differ. It compares them as JSON, so a field that nobody
+// thought of counts too.
 func ConfigDifferences(want, have specs.Spec) []string {
 	wanted, _ := json.Marshal(want) // plain data
 	had, _ := json.Marshal(have)
@@ -26,7 +26,7 @@ func ConfigDifferences(want, have specs.Spec) []string {
 	b, _ := document.FromJSON(had)
 	var fields []string
 	for _, pointer := range document.Differences(a, b) {
-		fields = append(fields, pointer+detailOf(pointer, nodeAt(a, pointer), nodeAt(b, pointer)))
+		fields = append(fields, pointer+describeDifference(pointer, nodeAt(a, pointer), nodeAt(b, pointer)))
 	}
 	if len(fields) == 0 {
 		fields = []string{"/"}
@@ -34,6 +34,7 @@ func ConfigDifferences(want, have specs.Spec) []string {
 	return listing("the sandbox's spec differs at", fields)
 }
 
+// nodeAt returns the value at a JSON pointer, or nil.
 func nodeAt(node *document.Node, pointer string) *document.Node {
 	for step := range strings.SplitSeq(pointer[min(1, len(pointer)):], "/") {
 		if index, err := strconv.Atoi(step); err == nil && index < len(node.Elements()) {
@@ -48,7 +49,8 @@ func nodeAt(node *document.Node, pointer string) *document.Node {
 // private are the fields whose values are never repeated.
 var private = []string{"/process/args", "/process/commandLine", "/process/env", "/hooks", "/annotations"}
 
-func detailOf(pointer string, want, have *document.Node) string {
+// describeDifference says in brackets how one field differs, or returns "" if that could show a secret.
+func describeDifference(pointer string, want, have *document.Node) string {
 	isPrivate := slices.ContainsFunc(private, func(field string) bool { return strings.HasPrefix(pointer, field) })
 	switch {
 	case want == nil:
@@ -56,11 +58,11 @@ func detailOf(pointer string, want, have *document.Node) string {
 	case have == nil:
 		return " (removed)"
 	case pointer == "/process/env":
-		return itemsDetail(want, have, func(item *document.Node) string { return nameOf(item.Text) })
+		return describeItems(want, have, func(item *document.Node) string { return variableName(item.Text) })
 	case strings.HasPrefix(pointer, "/process/env/"):
-		return " (" + nameOf(want.Text) + ")"
+		return " (" + variableName(want.Text) + ")"
 	case pointer == "/mounts":
-		return itemsDetail(want, have, func(item *document.Node) string { return item.Get("destination").String() })
+		return describeItems(want, have, func(item *document.Node) string { return item.Get("destination").String() })
 	case have.Kind == document.Scalar && !isPrivate:
 		return fmt.Sprintf(" (%s, not %s)", safetext.Shorten(have.Text, 80), safetext.Shorten(want.Text, 80))
 	default:
@@ -68,16 +70,17 @@ func detailOf(pointer string, want, have *document.Node) string {
 	}
 }
 
-// nameOf repeats nothing of an entry that has no name, since all of it could be a secret.
-func nameOf(variable string) string {
+// variableName returns the NAME of NAME=VALUE. It repeats nothing of an entry with no "=", since all of that could be a
+// secret.
+func variableName(variable string) string {
 	if name, _, found := strings.Cut(variable, "="); found {
 		return safetext.Shorten(name, 80)
 	}
 	return "one with no value"
 }
 
-// itemsDetail names the items that only one of two lists has.
-func itemsDetail(want, have *document.Node, label func(*document.Node) string) string {
+// describeItems names the items that only one of two lists has.
+func describeItems(want, have *document.Node, label func(*document.Node) string) string {
 	var notes []string
 	for i, pair := range [][2]*document.Node{{have, want}, {want, have}} {
 		for _, item := range pair[0].Items {

@@ -1,108 +1,82 @@
 package witness
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/moby/sys/mountinfo"
-
-	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/host/runtimes"
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
-// Table is the host's processes at one moment.
-type Table struct {
-	all      []process
-	children map[string][]process
-}
-
-// ReadTable reads every process once.
-func ReadTable() *Table {
-	table := &Table{children: map[string][]process{}}
-	folders, _ := filepath.Glob("/proc/[0-9]*") // the pattern is valid
-	for _, folder := range folders {
-		if each := processAt(folder); !each.Gone {
-			table.all = append(table.all, each)
-			table.children[each.parentFolder()] = append(table.children[each.parentFolder()], each)
-		}
-	}
-	return table
-}
-
-// below returns the folders of some processes, and of all their descendants.
-func (t *Table) below(roots []process) (folders []string) {
-	for i := 0; i < len(roots) && i < len(t.all); i++ {
-		roots, folders = append(roots, t.children[roots[i].folder]...), append(folders, roots[i].folder)
-	}
-	return folders
-}
-
-// ProcessesUnderShim returns the folders of all that a container's shim has below it, less the runtime's commands that the
-// shim is running just now. Those name the container, and are no part of its sandbox.
-func ProcessesUnderShim(shim, id string) []string {
-	t := ReadTable()
-	return t.below(slices.DeleteFunc(slices.Clone(t.children[shim]), func(p process) bool {
-		isCommand := len(p.args) == 0 || slices.Contains(p.args, id) || slices.Equal(p.args, processAt(shim).args)
-		return isCommand && !p.isNamed(sandboxName) && !p.isNamed(goferName)
-	}))
+// Found is a sandbox that was found in a Table.
+type Found struct {
+	Sandbox
+	table   *Table
+	process process
+	// containers has the ID of each container that runsc has a record of.
+	containers []string
 }
 
 // Sandboxes returns each gVisor sandbox on the host, whoever started it.
-func (t *Table) Sandboxes(digests *runtimes.Digests) (found []*Sandbox) {
+func (t *Table) Sandboxes(digests *runtimes.Digests) (found []*Found) {
 	for _, each := range t.all {
-		// The processes that stand for a task's own can have their sandbox's command line.
-		if !each.isNamed(sandboxName) || slices.Equal(processAt(each.parentFolder()).args, each.args) {
+		// gVisor's stubs can have their sandbox's command line.
+		if each.name() != sandboxName || slices.Equal(sys.ArgumentsAt(each.parentFolder()), each.args) {
 			continue
 		}
-		sandbox := &Sandbox{Proc: each.folder, Digests: digests, Cgroup: &cgroup.Group{}, table: t, id: sandboxID(each)}
-		sandbox.Processes = func() []string { return t.below([]process{each}) }
-		sandbox.CheckOwnNetwork = sandbox.CheckNotHostNetwork
+		sandbox := &Found{table: t, process: each}
+		sandbox.fillIn(t.host, each, digests)
 		found = append(found, sandbox)
 	}
 	return found
 }
 
+// fillIn sets up a sandbox that somebody else started. The caller sets Processes.
+func (s *Sandbox) fillIn(h host, own process, digests *runtimes.Digests) {
+	s.host, s.Proc, s.Digests = h, own.folder, digests
+	s.Cgroup, s.CheckOwnNetwork = &cgroup.Group{}, s.CheckNotHostNetwork
+}
+
 // Is reports whether this is the sandbox that an engine knows by a pid and an ID.
-func (s *Sandbox) Is(pid int, id string) bool {
-	return s.Proc == fmt.Sprint("/proc/", pid) && s.id == id
+func (f *Found) Is(pid int, id string) bool {
+	return f.Proc == f.host.proc(strconv.Itoa(pid)) && f.process.sandboxID() == id
 }
 
-// Holds is Is, and once Containers has been called, is also true for a later container of a Pod.
-func (s *Sandbox) Holds(pid int, id string) bool {
-	return s.Is(pid, id) || slices.Contains(s.later, id)
-}
+// HasContainer reports whether ReadContainers found a record of this container.
+func (f *Found) HasContainer(id string) bool { return slices.Contains(f.containers, id) }
 
-// EndsSoon gives a container that may be on its way out a moment to go.
+// EndsSoon waits up to a second for the container to end, and reports whether it did.
 func (r *Reading) EndsSoon(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		if sys.ProcessAt(r.sandbox.folder).Gone || r.gofer != "" && sys.ProcessAt(r.gofer).Gone {
+		if isGone(r.sandbox.folder) || r.Gofer != "" && isGone(r.Gofer) {
 			return true
 		}
 	}
 	return false
 }
 
-// Containers reads each container that is running in a sandbox that Sandboxes found. One that ends meanwhile is left
-// out, and one that cannot be read is not.
-func (s *Sandbox) Containers(ctx context.Context, cgroups *cgroup.Hierarchy) []*Reading {
+// ReadContainers reads each container that is running in the sandbox. A container that ends meanwhile is left out. One
+// that cannot be read is returned, with the reason.
+func (f *Found) ReadContainers(ctx context.Context, cgroups *cgroup.Hierarchy) []*Reading {
 	// A sandbox has no record until it is made, and none once it is being deleted.
 	const patience = 2 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
-		readings := s.containers(cgroups)
-		if s.Ended() {
+		readings := f.readContainersOnce(cgroups)
+		if f.Ended() {
 			return nil
 		} else if !slices.ContainsFunc(readings, func(r *Reading) bool { return r.Unread != nil }) {
 			return readings
@@ -111,102 +85,93 @@ func (s *Sandbox) Containers(ctx context.Context, cgroups *cgroup.Hierarchy) []*
 		case <-ctx.Done():
 			return readings
 		case <-time.After(patience / 20):
-			s.table = ReadTable()
+			f.table = f.host.readTable(processAt)
 		}
 	}
 }
 
-func (s *Sandbox) containers(cgroups *cgroup.Hierarchy) (readings []*Reading) {
-	sandbox := processAt(s.Proc)
-	if len(sandbox.args) == 0 {
-		return []*Reading{{Unread: errGone, sandbox: sandbox}}
-	}
-	first, err := firstRecord(sandbox)
-	if err == nil {
-		err = s.place(first, cgroups)
-	}
+func (f *Found) readContainersOnce(cgroups *cgroup.Hierarchy) (readings []*Reading) {
+	first, err := f.locate(cgroups)
 	if err != nil {
-		return []*Reading{{Unread: err, sandbox: sandbox}}
+		return []*Reading{{Unread: err, sandbox: f.process}}
 	}
-	files, _ := os.ReadDir(first.path(sandbox.option("root"))) // the first record is there
-	s.isPod = slices.ContainsFunc(files, func(file fs.DirEntry) bool {
-		return strings.HasSuffix(file.Name(), stateFile("", first.ID)) && file.Name() != stateFile(first.ID, first.ID)
-	})
-	for _, file := range files {
-		id, isOwn := strings.CutSuffix(file.Name(), stateFile("", first.Sandbox.ID))
-		if !isOwn {
+	for _, id := range f.containers {
+		record, err := first.sibling(id)
+		gofers := f.table.matching(record.isGofer)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && f.hasNoTask(record, gofers) {
 			continue
 		}
-		s.later = append(s.later, id)
-		record, err := readRecord(first.view, filepath.Join(sandbox.option("root"), file.Name()))
-		record.ID = id
-		if errors.Is(err, fs.ErrNotExist) || err == nil && record.Status != "running" && record.Status != "paused" {
-			continue
-		}
-		gofers := slices.DeleteFunc(slices.Clone(s.table.all), func(p process) bool { return !record.isGofer(p) })
-		// Of a Pod's containers, one that has ended keeps its record until it is deleted, and loses its gofer.
-		if err == nil && id != first.ID && record.GoferPid != 0 && len(gofers) == 0 && ReadTable().lacksGofer(record) {
-			continue
-		}
-		s.Processes = func() []string { return s.table.below(append([]process{sandbox}, gofers...)) }
-		reading := s.read(func(process) (Record, error) { return record, err }, nil, true)
-		reading.brokered = s.Link != ""
-		reading.requireJail()
+		f.container = id
+		f.Processes = func() []string { return f.table.withDescendants(append(gofers, f.process)...) }
+		reading := f.read(nil, true)
+		reading.Unread = errors.Join(reading.Unread, reading.checkJail())
 		readings = append(readings, reading)
 	}
 	return readings
 }
 
-func (t *Table) lacksGofer(record Record) bool { return !slices.ContainsFunc(t.all, record.isGofer) }
+// hasNoTask reports whether a container has not been started, or has ended. A record that says "stopped" is not
+// believed while its gofer runs.
+func (f *Found) hasNoTask(record Record, gofers []process) bool {
+	switch {
+	case record.Status == "creating" || record.Status == created:
+		return true
+	case len(gofers) > 0:
+		return false
+	case record.Status == stopped:
+		return true
+	default:
+		// Of a Pod's later containers, one that has ended keeps its record until it is deleted, and loses its gofer.
+		return record.ID != record.Sandbox.ID && record.GoferPid != 0 &&
+			len(f.host.readTable(processAt).matching(record.isGofer)) == 0
+	}
+}
 
 // BrokerLink is the interface that leads from a task of `sandvet run` to its broker.
 const BrokerLink = "broker0"
 
-// place finds the sandbox's own cgroup. Limits on any other are shared with whatever else is in it.
-func (s *Sandbox) place(first Record, cgroups *cgroup.Hierarchy) error {
-	config, _, err := decodeConfig(first.Spec)
+// locate finds the sandbox's containers, its own cgroup and its link to a broker. It returns the first record.
+func (f *Found) locate(cgroups *cgroup.Hierarchy) (Record, error) {
+	first, err := f.host.firstRecord(processAt(f.Proc))
 	if err != nil {
-		return err
+		return first, err
 	}
-	asked := config.Linux.CgroupsPath
-	if pod := config.Annotations[podCgroup]; pod != "" {
-		asked = pod
+	files, err := os.ReadDir(pathThrough(first.view, filepath.Dir(first.file)))
+	f.containers = nil
+	for _, file := range files {
+		if id, isOwn := strings.CutSuffix(file.Name(), stateFile("", first.Sandbox.ID)); isOwn {
+			f.containers = append(f.containers, id)
+		}
 	}
+	if !f.HasContainer(first.ID) {
+		return first, cmp.Or(err, errors.New("runsc's record of the sandbox has another ID than its file"))
+	}
+	f.isPod = len(f.containers) > 1
+	if first.starter() == bySandvet && hasInterface(f.Proc, BrokerLink) {
+		f.Link = BrokerLink
+	}
+	f.Cgroup, err = cgroups.GroupWhere(f.Proc, first.isOwnCgroup())
+	return first, err
+}
+
+// isOwnCgroup returns a test for the cgroup that the spec asks for. Limits on any other cgroup are shared with whatever
+// else is in it.
+func (r *Record) isOwnCgroup() func(path string) bool {
+	var config struct {
+		Annotations map[string]string
+		Linux       struct{ CgroupsPath string }
+	}
+	_ = json.Unmarshal(r.Spec, &config) // decodeSpec reports the failure
+	asked := cmp.Or(config.Annotations[podCgroup], config.Linux.CgroupsPath)
 	// systemd's form is SLICE:PREFIX:NAME, which becomes PREFIX-NAME.scope. Without its flag, runsc keeps the colons.
-	names := []string{asked}
-	if parts := strings.Split(asked, ":"); len(parts) == 3 {
-		names = append(names, parts[1]+"-"+parts[2]+".scope")
+	parts := strings.Split(asked, ":")
+	return func(path string) bool {
+		return asked != "" && strings.HasSuffix(path, filepath.Clean("/"+asked)) ||
+			len(parts) == 3 && strings.HasSuffix(path, "/"+parts[1]+"-"+parts[2]+".scope")
 	}
-	s.Cgroup, err = cgroups.GroupWhere(s.Proc, func(path string) bool {
-		return slices.ContainsFunc(names, func(name string) bool {
-			return name != "" && strings.HasSuffix(path, filepath.Clean("/"+name))
-		})
-	})
-	if err != nil {
-		s.Cgroup = &cgroup.Group{}
-	}
-	reading := Reading{Record: first}
-	if reading.Starter() == BySandvet && hasInterface(s.Proc, BrokerLink) {
-		s.Link = BrokerLink
-	}
-	return err
 }
 
+// hasInterface reports whether the network namespace of a process has an interface with this name.
 func hasInterface(process, name string) bool {
-	devices, _ := os.ReadFile(process + "/net/dev")
-	return slices.Contains(strings.Fields(string(devices)), name+":")
-}
-
-// Cgroup names the one that holds the container's limits, or is empty.
-func (r *Reading) Cgroup() string { return r.cgroup }
-
-// requireJail tells gVisor from a task that only gives itself the name: its root is an empty one that runsc made.
-func (r *Reading) requireJail() {
-	table, err := MountsOf(r.sandbox.folder)
-	if err == nil && !slices.ContainsFunc(table, func(m *mountinfo.Info) bool {
-		return m.Mountpoint == "/" && m.Source == "runsc-root"
-	}) {
-		r.Violations = append(r.Violations, Violation{control.Unjailed.Of(control.Runtime),
-			"the sandbox's process is not in gVisor's own jail"})
-	}
+	return slices.ContainsFunc(rowsOf(process+"/net/dev"), func(row []string) bool { return row[0] == name+":" })
 }

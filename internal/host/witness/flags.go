@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 )
@@ -13,7 +14,7 @@ var errNoFlags = errors.New("the sandbox's command line does not show its flags"
 
 // Flags returns the flags that the sandbox and its gofer are really running with, whoever added them.
 func (s *Sandbox) Flags() ([]string, error) {
-	if processAt(s.Proc).option("root") == "" {
+	if processAt(s.Proc).option("--root") == "" {
 		return nil, errNoFlags
 	}
 	return flagsOf(s.processes()), nil
@@ -22,20 +23,32 @@ func (s *Sandbox) Flags() ([]string, error) {
 // IsolationFlags returns the Flags that say how the sandbox is isolated, and not where its files are.
 func (s *Sandbox) IsolationFlags() ([]string, error) {
 	flags, err := s.Flags()
-	return append([]string{}, slices.DeleteFunc(flags, isPlumbing)...), err
+	return append([]string{}, slices.DeleteFunc(flags, isPathFlag)...), err
 }
 
-// handOvers come after the subcommand. Each puts a file of the host in the sandbox, with no word of it in the spec.
-var handOvers = []string{"pass-fd", "exec-fd", "fs-restore-fds"}
+// fileFlags each put a file of the host in the sandbox, with no word of it in the spec. They follow the subcommand.
+var fileFlags = []string{"pass-fd", "exec-fd", "fs-restore-fds"}
 
-// flagsOf relies on runsc handing each process its whole configuration as flags, before the name of a subcommand.
+// readFlags reads the flags of every process. A flag on any process is held against the sandbox, but a flag that
+// restricts it has an effect only on the sandbox's own process.
+func (r *Reading) readFlags(processes []process) {
+	r.flags = flagsOf(append(processes, r.sandbox))
+	own := flagsOf([]process{r.sandbox})
+	if missing := missingFlags(own, spec.Runtime{Flags: r.flags}); missing != nil {
+		r.note(control.Unjailed.Of(control.Runtime),
+			"gVisor's kernel is running without "+strings.Join(missing, ", ")+", which another of its processes has")
+	}
+}
+
+// flagsOf returns the flags of some of runsc's processes, sorted. runsc hands each process its whole configuration as
+// flags, before the name of a subcommand.
 func flagsOf(processes []process) (flags []string) {
 	for _, each := range processes {
 		configures := true
 		for _, argument := range each.args[min(1, len(each.args)):] {
 			flag := spec.ParseFlag(argument)
 			configures = configures && flag.Name != ""
-			if configures || slices.Contains(handOvers, flag.Name) && flag.Value != "-1" {
+			if configures || slices.Contains(fileFlags, flag.Name) && flag.Value != "-1" {
 				flags = append(flags, argument)
 			}
 		}
@@ -43,18 +56,18 @@ func flagsOf(processes []process) (flags []string) {
 	return slices.Compact(slices.Sorted(slices.Values(flags)))
 }
 
-// isPlumbing reports whether a flag says only where the runtime keeps its own state and errors.
-func isPlumbing(argument string) bool {
+// isPathFlag reports whether a flag says only where the runtime keeps its own state and errors.
+func isPathFlag(argument string) bool {
 	flag := spec.ParseFlag(argument)
 	isShims := flag.Name == "panic-log" && strings.HasSuffix(flag.Value, "/gvisor_panic.log") // beside a Pod's logs
 	return slices.Contains([]string{"root", "log", "log-format"}, flag.Name) || isShims ||
-		strings.HasSuffix(flag.Name, "-fd") && !slices.Contains(handOvers, flag.Name)
+		strings.HasSuffix(flag.Name, "-fd") && !slices.Contains(fileFlags, flag.Name)
 }
 
 // UnlistedFlags returns those of a sandbox's flags that are off the spec's allowlist.
 func UnlistedFlags(flags []string, launch *spec.Spec) (unlisted []string, err error) {
 	for _, argument := range flags {
-		if !launch.AllowsFlag(spec.ParseFlag(argument)) && !isPlumbing(argument) {
+		if !launch.AllowsFlag(spec.ParseFlag(argument)) && !isPathFlag(argument) {
 			unlisted = append(unlisted, safetext.Shorten(argument, 60))
 		}
 	}
@@ -73,29 +86,34 @@ var neverDefaults = []string{
 	"overlay2=root:memory", "platform=kvm", "watchdog-action=panic",
 }
 
-// FlagDifferences holds a sandbox's flags to the ones that its runtime was given.
+// FlagDifferences names each flag that was added to those that the runtime was given, or dropped from them.
 func FlagDifferences(flags []string, launch *spec.Spec) (found []string) {
-	var unlisted, added, dropped []string
+	var unlisted, added []string
 	for _, argument := range flags {
 		flag := spec.ParseFlag(argument)
 		switch given, _ := launch.Runtime.Flag(flag.Name); {
-		case given == flag.Value || isPlumbing(argument):
+		case given == flag.Value || isPathFlag(argument):
 		case launch.AllowsFlag(flag):
 			added = append(added, argument)
 		default:
 			unlisted = append(unlisted, safetext.Shorten(argument, 60))
 		}
 	}
-	for _, argument := range launch.Runtime.Flags {
-		name := spec.ParseFlag(argument).Name
-		given, _ := launch.Runtime.Flag(name)
-		_, shown := spec.Runtime{Flags: flags}.Flag(name)
-		if shown < 0 && slices.Contains(neverDefaults, name+"="+given) {
-			dropped = append(dropped, argument)
-		}
-	}
 	return slices.Concat(
 		listing("gVisor is running with flags that are not on the allowlist", unlisted),
 		listing("gVisor is running with flags that are not under runtime.flags", added),
-		listing("gVisor is running without", dropped))
+		listing("gVisor is running without", missingFlags(flags, launch.Runtime)))
+}
+
+// missingFlags returns each flag that a runtime was given, that is never a default, and that is not among flags.
+func missingFlags(flags []string, given spec.Runtime) (missing []string) {
+	for _, argument := range given.Flags {
+		name := spec.ParseFlag(argument).Name
+		value, _ := given.Flag(name)
+		_, shown := spec.Runtime{Flags: flags}.Flag(name)
+		if shown < 0 && slices.Contains(neverDefaults, name+"="+value) {
+			missing = append(missing, argument)
+		}
+	}
+	return missing
 }

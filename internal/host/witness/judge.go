@@ -2,7 +2,6 @@ package witness
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -13,63 +12,62 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// EngineFacts is what a container's starter can tell, and the host cannot.
+// EngineFacts are what the engine that started a container can tell, and the host cannot.
 type EngineFacts struct {
 	Name string
 	// Image is empty where nothing says which it is. ImageEnv then says nothing either.
 	Image      string
 	ImageEnv   []string
 	Violations []Violation
-	// Findings are the starter's own, and those of Tasks. Each that is about a network accounts for one interface.
+	// Findings are the engine's own, and those of CheckTasks. Each that is about a network explains one interface.
 	Findings []verdict.Consequence
 	// AppliesSeccomp says that the runtime applies a profile with no flag, or that a fixture will show it.
 	AppliesSeccomp bool
-	// TerminationLog is where the kubelet mounts that. HasProbe says that the Pod was given the guest's volume.
+	// TerminationLog is where the kubelet mounts that file. HasProbe says that the Pod has the guest's volume.
 	TerminationLog string
 	HasProbe       bool
 }
 
-// Unpacked returns what is known of a task that `sandvet run` launched, from the image under its overlay.
-func (r *Reading) Unpacked() (known EngineFacts) {
-	root := r.Served["/"]
-	if r.Starter() != BySandvet || !root.isWhole("overlay") {
-		return known
+// SandvetFacts returns the image of a task that `sandvet run` launched, from the folder under its overlay. It returns
+// nothing for any other container.
+func (r *Reading) SandvetFacts() EngineFacts {
+	root := r.served["/"]
+	if r.starter() != bySandvet || !root.isWholeFileSystem("overlay") {
+		return EngineFacts{}
 	}
 	var image struct{ Env []string }
 	folder := filepath.Dir(root.option("lowerdir"))
-	data, _ := readSmall(r.path(folder + "/image.json"))
-	if err := json.Unmarshal(data, &image); err == nil {
-		known.Image, known.ImageEnv = "unpacked@sha256:"+filepath.Base(folder), image.Env
+	if err := readJSON(r.path(folder+"/image.json"), &image); err != nil {
+		return EngineFacts{}
 	}
-	return known
+	return EngineFacts{Image: "unpacked@sha256:" + filepath.Base(folder), ImageEnv: image.Env}
 }
 
-// NeedsSeccompDefault reports whether no flag says if the profile is applied.
+// NeedsSeccompDefault reports whether the build's default decides if seccomp is applied, since no flag does.
 func (r *Reading) NeedsSeccompDefault() bool {
-	_, given := spec.Runtime{Flags: r.Flags}.Flag("oci-seccomp")
-	return given < 0 && r.gofer != ""
+	_, given := spec.Runtime{Flags: r.flags}.Flag("oci-seccomp")
+	return given < 0 && r.Gofer != ""
 }
 
-// Gofer returns the /proc folder of the container's gofer, which runs runsc itself.
-func (r *Reading) Gofer() string { return r.gofer }
-
-// Position stands where a file's would, for a container with this name.
-func Position(name string) verdict.Position { return verdict.Position{File: "<running " + name + ">"} }
+// positionOf returns what a report shows for a running container, in place of a file's name.
+func positionOf(name string) verdict.Position {
+	return verdict.Position{File: "<running " + name + ">"}
+}
 
 // Judge runs the controls on what the container really has. The class may be nil. The subject has no decision yet.
-func (r *Reading) Judge(class *spec.Class, known EngineFacts) verdict.Subject {
-	name := cmp.Or(known.Name, r.Name(), r.sandboxID())
+func (r *Reading) Judge(class *spec.Class, facts EngineFacts) verdict.Subject {
+	name := cmp.Or(facts.Name, r.name(), r.sandbox.sandboxID())
 	if !r.HasConfig() {
-		return Unseen(name, verdict.NotShown, Answer{Unread: cmp.Or(r.Unread, errNoFlags)}.Problem(), fixUnread)
+		return UnreadSubject(name, verdict.NotShown, Answer{Unread: cmp.Or(r.Unread, errNoFlags)}.Problem(), fixUnread)
 	}
 	workload := format.Workload{
-		Name: name, Format: r.wording(), Position: Position(name),
-		Notes: []string{fmt.Sprintf("Started by %s, with the ID %s.", r.Starter(), r.ID)},
-		Build: func(*format.Context) []*format.Draft { return []*format.Draft{r.draft(name, class, known)} },
+		Name: name, Format: r.fixFormat(), Position: positionOf(name),
+		Notes: []string{fmt.Sprintf("Started by %s, with the ID %s.", r.starter(), r.ID)},
+		Build: func(*format.Context) []*format.Draft { return []*format.Draft{r.draft(name, class, facts)} },
 	}
 	subject := workload.Subject(class)
 	subject.Format = format.Running
-	for _, each := range known.Findings {
+	for _, each := range facts.Findings {
 		control := subject.Control(each.Control)
 		if !slices.ContainsFunc(control.Findings, func(f verdict.Finding) bool { return f.Message == each.Message }) {
 			each.Position = subject.Position
@@ -77,7 +75,7 @@ func (r *Reading) Judge(class *spec.Class, known EngineFacts) verdict.Subject {
 		}
 	}
 	subject.Runtime = &verdict.Runtime{
-		Path: ByHand, Files: map[string]string{}, Flags: slices.DeleteFunc(slices.Clone(r.Flags), isPlumbing),
+		Path: byHand, Files: map[string]string{}, Flags: slices.DeleteFunc(slices.Clone(r.flags), isPathFlag),
 	}
 	for _, each := range r.programs {
 		subject.Runtime.Files[filepath.Base(each.path())] = each.digest
@@ -93,11 +91,11 @@ func (r *Reading) Judge(class *spec.Class, known EngineFacts) verdict.Subject {
 
 const fixUnread = "run as root in the host's own namespaces, where the sandbox was started"
 
-// Unseen returns the subject for a container that has no reading. Its runtime has this finding, and no other control is
-// shown.
-func Unseen(name string, result verdict.Result, message, fix string) verdict.Subject {
+// UnreadSubject returns the subject for a container that has no reading. Its runtime control has this finding, and
+// every other control is not shown.
+func UnreadSubject(name string, result verdict.Result, message, fix string) verdict.Subject {
 	subject := verdict.Subject{
-		Name: name, Format: format.Running, Position: Position(name),
+		Name: name, Format: format.Running, Position: positionOf(name),
 		Mutations: []verdict.Mutation{}, Fixtures: []verdict.Fixture{},
 	}
 	for _, id := range control.IDs() {
@@ -108,11 +106,4 @@ func Unseen(name string, result verdict.Result, message, fix string) verdict.Sub
 		Rule: control.RuntimeNotGVisor.Name(), Result: result, Message: message, Fix: fix, Position: subject.Position,
 	})
 	return subject
-}
-
-func (r *Reading) sandboxID() string {
-	if len(r.sandbox.args) == 0 {
-		return r.sandbox.folder
-	}
-	return sandboxID(r.sandbox)
 }

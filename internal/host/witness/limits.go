@@ -9,7 +9,7 @@ import (
 	"github.com/sandvet/sandvet/internal/spec"
 )
 
-// LimitMismatch names each limit that the kernel does not hold the sandbox to, or returns nil.
+// LimitMismatch returns an error that names each limit which is missing, or is higher than the one asked for.
 //
 // Recent gVisor leaves the CPU uncapped while it boots, and sets the quota as it starts the task. So the quota is
 // judged only after Start, and a caller has to ask both before and after.

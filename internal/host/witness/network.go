@@ -1,23 +1,19 @@
 package witness
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
-
-	"github.com/sandvet/sandvet/internal/support/sys"
 )
-
-// Network returns the path of the sandbox's network namespace.
-func (s *Sandbox) Network() string { return filepath.Join(s.Proc, "ns", "net") }
 
 var errNetworkUnread = errors.New("the sandbox's network namespace cannot be read")
 
-// NetworkMismatch says why that is not an empty one of its own, or returns nil. It sends nothing.
+// Network returns the path of the sandbox's network namespace.
+func (s *Sandbox) Network() string { return s.Proc + "/ns/net" }
+
+// NetworkMismatch returns an error unless the sandbox has an empty network namespace of its own. It sends nothing.
 func (s *Sandbox) NetworkMismatch() error {
 	namespace, err := os.Readlink(s.Network())
 	if err != nil {
@@ -26,18 +22,25 @@ func (s *Sandbox) NetworkMismatch() error {
 	if err := s.CheckOwnNetwork(namespace); err != nil {
 		return err
 	}
-	if s.container != "" {
-		return s.secondInterface()
+	if s.fromAgent {
+		return s.checkOnePodInterface()
 	}
-	return s.strayInterface(s.Network())
+	return s.checkInterfaces(s.Network())
 }
 
-func (s *Sandbox) strayInterface(namespace string) error {
-	var interfaces []net.Interface
-	err := sys.InNetwork(namespace, func() (err error) {
-		interfaces, err = net.Interfaces()
-		return err
-	})
+// CheckNotHostNetwork is CheckOwnNetwork for a sandbox whose parent, such as a shim, is in the host's network.
+func (s *Sandbox) CheckNotHostNetwork(string) error {
+	for _, outside := range []string{s.host.proc("thread-self"), processWithoutArgs(s.Proc).parentFolder()} {
+		if SameNamespace(outside+"/ns/net", s.Network()) {
+			return errors.New("the sandbox is in the host's network namespace")
+		}
+	}
+	return nil
+}
+
+// checkInterfaces returns an error if a namespace has an interface that is up, other than loopback and the Link.
+func (s *Sandbox) checkInterfaces(namespace string) error {
+	interfaces, err := s.host.calls().interfacesIn(namespace)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNetworkUnread, err)
 	}
@@ -54,40 +57,38 @@ func (s *Sandbox) strayInterface(namespace string) error {
 	return stray
 }
 
-// strayInterfaces names those that are up, and should not be there.
+// strayInterfaces names the interfaces that are up, and should not be there.
 type strayInterfaces []string
 
 func (s strayInterfaces) Error() string {
 	return "the sandbox's network namespace has the interface " + strings.Join(s, ", and ")
 }
 
-func (r *Reading) noteNetwork(mismatch error) {
-	if errors.Is(mismatch, errNetworkUnread) {
-		r.Unread = errors.Join(r.Unread, mismatch)
-	} else {
-		r.Network = mismatch
+// checkOnePodInterface returns an error if a Pod uses more than one interface. The agent has no right to enter the
+// namespace, so this counts packet sockets: gVisor has one on each interface that it uses.
+func (s *Sandbox) checkOnePodInterface() error {
+	const interfaceColumn = 4
+	rows, used := rowsOf(s.Proc+"/net/packet"), map[string]bool{}
+	if len(rows) == 0 {
+		return fmt.Errorf("%w: it has no table of packet sockets", errNetworkUnread)
 	}
-}
-
-// CheckNotHostNetwork is CheckOwnNetwork for a sandbox whose parent, such as an engine's shim, is in the host's network.
-func (s *Sandbox) CheckNotHostNetwork(string) error {
-	for _, outside := range []string{"/proc/thread-self", processAt(s.Proc).parentFolder()} {
-		if SameNamespace(outside+"/ns/net", s.Network()) {
-			return errors.New("the sandbox is in the host's network namespace")
-		}
+	for _, row := range rows[1:] {
+		used[row[min(interfaceColumn, len(row)-1)]] = true
+	}
+	if len(used) > 1 {
+		return errors.New("the Pod has more than one network interface, and a NetworkPolicy covers only the first")
 	}
 	return nil
 }
 
-// UDPSockets counts those that the host's kernel has in the sandbox's network namespace, or returns -1.
-func (s *Sandbox) UDPSockets() int {
-	table, _ := os.ReadFile(filepath.Join(s.Proc, "net", "udp")) // one that can be read has a heading
-	return bytes.Count(table, []byte("\n")) - 1
+// noteNetwork keeps what NetworkMismatch found. If that is only a failure to read, it returns the failure.
+func (r *Reading) noteNetwork(mismatch error) (unread error) {
+	if errors.Is(mismatch, errNetworkUnread) {
+		return mismatch
+	}
+	r.network = mismatch
+	return nil
 }
 
-// SameNamespace reports whether two paths lead to one namespace.
-func SameNamespace(a, b string) bool {
-	first, firstErr := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
-}
+// UDPSockets counts the host kernel's UDP sockets in the sandbox's network namespace, or returns -1.
+func (s *Sandbox) UDPSockets() int { return len(rowsOf(s.Proc+"/net/udp")) - 1 }

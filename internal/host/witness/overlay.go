@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,11 +32,11 @@ func ListUpperFolder(upper string) (Files, error) {
 	return files, err
 }
 
-// readOverlay lists what was laid over the image. Only a read-only root says anything: in any other, the task may have
-// made it.
+// readOverlay lists what was laid over the image, if the root is read-only. In a writable root, the task may have made
+// it.
 func (r *Reading) readOverlay() (err error) {
-	root := r.Served["/"]
-	if !r.Config.Root.Readonly || !root.isWhole("overlay") || root.option("upperdir") == "" {
+	root := r.served["/"]
+	if !r.Config.Root.Readonly || !root.isWholeFileSystem("overlay") || root.option("upperdir") == "" {
 		return nil
 	}
 	if r.overlay, err = ListUpperFolder(r.path(root.option("upperdir"))); err != nil {
@@ -47,26 +46,32 @@ func (r *Reading) readOverlay() (err error) {
 	return nil
 }
 
-// changedSince names what is not as it was before the runtime had the root, apart from the runtime's own mount points.
+// changedSince names each path in the overlay that was added, changed or removed, apart from the runtime's own mount
+// points.
 func (r *Reading) changedSince(before Files) (paths []string) {
-	if r.overlay == nil {
-		return nil
-	}
-	for _, path := range slices.Sorted(maps.Keys(r.overlay)) {
-		now, then := r.overlay[path], before[path]
-		if then == nil && !r.isRuntimes(path, now) || then != nil && !isUntouched(then, now) {
+	for path, now := range r.overlay {
+		if then := before[path]; then == nil && !r.isMountPoint(path, now) || then != nil && !isUntouched(then, now) {
 			paths = append(paths, path)
 		}
 	}
+	for path := range before {
+		// A file that only the upper folder had leaves no whiteout. The whole folder goes with the launcher.
+		if r.overlay != nil && r.overlay[path] == nil && !isGone(r.view) {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
 	return paths
 }
 
-func (r *Reading) isRuntimes(path string, file fs.FileInfo) bool {
+// isMountPoint reports whether a file is an empty mount point, or a folder that leads to a mount point.
+func (r *Reading) isMountPoint(path string, file fs.FileInfo) bool {
 	leadsThere := func(point string) bool { return path == "/" || strings.HasPrefix(point+"/", path+"/") }
 	return file.IsDir() && slices.ContainsFunc(r.mountPoints, leadsThere) ||
 		file.Mode().IsRegular() && file.Size() == 0 && slices.Contains(r.mountPoints, path)
 }
 
+// isUntouched reports whether a file has kept its inode, its owner, its mode and its time of change.
 func isUntouched(then, now fs.FileInfo) bool {
 	before, after := sys.InodeOf(then), sys.InodeOf(now)
 	if now.IsDir() {

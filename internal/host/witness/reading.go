@@ -1,94 +1,103 @@
 package witness
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
-
-	"github.com/opencontainers/runtime-spec/specs-go"
+	"slices"
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/host/cgroup"
 	"github.com/sandvet/sandvet/internal/spec"
-	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // Reading is what one container of a sandbox really has.
 type Reading struct {
 	Record
-	// Config is the spec that runsc read. Unknown names the fields of it that we have no place for.
-	Config  specs.Spec
-	Unknown []string
-	Flags   []string
-	Limits  cgroup.Limits
-	// Served maps "/" and each bind's destination to what the gofer has there.
-	Served     map[string]Source
-	Violations []Violation
-	// Network is what NetworkMismatch says.
-	Network error
-	// Unread is nil only if the reading is whole. What it does not have is then empty.
+	// Unread is nil only if everything was read. What could not be read is empty.
 	Unread error
+	// Gofer is the /proc folder of the container's gofer, which runs runsc itself.
+	Gofer string
+	// Cgroup names the cgroup that has the container's limits, or is empty.
+	Cgroup string
 
-	sandbox       process
-	gofer, cgroup string
-	brokered      bool
-	programs      []program
-	overlay       Files
-	mountPoints   []string
+	host       host
+	sandbox    process
+	programs   []program
+	flags      []string
+	limits     cgroup.Limits
+	violations []Violation
+	// network is what NetworkMismatch said, if the namespace could be read.
+	network   error
+	hasBroker bool
+	// served maps "/" and each bind's destination to what the gofer has there.
+	served      map[string]Source
+	mountPoints []string
+	overlay     Files
 }
 
-// HasConfig reports whether runsc's record was read.
-func (r *Reading) HasConfig() bool { return r.Config.Process != nil }
+// Violation is something that no spec could have asked for, with the rule that it breaks.
+type Violation struct {
+	Rule    control.Rule
+	Message string
+}
 
-// read reads one container. Looking at each thread takes too long for a launch.
-func (s *Sandbox) read(recordOf func(sandbox process) (Record, error), build spec.Build, eachThread bool) *Reading {
-	r := &Reading{Limits: s.Limits(), sandbox: processAt(s.Proc), cgroup: s.Cgroup.Name()}
+func (r *Reading) note(rule control.Rule, message string) {
+	r.violations = append(slices.Clip(r.violations), Violation{rule, message})
+}
+
+// read reads all that one container has. Looking at each thread takes too long for a launch, so that is optional.
+func (s *Sandbox) read(build spec.Build, eachThread bool) *Reading {
+	r := &Reading{
+		host: s.host, limits: s.Limits(), sandbox: processAt(s.Proc), Cgroup: s.Cgroup.Name(), hasBroker: s.Link != "",
+	}
 	if r.sandbox.Gone || len(r.sandbox.args) == 0 {
 		r.Unread = errGone
 		return r
 	}
 	processes := s.processes()
-	r.programs, r.Unread = s.programs(processes)
-	if r.sandbox.option("root") == "" {
-		r.Violations = []Violation{{control.RuntimeHostProcess, errNoFlags.Error()}}
+	if r.sandbox.option("--root") == "" {
+		r.programs, r.Unread = s.programs(processes)
+		r.note(control.RuntimeHostProcess, errNoFlags.Error())
 		return r
 	}
-	r.Flags = flagsOf(append(processes, r.sandbox))
-	r.Violations = s.lapsesOf(processes, parked(r.programs, build), eachThread)
-	r.noteNetwork(s.NetworkMismatch())
+	// This goes first, since it may wait for a sandbox that is still setting itself up.
+	unread := s.readRecordAndGofer(r, processes)
 
-	err := r.readConfig(recordOf, s.last)
-	if err == nil {
-		s.last = r
-		err = r.readServed(processes)
+	r.programs, r.Unread = s.programs(processes)
+	r.readFlags(processes)
+	placement := s.readPlacement(r, processes, build, eachThread)
+	network := r.noteNetwork(s.NetworkMismatch())
+	if unread == nil {
+		unread = s.readFilesAndSockets(r)
 	}
-	if err == nil {
-		err = r.readOverlay()
-	}
-	// A Pod's later containers get their gofers' sockets in just that way. A gofer that has gone vouches for none.
-	if err == nil && !s.isPod && s.handedIn(r) && !sys.ProcessAt(r.gofer).Gone && !sys.ProcessAt(r.view).Gone {
-		r.Violations = append(r.Violations, Violation{
-			control.NetworkSocket, "the sandbox has been handed a socket of the host's since it was made",
-		})
-	}
-	r.Unread = errors.Join(r.Unread, err)
+	r.Unread = errors.Join(r.Unread, placement, network, unread)
 	return r
 }
 
-func (r *Reading) readConfig(recordOf func(sandbox process) (Record, error), last *Reading) (err error) {
-	if r.Record, err = recordOf(r.sandbox); err != nil {
+// readRecordAndGofer reads runsc's record of the container, and finds the gofer that the record names.
+func (s *Sandbox) readRecordAndGofer(r *Reading, processes []process) (err error) {
+	if r.Record, err = s.host.recordOf(r.sandbox, s.container); err != nil {
 		return err
 	}
-	// Decoding is the slowest part of a reading, and a sandbox is read again and again.
-	if last != nil && last.Bundle == r.Bundle && bytes.Equal(last.Spec, r.Spec) {
-		r.Config, r.Unknown = last.Config, last.Unknown
-		return nil
+	if err := r.decodeSpec(s.last); err != nil {
+		return err
 	}
-	config, unknown, err := decodeConfig(r.Spec)
-	if err != nil {
-		return fmt.Errorf("runsc's record of the sandbox cannot be read: %w", err)
+	s.last = r
+	at := slices.IndexFunc(processes, r.isGofer)
+	if at < 0 {
+		return errors.New("the sandbox's gofer cannot be found")
 	}
-	undoRunsc(&config, r.Bundle)
-	r.Config, r.Unknown = config, unknown
-	return nil
+	r.Gofer = processes[at].folder
+	return r.awaitGofer()
+}
+
+// readFilesAndSockets reads what can be judged only with the record and the gofer.
+func (s *Sandbox) readFilesAndSockets(r *Reading) error {
+	if err := r.readServed(); err != nil {
+		return err
+	}
+	// A Pod's later containers are handed their gofers' sockets, so there a new socket is normal.
+	if err := r.readOverlay(); err != nil || s.isPod {
+		return err
+	}
+	return s.checkSockets(r)
 }

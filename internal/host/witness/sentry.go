@@ -12,8 +12,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // sentry is a connection to the control socket of gVisor's kernel, which is what `runsc ps` and `runsc read` use.
@@ -25,10 +23,11 @@ type sentry struct {
 
 const (
 	sentryTimeout = 20 * time.Second
-	// mostAnswered bounds all the answers on one connection, and mostRead one file.
-	mostAnswered, mostRead = 64 << 20, 4 << 20
+	// maxAnswerBytes bounds all the answers on one connection, and maxFileBytes one file.
+	maxAnswerBytes, maxFileBytes = 64 << 20, 4 << 20
 )
 
+// dialSentry connects to the sandbox's control socket, from the network namespace that runsc was started in.
 func (r *Reading) dialSentry() (*sentry, error) {
 	// Older builds do not record the address, and the oldest have an abstract one.
 	address := cmp.Or(append([]string{r.Sandbox.ControlSocketPath}, listenersOf(r.sandbox.folder, r.view)...)...)
@@ -46,22 +45,18 @@ func (r *Reading) dialSentry() (*sentry, error) {
 		// The whole path may be too long for a socket's address.
 		address = fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), filepath.Base(address))
 	}
-	var conn net.Conn
-	err := sys.InNetwork(r.view+"/ns/net", func() (err error) {
-		conn, err = net.DialTimeout("unix", address, sentryTimeout)
-		return err
-	})
+	conn, err := r.host.calls().dialIn(r.view+"/ns/net", address)
 	if err != nil {
 		return nil, err
 	}
-	made := &sentry{conn.(*net.UnixConn), json.NewDecoder(io.LimitReader(conn, mostAnswered))}
+	made := &sentry{conn.(*net.UnixConn), json.NewDecoder(io.LimitReader(conn, maxAnswerBytes))}
 	return made, conn.SetDeadline(time.Now().Add(sentryTimeout))
 }
 
 // errSentryRefused means that the call was answered, with an error.
 var errSentryRefused = errors.New("gVisor refused")
 
-// call sends rights, if there are any, with the request.
+// call calls a method and decodes its result. It sends the descriptors in rights, if any, with the request.
 func (s *sentry) call(method string, argument, result any, rights []byte) error {
 	request, _ := json.Marshal(map[string]any{"method": method, "arg": argument}) // plain data
 	if _, _, err := s.conn.WriteMsgUnix(request, rights, nil); err != nil {
@@ -84,15 +79,16 @@ type task struct {
 	PID, PPID int
 }
 
+// tasks lists the processes in a container.
 func (s *sentry) tasks(container string) (tasks []task, err error) {
 	err = s.call("containerManager.Processes", container, &tasks, nil)
 	return tasks, err
 }
 
-// read returns a file as the container has it. Older builds refuse.
+// readFile returns a file as the container has it. Older builds refuse.
 //
 // They have a dump of /proc in its place, which is not used: it can crash the sandbox if a process exits meanwhile.
-func (s *sentry) read(container, path string) (string, error) {
+func (s *sentry) readFile(container, path string) (string, error) {
 	ours, theirs, err := os.Pipe()
 	if err != nil {
 		return "", err
@@ -101,10 +97,10 @@ func (s *sentry) read(container, path string) (string, error) {
 	content := make(chan []byte, 1)
 	go func() {
 		_ = ours.SetDeadline(time.Now().Add(sentryTimeout)) // a pipe takes one
-		data, _ := io.ReadAll(io.LimitReader(ours, mostRead))
+		data, _ := io.ReadAll(io.LimitReader(ours, maxFileBytes))
 		content <- data
 	}()
-	err = s.call("Fs.Read", map[string]any{"container_id": container, "path": path, "size": mostRead}, nil,
+	err = s.call("Fs.Read", map[string]any{"container_id": container, "path": path, "size": maxFileBytes}, nil,
 		syscall.UnixRights(int(theirs.Fd())))
 	theirs.Close()
 	if err != nil {

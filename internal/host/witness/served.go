@@ -1,7 +1,6 @@
 package witness
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,21 +21,25 @@ import (
 
 // Source is a file or a folder of the host that a sandbox is given.
 type Source struct {
-	File fs.FileInfo
-	// Mount is the one that starts there. It is nil for a plain file.
-	Mount *mountinfo.Info
+	file fs.FileInfo
+	// mount is the mount that starts there. It is nil for a plain file.
+	mount *mountinfo.Info
 	usage sys.Usage
 }
 
 // SourcesAt describes paths as the process with this /proc folder sees them.
 func SourcesAt(process string, paths []string) (map[string]Source, error) {
+	return host{}.sourcesAt(process, paths)
+}
+
+func (h host) sourcesAt(process string, paths []string) (map[string]Source, error) {
 	table, err := MountsOf(process)
 	sources := map[string]Source{}
 	for _, path := range paths {
-		source, failure := sourceAt(process + "/root" + path)
+		source, failure := h.sourceAt(process + "/root" + path)
 		for _, mount := range table {
 			if mount.Mountpoint == path {
-				source.Mount = mount
+				source.mount = mount
 			}
 		}
 		sources[path], err = source, errors.Join(err, failure)
@@ -44,16 +47,18 @@ func SourcesAt(process string, paths []string) (map[string]Source, error) {
 	return sources, err
 }
 
-func sourceAt(path string) (source Source, err error) {
-	if source.File, err = os.Stat(path); err == nil {
-		source.usage, err = sys.UsageOf(path)
+func (h host) sourceAt(path string) (Source, error) {
+	file, err := os.Stat(path)
+	if err != nil {
+		return Source{}, err
 	}
-	return source, err
+	usage, err := h.calls().usageOf(path)
+	return Source{file: file, usage: usage}, err
 }
 
-// option returns one of the file system's own, such as a tmpfs's size.
+// option returns the value of one of the file system's own options, such as a tmpfs's size.
 func (s Source) option(name string) string {
-	for option := range strings.SplitSeq(s.Mount.VFSOptions, ",") {
+	for option := range strings.SplitSeq(s.mount.VFSOptions, ",") {
 		if value, found := strings.CutPrefix(option, name+"="); found {
 			// The kernel writes a space, for one, as Go's \040.
 			unescaped, _ := strconv.Unquote(`"` + strings.ReplaceAll(value, `"`, `\"`) + `"`)
@@ -63,25 +68,15 @@ func (s Source) option(name string) string {
 	return ""
 }
 
-// isWhole reports whether it is all of a file system of this type.
-func (s Source) isWhole(kind string) bool {
-	return s.Mount != nil && s.Mount.FSType == kind && s.Mount.Root == "/"
+// isWholeFileSystem reports whether the source is all of a file system of this type.
+func (s Source) isWholeFileSystem(kind string) bool {
+	return s.mount != nil && s.mount.FSType == kind && s.mount.Root == "/"
 }
 
 // readServed reads the gofer's mount table. That has host mounts below the root and below each bind, which the task
 // can use, and which neither the spec nor gVisor's own table shows.
-func (r *Reading) readServed(processes []process) error {
-	at := slices.IndexFunc(processes, r.isGofer)
-	if at < 0 {
-		return errors.New("the sandbox's gofer cannot be found")
-	}
-	// The gofer may still be setting up when runsc returns. Its last step is to move into the root.
-	gofer := processes[at].folder
-	r.gofer = gofer
-	if !r.goferIsConfined() {
-		return errors.New("the gofer is not confined to the sandbox's root")
-	}
-	table, err := MountsOf(gofer)
+func (r *Reading) readServed() error {
+	table, err := MountsOf(r.Gofer)
 	if err != nil {
 		return fmt.Errorf("the gofer's mounts cannot be read: %w", err)
 	}
@@ -90,51 +85,50 @@ func (r *Reading) readServed(processes []process) error {
 	r.mountPoints = []string{r.Config.Process.Cwd, "/proc", "/dev", "/sys", "/tmp"}
 	for _, mount := range append([]specs.Mount{{Type: "bind", Destination: "/"}}, r.Config.Mounts...) {
 		// A link in the image can move a mount point, as from /var/run to /run.
-		path, err := securejoin.SecureJoin(gofer+"/root", mount.Destination)
+		path, err := securejoin.SecureJoin(r.Gofer+"/root", mount.Destination)
 		if err != nil {
 			return fmt.Errorf("the mount point %s cannot be read: %w", mount.Destination, err)
 		}
-		point := "/" + strings.TrimPrefix(strings.TrimPrefix(path, gofer+"/root"), "/")
+		point := "/" + strings.TrimPrefix(strings.TrimPrefix(path, r.Gofer+"/root"), "/")
 		r.mountPoints = append(r.mountPoints, point)
 		first := slices.IndexFunc(table, func(each *mountinfo.Info) bool { return each.Mountpoint == point })
 		if !spec.IsBind(mount) {
 			continue
 		}
-		source, err := sourceAt(path)
+		source, err := r.host.sourceAt(path)
 		if err != nil || first < 0 {
 			return fmt.Errorf("the gofer does not serve %s", mount.Destination)
 		}
-		source.Mount = table[first]
+		source.mount = table[first]
 		served[mount.Destination] = source
 		table = slices.Delete(table, first, first+1)
 	}
 	for _, stray := range table {
-		r.Violations = append(r.Violations, hiddenMount(stray))
+		r.noteHiddenMount(stray)
 	}
-	r.Served = served
+	r.served = served
 	return nil
 }
 
-func (r *Reading) goferIsConfined() bool {
-	root, rootErr := os.Stat(r.gofer + "/root")
-	asked, askedErr := os.Stat(r.path(r.absolute(r.Config.Root.Path)))
-	return rootErr == nil && askedErr == nil && os.SameFile(root, asked)
-}
-
-// awaitGofer gives one that is still setting up some time. Whole readings meanwhile would take that time from it.
-func (r *Reading) awaitGofer(ctx context.Context) {
+// awaitGofer waits a moment for the gofer to move into the sandbox's root. That is the last step of its set-up, which
+// may still be under way when runsc returns.
+func (r *Reading) awaitGofer() error {
+	root := r.path(r.Config.Root.Path)
 	for range 50 {
-		if r.gofer == "" || r.Config.Root == nil || r.goferIsConfined() || ctx.Err() != nil {
-			return
+		if isConfined, err := sameFile(r.Gofer+"/root", root); isConfined {
+			return nil
+		} else if err != nil {
+			break
 		}
 		time.Sleep(time.Millisecond)
 	}
+	return errors.New("the gofer is not confined to the sandbox's root")
 }
 
-func hiddenMount(stray *mountinfo.Info) Violation {
-	return Violation{control.MountsHidden, fmt.Sprintf(
+func (r *Reading) noteHiddenMount(stray *mountinfo.Info) {
+	r.note(control.MountsHidden, fmt.Sprintf(
 		"the task can reach a host mount on %s (%s of %s), which is not in its spec",
-		stray.Mountpoint, stray.Root, stray.Source)}
+		stray.Mountpoint, stray.Root, stray.Source))
 }
 
 // MountsOf returns the mounts at and below the root of the process that has this /proc folder.

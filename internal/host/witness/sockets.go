@@ -8,110 +8,105 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // gVisor moves the task's standard streams to somewhere in this range. Under systemd they may well be sockets.
 const firstStream, lastStream = 253, 258
 
-var bootDescriptor = regexp.MustCompile(`^--[a-z-]+-fds?=([\d,]+)$`)
+// These are columns of /proc/net/unix and /proc/net/packet.
+const unixFlags, unixInode, unixPath, packetInode = 3, 6, 7, 8
 
-// handedIn reports whether the sandbox holds a socket that it was given after it booted. runsc can do that with no
-// flag and no spec to show for it, as its trace and port-forward commands do, and each such socket is a way out.
-func (s *Sandbox) handedIn(r *Reading) bool {
-	atBoot := map[string]bool{}
+var bootDescriptors = regexp.MustCompile(`^--[a-z-]+-fds?=([\d,]+)$`)
+
+// checkSockets notes a socket that the sandbox was given after it booted. runsc can do that with no flag and no spec to
+// show for it, as its trace and port-forward commands do, and each such socket is a way out.
+func (s *Sandbox) checkSockets(r *Reading) error {
+	var atBoot []string
 	for _, argument := range r.sandbox.args {
-		if numbers := bootDescriptor.FindStringSubmatch(argument); numbers != nil {
-			for number := range strings.SplitSeq(numbers[1], ",") {
-				atBoot[number] = true
-			}
+		if numbers := bootDescriptors.FindStringSubmatch(argument); numbers != nil {
+			atBoot = append(atBoot, strings.Split(numbers[1], ",")...)
 		}
 	}
 	if s.ownSockets == nil {
 		s.ownSockets = map[string]bool{}
 	}
-	held := socketsOf(s.Proc)
-	for descriptor, inode := range held {
+	open, err := socketsOf(s.Proc)
+	for descriptor, inode := range open {
 		number, _ := strconv.Atoi(descriptor)
-		if atBoot[descriptor] || firstStream <= number && number <= lastStream {
+		if slices.Contains(atBoot, descriptor) || firstStream <= number && number <= lastStream {
 			s.ownSockets[inode] = true
 		}
 	}
-	// The kernel can leave a line out of a table that changes while it is read, so none is believed alone.
-	for range 3 {
-		maps.DeleteFunc(held, func(descriptor, inode string) bool {
-			return s.ownSockets[inode] || socketAt(s.Proc, descriptor) != inode
-		})
-		if len(held) == 0 {
-			return false
-		}
-		s.noteOwnSockets(r, held)
+	isOwnOrClosed := func(descriptor, inode string) bool {
+		return s.ownSockets[inode] || socketAt(s.Proc, descriptor) != inode
 	}
-	for descriptor, inode := range held {
-		if !s.ownSockets[inode] && socketAt(s.Proc, descriptor) == inode {
-			return true
+	maps.DeleteFunc(open, isOwnOrClosed)
+	// The kernel can leave a line out of a table that changes while it is read, so no single reading is believed.
+	for try := 0; try < 3 && len(open) > 0; try++ {
+		expected := r.expectedSockets()
+		for _, inode := range open {
+			s.ownSockets[inode] = slices.Contains(expected, inode)
 		}
+		maps.DeleteFunc(open, isOwnOrClosed)
 	}
-	return false
+	// A process that has gone takes its table with it.
+	if len(open) > 0 && !isGone(r.Gofer) && !isGone(r.view) {
+		r.note(control.NetworkSocket, "the sandbox has been handed a socket of the host's since it was made")
+	}
+	return unlessGone(s.Proc, "the sandbox's descriptors", err)
 }
 
-// noteOwnSockets finds those that the gofer made in its own empty namespace, the sandbox's ends of its interfaces, and
-// connections to its control socket.
-func (s *Sandbox) noteOwnSockets(r *Reading, held map[string]string) {
-	const unixInode, unixPath, packetInode = 6, 7, 8
-	listed := map[string]bool{}
-	read := func(table string, column int, path string) {
-		text, _ := sys.ReadFile(table) // one that cannot be read vouches for nothing
-		for line := range strings.Lines(string(text)) {
-			fields := strings.Fields(line)
-			if len(fields) > column && strings.Contains(strings.Join(fields[min(unixPath, len(fields)):], " "), path) {
-				listed[fields[column]] = true
+// expectedSockets returns the inodes of the sockets that the gofer made in its own empty namespace, of the sandbox's
+// ends of its interfaces, and of the connections to its control socket.
+func (r *Reading) expectedSockets() (inodes []string) {
+	add := func(table string, column int, inPath string) {
+		for _, row := range rowsOf(table) {
+			if len(row) > column && strings.Contains(strings.Join(row[unixPath:], " "), inPath) {
+				inodes = append(inodes, row[column])
 			}
 		}
 	}
-	read(r.gofer+"/net/unix", unixInode, "")
-	read(s.Proc+"/net/packet", packetInode, "")
-	read(r.view+"/net/unix", unixInode, r.Sandbox.ID)
+	add(r.Gofer+"/net/unix", unixInode, "")
+	add(r.sandbox.folder+"/net/packet", packetInode, "")
+	add(r.view+"/net/unix", unixInode, r.Sandbox.ID)
 	// /proc/self is the main thread, which may just now be in another sandbox's network.
-	read("/proc/thread-self/net/unix", unixInode, r.Sandbox.ID)
-	for _, inode := range held {
-		if listed[inode] {
-			s.ownSockets[inode] = true
-		}
-	}
+	add(r.host.proc("thread-self/net/unix"), unixInode, r.Sandbox.ID)
+	return inodes
 }
 
-// socketsOf maps each descriptor that is a socket to its inode.
-func socketsOf(process string) map[string]string {
+// socketsOf maps each descriptor of a process that is a socket to its inode.
+func socketsOf(process string) (map[string]string, error) {
 	sockets := map[string]string{}
-	descriptors, _ := sys.ReadDir(process + "/fd") // one that has gone has none
+	descriptors, err := sys.ReadDir(process + "/fd")
 	for _, descriptor := range descriptors {
 		if inode := socketAt(process, descriptor.Name()); inode != "" {
 			sockets[descriptor.Name()] = inode
 		}
 	}
-	return sockets
+	return sockets, err
 }
 
-// listenersOf returns the address of each Unix socket that a process listens on. They must have been made in the
-// network namespace of maker. An abstract address starts with "@".
-func listenersOf(process, maker string) (addresses []string) {
-	const flags, inode, path, listening = 3, 6, 7, "00010000"
-	own := slices.Collect(maps.Values(socketsOf(process)))
-	table, _ := sys.ReadFile(maker + "/net/unix") // one that has gone has none
-	for line := range strings.Lines(string(table)) {
-		fields := strings.Fields(line)
-		if len(fields) > path && fields[flags] == listening && slices.Contains(own, fields[inode]) {
-			addresses = append(addresses, strings.Join(fields[path:], " "))
-		}
-	}
-	return addresses
-}
-
+// socketAt returns the inode of the socket that a process has on a descriptor, or "".
 func socketAt(process, descriptor string) string {
 	target, _ := os.Readlink(process + "/fd/" + descriptor)
 	if inode, isSocket := strings.CutPrefix(target, "socket:["); isSocket {
 		return strings.TrimSuffix(inode, "]")
 	}
 	return ""
+}
+
+// listenersOf returns the address of each Unix socket that a process listens on. The sockets must have been made in the
+// network namespace of maker. An abstract address starts with "@".
+func listenersOf(process, maker string) (addresses []string) {
+	const listening = "00010000"
+	sockets, _ := socketsOf(process) // one that has gone has none
+	own := slices.Collect(maps.Values(sockets))
+	for _, row := range rowsOf(maker + "/net/unix") {
+		if len(row) > unixPath && row[unixFlags] == listening && slices.Contains(own, row[unixInode]) {
+			addresses = append(addresses, strings.Join(row[unixPath:], " "))
+		}
+	}
+	return addresses
 }

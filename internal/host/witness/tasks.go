@@ -1,14 +1,11 @@
 package witness
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/spec"
@@ -24,14 +21,15 @@ type taskReader struct {
 	found  []verdict.Consequence
 }
 
-// Tasks asks gVisor's kernel about each process that is in the container now. The spec says nothing of one that an exec
-// started or left behind, or that a restore brought back. The class may be nil.
-func (r *Reading) Tasks(class *spec.Class) []verdict.Consequence {
+// CheckTasks asks gVisor's kernel for each process in the container, and finds those with more than the spec gives. The
+// spec says nothing of a process that an exec started or left behind, or that a restore brought back. The class may be
+// nil.
+func (r *Reading) CheckTasks(class *spec.Class) []verdict.Consequence {
 	if !r.HasConfig() || r.Unread != nil {
 		return nil // it fails already
 	}
 	t := &taskReader{Reading: r, class: class}
-	if err := t.readAll(); err != nil {
+	if err := t.checkAll(); err != nil {
 		t.add(verdict.NotShown, "user", "gVisor does not say what is running in it: "+err.Error(), fixUnread)
 	}
 	return t.found
@@ -50,7 +48,8 @@ const ruleTask = "process"
 
 const fixTask = "start the container afresh, and give no exec or restore more than the container has"
 
-func (t *taskReader) readAll() (err error) {
+// checkAll checks the user of each process, and the rest where gVisor can show it.
+func (t *taskReader) checkAll() (err error) {
 	if t.sentry, err = t.dialSentry(); err != nil {
 		return err
 	}
@@ -69,18 +68,19 @@ func (t *taskReader) readAll() (err error) {
 			continue
 		}
 		// The list is in the order of the pids.
-		if err := t.readOne(each, i > 0 && each.PPID == 0); err != nil {
+		if err := t.checkOne(each, i > 0 && each.PPID == 0); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *taskReader) readOne(each task, isExec bool) error {
-	status, err := t.sentry.read(t.ID, fmt.Sprintf("/proc/%d/status", each.PID))
+// checkOne checks the rights and the variables of one process.
+func (t *taskReader) checkOne(each task, isExec bool) error {
+	status, err := t.sentry.readFile(t.ID, fmt.Sprintf("/proc/%d/status", each.PID))
 	var environment string
 	if err == nil {
-		environment, err = t.sentry.read(t.ID, fmt.Sprintf("/proc/%d/environ", each.PID))
+		environment, err = t.sentry.readFile(t.ID, fmt.Sprintf("/proc/%d/environ", each.PID))
 	}
 	switch {
 	case err == nil:
@@ -88,14 +88,14 @@ func (t *taskReader) readOne(each task, isExec bool) error {
 		t.checkVariables(strings.Split(environment, "\x00"), isExec)
 	case !errors.Is(err, errSentryRefused):
 		return err
-	case isExec && t.stillHas(each):
+	case isExec && t.isStillRunning(each):
 		t.add(verdict.NotShown, "secrets", "an exec has a process running in it, and this gVisor does not say with "+
 			"which variables", "upgrade gVisor to a release that has `runsc read`", "exec")
 	}
 	return nil
 }
 
-func (t *taskReader) stillHas(each task) bool {
+func (t *taskReader) isStillRunning(each task) bool {
 	tasks, _ := t.sentry.tasks(t.ID) // a sandbox that has ended has none
 	return slices.Contains(tasks, each)
 }
@@ -107,7 +107,7 @@ var capabilityBits = strings.Fields(`CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER F
 	AUDIT_CONTROL SETFCAP MAC_OVERRIDE MAC_ADMIN SYSLOG WAKE_ALARM BLOCK_SUSPEND AUDIT_READ PERFMON BPF
 	CHECKPOINT_RESTORE`)
 
-// checkRights takes the text of /proc/PID/status.
+// checkRights finds groups and capabilities that the container lacks, in the text of /proc/PID/status.
 func (t *taskReader) checkRights(status string) {
 	fields := map[string][]string{}
 	for line := range strings.Lines(status) {
@@ -125,17 +125,17 @@ func (t *taskReader) checkRights(status string) {
 			t.add(verdict.Fail, "user", "a process in it is in the group "+text+", and the container is not", fixTask)
 		}
 	}
-	var held uint64
+	var has uint64
 	for _, text := range slices.Concat(fields["CapEff"], fields["CapPrm"], fields["CapBnd"]) {
 		set, _ := strconv.ParseUint(text, 16, 64)
-		held |= set
+		has |= set
 	}
-	for _, name := range namesIn(cmp.Or(process.Capabilities, &specs.LinuxCapabilities{})) {
+	for _, name := range capabilityNames(process) {
 		if bit := slices.Index(capabilityBits, strings.TrimPrefix(name, "CAP_")); bit >= 0 {
-			held &^= 1 << bit
+			has &^= 1 << bit
 		}
 	}
-	if held != 0 {
+	if has != 0 {
 		t.add(verdict.Fail, "capabilities", "a process in it has capabilities that the container was not given",
 			fixTask)
 	}
@@ -144,8 +144,8 @@ func (t *taskReader) checkRights(status string) {
 // setByShells are the variables that an exec gets by default, or that a shell adds before it runs a command.
 var setByShells = strings.Fields("HOME HOSTNAME PATH TERM PWD OLDPWD SHLVL _")
 
-// checkVariables holds only an exec's own process to the class. Any other may have been given more by the task itself,
-// so there only a credential counts.
+// checkVariables finds variables that the container was not given. Only an exec's own process is compared with the
+// class. Any other may have been given more by the task itself, so there only a credential counts.
 func (t *taskReader) checkVariables(environment []string, isExec bool) {
 	for _, entry := range environment {
 		name, value, _ := strings.Cut(entry, "=")

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/moby/sys/mountinfo"
 
@@ -15,50 +14,47 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// HostMounts has every mount of every mount namespace on the host. It reads them when it is first asked.
-type HostMounts struct {
-	byDevice func() map[[2]int][]hostMount
-}
+// device is the major and minor number of a file system.
+type device [2]int
 
+func deviceOf(mount *mountinfo.Info) device { return device{mount.Major, mount.Minor} }
+
+// hostMount is a mount, with one process of its namespace.
 type hostMount struct {
 	*mountinfo.Info
-	// in is one process of the namespace.
 	in process
 }
 
-// Mounts returns those of the table's processes.
-func (t *Table) Mounts() HostMounts {
-	return HostMounts{sync.OnceValue(func() map[[2]int][]hostMount {
-		mounts, seen := map[[2]int][]hostMount{}, map[string]bool{}
-		for _, each := range t.all {
-			if namespace, err := os.Readlink(each.folder + "/ns/mnt"); err == nil && !seen[namespace] {
-				table, err := MountsOf(each.folder)
-				seen[namespace] = err == nil
-				for _, mount := range table {
-					device := [2]int{mount.Major, mount.Minor}
-					mounts[device] = append(mounts[device], hostMount{mount, each})
-				}
+// readMounts reads the mount table of each mount namespace once.
+func (t *Table) readMounts() map[device][]hostMount {
+	mounts, seen := map[device][]hostMount{}, map[string]bool{}
+	for _, each := range t.all {
+		if namespace, err := os.Readlink(each.folder + "/ns/mnt"); err == nil && !seen[namespace] {
+			table, err := MountsOf(each.folder)
+			seen[namespace] = err == nil
+			for _, mount := range table {
+				mounts[deviceOf(mount)] = append(mounts[deviceOf(mount)], hostMount{mount, each})
 			}
 		}
-		return mounts
-	})}
+	}
+	return mounts
 }
 
 // SharedVolumes finds each volume that looks like the container's own, and that is also mounted somewhere else: on the
 // host, or in another container under any runtime. A path says only what its starter meant it to be.
-func (r *Reading) SharedVolumes(host HostMounts) (found []verdict.Consequence) {
+func (r *Reading) SharedVolumes(table *Table) (found []verdict.Consequence) {
 	for _, mount := range r.Config.Mounts {
-		if volume := r.asVolume(mount); volume.Type != spec.Volume || volume.Source != "" {
+		served := r.served[mount.Destination].mount
+		if volume := r.asVolume(mount); served == nil || volume.Type != spec.Volume || volume.Source != "" {
 			continue
 		}
-		served := r.Served[mount.Destination].Mount
 		// The place where the starter keeps it is in many namespaces, and in some under another root.
 		home := filepath.Join(filepath.Base(filepath.Dir(mount.Source)), filepath.Base(mount.Source))
 		isElsewhere := func(other hostMount) bool {
 			isSame := strings.HasPrefix(other.Root+"/", strings.TrimSuffix(served.Root, "/")+"/")
 			return isSame && !strings.HasSuffix(other.Mountpoint, "/"+home) && !r.isOwnGofer(other.in)
 		}
-		others := host.byDevice()[[2]int{served.Major, served.Minor}]
+		others := table.mounts()[deviceOf(served)]
 		if at := slices.IndexFunc(others, isElsewhere); at >= 0 {
 			found = append(found, verdict.Consequence{Control: "mounts", Finding: verdict.Finding{
 				Rule: control.MountsShared.Name(), Result: verdict.Fail, Fix: "give each sandbox a volume of its own",
@@ -71,10 +67,8 @@ func (r *Reading) SharedVolumes(host HostMounts) (found []verdict.Consequence) {
 	return found
 }
 
-// isOwnGofer is also true of the gofers of a Pod's other containers.
+// isOwnGofer reports whether a process is in the gofer's mount namespace, or is another gofer of the same Pod.
 func (r *Reading) isOwnGofer(p process) bool {
-	if SameNamespace(p.folder+"/ns/mnt", r.gofer+"/ns/mnt") {
-		return true
-	}
-	return p.isNamed(goferName) && p.Parent == r.sandbox.Parent && r.Config.Annotations[criSandbox] != ""
+	return SameNamespace(p.folder+"/ns/mnt", r.Gofer+"/ns/mnt") ||
+		p.name() == goferName && p.Parent == r.sandbox.Parent && r.Config.Annotations[criSandbox] != ""
 }

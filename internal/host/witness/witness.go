@@ -1,14 +1,13 @@
 // Package witness reads from the host what a sandbox really has, whoever started it. It writes nothing.
 //
 // A Sandbox says where to look, and Table.Sandboxes returns one for each that is running. A Reading is what one of
-// its containers has. That is held field by field to what sandvet Declared or, where somebody else wrote the bundle,
-// to the controls with Reading.Judge.
+// its containers has. Declared.Differences compares a reading, field by field, with what sandvet wrote. Where somebody
+// else wrote the bundle, Reading.Judge runs the controls on it.
 package witness
 
 import (
 	"bytes"
-	"os"
-	"path/filepath"
+	"cmp"
 	"strings"
 	"time"
 
@@ -18,45 +17,43 @@ import (
 	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
-// Sandbox is where to look. Whoever started the sandbox fills it in.
+// Sandbox says where to look. Whoever started the sandbox fills it in.
 type Sandbox struct {
-	// Proc is the /proc folder of the sandbox's process, and Processes gives that of each process that the runtime
-	// left.
+	// Proc is the /proc folder of the sandbox's process. Processes lists the folder of each process of the runtime.
 	Proc      string
 	Processes func() []string
 	Cgroup    *cgroup.Group
 	Digests   *runtimes.Digests
-	// CheckOwnNetwork says whose the sandbox's network namespace is, if it is not its own. It is given the namespace's
-	// name, such as net:[4026531840].
+	// CheckOwnNetwork returns an error if the sandbox shares its network namespace. It is given the namespace's name,
+	// such as net:[4026531840].
 	CheckOwnNetwork func(namespace string) error
-	// Link names the one interface that may be up there beside loopback, if any.
+	// Link names the one interface that may be up beside loopback, if any.
 	Link string
 	// Compare is the engine's own part of Differences.
 	Compare func(reading *Reading, launch *spec.Spec) []string
 
-	last *Reading
-	held *remains
-	// ownSockets has the inodes of those that are known not to have been handed in.
+	host host
+	// container is the ID of the container to read. If it is empty, the sandbox's first container is read.
+	container string
+	// gofer is the /proc folder of that container's gofer. Only FindContainer sets it, and fromAgent.
+	gofer            string
+	fromAgent, isPod bool
+
+	last    *Reading
+	remains *remains
+	// ownSockets has the inode of each socket that is known not to have been handed in.
 	ownSockets map[string]bool
-	// These are set for a sandbox that was found in a Table.
-	table *Table
-	id    string
-	isPod bool
-	// later has the ID of each container that runsc has a record of in the sandbox.
-	later []string
-	// container is the ID of the one that Differences reads, where that is not the sandbox's first, and gofer its own.
-	container, gofer string
 }
 
-// Limits returns what the kernel holds the sandbox to.
+// Limits returns the limits of the sandbox's cgroup.
 func (s *Sandbox) Limits() cgroup.Limits { return s.Cgroup.Limits() }
 
-// Counters returns what the kernel saw it do.
+// Counters returns the counters of the sandbox's cgroup.
 func (s *Sandbox) Counters() cgroup.Counters { return s.Cgroup.Counters() }
 
-// CPU adds up the sandbox's processes where the runtime left them outside any cgroup of ours.
+// CPU returns the time that the sandbox has used. If it has no cgroup of its own, its processes are added up.
 func (s *Sandbox) CPU() time.Duration {
-	if used := s.Counters().CPU; used >= 0 {
+	if used := s.Cgroup.CPU(); used >= 0 {
 		return used
 	}
 	var used time.Duration
@@ -66,29 +63,22 @@ func (s *Sandbox) CPU() time.Duration {
 	return used
 }
 
-// Alive reports whether any of its processes is left.
+// Alive reports whether any process of the sandbox is left.
 func (s *Sandbox) Alive() bool { return len(s.Processes()) > 0 }
 
-// Ended reports whether the sandbox's own process has gone, or is on its way out. A Pod's outlives each container.
-func (s *Sandbox) Ended() bool {
-	return sys.ProcessAt(s.Proc).Gone || s.gofer != "" && sys.ProcessAt(s.gofer).Gone
-}
+// Ended reports whether the sandbox's process, or the gofer of a Pod's container, has exited or is exiting.
+func (s *Sandbox) Ended() bool { return isGone(s.Proc) || s.gofer != "" && isGone(s.gofer) }
 
-// SocketIsIn reports whether the sandbox has been read, and runsc has no file for it outside a folder. Some builds put
+// SocketIsIn reports whether the sandbox has been read, and has no control socket outside a folder. Some builds put
 // their socket in /run if its path would otherwise be too long.
 func (s *Sandbox) SocketIsIn(folder string) bool {
-	if s.last == nil {
-		return false
-	}
-	socket := s.last.Sandbox.ControlSocketPath
-	return socket == "" || strings.HasPrefix(socket, folder+"/")
+	return s.last != nil && strings.HasPrefix(cmp.Or(s.last.Sandbox.ControlSocketPath, folder+"/"), folder+"/")
 }
 
 // HostProcesses counts the host's processes that have this text in their arguments.
-func (*Sandbox) HostProcesses(text string) (count int) {
-	commands, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is valid
-	for _, path := range commands {
-		if command, err := os.ReadFile(path); err == nil && bytes.Contains(command, []byte(text)) {
+func (s *Sandbox) HostProcesses(text string) (count int) {
+	for _, folder := range s.host.processFolders() {
+		if command, err := sys.ReadFile(folder + "/cmdline"); err == nil && bytes.Contains(command, []byte(text)) {
 			count++
 		}
 	}

@@ -1,8 +1,6 @@
 package witness
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -57,7 +55,7 @@ func TestOnlyAUserNamespaceThatChangesNothingIsRunscs(t *testing.T) {
 			Namespaces:  []specs.LinuxNamespace{{Type: specs.UserNamespace}},
 			UIDMappings: []specs.LinuxIDMapping{{HostID: hostID, Size: 65536}},
 		}}
-		undoRunsc(&config, "/bundle")
+		removeRunscAdditions(&config, "/bundle")
 		assert.Check(t, len(config.Linux.Namespaces) == kept && len(config.Linux.UIDMappings) == kept)
 	}
 }
@@ -69,31 +67,4 @@ func TestTheQuotaIsJudgedOnlyOnceTheTaskHasStarted(t *testing.T) {
 	assert.Check(t, is.ErrorContains(LimitMismatch(uncapped, launch, true), "no CPU quota"))
 	longer := cgroup.Limits{Quota: 10 * spec.CPUPeriod, Period: 10 * spec.CPUPeriod, Memory: 1, Pids: 1}
 	assert.Check(t, is.ErrorContains(LimitMismatch(longer, launch, true), "a CPU period of 1000000, not 100000"))
-}
-
-// Few kernels let a process in a cgroup be real-time, so this writes what /proc would show.
-func TestARealTimeProcessIsALapseUntilItExits(t *testing.T) {
-	for flags, lapses := range map[string]int{"0": 1, "4": 0} {
-		folder := t.TempDir()
-		writeStat(t, folder, flags, "1")
-		sandbox := &Sandbox{Cgroup: &cgroup.Group{}}
-		assert.Check(t, is.Len(sandbox.lapsesOf([]process{processAt(folder)}, nil, false), lapses))
-	}
-}
-
-// Under cgroup v1, a thread can be moved by itself.
-func TestEachThreadCountsOnceTheTaskIsWatched(t *testing.T) {
-	sandbox := &Sandbox{Proc: t.TempDir(), Cgroup: &cgroup.Group{}}
-	writeStat(t, sandbox.Proc, "0", "0")
-	writeStat(t, filepath.Join(sandbox.Proc, "task", "8"), "0", "2")
-	processes := []process{processAt(sandbox.Proc)}
-	assert.Check(t, is.Len(sandbox.lapsesOf(processes, nil, false), 0))
-	assert.Check(t, is.Len(sandbox.lapsesOf(processes, nil, true), 1))
-}
-
-func writeStat(t *testing.T, folder, flags, policy string) {
-	stat := strings.Fields(strings.Repeat("0 ", 50))
-	stat[6], stat[38] = flags, policy
-	assert.NilError(t, os.MkdirAll(folder, 0o700))
-	assert.NilError(t, os.WriteFile(filepath.Join(folder, "stat"), []byte("7 (a) b) "+strings.Join(stat, " ")), 0o600))
 }

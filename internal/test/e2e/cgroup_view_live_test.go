@@ -22,7 +22,7 @@ func init() {
 		host := "/proc/" + args[0]
 		hierarchy := testkit.Must(cgroup.DetectThrough(host, testkit.Must(witness.MountsOf(host))))
 		group := testkit.Must(hierarchy.GroupOfPod(host, args[1]))
-		fmt.Print(group.Limits().Pids, group.Holds(host), group.Holds("/proc/self"))
+		fmt.Print(group.Limits().Pids, group.Contains(host), group.Contains("/proc/self"))
 	}
 }
 
