@@ -131,3 +131,18 @@ func TestNoLinkIsFollowedOutOfTheFolder(t *testing.T) {
 		assert.Check(t, is.Equal(read(outside), sandboxPod))
 	}
 }
+
+// By $PWD, which is a link here, ../work/pod.yaml looks as if it were in the working folder.
+func TestNoLinkIsFollowedOutOfAFolderThatWasReachedThroughALink(t *testing.T) {
+	top, shortcut := t.TempDir(), filepath.Join(t.TempDir(), "work")
+	folder, outside := filepath.Join(top, "project"), filepath.Join(top, "work", "pod.yaml")
+	assert.NilError(t, os.Mkdir(folder, 0o755))
+	assert.NilError(t, os.Rename(filepath.Dir(write(t, "pod.yaml", sandboxPod)), filepath.Dir(outside)))
+	assert.NilError(t, os.Symlink("../work/pod.yaml", filepath.Join(folder, "pod.yaml")))
+	assert.NilError(t, os.Symlink(folder, shortcut))
+	t.Chdir(shortcut)
+	result := testkit.Must(Plan(t.Context(), Options{Paths: []string{"."}}))
+	assert.NilError(t, result.Write())
+	assert.Check(t, is.DeepEqual(result.Outside, []string{"pod.yaml"}))
+	assert.Check(t, is.Equal(read(outside), sandboxPod))
+}

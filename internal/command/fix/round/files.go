@@ -11,7 +11,9 @@ import (
 	"github.com/sandvet/sandvet/internal/document/yamledit"
 	"github.com/sandvet/sandvet/internal/format"
 	"github.com/sandvet/sandvet/internal/format/formats"
+	"github.com/sandvet/sandvet/internal/guest/mechanism"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -52,17 +54,14 @@ func (e *Editable) Text(path string) string {
 
 // isWithin reports whether a file really is in a folder that was named, or in its own if the file was.
 func (e *Editable) isWithin(path string) bool {
-	resolve := func(path string) string {
-		resolved, _ := filepath.EvalSymlinks(path) // what cannot be followed is within nothing
-		resolved, _ = filepath.Abs(resolved)
-		return strings.TrimSuffix(resolved, "/") + "/"
-	}
 	folders := e.search.Folders
 	if slices.Contains(e.search.Files, path) {
 		folders = append(slices.Clip(folders), filepath.Dir(path))
 	}
-	return slices.ContainsFunc(folders, func(folder string) bool {
-		return strings.HasPrefix(resolve(path), resolve(folder))
+	file, err := sys.RealPath(path)
+	return err == nil && slices.ContainsFunc(folders, func(named string) bool {
+		folder, err := sys.RealPath(named)
+		return err == nil && mechanism.Within(file, folder)
 	})
 }
 
