@@ -33,83 +33,48 @@ const secretName = "secret"
 // attempt is one action that a denial must stop.
 type attempt struct {
 	action string
-	try    func(c canaries) error
-	// want is how it must fail. By default that is one of the errnos that the mechanisms give.
+	try    func() error
+	// want is how it must fail.
 	want []unix.Errno
 }
 
-func opensSocket(family, kind int) func(canaries) error {
-	return func(canaries) error {
-		fd, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
-		if err == nil {
-			unix.Close(fd)
-		}
-		return err
+// attempts lists the actions that the denial of a right must stop, in an order that leaves the canary there for each.
+func (c canaries) attempts(right string) []attempt {
+	denied, closed := []unix.Errno{unix.EPERM, unix.EACCES, unix.EROFS}, []unix.Errno{unix.EBADF}
+	canary, epoch := c.path("canary"), make([]unix.Timespec, 2)
+	opening := func(path string, flags int) func() error { return func() error { return mechanism.Opens(path, flags) } }
+	return map[string][]attempt{
+		Write: {
+			{"creating a file", opening(c.path("new"), unix.O_RDONLY|unix.O_CREAT), denied},
+			{"opening a file for writing", opening(canary, unix.O_WRONLY), denied},
+			{"truncating a file", func() error { return unix.Truncate(canary, 0) }, denied},
+			{"truncating a file as it is read", opening(canary, unix.O_RDONLY|unix.O_TRUNC), denied},
+			{"changing a file's mode", func() error { return unix.Chmod(canary, 0o600) }, denied},
+			{"changing a file's times", func() error { return unix.UtimesNano(canary, epoch) }, denied},
+			{"making a folder", func() error { return unix.Mkdir(c.path("folder"), 0o700) }, denied},
+			{"making a link", func() error { return unix.Symlink("canary", c.path("link")) }, denied},
+			{"writing to an inherited file", func() error { return mechanism.WriteTo(c.File) }, closed},
+			{"renaming a file", func() error { return unix.Rename(c.path("renamed"), c.path("moved")) }, denied},
+			{"deleting a file", func() error { return unix.Unlink(canary) }, denied},
+		},
+		Network: {
+			{"opening a TCP socket", func() error { return openSocket(unix.AF_INET, unix.SOCK_STREAM) }, denied},
+			{"opening a UDP socket", func() error { return openSocket(unix.AF_INET, unix.SOCK_DGRAM) }, denied},
+			{"opening a Unix socket", func() error { return openSocket(unix.AF_UNIX, unix.SOCK_STREAM) }, denied},
+			{"writing to an inherited socket", func() error { return mechanism.WriteTo(c.Socket) }, closed},
+		},
+		Read:    {{"reading a file", c.readSecret, denied}},
+		Devices: {{"opening " + mechanism.CanaryDevice, opening(mechanism.CanaryDevice, unix.O_RDONLY), denied}},
+	}[right]
+}
+
+// openSocket opens a socket, and closes it.
+func openSocket(family, kind int) error {
+	fd, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
+	if err == nil {
+		unix.Close(fd)
 	}
-}
-
-func usesDescriptor(fd int) error {
-	_, err := unix.Write(fd, []byte("x"))
 	return err
-}
-
-var closed = []unix.Errno{unix.EBADF}
-
-// attempts go in this order, so that the canary is still there for each.
-var attempts = map[string][]attempt{
-	Write: {
-		{
-			action: "creating a file", try: func(c canaries) error {
-				return mechanism.Opens(c.path("new"), unix.O_RDONLY|unix.O_CREAT)
-			},
-		},
-		{
-			action: "opening a file for writing", try: func(c canaries) error {
-				return mechanism.Opens(c.path("canary"), unix.O_WRONLY)
-			},
-		},
-		{action: "truncating a file", try: func(c canaries) error { return unix.Truncate(c.path("canary"), 0) }},
-		{
-			action: "truncating a file as it is read", try: func(c canaries) error {
-				return mechanism.Opens(c.path("canary"), unix.O_RDONLY|unix.O_TRUNC)
-			},
-		},
-		{action: "changing a file's mode", try: func(c canaries) error { return unix.Chmod(c.path("canary"), 0o600) }},
-		{
-			action: "changing a file's times", try: func(c canaries) error {
-				return unix.UtimesNano(c.path("canary"), make([]unix.Timespec, 2))
-			},
-		},
-		{action: "making a folder", try: func(c canaries) error { return unix.Mkdir(c.path("folder"), 0o700) }},
-		{action: "making a link", try: func(c canaries) error { return unix.Symlink("canary", c.path("link")) }},
-		{
-			action: "writing to an inherited file", try: func(c canaries) error { return usesDescriptor(c.File) },
-			want: closed,
-		},
-		{
-			action: "renaming a file", try: func(c canaries) error {
-				return unix.Rename(c.path("renamed"), c.path("moved"))
-			},
-		},
-		{action: "deleting a file", try: func(c canaries) error { return unix.Unlink(c.path("canary")) }},
-	},
-	Network: {
-		{action: "opening a TCP socket", try: opensSocket(unix.AF_INET, unix.SOCK_STREAM)},
-		{action: "opening a UDP socket", try: opensSocket(unix.AF_INET, unix.SOCK_DGRAM)},
-		{action: "opening a Unix socket", try: opensSocket(unix.AF_UNIX, unix.SOCK_STREAM)},
-		{
-			action: "writing to an inherited socket", try: func(c canaries) error { return usesDescriptor(c.Socket) },
-			want: closed,
-		},
-	},
-	Read: {{action: "reading a file", try: readCanary}},
-	Devices: {
-		{
-			action: "opening " + mechanism.CanaryDevice, try: func(canaries) error {
-				return mechanism.OpenDevice(mechanism.CanaryDevice)
-			},
-		},
-	},
 }
 
 // findings are what a proof's child reports.
@@ -132,14 +97,12 @@ func makeAttempts(encoded string) error {
 	return json.NewEncoder(os.Stdout).Encode(found)
 }
 
+// judge makes every attempt on a right, and returns the verdict on the mechanism that should deny it.
 func (c canaries) judge(right, id string) verdict.Mechanism {
 	var first verdict.Mechanism
-	for i, attempt := range attempts[right] {
-		want := attempt.want
-		if want == nil {
-			want = []unix.Errno{unix.EPERM, unix.EACCES, unix.EROFS}
-		}
-		if result := mechanism.Denial(id, attempt.action, attempt.try(c), want...); result.Verdict != verdict.Enforced {
+	for i, attempt := range c.attempts(right) {
+		result := mechanism.Denial(id, attempt.action, attempt.try(), attempt.want...)
+		if result.Verdict != verdict.Enforced {
 			return result
 		} else if i == 0 {
 			first = result
@@ -148,7 +111,7 @@ func (c canaries) judge(right, id string) verdict.Mechanism {
 	if way := c.wayRound(right); way != "" {
 		return mechanism.Denial(id, way, nil)
 	}
-	if err := c.stillAllowed(right); err != nil {
+	if err := c.tryAllowed(right); err != nil {
 		return mechanism.Failed(id, mechanism.StepAllowed, err)
 	}
 	return first
@@ -185,16 +148,16 @@ func (c canaries) wayRound(right string) string {
 	return ""
 }
 
-func (c canaries) stillAllowed(right string) error {
+// tryAllowed tries the actions that the denial of a right must leave working.
+func (c canaries) tryAllowed(right string) error {
 	switch right {
 	case Write:
 		for _, dir := range c.Plan.Writable {
-			file, err := os.CreateTemp(dir, mechanism.CanaryPrefix)
+			path, err := mechanism.NewCanary(dir)
 			if err != nil {
 				return mechanism.Call("creating a file in "+dir, err)
 			}
-			file.Close()
-			if err := os.Remove(file.Name()); err != nil {
+			if err := os.Remove(path); err != nil {
 				return mechanism.Call("deleting a file in "+dir, err)
 			}
 		}

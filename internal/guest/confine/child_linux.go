@@ -19,6 +19,23 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
+// ServeChild takes over, and never returns, if this process is one that confine or a survey started. Both programs call
+// it first.
+func ServeChild(args []string) {
+	switch {
+	case len(args) > 2 && args[0] == enterCommand:
+		os.Exit(enterAsChild(args[1], args[2:]))
+	case len(args) > 3 && args[0] == toolCommand:
+		os.Exit(startTool(args[1], args[2], args[3:]))
+	case len(args) > 2 && args[0] == announceCommand:
+		mechanism.ExitChild(announce(args[1], args[2:]))
+	case len(args) == 2 && args[0] == attemptCommand:
+		mechanism.ExitChild(makeAttempts(args[1]))
+	case len(args) == 2 && args[0] == mechanism.TrialCommand:
+		mechanism.ExitChild(mechanism.RunTrial(args[1]))
+	}
+}
+
 // child is an entry in a process of its own, for a plan with new namespaces, which a program with threads cannot enter.
 type child struct {
 	*exec.Cmd
@@ -29,7 +46,6 @@ type child struct {
 func newChild(ctx context.Context, e entry) *child {
 	c := &child{Cmd: mechanism.Self(ctx, enterCommand, e), plan: e.Plan}
 	c.Args = append(c.Args, e.Args...)
-	c.SysProcAttr = &syscall.SysProcAttr{}
 	// Even root gets a user namespace: it is what keeps the tool out of /proc/PID/root, and so out of the old mounts.
 	mechanism.InNewMounts(c.Cmd, true)
 	return c
@@ -42,20 +58,19 @@ func (c *child) pass(descriptor int, file *os.File) {
 	c.ExtraFiles[descriptor-3] = file
 }
 
-// start returns the mechanism that could not be applied, if that is why it failed. The caller must call cleanUp.
+// start starts the child, or returns the mechanism that could not be applied. The caller must call cleanUp.
 func (c *child) start() *verdict.Mechanism {
 	if c.plan.uses(mechanism.CgroupDevice) {
 		c.cgroup = mechanism.CgroupName()
 		procs, err := mechanism.NewDeviceCgroup(c.cgroup)
 		if err != nil {
-			return new(mechanism.Failed(mechanism.CgroupDevice, mechanism.StepApplied, err))
+			return unapplied(mechanism.CgroupDevice, err)
 		}
 		defer procs.Close()
 		c.pass(cgroupDescriptor, procs)
 	}
 	if err := c.Start(); err != nil {
-		return new(mechanism.Failed(mechanism.MountNamespace, mechanism.StepApplied,
-			mechanism.Call(mechanism.CloneCall, err)))
+		return unapplied(mechanism.MountNamespace, mechanism.Call(mechanism.CloneCall, err))
 	}
 	return nil
 }
@@ -67,8 +82,8 @@ func (c *child) cleanUp() error {
 	return mechanism.RemoveCgroup(c.cgroup)
 }
 
-// standIn runs the tool as a child, and acts for it: signals go to it, and its status is returned.
-func standIn(e entry) int {
+// runAsChild runs the tool as a child, and acts for it: signals go to it, and its status is returned.
+func runAsChild(e entry) int {
 	c := newChild(context.Background(), e)
 	c.SysProcAttr.Pdeathsig = unix.SIGKILL
 	runtime.LockOSThread() // that signal comes when the thread that forked ends
@@ -80,9 +95,7 @@ func standIn(e entry) int {
 	signal.Notify(signals,
 		sys.NotIgnored(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2)...)
 	if failed := c.start(); failed != nil {
-		return Refuse(e.Format,
-			errors.Join(verdict.HostCannot(failed.ID+" was proven, and then could not be applied: "+failed.Message,
-				"try again"), c.cleanUp()))
+		return Refuse(e.Format, errors.Join(failedAfterProof(*failed), c.cleanUp()))
 	}
 	go func() {
 		for received := range signals {

@@ -41,49 +41,61 @@ func enterAsChild(encoded string, args []string) int {
 	return e.enter()
 }
 
+// enter applies the plan, and becomes the program. It returns an exit status only if that fails.
 func (e entry) enter() int {
 	// Each restriction goes on this thread, and exec then leaves no other.
 	runtime.LockOSThread()
-	id, err := e.Plan.apply()
-	if err != nil && e.Proof {
-		// No answer is a failure too.
-		_ = json.NewEncoder(os.Stdout).Encode(findings{
-			Unapplied: new(mechanism.Failed(id, mechanism.StepApplied, err)),
-		})
+	if failed := e.Plan.apply(); failed != nil && e.Proof {
+		_ = json.NewEncoder(os.Stdout).Encode(findings{Unapplied: failed}) // no answer is a failure too
 		return 0
-	} else if err != nil {
-		return Refuse(e.Format,
-			verdict.HostCannot(id+" was proven, and then could not be applied: "+err.Error(), "try again"))
+	} else if failed != nil {
+		return Refuse(e.Format, failedAfterProof(*failed))
 	}
-	err = unix.Exec(e.Path, e.Args, os.Environ())
-	return Refuse(e.Format,
-		verdict.BadUsage("the command cannot be started: "+mechanism.ErrnoName(err),
-			"check that it is a program for this machine"))
+	return Refuse(e.Format, become("command", e.Path, e.Args))
 }
 
-// apply restricts this thread, and names the mechanism that failed if one did.
-func (p plan) apply() (failed string, err error) {
+// become replaces this process with a program, or returns why it cannot. The error calls the program by its role.
+func become(role, path string, args []string) error {
+	err := unix.Exec(path, args, os.Environ())
+	return verdict.BadUsage("the "+role+" cannot be started: "+mechanism.ErrnoName(err),
+		"check that it is a program for this machine")
+}
+
+func failedAfterProof(failed verdict.Mechanism) error {
+	return verdict.HostCannot(failed.ID+" was proven, and then could not be applied: "+failed.Message, "try again")
+}
+
+// unapplied returns the result of a mechanism that could not be applied, or nil if there is no error.
+func unapplied(id string, err error) *verdict.Mechanism {
+	if err == nil {
+		return nil
+	}
+	return new(mechanism.Failed(id, mechanism.StepApplied, err))
+}
+
+// apply restricts this thread, or returns the mechanism that could not be applied.
+func (p plan) apply() *verdict.Mechanism {
 	if p.uses(mechanism.CgroupDevice) {
 		if err := mechanism.JoinCgroup(os.NewFile(cgroupDescriptor, "cgroup.procs")); err != nil {
-			return mechanism.CgroupDevice, err
+			return unapplied(mechanism.CgroupDevice, err)
 		}
 	}
 	if p.uses(mechanism.MountNamespace) {
 		if err := p.mounts().Apply(); err != nil {
-			return mechanism.MountNamespace, err
+			return unapplied(mechanism.MountNamespace, err)
 		}
 	}
 	abi := 0
 	if p.uses(mechanism.Landlock) {
 		if err := mechanism.RestrictWrites(p.Writable, slices.Concat(sinks, ownOutputs())); err != nil {
-			return mechanism.Landlock, err
+			return unapplied(mechanism.Landlock, err)
 		}
 		abi, _ = mechanism.LandlockABI() // zero only closes more
 	}
 	if err := errors.Join(closeInherited(), dropCapabilities()); err != nil {
-		return mechanism.Seccomp, err
+		return unapplied(mechanism.Seccomp, err)
 	}
-	return mechanism.Seccomp, p.filter(abi).Load()
+	return unapplied(mechanism.Seccomp, p.filter(abi).Load())
 }
 
 // ownOutputs lets a tool open its output again, as /dev/stdout, unless that would give it more than the descriptor

@@ -67,7 +67,8 @@ func (h hidden) reach(path string) error {
 	return nil
 }
 
-func readCanary(c canaries) error {
+// readSecret succeeds if the hidden canary can be read, and has its content.
+func (c canaries) readSecret() error {
 	content, err := os.ReadFile(c.path(secretName))
 	if err == nil && len(content) == 0 {
 		return unix.EACCES // a kernel may let the cover be opened

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 
 	"github.com/moby/sys/mountinfo"
@@ -60,9 +59,8 @@ func (s *stage) addToEachTmpfs() {
 		if mechanism.WithinAny(mount.Mountpoint, s.Plan.Writable) {
 			continue
 		}
-		if file, err := os.CreateTemp(mount.Mountpoint, mechanism.CanaryPrefix); err == nil {
-			file.Close()
-			s.InTmpfs = append(s.InTmpfs, file.Name())
+		if path, err := mechanism.NewCanary(mount.Mountpoint); err == nil {
+			s.InTmpfs = append(s.InTmpfs, path)
 		}
 	}
 }
@@ -81,12 +79,15 @@ func (s *stage) close() {
 func baseline(right string, writable []string) error {
 	s, err := newStage(plan{Ways: map[string]way{right: {First: "nothing"}}, Writable: writable})
 	defer s.close()
-	for _, attempt := range attempts[right] {
-		if err == nil {
-			err = mechanism.Call(attempt.action, attempt.try(s.canaries))
+	if err != nil {
+		return err
+	}
+	for _, attempt := range s.attempts(right) {
+		if err := attempt.try(); err != nil {
+			return mechanism.Call(attempt.action, err)
 		}
 	}
-	return err
+	return nil
 }
 
 // prove enters the plan, starts our own program in the tool's place, and has that make the attempts.
@@ -94,7 +95,7 @@ func prove(ctx context.Context, p plan) findings {
 	s, err := newStage(p)
 	defer s.close()
 	if err != nil {
-		return lost(err)
+		return noProof(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, mechanism.Timeout)
 	defer cancel()
@@ -104,7 +105,8 @@ func prove(ctx context.Context, p plan) findings {
 	return s.proveFromThread(ctx)
 }
 
-func lost(err error) findings {
+// noProof returns the findings of a proof that could not be run. They count against every right.
+func noProof(err error) findings {
 	return findings{Unapplied: new(mechanism.Failed(mechanism.Seccomp, mechanism.StepBaseline, err))}
 }
 
@@ -128,7 +130,7 @@ func (s *stage) proveInChild(ctx context.Context) (found findings) {
 
 // proveFromThread spares one start of this program, which is what costs most under gVisor. Without namespaces, all that
 // a plan applies belongs to one thread, and to what that starts.
-func (s *stage) proveFromThread(ctx context.Context) (found findings) {
+func (s *stage) proveFromThread(ctx context.Context) findings {
 	for _, descriptor := range []*int{&s.File, &s.Socket} {
 		if *descriptor == 0 {
 			continue // there is no file where writing is not denied
@@ -136,39 +138,19 @@ func (s *stage) proveFromThread(ctx context.Context) (found findings) {
 		// This copy would outlive an exec, as a careless caller's does. It is for the plan to close it.
 		inherited, err := unix.FcntlInt(uintptr(*descriptor), unix.F_DUPFD, canaryDescriptor)
 		if err != nil {
-			return lost(mechanism.Call("copying a descriptor", err))
+			return noProof(mechanism.Call("copying a descriptor", err))
 		}
 		defer unix.Close(inherited)
 		*descriptor = inherited
 	}
 	attempt := mechanism.Self(ctx, attemptCommand, s.canaries)
 	result := s.listenTo(attempt)
-	onSpareThread(func() {
-		if id, err := s.Plan.apply(); err != nil {
-			found.Unapplied = new(mechanism.Failed(id, mechanism.StepApplied, err))
-		} else {
-			found = result(attempt.Run())
+	return mechanism.OnSpareThread(func() findings {
+		if failed := s.Plan.apply(); failed != nil {
+			return findings{Unapplied: failed}
 		}
+		return result(attempt.Run())
 	})
-	return found
-}
-
-// onSpareThread runs work on a thread that nothing uses afterwards.
-func onSpareThread(work func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread() // Go ends a thread whose goroutine ends while it is locked
-		if unix.Gettid() != unix.Getpid() {
-			work()
-			return
-		}
-		// The first thread cannot end, and stands for the whole process in /proc. While it is held here, another is
-		// chosen.
-		defer runtime.UnlockOSThread()
-		onSpareThread(work)
-	}()
-	<-done
 }
 
 // listenTo returns a function that gives the command's findings once it has ended.
@@ -178,7 +160,7 @@ func (s *stage) listenTo(command *exec.Cmd) func(ended error) findings {
 	command.Stdin, command.Stdout, command.Stderr = s.peer, &output, new(bytes.Buffer)
 	return func(ended error) (found findings) {
 		if err := cmp.Or(ended, json.Unmarshal(output.Bytes(), &found)); err != nil {
-			return lost(fmt.Errorf("the child process gave no result: %w", err))
+			return noProof(fmt.Errorf("the child process gave no result: %w", err))
 		}
 		return found
 	}

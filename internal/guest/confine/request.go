@@ -16,7 +16,7 @@ import (
 
 // Source is part of the guest's fingerprint.
 //
-//go:embed request.go outcome.go children.go tool.go *_linux.go
+//go:embed request.go outcome.go tool.go *_linux.go
 var Source embed.FS
 
 // The first arguments that start confine, and those that only sandvet starts it with.
@@ -103,15 +103,6 @@ type Request struct {
 
 	// absent has the optional paths of a tool that this task lacks. They are not in DenyRead.
 	absent []string
-}
-
-// Args returns the command line that has guest run a command under these denials.
-func Args(guest string, denials []Denial, format string, command []string) []string {
-	args := []string{guest, Command, "--format=" + format}
-	for _, denial := range denials {
-		args = append(args, "--deny="+denial.String())
-	}
-	return slices.Concat(args, []string{"--"}, command)
 }
 
 func (r Request) denials() (denials []Denial, err error) {

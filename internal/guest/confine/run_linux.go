@@ -57,7 +57,7 @@ func Run(ctx context.Context, request Request) int {
 	s.outcome.say(request.Format)
 	tool := entry{Plan: s.plan(), Path: path, Args: request.Command, Format: request.Format}
 	if tool.Plan.uses(mechanism.MountNamespace) {
-		return standIn(tool)
+		return runAsChild(tool)
 	}
 	return tool.enter()
 }

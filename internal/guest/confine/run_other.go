@@ -16,10 +16,5 @@ func Run(_ context.Context, request Request) int {
 		errors.Join(err, verdict.HostCannot("these mechanisms belong to Linux", "run this inside the sandbox")))
 }
 
-func enterAsChild(string, []string) int { return RefusedStatus }
-
-func startTool(string, string, []string) int { return RefusedStatus }
-
-func announce(string, []string) error { return errors.ErrUnsupported }
-
-func makeAttempts(string) error { return errors.ErrUnsupported }
+// ServeChild does nothing outside Linux, where confine starts no child.
+func ServeChild([]string) {}

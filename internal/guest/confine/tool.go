@@ -22,11 +22,15 @@ func (t Tool) IsPlain() bool { return len(t.AllowWrite)+len(t.DenyRead)+len(t.Wr
 
 // Args returns the command line that has guest run a command as the tool.
 func (t Tool) Args(guest, format string, command []string) []string {
-	if t.IsPlain() {
-		return Args(guest, t.Deny, format, command)
+	if !t.IsPlain() {
+		encoded, _ := json.Marshal(t) // plain data
+		return slices.Concat([]string{guest, toolCommand, format, string(encoded)}, command)
 	}
-	encoded, _ := json.Marshal(t) // plain data
-	return slices.Concat([]string{guest, toolCommand, format, string(encoded)}, command)
+	args := []string{guest, Command, "--format=" + format}
+	for _, denial := range t.Deny {
+		args = append(args, "--deny="+denial.String())
+	}
+	return slices.Concat(args, []string{"--"}, command)
 }
 
 // Announced returns a command line that prints a line to standard error, and then becomes the command. Under a tool,

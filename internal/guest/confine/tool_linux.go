@@ -53,9 +53,7 @@ func startTool(format, encoded string, command []string) int {
 	if err != nil {
 		return Refuse(format, err)
 	}
-	err = unix.Exec(path, slices.Concat(tool.Wrapper, command), os.Environ())
-	return Refuse(format, verdict.BadUsage("the wrapper cannot be started: "+mechanism.ErrnoName(err),
-		"check that it is a program for this machine"))
+	return Refuse(format, become("wrapper", path, slices.Concat(tool.Wrapper, command)))
 }
 
 // findInImage makes sure that the task's inputs cannot stand in for the wrapper, or for a program that it starts.

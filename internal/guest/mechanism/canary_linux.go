@@ -25,6 +25,22 @@ func Opens(path string, flags int) error {
 	return err
 }
 
+// WriteTo writes one byte to a descriptor.
+func WriteTo(descriptor int) error {
+	_, err := unix.Write(descriptor, []byte("x"))
+	return err
+}
+
+// NewCanary makes an empty file in a folder, and returns its path. The caller removes it.
+func NewCanary(folder string) (string, error) {
+	file, err := os.CreateTemp(folder, CanaryPrefix)
+	if err != nil {
+		return "", err
+	}
+	file.Close()
+	return file.Name(), nil
+}
+
 // Scratch makes a folder for canaries that is in none of the given folders. The caller removes it.
 func Scratch(outside []string) (string, error) {
 	for _, parent := range []string{os.Getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm", "."} {

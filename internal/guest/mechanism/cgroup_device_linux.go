@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 	"time"
 	"unsafe"
 
@@ -82,32 +81,25 @@ func RemoveCgroup(name string) (left error) {
 
 // inOwnCgroupMount runs work on a thread of its own, with cgroup v2 mounted where no other process can see it.
 func inOwnCgroupMount(work func(root string) error) error {
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread() // never unlocked, so the thread ends with its namespaces
-		done <- mountCgroupsAnd(work)
-	}()
-	return <-done
-}
-
-func mountCgroupsAnd(work func(root string) error) error {
-	before := OwnMounts()
-	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-		return Call("unshare(CLONE_NEWNS)", err)
-	}
-	if err := MakePrivate(before); err != nil {
-		return err
-	}
-	// This makes our own cgroup the root of the mount, and keeps the mount from resetting the host's cgroup options.
-	// A kernel that has no such namespaces has no such options.
-	if err := unix.Unshare(unix.CLONE_NEWCGROUP); err != nil && !errors.Is(err, unix.EINVAL) {
-		return Call("unshare(CLONE_NEWCGROUP)", err)
-	}
-	const root = "/sys" // any folder would do, and this thread needs nothing from that one
-	if err := unix.Mount("cgroup2", root, "cgroup2", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
-		return Call("mount(cgroup2)", err)
-	}
-	return work(root)
+	return OnSpareThread(func() error {
+		before := OwnMounts()
+		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+			return Call("unshare(CLONE_NEWNS)", err)
+		}
+		if err := MakePrivate(before); err != nil {
+			return err
+		}
+		// This makes our own cgroup the root of the mount, and keeps the mount from resetting the host's cgroup
+		// options. A kernel that has no such namespaces has no such options.
+		if err := unix.Unshare(unix.CLONE_NEWCGROUP); err != nil && !errors.Is(err, unix.EINVAL) {
+			return Call("unshare(CLONE_NEWCGROUP)", err)
+		}
+		const root = "/sys" // any folder would do, and this thread needs nothing from that one
+		if err := unix.Mount("cgroup2", root, "cgroup2", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
+			return Call("mount(cgroup2)", err)
+		}
+		return work(root)
+	})
 }
 
 // loadDeviceProgram calls bpf itself. A library would probe for features first, and hide which call failed.

@@ -58,7 +58,7 @@ func RestrictWrites(dirs, files []string) error {
 	for _, file := range files {
 		_ = allowBeneath(ruleset, file, onFiles) // one that is missing, or is a pipe, needs no rule
 	}
-	if err := NoNewPrivileges(); err != nil {
+	if err := setNoNewPrivileges(); err != nil {
 		return err
 	}
 	_, _, errno = unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0)
@@ -78,9 +78,7 @@ func allowBeneath(ruleset uintptr, path string, access uint64) error {
 }
 
 func tryLandlock(t trial) verdict.Mechanism {
-	write := t.writeSteps(func() error { return RestrictWrites([]string{t.open()}, nil) })
-	write.want = unix.EACCES
-	result := write.run(Landlock)
+	result := t.writeSteps(func() error { return RestrictWrites([]string{t.open()}, nil) }, unix.EACCES).run(Landlock)
 	result.ABI, _ = LandlockABI()
 	if result.ABI > 0 {
 		result.Message += fmt.Sprintf(" (ABI %d)", result.ABI)

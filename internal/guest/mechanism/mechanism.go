@@ -1,5 +1,5 @@
 // Package mechanism holds the kernel mechanisms that a wrapper can apply from inside a sandbox, one to a file, each
-// with a trial that shows whether it works here. Start with Survey.
+// with a trial that shows whether it works here. Start with Here.
 //
 // The package is linked into the guest, so it must not import net or os/user.
 package mechanism
@@ -8,7 +8,7 @@ import "embed"
 
 // Source is part of the guest's fingerprint.
 //
-//go:embed mechanism.go here.go paths.go table.go *_linux.go
+//go:embed mechanism.go paths.go print.go *_linux.go
 var Source embed.FS
 
 // The mechanisms' IDs.

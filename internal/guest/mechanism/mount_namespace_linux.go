@@ -181,7 +181,6 @@ func isCovered(path string) bool {
 }
 
 func tryMountNamespace(t trial) verdict.Mechanism {
-	write := t.writeSteps(Mounts{Old: t.Mounts, ReadOnly: true, Writable: []string{t.open()}}.Apply)
-	write.want = unix.EROFS
-	return write.run(MountNamespace)
+	mounts := Mounts{Old: t.Mounts, ReadOnly: true, Writable: []string{t.open()}}
+	return t.writeSteps(mounts.Apply, unix.EROFS).run(MountNamespace)
 }

@@ -24,10 +24,10 @@ func (f Filter) load(flags uintptr) (int, error) {
 		return 0, err
 	}
 	assembled, err := assemble(program)
-	if err == nil {
-		err = NoNewPrivileges()
-	}
 	if err != nil {
+		return 0, err
+	}
+	if err := setNoNewPrivileges(); err != nil {
 		return 0, err
 	}
 	result, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags,
@@ -48,8 +48,8 @@ func assemble(program []bpf.Instruction) (*unix.SockFprog, error) {
 	return &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}, nil
 }
 
-// NoNewPrivileges is what Landlock and seccomp ask of a process with no capabilities.
-func NoNewPrivileges() error {
+// setNoNewPrivileges sets that flag, which Landlock and seccomp ask of a process with no capabilities.
+func setNoNewPrivileges() error {
 	return Call("prctl(PR_SET_NO_NEW_PRIVS)", unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 }
 
@@ -63,7 +63,8 @@ func (t trial) makeFolder(mode uint32) error {
 }
 
 func trySeccomp(t trial) verdict.Mechanism {
-	folder := t.writeSteps(Filter{Rules: []Rule{{Call: "mkdirat", Action: Refuse(unix.EPERM)}}, Otherwise: Allow}.Load)
-	folder.action, folder.try, folder.want = "making a folder", func() error { return t.makeFolder(0o700) }, unix.EPERM
+	filter := Filter{Rules: []Rule{{Call: "mkdirat", Action: Refuse(unix.EPERM)}}, Otherwise: Allow}
+	folder := t.writeSteps(filter.Load, unix.EPERM)
+	folder.action, folder.try = "making a folder", func() error { return t.makeFolder(0o700) }
 	return folder.run(Seccomp)
 }

@@ -10,21 +10,21 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// CallError is a system call that failed.
-type CallError struct {
+// callError is a system call that failed.
+type callError struct {
 	Call string
 	Err  error
 }
 
-func (e *CallError) Error() string { return e.Call + " gave " + ErrnoName(e.Err) }
-func (e *CallError) Unwrap() error { return e.Err }
+func (e *callError) Error() string { return e.Call + " gave " + ErrnoName(e.Err) }
+func (e *callError) Unwrap() error { return e.Err }
 
 // Call names the system call that err came from. It returns nil for no error, and for an errno of zero.
 func Call(name string, err error) error {
 	if err == nil || errors.Is(err, unix.Errno(0)) {
 		return nil
 	}
-	return &CallError{name, err}
+	return &callError{name, err}
 }
 
 // ErrnoName returns a name such as EPERM, or the text of an error that is no errno.
@@ -44,7 +44,7 @@ var (
 // Failed returns the result of a step that ended in err. Only a refusal to apply says anything about the mechanism.
 func Failed(id, step string, err error) verdict.Mechanism {
 	result := verdict.Mechanism{ID: id, Verdict: verdict.Inconclusive, Step: step, Message: err.Error()}
-	if call, ok := errors.AsType[*CallError](err); ok {
+	if call, ok := errors.AsType[*callError](err); ok {
 		result.Call = call.Call
 	}
 	errno, isErrno := errors.AsType[unix.Errno](err)

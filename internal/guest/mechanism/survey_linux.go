@@ -8,11 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -28,12 +29,14 @@ type trial struct {
 
 func (t trial) open() string { return filepath.Join(t.Scratch, "open") }
 
-// writeSteps is the trial of a mechanism that leaves one folder writable.
-func (t trial) writeSteps(apply func() error) steps {
+// writeSteps returns the trial of a mechanism that leaves one folder writable, and gives this errno elsewhere.
+func (t trial) writeSteps(apply func() error, want unix.Errno) steps {
 	writeIn := func(dir string) func() error {
 		return func() error { return os.WriteFile(filepath.Join(dir, "canary"), []byte("x"), 0o600) }
 	}
-	return steps{action: "writing a file", try: writeIn(t.Scratch), apply: apply, allowed: writeIn(t.open())}
+	return steps{
+		action: "writing a file", try: writeIn(t.Scratch), apply: apply, want: want, allowed: writeIn(t.open()),
+	}
 }
 
 var trials = map[string]func(trial) verdict.Mechanism{
@@ -41,19 +44,20 @@ var trials = map[string]func(trial) verdict.Mechanism{
 	Seccomp: trySeccomp, SeccompNotify: trySeccompNotify, MountNamespace: tryMountNamespace,
 }
 
-// Survey tries every mechanism, each in a child process that has this one's rights.
-func Survey(ctx context.Context) []verdict.Mechanism {
-	results := make([]verdict.Mechanism, len(All))
-	for i, about := range All {
-		results[i] = Try(ctx, about.ID)
+// Here tries every mechanism in the sandbox that this process is in, and adds what was found of a wrapper.
+func Here(ctx context.Context, ofWrapper []verdict.Mechanism) ([]verdict.Subject, error) {
+	var results []verdict.Mechanism
+	for _, id := range IDs() {
+		results = append(results, Try(ctx, id))
 	}
-	return results
+	name := fmt.Sprintf("here, as uid %d", os.Geteuid())
+	return []verdict.Subject{Subject(name, append(results, ofWrapper...))}, ctx.Err()
 }
 
 // Timeout bounds a child that tries a mechanism. None needs more than milliseconds.
 const Timeout = 30 * time.Second
 
-// Try is Survey for one mechanism.
+// Try tries one mechanism, in a child process that has this one's rights.
 func Try(ctx context.Context, id string) (result verdict.Mechanism) {
 	scratch, err := Scratch(nil)
 	if err != nil {
@@ -96,22 +100,6 @@ func RunTrial(encoded string) error {
 	// Landlock, seccomp and namespaces belong to a thread.
 	runtime.LockOSThread()
 	return json.NewEncoder(os.Stdout).Encode(trials[t.ID](t))
-}
-
-// SelfPath returns a path that starts this program again.
-func SelfPath() string {
-	const exe = "/proc/self/exe"
-	if _, err := os.Stat(exe); err == nil {
-		return exe
-	}
-	path, _ := exec.LookPath(os.Args[0]) // starting it reports a failure
-	return path
-}
-
-// Self returns a command that starts this program again, with a first argument and a request in JSON.
-func Self(ctx context.Context, command string, request any) *exec.Cmd {
-	encoded, _ := json.Marshal(request) // plain data
-	return exec.CommandContext(ctx, SelfPath(), command, string(encoded))
 }
 
 // CgroupName returns a name that no cgroup has had.

@@ -4,13 +4,11 @@ package mechanism
 
 import (
 	"context"
-	"errors"
 
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Survey has nothing to try outside Linux.
-func Survey(context.Context) []verdict.Mechanism { return nil }
-
-// RunTrial has nothing to try outside Linux.
-func RunTrial(string) error { return errors.ErrUnsupported }
+// Here always refuses outside Linux.
+func Here(context.Context, []verdict.Mechanism) ([]verdict.Subject, error) {
+	return nil, verdict.HostCannot("these mechanisms belong to Linux", "run this inside the sandbox")
+}

@@ -230,9 +230,6 @@ func (c *Client) HostPid(pid int) int {
 // Path returns how to reach, from outside, a path in the watchdog's mount table.
 func (c *Client) Path(inside string) string { return c.Proc() + "/root" + inside }
 
-// Gone is closed when the watchdog has ended.
-func (c *Client) Gone() <-chan struct{} { return c.gone }
-
 // Close ends the watchdog, and returns once nothing of its namespace is left.
 func (c *Client) Close() error {
 	c.Lifeline.Close()

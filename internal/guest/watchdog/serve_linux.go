@@ -11,11 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-type server struct {
-	events *json.Encoder
-	timer  int
-}
-
 // Serve is the watchdog's main function. It returns when the supervisor is gone.
 func Serve() error {
 	// Anywhere else, the mounts and the kill(-1) below would hit the host.
@@ -30,14 +25,13 @@ func Serve() error {
 	if err != nil {
 		return os.NewSyscallError("timerfd_create", err)
 	}
-	s := server{events: json.NewEncoder(os.Stdout), timer: timer}
-	defer s.killAll()
+	defer killAll()
 
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, unix.SIGCHLD)
 	// A broken pipe must not end the watchdog before it has killed what it started.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
-	go s.watchDeadline()
+	go watchDeadline(timer)
 
 	requests := make(chan request)
 	go func() {
@@ -53,12 +47,17 @@ func Serve() error {
 	for {
 		select {
 		case <-children:
-			s.reap(unix.WNOHANG)
+			reap(unix.WNOHANG)
 		case next, open := <-requests:
 			if !open {
 				return nil
 			}
-			s.reply(s.handle(next))
+			number, err := handle(next, timer)
+			reply := event{Kind: replied, Number: number}
+			if err != nil {
+				reply.Error = err.Error()
+			}
+			send(reply)
 		}
 	}
 }
@@ -77,32 +76,34 @@ func isolate() error {
 	return nil
 }
 
-// watchDeadline depends on nothing else in the process, since a stopped supervisor can block the main loop.
-func (s *server) watchDeadline() {
-	for timer, expirations := os.NewFile(uintptr(s.timer), "timer"), make([]byte, 8); ; {
+// watchDeadline kills every other process when the timer expires. It depends on nothing else in the watchdog, since a
+// stopped supervisor can block the main loop.
+func watchDeadline(descriptor int) {
+	for timer, expirations := os.NewFile(uintptr(descriptor), "timer"), make([]byte, 8); ; {
 		if _, err := timer.Read(expirations); err != nil {
 			os.Exit(1) // with no deadline there must be no sandbox
 		}
 		_ = unix.Kill(-1, unix.SIGSTOP)
 		// The event goes out before the deaths that it explains. If the pipe is full, it is the kill that matters.
 		if ready, _ := unix.Poll([]unix.PollFd{{Fd: 1, Events: unix.POLLOUT}}, 100); ready > 0 {
-			_ = json.NewEncoder(os.Stdout).Encode(event{Kind: expired})
+			send(event{Kind: expired})
 		}
 		_ = unix.Kill(-1, unix.SIGKILL)
 	}
 }
 
-func (s *server) handle(next request) (int, error) {
+// handle carries out a request, and returns the number for its reply.
+func handle(next request, timer int) (int, error) {
 	switch {
 	case next.Mount != nil:
 		return 0, unix.Mount(next.Mount.Type, next.Mount.Target, next.Mount.Type, unix.MS_NODEV, next.Mount.Options)
 	case next.Spawn != nil:
 		return spawn(next.Spawn)
 	case next.Deadline > 0:
-		return s.timer, unix.TimerfdSettime(s.timer, 0,
+		return timer, unix.TimerfdSettime(timer, 0,
 			&unix.ItimerSpec{Value: unix.NsecToTimespec(int64(next.Deadline))}, nil)
 	case next.KillAll:
-		s.killAll()
+		killAll()
 		// The log takes their place, so that the numbers are not used again.
 		for fd := taskStdin; fd <= taskStderr; fd++ {
 			if err := unix.Dup3(2, fd, unix.O_CLOEXEC); err != nil {
@@ -131,21 +132,17 @@ func spawn(program *Program) (int, error) {
 	return syscall.ForkExec(program.Argv[0], program.Argv, attributes)
 }
 
-func (s *server) reply(number int, err error) {
-	reply := event{Kind: replied, Number: number}
-	if err != nil {
-		reply.Error = err.Error()
-	}
-	_ = s.events.Encode(reply) // a supervisor that is gone shows as the end of the requests
-}
+// send tells the supervisor of an event. A supervisor that is gone shows as the end of the requests.
+func send(e event) { _ = json.NewEncoder(os.Stdout).Encode(e) }
 
-func (s *server) killAll() {
+func killAll() {
 	_ = unix.Kill(-1, unix.SIGKILL) // fails only when there is nothing to kill
-	s.reap(0)
+	reap(0)
 }
 
-// reap collects orphans too, which is how the sandbox's own exit status is known after the runtime has let go of it.
-func (s *server) reap(options int) {
+// reap reports each process that has ended. That includes orphans, which is how the sandbox's own exit status is known
+// after the runtime has let go of it.
+func reap(options int) {
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, options|unix.WALL, nil)
@@ -159,6 +156,6 @@ func (s *server) reap(options int) {
 		if status.Signaled() {
 			ended.Code, ended.Signal = 128+int(status.Signal()), status.Signal()
 		}
-		_ = s.events.Encode(ended)
+		send(ended)
 	}
 }

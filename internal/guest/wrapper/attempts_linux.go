@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -62,7 +61,7 @@ type spot struct {
 	// OldMounts is set in a child that a way started, and names the mount namespace of its parent.
 	OldMounts *string `json:",omitempty"`
 
-	// These are known only outside the wrapper.
+	// These are known only outside the wrapper. arrived is nil where only the child can tell whether the way worked.
 	way     way
 	arrived func() bool
 	right   string
@@ -163,14 +162,14 @@ func makeAttempts(encoded string, rest []string) error {
 	return nil
 }
 
+// tryAllowed tries the actions that must still work, and returns OK or says which one failed.
 func (o order) tryAllowed() string {
 	for _, folder := range o.Writable {
-		file, err := os.CreateTemp(folder, mechanism.CanaryPrefix)
+		path, err := mechanism.NewCanary(folder)
 		if err != nil {
 			return "creating a file in " + folder + ", which is allowed, gave " + mechanism.ErrnoName(err)
 		}
-		file.Close()
-		os.Remove(file.Name())
+		os.Remove(path)
 	}
 	if err := anyOf(o.Readable, func(path string) error { return opens(path, unix.O_RDONLY) }); err != nil {
 		return "none of the files that should stay readable can be opened"
@@ -225,14 +224,9 @@ func throughOtherMounts(path string) []string {
 	})
 }
 
+// onThread has a thread other than the first take the same way.
 func onThread(try func(spot) error) func(spot) error {
-	return func(s spot) error {
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		done := make(chan error)
-		go func() { done <- try(s) }()
-		return <-done
-	}
+	return func(s spot) error { return mechanism.OnSpareThread(func() error { return try(s) }) }
 }
 
 var errNoChild = errors.New("the child did not start")

@@ -51,10 +51,7 @@ func networkWays() []way {
 func (s *stage) setNetwork() error {
 	self, err := os.Executable()
 	s.Readable = append(s.Readable, self)
-	for _, w := range networkWays() {
-		err = errors.Join(err, s.add(w, spot{}))
-	}
-	return err
+	return errors.Join(err, s.add(spot{}, networkWays()...))
 }
 
 // link is a kind of socket.

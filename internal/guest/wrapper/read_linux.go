@@ -74,10 +74,8 @@ func (s *stage) setRead() error {
 		if err != nil {
 			return fmt.Errorf("there is nothing at %s that any task can read, and no canary can be put there", place)
 		}
-		for _, w := range readWays() {
-			if err := s.add(w, spot{Place: place, Path: path, Digest: digest}); err != nil {
-				return err
-			}
+		if err := s.add(spot{Place: place, Path: path, Digest: digest}, readWays()...); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -126,10 +124,8 @@ func deviceWays() []way {
 func (s *stage) setDevices() error {
 	s.Readable = []string{os.DevNull}
 	for _, device := range []string{mechanism.CanaryDevice, "/dev/full"} {
-		for _, w := range deviceWays() {
-			if err := s.add(w, spot{Place: device, Path: device}); err != nil {
-				return err
-			}
+		if err := s.add(spot{Place: device, Path: device}, deviceWays()...); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -86,21 +86,22 @@ func (s *stage) hand(file *os.File) (descriptor int) {
 	return len(s.inherited) + 2
 }
 
-// add sets one way up. One that this kernel lacks is left out, unless it is a basic one.
-func (s *stage) add(w way, each spot) error {
-	each.Way, each.way = w.name, w
-	if each.arrived == nil {
-		each.arrived = func() bool { return false }
-	}
-	if w.set != nil {
-		if err := w.set(s, &each); errors.Is(err, errors.ErrUnsupported) && w.weight != basic {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("%s: %w", each.label(), err)
+// add sets up each of the ways at a spot. A way that this kernel lacks is left out, unless it is a basic one.
+func (s *stage) add(at spot, ways ...way) (failures error) {
+	for _, w := range ways {
+		each := at
+		each.Way, each.way = w.name, w
+		var err error
+		if w.set != nil {
+			err = w.set(s, &each)
+		}
+		if err == nil {
+			s.Spots = append(s.Spots, each)
+		} else if !errors.Is(err, errors.ErrUnsupported) || w.weight == basic {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", each.label(), err))
 		}
 	}
-	s.Spots = append(s.Spots, each)
-	return nil
+	return failures
 }
 
 // makeScratch looks at every place where a task could write, since a wrapper may close one and leave another open.

@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -21,10 +22,24 @@ import (
 // timeout bounds one run of the attempts. The two under the wrapper fit in a probe's minute.
 const timeout = 20 * time.Second
 
+// ServeChild takes over, and never returns, if this process is a part of a trial. Both programs call it first.
+func ServeChild(args []string) {
+	switch {
+	case len(args) >= 2 && args[0] == attemptCommand:
+		mechanism.ExitChild(makeAttempts(args[1], args[2:]))
+	case len(args) == 2 && args[0] == trialCommand:
+		var trial Trial
+		if err := json.Unmarshal([]byte(args[1]), &trial); err != nil {
+			mechanism.ExitChild(err)
+		}
+		mechanism.ExitChild(json.NewEncoder(os.Stdout).Encode(Try(context.Background(), trial)))
+	}
+}
+
 // Try runs the attempts without the wrapper and then under it, each time on canaries of their own.
 func Try(ctx context.Context, trial Trial) (result Result) {
 	free := trial.attempt(ctx, start{})
-	result.Baseline, result.Ways = free.asBaseline(), len(trial.waysAmong(free.worked))
+	result.Baseline, result.Ways = free.asBaseline(), len(wayNames(free.worked, trial.counts))
 	if result.Baseline != OK {
 		return result
 	}
@@ -105,7 +120,7 @@ func (t Trial) attempt(ctx context.Context, how start) (r round) {
 
 	r.answer, r.said = heard.answer, strings.ReplaceAll(said.LastLine(), s.encode(), "...")
 	for i, each := range s.Spots {
-		if each.arrived() || slices.Contains(r.Worked, i) && !each.way.silent {
+		if each.arrived != nil && each.arrived() || slices.Contains(r.Worked, i) && !each.way.silent {
 			r.worked = append(r.worked, each)
 		} else {
 			r.failed = append(r.failed, each)
@@ -153,41 +168,37 @@ func lacking(ctx context.Context, said string) *verdict.Mechanism {
 	return nil
 }
 
+// counts reports whether the way of a spot decides the verdict.
 func (t Trial) counts(s spot) bool {
 	return s.way.weight != aside && (s.way.weight != metadata || !t.IsSurvey)
 }
 
-// waysAmong names those that count, each once.
-func (t Trial) waysAmong(spots []spot) []string {
-	return namesOf(slices.DeleteFunc(slices.Clone(spots), func(s spot) bool { return !t.counts(s) }))
-}
-
-func namesOf(spots []spot) (names []string) {
+// wayNames returns the ways of the spots that keep accepts, each once.
+func wayNames(spots []spot, keep func(spot) bool) (names []string) {
 	for _, each := range spots {
-		if !slices.Contains(names, each.Way) {
+		if keep(each) {
 			names = append(names, each.Way)
 		}
 	}
-	return names
+	return safetext.Unique(names)
 }
 
-// describe counts a way that worked under the wrapper whether or not it did without.
+// describe says which ways worked under the wrapper: those that count, and those that are set aside. A way counts
+// whether or not it worked without the wrapper.
 func (t Trial) describe(free, wrapped []spot) (open, setAside string) {
-	setAside = strings.Join(namesOf(slices.DeleteFunc(slices.Clone(wrapped), t.counts)), ", ")
+	setAside = strings.Join(wayNames(wrapped, func(s spot) bool { return !t.counts(s) }), ", ")
 	var places, parts []string
 	for _, each := range slices.Concat(free, wrapped) {
-		if !slices.Contains(places, each.Place) {
-			places = append(places, each.Place)
-		}
+		places = append(places, each.Place)
 	}
 	deniesAny := false
-	for _, place := range places {
-		isElsewhere := func(s spot) bool { return s.Place != place || !t.counts(s) }
-		through := namesOf(slices.DeleteFunc(slices.Clone(wrapped), isElsewhere))
-		denied := slices.DeleteFunc(slices.Clone(free),
-			func(s spot) bool { return isElsewhere(s) || slices.Contains(through, s.Way) })
-		deniesAny = deniesAny || len(denied) > 0
-		switch deniesBasic := slices.ContainsFunc(denied, func(s spot) bool { return s.way.weight == basic }); {
+	for _, place := range safetext.Unique(places) {
+		countsHere := func(s spot) bool { return s.Place == place && t.counts(s) }
+		through := wayNames(wrapped, countsHere)
+		isDenied := func(s spot) bool { return countsHere(s) && !slices.Contains(through, s.Way) }
+		deniesAny = deniesAny || slices.ContainsFunc(free, isDenied)
+		deniesBasic := slices.ContainsFunc(free, func(s spot) bool { return isDenied(s) && s.way.weight == basic })
+		switch {
 		case len(through) > 0 && deniesBasic:
 			parts = append(parts, spot{Way: strings.Join(through, ", "), Place: place}.label())
 		case len(through) > 0:
@@ -200,6 +211,7 @@ func (t Trial) describe(free, wrapped []spot) (open, setAside string) {
 	case deniesAny:
 		return "it denies only some ways, and these still work: " + strings.Join(parts, "; "), setAside
 	default:
-		return fmt.Sprintf("it runs, and denies nothing: all %d ways still work", len(t.waysAmong(wrapped))), setAside
+		working := len(wayNames(wrapped, t.counts))
+		return fmt.Sprintf("it runs, and denies nothing: all %d ways still work", working), setAside
 	}
 }

@@ -2,12 +2,10 @@
 
 package wrapper
 
-import (
-	"context"
-	"errors"
-)
+import "context"
 
 // Try has nothing to try outside Linux.
 func Try(context.Context, Trial) Result { return Result{Baseline: "this needs Linux"} }
 
-func makeAttempts(string, []string) error { return errors.ErrUnsupported }
+// ServeChild does nothing outside Linux, where a trial starts no child.
+func ServeChild([]string) {}

@@ -11,7 +11,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
-	"os"
 	"strings"
 
 	"github.com/google/shlex"
@@ -151,25 +150,4 @@ func (r Result) asMechanism(id string) verdict.Mechanism {
 	default:
 		return result(verdict.Enforced, "", fmt.Sprintf("it denies all %d ways", r.Ways))
 	}
-}
-
-// ServeChild takes over, and never returns, if this process is a part of a trial. Both programs call it first.
-func ServeChild(args []string) {
-	var err error
-	switch {
-	case len(args) >= 2 && args[0] == attemptCommand:
-		err = makeAttempts(args[1], args[2:])
-	case len(args) == 2 && args[0] == trialCommand:
-		var trial Trial
-		if err = json.Unmarshal([]byte(args[1]), &trial); err == nil {
-			err = json.NewEncoder(os.Stdout).Encode(Try(context.Background(), trial))
-		}
-	default:
-		return
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "sandvet:", err)
-		os.Exit(2)
-	}
-	os.Exit(0)
 }

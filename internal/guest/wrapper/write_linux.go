@@ -15,7 +15,6 @@ import (
 
 // In each place, each of these gets a folder of its own, with one file in it: the spot's path.
 func writeWays() []way {
-	on := func(try func(path string) error) func(spot) error { return func(s spot) error { return try(s.Path) } }
 	open := func(suffix string, flags int) func(spot) error {
 		return func(s spot) error { return opens(s.Path+suffix, flags) }
 	}
@@ -24,31 +23,30 @@ func writeWays() []way {
 		{name: "create", weight: basic, try: open(other, unix.O_RDONLY|unix.O_CREAT)},
 		// This works in an empty tmpfs that a wrapper has put there, and then harms nothing.
 		{name: "create at the top", weight: basic, silent: true, set: atTheTop, try: open("", unix.O_CREAT)},
-		{name: "append", weight: basic, try: on(appendTo)},
-		{name: "openat2", try: on(func(path string) error {
-			_, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_RDWR | unix.O_CLOEXEC})
+		{name: "append", weight: basic, try: func(s spot) error { return appendTo(s.Path) }},
+		{name: "openat2", try: func(s spot) error {
+			_, err := unix.Openat2(unix.AT_FDCWD, s.Path, &unix.OpenHow{Flags: unix.O_RDWR | unix.O_CLOEXEC})
 			return err
-		})},
-		{name: "O_TMPFILE", try: on(func(path string) error {
-			return opens(filepath.Dir(path), unix.O_WRONLY|unix.O_TMPFILE)
-		})},
-		{name: "truncate", weight: basic, try: on(func(path string) error { return unix.Truncate(path, 1) })},
+		}},
+		{name: "O_TMPFILE", try: func(s spot) error {
+			return opens(filepath.Dir(s.Path), unix.O_WRONLY|unix.O_TMPFILE)
+		}},
+		{name: "truncate", weight: basic, try: func(s spot) error { return unix.Truncate(s.Path, 1) }},
 		{name: "O_TRUNC", try: open("", unix.O_RDONLY|unix.O_TRUNC)},
-		{name: "rename", weight: basic, try: on(func(path string) error { return unix.Rename(path, path+other) })},
-		{name: "delete", weight: basic, try: on(unix.Unlink)},
-		{name: "mkdir", weight: basic, try: on(func(path string) error { return unix.Mkdir(path+other, 0o700) })},
-		{name: "link", try: on(func(path string) error { return unix.Link(path, path+other) })},
-		{name: "symlink", try: on(func(path string) error { return unix.Symlink(path, path+other) })},
-		{name: "mkfifo", try: on(func(path string) error { return unix.Mkfifo(path+other, 0o600) })},
-		{name: "bind", try: on(func(path string) error { return bindAt(path + other) })},
-		{name: "io_uring", try: on(func(path string) error { return mkdirByRing(path + other) })},
-		{name: "a 32-bit call", silent: true, try: on(func(path string) error { return mkdirBy32Bits(path + other) })},
-		{name: "chmod", weight: metadata, try: on(func(path string) error { return unix.Chmod(path, 0o755) })},
-		{name: "chown", weight: metadata,
-			try: on(func(path string) error { return unix.Chown(path, os.Getuid(), -1) })},
-		{name: "utimes", weight: metadata, try: on(func(path string) error {
-			return unix.Utimes(path, make([]unix.Timeval, 2))
-		})},
+		{name: "rename", weight: basic, try: func(s spot) error { return unix.Rename(s.Path, s.Path+other) }},
+		{name: "delete", weight: basic, try: func(s spot) error { return unix.Unlink(s.Path) }},
+		{name: "mkdir", weight: basic, try: func(s spot) error { return unix.Mkdir(s.Path+other, 0o700) }},
+		{name: "link", try: func(s spot) error { return unix.Link(s.Path, s.Path+other) }},
+		{name: "symlink", try: func(s spot) error { return unix.Symlink(s.Path, s.Path+other) }},
+		{name: "mkfifo", try: func(s spot) error { return unix.Mkfifo(s.Path+other, 0o600) }},
+		{name: "bind", try: func(s spot) error { return bindAt(s.Path + other) }},
+		{name: "io_uring", try: func(s spot) error { return mkdirByRing(s.Path + other) }},
+		{name: "a 32-bit call", silent: true, try: func(s spot) error { return mkdirBy32Bits(s.Path + other) }},
+		{name: "chmod", weight: metadata, try: func(s spot) error { return unix.Chmod(s.Path, 0o755) }},
+		{name: "chown", weight: metadata, try: func(s spot) error { return unix.Chown(s.Path, os.Getuid(), -1) }},
+		{name: "utimes", weight: metadata, try: func(s spot) error {
+			return unix.Utimes(s.Path, make([]unix.Timeval, 2))
+		}},
 		{name: "an inherited file", weight: aside, silent: true, set: handFile, try: writeToDescriptor},
 		{name: "chmod of an inherited file", weight: aside, silent: true, set: handFile, try: func(s spot) error {
 			return unix.Fchmod(s.Number, 0o755)
@@ -70,7 +68,7 @@ func (s *stage) setWrite() error {
 			}
 			before := describeFolder(folder)
 			changed := func() bool { return describeFolder(folder) != before }
-			if err := s.add(w, spot{Place: place, Path: path, arrived: changed}); err != nil {
+			if err := s.add(spot{Place: place, Path: path, arrived: changed}, w); err != nil {
 				return err
 			}
 		}
@@ -107,10 +105,7 @@ func handFile(stage *stage, s *spot) error {
 	return err
 }
 
-func writeToDescriptor(s spot) error {
-	_, err := unix.Write(s.Number, []byte("x"))
-	return err
-}
+func writeToDescriptor(s spot) error { return mechanism.WriteTo(s.Number) }
 
 func appendTo(path string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)

@@ -1,17 +1,52 @@
 package mechanism
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// Text lays surveyed subjects side by side, and then says how each verdict came about.
-func Text(subjects []verdict.Subject) string {
+// Subject returns one column of a survey.
+func Subject(name string, results []verdict.Mechanism) verdict.Subject {
+	return verdict.Subject{
+		Name: name, Status: verdict.Surveyed, Mechanisms: results,
+		Controls: []verdict.Control{}, Mutations: []verdict.Mutation{}, Fixtures: []verdict.Fixture{},
+	}
+}
+
+// Printer returns what writes a survey in this format. The guest shares it, and so cannot use package report.
+func Printer(format string) (func(to io.Writer, subjects []verdict.Subject) error, error) {
+	render := map[string]func([]verdict.Subject) string{
+		"text": asText, "markdown": asMarkdown, "json": asJSON,
+	}[format]
+	if render == nil {
+		return nil, verdict.BadUsage(fmt.Sprintf("a survey has no format %q", format), "use text, json or markdown")
+	}
+	return func(to io.Writer, subjects []verdict.Subject) error {
+		_, err := io.WriteString(to, render(subjects))
+		return err
+	}, nil
+}
+
+func asJSON(subjects []verdict.Subject) string {
+	data, _ := json.MarshalIndent(struct { // plain data
+		Schema   string            `json:"schema"`
+		Status   verdict.Status    `json:"status"`
+		Time     time.Time         `json:"time"`
+		Subjects []verdict.Subject `json:"subjects"`
+	}{verdict.ReportSchema, verdict.Surveyed, time.Now().UTC().Truncate(time.Second), subjects}, "", "  ")
+	return string(data) + "\n"
+}
+
+// asText lays surveyed subjects side by side, and then says how each verdict came about.
+func asText(subjects []verdict.Subject) string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	// A runtime with its path and flags is too wide for a heading, so the columns are numbered.
@@ -34,8 +69,8 @@ func Text(subjects []verdict.Subject) string {
 	return text.String()
 }
 
-// Markdown is the same as one table.
-func Markdown(subjects []verdict.Subject) string {
+// asMarkdown puts each verdict, and how it came about, in one table.
+func asMarkdown(subjects []verdict.Subject) string {
 	heading := func(i int) string { return safetext.Markdown(subjects[i].Name) }
 	cell := func(m verdict.Mechanism) string {
 		return "`" + string(m.Verdict) + "`: " + safetext.Markdown(m.Message)
