@@ -125,14 +125,13 @@ func workloadsIn(options Options) ([]*format.Workload, error) {
 // classLike takes from a workload only what passes its control, so that a weak file does not become the policy.
 func classLike(workload *format.Workload) class {
 	like, launch := class{Class: profile.Defaults().Class}, workload.Specs()[0]
-	passes := func(id string) bool { return !slices.Contains(control.Failed(launch, nil), id) }
 	// A variable's value may have gone into the reference, and is not ours to write down.
 	subject := workload.Subject(nil)
 	reference := cmp.Or(spec.ImageID(subject.ImageReference), spec.JoinImage(subject.ImageReference, subject.Image))
 	if _, err := image.Parse(reference, image.Options{}); err == nil && reference != "" {
 		like.Image = reference
 	}
-	if passes("user") {
+	if !slices.Contains(control.Failed(launch, nil), "user") {
 		like.UID, like.GID = launch.Process().User.UID, launch.Process().User.GID
 	}
 	like.takeLimits(launch)

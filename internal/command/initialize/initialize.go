@@ -127,6 +127,7 @@ func exists(path string) bool {
 
 const schemaFile = "sandvet.schema.json"
 
+// render returns the profile, its schema and the workflows, in that order.
 func render(options Options, classes []class) ([]file, error) {
 	root, inRoot := repositoryOf(options.Profile)
 	if strings.Contains(inRoot, "${{") {
@@ -138,7 +139,7 @@ func render(options Options, classes []class) ([]file, error) {
 		"Action": "sandvet/sandvet@" + revision(), "Cluster": hasPods(classes),
 		"Hosted": options.Hosted, "Release": options.Release, "NeedsGo": !module.IsRelease(),
 	}
-	files := []file{{path: filepath.Join(filepath.Dir(options.Profile), schemaFile), content: profile.Schema}}
+	var files []file
 	wanted := [][2]string{
 		{"profile.tmpl", options.Profile},
 		{"pull-request.tmpl", filepath.Join(root, ".github", "workflows", "sandvet.yml")},
@@ -154,8 +155,7 @@ func render(options Options, classes []class) ([]file, error) {
 		}
 		files = append(files, file{each[1], text.Bytes()})
 	}
-	files[0], files[1] = files[1], files[0]
-	return files, nil
+	return slices.Insert(files, 1, file{filepath.Join(filepath.Dir(options.Profile), schemaFile), profile.Schema}), nil
 }
 
 // repositoryOf returns the top of the git repository that a path is in, or else the working folder, and the path from

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 )
 
@@ -77,29 +78,29 @@ func run(sandvet, runsc, pictures string) error {
 		}
 		return nil
 	}
+	profilePath := filepath.Join(dir, "sandvet.yaml")
 	act := func(title, runtime string, verified, launched int) error {
 		fmt.Printf("\n=== %s ===\n", title)
-		err := os.WriteFile(filepath.Join(dir, "sandvet.yaml"), fmt.Appendf(nil, profile, image, runtime), 0o600)
-		for _, step := range []func() error{
-			func() error { return expect(0, "lock", "--prune") },
-			func() error { return expect(verified, "verify") },
-			func() error { return expect(launched, "run", "demo", "--", "/bin/agent", agentCommand) },
-		} {
-			if err == nil {
-				err = step()
-			}
+		if err := os.WriteFile(profilePath, fmt.Appendf(nil, profile, image, runtime), 0o600); err != nil {
+			return err
 		}
-		return err
+		if err := expect(0, "lock", "--prune"); err != nil {
+			return err
+		}
+		if err := expect(verified, "verify"); err != nil {
+			return err
+		}
+		return expect(launched, "run", "demo", "--", "/bin/agent", agentCommand)
 	}
 
-	wrapper := fmt.Sprintf("#!/bin/sh\nexec '%s' --ignore-cgroups \"$@\"\n", strings.ReplaceAll(runsc, "'", `'\''`))
+	wrapper := fmt.Sprintf("#!/bin/sh\nexec %s --ignore-cgroups \"$@\"\n", safetext.ShellWord(runsc))
 	if err := os.WriteFile(filepath.Join(dir, "runsc"), []byte(wrapper), 0o700); err != nil {
 		return err
 	}
 	plain, wrapped := fmt.Sprintf("{path: %q}", runsc), fmt.Sprintf("{path: ./runsc, files: [%q]}", runsc)
 	if pictures != "" {
 		both := fmt.Appendf(nil, profile+"  no-cgroups: {image: %[1]s, runtime: %[3]s}\n", image, plain, wrapped)
-		err := errors.Join(os.WriteFile(filepath.Join(dir, "sandvet.yaml"), both, 0o600), expect(0, "lock"))
+		err := errors.Join(os.WriteFile(profilePath, both, 0o600), expect(0, "lock"))
 		var summary bytes.Buffer
 		stdout = &summary
 		if err := errors.Join(err, expect(1, "verify", "--format", "markdown")); err != nil {
