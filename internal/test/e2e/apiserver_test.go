@@ -52,10 +52,8 @@ func freeAddress() string {
 
 func startAPIServer(t testing.TB, flags ...string) *apiServer {
 	t.Helper()
-	for _, link := range testkit.Must(net.Interfaces()) {
-		assert.Assert(t, link.Flags&net.FlagLoopback != 0 || link.Flags&net.FlagUp == 0,
-			"these tests need a network namespace of their own; run them with `make test-cluster`")
-	}
+	assert.Assert(t, beganWithOnlyLoopback,
+		"these tests need a network namespace of their own; run them with `make test-cluster`")
 	s := &apiServer{project: newProject(t), address: freeAddress()}
 	s.key = testkit.Must(rsa.GenerateKey(rand.Reader, 2048))
 	s.write("accounts.key",

@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -107,10 +106,7 @@ const (
 
 func startDaemon(t testing.TB, kind daemonKind, flags ...string) *daemon {
 	t.Helper()
-	interfaces := testkit.Must(net.Interfaces())
-	assert.Assert(t, !slices.ContainsFunc(interfaces, func(i net.Interface) bool {
-		return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0
-	}),
+	assert.Assert(t, beganWithOnlyLoopback,
 		"a test daemon runs only in a network namespace that has nothing but loopback; use `make test`")
 	registry := httptest.NewServer(testkit.RegistryHandler())
 	t.Cleanup(registry.Close)

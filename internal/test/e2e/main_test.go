@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -38,7 +40,13 @@ func TestMain(m *testing.M) {
 	os.Exit(runTests(m))
 }
 
+// beganWithOnlyLoopback is settled before any test runs, since a test's daemon may bring up a bridge of its own.
+var beganWithOnlyLoopback bool
+
 func runTests(m *testing.M) int {
+	beganWithOnlyLoopback = !slices.ContainsFunc(testkit.Must(net.Interfaces()), func(link net.Interface) bool {
+		return link.Flags&net.FlagUp != 0 && link.Flags&net.FlagLoopback == 0
+	})
 	shared = testkit.Must(os.MkdirTemp("", "sandvet-e2e-"))
 	defer os.RemoveAll(shared)
 	must(os.Chmod(shared, 0o755))
