@@ -7,8 +7,10 @@ import (
 )
 
 // Traits are all that fixtures and verdicts know of a launcher. They choose how something is shown, and whether it can
-// be. No trait is ever evidence that it holds. Leaving one out is always safe: the fixtures that depend on it are then
-// not shown, or make their strictest claims.
+// be. No trait is ever evidence that it holds. A fixture whose lift or ability is left out is not shown.
+//
+// Four of them must be true of the launcher, since they say what there is to test: Paths, HostFile, TakeFiles and
+// FixedMounts. An engine that has an exec and does not list it would be proven only by its start path.
 type Traits struct {
 	// Paths starts with StartPath.
 	Paths     []Path

@@ -53,7 +53,7 @@ func (p *Project) newClass(declared *profile.Class) (_ *Class, err error) {
 		declared.Image, options.Dir = p.Options.Image, "" // a path on the command line starts from the working folder
 	}
 	c.source, err = image.Parse(declared.Image, options)
-	return c, c.atImage(err)
+	return c, c.errorAtImage(err)
 }
 
 // Validate checks the image's reference and the list under `mandatory`, which package profile knows too little for.

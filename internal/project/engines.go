@@ -95,6 +95,6 @@ func (c *Class) ForEngine() *engine.Class {
 	return &engine.Class{
 		Policy: c.Policy, Spec: c.Spec, Subject: c.Subject, Targets: c.liveTargets(), SharesImage: sharesImage,
 		Began: p.Began, PullTimeout: p.Options.Timeout, Progress: p.Say,
-		OpenHost: p.OpenHost, Unpack: c.unpack, Layers: c.layers,
+		OpenHost: p.OpenHost, Unpack: c.unpack, Layers: c.layerDigests,
 	}
 }

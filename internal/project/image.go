@@ -41,8 +41,8 @@ func (p *Project) ImageOptions() image.Options {
 	}
 }
 
-// atImage puts an error at the profile's `image`, unless the image came from the command line.
-func (c *Class) atImage(err error) error {
+// errorAtImage puts an error at the profile's `image`, unless the image came from the command line.
+func (c *Class) errorAtImage(err error) error {
 	if c.Project.Options.Image != "" {
 		return err
 	}
@@ -56,7 +56,7 @@ func (c *Class) pinImage(ctx context.Context) (err error) {
 	pin, locked := p.Lock.Images[reference]
 	if !locked || digest != "" && digest != pin.Digest {
 		if pin, err = c.resolveImage(ctx); err != nil {
-			return c.atImage(err)
+			return c.errorAtImage(err)
 		}
 		p.Lock.Images[reference], p.resolvedImages[reference] = pin, digest == ""
 	}
@@ -72,7 +72,7 @@ func (c *Class) pinImage(ctx context.Context) (err error) {
 
 func (c *Class) resolveImage(ctx context.Context) (lockfile.Image, error) {
 	if c.Project.Options.Pulled != "" {
-		resolved, err := c.Project.pulled(pulledLock)
+		resolved, err := c.Project.readPulledLock(pulledLock)
 		if err != nil {
 			return lockfile.Image{}, err
 		}
@@ -88,10 +88,10 @@ func (c *Class) resolveImage(ctx context.Context) (lockfile.Image, error) {
 func (c *Class) ChooseManifest() (err error) {
 	reference := c.Declared.Image
 	c.Subject.ImageManifest, err = image.ManifestFor(reference, c.Project.Lock.Images[reference], image.HostPlatform)
-	return c.atImage(err)
+	return c.errorAtImage(err)
 }
 
-func (c *Class) layers(ctx context.Context) ([]string, error) {
+func (c *Class) layerDigests(ctx context.Context) ([]string, error) {
 	return c.source.Layers(ctx, c.Subject.ImageManifest)
 }
 
@@ -103,14 +103,14 @@ func (c *Class) unpack(ctx context.Context) (*image.Unpacked, error) {
 	}
 	store := image.Store{Dir: c.Project.Host.State.Path(state.Images)}
 	if err := store.Confirm(ctx, c.source, c.Subject.Image, c.Subject.ImageManifest); err != nil {
-		return nil, c.atImage(err)
+		return nil, c.errorAtImage(err)
 	}
 	if _, err := store.Find(c.Subject.ImageManifest); err != nil {
 		c.Project.Sayf("unpacking %s", c.Declared.Image)
 	}
 	unpacked, err := store.Unpack(ctx, c.source, c.Subject.ImageManifest)
 	if err != nil {
-		return nil, c.atImage(err)
+		return nil, c.errorAtImage(err)
 	}
 	// Builds of gVisor differ on a mount point behind a link, and the image would be choosing where the mount goes.
 	for i, place := range c.Declared.Writable {

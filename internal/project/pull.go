@@ -41,7 +41,7 @@ func (c *Class) pull(ctx context.Context, dir string) error {
 	}
 	p.Sayf("pulling %s", c.Declared.Image)
 	if err := c.source.Pull(ctx, p.Lock.Images[c.Declared.Image].Digest, c.Subject.ImageManifest, dir); err != nil {
-		return c.atImage(err)
+		return c.errorAtImage(err)
 	}
 	if !c.fetchesRelease() {
 		return nil
@@ -50,7 +50,7 @@ func (c *Class) pull(ctx context.Context, dir string) error {
 	return err
 }
 
-// pulled reads one of the locks that Pull left.
-func (p *Project) pulled(name string) (*lockfile.Lock, error) {
+// readPulledLock reads one of the locks that Pull left.
+func (p *Project) readPulledLock(name string) (*lockfile.Lock, error) {
 	return lockfile.Load(filepath.Join(p.Options.Pulled, name))
 }

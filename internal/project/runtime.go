@@ -52,7 +52,8 @@ func (c *Class) MeasureRuntime(ctx context.Context) {
 	}
 }
 
-// ExpectRuntime is MeasureRuntime for other hosts, which measure their own builds later.
+// ExpectRuntime settles which builds other hosts may have: those of the lock, or any if the lock names no runtime. Each
+// host measures its own later.
 func (c *Class) ExpectRuntime(ctx context.Context) {
 	c.noteLockProblem(c.confirmRelease(ctx))
 	if c.AcceptsAnyBuild = c.lockNamesNoRuntime(); c.AcceptsAnyBuild {
@@ -76,7 +77,7 @@ func (c *Class) noteLockProblem(err error) {
 // SameRuntime measures the runtime again, and fails if it has changed. Each launch calls it, so that every result is
 // about the build that the report names.
 func (c *Class) SameRuntime() (*runtimes.Installed, error) {
-	runtime, err := c.measure()
+	runtime, err := c.hashRuntime()
 	if err == nil && (runtime.Executable != c.Runtime.Executable || !runtime.Build.In([]spec.Build{c.Runtime.Build})) {
 		return nil, errors.New("the runtime changed while it was being verified")
 	}
@@ -86,7 +87,7 @@ func (c *Class) SameRuntime() (*runtimes.Installed, error) {
 // provideRuntime fetches the class's release if its engine needs that, and measures the runtime.
 func (c *Class) provideRuntime(ctx context.Context) (*runtimes.Installed, error) {
 	if !c.fetchesRelease() {
-		runtime, err := c.measure()
+		runtime, err := c.hashRuntime()
 		return runtime, verdict.At(c.Declared.Locate("/runtime/path"), err)
 	}
 	host, err := c.Project.OpenHost(ctx)
@@ -96,7 +97,8 @@ func (c *Class) provideRuntime(ctx context.Context) (*runtimes.Installed, error)
 	return c.fetchRelease(ctx, host.State.Path(state.Runtimes), c.Project.Options.Releases)
 }
 
-func (c *Class) measure() (*runtimes.Installed, error) {
+// hashRuntime finds the runtime's files as they are now, and their digests. It fetches nothing.
+func (c *Class) hashRuntime() (*runtimes.Installed, error) {
 	p := c.Project
 	if c.fetchesRelease() {
 		return release.Measure(c.Declared, c.approvedBuilds(), p.Profile.Dir, p.Host.State, p.digests)
@@ -114,10 +116,10 @@ func (c *Class) approvedBuilds() []spec.Build {
 func (c *Class) fetchRelease(ctx context.Context, dir, near string) (*runtimes.Installed, error) {
 	wanted := release.Wanted{Version: c.Declared.Release, Builds: c.approvedBuilds()}
 	runtime, err := release.Store{Dir: dir, Digests: c.Project.digests}.Fetch(ctx, wanted, near, c.Project.Say)
-	return runtime, c.atRelease(err)
+	return runtime, c.errorAtRelease(err)
 }
 
-func (c *Class) atRelease(err error) error {
+func (c *Class) errorAtRelease(err error) error {
 	return verdict.At(c.Declared.Locate("/runtime/release"), err)
 }
 
@@ -130,7 +132,7 @@ func (c *Class) pinRelease(ctx context.Context) error {
 	if _, listed := p.Lock.Runtimes[name]; !listed {
 		builds, err := c.publishedBuilds(ctx)
 		if err != nil {
-			return c.atRelease(err)
+			return c.errorAtRelease(err)
 		}
 		p.Lock.PinRelease(name, builds)
 		p.measuredRuntimes[name] = true
@@ -151,13 +153,13 @@ func (c *Class) confirmRelease(ctx context.Context) error {
 	}
 	published, err := c.publishedBuilds(ctx)
 	if err != nil {
-		return c.atRelease(verdict.HostCannot(
+		return c.errorAtRelease(verdict.HostCannot(
 			"the lock does not show that its builds are gVisor "+c.Declared.Release+", and "+
 				verdict.FindingOf(err).Message,
 			"run `sandvet lock` where the release can be downloaded, and commit it"))
 	}
 	if slices.ContainsFunc(lock.Runtimes[name], func(build spec.Build) bool { return !build.In(published) }) {
-		return c.atRelease(release.NotPublished(name))
+		return c.errorAtRelease(release.NotPublished(name))
 	}
 	lock.PinRelease(name, lock.Runtimes[name])
 	return nil
@@ -167,13 +169,13 @@ func (c *Class) confirmRelease(ctx context.Context) error {
 // confirmRelease that a static check can do.
 func (c *Class) CheckReleaseName() {
 	if name := c.Declared.RuntimeKey(); c.Declared.Release != "" && c.Project.Lock.WasRenamed(name) {
-		c.noteLockProblem(c.atRelease(release.NotPublished(name)))
+		c.noteLockProblem(c.errorAtRelease(release.NotPublished(name)))
 	}
 }
 
 func (c *Class) publishedBuilds(ctx context.Context) ([]spec.Build, error) {
 	if c.Project.Options.Pulled != "" {
-		resolved, err := c.Project.pulled(pulledLock)
+		resolved, err := c.Project.readPulledLock(pulledLock)
 		if err != nil {
 			return nil, err
 		}

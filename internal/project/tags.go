@@ -17,7 +17,7 @@ const tagTimeout = 5 * time.Second
 // currentTags asks once what each locked tag names today. A tag that gets no answer is left out.
 func (p *Project) currentTags(ctx context.Context) *lockfile.Lock {
 	if p.Options.Pulled != "" {
-		if tags, err := p.pulled(tagsLock); err == nil {
+		if tags, err := p.readPulledLock(tagsLock); err == nil {
 			return tags
 		}
 	}

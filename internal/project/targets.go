@@ -24,14 +24,14 @@ func (c *Class) readTargets(ctx context.Context, ambientOf func(profile.Target) 
 		return // a target names the profile's image, and no other
 	}
 	for _, declared := range c.Declared.Targets {
-		declared.Context = slices.Concat(declared.Context, p.context())
+		declared.Context = slices.Concat(declared.Context, p.contextFiles())
 		read := target.Read(ctx, declared, ambientOf(declared), p.Profile.Path, c.Policy, p.Began)
 		c.Targets = append(c.Targets, read)
 	}
 }
 
-// context makes the paths from the command line absolute, so that they are not read from the profile's folder.
-func (p *Project) context() (all []string) {
+// contextFiles makes the paths from the command line absolute, so that they are not read from the profile's folder.
+func (p *Project) contextFiles() (all []string) {
 	for _, path := range p.Options.Context {
 		path, _ = filepath.Abs(path) // reading it reports a failure
 		all = append(all, path)
@@ -101,7 +101,7 @@ func (p *Project) Placements(ctx context.Context) (selected []*target.Placement,
 		} else {
 			class.readTargets(ctx, func(profile.Target) *target.Ambient { return nil })
 		}
-		pods, err := target.PodsOf(class.Policy, class.Targets, p.context())
+		pods, err := target.PodsOf(class.Policy, class.Targets, p.contextFiles())
 		if err != nil {
 			return nil, err
 		}

@@ -72,7 +72,7 @@ func followOrder(ctx context.Context, visit *pods.Visit, order kubernetes.Order,
 	say func(string),
 ) (err error) {
 	for _, work := range order.Work {
-		result, failure := measure(ctx, visit, order, work, say)
+		result, failure := runWork(ctx, visit, order, work, say)
 		answer.Results, err = append(answer.Results, result), cmp.Or(err, failure)
 	}
 	answer.Cgroup = visit.Cgroup()
@@ -88,8 +88,8 @@ func findingOnNode(err error) *verdict.Finding {
 	return finding
 }
 
-// measure finds what the node runs one workload on, and runs the workload's fixtures there.
-func measure(ctx context.Context, visit *pods.Visit, order kubernetes.Order, work kubernetes.Work, say func(string),
+// runWork finds what the node runs one workload on, and runs the workload's fixtures there.
+func runWork(ctx context.Context, visit *pods.Visit, order kubernetes.Order, work kubernetes.Work, say func(string),
 ) (kubernetes.Result, error) {
 	launcher, err := visit.Launcher(ctx, work.Plan)
 	if verdict.ExitOf(err) == verdict.ExitHostCannot {
@@ -123,10 +123,10 @@ func measure(ctx context.Context, visit *pods.Visit, order kubernetes.Order, wor
 		return id == "pids" && found.Pids > 0 && found.Pids <= class.Limits.HostPids
 	})
 	runner := &Runner{
-		Lab: lab, name: class.Name, fixtures: fixtures.For(tested), mandatory: work.Mandatory,
+		Lab: lab, name: class.Name, fixtures: fixtures.For(tested), mandatory: work.Mandatory, only: order.Only,
 		slots: newSlots(launcher.Traits().AtOnce, order.Full), say: say,
 	}
-	runner.RunSelected(ctx, order.Only)
+	runner.Run(ctx, runner.selected()...)
 	for _, fixture := range runner.results {
 		result.Fixtures = append(result.Fixtures,
 			kubernetes.Fixture{Fixture: fixture, Mechanisms: fixture.Mechanisms, Warnings: fixture.Warnings})

@@ -11,9 +11,9 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// take believes an agent's measurements, and holds them to the lock and to the class itself.
-func (p *Proof) take(result kubernetes.Result, workload *kubernetes.Workload) {
-	class, subject := p.class, &p.Subject
+// takeAnswer believes an agent's measurements, and holds them to the lock and to the class itself.
+func (p *Proof) takeAnswer(result kubernetes.Result, workload *kubernetes.Workload) {
+	class, subject := p.Class, &p.Subject
 	subject.HostProblem, subject.Runtime = result.Lacks, result.Runtime
 	if result.Note != "" {
 		subject.Notes = append(slices.Clip(subject.Notes), result.Note)
@@ -45,10 +45,10 @@ func (p *Proof) take(result kubernetes.Result, workload *kubernetes.Workload) {
 
 // requireApproved fails the runtime control if the lock does not approve a node's build.
 func (p *Proof) requireApproved(build spec.Build) {
-	launch := *p.class.Spec
+	launch := *p.Class.Spec
 	launch.Runtime.Installed = build
 	binding, _ := control.Find(verdict.BindingControl)
-	for _, finding := range binding.Check(&launch, p.class.Policy).Findings {
+	for _, finding := range binding.Check(&launch, p.Class.Policy).Findings {
 		p.Subject.Controls = slices.Clone(p.Subject.Controls) // other nodes share them
 		own := p.Subject.Control(verdict.BindingControl)
 		own.Findings = slices.Clip(own.Findings)
@@ -56,13 +56,13 @@ func (p *Proof) requireApproved(build spec.Build) {
 	}
 }
 
-// review fails a node whose evidence does not bear out its status, as a merge would. It takes a report of this proof
+// reviewEvidence fails a node whose evidence does not bear out its status, as a merge would. It takes a report of this proof
 // alone. A partial one is held only to its evidence.
-func (p *Proof) review(own *report.Report) {
+func (p *Proof) reviewEvidence(own *report.Report) {
 	if !own.Status.Held() && own.Status != verdict.Partial {
 		return
 	}
-	p.Subject.ClusterProblem = report.Contradiction(&own.Subjects[0], p.class.Declared)
+	p.Subject.ClusterProblem = report.Contradiction(&own.Subjects[0], p.Class.Declared)
 	if own.Status != verdict.Partial {
 		p.Subject.ClusterProblem = cmp.Or(p.Subject.ClusterProblem, own.Review(nil))
 	}

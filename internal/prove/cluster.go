@@ -28,6 +28,7 @@ type cluster struct {
 	full    bool
 
 	// planned has the candidate for each piece of work, and survey the nodes that can take them.
+	work    []kubernetes.Work
 	planned []*Proof
 	survey  kubernetes.Survey
 	// nodes is nil until they have been visited.
@@ -87,18 +88,20 @@ func (c *cluster) describe(result *report.Report) {
 	}
 }
 
-// prove runs every fixture on every node, and puts each node's proof in the place of the candidate.
-func (c *cluster) prove(ctx context.Context, candidates []*Proof) (proofs []*Proof, err error) {
-	order := kubernetes.Order{Only: c.project.Options.Only, Full: c.full}
-	for _, p := range candidates {
-		p.isRemote = true
-		if workload := c.engine.Workload(p.Workload); workload != nil {
-			c.planned, order.Work = append(c.planned, p), append(order.Work, workload.Work(p.class.Declared))
-		}
+func (c *cluster) prepare(p *Proof) error {
+	p.isRemote, p.isSample = true, c.engine.Nodes.Selector != ""
+	if workload := c.engine.Workload(p.Workload); workload != nil {
+		c.planned, c.work = append(c.planned, p), append(c.work, workload.Work(p.Class.Declared))
 	}
-	if order.Work == nil {
+	return nil
+}
+
+// visitHosts runs every fixture on every node, and puts each node's proof in the place of the candidate.
+func (c *cluster) visitHosts(ctx context.Context, candidates []*Proof) (proofs []*Proof, err error) {
+	if c.work == nil {
 		return candidates, nil
 	}
+	order := kubernetes.Order{Only: c.project.Options.Only, Full: c.full, Work: c.work}
 	if failure := c.visitNodes(ctx, order); failure != nil {
 		for _, p := range c.planned {
 			err = p.KeepHostProblem(failure)
@@ -111,7 +114,8 @@ func (c *cluster) prove(ctx context.Context, candidates []*Proof) (proofs []*Pro
 	}
 	for _, p := range candidates {
 		work := slices.Index(c.planned, p)
-		if slices.ContainsFunc(c.survey.Nodes, func(node kubernetes.Node) bool { return slices.Contains(node.Work, work) }) {
+		takesIt := func(node kubernetes.Node) bool { return slices.Contains(node.Work, work) }
+		if slices.ContainsFunc(c.survey.Nodes, takesIt) {
 			continue
 		} else if work >= 0 {
 			p.Subject.ClusterProblem = &verdict.Finding{
@@ -125,8 +129,8 @@ func (c *cluster) prove(ctx context.Context, candidates []*Proof) (proofs []*Pro
 	return append(proofs, c.kept...), nil
 }
 
-// few is how many nodes get a line of progress each.
-const few = 20
+// mostNamedNodes is how many nodes get a line of progress each.
+const mostNamedNodes = 20
 
 // visitNodes returns once every node has its result, or with an error that holds for all of them.
 func (c *cluster) visitNodes(ctx context.Context, order kubernetes.Order) (err error) {
@@ -152,7 +156,7 @@ func (c *cluster) visitNodes(ctx context.Context, order kubernetes.Order) (err e
 		visits.Go(func() error {
 			if ctx.Err() != nil {
 				return ctx.Err()
-			} else if len(c.survey.Nodes) <= few {
+			} else if len(c.survey.Nodes) <= mostNamedNodes {
 				c.project.Sayf("%s: running the fixtures", node.Name)
 			}
 			if answer, err := c.engine.Visit(ctx, node, order, follow); ctx.Err() == nil {
@@ -172,17 +176,17 @@ func (c *cluster) decideNode(node kubernetes.Node, answer *kubernetes.Answer, er
 	machine := &verdict.Machine{Name: node.Name, Kernel: node.Kernel}
 	for i, work := range node.Work {
 		p := new(*c.planned[work])
-		p.Subject.Node, p.isSample = node.Name, c.engine.Nodes.Selector != ""
+		p.Subject.Node = node.Name
 		switch {
 		case err == nil:
 			machine.Cgroup = answer.Cgroup
-			p.take(answer.Results[i], c.engine.Workload(p.Workload))
+			p.takeAnswer(answer.Results[i], c.engine.Workload(p.Workload))
 		case verdict.ExitOf(err) == verdict.ExitHostCannot:
 			p.Subject.HostProblem = verdict.FindingOf(err)
 		default:
 			p.Subject.ClusterProblem = findingOnNode(err)
 		}
-		p.review(c.reportOf(machine, p))
+		p.reviewEvidence(c.reportOf(machine, p))
 		proofs = append(proofs, p)
 	}
 	decided := c.reportOf(machine, proofs...)
@@ -190,7 +194,7 @@ func (c *cluster) decideNode(node kubernetes.Node, answer *kubernetes.Answer, er
 		c.kept = append(c.kept, proofs...)
 	}
 	c.done++
-	if total := len(c.survey.Nodes); total <= few {
+	if total := len(c.survey.Nodes); total <= mostNamedNodes {
 		outcome := strings.Join(append([]string{string(decided.Status)}, decided.Failed()...), " ")
 		c.project.Sayf("%s: %s (%d of %d)", node.Name, outcome, c.done, total)
 	} else if time.Since(c.lastSaid) > 5*time.Second || c.done == total {
@@ -199,6 +203,7 @@ func (c *cluster) decideNode(node kubernetes.Node, answer *kubernetes.Answer, er
 	}
 }
 
+// reportOf decides some proofs of one node, as a report of their own.
 func (c *cluster) reportOf(machine *verdict.Machine, proofs ...*Proof) *report.Report {
 	var subjects []verdict.Subject
 	for _, p := range proofs {

@@ -113,3 +113,13 @@ func TestAFaultOfTheWholeClusterIsEveryPods(t *testing.T) {
 	assert.Check(t, is.Equal(result.Exit, verdict.ExitHostCannot))
 	assert.Check(t, strings.Contains(result.Subjects[0].HostProblem.Message, "may not list nodes"))
 }
+
+func TestATestsOwnCommandIsRefusedForAPod(t *testing.T) {
+	c := newCluster(t, "a")
+	options := c.Options()
+	options.StandIn.Engine = nil
+	session := testkit.Must(verify.Open(t.Context(), options))
+	defer session.Close()
+	_, err := session.Classes[0].Try(t.Context(), spec.LiftRootfs, []string{"touch", "/file"})
+	assert.ErrorContains(t, err, "cannot start a command on a cluster's nodes")
+}

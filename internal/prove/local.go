@@ -35,26 +35,27 @@ func (l *local) findRuntime(ctx context.Context, class *project.Class) error {
 	return nil
 }
 
-// prove gives a Runner to each candidate that may be launched. It decides that itself, whatever the engine offers.
-func (l *local) prove(_ context.Context, candidates []*Proof) ([]*Proof, error) {
-	for _, p := range candidates {
-		if p.Workload == nil && p.Image != nil {
-			p.checkImageVariables()
-		}
-		ofClass := &p.class.Subject
-		passes := p.PassesStatically() && len(ofClass.FailedControls()) == 0
-		if p.Launcher == nil || !passes || p.Subject.HostProblem != nil || ofClass.HostProblem != nil {
-			continue
-		}
-		if err := p.KeepHostProblem(l.addRunner(p)); err != nil {
-			return nil, err
-		}
+// prepare gives a Runner to a candidate that may be launched. It decides that itself, whatever the engine offers.
+func (l *local) prepare(p *Proof) error {
+	if p.Workload == nil && p.Image != nil {
+		p.checkImageVariables()
 	}
+	ofClass := &p.Class.Subject
+	passes := p.PassesStatically() && len(ofClass.FailedControls()) == 0
+	if p.Launcher == nil || !passes || p.Subject.HostProblem != nil || ofClass.HostProblem != nil {
+		return nil
+	}
+	return p.KeepHostProblem(l.addRunner(p))
+}
+
+// visitHosts has nowhere to go: each candidate is its own proof.
+func (*local) visitHosts(_ context.Context, candidates []*Proof) ([]*Proof, error) {
 	return candidates, nil
 }
 
+// addRunner builds the candidate's lab. It fails if the host has no runc for the baselines.
 func (l *local) addRunner(p *Proof) (err error) {
-	class := p.class
+	class := p.Class
 	lab := &fixtures.Lab{
 		Class: fixtures.ClassOf(class.Declared), Engine: p.Launcher, Full: l.settings.Full, Runtime: class.SameRuntime,
 		Image: func(context.Context) (*image.Unpacked, error) { return p.Image, nil },
@@ -71,8 +72,9 @@ func (l *local) addRunner(p *Proof) (err error) {
 	isWhole := func(w verdict.Waiver) bool { return w.Control == control.Mounts.String() && w.Match == "" }
 	p.Runner = &Runner{
 		Lab: lab, name: p.Subject.Name, fixtures: class.Fixtures(), mandatory: class.Declared.Mandatory,
-		keepsVolumes:  len(p.Subject.Waivers) > 0 && !slices.ContainsFunc(p.Subject.Waivers, isWhole),
-		informational: l.settings.Informational, slots: l.slots, say: class.Project.Say,
+		only:             class.Project.Options.Only,
+		waivesSomeMounts: len(p.Subject.Waivers) > 0 && !slices.ContainsFunc(p.Subject.Waivers, isWhole),
+		informational:    l.settings.Informational, slots: l.slots, say: class.Project.Say,
 	}
 	return nil
 }
@@ -81,8 +83,8 @@ func (l *local) addRunner(p *Proof) (err error) {
 // does that with the workload's other settings.
 func (p *Proof) checkImageVariables() {
 	p.Subject.Controls = slices.Clone(p.Subject.Controls)
-	for _, finding := range control.CredentialsInImage(p.class.Spec.Environment(p.Image.Env), p.Image.Env) {
-		finding.Position = p.class.Declared.Locate("/image")
+	for _, finding := range control.CredentialsInImage(p.Class.Spec.Environment(p.Image.Env), p.Image.Env) {
+		finding.Position = p.Class.Declared.Locate("/image")
 		p.Subject.Control(control.Secrets.String()).Add(finding)
 	}
 }

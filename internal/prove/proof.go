@@ -16,10 +16,10 @@ import (
 // Proof is one workload on one host, with what its fixtures have shown.
 type Proof struct {
 	engine.Candidate
+	Class *project.Class
 	// Runner is nil unless the fixtures are launched from this process.
 	Runner *Runner
 
-	class *project.Class
 	// answered has the results that a node's agent gave.
 	answered map[string]verdict.Fixture
 	// isRemote says that the workload is launched on other hosts, and isSample that not all of them were asked.
@@ -27,7 +27,7 @@ type Proof struct {
 }
 
 func newProof(class *project.Class, engineName string, candidate engine.Candidate) *Proof {
-	p := &Proof{Candidate: candidate, class: class}
+	p := &Proof{Candidate: candidate, Class: class}
 	p.Subject.Engine, p.Subject.LockProblem = engineName, class.Subject.LockProblem
 	if from := class.ReplaceSubject(p.Workload, p.Subject); from != nil {
 		p.Subject.Target = from.Mark(p.Workload)
@@ -38,7 +38,7 @@ func newProof(class *project.Class, engineName string, candidate engine.Candidat
 // Traits returns the launcher's, or the engine's where nothing is launched from here.
 func (p *Proof) Traits() engine.Traits {
 	if p.Runner == nil {
-		return p.class.Engines[0].Traits()
+		return p.Class.Engines[0].Traits()
 	}
 	return p.Launcher.Traits()
 }
@@ -51,20 +51,26 @@ func (p *Proof) Label() string {
 	return p.Subject.Label()
 }
 
-// Run returns one fixture's result, and runs the fixture first if need be.
-func (p *Proof) Run(ctx context.Context, fixture fixtures.Fixture) verdict.Fixture {
+// RunFixture returns one fixture's result, and runs the fixture first if need be.
+func (p *Proof) RunFixture(ctx context.Context, fixture fixtures.Fixture) verdict.Fixture {
 	if p.Runner != nil {
 		p.Runner.Run(ctx, fixture)
 	}
 	return p.reported(fixture)
 }
 
-// Try runs a command as a denial's is run, and behind the same checks. It decides nothing.
-func (p *Proof) Try(ctx context.Context, lift spec.Lift, command []string) (restricted, lifted fixtures.Ended, _ error) {
+// CheckCanTry returns an error if Try could start nothing from here.
+func (p *Proof) CheckCanTry() error {
 	if p.isRemote {
-		return restricted, lifted, verdict.BadUsage("a test cannot start a command on a cluster's nodes",
+		return verdict.BadUsage("a test cannot start a command on a cluster's nodes",
 			"write it under `denials` in the profile")
 	}
+	return nil
+}
+
+// Try runs a command as a denial's is run, and behind the same checks. It decides nothing.
+func (p *Proof) Try(ctx context.Context, lift spec.Lift, command []string,
+) (restricted, lifted fixtures.Ended, _ error) {
 	imageCode, _ := fixtures.Find(fixtures.SmokeID)
 	_, reason := p.whyNotLaunched(imageCode)
 	if p.Runner != nil {
@@ -81,7 +87,7 @@ func (p *Proof) Try(ctx context.Context, lift spec.Lift, command []string) (rest
 func (p *Proof) Decide(suiteProblem *verdict.Finding) verdict.Subject {
 	subject := p.Subject
 	subject.SuiteProblem, subject.Fixtures = suiteProblem, nil
-	for _, fixture := range p.class.Fixtures() {
+	for _, fixture := range p.Class.Fixtures() {
 		result := p.reported(fixture)
 		subject.Fixtures = append(subject.Fixtures, result)
 		for _, warning := range result.Warnings {
@@ -95,7 +101,7 @@ func (p *Proof) Decide(suiteProblem *verdict.Finding) verdict.Subject {
 			}
 		}
 	}
-	required := report.RequiredLive(&subject, p.class.Declared, p.class.Project.Options.Only)
+	required := report.RequiredLive(&subject, p.Class.Declared, p.Class.Project.Options.Only)
 	required.Filtered = required.Filtered || p.isSample
 	verdict.Decide(&subject, required)
 	return subject
@@ -104,8 +110,8 @@ func (p *Proof) Decide(suiteProblem *verdict.Finding) verdict.Subject {
 // reported returns a fixture's result as the report has it. The binding is reported whenever it stopped the others,
 // even if --only left it out.
 func (p *Proof) reported(fixture fixtures.Fixture) verdict.Fixture {
-	result, declared := p.result(fixture), p.class.Declared
-	if !fixture.IsSelected(p.class.Project.Options.Only) && (result.Verdict == verdict.Enforced || !result.Started()) {
+	result, declared := p.resultOf(fixture), p.Class.Declared
+	if !fixture.IsSelected(p.Class.Project.Options.Only) && (result.Verdict == verdict.Enforced || !result.Started()) {
 		result = skipped(fixture, verdict.SkipFiltered, "--only left it out")
 	}
 	result.Mandatory, result.Position = fixture.IsMandatory(declared.Mandatory), declared.Locate(fixture.Setting)
@@ -117,7 +123,8 @@ func (p *Proof) reported(fixture fixtures.Fixture) verdict.Fixture {
 	return result
 }
 
-func (p *Proof) result(fixture fixtures.Fixture) verdict.Fixture {
+// resultOf returns what the runner or the agent found, or why neither tried the fixture.
+func (p *Proof) resultOf(fixture fixtures.Fixture) verdict.Fixture {
 	if p.Runner != nil {
 		return p.Runner.Result(fixture)
 	} else if result, isAnswered := p.answered[fixture.ID]; isAnswered {

@@ -1,5 +1,5 @@
 // Package prove runs a class's fixtures wherever its engine launches it, and gives a Proof for each workload on each
-// host. It has two forms, one for this host and one for a cluster's nodes. Start with Start.
+// host. It has two forms, one for this host and one for a cluster's nodes. Start with Open.
 package prove
 
 import (
@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sandvet/sandvet/fixtures"
 	"github.com/sandvet/sandvet/internal/engine"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/profile/target"
@@ -31,24 +32,26 @@ type prover interface {
 	connect(ctx context.Context) (unreachable, err error)
 	// findRuntime settles which builds of the runtime the class's checks are about.
 	findRuntime(ctx context.Context, class *project.Class) error
-	// prove takes a proof for each of the engine's candidates, and returns one for each host that launches them.
-	prove(ctx context.Context, candidates []*Proof) ([]*Proof, error)
+	// prepare gets one of the engine's candidates ready for its fixtures.
+	prepare(candidate *Proof) error
+	// visitHosts returns a proof for each host that launches the candidates. Other hosts run their fixtures now.
+	visitHosts(ctx context.Context, candidates []*Proof) ([]*Proof, error)
 	// describe adds what it knows of the hosts.
 	describe(result *report.Report)
 }
 
-// Run is the live part of one verification.
-type Run struct {
+// Live is the live part of one verification.
+type Live struct {
 	// Proofs has those of every class. On this host, their fixtures run only when they are asked for.
 	Proofs []*Proof
 
 	provers []prover
 }
 
-// Start takes a pinned project through each of its engines. It goes in the order of the exit statuses: bad input, then
-// failed controls, then what a host lacks. That lack is no error, but a result.
-func Start(ctx context.Context, p *project.Project, settings Settings) (_ *Run, err error) {
-	run := &Run{}
+// Open takes a pinned project through each of its engines, and waits for a cluster's nodes. What a host lacks is no
+// error, but a result. Open calls prepared with each candidate as soon as that has been checked.
+func Open(ctx context.Context, p *project.Project, settings Settings, prepared func(*Proof)) (_ *Live, err error) {
+	run := &Live{}
 	if run.provers, err = proversOf(p, settings); err != nil {
 		return nil, err
 	}
@@ -69,18 +72,18 @@ func Start(ctx context.Context, p *project.Project, settings Settings) (_ *Run, 
 			if err != nil {
 				return nil, err
 			}
+			for _, candidate := range more {
+				prepared(candidate)
+			}
 			candidates = append(candidates, more...)
 		}
-		proofs, err := by.prove(ctx, candidates)
+		proofs, err := by.visitHosts(ctx, candidates)
 		if err != nil {
 			return nil, err
 		}
 		run.Proofs = append(run.Proofs, proofs...)
 	}
 	run.Proofs = append(run.Proofs, unlaunchable(p)...)
-	for _, proof := range run.Proofs {
-		proof.isSample = settings.Nodes.Selector != ""
-	}
 	return run, ctx.Err()
 }
 
@@ -126,7 +129,11 @@ func candidatesOf(ctx context.Context, by prover, class *project.Class, unreacha
 		candidates = []engine.Candidate{{Subject: class.Subject}}
 	}
 	for _, candidate := range candidates {
-		all = append(all, newProof(class, launching.Name(), candidate))
+		proof := newProof(class, launching.Name(), candidate)
+		if err := by.prepare(proof); err != nil {
+			return nil, err
+		}
+		all = append(all, proof)
 	}
 	return all, nil
 }
@@ -156,28 +163,30 @@ func unlaunchable(p *project.Project) (proofs []*Proof) {
 	return proofs
 }
 
-// RunFixtures runs each selected fixture that has not run yet, for all proofs side by side.
-func (r *Run) RunFixtures(ctx context.Context) {
+// RunFixtures runs each selected fixture that has not run yet. The proofs go side by side, as far as our own probes go.
+// An image's own code runs under real limits, and is never tried again, so each proof then has the host to itself.
+func (r *Live) RunFixtures(ctx context.Context) {
+	launched := slices.DeleteFunc(slices.Clone(r.Proofs), func(p *Proof) bool { return p.Runner == nil })
 	var all sync.WaitGroup
-	for _, p := range r.Proofs {
-		if p.Runner == nil {
-			continue
-		}
-		all.Go(func() { p.Runner.RunSelected(ctx, p.class.Project.Options.Only) })
+	for _, p := range launched {
+		all.Go(func() { p.Runner.Run(ctx, slices.DeleteFunc(p.Runner.selected(), fixtures.Fixture.RunsImageCode)...) })
 		if p.Runner.Lab.Full {
 			all.Wait() // each fixture then checks that the host has room, which holds only while it is alone
 		}
 	}
 	all.Wait()
+	for _, p := range launched {
+		p.Runner.Run(ctx, p.Runner.selected()...)
+	}
 }
 
-// Of returns the proofs of the class with this name.
-func (r *Run) Of(class string) []*Proof {
-	return slices.DeleteFunc(slices.Clone(r.Proofs), func(proof *Proof) bool { return proof.class.Name != class })
+// ProofsOf returns those of the class with this name.
+func (r *Live) ProofsOf(class string) []*Proof {
+	return slices.DeleteFunc(slices.Clone(r.Proofs), func(proof *Proof) bool { return proof.Class.Name != class })
 }
 
 // Describe adds the hosts to a report.
-func (r *Run) Describe(result *report.Report) {
+func (r *Live) Describe(result *report.Report) {
 	for _, each := range r.provers {
 		each.describe(result)
 	}

@@ -19,12 +19,12 @@ type Runner struct {
 	// Ended, if set, is told of each result at once, one at a time.
 	Ended func(fixture fixtures.Fixture, result verdict.Fixture, interrupted bool)
 
-	// name is the workload's, and fixtures and mandatory are its class's.
-	name      string
-	fixtures  []fixtures.Fixture
-	mandatory []string
-	// keepsVolumes says that only single mounts are waived, which does not excuse the sizes of the others.
-	keepsVolumes bool
+	// name is the workload's, fixtures and mandatory are its class's, and only has the IDs of --only.
+	name            string
+	fixtures        []fixtures.Fixture
+	mandatory, only []string
+	// waivesSomeMounts says that only single mounts are waived, which does not excuse the sizes of the others.
+	waivesSomeMounts bool
 	// informational asks for the fixtures that cannot count towards admission.
 	informational bool
 	slots         *slots
@@ -54,13 +54,13 @@ func newSlots(atOnce int, full bool) *slots {
 	return &slots{free: make(chan struct{}, cmp.Or(atOnce, runtime.GOMAXPROCS(0)+1)), sleepersAreFree: atOnce == 0}
 }
 
-// RunSelected runs what --only with these IDs selects. It leaves out a fixture that cannot count towards admission,
-// unless that is asked for.
-func (r *Runner) RunSelected(ctx context.Context, only []string) {
-	r.Run(ctx, slices.DeleteFunc(slices.Clone(r.fixtures), func(f fixtures.Fixture) bool {
-		isAskedFor := f.IsMandatory(r.mandatory) || r.informational || r.Lab.Full || len(only) > 0
-		return !f.IsSelected(only) || !isAskedFor && f.RunsOn(r.Lab.Engine.Traits())
-	})...)
+// selected lists the fixtures that --only selects. It leaves out one that cannot count towards admission, unless that
+// is asked for.
+func (r *Runner) selected() []fixtures.Fixture {
+	return slices.DeleteFunc(slices.Clone(r.fixtures), func(f fixtures.Fixture) bool {
+		isAskedFor := f.IsMandatory(r.mandatory) || r.informational || r.Lab.Full || len(r.only) > 0
+		return !f.IsSelected(r.only) || !isAskedFor && f.RunsOn(r.Lab.Engine.Traits())
+	})
 }
 
 // Run runs those of these fixtures that have not run yet. The binding goes first, whatever was asked for, since nothing
@@ -110,8 +110,7 @@ func (r *Runner) Run(ctx context.Context, wanted ...fixtures.Fixture) {
 	close(othersEnded)
 	watcher.Wait()
 	for _, fixture := range last {
-		start(fixture)
-		workers.Wait()
+		r.runOne(ctx, fixture, nil)
 	}
 }
 
@@ -160,7 +159,7 @@ const hostLacks = "the host lacks something that fixtures need"
 // obstacle says why a fixture must not start, or returns nothing.
 func (r *Runner) obstacle(ctx context.Context, fixture fixtures.Fixture) (verdict.Skip, string) {
 	traits, waived := r.Lab.Engine.Traits(), r.Lab.Waived
-	if fixture.ID == fixtures.FillDiskID && r.keepsVolumes {
+	if fixture.ID == fixtures.FillDiskID && r.waivesSomeMounts {
 		waived = nil
 	}
 	r.mutex.Lock()

@@ -31,23 +31,39 @@ func withTwoClasses(t *testing.T, settings ...string) *onfake.Project {
 	return p
 }
 
-func TestClassesAreVerifiedSideBySide(t *testing.T) {
-	p := withTwoClasses(t, "smoke: [[meet]]")
-	var arriving sync.WaitGroup
-	arriving.Add(2)
+func TestClassesAreProbedSideBySide(t *testing.T) {
+	p := withTwoClasses(t)
+	var arrived sync.Map
 	met := make(chan struct{})
-	go func() { arriving.Wait(); close(met) }()
-	p.Engine.Program = func(context.Context, *fake.Process) int {
-		arriving.Done()
+	meet := sync.OnceFunc(func() { close(met) })
+	p.Engine.Tamper = func(launch *spec.Spec, _ engine.Path) {
+		arrived.Store(launch.Name, true)
+		_, hasTask := arrived.Load("task")
+		if _, hasTwin := arrived.Load("twin"); hasTask && hasTwin {
+			meet()
+		}
 		select {
 		case <-met:
-			return 0
 		case <-time.After(30 * time.Second):
-			return 1
+			t.Error("one class waited for the other to end")
+			meet()
 		}
 	}
 	p.Admitted()
 	assert.Equal(t, p.Receipts(), "task twin")
+}
+
+func TestAnImagesCodeHasTheHostToItself(t *testing.T) {
+	p := withTwoClasses(t, "smoke: [[the-images-code]]")
+	p.Engine.Program = func(context.Context, *fake.Process) int {
+		before := len(p.Engine.Started())
+		time.Sleep(100 * time.Millisecond)
+		assert.Check(t, is.Len(p.Engine.Started(), before), "something else was started meanwhile")
+		return 0
+	}
+	p.Admitted()
+	started := p.Engine.Started()
+	assert.Check(t, is.DeepEqual(started[len(started)-2:], [][]string{{"the-images-code"}, {"the-images-code"}}))
 }
 
 func TestNoClassHasAnothersEvidence(t *testing.T) {

@@ -31,15 +31,16 @@ func (c *Class) decide() (own, read []verdict.Subject) {
 	if c.session.options.Live {
 		only = nil // there it names fixtures
 	}
-	own, read = c.decideOwn(c.failedTest()), c.DecideTargets(only)
+	own, read = c.decideOwn(c.earlierTestFailure()), c.DecideTargets(only)
 	hasFailed := func(subject verdict.Subject) bool { return !subject.Status.Held() }
 	isExplained := verdict.AnyProblem(c.Inputs()) || slices.ContainsFunc(slices.Concat(own, read), hasFailed)
-	if c.session.failure != nil && !isExplained {
-		own = c.decideOwn(c.session.failure)
+	if c.session.callersFailure != nil && !isExplained {
+		own = c.decideOwn(c.session.callersFailure)
 	}
 	return own, read
 }
 
+// decideOwn returns the subjects of all but the targets that were only read. suiteProblem may be nil.
 func (c *Class) decideOwn(suiteProblem *verdict.Finding) (subjects []verdict.Subject) {
 	if !c.session.options.Live {
 		return c.Decide(suiteProblem)
@@ -73,7 +74,7 @@ func (c *Class) Fixture(ctx context.Context, id string) (launches []Launch, know
 		return nil, false
 	}
 	for _, proof := range c.proofs {
-		launches = append(launches, Launch{proof.Label(), proof.Run(ctx, all[i])})
+		launches = append(launches, Launch{proof.Label(), proof.RunFixture(ctx, all[i])})
 	}
 	return launches, true
 }
@@ -94,6 +95,11 @@ func (c *Class) Try(ctx context.Context, lift spec.Lift, command []string) (all 
 		return nil, verdict.BadUsage("there is no command", "give the program and its arguments")
 	case len(c.proofs) == 0:
 		return nil, errors.New("no workload could be read from the class's targets")
+	}
+	for _, proof := range c.proofs {
+		if err := proof.CheckCanTry(); err != nil {
+			return nil, err
+		}
 	}
 	for _, proof := range c.proofs {
 		tried := Tried{Workload: proof.Label()}

@@ -27,7 +27,7 @@ type Process struct {
 // SkipMark is what a suite logs, for the Action, in a test that it skips. A test that skips with no mark did so itself.
 const SkipMark = "sandvet skips this test"
 
-// AddFlags comes before the flags are parsed.
+// AddFlags defines the -sandvet flags. Call it before they are parsed.
 func (p *Process) AddFlags(flags *flag.FlagSet) {
 	flags.BoolVar(&p.Live, "sandvet.live", false, "run the live fixtures; needs root and gVisor")
 	flags.BoolVar(&p.Full, "sandvet.full", false, "test slow limits at their real values")

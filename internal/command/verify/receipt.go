@@ -31,23 +31,24 @@ type receipts struct {
 	removalError atomic.Pointer[error]
 }
 
-// watchReceipt finds the proof that can earn the class a receipt, and has its failures take the old one away at once.
-// That is never a user's workload: a receipt is about the class's own spec.
-func (c *Class) watchReceipt() {
-	for _, proof := range c.proofs {
-		if proof.Workload != nil || !proof.Traits().Can(engine.EarnReceipt) || !c.engineEarnsReceipt() {
-			continue
-		}
-		c.earner = proof
-		if proof.Runner == nil {
+// tieReceiptTo makes a proof the class's earner, if it can be one. Its failures then take the old receipt away at once,
+// starting with one that keeps it from being launched. A user's workload earns nothing: a receipt is about the class's
+// own spec.
+func (c *Class) tieReceiptTo(proof *prove.Proof, interrupted bool) {
+	if proof.Workload != nil || !proof.Traits().Can(engine.EarnReceipt) || !c.engineEarnsReceipt() {
+		return
+	}
+	c.earner = proof
+	if proof.Runner == nil {
+		if !interrupted {
 			c.withdraw(proof.Subject)
-			continue
 		}
-		c.bindings, c.lastRevocation = c.bind(c.Runtime), receipt.LastRevocation(c.host().State, c.Name)
-		proof.Runner.Ended = c.withdrawIfFailed
-		if asDeclared, _ := fixtures.Find(fixtures.AsDeclaredID); asDeclared.IsSelected(c.session.options.Only) {
-			proof.Runner.Lab.SawChange = sync.OnceFunc(c.revoke)
-		}
+		return
+	}
+	c.bindings, c.lastRevocation = c.bind(c.Runtime), receipt.LastRevocation(c.host().State, c.Name)
+	proof.Runner.Ended = c.withdrawIfFailed
+	if asDeclared, _ := fixtures.Find(fixtures.AsDeclaredID); asDeclared.IsSelected(c.session.options.Only) {
+		proof.Runner.Lab.SawChange = sync.OnceFunc(c.revoke)
 	}
 }
 
@@ -56,13 +57,13 @@ func (c *Class) engineEarnsReceipt() bool { return c.Engines[0].Traits().Can(eng
 // host returns the one that the earner launches on.
 func (c *Class) host() *engine.Host { return c.earner.Launcher.Host() }
 
-// isLaunchedAsRunDoes reports whether the session is about the class as `sandvet run` launches it.
-func (c *Class) isLaunchedAsRunDoes() bool {
+// bearsOnReceipt reports whether the session is about the class as `sandvet run` launches it.
+func (c *Class) bearsOnReceipt() bool {
 	return c.engineEarnsReceipt() && c.session.options.Image == ""
 }
 
 // ownsReceipt reports whether the session may write or remove the class's receipt for any failure.
-func (c *Class) ownsReceipt() bool { return c.session.isWhole() && c.isLaunchedAsRunDoes() }
+func (c *Class) ownsReceipt() bool { return c.session.isWhole() && c.bearsOnReceipt() }
 
 // withdrawIfFailed takes the receipt away for one fixture's result. Seeing a restriction do nothing outranks an old
 // receipt in any kind of run.
@@ -122,7 +123,7 @@ func (c *Class) noteRemovalError(err error) {
 // revoked until a suite passes or an operator clears the failure.
 func (s *Session) FailTest(message string) (err error) {
 	for _, class := range s.Classes {
-		if !class.isLaunchedAsRunDoes() {
+		if !class.bearsOnReceipt() {
 			continue
 		}
 		dir, failure := s.project.StateDir()
@@ -136,8 +137,8 @@ func (s *Session) FailTest(message string) (err error) {
 	return err
 }
 
-// failedTest returns the earlier failure of a test that keeps the class from being admitted in this run, or nil.
-func (c *Class) failedTest() *verdict.Finding {
+// earlierTestFailure returns the earlier failure of a test that keeps the class from being admitted in this run, or nil.
+func (c *Class) earlierTestFailure() *verdict.Finding {
 	if !c.ownsReceipt() || c.Project.Host == nil || c.session.clearsFailedTest() {
 		return nil
 	}
@@ -145,7 +146,8 @@ func (c *Class) failedTest() *verdict.Finding {
 	if failure == nil {
 		return nil
 	}
-	return &verdict.Finding{Message: "on this host, " + failure.Summary() + ": " + failure.Message, Fix: receipt.FixTest}
+	message := "on this host, " + failure.Summary() + ": " + failure.Message
+	return &verdict.Finding{Message: message, Fix: receipt.FixTest}
 }
 
 func (s *Session) clearsFailedTest() bool {
@@ -164,9 +166,9 @@ func (c *Class) settleReceipt(subjects []verdict.Subject) (err error) {
 	switch expires := report.ExpiryOf(c.Project.Began); {
 	case c.earner == nil || slices.ContainsFunc(subjects, isNotAdmitted):
 		c.withdraw(subjects...)
-	case c.session.failure != nil:
+	case c.session.callersFailure != nil:
 		c.withdraw()
-		note("No receipt was written: " + c.session.failure.Message + ".")
+		note("No receipt was written: " + c.session.callersFailure.Message + ".")
 	case !c.ownsReceipt():
 		note("No receipt was written: only a whole run of the profile's own image earns one.")
 	default:
@@ -191,6 +193,7 @@ func (c *Class) bind(runtime *runtimes.Installed) receipt.Bindings {
 	return receipt.Bind(c.host().ForReceipt(c.earner.Subject.Engine), c.Declared, c.Spec, runtime)
 }
 
+// issueReceipt writes the receipt, unless the host has changed or it was revoked since the first fixture.
 func (c *Class) issueReceipt(expires time.Time) error {
 	host := c.host()
 	runtime, err := c.SameRuntime()

@@ -35,13 +35,13 @@ type Session struct {
 
 	options Options
 	project *project.Project
-	// run has no proofs unless the session is live.
-	run *prove.Run
-	// failure is what FailAll was given.
-	failure *verdict.Finding
+	// live has no proofs in a static session.
+	live *prove.Live
+	// callersFailure is what FailAll was given.
+	callersFailure *verdict.Finding
 }
 
-// Run is a whole session.
+// Run opens a session, runs all that it selects, settles the receipts, and returns the report.
 func Run(ctx context.Context, options Options) (*report.Report, error) {
 	session, err := Open(ctx, options)
 	if err != nil {
@@ -54,45 +54,58 @@ func Run(ctx context.Context, options Options) (*report.Report, error) {
 // Open loads the profile and runs the static checks. A live session also gets each class ready for its fixtures. A host
 // that cannot run them is no error here: it is a result. The caller must call Close.
 func Open(ctx context.Context, options Options) (_ *Session, err error) {
-	s := &Session{options: options, run: &prove.Run{}}
-	var classes []*check.Class
+	s := &Session{options: options, live: &prove.Live{}}
 	if options.Live {
-		classes, err = s.openLive(ctx)
+		err = s.openLive(ctx)
 	} else {
-		s.project, classes, err = check.Open(ctx, options.Options)
+		err = s.openStatic(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	for _, checked := range classes {
-		class := &Class{Class: checked, session: s, proofs: s.run.Of(checked.Name)}
-		class.watchReceipt()
-		s.Classes = append(s.Classes, class)
-	}
 	return s, nil
 }
 
-func (s *Session) openLive(ctx context.Context) (classes []*check.Class, err error) {
+// openStatic loads and checks the classes, as `sandvet check` does.
+func (s *Session) openStatic(ctx context.Context) (err error) {
+	var checked []*check.Class
+	s.project, checked, err = check.Open(ctx, s.options.Options)
+	for _, class := range checked {
+		s.Classes = append(s.Classes, &Class{Class: class, session: s})
+	}
+	return err
+}
+
+// openLive loads and pins the classes, checks them for their engines, and gives each its proofs.
+func (s *Session) openLive(ctx context.Context) (err error) {
 	if s.project, err = project.Load(s.options.Options); err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.project.ValidateOnly(true); err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.project.Pin(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	if s.isWhole() {
 		s.project.WarnOfMovedTags(ctx)
 	}
-	if s.run, err = prove.Start(ctx, s.project, s.options.Settings); err != nil {
+	byName := map[string]*Class{}
+	for _, loaded := range s.project.Classes {
+		byName[loaded.Name] = &Class{Class: &check.Class{Class: loaded}, session: s}
+		s.Classes = append(s.Classes, byName[loaded.Name])
+	}
+	s.live, err = prove.Open(ctx, s.project, s.options.Settings, func(proof *prove.Proof) {
+		byName[proof.Class.Name].tieReceiptTo(proof, ctx.Err() != nil)
+	})
+	if err != nil {
 		s.Close()
-		return nil, err
+		return err
 	}
-	for _, class := range s.project.Classes {
-		classes = append(classes, &check.Class{Class: class})
+	for _, class := range s.Classes {
+		class.proofs = s.live.ProofsOf(class.Name)
 	}
-	return classes, nil
+	return nil
 }
 
 // isWhole reports whether the session runs every mandatory check.
@@ -115,17 +128,18 @@ func (s *Session) HostCannot() bool {
 
 // FailAll keeps every class from earning a receipt, for a reason that only the caller can see. It is reported as the
 // problem of each class that has none of its own.
-func (s *Session) FailAll(problem verdict.Finding) { s.failure = &problem }
+func (s *Session) FailAll(problem verdict.Finding) { s.callersFailure = &problem }
 
 // RunFixtures runs each selected fixture that has not run yet, of every class.
-func (s *Session) RunFixtures(ctx context.Context) { s.run.RunFixtures(ctx) }
+func (s *Session) RunFixtures(ctx context.Context) { s.live.RunFixtures(ctx) }
 
 // Decide runs whatever has not run yet, and returns the report. It writes no receipt.
 func (s *Session) Decide(ctx context.Context) (*report.Report, error) { return s.conclude(ctx, false) }
 
-// Finish is Decide, with the receipts.
+// Finish runs whatever has not run yet, writes or removes each class's receipt, and returns the report.
 func (s *Session) Finish(ctx context.Context) (*report.Report, error) { return s.conclude(ctx, true) }
 
+// conclude decides each class once all fixtures have run. An interrupted run decides nothing.
 func (s *Session) conclude(ctx context.Context, withReceipts bool) (_ *report.Report, err error) {
 	s.RunFixtures(ctx)
 	if ctx.Err() != nil {
@@ -155,7 +169,7 @@ func (s *Session) describeHost(result *report.Report) {
 	if host := s.project.Host; host != nil {
 		result.Host.Cgroup = host.Cgroups.Mode()
 	}
-	s.run.Describe(result)
+	s.live.Describe(result)
 	for _, class := range s.Classes {
 		result.LeftOut = append(result.LeftOut, class.LeftOut()...)
 	}

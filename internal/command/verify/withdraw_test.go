@@ -120,3 +120,21 @@ func TestALaterFailureOutranksAnEarlierPass(t *testing.T) {
 	p.Engine.Tamper = nil
 	assert.Check(t, is.Equal(p.Admitted().Receipts(), "task"))
 }
+
+func TestAFailedClassLosesItsReceiptThoughALaterOneStopsTheRun(t *testing.T) {
+	p := onfake.New(t)
+	testkit.WriteLayout("other", "1", testkit.Image(testkit.Layer(testkit.Entry{Name: "file"})))
+	later := onfake.Class("later", "image: oci:other:1")
+	p.Write("sandvet.yaml", p.Read("sandvet.yaml")+later)
+	p.Lock()
+	options := p.Options()
+	options.Class = "task"
+	testkit.Must(verify.Run(t.Context(), options))
+	assert.Equal(t, p.Receipts(), "task")
+
+	p.Write("sandvet.yaml", "version: 1\npolicy: test-r1\nclasses:\n"+onfake.Class("task", "rootfs: writable")+later)
+	testkit.Check(os.RemoveAll("other"))
+	_, err := verify.Run(t.Context(), p.Options())
+	assert.Check(t, err != nil)
+	assert.Equal(t, p.Receipts(), "")
+}

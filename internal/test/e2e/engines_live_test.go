@@ -30,7 +30,7 @@ var projectsByEngine = map[string]func(t *testing.T) *project{
 
 func TestEnginesKeepTheContract(t *testing.T) {
 	// Engines read their settings from the environment, which is safe to change until this test runs beside others.
-	runs := map[string]*prove.Run{}
+	runs := map[string]*prove.Live{}
 	for _, name := range engines.Names() {
 		if name == kubernetes.Name {
 			continue // its launcher exists only in a node's agent, where TestClusterOfNodes runs every fixture
@@ -42,7 +42,7 @@ func TestEnginesKeepTheContract(t *testing.T) {
 		assert.NilError(t, err)
 		t.Cleanup(loaded.Close)
 		assert.NilError(t, loaded.Pin(t.Context()))
-		runs[name], err = prove.Start(t.Context(), loaded, prove.Settings{})
+		runs[name], err = prove.Open(t.Context(), loaded, prove.Settings{}, func(*prove.Proof) {})
 		resetEnvironment()
 		assert.NilError(t, err)
 	}
