@@ -62,6 +62,7 @@ func (d *Declared) bundleDifferences(r *Reading, config specs.Spec) []string {
 	return specDifferences(config, inFile, unknown)
 }
 
+// specDifferences names the fields in which two specs differ, and the fields that we do not know.
 func specDifferences(want, have specs.Spec, unknown []string) []string {
 	return append(ConfigDifferences(want, have), listing("the spec has unknown fields", unknown)...)
 }

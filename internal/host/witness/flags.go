@@ -29,8 +29,8 @@ func (s *Sandbox) IsolationFlags() ([]string, error) {
 // fileFlags each put a file of the host in the sandbox, with no word of it in the spec. They follow the subcommand.
 var fileFlags = []string{"pass-fd", "exec-fd", "fs-restore-fds"}
 
-// readFlags reads the flags of every process. A flag on any process is held against the sandbox, but a flag that
-// restricts it has an effect only on the sandbox's own process.
+// readFlags reads the flags of every process. A forbidden flag counts on any process, but a flag that restricts the
+// sandbox has an effect only on the sandbox's own process.
 func (r *Reading) readFlags(processes []process) {
 	r.flags = flagsOf(append(processes, r.sandbox))
 	own := flagsOf([]process{r.sandbox})

@@ -64,8 +64,8 @@ func (s strayInterfaces) Error() string {
 	return "the sandbox's network namespace has the interface " + strings.Join(s, ", and ")
 }
 
-// checkOnePodInterface returns an error if a Pod uses more than one interface. The agent has no right to enter the
-// namespace, so this counts packet sockets: gVisor has one on each interface that it uses.
+// checkOnePodInterface returns an error if a Pod uses more than one interface. It counts packet sockets, since gVisor
+// has one on each interface that it uses.
 func (s *Sandbox) checkOnePodInterface() error {
 	const interfaceColumn = 4
 	rows, used := rowsOf(s.Proc+"/net/packet"), map[string]bool{}

@@ -112,6 +112,7 @@ func (r *Record) sibling(id string) (Record, error) {
 	return record, nil
 }
 
+// readRecord reads a state file as the process with the /proc folder view sees it.
 func readRecord(view, file string) (Record, error) {
 	record := Record{view: view, file: file}
 	err := readJSON(pathThrough(view, file), &record)

@@ -125,6 +125,7 @@ func (r *Reading) awaitGofer() error {
 	return errors.New("the gofer is not confined to the sandbox's root")
 }
 
+// noteHiddenMount notes a mount of the gofer's that the spec does not ask for.
 func (r *Reading) noteHiddenMount(stray *mountinfo.Info) {
 	r.note(control.MountsHidden, fmt.Sprintf(
 		"the task can reach a host mount on %s (%s of %s), which is not in its spec",

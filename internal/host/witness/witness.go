@@ -35,8 +35,9 @@ type Sandbox struct {
 	host host
 	// container is the ID of the container to read. If it is empty, the sandbox's first container is read.
 	container string
-	// gofer is the /proc folder of that container's gofer. Only FindContainer sets it, and fromAgent.
-	gofer            string
+	// gofer is the /proc folder of that container's gofer, if FindContainer found it.
+	gofer string
+	// fromAgent says that a node's agent is reading, which has no right to enter a network namespace.
 	fromAgent, isPod bool
 
 	last    *Reading
