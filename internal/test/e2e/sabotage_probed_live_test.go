@@ -12,6 +12,7 @@ import (
 
 const (
 	hasCapability = `any(int(line.split()[1], 16) for line in open("/proc/self/status") if line.startswith("Cap"))`
+	becomesRoot   = `ctypes.CDLL(None).setuid(0) == 0`
 	seesOthers    = `os.getpid() != 1 or [p for p in os.listdir("/proc") if p.isdigit()] != ["1"]`
 )
 
@@ -80,7 +81,7 @@ var probed = []sabotageCase{
 			Bounding: raw, Effective: raw, Permitted: raw, Inheritable: raw, Ambient: raw,
 		}
 	}},
-	{name: "CAP_SETUID in every set", fixture: "identity", inert: on2024, measure: hasCapability, edit: func(b *bundle) {
+	{name: "CAP_SETUID in every set", fixture: "identity", inert: on2024, measure: becomesRoot, edit: func(b *bundle) {
 		setuid := []string{"CAP_SETUID"}
 		b.Process.Capabilities = &specs.LinuxCapabilities{
 			Bounding: setuid, Effective: setuid, Permitted: setuid, Inheritable: setuid, Ambient: setuid,
