@@ -98,7 +98,7 @@ const (
 
 	// LiftNetworkStack has the sandbox use the host kernel's network stack, in its own empty network namespace.
 	LiftNetworkStack spec.Lift = "network-stack"
-	// LiftNetworkNamespace puts the sandbox in its runtime's network namespace, which must be an empty one of the run's.
+	// LiftNetworkNamespace puts the sandbox in its runtime's network namespace, which must be the run's own.
 	LiftNetworkNamespace spec.Lift = "network-namespace"
 	// LiftNetworkFilter takes away the filter in front of the sandbox's address. Its sandboxes are Filtered.
 	LiftNetworkFilter spec.Lift = "network-filter"

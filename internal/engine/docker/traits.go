@@ -14,7 +14,8 @@ func (*Engine) Traits() engine.Traits {
 		Quirks: engine.UserSettings | engine.OwnProcesses | engine.FixedFlags,
 		Lifts:  engine.UsualLifts(engine.LiftNetworkStack),
 		// What is written to a writable root goes to the host's disk, with no bound.
-		CommandLifts: slices.DeleteFunc(slices.Clone(spec.Lifts), func(l spec.Lift) bool { return l == spec.LiftRootfs }),
+		CommandLifts: slices.DeleteFunc(slices.Clone(spec.Lifts),
+			func(lift spec.Lift) bool { return lift == spec.LiftRootfs }),
 		// The controls have ruled out a mount of the user's on any of these.
 		OwnMounts: []string{
 			"/dev", "/dev/mqueue", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf",

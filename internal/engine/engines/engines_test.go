@@ -24,7 +24,8 @@ func TestEachEngine(t *testing.T) {
 	for _, name := range Names() {
 		t.Run(name, func(t *testing.T) {
 			named := testkit.Must(New(name))
-			assert.Check(t, is.Equal(named.Traits().Can(engine.EarnReceipt), name == oci.Name), "`sandvet run` has one launcher")
+			assert.Check(t, is.Equal(named.Traits().Can(engine.EarnReceipt), name == oci.Name),
+				"`sandvet run` has one launcher")
 			enginetest.Engine(t, named)
 		})
 	}

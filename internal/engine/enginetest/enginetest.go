@@ -131,7 +131,8 @@ func traits(t *testing.T, setup Setup) {
 	assert.Assert(t, len(has.Paths) > 0 && has.Paths[0] == engine.StartPath && has.Words.Title != "")
 	assert.Check(t, !slices.Contains(has.Paths, engine.ExecPath) || has.Words.Exec != "")
 	assert.Check(t, !has.Has(engine.UserSettings) || has.Words.GoodSeccomp != "")
-	assert.Check(t, !has.Can(engine.EarnReceipt) || has.Can(engine.Supervise), "`sandvet run` keeps budgets and a record")
+	assert.Check(t, !has.Can(engine.EarnReceipt) || has.Can(engine.Supervise),
+		"`sandvet run` keeps budgets and a record")
 
 	task := setup.prepare(t, "", nil)
 	_, supervised := task.Sandbox.(engine.Supervised)
