@@ -3,6 +3,7 @@ package witness
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io/fs"
 	"maps"
 	"os"
@@ -106,26 +107,33 @@ func (d *Declared) streamDifferences(r *Reading) []string {
 		return nil // a task may close its own
 	}
 	// A sandbox that is still booting moves each to another number, once. One look can fall in between, and two cannot.
-	lost := d.lostStreams(r.sandbox.folder)
-	if len(lost) > 0 {
-		again := d.lostStreams(r.sandbox.folder)
-		lost = slices.DeleteFunc(lost, func(name string) bool { return !slices.Contains(again, name) })
+	open := openFiles(r.sandbox.folder)
+	if len(d.lostStreams(open)) > 0 {
+		open = append(open, openFiles(r.sandbox.folder)...)
 	}
-	if len(lost) == 0 || isGone(r.sandbox.folder) {
+	if len(open) == 0 {
+		// Every sandbox has some. The kernel lists none while a thread other than the first is in an exec.
+		r.Unread = errors.New("the sandbox's open files cannot be read")
+		return nil
+	} else if isGone(r.sandbox.folder) {
 		return nil
 	}
-	return listing("these standard streams are not the supervisor's", lost)
+	return listing("these standard streams are not the supervisor's", d.lostStreams(open))
 }
 
-// lostStreams names each declared stream that a process does not have open.
-func (d *Declared) lostStreams(process string) (lost []string) {
-	var open []fs.FileInfo
-	descriptors, _ := sys.ReadDir(process + "/fd") // then all are lost
+// openFiles returns the files that a process has open.
+func openFiles(process string) (open []fs.FileInfo) {
+	descriptors, _ := sys.ReadDir(process + "/fd") // then there are none
 	for _, descriptor := range descriptors {
 		if info, err := os.Stat(process + "/fd/" + descriptor.Name()); err == nil {
 			open = append(open, info)
 		}
 	}
+	return open
+}
+
+// lostStreams names each declared stream that is not among the open files.
+func (d *Declared) lostStreams(open []fs.FileInfo) (lost []string) {
 	for i, stream := range d.Streams {
 		if !slices.ContainsFunc(open, func(file fs.FileInfo) bool { return os.SameFile(file, stream) }) {
 			lost = append(lost, []string{"input", "output", "error"}[i])

@@ -75,7 +75,7 @@ func (s *Sandbox) Differences(ctx context.Context, asked Question) Answer {
 // answer compares one reading with what was asked for.
 func (s *Sandbox) answer(r *Reading, asked Question, ended bool) Answer {
 	mismatches := unpinned(r.programs, asked.Build)
-	answer := Answer{Unread: r.Unread, Unpinned: len(mismatches) > 0}
+	answer := Answer{Unpinned: len(mismatches) > 0}
 	// An engine that removes the cgroup itself may change it once the task is over.
 	if !ended || !s.Cgroup.Remembers() {
 		mismatches = append(mismatches, LimitMismatch(r.limits, asked.Launch, asked.Started))
@@ -92,6 +92,7 @@ func (s *Sandbox) answer(r *Reading, asked Question, ended bool) Answer {
 		answer.Differences = append(answer.Differences, violation.Message)
 	}
 	answer.Differences = slices.Compact(append(answer.Differences, s.Compare(r, asked.Launch)...))
+	answer.Unread = r.Unread // Compare reads more
 	return answer
 }
 

@@ -356,6 +356,10 @@ var beforeTheStart = []sabotage{
 		"a host file as the input", "these standard streams are not the supervisor's: input",
 		func(h *fakeHost) { h.link(sentry+"/fd/253", "/bin/sleep") },
 	},
+	{"no open file, as in the middle of an exec", "UNREAD the sandbox's open files cannot be read", func(h *fakeHost) {
+		h.remove(sentry + "/fd")
+		h.mkdir(sentry + "/fd")
+	}},
 	{"a sandbox that has gone", gone, func(h *fakeHost) { h.remove(sentry) }},
 	{"a stat that is cut short", gone, func(h *fakeHost) { h.write(sentry+"/stat", "1") }},
 	{"a wiped command line", gone, func(h *fakeHost) { h.write(sentry+"/cmdline", "") }},
