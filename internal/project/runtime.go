@@ -56,7 +56,8 @@ func (c *Class) MeasureRuntime(ctx context.Context) {
 // host measures its own later.
 func (c *Class) ExpectRuntime(ctx context.Context) {
 	c.noteLockProblem(c.confirmRelease(ctx))
-	if c.AcceptsAnyBuild = c.lockNamesNoRuntime(); c.AcceptsAnyBuild {
+	c.AcceptsAnyBuild = c.lockNamesNoRuntime()
+	if c.AcceptsAnyBuild {
 		c.noteUnpinned("/runtime/path", "the runtime is not pinned: each node's build is taken as it is found")
 	}
 }

@@ -113,10 +113,11 @@ func runWork(ctx context.Context, visit *pods.Visit, order kubernetes.Order, wor
 	}
 
 	tested := fixtures.Class{Spec: class.Spec(), Smoke: work.Smoke, Tools: work.Tools, Denials: work.Denials}
+	onNode := &image.Unpacked{Env: launcher.Variables()} // the node has the image's files
 	lab := &fixtures.Lab{
 		Class: tested, Engine: launcher, Full: order.Full,
 		Runtime: func() (*runtimes.Installed, error) { return &found.Runtime, nil },
-		Image:   func(context.Context) (*image.Unpacked, error) { return &image.Unpacked{Env: launcher.Variables()}, nil },
+		Image:   func(context.Context) (*image.Unpacked, error) { return onNode, nil },
 	}
 	// A waiver of pids covers nothing on a node whose ceiling is within the class's.
 	lab.Spec, lab.Waived = launcher.Spec(), slices.DeleteFunc(slices.Clone(work.Plan.Untested), func(id string) bool {

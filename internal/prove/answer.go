@@ -56,8 +56,8 @@ func (p *Proof) requireApproved(build spec.Build) {
 	}
 }
 
-// reviewEvidence fails a node whose evidence does not bear out its status, as a merge would. It takes a report of this proof
-// alone. A partial one is held only to its evidence.
+// reviewEvidence fails a node whose evidence does not bear out its status, as a merge would. It takes a report of
+// this proof alone. A partial one is held only to its evidence.
 func (p *Proof) reviewEvidence(own *report.Report) {
 	if !own.Status.Held() && own.Status != verdict.Partial {
 		return

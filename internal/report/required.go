@@ -79,23 +79,16 @@ func requiredMutations(subject *verdict.Subject, class *profile.Class, revision 
 }
 
 func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision int, only []string) (ids []string) {
-	tested, mandatory := fixtures.Class{Spec: &spec.Spec{}}, only // naming an informational fixture requires it
+	mandatory := only // naming an informational fixture requires it
 	if class != nil {
-		tested, mandatory = fixtures.ClassOf(class), slices.Concat(class.Mandatory, only)
-	}
-	if showsEgress(subject) && tested.Spec.Egress == nil {
-		tested.Spec.Egress = egressLike(subject)
+		mandatory = slices.Concat(class.Mandatory, only)
 	}
 	isRequired := func(f fixtures.Fixture) bool {
 		// Somebody else's launcher has no broker, and passes the network control only with no network at all.
 		hasNoBroker := f.IsOfBroker() && isWorkload(subject) && !slices.Contains(only, f.ID)
 		return f.IsMandatory(mandatory) && !hasNoBroker
 	}
-	listed := fixtures.For(tested)
-	if subject.UserNamespaces {
-		listed = append(listed, fixtureCalled(fixtures.UserNamespaceID))
-	}
-	for _, f := range listed {
+	for _, f := range fixturesOf(subject, class) {
 		if f.Since <= revision && f.IsSelected(only) && isRequired(f) && !isWaived(subject, f.Control) {
 			ids = append(ids, f.ID)
 		}
@@ -109,6 +102,22 @@ func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision i
 		}
 	}
 	return ids
+}
+
+// fixturesOf lists those that the catalogue has for a subject. The class may be nil.
+func fixturesOf(subject *verdict.Subject, class *profile.Class) []fixtures.Fixture {
+	tested := fixtures.Class{Spec: &spec.Spec{}}
+	if class != nil {
+		tested = fixtures.ClassOf(class)
+	}
+	if showsEgress(subject) && tested.Spec.Egress == nil {
+		tested.Spec.Egress = egressLike(subject)
+	}
+	listed := fixtures.For(tested)
+	if subject.UserNamespaces {
+		listed = append(listed, fixtureCalled(fixtures.UserNamespaceID))
+	}
+	return listed
 }
 
 // fixtureCalled finds a fixture in the catalogue. Any other is a class's own, such as a tool's, and is never optional.

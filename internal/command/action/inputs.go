@@ -39,7 +39,7 @@ var modes = []string{"verify", "check", "audit", "merge"}
 
 func readInputs(runner *Runner) (in inputs, err error) {
 	mode, full := cmp.Or(runner.GetInput("mode"), "verify"), strings.ToLower(runner.GetInput("full"))
-	in = inputs{suite: runner.GetInput("suite"), reportDir: runner.GetInput("report-dir"), pool: runner.GetInput("pool")}
+	in.suite, in.reportDir, in.pool = runner.GetInput("suite"), runner.GetInput("report-dir"), runner.GetInput("pool")
 	in.Live, in.Full = mode != "check" && mode != "audit", full == "true"
 	in.Profile, in.Class = cmp.Or(runner.GetInput("profile"), profile.DefaultPath), runner.GetInput("class")
 	in.Engine, in.Image = runner.GetInput("engine"), runner.GetInput("image")

@@ -48,11 +48,7 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, options Options
 			result.Inputs[input].Problem = verdict.FindingOf(err)
 		}
 	}
-	if len(found.Workloads) > 0 && classErr != nil {
-		return nil, classErr
-	}
-	// A user's files go through no mutations, so only a file of sandvet's own lets --only name one.
-	if err := options.ofProject().RequireKnown(nil, nil); err != nil && len(found.Workloads) > 0 && len(found.Own) == 0 {
+	if err := cmp.Or(classErr, requireControls(options, found)); err != nil && len(found.Workloads) > 0 {
 		return nil, err
 	}
 	var sent []DryRun
@@ -132,6 +128,14 @@ func SubjectsOf(workloads []*format.Workload, class *spec.Class) []verdict.Subje
 	}
 	workers.Wait()
 	return subjects
+}
+
+// requireControls checks --only for a user's files, which go through no mutations. checkOwn does so for sandvet's own.
+func requireControls(options Options, found *formats.Found) error {
+	if len(found.Own) > 0 {
+		return nil
+	}
+	return options.ofProject().RequireKnown(nil, nil)
 }
 
 // checkOwn adds a profile or a launch spec to the result.

@@ -127,7 +127,8 @@ func TestATargetThatComposeWouldPassOverIsRefused(t *testing.T) {
 	p := withTargets(t, "{file: docker-compose.yml}")
 	p.Write("docker-compose.yml", p.Read("compose"))
 	p.Write("compose.yaml", "services: {task: {image: x}}")
-	_, err := verify.Run(t.Context(), verify.Options{Options: project.Options{Profile: profile.DefaultPath}, Live: true})
+	_, err := verify.Run(t.Context(),
+		verify.Options{Options: project.Options{Profile: profile.DefaultPath}, Live: true})
 	assert.ErrorContains(t, err, "with no -f reads compose.yaml")
 }
 

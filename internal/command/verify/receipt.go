@@ -137,7 +137,7 @@ func (s *Session) FailTest(message string) (err error) {
 	return err
 }
 
-// earlierTestFailure returns the earlier failure of a test that keeps the class from being admitted in this run, or nil.
+// earlierTestFailure returns the failure of a test that keeps the class from being admitted in this run, or nil.
 func (c *Class) earlierTestFailure() *verdict.Finding {
 	if !c.ownsReceipt() || c.Project.Host == nil || c.session.clearsFailedTest() {
 		return nil

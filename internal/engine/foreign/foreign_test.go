@@ -67,7 +67,7 @@ func TestABaselineThatMayRunTheImageGetsNothingOfTheHost(t *testing.T) {
 				}
 				return found
 			},
-		}.Differences(&witness.Reading{Config: has.OCI}, launch)
+		}.Differences(&witness.Reading{Record: witness.Record{Config: has.OCI}}, launch)
 	}
 	for _, want := range []string{"user", "namespaces", "settings"} {
 		assert.Check(t, is.Contains(compare(base, false), want))

@@ -179,7 +179,7 @@ func TestAContainerIsHeldToWhatWasAskedFor(t *testing.T) {
 		has := l.Spec().Clone()
 		has.OCI.Process.Args = append(slices.Clone(task.Command), s.Task.Args...)
 		tamper(has)
-		return s.comparison(container).Differences(&witness.Reading{Config: has.OCI}, s.Spec())
+		return s.comparison(container).Differences(&witness.Reading{Record: witness.Record{Config: has.OCI}}, s.Spec())
 	}
 	// A reading that is made by hand has no cgroup and no flags, so only what a change adds is looked at.
 	added := func(container *core.Container, tamper func(has *spec.Spec)) string {
