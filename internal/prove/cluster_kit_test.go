@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path"
 	"runtime"
 	"strings"
@@ -78,8 +77,8 @@ func newCluster(t *testing.T, nodes ...string) *cluster {
 	c.Write("pod.yaml", manifests)
 	c.Write(profile.DefaultPath, c.Read(profile.DefaultPath)+"    targets: [{file: pod.yaml, waivers: ["+
 		"{control: supervision, reason: the queue does it}, {control: evidence, reason: the queue does it}]}]\n")
-	testkit.Check(os.WriteFile("kubeconfig", fmt.Appendf(nil, "{apiVersion: v1, kind: Config, current-context: c, "+
-		"contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server.URL), 0o600))
+	c.Write("kubeconfig", fmt.Sprintf("{apiVersion: v1, kind: Config, current-context: c, "+
+		"contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", server.URL))
 	t.Setenv("KUBECONFIG", "kubeconfig")
 	return c
 }
@@ -153,8 +152,8 @@ func (c *cluster) list(r *http.Request) []any {
 		// Each Job's agent has ended by the time that it is looked for.
 		job, _ := strings.CutPrefix(r.URL.Query().Get("labelSelector"), batch.ControllerUidLabel+"=")
 		if order, has := c.jobs[job]; has {
-			pod := core.Pod{Spec: core.PodSpec{NodeName: order.Site.Node}, Status: core.PodStatus{Phase: core.PodSucceeded}}
-			pod.Name, pod.Namespace = job, order.Site.Namespace
+			pod := core.Pod{Status: core.PodStatus{Phase: core.PodSucceeded}}
+			pod.Name, pod.Namespace, pod.Spec.NodeName = job, order.Site.Namespace, order.Site.Node
 			items = append(items, pod)
 		}
 	case "jobs":

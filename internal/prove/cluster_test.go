@@ -40,12 +40,14 @@ func TestOneBadAnswerFailsItsNodeAlone(t *testing.T) {
 		"from another version of sandvet":    func(a *kubernetes.Answer) { a.Version = "sandvet.agent/v0" },
 		"not to the order that it was given": func(a *kubernetes.Answer) { a.Run = "another" },
 		"answer is not to the order":         func(a *kubernetes.Answer) { a.Results = nil },
-		"the disk is full":                   func(a *kubernetes.Answer) { a.Problem = &verdict.Finding{Message: "the disk is full"} },
-		"gave no result for write-root":      func(a *kubernetes.Answer) { writeRoot(a).ID = "another" },
-		"by its own evidence write is ok":    func(a *kubernetes.Answer) { writeRoot(a).Evidence["write"] = "ok" },
-		"no-effect":                          func(a *kubernetes.Answer) { writeRoot(a).Verdict = verdict.NoEffect },
-		"control pids: fail":                 func(a *kubernetes.Answer) { a.Results[0].Pids = 1 << 20 },
-		"names no runtime":                   func(a *kubernetes.Answer) { a.Results[0].Runtime = nil },
+		"no disk": func(a *kubernetes.Answer) {
+			a.Problem = &verdict.Finding{Message: "no disk"}
+		},
+		"gave no result for write-root":   func(a *kubernetes.Answer) { writeRoot(a).ID = "another" },
+		"by its own evidence write is ok": func(a *kubernetes.Answer) { writeRoot(a).Evidence["write"] = "ok" },
+		"no-effect":                       func(a *kubernetes.Answer) { writeRoot(a).Verdict = verdict.NoEffect },
+		"control pids: fail":              func(a *kubernetes.Answer) { a.Results[0].Pids = 1 << 20 },
+		"names no runtime":                func(a *kubernetes.Answer) { a.Results[0].Runtime = nil },
 		"is not approved": func(a *kubernetes.Answer) {
 			a.Results[0].Runtime.Files = spec.Build{"runsc": spec.DigestOf(nil)}
 		},
@@ -99,7 +101,8 @@ func TestALockWithNoRuntimeTakesEachNodesBuildAndFails(t *testing.T) {
 
 	result := c.verify()
 	subject := onNode(result, "a")
-	assert.Check(t, result.Exit == verdict.ExitFailed && subject.Denial == verdict.BindingUnverified, result.Text(false))
+	assert.Check(t, is.Equal(result.Exit, verdict.ExitFailed))
+	assert.Check(t, is.Equal(subject.Denial, verdict.BindingUnverified))
 	assert.Check(t, is.Contains(subject.LockProblem.Message, "each node's build is taken as it is found"))
 	assert.Check(t, is.Nil(c.orders[0].Work[0].Plan.Class.Runtime.Builds))
 	assert.Check(t, is.DeepEqual(result.Lock.Runtimes, map[string][]spec.Build{"runsc": {c.build}}))

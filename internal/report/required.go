@@ -97,7 +97,8 @@ func requiredFixtures(subject *verdict.Subject, class *profile.Class, revision i
 		f := fixtureCalled(found.ID)
 		// A fixture may have run in spite of its control's waiver, on what that does not touch.
 		isExcused := isWaived(subject, f.Control) && !found.Started()
-		if f.IsSelected(only) && !isExcused && (isRequired(f) || found.Mandatory || found.Failed() && !f.Informational) {
+		counts := isRequired(f) || found.Mandatory || found.Failed() && !f.Informational
+		if counts && f.IsSelected(only) && !isExcused {
 			ids = append(ids, found.ID)
 		}
 	}

@@ -46,7 +46,8 @@ func Diff(older, newer *report.Report) *Drift {
 		Schema: "sandvet.drift/v1", Setup: slices.DeleteFunc(changes(oldSetup, newSetup), implied),
 		Verdicts: slices.DeleteFunc(changes(oldVerdicts, newVerdicts), implied),
 	}
-	drift.Verdicts = slices.DeleteFunc(drift.Verdicts, func(c Change) bool { return c.From == unasked || c.To == unasked })
+	isUnasked := func(c Change) bool { return c.From == unasked || c.To == unasked }
+	drift.Verdicts = slices.DeleteFunc(drift.Verdicts, isUnasked)
 	held := func(value string) bool {
 		return slices.Contains([]string{string(verdict.Enforced), string(verdict.Pass), denied}, value) ||
 			verdict.Status(value).Held()

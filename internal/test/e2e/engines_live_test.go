@@ -38,7 +38,8 @@ func TestEnginesKeepTheContract(t *testing.T) {
 		assert.Assert(t, projectsByEngine[name] != nil, "the engine %s has no project", name)
 		p := projectsByEngine[name](t)
 		must(os.Setenv("SANDVET_GUEST", sandvet+"-guest"))
-		loaded, err := loading.Load(loading.Options{Profile: p.path("sandvet.yaml"), State: p.path("state"), Engine: name})
+		options := loading.Options{Profile: p.path("sandvet.yaml"), State: p.path("state"), Engine: name}
+		loaded, err := loading.Load(options)
 		assert.NilError(t, err)
 		t.Cleanup(loaded.Close)
 		assert.NilError(t, loaded.Pin(t.Context()))
