@@ -95,6 +95,13 @@ func TestFullUsesTheRealValues(t *testing.T) {
 	assert.Check(t, is.Equal(fixture(verified, "identity").Evidence["group"], 4343.0))
 }
 
+func TestTimeoutAllowsForTheSmallestQuota(t *testing.T) {
+	t.Parallel()
+	p := liveProject(t, runtimeOf(pinned), "limits: {cpu: 0.01}")
+	verified, _ := p.verify("--only", "timeout")
+	assert.Check(t, is.Equal(fixture(verified, "timeout").Verdict, verdict.Enforced), verified.Text(false))
+}
+
 func TestImpostors(t *testing.T) {
 	t.Parallel()
 	runc := testkit.Must(runtimes.Runc())
