@@ -99,9 +99,12 @@ func TestServe(t *testing.T) {
 	t.Run("no rights of root's", func(t *testing.T) { noRightsOfRoots(t, host.in(t)) })
 
 	client, _ := host.callAndHold()
+	// A caller that could not read its inputs has been logged in the same words.
+	cancelled := func() int { return strings.Count(host.read("server.log"), "cancelled, status 137") }
+	earlier := cancelled()
 	must(client.Process.Kill())
 	assert.ErrorContains(t, client.Wait(), "killed")
-	host.awaitLog("cancelled, status 137")
+	host.await("the task of the killed client to be cancelled", func() bool { return cancelled() > earlier })
 	host.requireNothingLeft()
 
 	server = killServers(t, host, server, 1)
