@@ -116,7 +116,10 @@ func fixturesOf(subject *verdict.Subject, class *profile.Class) []fixtures.Fixtu
 	}
 	listed := fixtures.For(tested)
 	if subject.UserNamespaces {
-		listed = append(listed, fixtureCalled(fixtures.UserNamespaceID))
+		// A subject that allows them needs their fixture, whichever revision its report claims.
+		userNamespace := fixtureCalled(fixtures.UserNamespaceID)
+		userNamespace.Since = check.First
+		listed = append(listed, userNamespace)
 	}
 	return listed
 }
