@@ -59,7 +59,7 @@ func (p *Proof) requireApproved(build spec.Build) {
 // reviewEvidence fails a node whose evidence does not bear out its status, as a merge would. It takes a report of
 // this proof alone. A partial one is held only to its evidence.
 func (p *Proof) reviewEvidence(own *report.Report) {
-	if !own.Status.Held() && own.Status != verdict.Partial {
+	if !own.Status.Held() {
 		return
 	}
 	p.Subject.ClusterProblem = report.Contradiction(&own.Subjects[0], p.Class.Declared)

@@ -80,10 +80,13 @@ func (r *Runner) Run(ctx context.Context, wanted ...fixtures.Fixture) {
 	start(binding)
 	workers.Wait()
 
-	defer r.Lab.Expect(slices.DeleteFunc(slices.Clone(wanted), func(fixture fixtures.Fixture) bool {
+	wanted = slices.DeleteFunc(slices.Clone(wanted), func(fixture fixtures.Fixture) bool {
 		_, done := r.lookUp(fixture.ID)
+		return done
+	})
+	defer r.Lab.Expect(slices.DeleteFunc(slices.Clone(wanted), func(fixture fixtures.Fixture) bool {
 		skip, _ := r.obstacle(ctx, fixture)
-		return done || skip != ""
+		return skip != ""
 	}))()
 
 	var last []fixtures.Fixture

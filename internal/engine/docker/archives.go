@@ -1,10 +1,12 @@
 package docker
 
 import (
+	"archive/tar"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -47,16 +49,16 @@ func (d *Daemon) hasConfig(ctx context.Context, id, digest string) bool {
 func (d *Daemon) configOf(ctx context.Context, id string) (digest string) {
 	ctx, cancel := context.WithTimeout(ctx, image.DefaultPullTimeout)
 	defer cancel()
-	_ = d.readSaved(ctx, id, func(name string, content io.Reader) bool {
-		if name != "manifest.json" {
-			return true
+	_ = d.readSaved(ctx, id, func(file *tar.Header, content io.Reader) error {
+		if file.Name != "manifest.json" {
+			return nil
 		}
 		var images []struct{ Config string }
 		err := json.NewDecoder(io.LimitReader(content, document.MaxBytes)).Decode(&images)
 		if err == nil && len(images) == 1 {
 			digest = "sha256:" + strings.TrimSuffix(path.Base(images[0].Config), ".json")
 		}
-		return false
+		return fs.SkipAll // the rest is not needed
 	})
 	return digest
 }

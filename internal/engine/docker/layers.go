@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/spec"
+	"github.com/sandvet/sandvet/internal/support/filetree"
 )
 
 // Docker checks a layer's digest once, as it unpacks it, and from then on serves whatever is in its store. What it
@@ -64,11 +64,11 @@ func (d *Daemon) savedLayers(ctx context.Context, reference string) (layers []im
 		return nil, err
 	}
 	byDigest := map[string]image.Listing{}
-	err = d.readSaved(ctx, inspected.ID, func(_ string, content io.Reader) bool {
+	err = d.readSaved(ctx, inspected.ID, func(_ *tar.Header, content io.Reader) error {
 		if listing, digest, err := listLayer(content); err == nil { // the other files are JSON
 			byDigest[digest] = listing
 		}
-		return true
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -83,21 +83,14 @@ func (d *Daemon) savedLayers(ctx context.Context, reference string) (layers []im
 	return layers, nil
 }
 
-// readSaved calls read for each file that `docker save` writes for an image, until read returns false.
-func (d *Daemon) readSaved(ctx context.Context, id string, read func(name string, content io.Reader) bool) error {
+// readSaved calls read for each file that `docker save` writes for an image, and stops at the first error.
+func (d *Daemon) readSaved(ctx context.Context, id string, read func(*tar.Header, io.Reader) error) error {
 	saved, err := d.ImageSave(ctx, []string{id})
 	if err != nil {
 		return err
 	}
 	defer saved.Close()
-	for files := tar.NewReader(saved); ; {
-		header, err := files.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil || !read(header.Name, files) {
-			return err
-		}
-	}
+	return filetree.EachMember(saved, read)
 }
 
 // listLayer lists a layer's files, and returns its digest without any compression that the containerd store adds.
