@@ -124,6 +124,8 @@ runs:
         INPUT_MAX_AGE: ${{ inputs.max-age }}
         INPUT_MATCH_PROFILE: ${{ inputs.match-profile }}
         INPUT_PUBLIC_KEY: ${{ inputs.public-key }}
+        # A composite's script gets this name only through env. With `uses: ./` it is empty.
+        SANDVET_ACTION_REPOSITORY: ${{ github.action_repository || github.repository }}
       run: |
         # The key leaves the environment before any child starts, and reaches sandvet on standard input.
         set +ax
@@ -137,7 +139,5 @@ runs:
         bin=$(mktemp -d "${RUNNER_TEMP:-/tmp}/sandvet-bin.XXXXXX")
         # Runners that are built on act set a variable of their own, with a name that bash cannot unset.
         env -u INPUT_SIGNING-KEY bash "$GITHUB_ACTION_PATH/internal/command/action/programs.sh" "$bin"
-        SANDVET_SOURCE_KEY=$(<"$bin/key")
-        export SANDVET_SOURCE_KEY
         # With exec, the runner's signals reach the program that has to clean up.
         exec "$bin/sandvet" action <<<"$key"

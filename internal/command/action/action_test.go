@@ -115,6 +115,9 @@ func TestEveryInputIsMappedAndRead(t *testing.T) {
 	assert.Check(t, !strings.Contains(step.Run, "${{"))
 	assert.Check(t, strings.HasSuffix(step.Run, "exec \"$bin/sandvet\" action <<<\"$key\"\n"))
 
+	assert.Check(t, is.Contains(step.Env["SANDVET_ACTION_REPOSITORY"], "${{ github.action_repository "))
+	delete(step.Env, "SANDVET_ACTION_REPOSITORY") // it is no input, and programs.sh reads it
+
 	read := map[string]bool{}
 	testkit.Must(readInputs(&Runner{Getenv: func(name string) string {
 		read[name] = true

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# programs.sh FOLDER puts the programs of this checkout into FOLDER, and the key of their source into FOLDER/key. It
-# takes them from the runner's tool cache, or from the release that this checkout pins, and otherwise builds them.
-# programs.sh --key only prints the key. This runs on macOS too, whose bash is 3.2.
+# programs.sh FOLDER puts the programs of this checkout into FOLDER. It takes them from the runner's tool cache, or from
+# the release that this checkout pins, and otherwise builds them.
+# programs.sh --key only prints the key of their source. This runs on macOS too, whose bash is 3.2.
 set -euo pipefail
 
 cd "$(dirname "$0")/../../.."
@@ -58,6 +58,30 @@ to_cache() {
 		rm -rf "$partial"
 } 2>/dev/null
 
+# download URL gets the archive into the folder of the programs.
+download() {
+	curl --fail --silent --show-error --location --connect-timeout 30 --max-time 600 --max-filesize 1000000000 \
+		--retry 2 --retry-max-time 60 --output "$bin/archive" --url "$1" 2>>"$bin/log"
+}
+
+# download_release PATH asks the mirror, or else the repository that the runner names. The module's own repository is
+# asked next, since the runner may name a fork with no releases, or a repository that only wraps this Action or holds a
+# copy of it. No address is trusted: the pins decide.
+download_release() {
+	local own repository=${SANDVET_ACTION_REPOSITORY-}
+	local -r pattern='^[A-Za-z0-9_-]+/\.*[A-Za-z0-9_-][A-Za-z0-9._-]*$'
+	if [ -n "${SANDVET_RELEASE_MIRROR-}" ]; then
+		download "$SANDVET_RELEASE_MIRROR/$1"
+		return
+	fi
+	own=$(sed -n 's|^module github.com/||p' go.mod)
+	repository=${repository:-$own}
+	[[ $repository =~ $pattern ]] ||
+		fail "the runner's name for this Action's repository is not OWNER/NAME; set SANDVET_RELEASE_MIRROR"
+	download "https://github.com/$repository/releases/download/$1" && return
+	[ "$own" != "$repository" ] && download "https://github.com/$own/releases/download/$1"
+}
+
 from_release() {
 	local format version pinned_key name
 	local -a names
@@ -70,8 +94,7 @@ from_release() {
 
 	name=sandvet-$version-$platform
 	say "fetching the release $version"
-	if ! curl --fail --silent --show-error --location --connect-timeout 30 --max-time 600 --max-filesize 1000000000 \
-		--retry 2 --retry-max-time 60 --output "$bin/archive" --url "$releases/$version/$name.tar.gz" 2>"$bin/log"; then
+	if ! download_release "$version/$name.tar.gz"; then
 		show_log
 		why="$name.tar.gz cannot be fetched, and " or_else='set SANDVET_RELEASE_MIRROR'
 		return 1
@@ -109,9 +132,7 @@ if [ "${1:?name a folder}" = --key ]; then
 fi
 platform=$(uname -sm | tr 'A-Z ' 'a-z-' | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 declare -r key platform bin=$1 cache=${RUNNER_TOOL_CACHE:+$RUNNER_TOOL_CACHE/sandvet/$platform/programs}
-declare -r releases=${SANDVET_RELEASE_MIRROR:-https://github.com/sandvet/sandvet/releases/download}
 declare why='' or_else='use the commit of a release'
-echo "$key" >"$bin/key"
 if ! from_release && ! from_cache "$key" sandvet sandvet-guest SHA256SUMS; then
 	from_source
 fi
