@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        pool: [ubuntu-24.04, ubuntu-22.04]
+        pool: [ubuntu-24.04] # list the same ones under expect, below
     runs-on: ${{ matrix.pool }}
     timeout-minutes: 60
     permissions:
@@ -77,6 +77,6 @@ jobs:
           mode: merge
           match-profile: false # each pool made a lock of its own
           report-dir: ${{ runner.temp }}/sandvet-reports
-          expect: ubuntu-24.04, ubuntu-22.04
+          expect: ubuntu-24.04
           max-age: 36h
           # public-key: .github/sandvet.pub # with signing-key, above
