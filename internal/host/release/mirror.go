@@ -16,6 +16,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/sandvet/sandvet/internal/host/download"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -56,8 +57,11 @@ func (httpsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 	return transport.RoundTrip(request)
 }
 
-// transport is replaced by tests, so that none can reach anything even if the guard is broken.
-var transport = http.DefaultTransport
+// Tests replace these, so that none waits, and none can reach anything even if the guard is broken.
+var (
+	transport = http.DefaultTransport
+	client    = download.Client{Transport: httpsOnly{}}
+)
 
 // remote is one file of a release.
 type remote struct{ version, architecture, name string }
@@ -68,35 +72,24 @@ func (r remote) refuse(problem string) error {
 		"try again, or set $"+MirrorVariable+" to a mirror that has the release")
 }
 
-// read gives take the file's content. An error from reading that is a download that was cut.
+// read gives take the file's content, again after each download that was cut. If absent is set, it stands for a 404.
 func (r remote) read(ctx context.Context, absent error, take func(content io.Reader) error) error {
 	address, err := mirror()
 	if err != nil {
 		return err
 	}
-	address = address.JoinPath("release", r.version, r.architecture, r.name)
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
-	if err != nil {
-		return r.refuse("cannot be asked for")
-	}
-	response, err := (&http.Client{Transport: httpsOnly{}}).Do(request)
-	if err != nil {
-		// The outer error repeats the URL, which may hold a token.
-		return r.refuse("cannot be fetched: " + cmp.Or(context.Cause(ctx), errors.Unwrap(err)).Error())
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusNotFound && absent != nil {
+	err = client.Get(ctx, address.JoinPath("release", r.version, r.architecture, r.name), take)
+	local, isLocal := errors.AsType[*fs.PathError](err)
+	switch {
+	case err == nil:
+		return nil
+	case isLocal:
+		return cannotWrite(local)
+	case absent != nil && download.IsNotFound(err):
 		return absent
-	} else if response.StatusCode != http.StatusOK {
-		return r.refuse(fmt.Sprintf("was refused with HTTP %d", response.StatusCode))
+	default:
+		return r.refuse(err.Error())
 	}
-	err = take(response.Body)
-	if _, isOurs := errors.AsType[*fs.PathError](err); isOurs {
-		return cannotWrite(err)
-	} else if err != nil {
-		return r.refuse("was cut short: " + cmp.Or(context.Cause(ctx), err).Error())
-	}
-	return nil
 }
 
 var checksumLine = regexp.MustCompile(`^([0-9a-fA-F]{128})(\s|$)`)
@@ -126,6 +119,10 @@ func (r remote) save(ctx context.Context, path string) error {
 	}
 	hash, isPage := sha512.New(), false
 	err = r.read(ctx, nil, func(content io.Reader) error {
+		hash.Reset()
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
 		buffered := bufio.NewReader(content)
 		start, _ := buffered.Peek(512) // the copy meets the same error
 		isPage = len(start) > 0 && strings.HasPrefix(http.DetectContentType(start), "text/")

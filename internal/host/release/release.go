@@ -84,14 +84,14 @@ func measureDownload(ctx context.Context, version, architecture string) (spec.Bu
 		return nil, cannotWrite(err)
 	}
 	defer os.RemoveAll(dir)
-	if err := download(ctx, version, architecture, dir); err != nil {
+	if err := downloadBuild(ctx, version, architecture, dir); err != nil {
 		return nil, err
 	}
 	return runtimes.BuildAt(filepath.Join(dir, program), runtimes.NewDigests(nil))
 }
 
-// download fills an empty folder. Nothing is unpacked before its checksum has held.
-func download(ctx context.Context, version, architecture, dir string) error {
+// downloadBuild fills an empty folder. Nothing is unpacked before its checksum has held.
+func downloadBuild(ctx context.Context, version, architecture, dir string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it took over %s", timeout))
 	defer cancel()
 	for _, name := range []string{quickArchive, archive} {

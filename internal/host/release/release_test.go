@@ -19,6 +19,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/dsnet/compress/bzip2"
 	"github.com/klauspost/compress/zstd"
@@ -54,6 +55,7 @@ func newMirror(t *testing.T) *testMirror {
 	t.Cleanup(server.Close)
 	t.Setenv(MirrorVariable, strings.Replace(server.URL, "//", "//user:secret@", 1)+"/releases/")
 	t.Setenv("TMPDIR", m.temp)
+	client.Pause = time.Millisecond
 	// Whatever is asked for, only this server is ever dialled.
 	transport = &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("tcp", server.Listener.Addr().String())
@@ -127,15 +129,48 @@ func TestEachArchitectureIsPinnedInEveryLayout(t *testing.T) {
 	assert.Check(t, isEmpty(m.temp))
 }
 
+func status(code int) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
+}
+
+func cut(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Length", "1000")
+	testkit.Must(w.Write([]byte("BZh")))
+}
+
+// failOnce spoils the first request for a file.
+func (m *testMirror) failOnce(path string, fail http.HandlerFunc) {
+	var hasFailed atomic.Bool
+	serve := m.files[path]
+	m.files[path] = func(w http.ResponseWriter, r *http.Request) {
+		if hasFailed.Swap(true) {
+			serve(w, r)
+		} else {
+			fail(w, r)
+		}
+	}
+}
+
+func TestADownloadIsTriedAgainUnlessItsAnswerIsFinal(t *testing.T) {
+	fetchAfter := func(suffix string, fail http.HandlerFunc) error {
+		m := newMirror(t)
+		m.publish(here+"/"+archive, packed("", whole...))
+		m.failOnce(here+"/"+archive+suffix, fail)
+		_, err := newStore(t).fetch(t, "", buildOf(""))
+		return err
+	}
+	for _, suffix := range []string{"", ".sha512"} {
+		assert.Check(t, fetchAfter(suffix, cut))
+		assert.Check(t, fetchAfter(suffix, status(http.StatusServiceUnavailable)))
+		assert.Check(t, fetchAfter(suffix, status(http.StatusTooManyRequests)))
+	}
+	assert.ErrorContains(t, fetchAfter("", serving([]byte("\x00other"))), "does not match its published SHA-512")
+	assert.ErrorContains(t, fetchAfter("", status(http.StatusNotFound)), "HTTP 404")
+	assert.ErrorContains(t, fetchAfter(".sha512", status(http.StatusNotFound)), "has no gVisor")
+}
+
 func TestABadDownloadIsRefusedByNameAndLeavesNothing(t *testing.T) {
 	page := serving([]byte("<!DOCTYPE html><html>Sign in to the proxy</html>"))
-	status := func(code int) http.HandlerFunc {
-		return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
-	}
-	cut := func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Length", "1000")
-		testkit.Must(w.Write([]byte("BZh")))
-	}
 	for _, file := range []string{quickArchive, archive, program} {
 		for _, each := range []struct {
 			suffix string

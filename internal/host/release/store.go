@@ -102,7 +102,7 @@ func (s Store) Fetch(ctx context.Context, wanted Wanted, near string, say func(s
 		err = copyBuild(source, build, partial)
 	} else {
 		say("fetching gVisor " + wanted.Version)
-		err = download(ctx, wanted.Version, architectures[runtime.GOARCH], partial)
+		err = downloadBuild(ctx, wanted.Version, architectures[runtime.GOARCH], partial)
 	}
 	if errors.Is(err, errAbsent) {
 		return nil, verdict.HostCannot(
