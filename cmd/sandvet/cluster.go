@@ -20,9 +20,9 @@ func clusterCommand(shared *sharedFlags) *cobra.Command {
 	initialize := &cobra.Command{
 		Use:   "init --registry REPOSITORY",
 		Short: "Push the agent's and the probe's images, pin them, and print the namespace and RBAC to apply",
-		Long: `Build the agent's and the probe's images from sandvet's source, push them, and pin them in the lock.
-It needs Go, and no Docker. It prints the namespace and the RBAC for ` + "`verify --engine kubernetes`" + `,
-	and applies nothing.`,
+		Long: `Make the agent's and the probe's images, push them, and pin them in the lock. It needs no Docker.
+A sandvet from a release's archive uses that release's programs, and any other builds them with Go.
+It prints the namespace and the RBAC for ` + "`verify --engine kubernetes`" + `, and applies nothing.`,
 		Example: "  sandvet cluster init --registry registry.example/team/sandvet > sandvet-rbac.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,10 +14,10 @@ import (
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	kubeformat "github.com/sandvet/sandvet/internal/format/kubernetes"
 	"github.com/sandvet/sandvet/internal/guest/probe"
+	"github.com/sandvet/sandvet/internal/host/guest"
 	"github.com/sandvet/sandvet/internal/host/image"
 	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
-	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -56,17 +55,18 @@ func Init(ctx context.Context, options InitOptions) ([]byte, error) {
 	} else if slices.Contains(namespaces, pins.Namespace) {
 		return nil, kubernetes.ErrOwnNamespace(pins.Namespace)
 	}
-	agent, guest := map[string][]image.File{}, map[string][]image.File{}
+	agents, probes := map[string][]image.File{}, map[string][]image.File{}
 	for _, platform := range options.Platforms {
-		options.Progress("building the agent and the probe for " + platform)
-		if agent[platform], guest[platform], err = filesFor(ctx, platform); err != nil {
+		found, err := programsFor(ctx, platform, options.Progress)
+		if err != nil {
 			return nil, err
 		}
+		agents[platform], probes[platform] = agentFiles(found), probeFiles(found[guest.Name])
 	}
-	if pins.Agent, err = options.push(ctx, "agent-", agent); err != nil {
+	if pins.Agent, err = options.push(ctx, "agent-", agents); err != nil {
 		return nil, err
 	}
-	if pins.Probe, err = options.push(ctx, "probe-", guest); err != nil {
+	if pins.Probe, err = options.push(ctx, "probe-", probes); err != nil {
 		return nil, err
 	}
 	if pins != lock.Cluster {
@@ -129,37 +129,24 @@ func usersNamespaces(ctx context.Context, profile, class, given, fallback string
 	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }
 
-// filesFor builds from sandvet's own source, with nothing of this machine in the result.
-func filesFor(ctx context.Context, platform string) (agent, guest []image.File, err error) {
-	folder, err := os.MkdirTemp("", "sandvet-images-")
-	if err != nil {
-		return nil, nil, err
+func agentFiles(found programs) (files []image.File) {
+	for _, name := range programNames {
+		files = append(files, image.File{Name: name, Mode: 0o755, Content: found[name]})
 	}
-	defer os.RemoveAll(folder)
-	system, architecture, _ := strings.Cut(platform, "/")
-	env := []string{"GOOS=" + system, "GOARCH=" + architecture, "GOWORK=off", "GOAMD64=", "GOARM64=", "GOEXPERIMENT="}
-	err = module.Go(ctx, module.Source(), env, "build", "-trimpath", "-ldflags=-s -w", "-o", folder+"/",
-		module.Path+"/cmd/...")
-	if ctx.Err() != nil {
-		return nil, nil, ctx.Err()
-	} else if err != nil {
-		return nil, nil, verdict.HostCannot("cannot build the agent: "+err.Error(),
-			"install Go "+module.GoVersion+" or later, and keep sandvet beside the source that it came with")
-	}
-	main, mainErr := os.ReadFile(filepath.Join(folder, "sandvet"))
-	small, smallErr := os.ReadFile(filepath.Join(folder, "sandvet-guest"))
-	agent = []image.File{{Name: "sandvet", Mode: 0o755, Content: main},
-		{Name: "sandvet-guest", Mode: 0o755, Content: small}}
-	guest = []image.File{
+	return files
+}
+
+func probeFiles(small []byte) []image.File {
+	files := []image.File{
 		{Name: "guest", Mode: 0o755, Content: small}, {Name: probe.SetuidName, Mode: 0o4755, Content: small},
 		{Name: probe.RootOnlyName, Content: []byte("canary")},
 		{Name: probe.OpenName, Mode: 0o777, Link: probe.OpenTarget},
 		{Name: "root/", Mode: 0o700}, // for the termination log of a Pod that has this image as its root
 	}
 	for _, name := range probe.MountPoints {
-		guest = append(guest, image.File{Name: name + "/", Mode: 0o755})
+		files = append(files, image.File{Name: name + "/", Mode: 0o755})
 	}
-	return agent, guest, cmp.Or(mainErr, smallErr)
+	return files
 }
 
 func (o InitOptions) push(ctx context.Context, prefix string, files map[string][]image.File) (string, error) {

@@ -136,7 +136,7 @@ func render(options Options, classes []class) ([]file, error) {
 	}
 	data := map[string]any{
 		"Classes": classes, "Schema": schemaFile, "Policy": time.Now().Format("2006-01") + "-r1", "Profile": inRoot,
-		"Action": "sandvet/sandvet@" + revision(), "Cluster": hasPods(classes),
+		"Action": module.Repository() + "@" + revision(), "Cluster": hasPods(classes),
 		"Hosted": options.Hosted, "Release": options.Release, "NeedsGo": !module.IsRelease(),
 	}
 	var files []file

@@ -1,11 +1,9 @@
-// Package module knows where this build of sandvet came from, so that more can be built from the same source.
+// Package module knows where this build of sandvet came from: a folder of source, or a release's archive.
 package module
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	_ "embed"
 	"fmt"
 	"go/build"
@@ -14,7 +12,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -64,18 +61,14 @@ func Workspace(dirs ...string) []byte {
 	return fmt.Appendf(nil, "go %s\n\nuse (\n%s)\n", goVersion, uses)
 }
 
-// Source returns the folder that this program was compiled from if the module is still there, or else the copy that
-// came in its archive.
+// Source returns the folder that this program was compiled from, if the module is still there. A release has none.
 func Source() string {
 	_, file, _, _ := runtime.Caller(0)
-	self, _ := os.Executable() // with none, the folder is not absolute
-	self, _ = filepath.EvalSymlinks(self)
-	for _, dir := range []string{filepath.Join(file, "..", "..", "..", ".."), filepath.Join(self, "..", "source")} {
-		if filepath.IsAbs(dir) && PathAt(dir) == Path {
-			return dir
-		}
+	dir := filepath.Join(file, "..", "..", "..", "..")
+	if !filepath.IsAbs(dir) || PathAt(dir) != Path {
+		return ""
 	}
-	return ""
+	return dir
 }
 
 // Cache returns the module cache that this program was compiled from, if it is still there. Under sudo, that is not
@@ -102,40 +95,13 @@ func Version() string {
 	return ""
 }
 
-// stamp is the version. It is a file and not a linker flag, so that a suite that is built from an archive's source has
-// the same one, and its receipts count.
+// stamp is the version. It is a file and not a linker flag, so that any build of a release's commit has the same one.
 //
 //go:embed release.txt
 var stamp string
 
 // Release names this build in reports and receipts.
 func Release() string { return cmp.Or(Version(), strings.TrimSpace(stamp)) }
-
-// IsRelease reports whether this program is one that a release pins. Its version would not tell: the commits after a
-// release have the same one until it is raised, and the Action takes no archive at those.
-func IsRelease() bool {
-	self, _ := os.Executable()
-	program, err := os.ReadFile(self)
-	pins, _ := os.ReadFile(filepath.Join(Source(), "internal", "command", "action", "release.sums")) // it may have none
-	return err == nil && Source() != "" && bytes.Contains(pins, fmt.Appendf(nil, "\n%x  ", sha256.Sum256(program)))
-}
-
-// Revision returns the commit that this program was built from, or "". An archive has it in a file: that commit pins
-// the program, which therefore cannot hold it.
-func Revision() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range info.Settings {
-			if setting.Key == "vcs.revision" {
-				return setting.Value
-			}
-		}
-	}
-	commit, _ := os.ReadFile(filepath.Join(Source(), "COMMIT")) // only an archive has one
-	if Source() == "" || !regexp.MustCompile(`^[0-9a-f]{40}\n$`).Match(commit) {
-		return ""
-	}
-	return string(commit[:40])
-}
 
 // Go runs the go command in dir, without cgo and whatever workspace or target the caller's environment names.
 func Go(ctx context.Context, dir string, env []string, args ...string) error {

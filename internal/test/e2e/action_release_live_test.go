@@ -29,7 +29,7 @@ commit() { git add -A && git -c user.name=test -c user.email=test@example.invali
 commit work
 PIN=1 VERSION=v0.1.0 .ci/dist ../unused "$PLATFORM"
 commit release
-VERSION=v0.1.0 .ci/dist ../releases/v0.1.0 "$PLATFORM"
+GITHUB_REPOSITORY=a-team/fork VERSION=v0.1.0 .ci/dist ../releases/v0.1.0 "$PLATFORM"
 `
 
 const mayUseSudo = "#65534 ALL=(ALL) NOPASSWD: ALL\n"
@@ -66,6 +66,7 @@ func TestTheActionFromARelease(t *testing.T) {
 	t.Parallel()
 	p := liveProject(t, "runtime: {release: "+packedRelease+"}")
 	step := p.withReleasedAction()
+	t.Run("cluster init", func(t *testing.T) { clusterInitFromARelease(t, p.path("releases")) })
 	p.sandvet("lock").expect(0)
 	p.sandvet("gen").expect(0)
 	p.finish(p.command("sh", "-c", "mkdir workspace && mv sandvet* image workspace")).expect(0)
@@ -98,11 +99,11 @@ func TestTheActionFromARelease(t *testing.T) {
 	p.finish(p.command("sh", "-c", `cd "$0" && sha256sum sandvet* >SHA256SUMS`, cached)).expect(0)
 	step(check).expect(0, "damaged", "fetching the release", "sandvet: passed")
 
-	// The archive says which commit it is, so `init` names one that needs no Go.
+	// The archive says which repository and commit it is, so `init` names one that needs no Go.
 	p.finish(p.command("sh", "-c", "mkdir new && tar -xf releases/*/*.tar.gz && cd new && ../*-linux-*/sandvet init")).
 		expect(0)
 	commit := p.finish(p.command("git", "-C", "checkout", "rev-parse", "HEAD")).expect(0).stdout
-	assert.Check(t, is.Contains(p.read("new/.github/workflows/sandvet.yml"), "uses: sandvet/sandvet@"+commit))
+	assert.Check(t, is.Contains(p.read("new/.github/workflows/sandvet.yml"), "uses: a-team/fork@"+commit))
 	assert.Check(t, !strings.Contains(p.read("new/.github/workflows/sandvet-nightly.yml"), "setup-go"))
 
 	refused := func(text string, inputs ...string) {

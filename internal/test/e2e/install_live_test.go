@@ -18,20 +18,22 @@ sandvet init
 sed -i "s|^    image: .*|    image: oci:../image:1\n    runtime: {path: $RUNSC}|" sandvet.yaml
 sandvet lock
 sandvet verify -q
-sandvet gen 2>&1 | tee ../said
+sandvet gen
 cd sandvet-suite
-eval "$(sed -n 's/.*run .\(go get .*\). in .*/\1/p' ../../said)"
 go test -vet=off -sandvet.live -run 'Control|FixtureWriteRoot'
 `
 
-// No release has this version, so no pin stands against it.
-// It is unpacked at a fixed path, which only the test sees, so that Go's build cache is of use the next time.
+// No release has this version, so no pin stands against it, and the Action would have to build that commit.
 const fromArchive = `
 VERSION=v0.0.1 "$SOURCE/.ci/dist" dist "$PLATFORM"
-mkdir unpacked && mount --bind unpacked /srv
-(cd dist && sha256sum --check SHA256SUMS && tar -C /srv -xf ./*.tar.gz)
-cmp /srv/*/sandvet.service "$SOURCE/cmd/sandvet/sandvet.service"
-mkdir bin && ln -s /srv/*/sandvet bin/
+mkdir unpacked bin
+(cd dist && sha256sum --check SHA256SUMS && tar -C ../unpacked -xf ./*.tar.gz)
+diff <(LC_ALL=C ls -A unpacked/*) <(printf '%s\n' ORIGIN README.md release.sums sandvet sandvet-guest sandvet.service)
+cmp unpacked/*/sandvet.service "$SOURCE/cmd/sandvet/sandvet.service"
+ln -s "$PWD"/unpacked/*/sandvet bin/
+mkdir unpinned && (cd unpinned && sandvet init)
+grep -q "uses: .*@$(git -C "$SOURCE" rev-parse HEAD)" unpinned/.github/workflows/sandvet.yml
+grep -q setup-go unpinned/.github/workflows/sandvet.yml
 `
 
 // The module cache gets an overlay, so that this version of sandvet goes with the test. Go's index of each module's
