@@ -139,9 +139,6 @@ linters:
   exclusions:
     generated: disable
     presets: [std-error-handling]
-    rules:
-      # A generated line is as long as the profile's own text makes it.
-      - {path: /sandvet-suite/, linters: [lll]}
 
 formatters:
   enable: [gofmt, gci]

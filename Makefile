@@ -3,12 +3,12 @@ export SANDVET_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sandvet-tools
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 RUNSC := $(or $(shell command -v runsc),$(SANDVET_TOOLS)/gvisor-pinned/runsc)
-# The examples' generated suites skip their fixtures unless they are run live, so they are run by themselves.
+# Each example's generated suite is a module of its own, as a user's is.
 EXAMPLES := $(wildcard ./suites/*/sandvet-suite)
 # These have goroutines that share something, so their tests run under the race detector.
-CONCURRENT := ./fixtures ./suites $(addprefix ./internal/,command/apply command/run command/serve command/verify engine/... prove \
-	format/formats host/broker host/image host/kubeapi host/state host/witness support/bounded support/interrupt)
-SEQUENTIAL = $(filter-out $(shell go list $(CONCURRENT)),$(shell go list ./... | grep -v sandvet-suite))
+CONCURRENT := ./fixtures $(addprefix ./internal/,command/apply command/run command/serve command/suite command/verify engine/... \
+	prove format/formats host/broker host/image host/kubeapi host/state host/witness support/bounded support/interrupt)
+SEQUENTIAL = $(filter-out $(shell go list $(CONCURRENT)),$(shell go list ./...))
 # Live tests spend part of their time waiting, so one more runs than there are cores.
 LIVE = -vet=off -parallel $$(($$(nproc) + 1)) -timeout 60m
 # The programs are built without cgo. With the tests and the linters built so too, all share one build cache.
@@ -27,8 +27,8 @@ demo: build ## one verification that passes, and one that must fail
 pictures: ## the manual's two, of which one is drawn from a real verification
 	$(MAKE) demo PICTURES=docs
 
-test: lint sample-tools ## the linters, all logic tests, and a sample of the live ones; uses sudo
-	go test -vet=off $(EXAMPLES)
+test: lint sample-tools build ## the linters, all logic tests, and a sample of the live ones; uses sudo
+	for suite in $(EXAMPLES); do SANDVET="$(CURDIR)/bin/sandvet" go test -C $$suite . || exit; done
 	.ci/live -vet=off $(SEQUENTIAL)
 	CGO_ENABLED=1 .ci/live -vet=off -race $(CONCURRENT)
 	.ci/live -tags live $(LIVE) -run '^TestSample' ./internal/test/e2e

@@ -1,33 +1,108 @@
 package gen
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
 
-// calls takes one case for each class that has a check, and returns the cases to write. Classes whose tests would have
-// the same text share one case. The first class's case names only the classes that it does not cover, so that a new
-// class that is like the first changes nothing in the file.
-func calls(cases []classCase, all []string, textOf func(classCase) string) (written []classCase) {
-	var classes [][]string
-	var texts []string
-	for _, each := range cases {
-		text := textOf(each)
-		i := slices.Index(texts, text)
+// call runs one test for some of the classes.
+type call struct {
+	// Start is the call's source up to its test, and Body is that of the test.
+	Start, Body string
+}
+
+// classTest is the body of one class's test, line by line.
+type classTest struct {
+	class string
+	lines []string
+}
+
+// callsOf returns the calls for a file's cases. Classes share one if their tests are the same, or with mayDiffer if
+// they differ only in some statements. A change of one class's limit then changes only the lines that have that limit.
+func callsOf(file *testFile, all []string, mayDiffer bool) (calls []call, err error) {
+	var groups [][]classTest
+	for _, each := range file.Cases {
+		var body strings.Builder
+		if err := templates.ExecuteTemplate(&body, file.kind, each); err != nil {
+			return nil, fmt.Errorf("generating a %s test: %w", file.kind, err)
+		}
+		test := classTest{each.Class, strings.Split(strings.TrimSpace(body.String()), "\n")}
+		i := slices.IndexFunc(groups, func(group []classTest) bool {
+			return slices.EqualFunc(group[0].lines, test.lines, func(a, b string) bool {
+				return a == b || mayDiffer && isWhole(a) && isWhole(b)
+			})
+		})
 		if i < 0 {
-			i, written, classes, texts = len(written), append(written, each), append(classes, nil), append(texts, text)
+			i, groups = len(groups), append(groups, nil)
 		}
-		classes[i] = append(classes[i], each.Class)
+		groups[i] = append(groups[i], test)
 	}
-	for i, names := range classes {
-		others := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(names, name) })
-		switch {
-		case len(others) == 0:
-			written[i].Call = "EachClass(t, "
-		case names[0] == all[0]:
-			written[i].Call = "EachClassBut(t, " + literal(others) + ", "
-		case len(names) == 1:
-			written[i].Call = "Class(t, " + literal(names[0]) + ", "
-		default:
-			written[i].Call = "Classes(t, " + literal(names) + ", "
+	for _, group := range groups {
+		calls = append(calls, call{startOf(group, all), bodyOf(group)})
+	}
+	return calls, nil
+}
+
+// isWhole reports whether a line is a comment or a whole statement that declares nothing, and so can be put in a case.
+func isWhole(line string) bool {
+	return slices.ContainsFunc([]string{"// ", "assert.", "spec.", "target."},
+		func(start string) bool { return strings.HasPrefix(strings.TrimSpace(line), start) })
+}
+
+// startOf names a group's classes. The first class's group names only those that it does not cover, so that a new class
+// that is like the first changes nothing in the file.
+func startOf(group []classTest, all []string) string {
+	var names []string
+	for _, test := range group {
+		names = append(names, test.class)
+	}
+	switch others := slices.DeleteFunc(slices.Clone(all), func(n string) bool { return slices.Contains(names, n) }); {
+	case len(others) == 0:
+		return "EachClass(t, "
+	case names[0] == all[0]:
+		return "EachClassBut(t, " + literal(others) + ", "
+	case len(names) == 1:
+		return "Class(t, " + literal(names[0]) + ", "
+	default:
+		return "Classes(t, " + literal(names) + ", "
+	}
+}
+
+// bodyOf writes each line that a group shares once, and a switch for each run of lines that it does not.
+func bodyOf(group []classTest) string {
+	first := group[0].lines
+	isShared := func(i int) bool {
+		return !slices.ContainsFunc(group, func(test classTest) bool { return test.lines[i] != first[i] })
+	}
+	var body []string
+	for start, end := 0, 0; start < len(first); start = end {
+		if end = start + 1; isShared(start) {
+			body = append(body, first[start])
+			continue
 		}
+		for end < len(first) && !isShared(end) {
+			end++
+		}
+		body = append(body, switchOf(group, start, end))
 	}
-	return written
+	return strings.Join(body, "\n")
+}
+
+// switchOf has a case for each form of these lines. The first class's is the default, so no class is left without one.
+func switchOf(group []classTest, start, end int) string {
+	var forms []string
+	classes := map[string][]string{}
+	for _, test := range group {
+		form := strings.Join(test.lines[start:end], "\n")
+		if classes[form] == nil {
+			forms = append(forms, form)
+		}
+		classes[form] = append(classes[form], literal(test.class))
+	}
+	var source strings.Builder
+	for _, form := range forms[1:] {
+		fmt.Fprintf(&source, "case %s:\n%s\n", strings.Join(classes[form], ", "), form)
+	}
+	return fmt.Sprintf("switch class.Name() {\n%sdefault:\n%s\n}", &source, forms[0])
 }

@@ -1,15 +1,10 @@
 package gen
 
 import (
-	"cmp"
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 )
 
 // Suite is one that was generated earlier.
@@ -30,28 +25,12 @@ func Find(root, profile string) (suites []Suite) {
 		} else if entry.Name() != suiteFile {
 			return nil
 		}
-		dir, config := filepath.Dir(path), recordedConfig(path)
-		if theirs, _ := os.Stat(dir + "/" + config["Profile"]); os.SameFile(wanted, theirs) {
-			suites = append(suites, Suite{dir, config["Class"]})
+		dir := filepath.Dir(path)
+		recorded := readRecord(dir)
+		if theirs, _ := os.Stat(dir + "/" + recorded.Profile); os.SameFile(wanted, theirs) {
+			suites = append(suites, Suite{dir, recorded.Class})
 		}
 		return nil
 	})
 	return suites
-}
-
-// recordedConfig returns the values in a suite's suites.Config, by field.
-func recordedConfig(path string) map[string]string {
-	config := map[string]string{}
-	file, _ := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution) // a part of it will do
-	if file == nil {
-		return config
-	}
-	for node := range ast.Preorder(file) {
-		if field, isField := node.(*ast.KeyValueExpr); isField {
-			value := sourceOf(field.Value)
-			text, _ := strconv.Unquote(value) // a number has no quotes
-			config[sourceOf(field.Key)] = cmp.Or(text, value)
-		}
-	}
-	return config
 }

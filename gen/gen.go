@@ -1,15 +1,15 @@
 // Package gen turns a profile into a `go test` suite: one file for each control, each mutation and each fixture, with
 // every edit and expected value written out, so that a reviewer can learn the contract by reading them.
 //
-// The output depends on the profile alone. It holds no digest, time or absolute path, so it does not change when the
-// lock does. Only files that start with the generated-code header are ever replaced or removed.
-//
-//	changes, err := gen.Write(gen.Options{Profile: "sandvet.yaml", Out: "sandvet-suite"})
+// The tests depend on the profile, and on which of its classes have a Pod. They hold no digest, time or absolute path,
+// so they do not change when the lock does. Apart from go.mod and go.sum, which get the lines that they lack, only
+// files that gen wrote are ever replaced or removed.
 package gen
 
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,12 +17,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/support/atomicfile"
+	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -36,8 +38,8 @@ const DefaultOut = "sandvet-suite"
 // The suffix keeps an ID such as "linux" from being read as a build constraint.
 const suffix = "_gen_test.go"
 
-// suiteFile has TestMain, and records the revision.
-const suiteFile = "suite" + suffix
+// suiteFile has TestMain, and clusterFile the tests of each edit of a Pod.
+const suiteFile, clusterFile = "suite" + suffix, "cluster" + suffix
 
 // mostNamed is how many files a message names.
 const mostNamed = 5
@@ -48,9 +50,10 @@ type Options struct {
 	Profile, Class string
 	// Out defaults to DefaultOut.
 	Out string
-	// Source is a checkout of sandvet for the suite to build against. It defaults to the one that this program was
-	// built from, or to its version if it was installed as one.
-	Source string
+	// RunCommands runs each target's command, to see whether it prints a Pod. Without it, the suite's word stands.
+	RunCommands bool
+	// CanBuild says that the caller has built the suite, or lends it a client, so Check asks for no copy of that.
+	CanBuild bool
 }
 
 // Changes are the differences between a folder and what the profile generates.
@@ -83,78 +86,82 @@ func (c *Changes) String() string {
 
 // Check compares the folder with what the profile generates, and writes nothing. It compares which checks there are and
 // what they assert, at the revision that the suite records, so neither new wording nor a newer check makes it stale.
-func Check(options Options) (*Changes, error) {
+// A suite that would not build in a fresh clone is stale too.
+func Check(ctx context.Context, options Options) (*Changes, error) {
 	options = options.withDefaults()
-	revision, err := recordedRevision(options.Out)
+	recorded := readRecord(options.Out)
+	if recorded.Revision > check.Revision {
+		return nil, verdict.BadInput(verdict.Position{File: filepath.Join(options.Out, suiteFile)},
+			fmt.Sprintf("the suite is for revision %d of the checks, and this release has revision %d",
+				recorded.Revision, check.Revision),
+			"use sandvet "+cmp.Or(recorded.Needs, "as it was when it wrote the suite")+
+				" or later; or write it again with `sandvet gen`")
+	} else if recorded.Revision < check.First {
+		recorded.Revision = check.Revision // the comparison then finds it stale
+	}
+	changes, files, err := compare(ctx, options, recorded, sameContract)
 	if err != nil {
 		return nil, err
 	}
-	changes, files, err := compare(options, revision, sameContract)
-	if err != nil || changes.Stale() || revision == check.Revision {
+	if err := changes.checkModule(options.CanBuild); err != nil || changes.Stale() {
 		return changes, err
 	}
-	latest, err := render(options, check.Revision)
+	if recorded.Revision == check.Revision {
+		return changes, nil
+	}
+	old := recorded.Revision
+	recorded.Revision = check.Revision
+	latest, err := render(ctx, options, recorded)
 	maps.DeleteFunc(latest, func(name string, _ []byte) bool { return files[name] != nil })
 	added := cmp.Or(safetext.FirstFew(slices.Sorted(maps.Keys(latest)), mostNamed), "their assertions")
 	changes.Notes = []string{fmt.Sprintf(
 		"the suite is for revision %d of the checks; those of revision %d run all the same, "+
-			"and `sandvet gen` would add %s", revision, check.Revision, added)}
+			"and `sandvet gen` would add %s", old, check.Revision, added)}
 	return changes, err
-}
-
-// recordedRevision returns the revision of the checks that the suite in dir was written for. If the suite records none,
-// it returns the latest, and the comparison then finds the suite stale.
-func recordedRevision(dir string) (int, error) {
-	path := filepath.Join(dir, suiteFile)
-	revision := 0
-	if _, generated := readGenerated(path); generated {
-		revision, _ = strconv.Atoi(recordedConfig(path)["Revision"]) // anything else is a change to the file
-	}
-	if revision < check.First {
-		return check.Revision, nil
-	}
-	if revision > check.Revision {
-		return 0, verdict.BadInput(verdict.Position{File: path},
-			fmt.Sprintf("the suite is for revision %d of the checks, and this release has revision %d",
-				revision, check.Revision),
-			"use the sandvet release that wrote it, or a later one; or write it again with `sandvet gen`")
-	}
-	return revision, nil
 }
 
 // Write brings the folder up to date, to the letter, and returns what it had to change. If a hand-written file is in
 // the way, it writes nothing.
-func Write(options Options) (*Changes, error) {
-	changes, files, err := compare(options.withDefaults(), check.Revision, bytes.Equal)
+func Write(ctx context.Context, options Options) (*Changes, error) {
+	options = options.withDefaults()
+	support, err := planModule(options.Out)
 	if err != nil {
 		return nil, err
 	}
-	support, err := planModule(changes.Dir, options.Source)
+	recorded := readRecord(options.Out)
+	if recorded.Revision != check.Revision || recorded.Needs == "" || support.changesClient() {
+		recorded.Revision, recorded.Needs = check.Revision, module.Release()
+	}
+	changes, files, err := compare(ctx, options, recorded, bytes.Equal)
 	if err != nil {
 		return nil, err
 	}
+	changes.add(support)
 	changes.Notes = support.notes
-	maps.DeleteFunc(files, func(name string, _ []byte) bool {
-		return !slices.Contains(changes.Changed, name) && !slices.Contains(changes.Missing, name)
-	})
 	maps.Copy(files, support.files)
-	if err := writeFiles(changes.Dir, files, changes.LeftOver); err != nil {
+	if err := writeFiles(changes, files); err != nil {
 		return nil, verdict.BadUsage("cannot write the suite: "+err.Error(), "choose another folder with --out")
 	}
 	return changes, nil
 }
 
-func writeFiles(dir string, files map[string][]byte, leftOver []string) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+func writeFiles(changes *Changes, files map[string][]byte) error {
+	var writing errgroup.Group
+	writing.SetLimit(32) // each waits for the disk
+	for _, name := range slices.Concat(changes.Changed, changes.Missing) {
+		writing.Go(func() error {
+			path := filepath.Join(changes.Dir, name)
+			if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+				return err
+			}
+			return atomicfile.Write(path, files[name], 0o644)
+		})
+	}
+	if err := writing.Wait(); err != nil {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := atomicfile.Write(filepath.Join(dir, name), files[name], 0o644); err != nil {
-			return err
-		}
-	}
-	for _, name := range leftOver {
-		if err := os.Remove(filepath.Join(dir, name)); err != nil {
+	for _, name := range changes.LeftOver {
+		if err := os.Remove(filepath.Join(changes.Dir, name)); err != nil {
 			return err
 		}
 	}
@@ -167,8 +174,10 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-func compare(options Options, revision int, same func(a, b []byte) bool) (*Changes, map[string][]byte, error) {
-	files, err := render(options, revision)
+// compare returns how the folder's tests differ from those that belong there, and those.
+func compare(ctx context.Context, options Options, recorded record, same func(a, b []byte) bool,
+) (*Changes, map[string][]byte, error) {
+	files, err := render(ctx, options, recorded)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -187,8 +196,7 @@ func compare(options Options, revision int, same func(a, b []byte) bool) (*Chang
 		existing, generated := readGenerated(filepath.Join(options.Out, name))
 		switch content, isWanted := files[name]; {
 		case !generated && isWanted:
-			return nil, nil, verdict.BadInput(verdict.Position{File: filepath.Join(options.Out, name)},
-				"this file was not generated, and gen needs its name", "rename it")
+			return nil, nil, errInTheWay(filepath.Join(options.Out, name))
 		case generated && !isWanted:
 			changes.LeftOver = append(changes.LeftOver, name)
 		case generated && !same(existing, content):
@@ -197,6 +205,11 @@ func compare(options Options, revision int, same func(a, b []byte) bool) (*Chang
 	}
 	changes.Missing = slices.Sorted(maps.Keys(missing))
 	return changes, files, nil
+}
+
+func errInTheWay(path string) error {
+	return verdict.BadInput(verdict.Position{File: path}, "this file was not generated, and gen needs its name",
+		"rename it")
 }
 
 // readGenerated returns a file that gen wrote, with the line ends that it wrote: git may have changed them.

@@ -1,9 +1,10 @@
 package gen_test
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -35,11 +36,13 @@ func inProject(t *testing.T, classes string) {
 
 func suite(t *testing.T) map[string]string {
 	files := map[string]string{}
-	for _, entry := range testkit.Must(os.ReadDir(gen.DefaultOut)) {
-		data, err := os.ReadFile(filepath.Join(gen.DefaultOut, entry.Name()))
-		assert.NilError(t, err)
-		files[entry.Name()] = string(data)
-	}
+	all := os.DirFS(gen.DefaultOut)
+	assert.NilError(t, fs.WalkDir(all, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files[name] = string(testkit.Must(fs.ReadFile(all, name)))
+		}
+		return err
+	}))
 	return files
 }
 
@@ -51,17 +54,15 @@ func TestOutputDependsOnNoDigestAndHoldsNoValue(t *testing.T) {
 			"{a: {image: 'oci:x@"+digest+
 				"', env: {A: never-print-me, B: x}, smoke: [[echo, never-print-me]]}, b: {image: 'oci:y'}}")
 		write(t, "sandvet.lock", `{"schema": "sandvet.lock/v1", "runtimes": {"runsc": [{"runsc": "`+digest+`"}]}}`)
-		changes := testkit.Must(gen.Write(gen.Options{}))
-		// Less the broker's three and user-namespace, and with the suite's own file and the cluster's.
-		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All)-2)
+		changes := testkit.Must(gen.Write(t.Context(), gen.Options{}))
+		// Less the broker's three and user-namespace, and with the suite's own file.
+		assert.Equal(t, changes.Files, 18+len(mutation.BuiltIn())+len(fixtures.All)-3)
 		suites = append(suites, suite(t))
 	}
 	assert.DeepEqual(t, suites[0], suites[1])
 	for name, text := range suites[0] {
-		assert.Check(t, !strings.Contains(text, "never-print-me") &&
-			(name == "go.work" || !strings.Contains(text, module.Source())), name)
+		assert.Check(t, !strings.Contains(text, "never-print-me") && !strings.Contains(text, module.Source()), name)
 	}
-	assert.Check(t, is.Contains(suites[0][".gitignore"], "go.work\n"))
 }
 
 func TestAnotherClassAddsOnlyWhatDiffers(t *testing.T) {
@@ -69,37 +70,95 @@ func TestAnotherClassAddsOnlyWhatDiffers(t *testing.T) {
 	inProject(t, "")
 	changedBy := func(more string) string {
 		write(t, "sandvet.yaml", first+more)
-		return strings.ReplaceAll(strings.Join(testkit.Must(gen.Write(gen.Options{})).Changed, " "), "_gen_test.go", "")
+		return strings.ReplaceAll(strings.Join(testkit.Must(gen.Write(t.Context(), gen.Options{})).Changed, " "), "_gen_test.go", "")
 	}
 	changedBy("")
 	assert.Equal(t, changedBy("  b: {smoke: [[false]]}\n"), "suite")
 	assert.Equal(t, changedBy("  b: {limits: {cpu: 2}}\n  c: {limits: {cpu: 2}}\n  d: {limits: {cpu: 3}}\n  e:\n"),
 		"control_cpu fixture_cpu_burn fixture_smoke mutation_more_cpu suite")
-	calls := regexp.MustCompile(`suite\.\w+\(t, .*func`).FindAllString(suite(t)["control_cpu_gen_test.go"], -1)
-	assert.DeepEqual(t, calls, []string{
-		`suite.EachClassBut(t, []string{"b", "c", "d"}, func`, `suite.Classes(t, []string{"b", "c"}, func`,
-		`suite.Class(t, "d", func`,
-	})
+	assert.Check(t, is.Regexp(`(?s)suite.EachClass\(.*switch class.Name\(\) {\s+case "b", "c":\n.*\b200000\)\)\s+`+
+		`case "d":\n.*\b300000\)\)\s+default:\n.*\b100000\)\)\s+}`, suite(t)["control_cpu_gen_test.go"]))
+	assert.Check(t, is.Contains(suite(t)["fixture_smoke_gen_test.go"], `EachClassBut(t, []string{"b", "c", "d", "e"}`))
 
 	// A class cannot be taken out of the list, or out of one test.
 	for name, edit := range map[string][2]string{
-		"suite_gen_test.go": {`"e",`, ""}, "control_cpu_gen_test.go": {`"d"}`, `"d", "e"}`},
+		"suite_gen_test.go": {`"e",`, ""}, "control_cpu_gen_test.go": {`"d":`, `"d", "e":`},
 	} {
 		write(t, "sandvet-suite/"+name, strings.Replace(suite(t)[name], edit[0], edit[1], 1))
-		assert.Check(t, is.Contains(testkit.Must(gen.Check(gen.Options{})).Changed, name))
+		assert.Check(t, is.Contains(testkit.Must(gen.Check(t.Context(), gen.Options{})).Changed, name))
 	}
+}
+
+func TestOneLimitOfOneClassChangesAFewLines(t *testing.T) {
+	const start = "version: 1\npolicy: p\ndefaults: {image: 'oci:x'}\nclasses:\n  a:\n  b:\n  c: "
+	inProject(t, "")
+	generate := func(class string) map[string]string {
+		write(t, "sandvet.yaml", start+class)
+		testkit.Must(gen.Write(t.Context(), gen.Options{}))
+		return suite(t)
+	}
+	before := generate("")
+	for _, limit := range []string{
+		"cpu: 2", "memory: 1GiB", "pids: 99", "hostPids: 2000", "wall: 77s", "output: 3MiB", "fileSize: 5MiB",
+		"artifacts: 7",
+	} {
+		added := 0
+		for name, text := range generate("{limits: {" + limit + "}}") {
+			added += strings.Count(text, "\n") - strings.Count(before[name], "\n")
+			assert.Check(t, is.Equal(strings.Count(text, "suite."), strings.Count(before[name], "suite.")), name)
+		}
+		assert.Check(t, added > 0 && added <= 25, "%s adds %d lines", limit, added)
+	}
+}
+
+func TestAWaivedControlIsNotAssertedToHold(t *testing.T) {
+	inProject(t, "{a: {image: 'oci:x', targets: [{file: c.yaml, waivers: [{control: evidence, reason: r}]}]}}")
+	testkit.Must(gen.Write(t.Context(), gen.Options{}))
+	text := suite(t)["target_c_yaml_gen_test.go"]
+	assert.Check(t, is.Equal(strings.Count(text, "target.Holds("), 17))
+	assert.Check(t, strings.Contains(text, `target.SkipWaived(t, "evidence")`) &&
+		!strings.Contains(text, `Holds("evidence")`), text)
+}
+
+func TestClusterTestsAreOnlyForAClassWithAPod(t *testing.T) {
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a}]}}"
+	inProject(t, `{plain: {image: 'oci:x'}, composed: {image: 'oci:x', targets: [{file: compose.yaml}]},
+  keyed: {image: 'oci:x', kubernetes: {namespace: n}}, filed: {image: 'oci:x', targets: [{file: pod.yaml}]},
+  printed: {image: 'oci:x', targets: [{command: [echo, '`+pod+`']}]}}`)
+	write(t, "compose.yaml", "services: {a: {image: a}}")
+	write(t, "pod.yaml", pod)
+	// Root runs a command as nobody, who must be able to enter the folder.
+	assert.NilError(t, errors.Join(os.Chmod("..", 0o755), os.Chmod(".", 0o755)))
+	classes := func(options gen.Options) string {
+		testkit.Must(gen.Write(t.Context(), options))
+		_, list, _ := strings.Cut(suite(t)["cluster_gen_test.go"], "classesWithPods = []string{")
+		list, _, _ = strings.Cut(list, "}")
+		return list
+	}
+	isStale := func() bool { return testkit.Must(gen.Check(t.Context(), gen.Options{})).Stale() }
+	assert.Equal(t, classes(gen.Options{}), `"keyed", "filed"`)
+	assert.Equal(t, classes(gen.Options{RunCommands: true}), `"keyed", "filed", "printed"`)
+	assert.Check(t, !isStale(), "a check runs no command")
+
+	assert.NilError(t, os.Remove("pod.yaml"))
+	assert.Check(t, !isStale(), "the target's own test says that it cannot be read")
+	write(t, "compose.yaml", pod)
+	assert.Check(t, isStale())
+	assert.Equal(t, classes(gen.Options{Class: "plain"}), "")
+	_, has := suite(t)["cluster_gen_test.go"]
+	assert.Check(t, !has)
 }
 
 func TestStalenessIsFoundAndFixed(t *testing.T) {
 	inProject(t,
 		"{a: {image: 'oci:x', mutations: [{id: a-1, set: {/image: x}, denied-by: [image]}, {id: a1, set: {/image: "+
 			"x}, denied-by: [image]}]}}")
-	testkit.Must(gen.Write(gen.Options{}))
+	testkit.Must(gen.Write(t.Context(), gen.Options{}))
 	before := suite(t)
 	assert.Check(t, is.Contains(before["mutation_a_1_gen_test.go"], "TestMutationA_1("))
 	write(t, "sandvet-suite/control_cpu_gen_test.go",
 		strings.ReplaceAll(before["control_cpu_gen_test.go"], "\n", "\r\n"))
-	assert.Assert(t, !testkit.Must(gen.Check(gen.Options{})).Stale())
+	assert.Assert(t, !testkit.Must(gen.Check(t.Context(), gen.Options{})).Stale())
 
 	write(t, "sandvet.yaml",
 		"version: 1\npolicy: p\nclasses: {a: {image: 'oci:x', mutations: [{id: a1, set: {/image: x}, "+
@@ -109,45 +168,35 @@ func TestStalenessIsFoundAndFixed(t *testing.T) {
 	assert.NilError(t, os.Remove("sandvet-suite/fixture_setuid_gen_test.go"))
 	const want = "changed: control_user_gen_test.go; missing: fixture_setuid_gen_test.go; left over: " +
 		"mutation_a_1_gen_test.go"
-	assert.Equal(t, testkit.Must(gen.Check(gen.Options{})).String(), want)
-	assert.Equal(t, testkit.Must(gen.Write(gen.Options{})).String(), want)
-	assert.Assert(t, !testkit.Must(gen.Check(gen.Options{})).Stale())
+	assert.Equal(t, testkit.Must(gen.Check(t.Context(), gen.Options{})).String(), want)
+	assert.Equal(t, testkit.Must(gen.Write(t.Context(), gen.Options{})).String(), want)
+	assert.Assert(t, !testkit.Must(gen.Check(t.Context(), gen.Options{})).Stale())
 }
 
 func TestHandWrittenFilesAreNeverTouched(t *testing.T) {
 	inProject(t, "{a: {image: 'oci:x'}}")
 	own := map[string]string{
-		"mine_test.go": "package suite_test", "mine_gen_test.go": "package suite_test", "go.mod": "module mine",
+		"mine_test.go": "package suite_test", "mine_gen_test.go": "package suite_test",
 		"go.work": "go 1.26", ".gitignore": "x",
 	}
 	for name, text := range own {
 		write(t, filepath.Join(gen.DefaultOut, name), text)
 	}
 	write(t, "sandvet-suite/control_user_gen_test.go", "package suite_test")
-	_, err := gen.Write(gen.Options{})
+	_, err := gen.Write(t.Context(), gen.Options{})
 	assert.ErrorContains(t, err, "control_user_gen_test.go: this file was not generated")
 	assert.Check(t, is.Len(suite(t), len(own)+1))
 
 	assert.NilError(t, os.Remove("sandvet-suite/control_user_gen_test.go"))
-	assert.Check(t, is.Len(testkit.Must(gen.Write(gen.Options{})).Notes, 2))
+	assert.Check(t, is.Len(testkit.Must(gen.Write(t.Context(), gen.Options{})).Notes, 1))
 	for name, text := range own {
 		assert.Check(t, is.Equal(suite(t)[name], text))
 	}
 }
 
-func TestSourceMustBeSandvet(t *testing.T) {
-	inProject(t, "{a: {image: 'oci:x'}}")
-	_, err := gen.Write(gen.Options{Source: "."})
-	assert.ErrorContains(t, err, "does not hold the module")
-	_, err = os.Stat(gen.DefaultOut)
-	assert.Check(t, os.IsNotExist(err))
-	assert.Check(t, is.Contains(string(testkit.Must(os.ReadFile(module.Source()+"/go.mod"))),
-		"\ngo "+module.GoVersion+"\n"))
-}
-
 func TestOnlyTheContractCanBeStale(t *testing.T) {
 	inProject(t, "{a: {image: 'oci:x'}}")
-	testkit.Must(gen.Write(gen.Options{}))
+	testkit.Must(gen.Write(t.Context(), gen.Options{}))
 	const name = "fixture_write_root_gen_test.go"
 	const baseline = `assert.Check(t, is.Equal(fixture.Value("baselineWrite"), "ok"))`
 	const denial = `assert.Check(t, is.Equal(fixture.Value("write"), "EROFS"))`
@@ -156,7 +205,7 @@ func TestOnlyTheContractCanBeStale(t *testing.T) {
 		text := strings.NewReplacer(pairs...).Replace(original)
 		assert.Assert(t, text != original, pairs)
 		write(t, filepath.Join(gen.DefaultOut, name), text)
-		return testkit.Must(gen.Check(gen.Options{}))
+		return testkit.Must(gen.Check(t.Context(), gen.Options{}))
 	}
 
 	for what, pairs := range map[string][]string{
@@ -186,7 +235,7 @@ func TestOnlyTheContractCanBeStale(t *testing.T) {
 
 	// Write leaves no old wording behind.
 	edited("shows that", "demonstrates that")
-	assert.Check(t, is.DeepEqual(testkit.Must(gen.Write(gen.Options{})).Changed, []string{name}))
+	assert.Check(t, is.DeepEqual(testkit.Must(gen.Write(t.Context(), gen.Options{})).Changed, []string{name}))
 }
 
 func TestEachCheckSaysSinceWhenItExists(t *testing.T) {

@@ -3,6 +3,7 @@ package gen
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"embed"
 	"fmt"
 	"go/format"
@@ -21,6 +22,7 @@ import (
 	"github.com/sandvet/sandvet/internal/profile"
 	"github.com/sandvet/sandvet/internal/project"
 	"github.com/sandvet/sandvet/internal/support/safetext"
+	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
@@ -38,11 +40,14 @@ type testFile struct {
 	ID    string
 	About any
 	Cases []classCase
+	// Calls are the cases as they are written.
+	Calls []call
 }
 
 type classCase struct {
-	// Call starts the call that runs the case for its classes, up to its test.
-	Call     string
+	// ID and About are those of the file.
+	ID       string
+	About    any
 	Class    string
 	Values   []control.Value
 	Edits    []mutation.Edit
@@ -50,12 +55,18 @@ type classCase struct {
 	// ClassClaims are those that a target is not held to.
 	Claims, ClassClaims []fixtures.Claim
 	Mandatory           bool
-	Controls            []string
-	Waivers             []verdict.Waiver
+	// Controls are those that a target must meet, and Waived those that it has a waiver for.
+	Controls, Waived []string
+	Waivers          []verdict.Waiver
 }
 
-// render returns the suite's files.
-func render(options Options, revision int) (map[string][]byte, error) {
+// plainSince is the revision from which a suite has cluster tests only for a class with a Pod, names its waived
+// controls, and gives classes that differ in a value one test. A suite is compared with the form of its own revision.
+const plainSince = 3
+
+// render returns the suite's tests, for the recorded revision.
+func render(ctx context.Context, options Options, recorded record) (map[string][]byte, error) {
+	revision := recorded.Revision
 	read, err := profile.Load(options.Profile)
 	if err != nil {
 		return nil, err
@@ -80,6 +91,7 @@ func render(options Options, revision int) (map[string][]byte, error) {
 	files := map[string][]byte{}
 	suite := map[string]any{
 		"Profile": filepath.ToSlash(relative), "Class": options.Class, "Policy": read.Policy, "Revision": revision,
+		"Needs": recorded.Needs,
 	}
 	suite["Waivers"] = slices.ContainsFunc(classes, func(class *profile.Class) bool {
 		return slices.ContainsFunc(class.Targets, func(target profile.Target) bool { return len(target.Waivers) > 0 })
@@ -89,23 +101,24 @@ func render(options Options, revision int) (map[string][]byte, error) {
 		names = append(names, class.Name)
 	}
 	suite["Classes"] = names
-	if files[suiteFile], err = execute("suite", suite); err != nil {
-		return nil, err
+	cluster := clusterTests{Edits: slices.DeleteFunc(slices.Clone(podedit.All),
+		func(edit podedit.Edit) bool { return edit.Since > revision })}
+	if revision >= plainSince {
+		cluster.Classes = classesWithPods(ctx, read, classes, options, recorded)
 	}
-	// One file has all of these, since a profile that never meets a cluster has them too.
-	edits := slices.DeleteFunc(slices.Clone(podedit.All), func(edit podedit.Edit) bool { return edit.Since > revision })
-	if len(edits) > 0 {
-		if files["cluster"+suffix], err = execute("cluster", edits); err != nil {
+	suite["Cluster"] = revision < plainSince || cluster.Classes != nil
+	if suite["Cluster"] == true {
+		if files[clusterFile], err = execute("cluster", cluster); err != nil {
 			return nil, err
 		}
 	}
+	if files[suiteFile], err = execute("suite", suite); err != nil {
+		return nil, err
+	}
 	for name, each := range tests {
-		each.Cases = calls(each.Cases, names, func(one classCase) string {
-			var text strings.Builder
-			alone := testFile{ID: each.ID, About: each.About, Cases: []classCase{one}}
-			_ = templates.ExecuteTemplate(&text, each.kind+".tmpl", alone) // the whole file meets the same error
-			return text.String()
-		})
+		if each.Calls, err = callsOf(each, names, revision >= plainSince); err != nil {
+			return nil, err
+		}
 		if files[name], err = execute(each.kind, each); err != nil {
 			return nil, err
 		}
@@ -124,6 +137,7 @@ func testFilesOf(classes []*profile.Class, revision int) (map[string]*testFile, 
 		if files[name] == nil {
 			files[name] = &testFile{kind: kind, ID: id, About: about}
 		}
+		one.ID, one.About = id, about
 		files[name].Cases = append(files[name].Cases, one)
 	}
 	brokered := slices.ContainsFunc(classes, func(class *profile.Class) bool { return class.Egress != nil })
@@ -150,15 +164,26 @@ func testFilesOf(classes []*profile.Class, revision int) (map[string]*testFile, 
 			if each.Workload != "" {
 				about = each.Workload + ", in " + about + ","
 			}
-			controls := control.At(revision, control.IDs())
-			add("target", each.ID, check.First, about,
-				classCase{Class: class.Name, Controls: controls, Waivers: each.Waivers})
+			add("target", each.ID, check.First, about, targetCase(class, each.Waivers, revision))
 		}
 		for _, each := range fixtures.For(fixtures.ClassOf(class)) {
 			add("fixture", each.ID, each.Since, each, fixtureCase(class, each, revision))
 		}
 	}
 	return files, nil
+}
+
+func targetCase(class *profile.Class, waivers []verdict.Waiver, revision int) classCase {
+	one := classCase{Class: class.Name, Waivers: waivers}
+	for _, id := range control.At(revision, control.IDs()) {
+		isWaived := slices.ContainsFunc(waivers, func(waiver verdict.Waiver) bool { return waiver.Control == id })
+		if isWaived && revision >= plainSince {
+			one.Waived = append(one.Waived, id)
+		} else {
+			one.Controls = append(one.Controls, id)
+		}
+	}
+	return one
 }
 
 func fixtureCase(class *profile.Class, fixture fixtures.Fixture, revision int) classCase {
@@ -223,4 +248,15 @@ func exportedName(id string) string {
 		name.WriteString(strings.ToUpper(word[:1]) + word[1:])
 	}
 	return name.String()
+}
+
+// futurePath is sys.RealPath for a folder that may not exist yet.
+func futurePath(dir string) (string, error) {
+	dir = filepath.Clean(dir)
+	resolved, err := sys.RealPath(dir)
+	if err == nil || filepath.Dir(dir) == dir {
+		return resolved, err
+	}
+	parent, err := futurePath(filepath.Dir(dir))
+	return filepath.Join(parent, filepath.Base(dir)), err
 }

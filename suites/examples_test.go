@@ -1,8 +1,11 @@
 package suites_test
 
 import (
+	"go/parser"
+	"go/token"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"gotest.tools/v3/assert"
@@ -13,6 +16,7 @@ import (
 	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/document"
 	"github.com/sandvet/sandvet/internal/project"
+	"github.com/sandvet/sandvet/internal/support/module"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 	"github.com/sandvet/sandvet/suites"
@@ -33,12 +37,15 @@ func TestExamplesAreCurrent(t *testing.T) {
 	}
 	for _, profile := range []string{exampleProfile, "python-pypi/sandvet.yaml", "coding-agent/sandvet.yaml"} {
 		if golden.FlagUpdate() {
-			testkit.Must(gen.Write(gen.Options{Profile: profile}))
+			testkit.Must(gen.Write(t.Context(), gen.Options{Profile: profile}))
 		}
-		// Check would let wording differ, and Write does not, so that runs on a copy.
-		copied := t.TempDir()
-		assert.NilError(t, os.CopyFS(copied, os.DirFS(filepath.Dir(profile))))
-		changes := testkit.Must(gen.Write(gen.Options{Profile: filepath.Join(copied, "sandvet.yaml")}))
+		// Check would let wording differ, and Write does not, so that runs on a copy. An example has no client of its
+		// own, and the copy gets none either while its go.mod leads to a module with sandvet's path.
+		root := t.TempDir()
+		assert.NilError(t, os.WriteFile(root+"/go.mod", []byte("module "+module.Path), 0o644))
+		copied := filepath.Join(root, "suites", profile)
+		assert.NilError(t, os.CopyFS(filepath.Dir(copied), os.DirFS(filepath.Dir(profile))))
+		changes := testkit.Must(gen.Write(t.Context(), gen.Options{Profile: copied}))
 		assert.Check(t, !changes.Stale(), "%s; run `make generate`", changes)
 	}
 	assert.Equal(t, string(testkit.Must(os.ReadFile(exampleSpec))), string(rendered), "run `make generate`")
@@ -66,4 +73,21 @@ func TestBoundsHoldOnlyForNumbers(t *testing.T) {
 		assert.Check(t, !suites.AtMost(value, 5)().Success(), "%v", value)
 	}
 	assert.Check(t, !suites.AtLeast(4, 5)().Success())
+}
+
+func TestTheCopyHasEveryFileAndNeedsOnlyGotestTools(t *testing.T) {
+	for _, name := range testkit.Must(filepath.Glob("*.go")) {
+		source, err := suites.Source.ReadFile(name)
+		if name == "source.go" || strings.HasSuffix(name, "_test.go") {
+			assert.Check(t, err != nil, name)
+			continue
+		}
+		assert.NilError(t, err)
+		for _, each := range testkit.Must(parser.ParseFile(token.NewFileSet(), name, source, parser.ImportsOnly)).Imports {
+			path := each.Path.Value
+			// Package net would bring cgo, and both would double the time of a cold build.
+			isStandard := !strings.Contains(path, ".") && !strings.HasPrefix(path, `"net`)
+			assert.Check(t, isStandard || strings.HasPrefix(path, `"gotest.tools/v3/`), "%s imports %s", name, path)
+		}
+	}
 }

@@ -2,11 +2,8 @@ package suites
 
 import (
 	"fmt"
-	"sync/atomic"
 	"testing"
-
-	"github.com/sandvet/sandvet/internal/command/verify"
-	"github.com/sandvet/sandvet/internal/verdict"
+	"unicode/utf8"
 )
 
 // EachLaunch runs one fixture on this host, and calls test with its outcome for each way that the class is launched.
@@ -14,31 +11,7 @@ import (
 // skipped if its control is waived. Without -sandvet.live the whole test is skipped.
 func (c *Class) EachLaunch(t *testing.T, id string, test func(t *testing.T, fixture Fixture)) {
 	t.Helper()
-	launches := c.launches(t, id)
-	if isOwnLaunch(launches) {
-		c.skipIfBlocked(t, launches[0])
-		test(t, fixtureOf(launches[0]))
-		return
-	}
-	var skipped atomic.Int64
-	for _, launch := range launches {
-		t.Run(launch.Workload, func(t *testing.T) {
-			t.Helper()
-			defer func() {
-				if t.Skipped() {
-					skipped.Add(1)
-				}
-			}()
-			if launch.Skipped == verdict.SkipWaived || launch.Skipped == verdict.SkipEngine && !launch.Mandatory {
-				c.suite.skip(t, "not shown: %v", fixtureOf(launch))
-			}
-			c.skipIfBlocked(t, launch)
-			test(t, fixtureOf(launch))
-		})
-	}
-	if skipped.Load() == int64(len(launches)) {
-		c.suite.skip(t, "not shown for any workload")
-	}
+	c.each(t, request{Ask: "launches", ID: id}, func(t *testing.T, launch answer) { test(t, fixtureOf(launch)) })
 }
 
 // Fixture runs one fixture on this host. Without -sandvet.live it skips the test.
@@ -48,23 +21,7 @@ func (c *Class) EachLaunch(t *testing.T, id string, test func(t *testing.T, fixt
 // EachLaunch does the same more plainly.
 func (c *Class) Fixture(t testing.TB, id string) Fixture {
 	t.Helper()
-	launches := c.launches(t, id)
-	if isOwnLaunch(launches) {
-		c.skipIfBlocked(t, launches[0])
-		return fixtureOf(launches[0])
-	}
-	var shown []verify.Launch
-	for _, launch := range launches {
-		if launch.Verdict == verdict.Enforced {
-			shown = append(shown, launch)
-		} else if launch.Mandatory && launch.Skipped != verdict.SkipWaived {
-			c.skipIfBlocked(t, launch)
-			t.Fatalf("%s: %s: %v", launch.Position, launch.Verdict, fixtureOf(launch))
-		}
-	}
-	if len(shown) == 0 {
-		c.suite.skip(t, "not shown: %v", fixtureOf(launches[0]))
-	}
+	shown := c.ask(t, request{Ask: "fixture", ID: id}).Each
 	c.rounds = max(c.rounds, len(shown))
 	return fixtureOf(shown[min(c.round, len(shown)-1)])
 }
@@ -76,51 +33,57 @@ func (c *Class) run(t *testing.T, test func(t *testing.T, class *Class)) {
 		// This is deferred so that a skip for one launch does not leave out the others.
 		for round := 1; round < c.rounds; round++ {
 			t.Run(fmt.Sprint("launch-", round+1), func(t *testing.T) {
-				test(t, &Class{suite: c.suite, class: c.class, test: t, round: round})
+				test(t, &Class{suite: c.suite, name: c.name, test: t, round: round})
 			})
 		}
 	}()
 	test(t, c)
 }
 
-func (c *Class) runFixtures(t testing.TB) {
+// Try runs a command of the image twice: under the class, and then with one restriction lifted. The lift is one that a
+// denial in the profile can name, such as "user" or "tool:linter". It calls test with both outcomes, in a subtest for
+// each of the class's targets if those are what is launched.
+//
+// As for a denial, the command runs only on the pinned gVisor, reaches no network, and is cut off after a minute or
+// 1MiB of output. If it cannot be run the test fails, and without -sandvet.live the test is skipped.
+func (c *Class) Try(t *testing.T, lift string, command []string, test func(t *testing.T, restricted, lifted Outcome)) {
 	t.Helper()
-	if !c.suite.Live() {
-		c.suite.skip(t, "static only: add -sandvet.live to run this on a host with gVisor")
+	for i, word := range command {
+		if !utf8.ValidString(word) {
+			t.Fatalf("word %d of the command is not UTF-8, and would be changed; have a shell's printf write it", i+1)
+		}
 	}
-	if !c.suite.process.Selective {
-		c.suite.session.RunFixtures(c.suite.ctx) // side by side, and in the order that `sandvet verify` uses
-	}
+	c.each(t, request{Ask: "try", ID: lift, Command: command}, func(t *testing.T, tried answer) {
+		test(t, outcomeOf(tried.Restricted), outcomeOf(tried.Lifted))
+	})
 }
 
-func (c *Class) launches(t testing.TB, id string) []verify.Launch {
+// EachPod calls test, as a subtest, with what the cluster did with one edit of each of the class's Pods. It is skipped
+// where the edit does not apply to the Pod or is waived, and without -sandvet.cluster the whole test is.
+func (c *Class) EachPod(t *testing.T, id string, test func(t *testing.T, edit PodEdit)) {
 	t.Helper()
-	c.runFixtures(t)
-	launches, known := c.class.Fixture(c.suite.ctx, id)
-	if !known {
-		t.Fatalf("the class has no fixture %q; run `sandvet gen`", id)
-	}
-	if len(launches) == 0 {
-		t.Fatal("no workload could be read from the class's targets")
-	}
-	return launches
+	c.each(t, request{Ask: "pods", ID: id}, func(t *testing.T, pod answer) {
+		t.Helper()
+		test(t, PodEdit{Cluster: pod.Result, By: pod.By, Breaks: pod.Controls, Workload: pod.Name, detail: pod.Detail})
+	})
 }
 
-// skipIfBlocked is for a mandatory fixture that was never started, because of a failure that is reported by itself.
-func (c *Class) skipIfBlocked(t testing.TB, launch verify.Launch) {
+// each calls test with each part of an answer: in a subtest for a workload, and in t for the class's own launch.
+func (c *Class) each(t *testing.T, r request, test func(t *testing.T, part answer)) {
 	t.Helper()
-	if launch.Mandatory && launch.Skipped == verdict.SkipBlocked {
-		c.suite.skipBehind(t, launch.Message)
+	parts := c.ask(t, r).Each
+	if len(parts) == 0 {
+		t.Fatal("sandvet's answer is empty; report this")
 	}
-}
-
-func isOwnLaunch(launches []verify.Launch) bool {
-	return len(launches) == 1 && launches[0].Workload == ""
-}
-
-func fixtureOf(launch verify.Launch) Fixture {
-	return Fixture{
-		Verdict: string(launch.Verdict), Witness: string(launch.Witness), Workload: launch.Workload,
-		outcome: launch.Fixture,
+	for _, part := range parts {
+		look := func(t *testing.T) {
+			t.Helper()
+			test(t, c.suite.obey(t, part))
+		}
+		if part.Name == "" {
+			look(t)
+		} else {
+			c.suite.subtestsOf(t).run(part.Name, look)
+		}
 	}
 }

@@ -2,14 +2,8 @@ package suites
 
 import (
 	"fmt"
-	"strings"
 
 	"gotest.tools/v3/assert/cmp"
-
-	"github.com/sandvet/sandvet/fixtures"
-	"github.com/sandvet/sandvet/internal/check/control"
-	"github.com/sandvet/sandvet/internal/support/safetext"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // Control is the outcome of a control.
@@ -17,28 +11,15 @@ type Control struct {
 	// Result is "pass", "fail" or "not-shown".
 	Result string
 
-	findings []verdict.Finding
-	values   []control.Value
+	detail string
+	values values
 }
 
 // Value returns something that the control looked at, as a string, an int or a bool, or nil for an unknown name.
-func (c Control) Value(name string) any {
-	for _, value := range c.values {
-		if value.Name == name {
-			return value.Is
-		}
-	}
-	return nil
-}
+func (c Control) Value(name string) any { return c.values.get(name) }
 
 // String gives each finding with its position and its fix.
-func (c Control) String() string {
-	var lines []string
-	for _, finding := range c.findings {
-		lines = append(lines, safetext.Line(fmt.Sprintf("%s: %s; %s", finding.Position, finding.Message, finding.Fix)))
-	}
-	return strings.Join(lines, "\n")
-}
+func (c Control) String() string { return c.detail }
 
 // Fixture is the outcome of a fixture.
 type Fixture struct {
@@ -49,16 +30,50 @@ type Fixture struct {
 	// Workload names the target that was launched. It is empty for the class's own spec.
 	Workload string
 
-	outcome verdict.Fixture
+	detail string
+	values values
+}
+
+func fixtureOf(a answer) Fixture {
+	return Fixture{Verdict: a.Result, Witness: a.Witness, Workload: a.Name, detail: a.Detail, values: a.Values}
 }
 
 // Value returns a piece of evidence as a string, an int or a bool, or nil if there is none.
-func (f Fixture) Value(name string) any { return f.outcome.Evidence[name] }
+func (f Fixture) Value(name string) any { return f.values.get(name) }
 
 // String says what was seen, and what to do.
-func (f Fixture) String() string {
-	return safetext.Line(strings.TrimSuffix(f.outcome.Message+"; "+f.outcome.Fix, "; "))
+func (f Fixture) String() string { return f.detail }
+
+// Outcome is how one run of a command went.
+type Outcome struct {
+	// Cause is "exited", or else what cut it off: "timeout", "output", "oom" or "pids".
+	Cause string
+	// Exit is never 0 for a command that was cut off.
+	Exit           int
+	Stdout, Stderr string
 }
+
+func outcomeOf(e ended) Outcome {
+	return Outcome{Cause: e.Cause, Exit: e.Exit, Stdout: string(e.Stdout), Stderr: string(e.Stderr)}
+}
+
+// String gives the cause and the status, and nothing that the command printed.
+func (o Outcome) String() string { return fmt.Sprintf("%s, with status %d", o.Cause, o.Exit) }
+
+// PodEdit is what a cluster did with one hostile edit of a Pod.
+type PodEdit struct {
+	// Cluster is "refused", "neutralised", "accepted" or "inconclusive". By names what refused it.
+	Cluster, By string
+	// Breaks lists the controls that the edit is against.
+	Breaks []string
+	// Workload names the Pod.
+	Workload string
+
+	detail string
+}
+
+// String says what was seen, and what to do.
+func (e PodEdit) String() string { return e.detail }
 
 // Verdict is the decision over a whole profile.
 type Verdict struct {
@@ -67,25 +82,27 @@ type Verdict struct {
 	Status string
 	Policy string
 
-	failed []string
+	detail string
 }
 
 // String names the checks that did not hold.
-func (v Verdict) String() string { return "did not hold: " + strings.Join(v.failed, ", ") }
+func (v Verdict) String() string { return v.detail }
 
 // AtLeast succeeds if value is an int that is no less than bound.
 func AtLeast(value any, bound int) cmp.Comparison {
-	return compare(fixtures.AtLeast, "at least", value, bound)
+	number, isNumber := value.(int)
+	return comparison(isNumber && number >= bound, value, "at least", bound)
 }
 
 // AtMost succeeds if value is an int that is no more than bound.
 func AtMost(value any, bound int) cmp.Comparison {
-	return compare(fixtures.AtMost, "at most", value, bound)
+	number, isNumber := value.(int)
+	return comparison(isNumber && number <= bound, value, "at most", bound)
 }
 
-func compare(comparison fixtures.Comparison, words string, value any, bound int) cmp.Comparison {
+func comparison(holds bool, value any, words string, bound int) cmp.Comparison {
 	return func() cmp.Result {
-		if comparison.Holds(value, bound) {
+		if holds {
 			return cmp.ResultSuccess
 		}
 		return cmp.ResultFailure(fmt.Sprintf("%#v is not %s %d", value, words, bound))

@@ -1,12 +1,13 @@
-// Package suites is what generated tests import. Its subfolders are example profiles.
+// Package suites is what generated tests import. It asks the program sandvet for each result, and finds that program
+// in $SANDVET or on PATH. `sandvet gen` writes a copy of this package into each suite.
 //
 // A suite runs its controls and mutations anywhere. Its fixtures run only with
 //
 //	go test -sandvet.live
 //
-// as root on a Linux host with gVisor, and then one that cannot run is a failure. The other flags are -sandvet.full,
-// -sandvet.engine, -sandvet.class, -sandvet.image and -sandvet.state, which mean what they do to `sandvet verify`, and
-// -sandvet.report, which names a file for the JSON report.
+// on a Linux host with gVisor, and then one that cannot run is a failure. Only sandvet needs root, which it gets
+// through sudo. The other flags are -sandvet.full, -sandvet.engine, -sandvet.class, -sandvet.image and -sandvet.state,
+// which mean what they do to `sandvet verify`, and -sandvet.report, which names a file for the JSON report.
 //
 // With -sandvet.cluster it sends the classes' Pods, and each hostile edit of them, to a Kubernetes API server as dry
 // runs. -sandvet.kubeconfig, -sandvet.kube-context and -sandvet.namespace mean what they do to `sandvet check`.
@@ -27,24 +28,14 @@
 package suites
 
 import (
-	"cmp"
-	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
-
-	"github.com/sandvet/sandvet/gen"
-	"github.com/sandvet/sandvet/internal/check"
-	"github.com/sandvet/sandvet/internal/command/verify"
-	"github.com/sandvet/sandvet/internal/support/safetext"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // Config is what a suite was generated from.
@@ -55,20 +46,18 @@ type Config struct {
 	Class string
 	// Revision is that of the checks that the suite has tests for.
 	Revision int
+	// Needs names a release of sandvet that can run the suite, as every later one can.
+	Needs string
 }
 
 // Suite is one generated suite.
 type Suite struct {
 	config  Config
 	classes []string
-	process verify.Process
-	ctx     context.Context
-	session *verify.Session
+	flags   flags
+	program *program
 	uncache sync.Once
-	// hasFailed is set once a test has, and the run can no longer pass.
-	hasFailed atomic.Bool
-	// generatedFailed is for the one generated test that gives us no testing.T.
-	generatedFailed atomic.Bool
+	tests   tests
 }
 
 // New returns a suite. Nothing is read until Main.
@@ -81,89 +70,56 @@ func (s *Suite) Of(classes ...string) *Suite {
 }
 
 // Live reports whether the fixtures are being run.
-func (s *Suite) Live() bool { return s.process.Live }
+func (s *Suite) Live() bool { return s.flags.Live }
 
 // Main runs the tests, and returns the exit status. Call it from TestMain.
 func (s *Suite) Main(m *testing.M) int {
-	s.parseFlags()
+	s.flags.parse()
 	if testFlag("test.list") != "" {
 		return m.Run()
 	}
-	return int(s.process.Main(func(ctx context.Context) (verdict.Exit, error) {
-		if s.config.Revision < check.First {
-			return verdict.ExitFailed, s.staleError("it is in the first release's form, which no longer runs")
-		}
-		s.ctx = ctx
-		return s.run(m.Run)
-	}))
-}
-
-func (s *Suite) parseFlags() {
-	s.process.AddFlags(flag.CommandLine)
-	flag.Parse()
-	options := &s.process.Options
-	options.Profile, options.Class = filepath.FromSlash(s.config.Profile), cmp.Or(options.Class, s.config.Class)
-	options.Selective = testFlag("test.run")+testFlag("test.skip") != "" || testFlag("test.count") == "0"
 	// Only `go test` sets this. Without it, a test that calls os.Exit(0) would end a built suite as if it had passed.
 	_ = flag.Set("test.paniconexit0", "true") // package testing defines it
-}
+	// A run that gives no report must not leave an earlier one. If this fails, so does the writing of the new one.
+	_ = os.Truncate(s.flags.report, 0)
 
-func testFlag(name string) string { return flag.Lookup(name).Value.String() }
-
-func (s *Suite) run(runTests func() int) (exit verdict.Exit, err error) {
-	if err := s.process.Cluster.Validate("-sandvet.cluster"); err != nil && !s.Live() {
-		return verdict.ExitHeld, err
-	} else if s.process.Cluster.Ask && (s.Live() || s.process.Image != "") {
-		// Under sudo the kubeconfig would be root's, and its credential plugin would run as root.
-		return verdict.ExitHeld, verdict.BadUsage("-sandvet.cluster goes with neither -sandvet.live nor -sandvet.image",
-			"run the suite once for the cluster, and once for this host")
+	var err error
+	if s.program, err = startProgram(s.config); err != nil {
+		say(err.Error())
+		return exitHostCannot
 	}
-	s.process.IsSuite, s.process.Informational = true, true // it has a test for every fixture
-	if s.session, err = verify.Open(s.ctx, s.process.Options); err != nil {
-		return verdict.ExitHeld, err
+	defer s.program.close()
+	dir, _ := os.Getwd() // sandvet starts in the same folder, and reports one that is gone
+	opened := s.program.ask(request{Ask: "open", Protocol: protocol, Config: &s.config, Dir: dir, Flags: &s.flags})
+	if opened.Fail != "" {
+		return opened.end(true)
 	}
-	defer s.session.Close()
-	s.sayWhatIsNewer()
+	s.flags.Live, s.flags.Class = opened.Live, opened.Class
 	// Where the host can run nothing, the report says so once, in place of a failure from every fixture.
-	if !s.session.HostCannot() {
-		if status := runTests(); status != 0 {
-			exit = verdict.ExitFailed
-			s.withdraw()
-			if !s.hasFailed.Load() && !s.generatedFailed.Load() { // every generated test says when it fails
-				s.failOwnTest("a test of your own")
-			}
-		}
-		if s.process.Selective {
-			safetext.Say("only some tests were selected, so this run admits nothing")
-			return exit, nil
-		}
-	}
-	if exit != verdict.ExitHeld {
-		// A test need not say which class it is about, so its failure counts against all of them.
-		s.session.FailAll(verdict.Finding{
-			Message: "a test of the suite failed",
-			Fix:     "see its output; if the profile changed on purpose, run `sandvet gen`",
-		})
-	}
-	// The decision does not depend on which test files are there, so deleting one cannot make a class pass.
-	result, err := s.session.Finish(s.ctx)
-	if err != nil {
-		return exit, err
-	}
-	exit = verdict.Worst(exit, result.Exit)
-	if s.process.Report != "" {
-		return exit, result.Save(s.process.Report, "json")
-	}
-	_, err = fmt.Print(result.Text(false))
-	if !s.Live() {
-		safetext.Say("static only: no fixture ran. Add -sandvet.live on a host with gVisor.")
-	}
-	return exit, err
+	hasFailed := !opened.HostCannot && m.Run() != 0
+	return s.finish(hasFailed)
 }
 
-// defeatCache keeps `go test` from reusing a pass after the profile has changed. Go watches only the files inside a
-// test's own module, and the profile is outside it. It does watch every folder that a test changes into, and the test
-// binary's is a new one each time.
+// finish has sandvet decide, and prints or saves its report.
+func (s *Suite) finish(hasFailed bool) int {
+	decided := s.program.ask(request{Ask: "finish", Failed: hasFailed, Skipped: s.tests.skippedByUs()})
+	if s.flags.report == "" || decided.Report == "" {
+		if _, err := fmt.Print(decided.Text); err != nil {
+			decided.Fail = err.Error()
+		}
+	} else if err := os.WriteFile(s.flags.report, []byte(decided.Report), 0o666); err != nil {
+		decided.Fail = fmt.Sprintf("cannot write the report: %v; name a file in a folder that can be written", err)
+		decided.Exit = exitBadInput
+	}
+	if decided.Detail != "" {
+		say(decided.Detail)
+	}
+	return decided.end(hasFailed)
+}
+
+// defeatCache keeps `go test` from reusing a pass after the profile has changed. Go watches only the files that a test
+// itself opens, and sandvet is what reads the profile. Go does watch every folder that a test changes into, and the
+// test binary's is a new one each time.
 func (s *Suite) defeatCache() {
 	s.uncache.Do(func() {
 		here, hereErr := os.Getwd()
@@ -180,66 +136,34 @@ func (s *Suite) defeatCache() {
 	})
 }
 
-func (s *Suite) compare() (*gen.Changes, error) {
-	return gen.Check(gen.Options{Profile: s.process.Profile, Class: s.config.Class, Out: "."})
-}
-
-// sayWhatIsNewer leaves any error to the test that calls Stale.
-func (s *Suite) sayWhatIsNewer() {
-	if s.config.Revision >= check.Revision {
-		return
-	}
-	if changes, err := s.compare(); err == nil {
-		for _, note := range changes.Notes {
-			safetext.Say(note)
-		}
-	}
-}
+var errNoMain = errors.New("TestMain must call Suite.Main")
 
 // Stale returns an error if the generated files do not assert what the profile says now.
 func (s *Suite) Stale() error {
+	if s.program == nil {
+		return errNoMain
+	}
 	s.defeatCache()
-	changes, err := s.compare()
-	if err == nil && !changes.Stale() {
-		return nil
+	if problem := s.program.ask(request{Ask: "stale"}).Fail; problem != "" {
+		return errors.New(problem)
 	}
-	s.generatedFailed.Store(true)
-	if err != nil {
-		return err
-	}
-	s.withdraw()
-	return s.staleError(changes.String())
+	return nil
 }
 
-// staleError says why the suite is stale, and gives the command that writes it again.
-func (s *Suite) staleError(why string) error {
-	command := fmt.Sprintf("sandvet gen --profile %s --out .", s.config.Profile)
-	if s.config.Class != "" {
-		command += " --class " + s.config.Class
-	}
-	return fmt.Errorf("the suite is stale (%s); review the profile, and run `%s` in the suite's folder",
-		safetext.Line(why), safetext.Line(command))
-}
-
-// Class runs test as a subtest for one class.
+// Class runs test as a subtest for one class. If every such subtest of t is skipped, so is t, once it has ended.
 func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *Class)) {
 	t.Helper()
-	s.defeatCache()
-	s.withdrawIfFails(t)
-	if s.process.Class != "" && s.process.Class != name {
+	s.begin(t)
+	subtests := s.subtestsOf(t)
+	if s.flags.Class != "" && s.flags.Class != name {
 		return
 	}
-	t.Run(name, func(t *testing.T) {
+	subtests.run(name, func(t *testing.T) {
 		t.Helper()
-		s.withdrawIfFails(t)
-		if s.session == nil {
-			t.Fatal("TestMain must call Suite.Main")
-		}
-		index := slices.IndexFunc(s.session.Classes, func(class *verify.Class) bool { return class.Name == name })
-		if index < 0 {
-			t.Fatalf("the profile has no class %q; run `sandvet gen`", name)
-		}
-		(&Class{suite: s, class: s.session.Classes[index], test: t}).run(t, test)
+		s.begin(t)
+		class := &Class{suite: s, name: name, test: t}
+		class.ask(t, request{Ask: "class"})
+		class.run(t, test)
 	})
 }
 
@@ -267,78 +191,11 @@ func (s *Suite) EachClassBut(t *testing.T, others []string, test func(t *testing
 	s.Classes(t, slices.DeleteFunc(slices.Clone(s.classes), isOther), test)
 }
 
-// skipBehind skips a test that another failure keeps from showing anything, so that one cause is one failure. The
-// decision of a whole run fails all the same. A run of some tests has none, so there one of them must fail first.
-func (s *Suite) skipBehind(t testing.TB, cause string) {
-	t.Helper()
-	if !s.process.Selective || s.hasFailed.Load() {
-		s.skip(t, "not shown: %s", safetext.Line(cause))
-	}
-}
-
-// withdrawIfFails does not wait for the end of the suite, which never comes after a panic.
-func (s *Suite) withdrawIfFails(t testing.TB) {
-	isOwn := isCalledByOwnTest()
-	t.Cleanup(func() {
-		if !t.Failed() {
-			return
-		}
-		s.hasFailed.Store(true)
-		s.withdraw()
-		if isOwn {
-			s.failOwnTest(t.Name())
-		}
-	})
-}
-
-// isCalledByOwnTest reports whether a test file that was not generated is on the stack.
-func isCalledByOwnTest() bool {
-	for depth := 1; ; depth++ {
-		_, file, _, found := runtime.Caller(depth)
-		if !found || strings.HasSuffix(file, "_test.go") {
-			return found && !strings.HasSuffix(file, "_gen_test.go")
-		}
-	}
-}
-
-// failOwnTest keeps the receipts withdrawn, under -run too, since `sandvet verify` would never run that test.
-func (s *Suite) failOwnTest(name string) {
-	if s.session == nil || s.ctx.Err() != nil || !s.Live() {
-		return
-	}
-	if err := s.session.FailTest(name); err != nil {
-		safetext.Say("cannot withdraw the receipt: " + err.Error())
-	}
-}
-
-// skip is the one way that this package skips a test, so that the Action can tell that from a test that skips itself.
-func (s *Suite) skip(t testing.TB, format string, args ...any) {
-	t.Helper()
-	if s.process.Handover != nil {
-		t.Log(verify.SkipMark)
-	}
-	t.Skipf(format, args...)
-}
-
-// withdraw is for a failure, unless that came of an interruption.
-func (s *Suite) withdraw() {
-	if s.session != nil && s.ctx.Err() == nil {
-		s.session.Withdraw()
-	}
-}
-
 // Verdict runs whatever has not run yet, and returns the decision over every class. If that is a failure, and a test
 // has failed already, it skips this one.
 func (s *Suite) Verdict(t *testing.T) Verdict {
 	t.Helper()
-	s.defeatCache()
-	s.withdrawIfFails(t)
-	result, err := s.session.Decide(s.ctx)
-	if err != nil {
-		t.Fatal(safetext.Line(err.Error()))
-	}
-	if !result.Status.Held() && s.hasFailed.Load() {
-		s.skip(t, "%s, as an earlier test has shown", result.Status)
-	}
-	return Verdict{Status: string(result.Status), Policy: result.Policy, failed: result.Failed()}
+	s.begin(t)
+	decided := s.obey(t, s.program.ask(request{Ask: "verdict"}))
+	return Verdict{Status: decided.Result, Policy: decided.Policy, detail: decided.Detail}
 }

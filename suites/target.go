@@ -3,14 +3,10 @@ package suites
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
+	"gotest.tools/v3/assert"
 	"gotest.tools/v3/assert/cmp"
-
-	"github.com/sandvet/sandvet/internal/profile/target"
-	"github.com/sandvet/sandvet/internal/support/safetext"
-	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 // Target is one of the user's own launch specs, as it is now.
@@ -18,7 +14,8 @@ type Target struct {
 	// Waivers are those that the profile gives it.
 	Waivers []Waiver
 
-	subjects []verdict.Subject
+	suite    *Suite
+	controls []answer
 }
 
 // Waiver is a reviewed exception, in the profile's words.
@@ -27,46 +24,36 @@ type Waiver struct{ Control, Match, Reason, Expires string }
 // Target returns the class's target with this ID. If it cannot be read, the test fails.
 func (c *Class) Target(t testing.TB, id string) Target {
 	t.Helper()
-	if c.suite.process.Image != "" {
-		c.suite.skip(t, "a target names the profile's image, not the one that -sandvet.image gives")
-	}
-	index := slices.IndexFunc(c.class.Targets, func(each *target.Target) bool { return each.ID == id })
-	if index < 0 {
-		t.Fatalf("the class has no target %q; run `sandvet gen`", id)
-	}
-	read := c.class.Targets[index]
-	if verdict.AnyProblem(read.Inputs) {
-		t.Fatal(safetext.Line(verdict.NothingFound(read.Inputs).Error()))
-	}
-	found := Target{subjects: read.Subjects}
-	for _, waiver := range read.Waivers {
-		found.Waivers = append(found.Waivers, Waiver{waiver.Control, waiver.Match, waiver.Reason, waiver.Expires})
-	}
-	return found
+	read := c.ask(t, request{Ask: "target", ID: id})
+	return Target{Waivers: read.Waivers, suite: c.suite, controls: read.Each}
 }
 
 // Holds succeeds if, in every workload, the control passes, is waived, or is one that the format has no field for.
 func (t Target) Holds(control string) cmp.Comparison {
 	return func() cmp.Result {
-		var lines []string
-		checked := false
-		for _, subject := range t.subjects {
-			for _, outcome := range subject.Controls {
-				checked = checked || outcome.ID == control
-				for _, finding := range outcome.Findings {
-					if outcome.ID == control && outcome.Objects(finding, false) {
-						lines = append(lines,
-							safetext.Line(fmt.Sprintf("%s: %s: %s; %s", finding.Position, subject.Name, finding.Message,
-								finding.Fix)))
-					}
-				}
-			}
-		}
-		if !checked {
-			return cmp.ResultFailure(fmt.Sprintf("there is no control %q", control))
-		} else if len(lines) > 0 {
-			return cmp.ResultFailure(strings.Join(lines, "\n"))
+		if outcome := t.control(control); outcome.Result != "pass" && outcome.Result != "waived" {
+			return cmp.ResultFailure(outcome.Detail)
 		}
 		return cmp.ResultSuccess
 	}
+}
+
+// SkipWaived runs a subtest for a control that has a waiver. It fails on a finding that no waiver covers. Otherwise it
+// is skipped, since the control was not shown, or passes if the control needed no waiver.
+func (t Target) SkipWaived(test *testing.T, control string) {
+	test.Helper()
+	test.Run(control, func(test *testing.T) {
+		test.Helper()
+		assert.Assert(test, t.Holds(control))
+		if outcome := t.control(control); outcome.Result == "waived" {
+			t.suite.skip(test, "waived: "+outcome.Detail)
+		}
+	})
+}
+
+func (t Target) control(id string) answer {
+	if i := slices.IndexFunc(t.controls, func(each answer) bool { return each.Name == id }); i >= 0 {
+		return t.controls[i]
+	}
+	return answer{Detail: fmt.Sprintf("there is no control %q", id)}
 }

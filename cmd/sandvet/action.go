@@ -6,7 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandvet/sandvet/internal/command/action"
+	"github.com/sandvet/sandvet/internal/command/suite"
 	"github.com/sandvet/sandvet/internal/support/interrupt"
+	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 func actionCommand() *cobra.Command {
@@ -22,15 +24,18 @@ func actionCommand() *cobra.Command {
 	}
 }
 
-func actionVerifyCommand() *cobra.Command {
+func suiteCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:                action.VerifyCommand,
-		Short:              "Do a suite's job for the Action, on a runner that has no Go",
-		Hidden:             true,
-		DisableFlagParsing: true,
-		RunE: func(_ *cobra.Command, args []string) error {
+		Use:    suite.Command,
+		Short:  "Answer a generated suite's requests, on standard input and output",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
 			defer interrupt.Hold()()
-			return exitWith(action.Verify(args))
+			if err := suite.Main(command.Context(), os.Stdin, os.Stdout); command.Context().Err() == nil {
+				return err
+			}
+			return exitWith(verdict.ExitFailed) // the suite says that it was interrupted
 		},
 	}
 }

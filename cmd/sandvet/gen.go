@@ -18,13 +18,13 @@ func genCommand(shared *sharedFlags) *cobra.Command {
 		Short:   "Write a Go test for each control, mutation and fixture",
 		Example: "  sandvet gen && cd sandvet-suite && go test\n  sandvet gen --check",
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			options.Profile, options.Class = shared.profile, shared.class
+		RunE: func(command *cobra.Command, _ []string) error {
+			options.Profile, options.Class, options.RunCommands = shared.profile, shared.class, !check
 			generate := gen.Write
 			if check {
 				generate = gen.Check
 			}
-			changes, err := generate(options)
+			changes, err := generate(command.Context(), options)
 			switch {
 			case err != nil:
 				return err
@@ -54,8 +54,7 @@ func genCommand(shared *sharedFlags) *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Out, "out", "", "the suite's `folder` (default "+gen.DefaultOut+", beside the profile)")
-	flags.StringVar(&options.Source, "source", "",
-		"a `checkout` of sandvet for the suite to build against (default: the one this was built from)")
+	flags.String("source", "", "ignored: a suite needs no `checkout` of sandvet")
 	flags.BoolVar(&check, "check", false, "fail if the suite is stale, and write nothing")
 	return command
 }

@@ -120,7 +120,7 @@ Exit status: 0 held; 1 something failed or was not shown; 2 bad usage or input; 
 		genCommand(shared), verifyCommand(shared), runCommand(shared), serveCommand(shared), statusCommand(shared),
 		reportCommand(shared), surveyCommand(shared), confineCommand(shared), reconcileCommand(shared),
 		doctorCommand(shared), renderCommand(shared), clusterCommand(shared), explainCommand(), actionCommand(),
-		actionVerifyCommand(), agentCommand(),
+		suiteCommand(), agentCommand(),
 	)
 	refuseRepeats(root)
 	addCompletion(root, shared)

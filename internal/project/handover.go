@@ -16,14 +16,12 @@ type Handover struct {
 	Targets map[string]*target.Ambient
 	// Clients has what each engine exported, by its name.
 	Clients map[string][]byte
-	// IsTemporary says that the suite was generated for this one run, and so has none of the user's tests.
-	IsTemporary bool
 }
 
 func handoverKey(class *Class, declared profile.Target) string { return class.Name + "/" + declared.ID }
 
-// HandOver returns the Handover for another run with the same options. Only a live run needs the engines' clients.
-func (p *Project) HandOver(ctx context.Context, live bool) (_ *Handover, err error) {
+// HandOver returns the Handover for a live run with the same options.
+func (p *Project) HandOver(ctx context.Context) (_ *Handover, err error) {
 	handover := &Handover{Targets: map[string]*target.Ambient{}, Clients: map[string][]byte{}}
 	var classes []*engine.Class
 	for _, class := range p.Classes {
@@ -33,7 +31,7 @@ func (p *Project) HandOver(ctx context.Context, live bool) (_ *Handover, err err
 		}
 	}
 	for _, each := range p.Engines {
-		if withClient, has := each.(engine.HasClient); has && live {
+		if withClient, has := each.(engine.HasClient); has {
 			if handover.Clients[each.Name()], err = withClient.ExportClient(ctx, classes); err != nil {
 				return nil, err
 			}

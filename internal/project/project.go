@@ -23,7 +23,7 @@ import (
 type Options struct {
 	Profile, Class string
 	// Loaded, if set, is the file that Profile names, as it was read earlier.
-	Loaded *profile.Profile
+	Loaded *profile.Profile `json:"-"`
 	// Only narrows the run to the checks with these IDs.
 	Only []string
 	// Context names files that describe the engine or the cluster.
@@ -45,9 +45,9 @@ type Options struct {
 	Handover *Handover
 
 	// Progress, if set, is told what is going on, one line at a time.
-	Progress func(line string)
+	Progress func(line string) `json:"-"`
 	// StandIn, if set, replaces Engine and State. No flag sets it.
-	StandIn *StandIn
+	StandIn *StandIn `json:"-"`
 }
 
 // StandIn is an engine and a host of the caller's own, such as the fake ones.

@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 
 	"github.com/sandvet/sandvet/internal/engine"
+	"github.com/sandvet/sandvet/internal/host/image"
+	"github.com/sandvet/sandvet/internal/host/release"
+	"github.com/sandvet/sandvet/internal/host/state"
 	"github.com/sandvet/sandvet/internal/spec/lockfile"
 )
 
@@ -13,8 +17,9 @@ import (
 const pulledLock, tagsLock = "resolved.lock", "tags.lock"
 
 // Pull resolves and downloads each class's image into dir, for a run with Options.Pulled, and its release of gVisor
-// into Options.Releases. It needs no root, so it can run with the caller's own credentials and proxy.
-func Pull(ctx context.Context, options Options, dir string) error {
+// into Options.Releases. It needs no root, so it can run with the caller's own credentials and proxy. It leaves out
+// what Present has listed.
+func Pull(ctx context.Context, options Options, dir string, present []string) error {
 	p, err := Load(options)
 	if err != nil {
 		return err
@@ -23,7 +28,7 @@ func Pull(ctx context.Context, options Options, dir string) error {
 		return err
 	}
 	for _, class := range p.Classes {
-		if err := class.pull(ctx, dir); err != nil {
+		if err := class.pull(ctx, dir, present); err != nil {
 			return err
 		}
 	}
@@ -31,7 +36,7 @@ func Pull(ctx context.Context, options Options, dir string) error {
 		p.currentTags(ctx).Save(filepath.Join(dir, tagsLock)))
 }
 
-func (c *Class) pull(ctx context.Context, dir string) error {
+func (c *Class) pull(ctx context.Context, dir string, present []string) error {
 	p := c.Project
 	if !c.Engines[0].Traits().Can(engine.TakeFiles) {
 		return c.confirmRelease(ctx) // the engine pulls
@@ -39,15 +44,44 @@ func (c *Class) pull(ctx context.Context, dir string) error {
 	if err := c.ChooseManifest(); err != nil {
 		return err
 	}
-	p.Sayf("pulling %s", c.Declared.Image)
-	if err := c.source.Pull(ctx, p.Lock.Images[c.Declared.Image].Digest, c.Subject.ImageManifest, dir); err != nil {
-		return c.errorAtImage(err)
+	if pinned := p.Lock.Images[c.Declared.Image].Digest; !slices.Contains(present, pinned) {
+		p.Sayf("pulling %s", c.Declared.Image)
+		if err := c.source.Pull(ctx, pinned, c.Subject.ImageManifest, dir); err != nil {
+			return c.errorAtImage(err)
+		}
 	}
-	if !c.fetchesRelease() {
+	if !c.fetchesRelease() || slices.Contains(present, c.Declared.RuntimeKey()) {
 		return nil
 	}
 	_, err := c.fetchRelease(ctx, p.Options.Releases, "")
 	return err
+}
+
+// Present lists the pinned images and releases of gVisor that are whole in the state folder, by digest and by the
+// lock's key. It needs root. It lists nothing on an error, which the run itself then reports.
+func Present(options Options) (present []string) {
+	p, err := Load(options)
+	if err != nil {
+		return nil
+	}
+	dir, err := p.StateDir()
+	if err != nil {
+		return nil
+	}
+	for _, c := range p.Classes {
+		pin, isLocked := p.Lock.Images[c.Declared.Image]
+		images := image.Store{Dir: dir.Path(state.Images)}
+		if isLocked && c.ChooseManifest() == nil && images.Has(pin.Digest, c.Subject.ImageManifest) {
+			present = append(present, pin.Digest)
+		}
+		if c.Declared.Release == "" {
+			continue
+		}
+		if _, err := release.Measure(c.Declared, c.approvedBuilds(), p.Profile.Dir, dir, p.digests); err == nil {
+			present = append(present, c.Declared.RuntimeKey())
+		}
+	}
+	return present
 }
 
 // readPulledLock reads one of the locks that Pull left.

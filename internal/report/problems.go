@@ -216,51 +216,5 @@ func IDsOf(problems []Problem) (ids []string) {
 	return safetext.Unique(ids)
 }
 
-// Relocate renames every file, for a report that was made from another working folder.
-func (r *Report) Relocate(rename func(file string) string) {
-	move := func(position *verdict.Position) {
-		if position.File != "" && !isStream(position.File) {
-			position.File = rename(position.File)
-		}
-	}
-	for i, input := range r.Inputs {
-		if input.Problem != nil {
-			move(&input.Problem.Position)
-		}
-		if input.Format != "" && !isStream(input.File) {
-			r.Inputs[i].File = rename(input.File)
-		}
-	}
-	for i := range r.Subjects {
-		subject := &r.Subjects[i]
-		move(&subject.Position)
-		for _, problem := range []*verdict.Finding{subject.HostProblem, subject.ClusterProblem, subject.LockProblem} {
-			if problem != nil {
-				move(&problem.Position)
-			}
-		}
-		if subject.Cluster != nil && subject.Cluster.Problem != nil {
-			move(&subject.Cluster.Problem.Position)
-		}
-		for _, control := range subject.Controls {
-			for j := range control.Findings {
-				move(&control.Findings[j].Position)
-			}
-		}
-		for j := range subject.Mutations {
-			move(&subject.Mutations[j].Position)
-		}
-		for j := range subject.Warnings {
-			move(&subject.Warnings[j].Position)
-		}
-		for j := range subject.Waivers {
-			move(&subject.Waivers[j].Position)
-		}
-		for j := range subject.Fixtures {
-			move(&subject.Fixtures[j].Position)
-		}
-	}
-}
-
 // isStream reports whether a name such as <stdin> stands where a file's would.
 func isStream(file string) bool { return strings.HasPrefix(file, "<") }

@@ -1,5 +1,5 @@
-// Package action is the GitHub Action. As the runner's own user it reads the targets, pulls images, generates the suite
-// and builds it; only the built suite runs as root. programs.sh gets the program first. Start with Run.
+// Package action is the GitHub Action. It opens the session that a suite would, builds the suite, and stands between
+// the two. Only that session is ever root. programs.sh gets the program first. Start with Run.
 package action
 
 import (
@@ -10,10 +10,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
-	"github.com/sandvet/sandvet/internal/command/check"
-	"github.com/sandvet/sandvet/internal/project"
+	"github.com/sandvet/sandvet/internal/command/audit"
+	"github.com/sandvet/sandvet/internal/command/suite"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/support/safetext"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -32,8 +31,8 @@ type step struct {
 	foundSuite bool
 	// ownTests are the user's, in a committed suite.
 	ownTests []string
-	// engines are those that the classes go through.
-	engines []string
+	// tests is what the suite printed, once it has run.
+	tests testOutput
 }
 
 // Run does the step, and returns its exit status.
@@ -84,46 +83,25 @@ func (s *step) run(ctx context.Context) (result *report.Report, err error) {
 	if err := s.clearReports(); err != nil {
 		return nil, err
 	}
-	if s.audits {
-		return s.audit(ctx)
-	} else if s.paths != nil {
+	if s.paths != nil {
 		return s.checkPaths(ctx)
 	}
-	if err := s.findSuite(); err != nil {
-		return nil, err
+	work := s.runSuite
+	if s.audits {
+		work = s.audit
 	}
-	if s.Handover, err = s.readAsThisUser(ctx); err != nil {
-		return nil, err
-	}
-
-	var output strings.Builder
-	s.ownTests = findOwnTests(s.suite)
 	s.runner.Untrusted(func(log io.Writer) {
 		s.Progress = func(line string) { fmt.Fprintln(log, safetext.Prefix+line) }
-		result, err = s.runSuite(ctx, log, &output)
+		result, err = work(ctx, suite.Caller{Log: log, Temp: s.scratch, Releases: s.cache.folder(cachedReleases)})
 	})
-	tests := readTests(output.String())
-	s.publishTests(tests)
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	return result, errors.Join(err, s.requireOwnTests(ctx, tests, result))
+	s.publishTests(s.tests)
+	return result, err
 }
 
-// readAsThisUser reads the targets and the engine's client settings, for the suite to use whoever it runs as. It also
-// finds bad input before anything is built or pulled.
-func (s *step) readAsThisUser(ctx context.Context) (*project.Handover, error) {
-	static := s.Options.Options
-	static.Cluster = project.Cluster{}
-	p, _, err := check.Open(ctx, static)
-	if err != nil {
-		return nil, err
+func (s *step) audit(ctx context.Context, caller suite.Caller) (*report.Report, error) {
+	options := audit.Options{Engine: s.Engine, Workloads: s.search.Workloads}
+	if s.matchProfile {
+		options.Profile, options.Class = s.Profile, s.Class
 	}
-	defer p.Close()
-	handover, err := p.HandOver(ctx, s.Live)
-	if err != nil {
-		return nil, err
-	}
-	s.engines, handover.IsTemporary = p.EngineNames(), s.suite == ""
-	return handover, nil
+	return suite.Audit(ctx, options, caller)
 }

@@ -33,7 +33,7 @@ func withVariableMemory(t *testing.T, target string) *onfake.Project {
 func handOver(t *testing.T, p *onfake.Project) []byte {
 	loaded, _, err := check.Open(t.Context(), p.Options().Options)
 	assert.NilError(t, err)
-	return testkit.Must(json.Marshal(testkit.Must(loaded.HandOver(t.Context(), true))))
+	return testkit.Must(json.Marshal(testkit.Must(loaded.HandOver(t.Context()))))
 }
 
 func verifyGiven(t *testing.T, p *onfake.Project, handover []byte) *report.Report {

@@ -150,10 +150,7 @@ func (c *Class) earlierTestFailure() *verdict.Finding {
 	return &verdict.Finding{Message: message, Fix: receipt.FixTest}
 }
 
-func (s *Session) clearsFailedTest() bool {
-	handover := s.options.Handover
-	return s.options.ClearFailedTest || s.options.IsSuite && (handover == nil || !handover.IsTemporary)
-}
+func (s *Session) clearsFailedTest() bool { return s.options.ClearFailedTest || s.options.IsSuite }
 
 // settleReceipt writes or removes the receipt, as the last step of a run. It takes what decide gave for the class
 // itself, and says what it did in the notes of the earner's subject.

@@ -24,8 +24,8 @@ type Options struct {
 	Live bool
 	// Selective says that the caller will ask for only some results, as `go test -run` does.
 	Selective bool
-	// IsSuite says that a suite's tests run in this session, so that passing answers for a test that failed earlier.
-	// ClearFailedTest is the operator's word in place of that.
+	// IsSuite says that the user's own suite runs in this session, so that passing answers for a test that failed
+	// earlier. ClearFailedTest is the operator's word in place of that.
 	IsSuite, ClearFailedTest bool
 }
 

@@ -38,8 +38,7 @@ type Unpacked struct {
 
 // Confirm checks that a manifest is part of the pinned index. It asks source only the first time.
 func (s Store) Confirm(ctx context.Context, source *Source, pinned, manifest string) error {
-	marker := s.folder(pinned) + "-holds-" + filepath.Base(s.folder(manifest))
-	if _, err := os.Stat(marker); err == nil || pinned == manifest {
+	if s.isConfirmed(pinned, manifest) {
 		return nil
 	}
 	ctx, cancel := source.bound(ctx, DefaultResolveTimeout)
@@ -47,8 +46,22 @@ func (s Store) Confirm(ctx context.Context, source *Source, pinned, manifest str
 	if err := source.confirm(ctx, source.backend, pinned, manifest); err != nil {
 		return err
 	}
-	return source.explain(ctx, "use", errors.Join(os.MkdirAll(s.Dir, 0o700), os.WriteFile(marker, nil, 0o600)))
+	return source.explain(ctx, "use",
+		errors.Join(os.MkdirAll(s.Dir, 0o700), os.WriteFile(s.marker(pinned, manifest), nil, 0o600)))
 }
+
+// marker names the file that says that the pinned index was seen to hold this manifest.
+func (s Store) marker(pinned, manifest string) string {
+	return s.folder(pinned) + "-holds-" + filepath.Base(s.folder(manifest))
+}
+
+func (s Store) isConfirmed(pinned, manifest string) bool {
+	_, err := os.Stat(s.marker(pinned, manifest))
+	return err == nil || pinned == manifest
+}
+
+// Has reports whether Confirm and Unpack would need nothing from the image's source.
+func (s Store) Has(pinned, manifest string) bool { return s.isConfirmed(pinned, manifest) && s.intact(manifest) }
 
 // Unpack returns the image with this manifest digest, and reads source only if it is not here yet, or was edited.
 // A folder gets its final name only once every layer has passed its check.

@@ -7,7 +7,6 @@ import (
 	_ "embed"
 	"fmt"
 	"go/build"
-	"go/version"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -43,22 +42,6 @@ func Root(dir string) string {
 		}
 	}
 	return dir
-}
-
-// Workspace returns a go.work that uses the modules in these folders. Its go line is the highest of theirs, as it must
-// be.
-func Workspace(dirs ...string) []byte {
-	goVersion, uses := GoVersion, ""
-	for _, dir := range dirs {
-		uses += "\t" + modfile.AutoQuote(filepath.ToSlash(dir)) + "\n"
-		data, _ := os.ReadFile(filepath.Join(dir, "go.mod")) // one that is yet to be written will have ours
-		file, err := modfile.ParseLax("go.mod", data, nil)
-		if err == nil && file.Go != nil && filepath.IsAbs(dir) &&
-			version.Compare("go"+file.Go.Version, "go"+goVersion) > 0 {
-			goVersion = file.Go.Version
-		}
-	}
-	return fmt.Appendf(nil, "go %s\n\nuse (\n%s)\n", goVersion, uses)
 }
 
 // Source returns the folder that this program was compiled from, if the module is still there. A release has none.

@@ -80,7 +80,7 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	asUser := p.asRunnersUser
 	step := func(sudoers string) *exec.Cmd { return asUser(sudoers, sandvet, "action") }
 
-	p.finish(step("")).expect(3, "`sudo -n` failed")
+	p.finish(step("")).expect(3, "needs root, and sudo failed")
 	// This one is action.yml's own script, with a key. Each program that it starts notes what it was given.
 	secret := p.newKey()
 	for _, program := range []string{"mktemp", "sudo", "env"} {
@@ -91,7 +91,7 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 	whole := asUser(mayUseSudo, "bash", "-eo", "pipefail", "-c", actionScript())
 	whole.Env = append(whole.Env, "INPUT_SIGNING_KEY="+p.read("key.pem"))
 	ran := p.finish(whole).expect(0, "pulling "+image, "task: admitted", "sandbox: passed")
-	assert.Check(t, strings.Contains(p.read("temp/seen"), "suite.test") &&
+	assert.Check(t, strings.Contains(p.read("temp/seen"), "sandvet\x00suite") &&
 		!strings.Contains(p.read("temp/seen")+ran.String()+p.read("temp/summary"), secret))
 	assert.Check(t, is.DeepEqual(filesIn(p.path("workspace", "reports")), []string{
 		"junit.xml", "report.intoto.json", "report.json", "report.sarif",
@@ -103,19 +103,16 @@ func TestActionAsAUserWithSudo(t *testing.T) {
 		}))
 	}
 
-	// The README's way: root has neither this user's Go on its PATH nor its modules, and still builds the guest.
-	p.finish(asUser(mayUseSudo, "sh", "-c", `"$0" gen --source /srv/source && cd sandvet-suite &&
-		go test -vet=off -exec "sudo env GOPATH=/nonexistent PATH=$PROJECT/gvisor" \
-			-sandvet.live -sandvet.state "$PROJECT/state" -run FixtureWriteRoot`,
-		sandvet)).expect(0, "write-root         enforced")
-
 	// The runner signals only the step's own process, which cannot signal root's.
+	var log strings.Builder
 	cancelled := step(mayUseSudo)
+	cancelled.Stdout = &log
 	must(cancelled.Start())
 	p.await("a sandbox", func() bool { return len(p.processes()) > 0 })
 	must(cancelled.Process.Signal(syscall.SIGINT))
 	assert.ErrorContains(t, cancelled.Wait(), "exit status 1")
 	assert.Check(t, is.Regexp(`status<<\S+\nnot-admitted\n\S+\n$`, p.read("temp/output")))
+	assert.Check(t, !strings.Contains(log.String(), "pulling"), "root has the image already")
 }
 
 const ownTests = `package suite_test
@@ -136,6 +133,8 @@ func TestThatSandvetSkips(t *testing.T) {
 func TestOnlyInCI(t *testing.T) {
 	if os.Getenv("CI") == "" {
 		t.Skip()
+	} else if os.Geteuid() == 0 {
+		t.Fatal("this is root")
 	}
 }
 `
@@ -144,18 +143,17 @@ func TestActionWithACommittedSuiteAndAnotherImage(t *testing.T) {
 	t.Parallel()
 	p := liveProject(t, "runtime: {path: runsc}")
 	p.copyOfGVisor()
-	p.env = append(p.env, "CI=true", "RUNNER_TOOL_CACHE="+p.path("temp", "tools"),
-		"SANDVET_SOURCE_KEY=same", "PATH="+p.path("gvisor")+":"+os.Getenv("PATH"))
+	p.env = append(p.env, "CI=", "RUNNER_TOOL_CACHE="+p.path("temp", "tools"), "PATH="+p.path("gvisor")+":"+os.Getenv("PATH"))
 	p.sandvet("lock").expect(0)
 	p.sandvet("gen").expect(0)
 	p.write("sandvet-suite/own_test.go", ownTests)
-	const test = "package suite_test\n\nimport \"testing\"\n\nfunc %s(t *testing.T) { t.Fail() }\n"
+	const test = "package suite_test\n\nimport \"testing\"\n\nfunc %s(*testing.T) {}\n"
 	p.write("sandvet-suite/tagged_test.go", "//go:build policy\n\n"+fmt.Sprintf(test, "TestTagged"))
 	p.write("sandvet-suite/more/more_test.go", fmt.Sprintf(test, "TestBelow"))
 	p.finish(p.command("sh", "-c", "cp -r image next && mkdir workspace && mv sandvet* image next workspace")).expect(0)
 	p.giveToRunnersUser()
-	step := func(input string) result {
-		return p.finish(p.asRunnersUser(mayUseSudo, "env", input, sandvet, "action"))
+	step := func(variables ...string) result {
+		return p.finish(p.asRunnersUser(mayUseSudo, append(append([]string{"env"}, variables...), sandvet, "action")...))
 	}
 
 	// No input names the suite.
@@ -166,11 +164,11 @@ func TestActionWithACommittedSuiteAndAnotherImage(t *testing.T) {
 	p.sandvet("status", "--profile", "workspace/sandvet.yaml").expect(1, "TestOnlyInCI", "--clear-failed-test")
 
 	must(os.RemoveAll(p.path("workspace", "sandvet-suite", "more")))
-	must(os.Remove(p.path("workspace", "sandvet-suite", "tagged_test.go")))
-	p.edit("workspace/sandvet-suite/own_test.go", `== ""`, `== "never"`)
-	ran := step("INPUT_IMAGE=oci:next:1").expect(0, "The image that was given resolved", "sandvet: admitted")
+	// With the job's variables and tags they all run, and none as root.
+	ran := step("INPUT_IMAGE=oci:next:1", "CI=true", "GOFLAGS=-mod=mod -tags=policy").
+		expect(0, "The image that was given resolved", "sandvet: admitted")
 	assert.Check(t, !strings.Contains(ran.stdout, "=== RUN"), ran.stdout)
-	assert.Check(t, is.Contains(p.read("temp/output"), "workspace/next:1@sha256:"))
+	assert.Check(t, is.Contains(p.read("temp/output"), "oci:next:1@sha256:"))
 }
 
 func TestAStepThatCannotStartLeavesNoEarlierReport(t *testing.T) {

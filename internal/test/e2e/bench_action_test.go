@@ -3,9 +3,13 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/sandvet/sandvet/gen"
 )
 
 // inWorkspace has a runner's user own the project, and returns a side that verifies it as root.
@@ -27,13 +31,36 @@ func stepAfter(prepare func(), step func(inputs ...string) result) side {
 	}}
 }
 
+// BenchmarkSuite compares the CPU time of `go test` from a cold build cache with that of a module with an empty test.
+func BenchmarkSuite(b *testing.B) {
+	generated, empty := staticProject(b), newProject(b)
+	generated.sandvet("gen").expect(0)
+	empty.write("sandvet-suite/go.mod", "module empty\n\ngo "+gen.GoVersion+"\n")
+	empty.write("sandvet-suite/empty_test.go", "package empty\n\nimport \"testing\"\n\nfunc TestEmpty(*testing.T) {}\n")
+	cold := func(name string, p *project) side {
+		return side{name, func() float64 {
+			command := p.suiteCommand("go", "test")
+			command.Env = append(command.Env, "GOCACHE="+b.TempDir(), "CGO_ENABLED=", "GOFLAGS=")
+			p.finish(command).expect(0, "PASS")
+			return (command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Seconds()
+		}}
+	}
+	compare(b, 3, cold("suite-cpu", generated), cold("empty-cpu", empty))
+}
+
 func BenchmarkAction(b *testing.B) {
-	b.Run("repeated", func(b *testing.B) {
+	b.Run("after a change to the profile", func(b *testing.B) {
 		p := liveProject(b, debian(), "runtime: {path: runsc}", threads)
 		p.copyOfGVisor()
 		p.env = append(p.env, "RUNNER_TOOL_CACHE="+p.path("temp", "tools"),
 			"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"))
-		compare(b, 5, stepAfter(func() {}, func(...string) result {
+		memory := 700
+		change := func() {
+			memory++
+			start, _, _ := strings.Cut(p.read("workspace/sandvet.yaml"), "    limits:")
+			p.write("workspace/sandvet.yaml", fmt.Sprintf("%s    limits: {memory: %dMiB}\n", start, memory))
+		}
+		compare(b, 5, stepAfter(change, func(...string) result {
 			return p.finish(p.asRunnersUser(mayUseSudo, "bash", "-eo", "pipefail", "-c", actionScript()))
 		}), p.inWorkspace())
 	})

@@ -143,7 +143,7 @@ func TestTheCodingAgentExample(t *testing.T) {
 	must(os.Remove(p.path("sandvet.yaml")))
 	must(os.CopyFS(p.dir, os.DirFS(module.Source()+"/suites/coding-agent")))
 	p.edit("sandvet.yaml", "image: registry.example/coding-agent:2.0", agentImage())
-	p.env = append(p.env, "PATH="+tool("gvisor-pinned")+":"+os.Getenv("PATH"), "SANDVET_GUEST="+sandvet+"-guest")
+	p.env = append(p.env, "PATH="+tool("gvisor-pinned")+":"+os.Getenv("PATH"))
 	p.sandvet("lock").expect(0)
 	p.sandvet("gen").expect(0)
 	p.goTest("-v", "-sandvet.live").expect(0, "coding-agent: admitted", "loosened   userNamespaces",

@@ -83,6 +83,7 @@ func resetEnvironment() {
 	must(os.Setenv("SANDVET_RELEASE_MIRROR", "file:///nonexistent"))
 	must(os.Setenv("SANDVET_GVISOR_MIRROR", "nowhere"))
 	must(os.Unsetenv("SANDVET_GUEST"))
+	must(os.Unsetenv("SANDVET"))
 	must(os.Setenv("KUBECONFIG", "/nonexistent"))
 }
 

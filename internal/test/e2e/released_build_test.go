@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -13,7 +14,14 @@ func TestReleasedSuiteStillWorks(t *testing.T) {
 	t.Parallel()
 	p := newProject(t).withReleased(secondRelease + "launcher")
 	p.goTest("-v").expect(0, "--- PASS: TestSuiteIsCurrent", "--- PASS: TestOwn", "--- PASS: TestMutationBigMemory")
-	p.action("MODE=check", "SUITE=sandvet-suite").expect(0, "task: passed")
+
+	// A fresh clone has no go.work. The Action needs none, and gen makes a suite that needs none.
+	clone := newProject(t).withReleased(secondRelease + "launcher")
+	must(os.Remove(clone.path("sandvet-suite", "go.work")))
+	clone.action("MODE=check", "SUITE=sandvet-suite").expect(0, "task: passed", "--- PASS: TestOwn ")
+	clone.sandvet("gen", "--check").expect(1, "sandvet-client/go.mod")
+	clone.sandvet("gen", "--source", "anywhere").expect(0)
+	clone.goTest("-v").expect(0, "--- PASS: TestSuiteIsCurrent", "--- PASS: TestOwn ")
 
 	// A higher ceiling passes every control, so only the suite can notice it.
 	p.write("sandvet.yaml", strings.Replace(p.read("sandvet.yaml"), "memory: 512MiB", "memory: 513MiB", 1))
@@ -38,8 +46,8 @@ func TestAFirstReleaseSuiteFailsUntilGenMigratesIt(t *testing.T) {
 	for _, name := range []string{"launcher", "docker"} {
 		p := newProject(t).withReleased(firstRelease + name)
 		ownFiles := func() string {
-			return p.read("sandvet-suite/own_test.go") + p.read("sandvet-suite/go.mod") +
-				p.read("sandvet-suite/.gitignore") + p.read("sandvet.yaml") + p.read("sandvet.lock")
+			return p.read("sandvet-suite/own_test.go") + p.read("sandvet-suite/.gitignore") + p.read("sandvet.yaml") +
+				p.read("sandvet.lock")
 		}
 		before, suite := ownFiles(), p.builtSuite()
 		for _, flag := range []string{"-test.v", "-test.run=TestOwn", "-test.count=0", "-sandvet.live"} {

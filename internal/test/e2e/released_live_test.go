@@ -113,12 +113,12 @@ func testReleasedSuiteUnderDocker(t *testing.T, d *daemon) {
 
 // afterAnUpgrade needs a project that this release has admitted, with the released suite.
 func afterAnUpgrade(t *testing.T, p *project) {
-	overlay, program := nextRelease()
-	p.env = append(slices.Clone(p.env), "SANDVET_GUEST="+sandvet+"-guest", "NEW_FIXTURE_FAILS=1")
+	program := nextRelease()
+	p.env = append(slices.Clone(p.env), "SANDVET="+program, "SANDVET_GUEST="+sandvet+"-guest", "NEW_FIXTURE_FAILS=1")
 	p.finish(p.command(program, "status")).expect(1, "the revision of the checks")
 
 	// The suite has no test for the new fixture, and every test that it has of the others passes.
-	ran := p.builtSuite(overlay)("-test.v", "-sandvet.live")
+	ran := p.builtSuite()("-test.v", "-sandvet.live")
 	ran.expect(1, "--- PASS: TestSuiteIsCurrent", "--- PASS: TestFixtureWriteRoot", "fixture next: no-effect",
 		"task: not-admitted")
 	assert.Check(t, !strings.Contains(ran.stdout, "TestFixtureNext"))

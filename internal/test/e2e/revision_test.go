@@ -59,8 +59,8 @@ var next = Fixture{
 }`,
 }
 
-// nextRelease is sandvet with nextRevision, as an overlay for the go command and as a program.
-var nextRelease = sync.OnceValues(func() (overlayFlag, program string) {
+// nextRelease is sandvet with nextRevision, and with a change to package suites.
+var nextRelease = sync.OnceValue(func() (program string) {
 	dir, replaced := filepath.Join(shared, "next"), map[string]string{}
 	put := func(name, source string) {
 		path := filepath.Join(dir, name)
@@ -84,6 +84,7 @@ var nextRelease = sync.OnceValues(func() (overlayFlag, program string) {
 	edit("internal/check/control/control.go", `evidence,`, "evidence, ceiling,")
 	edit("internal/check/mutation/mutation.go", `Concat\(Core,`, "Concat(Core, next,")
 	edit("fixtures/fixtures.go", `writeRoot,`, "writeRoot, next,")
+	edit("suites/class.go", `// Name returns`, "// Later is new.\nconst Later = 1\n\n// Name returns")
 	// An existing control gains a value, and an existing fixture a claim.
 	edit("internal/check/control/rootfs.go", `Values: func.*return \[\]Value\{`, fmt.Sprintf(
 		`ValuesSince: map[string]int{"newValue": %d},
@@ -93,35 +94,45 @@ var nextRelease = sync.OnceValues(func() (overlayFlag, program string) {
 
 	overlay := filepath.Join(dir, "overlay.json")
 	must(os.WriteFile(overlay, testkit.Must(json.Marshal(map[string]any{"Replace": replaced})), 0o644))
-	overlayFlag, program = "-overlay="+overlay, filepath.Join(dir, "sandvet")
-	must(module.Go(context.Background(), module.Source(), nil, "build", "-ldflags=-s -w", overlayFlag, "-o", program,
-		"./cmd/sandvet"))
-	return overlayFlag, program
+	program = filepath.Join(dir, "sandvet")
+	must(module.Go(context.Background(), module.Source(), nil, "build", "-ldflags=-s -w", "-overlay="+overlay,
+		"-o", program, "./cmd/sandvet"))
+	return program
 })
 
 func TestASuiteOutlivesANewRevision(t *testing.T) {
 	t.Parallel()
-	overlay, program := nextRelease()
+	program := nextRelease()
 	p := newProject(t).withReleased(secondRelease + "launcher")
+	p.env = []string{"SANDVET=" + program}
 	next := func(args ...string) result { return p.finish(p.command(program, args...)) }
 	const note = "`sandvet gen` would add control_ceiling_gen_test.go"
 
 	// The old suite is current, the new checks run, and the user's own mutation keeps its ID and its meaning.
 	next("gen", "--check").expect(0, note, "fixture_next_gen_test.go", "mutation_builtin__big_memory_gen_test.go")
-	suite := p.builtSuite(overlay)
+	suite := p.builtSuite()
 	ran := suite().expect(0, "19 of 19 pass", "task: passed")
 	assert.Check(t, is.Equal(strings.Count(ran.stderr, note), 1))
 	next("check", "--format", "json").expect(0, `"id": "big-memory"`, `"id": "builtin_big-memory"`)
 
-	p.env = []string{"NEW_CONTROL_FAILS=1"}
+	p.env = append(p.env, "NEW_CONTROL_FAILS=1")
 	suite().expect(1, "--- FAIL: TestVerdict", "the new control objects", "task: failed")
-	p.env = nil
+	p.env = p.env[:1]
+
+	// So is a suite of this release's, with this release's client.
+	p.sandvet("gen").expect(0)
+	next("gen", "--check").expect(0, note)
+	p.goTest().expect(0, "19 of 19 pass")
 
 	// Once it is generated again it has their tests, and only the later release can judge it.
-	next("gen", "--source", module.Source()).expect(0, "wrote ")
+	next("gen").expect(0, "wrote ")
+	assert.Check(t, is.Contains(p.read("sandvet-suite/sandvet-client/suites/class.go"), "Later"))
 	assert.Check(t, !strings.Contains(next("gen", "--check").expect(0).stderr, "would add"))
 	assert.Check(t, is.Contains(p.read("sandvet-suite/control_rootfs_gen_test.go"), `"newValue"`))
-	p.builtSuite(overlay)("-test.v").expect(0,
+	suite = p.builtSuite()
+	suite("-test.v").expect(0,
 		"--- PASS: TestControlCeiling", "--- PASS: TestMutationBigMemory/", "--- PASS: TestMutationBuiltin_bigMemory/")
 	p.sandvet("gen", "--check").expect(2, fmt.Sprint("the suite is for revision ", check.Revision+1))
+	p.env = nil
+	assert.Check(t, is.Regexp(`^sandvet: this suite needs .* or later, and .* is older .*\n$`, suite().expect(3).stderr))
 }

@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
+	"slices"
 	"testing"
 
 	"github.com/sandvet/sandvet/internal/support/module"
@@ -13,7 +15,7 @@ import (
 // A test is slow if it has the go command build a suite or a program, which takes seconds each time.
 
 // staticProject has an image and a stand-in for the runtime, which static commands hash and never start.
-func staticProject(t *testing.T, settings ...string) *project {
+func staticProject(t testing.TB, settings ...string) *project {
 	t.Helper()
 	p := newProject(t)
 	testkit.WriteLayout(p.path("image"), "1", testkit.Image(testkit.Layer(testkit.Entry{Name: "one"})))
@@ -29,18 +31,24 @@ func (p *project) goTest(args ...string) result {
 }
 
 // builtSuite links the suite once, for a test that runs it again with no change to its files.
-func (p *project) builtSuite(buildFlags ...string) func(args ...string) result {
+func (p *project) builtSuite() func(args ...string) result {
 	p.t.Helper()
-	p.goTest(append([]string{"-c", "-ldflags=-s -w", "-o", p.path("suite.test")}, buildFlags...)...).expect(0)
+	p.goTest("-c", "-ldflags=-s -w", "-o", p.path("suite.test")).expect(0)
 	return func(args ...string) result { return p.inSuite(p.path("suite.test"), args...) }
 }
 
 func (p *project) inSuite(program string, args ...string) result {
 	p.t.Helper()
+	return p.finish(p.suiteCommand(program, args...))
+}
+
+// suiteCommand runs in the suite's folder, with the tests' sandvet unless the project names another.
+func (p *project) suiteCommand(program string, args ...string) *exec.Cmd {
 	command := p.command(program, args...)
 	command.Dir = p.path("sandvet-suite")
-	command.Env = append(command.Env, "PWD="+command.Dir, "GOWORK=", "CGO_ENABLED=0")
-	return p.finish(command)
+	command.Env = slices.Concat([]string{"SANDVET=" + sandvet}, command.Env,
+		[]string{"PWD=" + command.Dir, "GOWORK=", "CGO_ENABLED=0"})
+	return command
 }
 
 // action runs the Action's own program as a runner would, with inputs such as "MODE=check". Its log names each test.

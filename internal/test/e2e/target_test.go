@@ -16,7 +16,8 @@ func TestABadEditToATargetFailsItsSuite(t *testing.T) {
 	p.write("deploy/compose.yaml", compose)
 	p.sandvet("gen").expect(0)
 	suite := p.builtSuite()
-	suite("-test.v").expect(0, "--- PASS: TestTargetDeployComposeYaml", "task: waived")
+	suite("-test.v").expect(0, "--- PASS: TestTargetDeployComposeYaml", "task: waived",
+		"--- SKIP: TestTargetDeployComposeYaml/task/supervision")
 
 	p.write("deploy/compose.yaml", strings.Replace(compose, "pids_limit: 1024", "pids_limit: 2048", 1))
 	suite().expect(1, "--- FAIL: TestTargetDeployComposeYaml", "compose.yaml:21:17", "write `pids_limit: 1024`")

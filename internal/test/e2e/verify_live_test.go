@@ -66,12 +66,10 @@ func TestExampleIsAdmittedOnDebian(t *testing.T) {
 				return
 			}
 
-			// The suite finds no guest beside it, so it also shows that one is built from the module.
 			p.sandvet("gen").expect(0)
 			tested := p.goTest("-v", "-sandvet.live", "-sandvet.report="+p.path("suite.json")).
 				expect(0, "--- PASS: TestFixtureSmoke")
-			onThisHost := strings.ReplaceAll(tested.stdout, "SKIP: TestCluster", "") // those need -sandvet.cluster
-			assert.Check(t, !strings.Contains(onThisHost, "SKIP"))
+			assert.Check(t, !strings.Contains(tested.stdout, "SKIP"))
 			assert.DeepEqual(t, outcomes(testkit.Must(report.Load(p.path("suite.json")))), outcomes(verified))
 			p.sandvet("run", "python-offline-small", "--", "python3", "-c", "print(6*7)").expect(0, "42")
 		})

@@ -67,8 +67,11 @@ func TestTheWalkthrough(t *testing.T) {
 	page := string(testkit.Must(os.ReadFile(module.Source() + "/docs/walkthrough.md")))
 	blocks := regexp.MustCompile("(?s)```(sh|text)\n(.*?)```").FindAllStringSubmatch(page, -1)
 	blocks[0][2] = "IMAGE=" + strings.TrimPrefix(debian(), "image: ") + "\n"
-	// The last push changes nothing, and is not on the page.
-	blocks = append(blocks, []string{"", "sh", "git push\n"})
+	// The last two pushes are not on the page. They go from red to green again, with a committed suite.
+	for _, user := range []string{"0", "10001"} {
+		blocks = append(blocks, []string{"", "sh", "sed -i 's/user: .*/user: " + user + "/' sandvet.yaml\n" +
+			"sandvet gen && git add -A && git commit -qm suite && git push\n"})
+	}
 	const separator = "=== the next block ==="
 	script := gitThatRunsWorkflows
 	for _, block := range blocks {
@@ -98,17 +101,22 @@ func TestTheWalkthrough(t *testing.T) {
 			pushes = append(pushes, printed[i])
 		}
 	}
-	red, green, again := stepLog(pushes[0]), stepLog(pushes[1]), stepLog(pushes[2])
-	has := func(log []string, text string) int { return strings.Count(strings.Join(log, "\n"), text) }
-	for i, log := range [][]string{red, green, again} {
+	assert.Assert(t, is.Len(pushes, 4))
+	for i, push := range pushes {
+		log, isRed := stepLog(push), i%2 == 0
+		count := func(text string) int { return strings.Count(strings.Join(log, "\n"), text) }
 		t.Logf("%d lines:\n%s", len(log), strings.Join(log, "\n"))
 		assert.Check(t, len(log) < 100 && strings.HasPrefix(log[len(log)-1], "sandvet: "))
-		assert.Check(t, is.Equal(strings.Contains(pushes[i], "act failed"), i == 0))
+		assert.Check(t, is.Equal(strings.Contains(push, "act failed"), isRed))
+		assert.Check(t, is.Equal(count("building sandvet") == 1, i == 0))
+		assert.Check(t, is.Equal(count("No suite was compiled"), 0))
+		assert.Check(t, is.Equal(strings.Contains(push, `"arg":"sandvet-suite"`), i >= 2), "the output suite")
+		if isRed {
+			assert.Check(t, count("::error ") == 1 && count("file=sandvet.yaml,line=8") == 1 && count("| --- FAIL") == 1)
+		} else {
+			assert.Check(t, count(" enforced ") >= 27 && count("sandvet: admitted") == 1)
+		}
 	}
-	assert.Check(t, has(red, "::error ") == 1 && has(red, "file=sandvet.yaml,line=8") == 1)
-	assert.Check(t, has(red, "| --- FAIL") == 1 && has(red, "building sandvet") == 1)
-	assert.Check(t, has(green, " enforced ") >= 27 && has(green, "building sandvet") == 0)
-	assert.Check(t, has(again, "sandvet: admitted") == 1 && has(again, "building")+has(again, "compiling") == 0)
-	assert.Check(t, is.Equal(p.read("saves"), "saved\nsaved\n"), "only what is new is saved")
+	assert.Check(t, is.Equal(p.read("saves"), "saved\n"), "only what is new is saved")
 	assert.Check(t, is.Equal(p.read("uploaded"), ""))
 }

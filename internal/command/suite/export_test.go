@@ -1,0 +1,4 @@
+package suite
+
+// OpenLocal never uses sudo, which the fake engine does not need.
+var OpenLocal = openLocal
