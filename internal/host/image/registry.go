@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/sandvet/sandvet/internal/host/download"
 	"github.com/sandvet/sandvet/internal/spec"
 	"github.com/sandvet/sandvet/internal/support/sys"
 	"github.com/sandvet/sandvet/internal/verdict"
@@ -64,7 +65,7 @@ func settingsFor(reference name.Reference, options Options) ([]remote.Option, er
 	if err != nil {
 		return nil, err
 	}
-	guard := guarded{next: impatient{base, cmp.Or(options.stall, longestStall)}}
+	guard := guarded{next: download.Impatient{Next: base, Limit: cmp.Or(options.stall, longestStall)}}
 	if options.Insecure {
 		guard.plain = reference.Context().RegistryStr()
 	}

@@ -2,28 +2,21 @@ package image
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net"
-	"strings"
 	"time"
 
+	"github.com/sandvet/sandvet/internal/host/download"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
 const mostDownloads = 4
 
+// longestStall is how long a registry may send nothing, before the download counts as broken off.
+const longestStall = 20 * time.Second
+
 var errBrokeOff = verdict.BadUsage(fmt.Sprintf("the download stalled or broke off %d times", mostDownloads),
 	"check the network, and any proxy on the way, and try again")
-
-// brokeOff tells a connection that was lost half way from a registry's answer, which is final.
-func brokeOff(err error) bool {
-	network, isNetwork := errors.AsType[*net.OpError](err)
-	// HTTP/2 has no public type for these two.
-	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, errStalled) || isNetwork && network.Op == "read" ||
-		err != nil && (strings.Contains(err.Error(), "stream error") || strings.Contains(err.Error(), "GOAWAY"))
-}
 
 // retries counts the tries at one download.
 type retries struct {
@@ -35,7 +28,7 @@ type retries struct {
 // after waits, and returns nil if a download that ended with this error is to be tried again.
 func (r *retries) after(err error) error {
 	r.made++
-	if !brokeOff(err) || r.ctx.Err() != nil {
+	if !download.BrokeOff(err) || r.ctx.Err() != nil {
 		return err
 	} else if r.made >= mostDownloads {
 		return errBrokeOff
