@@ -31,31 +31,23 @@ const (
 
 const (
 	importPath = module.Path + "/cmd/" + Name
-	rebuild    = "build both from one source with `go install ./cmd/...`, and keep them side by side"
+	keepBoth   = "take both programs from one release's archive, or from one `go install ./cmd/...`, " +
+		"and keep them side by side"
 )
 
 // Guest is a checked copy in the state folder, where only root can change it.
 type Guest struct{ Path, Digest string }
 
-// Install looks in $SANDVET_GUEST, then beside this program, and then builds the guest from the module. One that is
-// found and is wrong is refused, not passed over.
+// Install looks in $SANDVET_GUEST, and then beside this program. One that is found and is wrong is refused, not passed
+// over.
 func Install(ctx context.Context, dir *state.Dir) (*Guest, error) {
 	source := Given()
 	if source == "" {
-		scratch, err := dir.NewRun()
-		if err != nil {
-			return nil, verdict.HostCannot("cannot write to the state folder: "+err.Error(), "free some space")
-		}
-		defer func() { _ = scratch.Remove() }() // the next reconcile reports what is left
-		source = filepath.Join(scratch.Dir, Name)
-		if err := build(ctx, source); err != nil {
-			return nil, errors.Join(ctx.Err(),
-				verdict.HostCannot(Name+" is not beside this program, and cannot be built: "+err.Error(), rebuild))
-		}
+		return nil, verdict.HostCannot(Name+" is not beside this program", keepBoth)
 	}
 	guest, err := install(ctx, source, dir)
 	if err != nil {
-		return nil, verdict.HostCannot(fmt.Sprintf("cannot use %s as the guest: %v", source, err), rebuild)
+		return nil, verdict.HostCannot(fmt.Sprintf("cannot use %s as the guest: %v", source, err), keepBoth)
 	}
 	return guest, nil
 }
@@ -72,18 +64,6 @@ func Given() string {
 		}
 	}
 	return ""
-}
-
-// build never asks a registry: all that the guest imports was needed to build its caller.
-func build(ctx context.Context, output string) error {
-	env := []string{"GOPROXY=off"}
-	if module.Cache() != "" {
-		env = append(env, "GOMODCACHE="+module.Cache())
-	}
-	if module.Source() != "" {
-		env = append(env, "GOWORK=off")
-	}
-	return module.Go(ctx, module.Source(), env, "build", "-trimpath", "-o", output, importPath)
 }
 
 func install(ctx context.Context, source string, dir *state.Dir) (*Guest, error) {

@@ -20,3 +20,9 @@ func TestTheGuestIsStaticEvenWithCgoOn(t *testing.T) {
 		output, importPath))
 	assert.NilError(t, requireStaticGuest(testkit.Must(os.ReadFile(output))))
 }
+
+func TestAMissingGuestIsNamed(t *testing.T) {
+	t.Setenv(Variable, "")
+	_, err := Install(t.Context(), nil)
+	assert.ErrorContains(t, err, "sandvet-guest is not beside this program")
+}

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"reflect"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -52,18 +51,6 @@ func Source() string {
 		return ""
 	}
 	return dir
-}
-
-// Cache returns the module cache that this program was compiled from, if it is still there. Under sudo, that is not
-// the one that the go command would choose.
-func Cache() string {
-	function := reflect.ValueOf(modfile.ModulePath).Pointer()
-	file, _ := runtime.FuncForPC(function).FileLine(function)
-	cache, _, found := strings.Cut(file, "/golang.org/x/mod@")
-	if _, err := os.Stat(file); err != nil || !found {
-		return ""
-	}
-	return cache
 }
 
 // Version returns the version that the go command downloaded, or "" for a build from a checkout.
