@@ -77,7 +77,8 @@ func bodyOf(group []classTest) string {
 	}
 	var body []string
 	for start, end := 0, 0; start < len(first); start = end {
-		if end = start + 1; isShared(start) {
+		end = start + 1
+		if isShared(start) {
 			body = append(body, first[start])
 			continue
 		}

@@ -70,7 +70,8 @@ func TestAnotherClassAddsOnlyWhatDiffers(t *testing.T) {
 	inProject(t, "")
 	changedBy := func(more string) string {
 		write(t, "sandvet.yaml", first+more)
-		return strings.ReplaceAll(strings.Join(testkit.Must(gen.Write(t.Context(), gen.Options{})).Changed, " "), "_gen_test.go", "")
+		changed := testkit.Must(gen.Write(t.Context(), gen.Options{})).Changed
+		return strings.ReplaceAll(strings.Join(changed, " "), "_gen_test.go", "")
 	}
 	changedBy("")
 	assert.Equal(t, changedBy("  b: {smoke: [[false]]}\n"), "suite")

@@ -136,7 +136,8 @@ func (m *moduleFiles) dropWorkspace(dir string) {
 			continue
 		}
 		usesSuite := func(use *modfile.Use) bool { return use.Path == suite || filepath.Join(above, use.Path) == suite }
-		if work, err := modfile.ParseWork("go.work", data, nil); err != nil || !slices.ContainsFunc(work.Use, usesSuite) {
+		work, err := modfile.ParseWork("go.work", data, nil)
+		if err != nil || !slices.ContainsFunc(work.Use, usesSuite) {
 			m.notes = append(m.notes, "a go.work leaves the suite out; run `go work use .` in "+dir+
 				", or test it with GOWORK=off")
 		}
@@ -148,7 +149,8 @@ func (m *moduleFiles) dropWorkspace(dir string) {
 func readModule(dir string) (file *modfile.File, isThere bool, err error) {
 	path := filepath.Join(dir, "go.mod")
 	data, err := os.ReadFile(path)
-	if isThere = !errors.Is(err, fs.ErrNotExist); !isThere {
+	isThere = !errors.Is(err, fs.ErrNotExist)
+	if !isThere {
 		data, err = []byte("module sandvet.invalid/suite\n"), nil
 	}
 	if err == nil {

@@ -83,7 +83,8 @@ func TestTheCopyHasEveryFileAndNeedsOnlyGotestTools(t *testing.T) {
 			continue
 		}
 		assert.NilError(t, err)
-		for _, each := range testkit.Must(parser.ParseFile(token.NewFileSet(), name, source, parser.ImportsOnly)).Imports {
+		file := testkit.Must(parser.ParseFile(token.NewFileSet(), name, source, parser.ImportsOnly))
+		for _, each := range file.Imports {
 			path := each.Path.Value
 			// Package net would bring cgo, and both would double the time of a cold build.
 			isStandard := !strings.Contains(path, ".") && !strings.HasPrefix(path, `"net`)

@@ -132,7 +132,8 @@ func (w afterGreeting) Write(data []byte) (int, error) {
 func (p *program) ask(r request) (a answer) {
 	p.asking.Lock()
 	defer p.asking.Unlock()
-	if json.NewEncoder(p.requests).Encode(r) != nil || p.answers.Decode(&a) != nil {
+	_ = json.NewEncoder(p.requests).Encode(r) // if sandvet has gone, it gives no answer either
+	if err := p.answers.Decode(&a); err != nil {
 		p.exit()
 	}
 	return a

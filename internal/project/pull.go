@@ -68,10 +68,10 @@ func Present(options Options) (present []string) {
 	if err != nil {
 		return nil
 	}
+	images := image.Store{Dir: dir.Path(state.Images)}
 	for _, c := range p.Classes {
 		pin, isLocked := p.Lock.Images[c.Declared.Image]
-		images := image.Store{Dir: dir.Path(state.Images)}
-		if isLocked && c.ChooseManifest() == nil && images.Has(pin.Digest, c.Subject.ImageManifest) {
+		if err := c.ChooseManifest(); err == nil && isLocked && images.Has(pin.Digest, c.Subject.ImageManifest) {
 			present = append(present, pin.Digest)
 		}
 		if c.Declared.Release == "" {

@@ -32,8 +32,9 @@ func Run(command *exec.Cmd, answer func(Request) Answer) error {
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		defer answers.Close()
-		// A suite that loses its answers fails.
-		_ = Serve(running, requests, answers, func(_ context.Context, request Request) Answer { return answer(request) })
+		// The work goes on if the suite ends, since the caller still wants a decision.
+		uncut := func(_ context.Context, request Request) Answer { return answer(request) }
+		_ = Serve(running, requests, answers, uncut) // a suite that loses its answers fails
 	})
 	err = command.Wait()
 	ended()

@@ -57,7 +57,8 @@ func startAsRoot(ctx context.Context, caller Caller, usesCluster bool) (*asRoot,
 		if caller.MayPrompt {
 			fix = "run it as a user who may use sudo, in a terminal if that needs a password"
 		}
-		return nil, verdict.HostCannot("this needs root, and sudo failed: "+cmp.Or(root.said.LastLine(), err.Error()), fix)
+		why := cmp.Or(root.said.LastLine(), err.Error())
+		return nil, verdict.HostCannot("this needs root, and sudo failed: "+why, fix)
 	}
 	return root, nil
 }
@@ -101,7 +102,8 @@ func (r *asRoot) start(ctx context.Context, args []string, log io.Writer) error 
 
 // Answer passes a request on. Root bounds each of its own waits.
 func (r *asRoot) Answer(_ context.Context, request Request) (answer Answer) {
-	if json.NewEncoder(r.requests).Encode(request) != nil || r.answers.Decode(&answer) != nil {
+	_ = json.NewEncoder(r.requests).Encode(request) // if root has gone, it gives no answer either
+	if err := r.answers.Decode(&answer); err != nil {
 		r.stop()
 		return failure(&verdict.Error{
 			Exit: verdict.ExitFailed, Problem: "the sandvet that ran as root has ended, and gave no result",

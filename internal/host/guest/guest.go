@@ -41,7 +41,7 @@ type Guest struct{ Path, Digest string }
 // Install looks in $SANDVET_GUEST, and then beside this program. One that is found and is wrong is refused, not passed
 // over.
 func Install(ctx context.Context, dir *state.Dir) (*Guest, error) {
-	source := Given()
+	source := given()
 	if source == "" {
 		return nil, verdict.HostCannot(Name+" is not beside this program", keepBoth)
 	}
@@ -52,8 +52,8 @@ func Install(ctx context.Context, dir *state.Dir) (*Guest, error) {
 	return guest, nil
 }
 
-// Given returns the guest that $SANDVET_GUEST names or that lies beside this program, or "".
-func Given() string {
+// given returns the guest that $SANDVET_GUEST names or that lies beside this program, or "".
+func given() string {
 	if named := os.Getenv(Variable); named != "" {
 		return named
 	}

@@ -61,7 +61,9 @@ func (s Store) isConfirmed(pinned, manifest string) bool {
 }
 
 // Has reports whether Confirm and Unpack would need nothing from the image's source.
-func (s Store) Has(pinned, manifest string) bool { return s.isConfirmed(pinned, manifest) && s.intact(manifest) }
+func (s Store) Has(pinned, manifest string) bool {
+	return s.isConfirmed(pinned, manifest) && s.intact(manifest)
+}
 
 // Unpack returns the image with this manifest digest, and reads source only if it is not here yet, or was edited.
 // A folder gets its final name only once every layer has passed its check.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -143,7 +144,8 @@ func TestActionWithACommittedSuiteAndAnotherImage(t *testing.T) {
 	t.Parallel()
 	p := liveProject(t, "runtime: {path: runsc}")
 	p.copyOfGVisor()
-	p.env = append(p.env, "CI=", "RUNNER_TOOL_CACHE="+p.path("temp", "tools"), "PATH="+p.path("gvisor")+":"+os.Getenv("PATH"))
+	p.env = append(p.env, "CI=", "RUNNER_TOOL_CACHE="+p.path("temp", "tools"),
+		"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"))
 	p.sandvet("lock").expect(0)
 	p.sandvet("gen").expect(0)
 	p.write("sandvet-suite/own_test.go", ownTests)
@@ -153,7 +155,8 @@ func TestActionWithACommittedSuiteAndAnotherImage(t *testing.T) {
 	p.finish(p.command("sh", "-c", "cp -r image next && mkdir workspace && mv sandvet* image next workspace")).expect(0)
 	p.giveToRunnersUser()
 	step := func(variables ...string) result {
-		return p.finish(p.asRunnersUser(mayUseSudo, append(append([]string{"env"}, variables...), sandvet, "action")...))
+		args := slices.Concat([]string{"env"}, variables, []string{sandvet, "action"})
+		return p.finish(p.asRunnersUser(mayUseSudo, args...))
 	}
 
 	// No input names the suite.

@@ -134,5 +134,6 @@ func TestASuiteOutlivesANewRevision(t *testing.T) {
 		"--- PASS: TestControlCeiling", "--- PASS: TestMutationBigMemory/", "--- PASS: TestMutationBuiltin_bigMemory/")
 	p.sandvet("gen", "--check").expect(2, fmt.Sprint("the suite is for revision ", check.Revision+1))
 	p.env = nil
-	assert.Check(t, is.Regexp(`^sandvet: this suite needs .* or later, and .* is older .*\n$`, suite().expect(3).stderr))
+	refused := suite().expect(3).stderr
+	assert.Check(t, is.Regexp(`^sandvet: this suite needs .* or later, and .* is older .*\n$`, refused))
 }

@@ -49,8 +49,8 @@ func TestOnlySandvetIsRoot(t *testing.T) {
 	p.giveToRunnersUser()
 	// sandvet is on this user's PATH, and not on the one that sudo sets.
 	asUser := func(sudoers, line string) *exec.Cmd {
-		return p.asRunnersUser(sudoers, "sh", "-c", `export PATH="$0:$PATH" TMPDIR="$RUNNER_TEMP" && cd sandvet-suite && `+
-			line, filepath.Dir(sandvet))
+		const start = `export PATH="$0:$PATH" TMPDIR="$RUNNER_TEMP" && cd sandvet-suite && `
+		return p.asRunnersUser(sudoers, "sh", "-c", start+line, filepath.Dir(sandvet))
 	}
 	const goTest, built = "go test -vet=off -tags mine ", `exec "$RUNNER_TEMP/suite.test" -sandvet.live `
 	status := func() result { return p.sandvet("status", "--profile", "workspace/sandvet.yaml") }
@@ -62,20 +62,22 @@ func TestOnlySandvetIsRoot(t *testing.T) {
 	assert.Equal(t, p.finish(p.command("find", "workspace", "temp", "!", "-uid", "65534")).expect(0).stdout, "")
 	status().expect(0)
 
-	p.finish(asUser(mayUseSudo, goTest+`-v -exec sudo -sandvet.live -sandvet.state "$SANDVET_STATE" -run 'Own|WriteRoot'`)).
-		expect(0, "uid 0,", "write-root         enforced")
+	const allAsRoot = `-v -exec sudo -sandvet.live -sandvet.state "$SANDVET_STATE" -run 'Own|WriteRoot'`
+	p.finish(asUser(mayUseSudo, goTest+allAsRoot)).expect(0, "uid 0,", "write-root         enforced")
 
 	p.finish(asUser("", goTest+`-c -o "$RUNNER_TEMP/suite.test" && `+built)).expect(3, "needs root, and sudo failed")
 
 	// Whichever way the tests end, root cleans up, and the receipt stands.
-	for signal, says := range map[syscall.Signal]string{syscall.SIGINT: "interrupted, and cleaned up", syscall.SIGKILL: ""} {
+	for signal, says := range map[syscall.Signal]string{
+		syscall.SIGINT: "interrupted, and cleaned up", syscall.SIGKILL: "",
+	} {
 		var said strings.Builder
 		command := asUser(mayUseSudo, built)
 		command.Stderr = &said
 		must(command.Start())
 		p.await("a sandbox", func() bool { return len(p.processes()) > 0 })
 		must(command.Process.Signal(signal))
-		assert.Check(t, command.Wait() != nil)
+		assert.Check(t, is.ErrorContains(command.Wait(), ""))
 		assert.Check(t, is.Contains(said.String(), says))
 		p.await("the clean-up", func() bool {
 			runs, _ := os.ReadDir(p.path("state", "runs"))

@@ -112,7 +112,8 @@ func TestTheWalkthrough(t *testing.T) {
 		assert.Check(t, is.Equal(count("No suite was compiled"), 0))
 		assert.Check(t, is.Equal(strings.Contains(push, `"arg":"sandvet-suite"`), i >= 2), "the output suite")
 		if isRed {
-			assert.Check(t, count("::error ") == 1 && count("file=sandvet.yaml,line=8") == 1 && count("| --- FAIL") == 1)
+			assert.Check(t, count("::error ") == 1 && count("file=sandvet.yaml,line=8") == 1)
+			assert.Check(t, is.Equal(count("| --- FAIL"), 1))
 		} else {
 			assert.Check(t, count(" enforced ") >= 27 && count("sandvet: admitted") == 1)
 		}
