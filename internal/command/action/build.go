@@ -38,9 +38,18 @@ func (s *step) build(ctx context.Context, mustBuild bool) (binary string, err er
 	if !mustBuild {
 		env = append(env, "GOTOOLCHAIN=local") // it is not worth the download of another Go
 	}
+	filled := func() {}
+	if s.runner.Getenv("GOCACHE") == "" {
+		var packages string
+		packages, filled = s.cache.forGo(ctx)
+		env = append(env, "GOCACHE="+packages)
+	}
 	failure := module.Go(ctx, dir, env, append(args, ".")...)
-	if failure == nil || ctx.Err() != nil {
-		return binary, ctx.Err()
+	if failure == nil {
+		filled()
+		return binary, nil
+	} else if ctx.Err() != nil {
+		return "", ctx.Err()
 	}
 
 	switch err := module.Go(ctx, dir, env, "list", "-mod=readonly", "-deps", module.Path+"/suites"); {

@@ -1,13 +1,17 @@
 package action
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -20,6 +24,7 @@ type cache string
 const (
 	cachedPrograms = "programs"
 	cachedReleases = "gvisor"
+	cachedPackages = "go"
 )
 
 func openCache(runner *Runner) cache {
@@ -44,6 +49,30 @@ func (c cache) folder(name string) string {
 	return filepath.Join(string(c), name)
 }
 
+// forGo returns a build cache for this runner's Go, or "" if it cannot have one. A new runner would otherwise spend
+// several verifications' time on the standard library. Call filled once a build has worked, so that it is carried on.
+func (c cache) forGo(ctx context.Context) (dir string, filled func()) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	asking := exec.CommandContext(ctx, "go", "env", "GOVERSION")
+	asking.Env = append(asking.Environ(), "GOTOOLCHAIN=local")
+	version, err := asking.Output()
+	if err != nil || c == "" {
+		return "", func() {}
+	}
+	entry := filepath.Join(c.folder(cachedPackages), url.PathEscape(strings.TrimSpace(string(version))))
+	dir = filepath.Join(entry, "build")
+	if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chtimes(entry, time.Now(), time.Now())); err != nil {
+		return "", func() {}
+	}
+	return dir, func() {
+		// The file keeps its first time, so later builds do not change the cache's key.
+		if mark, err := os.OpenFile(filepath.Join(entry, "filled"), os.O_CREATE, 0o644); err == nil {
+			mark.Close()
+		}
+	}
+}
+
 func (c cache) entries(folder string) (paths []string) {
 	entries, _ := os.ReadDir(c.folder(folder)) // one that is not there has none
 	for _, entry := range entries {
@@ -63,7 +92,7 @@ func (c cache) prune(now time.Time) string {
 		return now
 	}
 	var left []string
-	for _, folder := range []string{cachedPrograms, cachedReleases} {
+	for _, folder := range []string{cachedPrograms, cachedReleases, cachedPackages} {
 		latestFirst := func(a, b string) int { return used(b).Compare(used(a)) }
 		for i, path := range slices.SortedFunc(slices.Values(c.entries(folder)), latestFirst) {
 			if i >= few && now.Sub(used(path)) > day {

@@ -54,3 +54,24 @@ func TestTheCacheIsPruned(t *testing.T) {
 	assert.Check(t, c.prune(now.Add(time.Hour*1000)) != key)
 	assert.Check(t, is.Len(c.entries(cachedReleases), 3))
 }
+
+func TestGosCacheIsCarriedOnceItIsFilled(t *testing.T) {
+	c, now := newCache(t), time.Now()
+	dir, filled := c.forGo(t.Context())
+	assert.Check(t, is.Contains(dir, string(c)+"/go/go1."))
+	empty := c.prune(now)
+	filled()
+	testkit.Check(os.Chtimes(filepath.Join(dir, "..", "filled"), now, now.Add(-time.Hour)))
+	saved := c.prune(now)
+	assert.Check(t, saved != empty)
+
+	// Every build adds to it, and that is not worth saving again.
+	_, filled = c.forGo(t.Context())
+	put(dir+"/trim.txt", "")
+	filled()
+	assert.Equal(t, c.prune(now), saved)
+
+	t.Setenv("PATH", "/nonexistent")
+	dir, _ = c.forGo(t.Context())
+	assert.Equal(t, dir, "")
+}

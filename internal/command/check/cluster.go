@@ -149,7 +149,7 @@ func fixFor(placement *target.Placement, options project.Options) string {
 		command += " --" + flag + " " + quoted
 	}
 	profilePath, where := cmp.Or(options.Profile, profile.DefaultPath), ""
-	// A suite has the path from its own folder, which may be a temporary one.
+	// A suite has the path from its own folder.
 	if !filepath.IsLocal(profilePath) && options.Context == nil {
 		profilePath, where = filepath.Base(profilePath), ", in the profile's folder"
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"go/build"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,7 +29,7 @@ func PathAt(dir string) string {
 	return modfile.ModulePath(data)
 }
 
-// GoVersion is the go line of our go.mod, which a suite's must not be below.
+// GoVersion is the go line of our go.mod.
 const GoVersion = "1.26.0"
 
 // Root returns the nearest folder, at or above an absolute one, that has a go.mod, or "".
@@ -75,16 +74,10 @@ func Release() string { return cmp.Or(Version(), strings.TrimSpace(stamp)) }
 
 // Go runs the go command in dir, without cgo and whatever workspace or target the caller's environment names.
 func Go(ctx context.Context, dir string, env []string, args ...string) error {
-	// sudo resets PATH, which then has no Go or an old one, but the toolchain that built this program is usually still
-	// there.
-	tool := filepath.Join(build.Default.GOROOT, "bin", "go")
-	if _, err := exec.LookPath(tool); err != nil || !filepath.IsAbs(tool) {
-		tool = "go"
-	}
 	const timeout = 30 * time.Minute // a build from cold, with downloads
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	command := exec.CommandContext(ctx, tool, args...)
+	command := exec.CommandContext(ctx, "go", args...)
 	command.WaitDelay = time.Second // its compilers may outlive it, and hold its output
 	command.Dir = dir
 	command.Env = append(append(command.Environ(), "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false", "GOWORK=", "GOOS=",

@@ -61,7 +61,9 @@ func BenchmarkAction(b *testing.B) {
 			p.write("workspace/sandvet.yaml", fmt.Sprintf("%s    limits: {memory: %dMiB}\n", start, memory))
 		}
 		compare(b, 5, stepAfter(change, func(...string) result {
-			return p.finish(p.asRunnersUser(mayUseSudo, "bash", "-eo", "pipefail", "-c", actionScript()))
+			// As on a hosted runner, Go has no build cache but the one that the tool cache carries.
+			return p.finish(p.asRunnersUser(mayUseSudo, "env", "-u", "GOCACHE", "XDG_CACHE_HOME="+p.path("temp", "none"),
+				"bash", "-eo", "pipefail", "-c", actionScript()))
 		}), p.inWorkspace())
 	})
 	// A new runner has nothing in its tool cache, and nothing in its state folder.

@@ -59,7 +59,7 @@ func inASuiteAndTheAction(t *testing.T, server *apiServer) {
 	p.write("kubeconfig", server.read("checker"))
 	p.env = []string{"KUBECONFIG=kubeconfig"}
 	p.action("MODE=check", "CLUSTER=true").expect(1, "::error", "pod-no-runtime-class",
-		"in the profile's folder: `sandvet render --as admission-policy --class task")
+		"apply the class's policy: `sandvet render --as admission-policy --class task")
 	assert.Check(t, is.Contains(p.read("temp/output"), "pod-drop-label"))
 
 	p.enforce(p.policy())
