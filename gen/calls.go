@@ -2,6 +2,7 @@ package gen
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -12,7 +13,7 @@ type call struct {
 	Start, Body string
 }
 
-// classTest is the body of one class's test, line by line.
+// classTest is the body of one class's test, line by line. A comment is a part of the line after it.
 type classTest struct {
 	class string
 	lines []string
@@ -27,10 +28,10 @@ func callsOf(file *testFile, all []string, mayDiffer bool) (calls []call, err er
 		if err := templates.ExecuteTemplate(&body, file.kind, each); err != nil {
 			return nil, fmt.Errorf("generating a %s test: %w", file.kind, err)
 		}
-		test := classTest{each.Class, strings.Split(strings.TrimSpace(body.String()), "\n")}
+		test := classTest{each.Class, commentedLine.FindAllString(strings.TrimSpace(body.String()), -1)}
 		i := slices.IndexFunc(groups, func(group []classTest) bool {
 			return slices.EqualFunc(group[0].lines, test.lines, func(a, b string) bool {
-				return a == b || mayDiffer && isWhole(a) && isWhole(b)
+				return a == b || mayDiffer && (codeOf(a) == codeOf(b) || isWhole(a) && isWhole(b))
 			})
 		})
 		if i < 0 {
@@ -44,10 +45,15 @@ func callsOf(file *testFile, all []string, mayDiffer bool) (calls []call, err er
 	return calls, nil
 }
 
-// isWhole reports whether a line is a comment or a whole statement that declares nothing, and so can be put in a case.
+var commentedLine = regexp.MustCompile(`(?m)(^\t*//.*\n)*^.*$`)
+
+// codeOf leaves out a line's comment. Only code shapes a test, so that new wording never makes a suite stale.
+func codeOf(line string) string { return strings.TrimSpace(line[strings.LastIndex(line, "\n")+1:]) }
+
+// isWhole reports whether a line is a whole statement that declares nothing, and so can be put in a case.
 func isWhole(line string) bool {
-	return slices.ContainsFunc([]string{"// ", "assert.", "spec.", "target."},
-		func(start string) bool { return strings.HasPrefix(strings.TrimSpace(line), start) })
+	return slices.ContainsFunc([]string{"assert.", "spec.", "target."},
+		func(start string) bool { return strings.HasPrefix(codeOf(line), start) })
 }
 
 // startOf names a group's classes. The first class's group names only those that it does not cover, so that a new class
@@ -73,7 +79,7 @@ func startOf(group []classTest, all []string) string {
 func bodyOf(group []classTest) string {
 	first := group[0].lines
 	isShared := func(i int) bool {
-		return !slices.ContainsFunc(group, func(test classTest) bool { return test.lines[i] != first[i] })
+		return !slices.ContainsFunc(group, func(t classTest) bool { return codeOf(t.lines[i]) != codeOf(first[i]) })
 	}
 	var body []string
 	for start, end := 0, 0; start < len(first); start = end {
@@ -93,17 +99,20 @@ func bodyOf(group []classTest) string {
 // switchOf has a case for each form of these lines. The first class's is the default, so no class is left without one.
 func switchOf(group []classTest, start, end int) string {
 	var forms []string
-	classes := map[string][]string{}
+	classes, sources := map[string][]string{}, map[string]string{}
 	for _, test := range group {
-		form := strings.Join(test.lines[start:end], "\n")
+		var form string
+		for _, line := range test.lines[start:end] {
+			form += codeOf(line) + "\n"
+		}
 		if classes[form] == nil {
-			forms = append(forms, form)
+			forms, sources[form] = append(forms, form), strings.Join(test.lines[start:end], "\n")
 		}
 		classes[form] = append(classes[form], literal(test.class))
 	}
-	var source strings.Builder
+	var cases strings.Builder
 	for _, form := range forms[1:] {
-		fmt.Fprintf(&source, "case %s:\n%s\n", strings.Join(classes[form], ", "), form)
+		fmt.Fprintf(&cases, "case %s:\n%s\n", strings.Join(classes[form], ", "), sources[form])
 	}
-	return fmt.Sprintf("switch class.Name() {\n%sdefault:\n%s\n}", &source, forms[0])
+	return fmt.Sprintf("switch class.Name() {\n%sdefault:\n%s\n}", &cases, sources[forms[0]])
 }

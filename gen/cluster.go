@@ -17,12 +17,12 @@ import (
 // clusterTests is the data for the file that has a test for each edit of a Pod.
 type clusterTests struct {
 	Edits []podedit.Edit
-	// Classes are those that it tests. With none, it tests all.
-	Classes []string
+	// IsForAll is for a suite that does not list its classes with Pods.
+	IsForAll bool
 }
 
-// classesWithPods names those that have a Pod or a `kubernetes` key. Where a target cannot be read, or its command is
-// not to be run, the class stays as it was recorded. No decision rests on this: it only says which tests are written.
+// classesWithPods names those that have a Pod or a `kubernetes` key. Where a target cannot be read, or is not to be,
+// the class stays as it was recorded. No decision rests on this: it only says which tests are written.
 func classesWithPods(
 	ctx context.Context, read *profile.Profile, classes []*profile.Class, options Options, recorded record,
 ) (names []string) {
@@ -30,7 +30,7 @@ func classesWithPods(
 	for _, class := range classes {
 		hadPod := slices.Contains(recorded.WithPods, class.Name)
 		hasPod := func(declared profile.Target) bool {
-			if len(declared.Command) > 0 && !options.RunCommands {
+			if !options.ReadTargets {
 				return hadPod
 			}
 			found := target.Read(ctx, declared, nil, read.Path, &class.Class, time.Now())

@@ -50,8 +50,8 @@ type Options struct {
 	Profile, Class string
 	// Out defaults to DefaultOut.
 	Out string
-	// RunCommands runs each target's command, to see whether it prints a Pod. Without it, the suite's word stands.
-	RunCommands bool
+	// ReadTargets reads them, and runs their commands, to see which have a Pod. Without it, the suite's word stands.
+	ReadTargets bool
 	// CanBuild says that the caller has built the suite, or lends it a client, so Check asks for no copy of that.
 	CanBuild bool
 }

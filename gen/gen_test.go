@@ -132,19 +132,20 @@ func TestClusterTestsAreOnlyForAClassWithAPod(t *testing.T) {
 	assert.NilError(t, errors.Join(os.Chmod("..", 0o755), os.Chmod(".", 0o755)))
 	classes := func(options gen.Options) string {
 		testkit.Must(gen.Write(t.Context(), options))
-		_, list, _ := strings.Cut(suite(t)["cluster_gen_test.go"], "classesWithPods = []string{")
+		_, list, _ := strings.Cut(suite(t)["suite_gen_test.go"], "classesWithPods = []string{")
 		list, _, _ = strings.Cut(list, "}")
 		return list
 	}
 	isStale := func() bool { return testkit.Must(gen.Check(t.Context(), gen.Options{})).Stale() }
-	assert.Equal(t, classes(gen.Options{}), `"keyed", "filed"`)
-	assert.Equal(t, classes(gen.Options{RunCommands: true}), `"keyed", "filed", "printed"`)
-	assert.Check(t, !isStale(), "a check runs no command")
+	const all = `"keyed", "filed", "printed"`
+	assert.Equal(t, classes(gen.Options{}), `"keyed"`)
+	assert.Equal(t, classes(gen.Options{ReadTargets: true}), all)
+	assert.Check(t, !isStale(), "a check reads no target")
+	assert.NilError(t, os.Remove("sandvet-suite/cluster_gen_test.go"))
+	assert.Check(t, isStale())
 
 	assert.NilError(t, os.Remove("pod.yaml"))
-	assert.Check(t, !isStale(), "the target's own test says that it cannot be read")
-	write(t, "compose.yaml", pod)
-	assert.Check(t, isStale())
+	assert.Equal(t, classes(gen.Options{ReadTargets: true}), all, "what cannot be read keeps its tests")
 	assert.Equal(t, classes(gen.Options{Class: "plain"}), "")
 	_, has := suite(t)["cluster_gen_test.go"]
 	assert.Check(t, !has)

@@ -4,7 +4,6 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"iter"
 	"path/filepath"
 	"strconv"
 )
@@ -19,40 +18,26 @@ type record struct {
 }
 
 func readRecord(dir string) (recorded record) {
-	for node := range nodesOf(filepath.Join(dir, suiteFile)) {
-		field, isField := node.(*ast.KeyValueExpr)
-		if !isField {
-			continue
-		}
-		switch sourceOf(field.Key) {
-		case "Profile":
-			recorded.Profile = textOf(field.Value)
-		case "Class":
-			recorded.Class = textOf(field.Value)
-		case "Needs":
-			recorded.Needs = textOf(field.Value)
-		case "Revision":
-			recorded.Revision, _ = strconv.Atoi(sourceOf(field.Value)) // anything else is a change to the file
-		}
-	}
-	for node := range nodesOf(filepath.Join(dir, clusterFile)) {
-		if variable, isVariable := node.(*ast.ValueSpec); isVariable && variable.Names[0].Name == "classesWithPods" {
-			for each := range ast.Preorder(variable) {
-				recorded.WithPods = append(recorded.WithPods, textOf(each))
-			}
-			break
-		}
-	}
-	return recorded
-}
-
-// nodesOf returns as much of a Go file as can be read.
-func nodesOf(path string) iter.Seq[ast.Node] {
-	file, _ := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
+	path := filepath.Join(dir, suiteFile)
+	file, _ := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution) // a part of it will do
 	if file == nil {
-		return func(func(ast.Node) bool) {}
+		return recorded
 	}
-	return ast.Preorder(file)
+	config := map[string]ast.Node{}
+	for node := range ast.Preorder(file) {
+		switch node := node.(type) {
+		case *ast.KeyValueExpr:
+			config[sourceOf(node.Key)] = node.Value
+		case *ast.CompositeLit:
+			for _, item := range node.Elts {
+				recorded.WithPods = append(recorded.WithPods, textOf(item)) // that is the only list
+			}
+		}
+	}
+	recorded.Profile, recorded.Class = textOf(config["Profile"]), textOf(config["Class"])
+	recorded.Needs = textOf(config["Needs"])
+	recorded.Revision, _ = strconv.Atoi(sourceOf(config["Revision"])) // anything else is a change to the file
+	return recorded
 }
 
 // textOf returns the value of a string literal, and "" for anything else.

@@ -101,13 +101,14 @@ func render(ctx context.Context, options Options, recorded record) (map[string][
 		names = append(names, class.Name)
 	}
 	suite["Classes"] = names
-	cluster := clusterTests{Edits: slices.DeleteFunc(slices.Clone(podedit.All),
-		func(edit podedit.Edit) bool { return edit.Since > revision })}
-	if revision >= plainSince {
-		cluster.Classes = classesWithPods(ctx, read, classes, options, recorded)
+	cluster := clusterTests{Edits: slices.Clone(podedit.All), IsForAll: revision < plainSince}
+	cluster.Edits = slices.DeleteFunc(cluster.Edits, func(edit podedit.Edit) bool { return edit.Since > revision })
+	var withPods []string
+	if !cluster.IsForAll {
+		withPods = classesWithPods(ctx, read, classes, options, recorded)
 	}
-	suite["Cluster"] = revision < plainSince || cluster.Classes != nil
-	if suite["Cluster"] == true {
+	suite["WithPods"] = withPods
+	if len(cluster.Edits) > 0 && (cluster.IsForAll || withPods != nil) {
 		if files[clusterFile], err = execute("cluster", cluster); err != nil {
 			return nil, err
 		}

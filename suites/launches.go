@@ -2,6 +2,7 @@ package suites
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"unicode/utf8"
 )
@@ -11,7 +12,10 @@ import (
 // skipped if its control is waived. Without -sandvet.live the whole test is skipped.
 func (c *Class) EachLaunch(t *testing.T, id string, test func(t *testing.T, fixture Fixture)) {
 	t.Helper()
-	c.each(t, request{Ask: "launches", ID: id}, func(t *testing.T, launch answer) { test(t, fixtureOf(launch)) })
+	all := c.each(t, request{Ask: "launches", ID: id}, func(t *testing.T, part answer) { test(t, fixtureOf(part)) })
+	if !slices.ContainsFunc(all, func(launch answer) bool { return launch.Skip == "" }) {
+		c.suite.skip(t, "not shown for any workload")
+	}
 }
 
 // Fixture runs one fixture on this host. Without -sandvet.live it skips the test.
@@ -69,9 +73,9 @@ func (c *Class) EachPod(t *testing.T, id string, test func(t *testing.T, edit Po
 }
 
 // each calls test with each part of an answer: in a subtest for a workload, and in t for the class's own launch.
-func (c *Class) each(t *testing.T, r request, test func(t *testing.T, part answer)) {
+func (c *Class) each(t *testing.T, r request, test func(t *testing.T, part answer)) (parts []answer) {
 	t.Helper()
-	parts := c.ask(t, r).Each
+	parts = c.ask(t, r).Each
 	if len(parts) == 0 {
 		t.Fatal("sandvet's answer is empty; report this")
 	}
@@ -86,4 +90,5 @@ func (c *Class) each(t *testing.T, r request, test func(t *testing.T, part answe
 			c.suite.subtestsOf(t).run(part.Name, look)
 		}
 	}
+	return parts
 }

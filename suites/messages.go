@@ -65,7 +65,7 @@ func (a answer) end(hasFailed bool) int {
 	if a.Fail != "" {
 		say(a.Fail)
 	}
-	if a.Exit == 0 && (hasFailed || a.Fail != "") {
+	if a.Exit == 0 && a.Fail != "" || hasFailed && a.Exit != exitBadInput {
 		return exitFailed
 	}
 	return a.Exit

@@ -92,7 +92,7 @@ func (s *Suite) Main(m *testing.M) int {
 	dir, _ := os.Getwd() // sandvet starts in the same folder, and reports one that is gone
 	opened := s.program.ask(request{Ask: "open", Protocol: protocol, Config: &s.config, Dir: dir, Flags: &s.flags})
 	if opened.Fail != "" {
-		return opened.end(true)
+		return opened.end(false)
 	}
 	s.flags.Live, s.flags.Class = opened.Live, opened.Class
 	// Where the host can run nothing, the report says so once, in place of a failure from every fixture.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -32,7 +33,9 @@ func suiteCommand() *cobra.Command {
 		Args:   cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			defer interrupt.Hold()()
-			if err := suite.Main(command.Context(), os.Stdin, os.Stdout); command.Context().Err() == nil {
+			err := suite.Main(command.Context(), os.Stdin, os.Stdout,
+				func(cutShort context.Context) { endOnSignal(cutShort, suite.Command) })
+			if command.Context().Err() == nil {
 				return err
 			}
 			return exitWith(verdict.ExitFailed) // the suite says that it was interrupted

@@ -19,7 +19,7 @@ func genCommand(shared *sharedFlags) *cobra.Command {
 		Example: "  sandvet gen && cd sandvet-suite && go test\n  sandvet gen --check",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			options.Profile, options.Class, options.RunCommands = shared.profile, shared.class, !check
+			options.Profile, options.Class, options.ReadTargets = shared.profile, shared.class, !check
 			generate := gen.Write
 			if check {
 				generate = gen.Check

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/sandvet/sandvet/internal/check/control"
 	"github.com/sandvet/sandvet/internal/support/safetext"
@@ -215,6 +214,3 @@ func IDsOf(problems []Problem) (ids []string) {
 	}
 	return safetext.Unique(ids)
 }
-
-// isStream reports whether a name such as <stdin> stands where a file's would.
-func isStream(file string) bool { return strings.HasPrefix(file, "<") }

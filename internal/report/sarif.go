@@ -141,3 +141,6 @@ func (p Problem) severity() float64 {
 }
 
 func (p Problem) isNote() bool { return p.Kind == "waiver" || p.Kind == "loosened" }
+
+// isStream reports whether a name such as <stdin> stands where a file's would.
+func isStream(file string) bool { return strings.HasPrefix(file, "<") }

@@ -27,6 +27,8 @@ type step struct {
 	cache         cache
 	// hasNoSuite says that sandvet did the checks itself, for want of Go.
 	hasNoSuite bool
+	// realSuite is the suite's folder with its links resolved, as a workspace must have it.
+	realSuite string
 	// foundSuite says that the committed suite was not named by an input.
 	foundSuite bool
 	// ownTests are the user's, in a committed suite.

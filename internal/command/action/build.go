@@ -17,26 +17,42 @@ import (
 const noSuite = "No suite was compiled, since this runner has no Go " + gen.GoVersion +
 	" or later that can get its modules. sandvet ran the same checks itself."
 
-// build returns the compiled suite. It returns "" on a runner that has no Go, unless mustBuild says that nothing else
-// would run the user's own tests. The suite gets this release's client, and nothing is written to the user's checkout.
-func (s *step) build(ctx context.Context, mustBuild bool) (binary string, err error) {
-	dir, err := sys.RealPath(s.suite)
-	if err != nil {
-		return "", err
+// readyGo gets the suite's modules, and returns the variables to build it with. The suite gets this release's client,
+// and nothing is written to the user's checkout. On a runner that has no Go it returns nil, unless mustBuild says that
+// nothing else would run the user's own tests.
+func (s *step) readyGo(ctx context.Context, mustBuild bool) (env []string, err error) {
+	if s.realSuite, err = sys.RealPath(s.suite); err != nil {
+		return nil, err
 	}
-	workspace, err := gen.Lend(dir, s.scratch)
+	workspace, err := gen.Lend(s.realSuite, s.scratch)
 	if err != nil {
-		return "", verdict.BadUsage("cannot build the suite: "+err.Error(), "run `sandvet gen`, and commit the result")
+		return nil, verdict.BadUsage("cannot build the suite: "+err.Error(), "run `sandvet gen`, and commit the result")
 	}
-	binary = filepath.Join(s.scratch, "suite.test")
-	env, args := []string{"GOWORK=" + workspace}, []string{"test", "-c", "-mod=readonly", "-vet=off", "-o", binary}
+	env = []string{"GOWORK=" + workspace}
+	if !mustBuild {
+		env = append(env, "GOTOOLCHAIN=local") // it is not worth the download of another Go
+	}
+	switch err := module.Go(ctx, s.realSuite, env, "list", "-deps", module.Path+"/suites"); {
+	case err == nil:
+		return env, nil
+	case mustBuild:
+		return nil, verdict.HostCannot("this runner has no Go that can build the suite in "+s.suite+": "+err.Error(),
+			"add actions/setup-go with go-version "+gen.GoVersion+" or later just before this step, "+
+				"and let it reach a module proxy")
+	default:
+		return nil, ctx.Err()
+	}
+}
+
+func (s *step) binary() string { return filepath.Join(s.scratch, "suite.test") }
+
+// build compiles the suite. The user's own tests get the job's settings for Go, such as its build tags.
+func (s *step) build(ctx context.Context, env []string) error {
+	args := []string{"test", "-c", "-mod=readonly", "-vet=off", "-o", s.binary()}
 	if s.ownTests != nil {
 		env = append(env, "GOFLAGS="+s.runner.Getenv("GOFLAGS"), "CGO_ENABLED="+s.runner.Getenv("CGO_ENABLED"))
 	} else {
 		args = append(args, "-gcflags=-N -l -dwarf=false", "-ldflags=-s -w") // it is run once, and mostly waits
-	}
-	if !mustBuild {
-		env = append(env, "GOTOOLCHAIN=local") // it is not worth the download of another Go
 	}
 	filled := func() {}
 	if s.runner.Getenv("GOCACHE") == "" {
@@ -44,25 +60,12 @@ func (s *step) build(ctx context.Context, mustBuild bool) (binary string, err er
 		packages, filled = s.cache.forGo(ctx)
 		env = append(env, "GOCACHE="+packages)
 	}
-	failure := module.Go(ctx, dir, env, append(args, ".")...)
-	if failure == nil {
-		filled()
-		return binary, nil
-	} else if ctx.Err() != nil {
-		return "", ctx.Err()
-	}
-
-	switch err := module.Go(ctx, dir, env, "list", "-mod=readonly", "-deps", module.Path+"/suites"); {
-	case err == nil:
-		return "", verdict.BadUsage("cannot build the suite: "+failure.Error(),
+	if err := module.Go(ctx, s.realSuite, env, append(args, ".")...); err != nil {
+		return verdict.BadUsage("cannot build the suite: "+err.Error(),
 			"make `go vet` pass in "+s.suite+", and commit the result")
-	case mustBuild:
-		return "", verdict.HostCannot("this runner has no Go that can build the suite in "+s.suite+": "+err.Error(),
-			"add actions/setup-go with go-version "+gen.GoVersion+" or later just before this step, "+
-				"and let it reach a module proxy")
-	default:
-		return "", nil
 	}
+	filled()
+	return nil
 }
 
 // findSuite takes the profile's committed suite where the step names none, so that the user's own tests are not left
@@ -92,7 +95,8 @@ func (s *step) findSuite() error {
 func (s *step) provideSuite(ctx context.Context) (err error) {
 	if s.suite == "" {
 		s.suite = filepath.Join(s.kept, "suite")
-		_, err = gen.Write(ctx, gen.Options{Profile: s.Profile, Class: s.Class, Out: s.suite})
+		options := gen.Options{Profile: s.Profile, Class: s.Class, Out: s.suite, ReadTargets: s.Cluster.Ask}
+		_, err = gen.Write(ctx, options)
 		return err
 	}
 	// A committed suite may be for every class, or for just the one that this step runs.

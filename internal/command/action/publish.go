@@ -164,7 +164,7 @@ func (s *step) at(position verdict.Position, title string) *Runner {
 	return s.runner.WithFieldsMap(fields)
 }
 
-// inWorkspace returns a path as annotations and SARIF need it: relative to the repository.
+// inWorkspace returns a path as annotations need it: relative to the repository.
 func (s *step) inWorkspace(path string) string {
 	relative, err := filepath.Rel(s.runner.Getenv("GITHUB_WORKSPACE"), path)
 	if err == nil && filepath.IsAbs(path) && filepath.IsLocal(relative) {

@@ -13,6 +13,7 @@ import (
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
 
+	"github.com/sandvet/sandvet/gen"
 	"github.com/sandvet/sandvet/internal/test/testkit"
 	"github.com/sandvet/sandvet/internal/verdict"
 )
@@ -43,4 +44,19 @@ func TestAFailingCheck(t *testing.T) {
 	assert.Equal(t, Run(t.Context(), runner), verdict.ExitFailed)
 	assert.Check(t, is.Contains(j.log.String(), "is stale"))
 	assert.Check(t, is.Len(testkit.Must(os.ReadDir("reports")), 0))
+}
+
+func TestASuiteThatEndsEarlyGivesNoResult(t *testing.T) {
+	j, runner := newJob(t, map[string]string{"MODE": "check"})
+	here := testkit.Must(os.Getwd())
+	j.env["GITHUB_WORKSPACE"], j.env["INPUT_PROFILE"] = here, here+"/sandvet.yaml"
+	put("sandvet.yaml", "version: 1\npolicy: p\nclasses: {task: {image: 'oci:x'}}")
+	testkit.Must(gen.Write(t.Context(), gen.Options{}))
+	assert.Equal(t, Run(t.Context(), runner), verdict.ExitFailed, j.log.String())
+	sarif := string(testkit.Must(os.ReadFile(j.outputs()["sarif"])))
+	assert.Check(t, strings.Contains(sarif, `"sandvet.yaml"`) && !strings.Contains(sarif, here), sarif)
+
+	put("sandvet-suite/own_test.go", "package suite_test\nimport \"os\"\nfunc init() { os.Exit(0) }")
+	assert.Equal(t, Run(t.Context(), runner), verdict.ExitFailed)
+	assert.Check(t, is.Contains(j.log.String(), "the suite gave no result (exit status 0)"))
 }

@@ -3,9 +3,9 @@ package action
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os/exec"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -16,30 +16,35 @@ import (
 	"github.com/sandvet/sandvet/internal/verdict"
 )
 
-// runSuite opens the session while the suite is compiled, runs the tests in it, and has it decide. That decision does
-// not depend on test files, so it is the same on a runner that cannot compile any.
+// runSuite runs the tests in a session, and has that decide. The decision does not depend on test files, so it is the
+// same on a runner that cannot compile any.
 func (s *step) runSuite(ctx context.Context, caller suite.Caller) (*report.Report, error) {
 	if err := s.findSuite(); err != nil {
 		return nil, err
 	}
 	s.ownTests = findOwnTests(s.suite)
-	s.IsSuite, s.Informational = s.suite != "", true // a suite has a test for every fixture
-	mustBuild := s.IsSuite && (!s.foundSuite || s.ownTests != nil)
+	isCommitted := s.suite != ""
 	if err := s.provideSuite(ctx); err != nil {
 		return nil, err
 	}
+	goEnv, err := s.readyGo(ctx, isCommitted && (!s.foundSuite || s.ownTests != nil))
+	if err != nil {
+		return nil, err
+	}
+	s.hasNoSuite = goEnv == nil
+	s.IsSuite, s.Informational = isCommitted && !s.hasNoSuite, !s.hasNoSuite // a suite has a test for every fixture
 
-	// Whichever fails first stops the other.
+	// The suite is compiled while the session opens. Whichever fails first stops the other.
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	var binary string
 	var building sync.WaitGroup
-	building.Go(func() {
-		var err error
-		if binary, err = s.build(ctx, mustBuild); err != nil {
-			stop(err)
-		}
-	})
+	if !s.hasNoSuite {
+		building.Go(func() {
+			if err := s.build(ctx, goEnv); err != nil {
+				stop(err)
+			}
+		})
+	}
 	session, err := suite.Start(ctx, s.Options, caller)
 	if err != nil {
 		stop(err)
@@ -52,9 +57,9 @@ func (s *step) runSuite(ctx context.Context, caller suite.Caller) (*report.Repor
 	}
 
 	finish := suite.Request{Ask: suite.Finish}
-	if binary == "" {
-		s.suite, s.hasNoSuite = "", true
-	} else if finish, err = s.runTests(ctx, binary, session, caller.Log); err != nil {
+	if s.hasNoSuite {
+		s.suite = ""
+	} else if finish, err = s.runTests(ctx, session, caller.Log); err != nil {
 		return nil, err
 	}
 	return session.Answer(ctx, finish).ReadReport()
@@ -62,10 +67,9 @@ func (s *step) runSuite(ctx context.Context, caller suite.Caller) (*report.Repor
 
 // runTests runs the compiled suite, and returns the request that finishes the session. The suite's own is held back
 // until it has ended, since a suite cannot see a test that was not built, that skipped itself or that ended it.
-func (s *step) runTests(ctx context.Context, binary string, session suite.Session, log io.Writer,
-) (finish suite.Request, err error) {
+func (s *step) runTests(ctx context.Context, session suite.Session, log io.Writer) (finish suite.Request, err error) {
 	var output strings.Builder
-	command := exec.CommandContext(ctx, binary, "-test.v="+strconv.FormatBool(s.isDebugging() || s.ownTests != nil))
+	command := exec.CommandContext(ctx, s.binary(), fmt.Sprint("-test.v=", s.isDebugging() || s.ownTests != nil))
 	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = s.suite, &output, log, time.Second
 	err = suite.Run(command, func(request suite.Request) suite.Answer {
 		if request.Ask == suite.Finish {
@@ -78,9 +82,15 @@ func (s *step) runTests(ctx context.Context, binary string, session suite.Sessio
 	if _, hasExited := errors.AsType[*exec.ExitError](err); err != nil && !hasExited || ctx.Err() != nil {
 		return finish, errors.Join(ctx.Err(), err)
 	}
-	finish.Ask, finish.Failed = suite.Finish, finish.Failed || finish.Ask == "" || err != nil
-
 	failed, notRun := s.failedOwnTests(), s.notRun(finish.Skipped)
+	if finish.Ask == "" && len(failed) == 0 {
+		// As with a verification that is killed, that shows nothing, and takes no receipt away.
+		return finish, &verdict.Error{
+			Exit: verdict.ExitFailed, Problem: fmt.Sprintf("the suite gave no result (%s)", command.ProcessState),
+			Fix: "its whole output is in the log",
+		}
+	}
+	finish.Ask, finish.Failed = suite.Finish, finish.Failed || len(failed) > 0 || err != nil
 	// Where the run fails anyway, a test may have been left out for that reason.
 	if !finish.Failed && len(notRun) > 0 && holds(ctx, session) {
 		failed, finish.Failed, finish.Problem = notRun, true, &verdict.Finding{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"go/ast"
+	"go/doc"
 	"go/parser"
 	"go/token"
 	"io"
@@ -16,7 +17,7 @@ import (
 )
 
 var (
-	testName = regexp.MustCompile(`^Test(\P{Ll}|$)`)
+	testName = regexp.MustCompile(`^(Test|Fuzz)(\P{Ll}|$)`)
 	// testLine is how `go test -v` says whose lines follow, or how a test ended.
 	testLine = regexp.MustCompile(`^\s*(?:=== (?:RUN|PAUSE|CONT|NAME)|--- (PASS|FAIL|SKIP):) +(\S*)`)
 )
@@ -55,6 +56,11 @@ func testsIn(file *ast.File) (names []string) {
 		test, ok := each.(*ast.FuncDecl)
 		if ok && test.Recv == nil && testName.MatchString(test.Name.Name) && test.Name.Name != "TestMain" {
 			names = append(names, test.Name.Name)
+		}
+	}
+	for _, example := range doc.Examples(file) {
+		if example.Output != "" || example.EmptyOutput { // any other is only compiled
+			names = append(names, "Example"+example.Name)
 		}
 	}
 	return names

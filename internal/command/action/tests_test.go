@@ -28,3 +28,10 @@ last words
 		assert.Check(t, is.Len(j.commands(false), 2), "a run that failed needs no warning")
 	}
 }
+
+func TestEachKindOfOwnTestIsFound(t *testing.T) {
+	t.Chdir(t.TempDir())
+	put("own_test.go", "package suite_test\nfunc TestA(t *T) {}\nfunc Testing() {}\nfunc FuzzB(f *F) {}\n"+
+		"func Example_c() {\n// Output: c\n}\nfunc Example_compiled() {}\n")
+	assert.DeepEqual(t, findOwnTests("."), []string{"TestA", "FuzzB", "Example_c"})
+}

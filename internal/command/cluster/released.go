@@ -76,7 +76,8 @@ func fetchPrograms(ctx context.Context, own *module.Archive, platform string, sa
 		return nil, verdict.HostCannot(described+" "+err.Error(), "set $"+mirrorVariable+" to a mirror that has it, "+
 			"or leave "+strings.ReplaceAll(platform, "-", "/")+" out of --platform if no node needs it")
 	}
-	const fix = "a release never changes, so find out what served this file; nothing was pushed"
+	const fix = "find out what served this file, or set $" + mirrorVariable +
+		" to where this very release is; nothing was pushed"
 	found, err := unpackPrograms(packed, folder)
 	if err != nil {
 		return nil, verdict.HostCannot(described+" cannot be unpacked: "+err.Error(), fix)

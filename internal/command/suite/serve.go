@@ -66,8 +66,9 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, answer func(context
 	return err
 }
 
-// Main serves the suite or the sandvet that started this one, and then cleans up.
-func Main(ctx context.Context, in io.Reader, out io.Writer) error {
+// Main serves the suite or the sandvet that started this one, and then cleans up. If that one goes in the middle of a
+// request, Main calls cutShort, which can bound the wait for work that does not heed its context.
+func Main(ctx context.Context, in io.Reader, out io.Writer, cutShort func(context.Context)) error {
 	var session Session
 	defer func() {
 		if session != nil {
@@ -75,6 +76,7 @@ func Main(ctx context.Context, in io.Reader, out io.Writer) error {
 		}
 	}()
 	return Serve(ctx, in, out, func(ctx context.Context, request Request) (answer Answer) {
+		defer context.AfterFunc(ctx, func() { cutShort(ctx) })()
 		if session != nil {
 			return session.Answer(ctx, request)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"os"
 	"strings"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/sandvet/sandvet/internal/check"
 	"github.com/sandvet/sandvet/internal/command/suite"
 	"github.com/sandvet/sandvet/internal/command/verify"
+	"github.com/sandvet/sandvet/internal/host/kubeapi"
 	"github.com/sandvet/sandvet/internal/report"
 	"github.com/sandvet/sandvet/internal/test/onfake"
 	"github.com/sandvet/sandvet/internal/test/testkit"
@@ -142,7 +144,7 @@ func TestOnlyASuiteThatSpeaksOurProtocolIsServed(t *testing.T) {
 		in, requests := io.Pipe()
 		answers, out := io.Pipe()
 		ended := make(chan error)
-		go func() { ended <- suite.Main(t.Context(), in, out) }()
+		go func() { ended <- suite.Main(t.Context(), in, out, func(context.Context) {}) }()
 		var greeting struct{ Protocol, Revision int }
 		var answer suite.Answer
 		decoder := json.NewDecoder(answers)
@@ -166,4 +168,18 @@ func TestTheEndOfASuiteStopsTheWorkAndGetsNoAnswer(t *testing.T) {
 		return suite.Answer{Result: "admitted"}
 	}))
 	assert.Check(t, is.Equal(strings.Count(out.String(), "\n"), 1), "only the greeting")
+}
+
+func TestRootGetsOnlyAKubeconfigThatIsKnownToRunNothing(t *testing.T) {
+	const start = "{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, " +
+		"user: u}}], clusters: [{name: c, cluster: {server: 'https://cluster.invalid'}}], users: [{name: u, user: "
+	const plugin = "exec: {apiVersion: client.authentication.k8s.io/v1, command: x, interactiveMode: Never}"
+	for user, isRefused := range map[string]bool{
+		"token: t": false, plugin: true, "client-key: /only/root/reads, client-certificate: /that, " + plugin: true,
+	} {
+		path := t.TempDir() + "/config"
+		testkit.Check(os.WriteFile(path, []byte(start+"{"+user+"}}]}"), 0o600))
+		err := suite.RequireNoPlugin(kubeapi.Options{Kubeconfig: path})
+		assert.Check(t, is.Equal(err != nil, isRefused), "%s: %v", user, err)
+	}
 }

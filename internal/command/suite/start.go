@@ -47,11 +47,8 @@ func Start(ctx context.Context, options verify.Options, caller Caller) (Session,
 	}
 	usesCluster := slices.Contains(engines, kubernetes.Name)
 	if usesCluster {
-		// Root reports any other fault of the kubeconfig.
-		if client, err := kubeapi.New(options.Cluster.Options); err == nil && client.RunsPlugin() {
-			return nil, verdict.BadUsage(
-				"the profile has targets for both this host and a cluster, and root would run the kubeconfig's plugin",
-				"run each engine by itself, with the Action's input engine or with -sandvet.engine")
+		if err := requireNoPlugin(options.Cluster.Options); err != nil {
+			return nil, err
 		}
 	}
 	root, err := startAsRoot(ctx, caller, usesCluster)
@@ -63,6 +60,22 @@ func Start(ctx context.Context, options verify.Options, caller Caller) (Session,
 		return nil, err
 	}
 	return root, nil
+}
+
+// requireNoPlugin refuses a kubeconfig that would have root run a program, and one that this user cannot check.
+func requireNoPlugin(options kubeapi.Options) error {
+	switch client, err := kubeapi.New(options); {
+	case verdict.ExitOf(err) == verdict.ExitHostCannot:
+		return nil // there is none, which the report will say
+	case err != nil:
+		return err
+	case client.RunsPlugin():
+		return verdict.BadUsage(
+			"the profile has targets for both this host and a cluster, and root would run the kubeconfig's plugin",
+			"run each engine by itself, with the Action's input engine or with -sandvet.engine")
+	default:
+		return nil
+	}
 }
 
 // readAsThisUser sets the Handover, and returns the engines that the classes go through. It finds bad input before

@@ -54,12 +54,8 @@ func Source() string {
 
 // Version returns the version that the go command downloaded, or "" for a build from a checkout.
 func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range append(info.Deps, &info.Main) {
-			if module.Path == Path && module.Sum != "" && module.Replace == nil {
-				return module.Version
-			}
-		}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Path == Path && info.Main.Sum != "" {
+		return info.Main.Version
 	}
 	return ""
 }

@@ -44,11 +44,11 @@ var users = []string{"admin", "checker", "stranger"}
 
 func tokenOf(user string) string { return "never-print-the-token-of-" + user }
 
-func freeAddress() string {
-	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().String()
-}
+var portsGiven atomic.Int64
+
+// freeAddress returns one that nothing else in the tests' network gets. A port that the kernel had chosen could be
+// chosen again before its server has started, so these are below the kernel's range.
+func freeAddress() string { return fmt.Sprint("127.0.0.1:", 21000+portsGiven.Add(1)) }
 
 func startAPIServer(t testing.TB, flags ...string) *apiServer {
 	t.Helper()

@@ -62,8 +62,8 @@ func BenchmarkAction(b *testing.B) {
 		}
 		compare(b, 5, stepAfter(change, func(...string) result {
 			// As on a hosted runner, Go has no build cache but the one that the tool cache carries.
-			return p.finish(p.asRunnersUser(mayUseSudo, "env", "-u", "GOCACHE", "XDG_CACHE_HOME="+p.path("temp", "none"),
-				"bash", "-eo", "pipefail", "-c", actionScript()))
+			return p.finish(p.asRunnersUser(mayUseSudo, "env", "-u", "GOCACHE",
+				"XDG_CACHE_HOME="+p.path("temp", "none"), "bash", "-eo", "pipefail", "-c", actionScript()))
 		}), p.inWorkspace())
 	})
 	// A new runner has nothing in its tool cache, and nothing in its state folder.
