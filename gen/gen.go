@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"go/build"
 	"io/fs"
 	"maps"
 	"os"
@@ -124,6 +125,9 @@ func Check(ctx context.Context, options Options) (*Changes, error) {
 // the way, it writes nothing.
 func Write(ctx context.Context, options Options) (*Changes, error) {
 	options = options.withDefaults()
+	if err := requireNoOtherPackage(options.Out); err != nil {
+		return nil, err
+	}
 	support, err := planModule(options.Out)
 	if err != nil {
 		return nil, err
@@ -143,6 +147,16 @@ func Write(ctx context.Context, options Options) (*Changes, error) {
 		return nil, verdict.BadUsage("cannot write the suite: "+err.Error(), "choose another folder with --out")
 	}
 	return changes, nil
+}
+
+// requireNoOtherPackage refuses a folder whose own Go code would no longer build beside a suite.
+func requireNoOtherPackage(dir string) error {
+	found, _ := build.ImportDir(dir, 0) // it has the name even if there is an error, and none if there is no Go
+	if found.Name != "" && found.Name != "suite" {
+		return verdict.BadUsage(fmt.Sprintf("%s has the Go package %s, and a suite needs a folder of its own", dir,
+			found.Name), "choose another with --out")
+	}
+	return nil
 }
 
 func writeFiles(changes *Changes, files map[string][]byte) error {

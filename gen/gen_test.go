@@ -119,6 +119,11 @@ func TestAWaivedControlIsNotAssertedToHold(t *testing.T) {
 	assert.Check(t, is.Equal(strings.Count(text, "target.Holds("), 17))
 	assert.Check(t, strings.Contains(text, `target.SkipWaived(t, "evidence")`) &&
 		!strings.Contains(text, `Holds("evidence")`), text)
+
+	// A target that is no longer launched is a change to the contract.
+	write(t, "sandvet.yaml", strings.Replace(string(testkit.Must(os.ReadFile("sandvet.yaml"))), "c.yaml",
+		"c.yaml, live: false", 1))
+	assert.Equal(t, staleness(t), "changed: target_c_yaml_gen_test.go")
 }
 
 func TestClusterTestsAreOnlyForAClassWithAPod(t *testing.T) {

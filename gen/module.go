@@ -73,12 +73,13 @@ func buildsWithoutClient(dir string) bool {
 	return err == nil && required(file, module.Path) != "" && replacement(file) == ""
 }
 
-// isSandvet reports whether a path, as a go.mod or a go.work in dir has it, leads to a module with sandvet's path.
+// isSandvet reports whether a path, as a go.mod or a go.work in dir has it, leads to sandvet's whole source.
 func isSandvet(dir, path string) bool {
 	if !filepath.IsAbs(path) {
 		path = dir + "/" + path // Join would take ".." back through a link
 	}
-	return module.PathAt(path) == module.Path
+	_, err := os.Stat(path + "/cmd/sandvet") // a copy of the client has the same module path
+	return err == nil && module.PathAt(path) == module.Path
 }
 
 func planModule(dir string) (moduleFiles, error) {
@@ -138,8 +139,8 @@ func (m *moduleFiles) dropWorkspace(dir string) {
 		usesSuite := func(use *modfile.Use) bool { return use.Path == suite || filepath.Join(above, use.Path) == suite }
 		work, err := modfile.ParseWork("go.work", data, nil)
 		if err != nil || !slices.ContainsFunc(work.Use, usesSuite) {
-			m.notes = append(m.notes, "a go.work leaves the suite out; run `go work use .` in "+dir+
-				", or test it with GOWORK=off")
+			m.notes = append(m.notes, "a go.work leaves the suite out; test it with GOWORK=off, or run "+
+				"`go work use .` in "+dir+" if it is your only one")
 		}
 		return
 	}

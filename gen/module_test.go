@@ -2,6 +2,7 @@ package gen_test
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -109,5 +110,40 @@ func TestAWorkspaceThatLeavesTheSuiteOutIsNamed(t *testing.T) {
 	for uses, notes := range map[string]int{".": 1, "./sandvet-suite": 0} {
 		write(t, "go.work", "go 1.26\nuse "+uses)
 		assert.Check(t, is.Len(testkit.Must(gen.Write(t.Context(), gen.Options{})).Notes, notes), uses)
+	}
+}
+
+func TestAnEditedCopyIsNoCheckout(t *testing.T) {
+	whole := generated(t)
+	assert.NilError(t, os.CopyFS("sandvet-suite/other", os.DirFS("sandvet-suite/sandvet-client")))
+	write(t, "sandvet-suite/go.mod", strings.Replace(whole["go.mod"], "./sandvet-client", "./other", 1))
+	assert.Equal(t, staleness(t), "changed: go.mod")
+}
+
+func TestAFolderWithOtherGoCodeIsRefused(t *testing.T) {
+	inProject(t, "{a: {image: 'oci:x'}}")
+	write(t, "app.go", "package app")
+	_, err := gen.Write(t.Context(), gen.Options{Out: "."})
+	assert.ErrorContains(t, err, "has the Go package app")
+	assert.Check(t, is.Len(testkit.Must(os.ReadDir(".")), 2))
+}
+
+func TestASuiteThatHasLostItsProfileIsStillFound(t *testing.T) {
+	for name, remove := range map[string][]string{
+		"sandvet-suite": {"*_gen_test.go", "sandvet-client", "go.*"}, "by-client": {"*_gen_test.go"},
+		"by-test": {"suite_gen_test.go", "sandvet-client"}, "moved": {"../first.yaml"},
+	} {
+		inProject(t, "{a: {image: 'oci:x'}}")
+		write(t, "first.yaml", string(testkit.Must(os.ReadFile("sandvet.yaml"))))
+		testkit.Must(gen.Write(t.Context(), gen.Options{Profile: "first.yaml", Out: name}))
+		write(t, name+"/own_test.go", "package suite_test")
+		write(t, "app/mock_gen_test.go", "package app")
+		assert.Check(t, is.Len(gen.Find(".", "sandvet.yaml"), 0), "it is another profile's")
+		for _, pattern := range remove {
+			for _, path := range testkit.Must(filepath.Glob(filepath.Join(name, pattern))) {
+				assert.NilError(t, os.RemoveAll(path))
+			}
+		}
+		assert.Check(t, is.DeepEqual(gen.Find(".", "sandvet.yaml"), []gen.Suite{{Dir: name}}))
 	}
 }

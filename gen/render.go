@@ -58,10 +58,12 @@ type classCase struct {
 	// Controls are those that a target must meet, and Waived those that it has a waiver for.
 	Controls, Waived []string
 	Waivers          []verdict.Waiver
+	// OnlyRead is for a target that has `live: false`.
+	OnlyRead bool
 }
 
-// plainSince is the revision from which a suite has cluster tests only for a class with a Pod, names its waived
-// controls, and gives classes that differ in a value one test. A suite is compared with the form of its own revision.
+// plainSince is the revision from which a suite has cluster tests only for a class with a Pod, says what a target does
+// not show, and gives one test to classes that differ in a value. A suite is compared with the form of its revision.
 const plainSince = 3
 
 // render returns the suite's tests, for the recorded revision.
@@ -165,7 +167,7 @@ func testFilesOf(classes []*profile.Class, revision int) (map[string]*testFile, 
 			if each.Workload != "" {
 				about = each.Workload + ", in " + about + ","
 			}
-			add("target", each.ID, check.First, about, targetCase(class, each.Waivers, revision))
+			add("target", each.ID, check.First, about, targetCase(class, each, revision))
 		}
 		for _, each := range fixtures.For(fixtures.ClassOf(class)) {
 			add("fixture", each.ID, each.Since, each, fixtureCase(class, each, revision))
@@ -174,10 +176,10 @@ func testFilesOf(classes []*profile.Class, revision int) (map[string]*testFile, 
 	return files, nil
 }
 
-func targetCase(class *profile.Class, waivers []verdict.Waiver, revision int) classCase {
-	one := classCase{Class: class.Name, Waivers: waivers}
+func targetCase(class *profile.Class, target profile.Target, revision int) classCase {
+	one := classCase{Class: class.Name, Waivers: target.Waivers, OnlyRead: target.OnlyRead && revision >= plainSince}
 	for _, id := range control.At(revision, control.IDs()) {
-		isWaived := slices.ContainsFunc(waivers, func(waiver verdict.Waiver) bool { return waiver.Control == id })
+		isWaived := slices.ContainsFunc(target.Waivers, func(w verdict.Waiver) bool { return w.Control == id })
 		if isWaived && revision >= plainSince {
 			one.Waived = append(one.Waived, id)
 		} else {

@@ -40,9 +40,10 @@ func TestExamplesAreCurrent(t *testing.T) {
 			testkit.Must(gen.Write(t.Context(), gen.Options{Profile: profile}))
 		}
 		// Check would let wording differ, and Write does not, so that runs on a copy. An example has no client of its
-		// own, and the copy gets none either while its go.mod leads to a module with sandvet's path.
+		// own, and the copy gets none either while its go.mod leads to what looks like a checkout.
 		root := t.TempDir()
 		assert.NilError(t, os.WriteFile(root+"/go.mod", []byte("module "+module.Path), 0o644))
+		assert.NilError(t, os.MkdirAll(root+"/cmd/sandvet", 0o755))
 		copied := filepath.Join(root, "suites", profile)
 		assert.NilError(t, os.CopyFS(filepath.Dir(copied), os.DirFS(filepath.Dir(profile))))
 		changes := testkit.Must(gen.Write(t.Context(), gen.Options{Profile: copied}))

@@ -8,8 +8,8 @@ import (
 )
 
 // EachLaunch runs one fixture on this host, and calls test with its outcome for each way that the class is launched.
-// Under sandvet's own launcher there is one. Each of a class's targets is a subtest, named after its workload, which is
-// skipped if its control is waived. Without -sandvet.live the whole test is skipped.
+// Under sandvet's own launcher there is one, and test gets t itself. Each of a class's targets is a subtest, named
+// after its workload, which is skipped if its control is waived. Without -sandvet.live the whole test is skipped.
 func (c *Class) EachLaunch(t *testing.T, id string, test func(t *testing.T, fixture Fixture)) {
 	t.Helper()
 	all := c.each(t, request{Ask: "launches", ID: id}, func(t *testing.T, part answer) { test(t, fixtureOf(part)) })

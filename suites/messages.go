@@ -45,7 +45,7 @@ type answer struct {
 	Result, Detail, Witness, By, Policy string
 	Values                              values
 	Controls                            []string
-	Changed                             bool
+	Changed, OnlyRead                   bool
 	Waivers                             []Waiver
 	Restricted, Lifted                  ended
 	Text, Report                        string

@@ -75,13 +75,13 @@ func (s *Suite) Live() bool { return s.flags.Live }
 // Main runs the tests, and returns the exit status. Call it from TestMain.
 func (s *Suite) Main(m *testing.M) int {
 	s.flags.parse()
+	// A run that gives no report must not leave an earlier one. If this fails, so does the writing of the new one.
+	_ = os.Truncate(s.flags.report, 0)
 	if testFlag("test.list") != "" {
 		return m.Run()
 	}
 	// Only `go test` sets this. Without it, a test that calls os.Exit(0) would end a built suite as if it had passed.
 	_ = flag.Set("test.paniconexit0", "true") // package testing defines it
-	// A run that gives no report must not leave an earlier one. If this fails, so does the writing of the new one.
-	_ = os.Truncate(s.flags.report, 0)
 
 	var err error
 	if s.program, err = startProgram(s.config); err != nil {
@@ -170,6 +170,7 @@ func (s *Suite) Class(t *testing.T, name string, test func(t *testing.T, class *
 // Classes is Class for each of these.
 func (s *Suite) Classes(t *testing.T, names []string, test func(t *testing.T, class *Class)) {
 	t.Helper()
+	s.subtestsOf(t) // with no names, the test is a skip too
 	for _, name := range names {
 		s.Class(t, name, test)
 	}

@@ -13,6 +13,8 @@ import (
 type Target struct {
 	// Waivers are those that the profile gives it.
 	Waivers []Waiver
+	// OnlyRead says that the profile gives it `live: false`, so it is never launched.
+	OnlyRead bool
 
 	suite    *Suite
 	controls []answer
@@ -25,7 +27,7 @@ type Waiver struct{ Control, Match, Reason, Expires string }
 func (c *Class) Target(t testing.TB, id string) Target {
 	t.Helper()
 	read := c.ask(t, request{Ask: "target", ID: id})
-	return Target{Waivers: read.Waivers, suite: c.suite, controls: read.Each}
+	return Target{Waivers: read.Waivers, OnlyRead: read.OnlyRead, suite: c.suite, controls: read.Each}
 }
 
 // Holds succeeds if, in every workload, the control passes, is waived, or is one that the format has no field for.

@@ -84,7 +84,8 @@ func (s *step) findSuite() error {
 	switch {
 	case len(found) > 1, len(found) == 1 && found[0].Class != "" && s.Class == "":
 		return verdict.BadUsage("the profile has a committed suite in "+strings.Join(dirs, " and in ")+
-			", and no one suite is for just what this step covers", "give each a step of its own, with suite and class")
+			", and the step can run only one that covers all its classes",
+			"give each suite a step of its own, with the inputs suite and class")
 	case len(found) == 1:
 		s.suite, s.foundSuite = found[0].Dir, true
 	}

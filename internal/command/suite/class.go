@@ -85,7 +85,7 @@ func (c class) target(_ context.Context, request Request) Answer {
 	if verdict.AnyProblem(read.Inputs) || len(read.Subjects) == 0 {
 		return failure(verdict.NothingFound(read.Inputs))
 	}
-	answer := Answer{Waivers: read.Waivers}
+	answer := Answer{Waivers: read.Waivers, OnlyRead: read.OnlyRead}
 	for _, id := range control.IDs() {
 		answer.Each = append(answer.Each, controlOfTarget(read, id))
 	}

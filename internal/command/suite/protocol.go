@@ -106,7 +106,9 @@ type Answer struct {
 	Changed  bool
 	By       string
 	Policy   string
+	// Waivers and OnlyRead are what the profile says of a target.
 	Waivers  []verdict.Waiver
+	OnlyRead bool
 	// Restricted and Lifted answer "try".
 	Restricted, Lifted Ended
 	// Text and Report are the report, to read and as JSON. A run of only some tests has neither.

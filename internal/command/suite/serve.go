@@ -114,6 +114,10 @@ func optionsOf(request Request) (verify.Options, error) {
 			"run `sandvet gen`, and then `go test` in the suite's folder")
 	case config.Revision < check.First:
 		return options, staleError(config, "it is in the first release's form, which no longer runs")
+	case config.Class != "" && options.Class != config.Class:
+		// It has no test of that class, and must not answer for one that failed.
+		return options, verdict.BadUsage(fmt.Sprintf("this suite is only for the class %s", config.Class),
+			"leave out -sandvet.class, or run the suite of "+options.Class)
 	case flags.Cluster && (flags.Live || flags.Image != ""):
 		// A live run may be root, and the kubeconfig's credential plugin must not be.
 		return options, verdict.BadUsage("-sandvet.cluster goes with neither -sandvet.live nor -sandvet.image",

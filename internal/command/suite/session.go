@@ -143,8 +143,12 @@ func (s *local) finish(ctx context.Context, request Request) Answer {
 		}
 		s.FailAll(*problem)
 	}
-	if s.options.Selective && !s.HostCannot() {
-		return Answer{Detail: "only some tests were selected, so this run admits nothing"}
+	const some = "only some tests were selected, so this run admits nothing"
+	const static = "static only: no fixture ran. Add -sandvet.live on a host with gVisor."
+	if s.options.Selective && !s.options.Live {
+		return Answer{Detail: some + "; " + static}
+	} else if s.options.Selective && !s.HostCannot() {
+		return Answer{Detail: some}
 	}
 	result, err := s.Finish(ctx)
 	if err == nil && hasFailed && result.Status.Held() {
@@ -152,13 +156,13 @@ func (s *local) finish(ctx context.Context, request Request) Answer {
 	}
 	answer := answerWith(result, err)
 	if !s.options.Live {
-		answer.Detail = "static only: no fixture ran. Add -sandvet.live on a host with gVisor."
+		answer.Detail = static
 	}
 	return answer
 }
 
 func unknown(problem, id string) Answer {
-	return failure(fmt.Errorf("%s %q; run `sandvet gen`", problem, id))
+	return failure(fmt.Errorf("%s %q; check the name, or run `sandvet gen` if the profile has changed", problem, id))
 }
 
 // skipBehind returns why to skip a test that another failure keeps from showing anything, so that one cause is one

@@ -140,6 +140,7 @@ func TestOnlyASuiteThatSpeaksOurProtocolIsServed(t *testing.T) {
 	for request, refusal := range map[string]string{
 		`{"Ask": "open", "Protocol": 2}`: "speaks protocol 1", `{"Ask": "finish", "Protocol": 1}`: "speaks protocol 1",
 		`{"Ask": "open", "Protocol": 1}`: "first release's form", `{"Ask": "start"}`: "speaks protocol 1",
+		`{"Ask": "open", "Protocol": 1, "Config": {"Revision": 2, "Class": "a"}, "Flags": {"Class": "b"}}`: "only for",
 	} {
 		in, requests := io.Pipe()
 		answers, out := io.Pipe()

@@ -24,7 +24,7 @@ const (
 )
 
 // FixTest says how a failure of that kind is cleared.
-const FixTest = "make the whole suite pass with `go test -exec sudo -sandvet.live`; or, to go on without that test, " +
+const FixTest = "make the whole suite pass with `go test -sandvet.live`; or, to go on without that test, " +
 	"run `sudo sandvet verify --engine oci --clear-failed-test`"
 
 // Failure is why a class is not launched on this host.

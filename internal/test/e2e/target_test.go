@@ -10,7 +10,7 @@ import (
 func TestABadEditToATargetFailsItsSuite(t *testing.T) {
 	t.Parallel()
 	p := staticProject(t,
-		`targets: [{file: deploy/compose.yaml, `+
+		`targets: [{file: deploy/compose.yaml, live: false, `+
 			`waivers: [{control: supervision, reason: "the runner's \"deadline\" */"}]}]`)
 	compose := p.sandvet("render", "--as", "compose").expect(0).stdout
 	p.write("deploy/compose.yaml", compose)
