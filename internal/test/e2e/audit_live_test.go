@@ -159,6 +159,12 @@ func TestAuditOfBareRunsc(t *testing.T) {
 	b.finish(asNobody).expect(3, "run it with sudo")
 	b.action("MODE=audit", "CLASS=task").expect(1, "::error ", "a host mount on /a/b/c", "above the class's")
 	assert.Check(t, is.Contains(b.read("temp/output"), "\nfailed\n"))
+
+	// A runner's user gets the same through sudo.
+	b.finish(b.command("sh", "-c", "rm -r temp && mkdir workspace && cp -r sandvet.* image workspace")).expect(0)
+	b.giveToRunnersUser()
+	b.finish(b.asRunnersUser(mayUseSudo, "env", "INPUT_MODE=audit", "INPUT_CLASS=task", sandvet, "action")).
+		expect(1, "::error ", "a host mount on /a/b/c", "above the class's")
 }
 
 func TestAuditOfWhatIsNoPlainSandbox(t *testing.T) {
