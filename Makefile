@@ -47,6 +47,7 @@ lint:
 	.ci/setup linters
 	go vet -tags live,cluster,soak,vm,bench ./...
 	"$(SANDVET_TOOLS)/bin/golangci-lint" run
+	for suite in $(EXAMPLES); do (cd $$suite && go vet . && "$(SANDVET_TOOLS)/bin/golangci-lint" run) || exit; done
 
 sample-tools:
 	.ci/setup runc gvisor older-gvisor docker race git test-runner

@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -49,23 +50,29 @@ func BenchmarkSuite(b *testing.B) {
 }
 
 func BenchmarkAction(b *testing.B) {
-	b.Run("after a change to the profile", func(b *testing.B) {
-		p := liveProject(b, debian(), "runtime: {path: runsc}", threads)
-		p.copyOfGVisor()
-		p.env = append(p.env, "RUNNER_TOOL_CACHE="+p.path("temp", "tools"),
-			"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"))
-		memory := 700
-		change := func() {
-			memory++
-			start, _, _ := strings.Cut(p.read("workspace/sandvet.yaml"), "    limits:")
-			p.write("workspace/sandvet.yaml", fmt.Sprintf("%s    limits: {memory: %dMiB}\n", start, memory))
-		}
-		compare(b, 5, stepAfter(change, func(...string) result {
-			// As on a hosted runner, Go has no build cache but the one that the tool cache carries.
-			return p.finish(p.asRunnersUser(mayUseSudo, "env", "-u", "GOCACHE",
-				"XDG_CACHE_HOME="+p.path("temp", "none"), "bash", "-eo", "pipefail", "-c", actionScript()))
-		}), p.inWorkspace())
-	})
+	for name, isCold := range map[string]bool{"after a change to the profile": false, "first compilation": true} {
+		b.Run(name, func(b *testing.B) {
+			p := liveProject(b, debian(), "runtime: {path: runsc}", threads)
+			p.copyOfGVisor()
+			p.env = append(p.env, "RUNNER_TOOL_CACHE="+p.path("temp", "tools"),
+				"PATH="+p.path("gvisor")+":"+os.Getenv("PATH"))
+			memory, step := 700, []string{"bash", "-eo", "pipefail", "-c", actionScript()}
+			change := func() {
+				memory++
+				start, _, _ := strings.Cut(p.read("workspace/sandvet.yaml"), "    limits:")
+				p.write("workspace/sandvet.yaml", fmt.Sprintf("%s    limits: {memory: %dMiB}\n", start, memory))
+				if isCold {
+					must(os.RemoveAll(p.path("temp", "tools", "sandvet", runtime.GOOS+"-"+runtime.GOARCH, "go")))
+				}
+			}
+			verify := p.inWorkspace()
+			p.finish(p.asRunnersUser(mayUseSudo, step...)).expect(0) // this builds the programs
+			// As on a hosted runner, Go then has no build cache but the one that the tool cache carries.
+			compare(b, 5, stepAfter(change, func(...string) result {
+				return p.finish(p.asRunnersUser(mayUseSudo, append([]string{"env", "-u", "GOCACHE"}, step...)...))
+			}), verify)
+		})
+	}
 	// A new runner has nothing in its tool cache, and nothing in its state folder.
 	for _, each := range [][2]string{
 		{"new runner", runtimeOf(pinned)},
