@@ -16,7 +16,7 @@ const linkMTU = 65000
 
 // link makes a veth pair between the network namespaces at two paths.
 func link(brokers, tasks string) error {
-	peer, err := os.Open(tasks)
+	peer, err := sys.Namespace(tasks, os.Open)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,8 @@ import (
 	"net"
 	"os"
 	"strings"
+
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 var errNetworkUnread = errors.New("the sandbox's network namespace cannot be read")
@@ -15,7 +17,7 @@ func (s *Sandbox) Network() string { return s.Proc + "/ns/net" }
 
 // NetworkMismatch returns an error unless the sandbox has an empty network namespace of its own. It sends nothing.
 func (s *Sandbox) NetworkMismatch() error {
-	namespace, err := os.Readlink(s.Network())
+	namespace, err := sys.Namespace(s.Network(), os.Readlink)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNetworkUnread, err)
 	}

@@ -116,10 +116,10 @@ func SameNamespace(a, b string) bool {
 
 // sameFile reports whether two paths lead to one file, folder or namespace.
 func sameFile(a, b string) (bool, error) {
-	first, err := os.Stat(a)
+	first, err := sys.Namespace(a, os.Stat)
 	if err != nil {
 		return false, err
 	}
-	second, err := os.Stat(b)
+	second, err := sys.Namespace(b, os.Stat)
 	return err == nil && os.SameFile(first, second), err
 }

@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"github.com/moby/sys/mountinfo"
+
+	"github.com/sandvet/sandvet/internal/support/sys"
 )
 
 // remains are what can still be read of a sandbox whose processes have gone. A short task can be over before it is
@@ -24,7 +26,7 @@ func (s *Sandbox) KeepReadable() {
 		return // only a probe is started without a whole reading
 	}
 	mounts, mountsErr := os.Open(s.last.Gofer + "/mountinfo")
-	network, networkErr := os.Open(s.Network())
+	network, networkErr := sys.Namespace(s.Network(), os.Open)
 	s.remains = &remains{s.last, mounts, network, errors.Join(mountsErr, networkErr)}
 }
 

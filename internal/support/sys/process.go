@@ -2,9 +2,12 @@ package sys
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +25,8 @@ type Process struct {
 	RealTime bool
 	// InExec says that it has let go of its old arguments, and has no new ones yet.
 	InExec bool
+	// isChangingThreads says that its first thread is exiting, and is not its last.
+	isChangingThreads bool
 	// layout is an address that the kernel picks at random in each exec.
 	layout int
 }
@@ -29,7 +34,8 @@ type Process struct {
 // ProcessAt reads the process that has this /proc folder.
 func ProcessAt(folder string) Process {
 	// These count from after the process's name, which may hold anything.
-	const parent, flags, userTime, systemTime, codeStart, policy, environmentEnd = 1, 6, 11, 12, 23, 38, 48
+	const parent, flags, userTime, systemTime, threads = 1, 6, 11, 12, 17
+	const codeStart, policy, environmentEnd = 23, 38, 48
 	const tick, fifo, roundRobin, deadline = 10 * time.Millisecond, 1, 2, 6
 	// hidden is what the kernel gives for the code of a process that we may not look into.
 	const exiting, kernelThread, hidden = 0x4, 0x200000, 1
@@ -46,7 +52,7 @@ func ProcessAt(folder string) Process {
 		Parent: number(parent), CPU: time.Duration(number(userTime)+number(systemTime)) * tick,
 		Gone: number(flags)&exiting != 0, RealTime: slices.Contains([]int{fifo, roundRobin, deadline}, number(policy)),
 		InExec: number(environmentEnd) == 0 && number(flags)&(exiting|kernelThread) == 0 && number(codeStart) != hidden,
-		layout: number(environmentEnd),
+		layout: number(environmentEnd), isChangingThreads: number(flags)&exiting != 0 && number(threads) != 1,
 	}
 }
 
@@ -68,6 +74,25 @@ func ArgumentsAt(folder string) []string {
 		return nil
 	}
 	return strings.Split(strings.TrimRight(command, "\x00"), "\x00")
+}
+
+// Namespace calls read, such as os.Open, on a path such as /proc/PID/ns/net, and waits out an exec. The kernel gives a
+// process's namespaces by its first thread, which ends when another one calls exec. gVisor's do that while they start,
+// which may be after `runsc create` has returned.
+func Namespace[T any](path string, read func(string) (T, error)) (T, error) {
+	const execTimeout, spareTries = time.Second, 3 // those are for an exec that ends between two looks
+	folder, isNamespace := strings.CutSuffix(filepath.Dir(path), "/ns")
+	for began, tries := time.Now(), 0; ; {
+		found, err := read(path)
+		if !isNamespace || !errors.Is(err, fs.ErrNotExist) || tries == spareTries || time.Since(began) > execTimeout {
+			return found, err
+		}
+		if ProcessAt(folder).isChangingThreads {
+			time.Sleep(time.Millisecond)
+		} else {
+			tries++
+		}
+	}
 }
 
 // readAtOnce gets a file in one call. With several, an exec in between would cut a command line short, or join two.

@@ -141,7 +141,7 @@ func InNetwork(path string, work func() error) error {
 }
 
 func joinNetwork(path string) error {
-	target, err := os.Open(path)
+	target, err := Namespace(path, os.Open)
 	if err != nil {
 		return err
 	}
