@@ -102,7 +102,7 @@ func Lend(suite, to string) (workspace string, err error) {
 		return "", errors.New("the suite has no go.mod")
 	}
 	// A workspace's Go must be no older than any module's.
-	if file, _, err := readModule(root); err == nil && file.Go != nil && isOlderGo(goVersion, file.Go.Version) {
+	if file, err := readModule(root); err == nil && file.Go != nil && isOlderGo(goVersion, file.Go.Version) {
 		goVersion = file.Go.Version
 	}
 	files["go.work"] = fmt.Appendf(nil, "go %s\n\nuse %s\nuse ./%s\n", goVersion, modfile.AutoQuote(root), clientDir)

@@ -210,7 +210,8 @@ func compare(ctx context.Context, options Options, recorded record, same func(a,
 		existing, generated := readGenerated(filepath.Join(options.Out, name))
 		switch content, isWanted := files[name]; {
 		case !generated && isWanted:
-			return nil, nil, errInTheWay(filepath.Join(options.Out, name))
+			return nil, nil, verdict.BadInput(verdict.Position{File: filepath.Join(options.Out, name)},
+				"this file was not generated, and gen needs its name", "rename it")
 		case generated && !isWanted:
 			changes.LeftOver = append(changes.LeftOver, name)
 		case generated && !same(existing, content):
@@ -219,11 +220,6 @@ func compare(ctx context.Context, options Options, recorded record, same func(a,
 	}
 	changes.Missing = slices.Sorted(maps.Keys(missing))
 	return changes, files, nil
-}
-
-func errInTheWay(path string) error {
-	return verdict.BadInput(verdict.Position{File: path}, "this file was not generated, and gen needs its name",
-		"rename it")
 }
 
 // readGenerated returns a file that gen wrote, with the line ends that it wrote: git may have changed them.

@@ -69,7 +69,7 @@ func buildsWithoutClient(dir string) bool {
 			return true
 		}
 	}
-	file, _, err := readModule(dir)
+	file, err := readModule(dir)
 	return err == nil && required(file, module.Path) != "" && replacement(file) == ""
 }
 
@@ -84,7 +84,7 @@ func isSandvet(dir, path string) bool {
 
 func planModule(dir string) (moduleFiles, error) {
 	plan := moduleFiles{files: map[string][]byte{}}
-	file, isThere, err := readModule(dir)
+	file, err := readModule(dir)
 	if err != nil {
 		return plan, err
 	}
@@ -95,7 +95,7 @@ func planModule(dir string) (moduleFiles, error) {
 	if err := plan.addClient(dir); err != nil {
 		return plan, err
 	}
-	if needsEdit := requireClient(file); needsEdit || !isThere {
+	if isEdited := requireClient(file); isEdited {
 		plan.files["go.mod"] = modfile.Format(file.Syntax)
 	}
 	sums, _ := os.ReadFile(filepath.Join(dir, "go.sum")) // it may have none yet
@@ -147,21 +147,20 @@ func (m *moduleFiles) dropWorkspace(dir string) {
 }
 
 // readModule returns the go.mod in dir, or else the start of one.
-func readModule(dir string) (file *modfile.File, isThere bool, err error) {
+func readModule(dir string) (file *modfile.File, err error) {
 	path := filepath.Join(dir, "go.mod")
 	data, err := os.ReadFile(path)
-	isThere = !errors.Is(err, fs.ErrNotExist)
-	if !isThere {
+	if errors.Is(err, fs.ErrNotExist) {
 		data, err = []byte("module sandvet.invalid/suite\n"), nil
 	}
 	if err == nil {
 		file, err = modfile.Parse(path, data, nil)
 	}
 	if err != nil {
-		return nil, isThere, verdict.BadUsage("cannot read the suite's go.mod: "+err.Error(),
+		return nil, verdict.BadUsage("cannot read the suite's go.mod: "+err.Error(),
 			"fix or remove that file, or choose another folder with --out")
 	}
-	return file, isThere, nil
+	return file, nil
 }
 
 // requireClient adds the lines that a go.mod lacks, and reports whether there were any. It lowers no version. Since the

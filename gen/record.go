@@ -29,8 +29,10 @@ func readRecord(dir string) (recorded record) {
 		case *ast.KeyValueExpr:
 			config[sourceOf(node.Key)] = node.Value
 		case *ast.CompositeLit:
-			for _, item := range node.Elts {
-				recorded.WithPods = append(recorded.WithPods, textOf(item)) // that is the only list
+			if _, isList := node.Type.(*ast.ArrayType); isList { // that is the only one
+				for _, item := range node.Elts {
+					recorded.WithPods = append(recorded.WithPods, textOf(item))
+				}
 			}
 		}
 	}

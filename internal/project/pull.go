@@ -44,7 +44,8 @@ func (c *Class) pull(ctx context.Context, dir string, present []string) error {
 	if err := c.ChooseManifest(); err != nil {
 		return err
 	}
-	if pinned := p.Lock.Images[c.Declared.Image].Digest; !slices.Contains(present, pinned) {
+	pinned := p.Lock.Images[c.Declared.Image].Digest
+	if c.source.NeedsPull() && !slices.Contains(present, pinned) {
 		p.Sayf("pulling %s", c.Declared.Image)
 		if err := c.source.Pull(ctx, pinned, c.Subject.ImageManifest, dir); err != nil {
 			return c.errorAtImage(err)
@@ -71,7 +72,8 @@ func Present(options Options) (present []string) {
 	images := image.Store{Dir: dir.Path(state.Images)}
 	for _, c := range p.Classes {
 		pin, isLocked := p.Lock.Images[c.Declared.Image]
-		if err := c.ChooseManifest(); err == nil && isLocked && images.Has(pin.Digest, c.Subject.ImageManifest) {
+		isWanted := isLocked && c.source.NeedsPull() // Has looks at every file of an image
+		if err := c.ChooseManifest(); err == nil && isWanted && images.Has(pin.Digest, c.Subject.ImageManifest) {
 			present = append(present, pin.Digest)
 		}
 		if c.Declared.Release == "" {

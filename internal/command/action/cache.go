@@ -33,12 +33,16 @@ func openCache(runner *Runner) cache {
 		return ""
 	}
 	dir := filepath.Join(tools, "sandvet", runtime.GOOS+"-"+runtime.GOARCH) // runners of two kinds may share one volume
-	folder := filepath.Join(dir, cachedReleases)
-	// Only its owner can set a folder's times, so this also finds one that another user's job made.
-	if err := errors.Join(os.MkdirAll(folder, 0o755), os.Chtimes(folder, time.Now(), time.Now())); err != nil {
+	if err := use(filepath.Join(dir, cachedReleases)); err != nil {
 		return ""
 	}
 	return cache(dir)
+}
+
+// use makes a folder, and marks it as used now. Only its owner can set a folder's times, so this also fails on one that
+// another user's job made.
+func use(folder string) error {
+	return errors.Join(os.MkdirAll(folder, 0o755), os.Chtimes(folder, time.Now(), time.Now()))
 }
 
 // folder returns the path of one inside, or "" if there is no cache.
@@ -52,20 +56,22 @@ func (c cache) folder(name string) string {
 // forGo returns a build cache for this runner's Go, or "" if it cannot have one. A new runner would otherwise spend
 // several verifications' time on the standard library. Call filled once a build has worked, so that it is carried on.
 func (c cache) forGo(ctx context.Context) (dir string, filled func()) {
+	if c == "" {
+		return "", func() {}
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	asking := exec.CommandContext(ctx, "go", "env", "GOVERSION")
 	asking.Env = append(asking.Environ(), "GOTOOLCHAIN=local")
 	version, err := asking.Output()
-	if err != nil || c == "" {
+	if err != nil {
 		return "", func() {}
 	}
 	entry := filepath.Join(c.folder(cachedPackages), url.PathEscape(strings.TrimSpace(string(version))))
-	dir = filepath.Join(entry, "build")
-	if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chtimes(entry, time.Now(), time.Now())); err != nil {
+	if err := use(entry); err != nil {
 		return "", func() {}
 	}
-	return dir, func() {
+	return filepath.Join(entry, "build"), func() {
 		// The file keeps its first time, so later builds do not change the cache's key.
 		if mark, err := os.OpenFile(filepath.Join(entry, "filled"), os.O_CREATE, 0o644); err == nil {
 			mark.Close()

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/sandvet/sandvet/internal/command/audit"
-	"github.com/sandvet/sandvet/internal/command/check"
 	"github.com/sandvet/sandvet/internal/command/verify"
 	"github.com/sandvet/sandvet/internal/engine/kubernetes"
 	"github.com/sandvet/sandvet/internal/host/kubeapi"
@@ -81,13 +80,14 @@ func requireNoPlugin(options kubeapi.Options) error {
 // readAsThisUser sets the Handover, and returns the engines that the classes go through. It finds bad input before
 // sudo is asked.
 func readAsThisUser(ctx context.Context, options *verify.Options) (engines []string, err error) {
-	static := options.Options
-	static.Cluster = project.Cluster{}
-	p, _, err := check.Open(ctx, static)
+	p, err := project.Load(options.Options)
 	if err != nil {
 		return nil, err
 	}
 	defer p.Close()
+	for _, class := range p.Classes {
+		class.ReadTargets(ctx)
+	}
 	options.Handover, err = p.HandOver(ctx)
 	return p.EngineNames(), err
 }

@@ -3,6 +3,7 @@ package cgroup
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,11 +65,10 @@ func TestV1(t *testing.T) {
 }
 
 func TestAnExecIsWaitedOut(t *testing.T) {
-	// With no stat file, its first thread counts as exiting.
+	// Its first thread has the flag for exiting, and it has two threads.
 	process := t.TempDir()
-	for _, thread := range []string{"1", "2"} {
-		assert.NilError(t, os.MkdirAll(filepath.Join(process, "task", thread), 0o755))
-	}
+	stat := "1 (sentry) Z 0 0 0 0 0 4" + strings.Repeat(" 0", 10) + " 2" + strings.Repeat(" 0", 32)
+	assert.NilError(t, os.WriteFile(filepath.Join(process, "stat"), []byte(stat), 0o600))
 	file, next := filepath.Join(process, "cgroup"), filepath.Join(process, "next")
 	assert.NilError(t, os.WriteFile(file, []byte("8:pids:/\n"), 0o600))
 	assert.NilError(t, os.WriteFile(next, []byte("8:pids:/run\n"), 0o600))

@@ -202,7 +202,7 @@ func readPastExec(process string) ([]byte, error) {
 			return data, err
 		}
 		last = data
-		if threads, _ := sys.ReadDir(process + "/task"); len(threads) > 1 && sys.ProcessAt(process).Gone {
+		if sys.ProcessAt(process).ChangingThreads {
 			last = nil
 			time.Sleep(time.Millisecond)
 		}

@@ -8,13 +8,20 @@ import (
 	"path/filepath"
 )
 
+// NeedsPull reports whether the image comes from a registry. Root reads any other where it is.
+func (s *Source) NeedsPull() bool {
+	walker, _ := s.backend.(manifests)
+	_, isRegistry := walker.store.(*registryStore)
+	return isRegistry
+}
+
 // Pull copies a registry image's blobs into dir, for Options.Pulled. That lets an ordinary user's credentials do the
 // pulling for a root process, which checks every digest again. An image that is already on disk is left where it is.
 func (s *Source) Pull(ctx context.Context, pinned, manifest, dir string) error {
-	walker, ok := s.backend.(manifests)
-	if _, isRegistry := walker.store.(*registryStore); !ok || !isRegistry {
+	if !s.NeedsPull() {
 		return nil
 	}
+	walker, _ := s.backend.(manifests)
 	ctx, cancel := s.bound(ctx, DefaultPullTimeout)
 	defer cancel()
 	copier := manifests{copyingStore{walker.store, layoutStore{dir: dir}}}

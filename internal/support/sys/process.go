@@ -25,8 +25,8 @@ type Process struct {
 	RealTime bool
 	// InExec says that it has let go of its old arguments, and has no new ones yet.
 	InExec bool
-	// isChangingThreads says that its first thread is exiting, and is not its last.
-	isChangingThreads bool
+	// ChangingThreads says that its first thread is exiting, and is not its last, as when another one calls exec.
+	ChangingThreads bool
 	// layout is an address that the kernel picks at random in each exec.
 	layout int
 }
@@ -52,7 +52,7 @@ func ProcessAt(folder string) Process {
 		Parent: number(parent), CPU: time.Duration(number(userTime)+number(systemTime)) * tick,
 		Gone: number(flags)&exiting != 0, RealTime: slices.Contains([]int{fifo, roundRobin, deadline}, number(policy)),
 		InExec: number(environmentEnd) == 0 && number(flags)&(exiting|kernelThread) == 0 && number(codeStart) != hidden,
-		layout: number(environmentEnd), isChangingThreads: number(flags)&exiting != 0 && number(threads) != 1,
+		layout: number(environmentEnd), ChangingThreads: number(flags)&exiting != 0 && number(threads) != 1,
 	}
 }
 
@@ -87,7 +87,7 @@ func Namespace[T any](path string, read func(string) (T, error)) (T, error) {
 		if !isNamespace || !errors.Is(err, fs.ErrNotExist) || tries == spareTries || time.Since(began) > execTimeout {
 			return found, err
 		}
-		if ProcessAt(folder).isChangingThreads {
+		if ProcessAt(folder).ChangingThreads {
 			time.Sleep(time.Millisecond)
 		} else {
 			tries++
